@@ -1,0 +1,232 @@
+"""Between arrays and nodes: wrap a node, read an array's value, and give an array a new one."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from math import prod
+from typing import Any
+from weakref import ref
+
+from numpy.typing import NDArray
+
+from .._compiler.ir import DType
+from .._devices.base import Device
+from .._devices.registry import lock
+from .._graph import cuts, loops, writes
+from .._graph.evaluate import evaluate, to_host
+from .._graph.interpret import interpret, is_small, strided
+from .._graph.layout import Shape, is_dense
+from .._graph.node import Fill, Node, load_tag, make, stored, unlisted_load, view
+from .._graph.ops import OPS
+from .core import Array, Window
+
+_LARGEST_SIZE = 2**63 - 1
+
+
+def _blank(shape: Shape, dtype: DType, device: Device) -> Array:
+    array = object.__new__(Array)
+    array._shape, array._dtype, array._device = shape, dtype, device
+    array._node = array._host = array._view = None
+    array._scalar = False
+    return array
+
+
+def _hold(array: Array, node: Node) -> None:
+    array._node, node.owner = node, ref(array)
+    if node.storage is None:
+        cuts.waiting.cells.append(node.owner)
+        if len(cuts.waiting.cells) > cuts.waiting.limit:
+            cuts.waiting.nodes()
+        if node.depth > cuts.DEPTH_LIMIT:
+            cuts.shorten(node)
+            cuts.waiting.relieve(node.device)
+
+
+def hosted(host: NDArray[Any], device: Device) -> Array:
+    """Wrap a small C-contiguous NumPy array that nothing else refers to."""
+    array = _blank(host.shape, host.dtype, device)
+    array._host = host
+    return array
+
+
+def wrap(node: Node, shape: Shape) -> Array:
+    """Return a new array with the value of a node that no other array holds."""
+    if node.size > _LARGEST_SIZE:
+        raise ValueError(f"an array of shape {shape} is too big")
+    if node.size < node.device.eager_below:
+        with lock:
+            if is_small(node):
+                return hosted(interpret(node).reshape(shape), node.device)
+    array = _blank(shape, node.dtype, node.device)
+    _hold(array, node)
+    return array
+
+
+def result(node: Node, shape: Shape) -> Array:
+    """Like `wrap`, where NumPy returns a scalar in place of a 0-d array."""
+    array = wrap(node, shape)
+    array._scalar = not shape
+    return array
+
+
+def constant_node(value: Any, dtype: DType, size: int, device: Device) -> Node:
+    return make(Fill(dtype, size), (loops.constant(value, dtype),), dtype, size, device)
+
+
+def _upload(host: NDArray[Any], device: Device) -> Node:
+    with lock:
+        return stored(device.upload(host), host.dtype, host.size, device)
+
+
+def from_numpy(host: NDArray[Any], device: Device) -> Array:
+    """Copy a NumPy array of a supported dtype."""
+    if host.size < device.eager_below:
+        return hosted(host.copy(), device)
+    cuts.waiting.relieve(device)
+    return wrap(_upload(host, device), host.shape)
+
+
+def to_numpy(array: Array) -> NDArray[Any]:
+    if array._host is not None:
+        return array._host.copy()
+    compute_now([array])
+    return to_host(read(array)).reshape(array._shape)
+
+
+def pending_nodes(arrays: Iterable[Array]) -> list[Node]:
+    nodes = [(array._view.base if array._view else array)._node for array in arrays]
+    return [node for node in nodes if node is not None and node.storage is None]
+
+
+def compute_now(arrays: Iterable[Array]) -> None:
+    if nodes := pending_nodes(arrays):
+        evaluate(nodes)
+        for node in nodes:
+            cuts.waiting.relieve(node.device)
+
+
+def view_of(window: Window, shape: Shape, dtype: DType) -> Array:
+    base = window.base
+    array = _blank(shape, dtype, base._device)
+    array._view = window
+    if base._host is not None and prod(shape) < base._device.eager_below:
+        array._host = strided(base._host, dtype, shape, window.strides, window.offset)
+        if not window.writeable:
+            array._host.flags.writeable = False
+    return array
+
+
+def broadcast_strides(array: Array, shape: Shape) -> Shape:
+    own, strides = array._shape, array._window().strides
+    added = len(shape) - len(own)
+    if added < 0 or any(n not in (1, wanted) for n, wanted in zip(own, shape[added:], strict=True)):
+        raise ValueError(f"cannot broadcast an array of shape {own} to shape {shape}")
+    return (0,) * added + tuple(0 if n == 1 else step for n, step in zip(own, strides, strict=True))
+
+
+def read(array: Array, shape: Shape | None = None) -> Node:
+    """Return the array's present value, broadcast to `shape` if one is given."""
+    node = array._node
+    if shape is None or shape == array._shape:
+        if node is not None:
+            return node
+        if array._host is not None:
+            return _upload(array._host, array._device)
+        shape, strides = array._shape, array._window().strides
+    else:
+        strides = broadcast_strides(array, shape)
+    base, _, offset, _ = array._window()
+    source, dtype = read(base), array._dtype
+    if dtype != source.dtype and source.storage is None:
+        pairs = (
+            source.dtype.kind == "c" and dtype.kind == "f" and base.itemsize == 2 * dtype.itemsize
+        )
+        if pairs and not any(stride % 2 for stride in strides):
+            pair, is_imag = divmod(offset // dtype.itemsize, 2)
+            loop = loops.resolve(OPS["imag" if is_imag else "real"], (source.dtype,))
+            source = loops.apply(loop, (source,))
+            strides, offset = tuple(stride // 2 for stride in strides), pair * dtype.itemsize
+        else:
+            evaluate([source])
+    return view(source, dtype, shape, strides, offset)
+
+
+def snapshot(array: Array, dtype: DType | None = None, shape: Shape | None = None) -> Array:
+    """Return a new array with the array's present value."""
+    shape = array._shape if shape is None else shape
+    if array._host is not None and (dtype is None or dtype == array._dtype):
+        return hosted(array._host.copy().reshape(shape), array._device)
+    return wrap(loops.copy(read(array), dtype), shape)
+
+
+def _is_whole(array: Array) -> bool:
+    if array._view is None:
+        return True
+    base, strides, _, _ = array._view
+    return (
+        array._dtype == base._dtype and array.size == base.size and is_dense(array._shape, strides)
+    )
+
+
+def read_privately(array: Array, part_only: bool = False) -> Node:
+    """Like `read`, but a later write will not serve the load. The caller has to see to that.
+
+    With `part_only`, a pending base is evaluated, and a whole array is read as usual.
+    """
+    base, strides, offset, _ = array._window()
+    if part_only and not _is_whole(array):
+        compute_now([base])
+    node = base._node
+    if node is None or node.storage is None or (part_only and _is_whole(array)):
+        return read(array)
+    layout = load_tag(array._dtype, array._shape, strides, offset % 16 == 0)
+    return unlisted_load(node.storage, layout, offset, array._device)
+
+
+def check_writeable(array: Array) -> None:
+    if array._view and not array._view.writeable:
+        raise ValueError(
+            "the array is read-only, as a broadcast or diagonal view is; write to a copy"
+        )
+
+
+def take_over(base: Array) -> Node:
+    """Give a base a new node for its memory, which is about to change. Hold the lock.
+
+    The old node stands for the old value. If pending work refers to it, it is one of the readers.
+    """
+    compute_now([base])
+    assert base._node is not None and base._node.storage is not None
+    owner = stored(base._node.storage, base._dtype, base.size, base._device)
+    _hold(base, owner)
+    return owner
+
+
+def assign(target: Array, value: Node) -> None:
+    """Give the target the values of a node of its size, converting them to its dtype."""
+    check_writeable(target)
+    base, strides, offset, _ = target._window()
+    if not value.size:
+        return
+    if target._host is not None:
+        target._host[...] = to_host(loops.cast(value, target._dtype)).reshape(target._shape)
+    elif _is_whole(target):
+        _hold(base, loops.copy(value, base._dtype))
+    else:
+        layout = load_tag(target._dtype, target._shape, strides, offset % 16 == 0)
+        with lock:
+            writes.write(take_over(base), layout, offset, loops.cast(value, target._dtype))
+
+
+def common_device(operands: Iterable[Any]) -> Device | None:
+    """Return the device of the arrays among the operands, if there are any."""
+    device = None
+    for operand in operands:
+        if isinstance(operand, Array):
+            if device is not None and device is not operand._device:
+                raise ValueError(
+                    f"the operands are on different devices, {device} and {operand._device}; "
+                    "move one with x.to_device(device)"
+                )
+            device = operand._device
+    return device

@@ -1,0 +1,395 @@
+"""The array class. Its methods hand their work to the modules beside it."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterator, Sequence
+from math import prod
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from .._compiler.ir import DType
+from .._devices.base import Device
+from .._devices.registry import get_device
+from .._graph.layout import Shape, dense_strides, is_dense
+from .._graph.node import Cell
+from .operators import binary, in_place, unary
+
+Axis: TypeAlias = int | Sequence[int] | None
+DeviceLike: TypeAlias = Device | str | None
+ShapeLike: TypeAlias = "int | Array | Sequence[Any]"
+
+
+class Window(NamedTuple):
+    """Which elements of its base a view shows. Strides count elements, the offset bytes."""
+
+    base: Array
+    strides: Shape
+    offset: int
+    writeable: bool
+
+
+class Flags(NamedTuple):
+    c_contiguous: bool
+    f_contiguous: bool
+    writeable: bool
+    owndata: bool
+
+
+class Array(Cell):
+    """An n-dimensional array on a device, with NumPy's meaning.
+
+    Operations are recorded, and run as fused kernels when a value is needed.
+    """
+
+    __slots__ = ("_device", "_dtype", "_host", "_scalar", "_shape", "_view")
+    _shape: Shape
+    _dtype: DType
+    _device: Device
+    _view: Window | None
+    """None for a base, which has either a node or, if it is small and on the CPU, `_host`."""
+    _host: NDArray[Any] | None
+    _scalar: bool
+    """Whether NumPy would have returned a scalar, which `+=` rebinds and does not change."""
+
+    __array_priority__ = 100.0
+    __module__ = "fuseray"
+
+    def __new__(
+        cls, shape: ShapeLike, dtype: DTypeLike = float, *, device: DeviceLike = None
+    ) -> Array:
+        return creation.full(shape, 0, dtype, device=device)
+
+    @property
+    def shape(self) -> Shape:
+        return self._shape
+
+    @property
+    def dtype(self) -> DType:
+        return self._dtype
+
+    @property
+    def device(self) -> Device:
+        return self._device
+
+    @property
+    def ndim(self) -> int:
+        return len(self._shape)
+
+    @property
+    def size(self) -> int:
+        return prod(self._shape)
+
+    @property
+    def itemsize(self) -> int:
+        return self._dtype.itemsize
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.itemsize
+
+    @property
+    def strides(self) -> Shape:
+        """The step along each axis, in bytes."""
+        return tuple(stride * self.itemsize for stride in self._window().strides)
+
+    @property
+    def base(self) -> Array | None:
+        return self._view.base if self._view else None
+
+    @property
+    def flags(self) -> Flags:
+        _, strides, _, writeable = self._window()
+        in_columns = is_dense(self._shape[::-1], strides[::-1])
+        return Flags(is_dense(self._shape, strides), in_columns, writeable, self._view is None)
+
+    def _window(self) -> Window:
+        return self._view or Window(self, dense_strides(self._shape), 0, True)
+
+    # Reading values
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        if copy is False:
+            raise ValueError("a fuseray array cannot become a NumPy array without a copy")
+        host = cells.to_numpy(self)
+        return host if dtype is None else host.astype(dtype, copy=False)
+
+    def item(self, *index: Any) -> Any:
+        if len(index) == 1 and not isinstance(index[0], tuple):
+            return self.reshape(-1)[index[0]].item()
+        chosen = self[index[0] if len(index) == 1 else index] if index else self
+        if chosen.size != 1:
+            raise ValueError(f"item needs an array of one element, not of shape {chosen.shape}")
+        return cells.to_numpy(chosen).item()
+
+    def tolist(self) -> Any:
+        return cells.to_numpy(self).tolist()
+
+    def tobytes(self) -> bytes:
+        return cells.to_numpy(self).tobytes()
+
+    def _number(self) -> Any:
+        if self._shape:
+            raise TypeError(
+                f"only a 0-d array converts to a Python number, not shape {self._shape}"
+            )
+        return self.item()
+
+    def __bool__(self) -> bool:
+        if self.size != 1:
+            raise ValueError(
+                f"the truth value of an array of shape {self._shape} is ambiguous; "
+                "use a.any() or a.all()"
+            )
+        return bool(self.item())
+
+    def __int__(self) -> int:
+        return int(self._number())
+
+    def __float__(self) -> float:
+        return float(self._number())
+
+    def __complex__(self) -> complex:
+        return complex(self._number())
+
+    def __index__(self) -> int:
+        if self._dtype.kind not in "iu":
+            raise TypeError(f"an array of dtype {self._dtype} cannot be used as an integer")
+        return operator.index(self._number())
+
+    def __round__(self, digits: int | None = None) -> Any:
+        return round(self._number()) if digits is None else self.round(digits)
+
+    def __hash__(self) -> int:
+        if not self._scalar:
+            raise TypeError("unhashable type: 'fuseray.Array'")
+        return hash(self.item())
+
+    def __repr__(self) -> str:
+        return "Array" + repr(cells.to_numpy(self)).removeprefix("array")
+
+    def __str__(self) -> str:
+        return str(cells.to_numpy(self))
+
+    def __format__(self, spec: str) -> str:
+        return format(cells.to_numpy(self)[()], spec)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickle plain NumPy data. It is loaded on the default device of the process that reads it."""
+        return Array._unpickle, (cells.to_numpy(self), self._scalar)
+
+    @staticmethod
+    def _unpickle(values: NDArray[Any], scalar: bool) -> Array:
+        array = creation.array(values)
+        array._scalar = scalar
+        return array
+
+    def __copy__(self) -> Array:
+        return self.copy()
+
+    def __deepcopy__(self, memo: object) -> Array:
+        return self.copy()
+
+    # Indexing
+
+    def __len__(self) -> int:
+        if not self._shape:
+            raise TypeError("a 0-d array has no length")
+        return self._shape[0]
+
+    def __iter__(self) -> Iterator[Array]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __contains__(self, value: Any) -> bool:
+        return bool((self == value).any())
+
+    def __getitem__(self, key: Any) -> Array:
+        return indexing.get(self, key)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        indexing.put(self, key, value)
+
+    def fill(self, value: Any) -> None:
+        self[...] = value
+
+    def take(
+        self, indices: Any, axis: int | None = None, out: Array | None = None, mode: str = "raise"
+    ) -> Array:
+        return gathers.take(self, indices, axis, out, mode)
+
+    # Copies and views
+
+    def copy(self, order: str = "C") -> Array:
+        return self.astype(self._dtype, order)
+
+    def astype(
+        self, dtype: DTypeLike, order: str = "K", casting: Any = "unsafe", *, copy: bool = True
+    ) -> Array:
+        if not np.can_cast(self._dtype, dtype, casting):
+            raise TypeError(
+                f"cannot cast {self._dtype} to {np.dtype(dtype)} by the rule {casting!r}"
+            )
+        converted = creation.array(self, dtype, copy=copy or None, order=order)
+        converted._scalar = self._scalar
+        return converted
+
+    def to_device(self, device: Device | str) -> Array:
+        """Return the array on `device`: itself if it is there already, else a copy."""
+        return creation.asarray(self, device=get_device(device))
+
+    def reshape(self, *shape: Any, order: str = "C", copy: bool | None = None) -> Array:
+        return views.reshape(self, shape[0] if len(shape) == 1 else shape, order, copy=copy)
+
+    def ravel(self, order: str = "C") -> Array:
+        return views.ravel(self, order)
+
+    def flatten(self, order: str = "C") -> Array:
+        return views.reshape(self, -1, order, copy=True)
+
+    def transpose(self, *axes: Any) -> Array:
+        return views.transpose(self, axes[0] if len(axes) == 1 else axes or None)
+
+    def swapaxes(self, axis1: int, axis2: int) -> Array:
+        return views.swapaxes(self, axis1, axis2)
+
+    def squeeze(self, axis: Axis = None) -> Array:
+        return views.squeeze(self, axis)
+
+    def diagonal(self, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array:
+        return views.diagonal(self, offset, axis1, axis2)
+
+    def view(self, dtype: DTypeLike | None = None) -> Array:
+        return views.reinterpret(self, self._dtype if dtype is None else dtype)
+
+    @property
+    def T(self) -> Array:  # noqa: N802
+        return views.transpose(self)
+
+    @property
+    def mT(self) -> Array:  # noqa: N802
+        return views.swapaxes(self, -1, -2)
+
+    @property
+    def real(self) -> Array:
+        return views.real(self)
+
+    @real.setter
+    def real(self, value: Any) -> None:
+        views.real(self)[...] = value
+
+    @property
+    def imag(self) -> Array:
+        return views.imag(self)
+
+    @imag.setter
+    def imag(self, value: Any) -> None:
+        views.imag(self)[...] = value
+
+    # Calculation. The arguments are those of the functions of the same names.
+
+    def conj(self) -> Array:
+        return _conjugate(self) if self._dtype.kind == "c" else self
+
+    conjugate = conj
+
+    def clip(self, *args: Any, **options: Any) -> Array:
+        return elementwise.clip(self, *args, **options)
+
+    def round(self, decimals: int = 0, out: Array | None = None) -> Array:
+        return elementwise.round(self, decimals, out)
+
+    def sum(self, *args: Any, **options: Any) -> Array:
+        return reductions.sum(self, *args, **options)
+
+    def prod(self, *args: Any, **options: Any) -> Array:
+        return reductions.prod(self, *args, **options)
+
+    def min(self, *args: Any, **options: Any) -> Array:
+        return reductions.min(self, *args, **options)
+
+    def max(self, *args: Any, **options: Any) -> Array:
+        return reductions.max(self, *args, **options)
+
+    def argmin(self, *args: Any, **options: Any) -> Array:
+        return reductions.argmin(self, *args, **options)
+
+    def argmax(self, *args: Any, **options: Any) -> Array:
+        return reductions.argmax(self, *args, **options)
+
+    def any(self, *args: Any, **options: Any) -> Array:
+        return reductions.any(self, *args, **options)
+
+    def all(self, *args: Any, **options: Any) -> Array:
+        return reductions.all(self, *args, **options)
+
+    def mean(self, *args: Any, **options: Any) -> Array:
+        return reductions.mean(self, *args, **options)
+
+    def var(self, *args: Any, **options: Any) -> Array:
+        return reductions.var(self, *args, **options)
+
+    def std(self, *args: Any, **options: Any) -> Array:
+        return reductions.std(self, *args, **options)
+
+    __add__ = binary("add")
+    __radd__ = binary("add", reflected=True)
+    __iadd__ = in_place("add")
+    __sub__ = binary("subtract")
+    __rsub__ = binary("subtract", reflected=True)
+    __isub__ = in_place("subtract")
+    __mul__ = binary("multiply")
+    __rmul__ = binary("multiply", reflected=True)
+    __imul__ = in_place("multiply")
+    __truediv__ = binary("divide")
+    __rtruediv__ = binary("divide", reflected=True)
+    __itruediv__ = in_place("divide")
+    __floordiv__ = binary("floor_divide")
+    __rfloordiv__ = binary("floor_divide", reflected=True)
+    __ifloordiv__ = in_place("floor_divide")
+    __mod__ = binary("remainder")
+    __rmod__ = binary("remainder", reflected=True)
+    __imod__ = in_place("remainder")
+    __pow__ = binary("power")
+    __rpow__ = binary("power", reflected=True)
+    __ipow__ = in_place("power")
+    __lshift__ = binary("left_shift")
+    __rlshift__ = binary("left_shift", reflected=True)
+    __ilshift__ = in_place("left_shift")
+    __rshift__ = binary("right_shift")
+    __rrshift__ = binary("right_shift", reflected=True)
+    __irshift__ = in_place("right_shift")
+    __and__ = binary("bitwise_and")
+    __rand__ = binary("bitwise_and", reflected=True)
+    __iand__ = in_place("bitwise_and")
+    __or__ = binary("bitwise_or")
+    __ror__ = binary("bitwise_or", reflected=True)
+    __ior__ = in_place("bitwise_or")
+    __xor__ = binary("bitwise_xor")
+    __rxor__ = binary("bitwise_xor", reflected=True)
+    __ixor__ = in_place("bitwise_xor")
+    __lt__ = binary("less")
+    __le__ = binary("less_equal")
+    __gt__ = binary("greater")
+    __ge__ = binary("greater_equal")
+    __eq__ = binary("equal")  # type: ignore[assignment]
+    __ne__ = binary("not_equal")  # type: ignore[assignment]
+    __neg__ = unary("negative")
+    __pos__ = unary("positive")
+    __abs__ = unary("absolute")
+    __invert__ = unary("invert")
+
+    def __divmod__(self, other: Any) -> tuple[Array, Array]:
+        return self // other, self % other
+
+    def __rdivmod__(self, other: Any) -> tuple[Array, Array]:
+        return other // self, other % self
+
+
+_conjugate = unary("conjugate")
+
+# These modules make arrays, so they can only be imported once the class exists.
+from . import cells as cells  # noqa: E402
+from . import creation, gathers, indexing, reductions, views  # noqa: E402
+from . import elementwise as elementwise  # noqa: E402

@@ -1,0 +1,146 @@
+"""The ways to make an array that the rest of this layer needs."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterable
+from math import prod
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from .._compiler.ir import I64, U64
+from .._devices.base import Device
+from .._devices.registry import get_device
+from .._graph import loops
+from .._graph.interpret import QUIET
+from .._graph.layout import Shape
+from .._graph.node import Range, make
+from . import cells
+from .core import Array, DeviceLike, ShapeLike
+
+_MOST_AXES = 64
+
+
+def integers(value: Any) -> tuple[int, ...]:
+    """Return one integer, or a sequence of them, as a tuple."""
+    if isinstance(value, Array | np.ndarray):
+        value = value.tolist()
+    return tuple(map(operator.index, value if isinstance(value, Iterable) else (value,)))
+
+
+def as_shape(shape: ShapeLike) -> Shape:
+    lengths = integers(shape)
+    if any(length < 0 for length in lengths):
+        raise ValueError(f"a shape cannot have negative lengths, as {lengths} has")
+    if len(lengths) > _MOST_AXES:
+        raise ValueError(f"an array has at most {_MOST_AXES} axes, not {len(lengths)}")
+    return lengths
+
+
+def is_fortran(order: str | None) -> bool:
+    if order not in ("C", "F", "A", "K", None):
+        raise ValueError(f"order must be 'C', 'F', 'A' or 'K', not {order!r}")
+    return order == "F"
+
+
+def _arrays_within(obj: Any) -> list[Array]:
+    """Return arrays found in nested lists, which must then be joined on their device."""
+    if isinstance(obj, list | tuple):
+        kinds = set(map(type, obj))
+        if Array in kinds:
+            return [each for each in obj if isinstance(each, Array)]
+        if kinds & {list, tuple}:
+            return [found for each in obj for found in _arrays_within(each)]
+    return []
+
+
+def array(
+    obj: Any,
+    dtype: DTypeLike | None = None,
+    *,
+    copy: bool | None = True,
+    order: str | None = "K",
+    ndmin: int = 0,
+    device: DeviceLike = None,
+) -> Array:
+    """Make an array from anything that `numpy.array` takes. Foreign data is always copied."""
+    wanted = None if dtype is None else loops.supported(dtype)
+    if not isinstance(obj, Array):
+        if copy is False:
+            raise ValueError("copy=False cannot be met: data from outside fuseray is copied")
+        obj, copy = _from_outside(obj, wanted, device), None
+    moves = device is not None and get_device(device) is not obj._device
+    flags_suit = not is_fortran(order) or obj.flags.f_contiguous
+    flags_suit = flags_suit and (order != "C" or obj.flags.c_contiguous)
+    if copy or moves or not flags_suit or (wanted is not None and wanted != obj._dtype):
+        if copy is False:
+            raise ValueError("copy=False cannot be met with another dtype, order or device")
+        if moves:
+            obj = cells.from_numpy(cells.to_numpy(obj), get_device(device))
+        obj = cells.snapshot(obj.T, wanted).T if order == "F" else cells.snapshot(obj, wanted)
+    made: Array = obj[(None,) * (ndmin - obj.ndim)] if ndmin > obj.ndim else obj
+    return made
+
+
+def _from_outside(obj: Any, dtype: Any, device: DeviceLike) -> Array:
+    if inner := _arrays_within(obj):
+        from .joining import stack
+
+        place = get_device(device or cells.common_device(inner))
+        return stack([asarray(each, dtype, device=place) for each in obj])
+    host = QUIET.copy().run(np.asarray, obj, dtype)
+    if isinstance(obj, np.ma.MaskedArray):
+        raise TypeError("fuseray has no masked arrays; pass x.filled(value) or x.compressed()")
+    return cells.from_numpy(
+        host.astype(loops.supported(host.dtype), copy=False), get_device(device)
+    )
+
+
+def asarray(
+    obj: Any,
+    dtype: DTypeLike | None = None,
+    order: str | None = None,
+    *,
+    device: DeviceLike = None,
+    copy: bool | None = None,
+) -> Array:
+    """Return `obj` if it is a suitable array already, and a copy of it otherwise."""
+    if obj.__class__ is Array and dtype is order is device is copy is None:
+        return obj  # type: ignore[no-any-return]
+    return array(obj, dtype, copy=copy, order=order, device=device)
+
+
+def as_arrays(*operands: Any) -> list[Array]:
+    """Return the operands as arrays on the device of those that are arrays already."""
+    device = cells.common_device(operands)
+    return [each if isinstance(each, Array) else asarray(each, device=device) for each in operands]
+
+
+def full(
+    shape: ShapeLike,
+    fill_value: Any,
+    dtype: DTypeLike | None = None,
+    order: str = "C",
+    *,
+    device: DeviceLike = None,
+) -> Array:
+    """Return an array of one value. It takes no memory until it is evaluated."""
+    shape = as_shape(shape)
+    if isinstance(fill_value, int | float | complex | np.generic):
+        wanted = loops.supported(np.asarray(fill_value).dtype if dtype is None else dtype)
+        value = QUIET.copy().run(np.full, (), fill_value, wanted).item()
+        node = cells.constant_node(value, wanted, prod(shape), get_device(device))
+    else:
+        node = loops.copy(cells.read(asarray(fill_value, dtype, device=device), shape))
+    if node.nbytes >= 2**63:
+        raise ValueError(f"an array of shape {shape} and dtype {node.dtype} is too big")
+    filled = cells.wrap(node, shape)
+    return filled.copy("F") if is_fortran(order) else filled
+
+
+def counting(size: int, device: Device, start: int = 0, step: int = 1) -> Array:
+    """Return the int64 numbers `start + i * step`, which wrap around."""
+    ends = tuple(loops.constant(each % 2**64, U64) for each in (start, step))
+    return cells.wrap(make(Range(size), ends, I64, size, device), (size,))

@@ -1,0 +1,228 @@
+"""Apply an operation to any operands, with NumPy's promotion, broadcasting and keywords."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from .._compiler.ir import BOOL, DType
+from .._devices.registry import get_device
+from .._graph import loops
+from .._graph.interpret import QUIET
+from .._graph.layout import Shape
+from .._graph.ops import OPS, Op
+from . import cells
+from .core import Array
+from .creation import asarray
+
+_WEAK = (float, int, complex)
+_COMPARISONS = frozenset({"equal", "not_equal", "less", "less_equal", "greater", "greater_equal"})
+_OPERAND_TYPES = (Array, int, float, complex, np.generic, np.ndarray, list, tuple, range)
+_POWERS = {2: OPS["square"], 0.5: OPS["sqrt"], -1: OPS["reciprocal"], 1: OPS["positive"]}
+
+
+def is_operand(value: Any) -> bool:
+    return isinstance(value, _OPERAND_TYPES)
+
+
+def common_shape(shapes: Sequence[Shape]) -> Shape:
+    common = shapes[0]
+    for shape in shapes[1:]:
+        if shape != common:
+            ndim = max(len(shape), len(common))
+            pairs = zip(
+                *((1,) * (ndim - len(each)) + each for each in (common, shape)), strict=True
+            )
+            lengths = []
+            for a, b in pairs:
+                if a != b and 1 not in (a, b):
+                    listed = " and ".join(map(str, shapes))
+                    raise ValueError(f"operands of shapes {listed} cannot be broadcast together")
+                lengths.append(b if a == 1 else a)
+            common = tuple(lengths)
+    return common
+
+
+def _sorted_out(operands: Sequence[Any], out: Array | None) -> tuple[list[Any], tuple[Any, ...]]:
+    """Return each operand as an array or a Python number, and its dtype or weak type."""
+    device = cells.common_device((*operands, out))
+    values, given = [], []
+    for operand in operands:
+        kind: Any = operand.__class__
+        if kind is Array:
+            kind = operand._dtype
+        elif isinstance(operand, bool | np.generic):
+            kind, operand = loops.supported(kind), np.asarray(operand).item()
+        elif kind not in _WEAK:
+            operand = asarray(operand, device=device)
+            kind, device = operand._dtype, operand._device
+        values.append(operand)
+        given.append(kind)
+    if not any(value.__class__ is Array for value in values):
+        # One operand has to be an array, but numbers still promote as they would in NumPy.
+        at = next((i for i, kind in enumerate(given) if not isinstance(kind, type)), 0)
+        values[at] = asarray(operands[at], device=get_device(device))
+        given[at] = values[at]._dtype
+    return values, tuple(given)
+
+
+def _check_power(base_dtype: DType, exponent: Any) -> None:
+    if base_dtype.kind == "i" and not (
+        isinstance(exponent, Array) and exponent._dtype.kind in "bu"
+    ):
+        negative = exponent < 0
+        if negative.any() if isinstance(negative, Array) else negative:
+            raise ValueError("integers cannot be raised to negative integer powers; use a float")
+
+
+def compute(
+    op: Op,
+    operands: Sequence[Any],
+    out: Array | None = None,
+    dtype: DTypeLike | None = None,
+    casting: Any = "same_kind",
+) -> Array:
+    """Return the result of `op`, which is `out` if that is given."""
+    if out is not None and not isinstance(out, Array):
+        raise TypeError(f"out must be a fuseray array, not {type(out).__name__}")
+    values, given = _sorted_out(operands, out)
+    loop = loops.resolve(op, given, None if dtype is None else loops.supported(dtype))
+    if dtype is not None or casting != "same_kind":
+        for kind, wanted in zip(given, loop.inputs, strict=True):
+            own = np.result_type(kind(), wanted) if isinstance(kind, type) else kind
+            _check_cast(op.name, own, wanted, casting)
+    if op.name == "power":
+        _check_power(loop.dtype, values[1])
+        if isinstance(given[1], type) and given[0] == loop.dtype and values[1] in _POWERS:
+            op, values, given = _POWERS[values[1]], values[:1], given[:1]
+            loop = loops.resolve(op, given)
+    arrays = [value for value in values if value.__class__ is Array]
+    shape = common_shape([each._shape for each in (arrays if out is None else [*arrays, out])])
+    if out is not None:
+        _check_out(op.name, out, shape, loop.dtype, casting)
+    device = arrays[0]._device
+    if (
+        op.typing is None
+        and dtype is None
+        and all(each._host is not None for each in arrays)
+        and math.prod(shape) < device.eager_below
+        and (out is None or out._host is not None)
+    ):
+        return _with_numpy(op, values, given, out)
+    args = []
+    for value, wanted in zip(values, loop.inputs, strict=True):
+        if value.__class__ is not Array:
+            try:
+                args.append(loops.constant(value, wanted))
+            except OverflowError:
+                if op.name not in _COMPARISONS:
+                    raise
+                # No element comes near a number that its dtype cannot hold.
+                far = math.inf if value > 0 else -math.inf
+                return compute(op, [far if each is value else each for each in values], out)
+        elif value is out:
+            # Each element is read just before it is overwritten, so there is nothing to protect.
+            args.append(cells.read_privately(value, part_only=True))
+        else:
+            args.append(cells.read(value, shape))
+    node = loops.apply(loop, tuple(args))
+    if out is None:
+        return cells.result(node, shape)
+    cells.assign(out, node)
+    return out
+
+
+def _with_numpy(op: Op, values: list[Any], given: Sequence[Any], out: Array | None) -> Array:
+    ufunc: Any = op.numpy
+    hosts = [
+        value._host
+        if value.__class__ is Array
+        else value
+        if isinstance(kind, type)
+        else kind.type(value)
+        for value, kind in zip(values, given, strict=True)
+    ]
+    if out is not None:
+        QUIET.copy().run(ufunc, *hosts, out=out._host, casting="unsafe")
+        return out
+    device = next(value._device for value in values if value.__class__ is Array)
+    array = cells.hosted(np.asarray(QUIET.copy().run(ufunc, *hosts, order="C")), device)
+    array._scalar = not array._shape
+    return array
+
+
+def _check_cast(name: str, source: DType, target: DType, casting: Any) -> None:
+    if source != target and not np.can_cast(source, target, casting):
+        raise TypeError(f"{name}: cannot cast {source} to {target} by the rule {casting!r}")
+
+
+def _check_out(name: str, out: Array, shape: Shape, dtype: DType, casting: Any) -> None:
+    cells.check_writeable(out)
+    _check_cast(name, dtype, out._dtype, casting)
+    if out._shape != shape:
+        raise ValueError(f"{name}: the result has shape {shape}, but the output has {out._shape}")
+
+
+def deliver(name: str, result: Array, out: Array | None, casting: Any = "same_kind") -> Array:
+    """Return a finished result, after copying it into `out` if that is given."""
+    if out is None:
+        return result
+    if not isinstance(out, Array):
+        raise TypeError(f"{name}: out must be a fuseray array, not {type(out).__name__}")
+    _check_out(name, out, result._shape, result._dtype, casting)
+    out[...] = result
+    return out
+
+
+def call(name: str, *operands: Any) -> Array:
+    return compute(OPS[name], operands)
+
+
+def select(condition: Any, x: Any, y: Any) -> Array:
+    chosen = call("where", condition, x, y)
+    chosen._scalar = False
+    return chosen
+
+
+def clip(
+    a: Any,
+    a_min: Any = None,
+    a_max: Any = None,
+    out: Array | None = None,
+    *,
+    min: Any = None,
+    max: Any = None,
+) -> Array:
+    """Limit values to a range. Either end may be None."""
+    a = asarray(a, device=cells.common_device((a, a_min, a_max, min, max)))
+    low, high = (a_min if min is None else min), (a_max if max is None else max)
+    if a._dtype.kind in "iu":
+        limits = np.iinfo(a._dtype)
+        low = None if low.__class__ is int and low <= limits.min else low
+        high = None if high.__class__ is int and high >= limits.max else high
+    clipped = a.copy() if low is None else call("maximum", a, low)
+    return deliver("clip", clipped if high is None else call("minimum", clipped, high), out)
+
+
+def round(a: Any, decimals: int = 0, out: Array | None = None) -> Array:
+    """Round to a number of decimals, with halves going to the even neighbour."""
+    a, decimals = asarray(a), operator.index(decimals)
+    factor = math.prod([10.0] * abs(decimals))
+    if a._dtype.kind == "c":
+        rounded = call("make_complex", round(a.real, decimals), round(a.imag, decimals))
+    elif a._dtype.kind in "iu" and decimals >= 0:
+        rounded = +a
+    elif decimals == 0:
+        rounded = call("rint", a)
+    elif a._dtype == BOOL:
+        raise TypeError("round: booleans cannot be rounded to a number of decimals")
+    elif decimals > 0:
+        rounded = call("rint", a * factor) / factor
+    else:
+        rounded = (call("rint", a / factor) * factor).astype(a._dtype)
+    return deliver("round", rounded, out)

@@ -1,0 +1,94 @@
+"""Join arrays, and continue one past its ends. Both fuse into what reads them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from math import prod
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+from numpy.typing import DTypeLike
+
+from .._graph import loops
+from .._graph.node import Concat, Extend, make
+from . import cells
+from .core import Array
+from .creation import as_arrays, full
+from .elementwise import deliver
+from .views import expand_dims
+
+_FUSED_PARTS = 8
+"""A fused join tests every part for each element, so more parts than this are copied one by one."""
+
+
+def concatenate(
+    arrays: Iterable[Any],
+    /,
+    axis: int | None = 0,
+    out: Array | None = None,
+    *,
+    dtype: DTypeLike | None = None,
+    casting: Any = "same_kind",
+) -> Array:
+    """Join arrays along an axis that they have."""
+    parts = as_arrays(*arrays)
+    if not parts:
+        raise ValueError("concatenate: at least one array is needed")
+    if axis is None:
+        parts, axis = [part.reshape(-1) for part in parts], 0
+    if not parts[0].ndim:
+        raise ValueError("concatenate: 0-d arrays cannot be joined; use stack")
+    axis = normalize_axis_index(axis, parts[0].ndim)
+    before, after = parts[0].shape[:axis], parts[0].shape[axis + 1 :]
+    joint = loops.supported(
+        np.result_type(*{part.dtype for part in parts}) if dtype is None else dtype
+    )
+    for part in parts:
+        if (part.ndim, part.shape[:axis], part.shape[axis + 1 :]) != (parts[0].ndim, before, after):
+            raise ValueError(
+                f"concatenate: shapes {parts[0].shape} and {part.shape} differ outside axis {axis}"
+            )
+        if not np.can_cast(part.dtype, joint, casting):
+            raise TypeError(
+                f"concatenate: cannot cast {part.dtype} to {joint} by the rule {casting!r}"
+            )
+    shape, device = (*before, sum(part.shape[axis] for part in parts), *after), parts[0].device
+    parts = [part for part in parts if part.size]
+    if 0 < len(parts) <= _FUSED_PARTS:
+        tag = Concat(prod(before), tuple(part.shape[axis] for part in parts), prod(after))
+        nodes = tuple(loops.cast(cells.read(part), joint) for part in parts)
+        joined = cells.wrap(make(tag, nodes, joint, prod(shape), device), shape)
+    else:
+        joined, start = full(shape, 0, joint, device=device), 0
+        for part in parts:
+            joined[(slice(None),) * axis + (slice(start, start + part.shape[axis]),)] = part
+            start += part.shape[axis]
+    return deliver("concatenate", joined, out, casting)
+
+
+def stack(
+    arrays: Iterable[Any],
+    axis: int = 0,
+    out: Array | None = None,
+    *,
+    dtype: DTypeLike | None = None,
+    casting: Any = "same_kind",
+) -> Array:
+    """Join arrays of one shape along a new axis."""
+    parts = as_arrays(*arrays)
+    if len(shapes := list(dict.fromkeys(part.shape for part in parts))) > 1:
+        raise ValueError(f"stack: arrays of shapes {shapes[0]} and {shapes[1]} cannot be stacked")
+    return concatenate(
+        [expand_dims(part, axis) for part in parts], axis, out, dtype=dtype, casting=casting
+    )
+
+
+def extend(a: Array, axis: int, shift: int, new_length: int, mode: str) -> Array:
+    """Move the elements `shift` places along an axis, continuing it as `numpy.pad` would."""
+    before, after = a.shape[:axis], a.shape[axis + 1 :]
+    shape = (*before, new_length, *after)
+    if not prod(shape):
+        return full(shape, 0, a.dtype, device=a.device)
+    tag = Extend(prod(before), a.shape[axis], prod(after), new_length, shift, mode)
+    return cells.wrap(make(tag, (cells.read(a),), a.dtype, prod(shape), a.device), shape)

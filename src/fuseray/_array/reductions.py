@@ -1,0 +1,286 @@
+"""Reductions over any axes. Their operands fuse into them, and so does what follows."""
+
+from __future__ import annotations
+
+import builtins
+import itertools
+import math
+import operator
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from .._compiler.ir import BOOL, F16, F32, F64, I64, U64, DType
+from .._compiler.reducers import Extreme, ExtremePosition, Product, Reducer, Sum
+from .._graph import loops
+from .._graph.node import Reduce, make
+from . import cells
+from .core import Array, Axis
+from .creation import asarray
+from .elementwise import call, deliver, select
+from .views import axes_of, broadcast_to
+
+
+def _reduced_axes(a: Array, axis: Axis) -> tuple[int, ...]:
+    return () if not a._shape and axis in (0, -1) else axes_of(axis, a.ndim)
+
+
+def _neutral(reducer: Reducer) -> Any:
+    parts = reducer.neutral_parts()
+    return reducer.dtype.type(complex(*parts) if reducer.dtype.kind == "c" else parts[0])
+
+
+def _mask(a: Array, where: Any) -> Array:
+    mask = where if isinstance(where, Array) else asarray(where, device=a._device)
+    if mask._dtype != BOOL:
+        raise TypeError(f"where must be boolean, not {mask._dtype}")
+    return broadcast_to(mask, a._shape)
+
+
+def reduce(a: Array, reducer: Reducer, axis: Axis, keepdims: bool, where: Any = True) -> Array:
+    axes = _reduced_axes(a, axis)
+    flagged = [(length, i in axes) for i, length in enumerate(a._shape)]
+    shape = tuple(1 if reduced else n for n, reduced in flagged if keepdims or not reduced)
+    size, dtype = math.prod(shape), reducer.result_dtype
+    if where is not True:
+        a = select(_mask(a, where), a.astype(reducer.dtype, copy=False), _neutral(reducer))
+    if not a.size or (a.size == size and reducer.uses_position):
+        value = 0 if reducer.uses_position else _neutral(reducer).item()
+        return cells.result(cells.constant_node(value, dtype, size, a._device), shape)
+    if a.size == size:
+        return cells.result(loops.copy(cells.read(a), dtype), shape)
+    runs = itertools.groupby((pair for pair in flagged if pair[0] > 1), operator.itemgetter(1))
+    merged = tuple((math.prod(n for n, _ in run), reduced) for reduced, run in runs)
+    source = loops.cast(cells.read(a), reducer.dtype)
+    return cells.result(make(Reduce(reducer, merged), (source,), dtype, size, a._device), shape)
+
+
+def _count(a: Array, axis: Axis) -> int:
+    return math.prod(a._shape[i] for i in _reduced_axes(a, axis))
+
+
+def accumulator_dtype(a: Array, dtype: DTypeLike | None, out: Any = None) -> DType:
+    if dtype is not None:
+        return loops.supported(dtype)
+    own = {"b": I64, "i": I64, "u": U64}.get(a._dtype.kind, a._dtype)
+    return (
+        np.result_type(a._dtype, out._dtype)
+        if isinstance(out, Array) and out._dtype.kind in "fc"
+        else own
+    )
+
+
+def _with_initial(name: str, result: Array, initial: Any) -> Array:
+    return (
+        result
+        if initial is None
+        else call(name, result, asarray(initial, result._dtype, device=result._device))
+    )
+
+
+def sum(
+    a: Any,
+    axis: Axis = None,
+    dtype: DTypeLike | None = None,
+    out: Array | None = None,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: Any = True,
+) -> Array:
+    """Add elements, at least as accurately as NumPy's pairwise sum."""
+    a = asarray(a)
+    wide = accumulator_dtype(a, dtype, out)
+    total = reduce(a, Extreme(BOOL, True) if wide == BOOL else Sum(wide), axis, keepdims, where)
+    return deliver("sum", _with_initial("add", total, initial), out, "unsafe")
+
+
+def prod(
+    a: Any,
+    axis: Axis = None,
+    dtype: DTypeLike | None = None,
+    out: Array | None = None,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: Any = True,
+) -> Array:
+    """Multiply elements."""
+    a = asarray(a)
+    wide = accumulator_dtype(a, dtype, out)
+    total = reduce(
+        a, Extreme(BOOL, False) if wide == BOOL else Product(wide), axis, keepdims, where
+    )
+    return deliver("prod", _with_initial("multiply", total, initial), out, "unsafe")
+
+
+def _extreme(name: str, a: Array, axis: Axis, keepdims: bool, initial: Any, where: Any) -> Array:
+    if initial is None and (where is not True or not _count(a, axis)):
+        raise ValueError(f"the {name} of an empty or masked selection needs an `initial` value")
+    found = reduce(a, Extreme(a._dtype, name == "maximum"), axis, keepdims, where)
+    return _with_initial(name, found, initial)
+
+
+def max(
+    a: Any,
+    axis: Axis = None,
+    out: Array | None = None,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: Any = True,
+) -> Array:
+    """Return the largest element, or NaN if there is one."""
+    return deliver(
+        "max", _extreme("maximum", asarray(a), axis, keepdims, initial, where), out, "unsafe"
+    )
+
+
+def min(
+    a: Any,
+    axis: Axis = None,
+    out: Array | None = None,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: Any = True,
+) -> Array:
+    """Return the smallest element, or NaN if there is one."""
+    return deliver(
+        "min", _extreme("minimum", asarray(a), axis, keepdims, initial, where), out, "unsafe"
+    )
+
+
+def _position(name: str, a: Array, axis: int | None, out: Array | None, keepdims: bool) -> Array:
+    axis = None if axis is None else operator.index(axis)
+    if not _count(a, axis):
+        raise ValueError(f"{name}: there is no element along axis {axis} of shape {a.shape}")
+    return deliver(
+        name, reduce(a, ExtremePosition(a._dtype, name == "argmax"), axis, keepdims), out
+    )
+
+
+def argmax(
+    a: Any, axis: int | None = None, out: Array | None = None, *, keepdims: bool = False
+) -> Array:
+    """Return the index of the first largest element, or of the first NaN."""
+    return _position("argmax", asarray(a), axis, out, keepdims)
+
+
+def argmin(
+    a: Any, axis: int | None = None, out: Array | None = None, *, keepdims: bool = False
+) -> Array:
+    """Return the index of the first smallest element, or of the first NaN."""
+    return _position("argmin", asarray(a), axis, out, keepdims)
+
+
+def any(
+    a: Any,
+    axis: Axis = None,
+    out: Array | None = None,
+    keepdims: bool = False,
+    *,
+    where: Any = True,
+) -> Array:
+    """Tell whether some element is not zero."""
+    return sum(a, axis, BOOL, out, keepdims, where=where)
+
+
+def all(
+    a: Any,
+    axis: Axis = None,
+    out: Array | None = None,
+    keepdims: bool = False,
+    *,
+    where: Any = True,
+) -> Array:
+    """Tell whether no element is zero."""
+    return prod(a, axis, BOOL, out, keepdims, where=where)
+
+
+def _divided(
+    total: Array, a: Array, axis: Axis, keepdims: bool, where: Any, ddof: float = 0
+) -> Array:
+    """Divide a sum over `a` by the number of its terms, less `ddof`."""
+    if where is True:
+        return (total / builtins.max(_count(a, axis) - ddof, 0)).astype(total._dtype, copy=False)
+    count = sum(_mask(a, where), axis, keepdims=keepdims)
+    return (total / call("maximum", count - ddof, 0)).astype(total._dtype, copy=False)
+
+
+def _mean_dtypes(a: Array, dtype: DTypeLike | None) -> tuple[DType, DType]:
+    """Return the dtype to add in, and that of the result."""
+    final = (
+        loops.supported(dtype) if dtype is not None else F64 if a._dtype.kind in "biu" else a._dtype
+    )
+    return F32 if final == F16 else final, final
+
+
+def mean(
+    a: Any,
+    axis: Axis = None,
+    dtype: DTypeLike | None = None,
+    out: Array | None = None,
+    keepdims: bool = False,
+    *,
+    where: Any = True,
+) -> Array:
+    """Return the arithmetic mean."""
+    a = asarray(a)
+    wide, final = _mean_dtypes(a, dtype)
+    average = _divided(sum(a, axis, wide, keepdims=keepdims, where=where), a, axis, keepdims, where)
+    return deliver("mean", average.astype(final, copy=False), out, "unsafe")
+
+
+def _variance(
+    a: Array,
+    axis: Axis,
+    dtype: Any,
+    ddof: float,
+    keepdims: bool,
+    where: Any,
+    centre: Any,
+    correction: Any,
+) -> tuple[Array, DType]:
+    """Return the variance before it is narrowed, and the dtype to narrow it to."""
+    if correction is not None and ddof:
+        raise ValueError("give either ddof or correction, not both")
+    wide, final = _mean_dtypes(a, dtype)
+    deviation = a - (mean(a, axis, wide, keepdims=True, where=where) if centre is None else centre)
+    squares = deviation * deviation
+    if deviation._dtype.kind == "c":
+        squares = deviation.real**2 + deviation.imag**2
+        wide, final = (wide, final) if dtype is not None else (squares._dtype,) * 2
+    total = sum(squares, axis, wide, keepdims=keepdims, where=where)
+    return _divided(total, a, axis, keepdims, where, correction or ddof), final
+
+
+def var(
+    a: Any,
+    axis: Axis = None,
+    dtype: DTypeLike | None = None,
+    out: Array | None = None,
+    ddof: float = 0,
+    keepdims: bool = False,
+    *,
+    where: Any = True,
+    mean: Any = None,
+    correction: float | None = None,
+) -> Array:
+    """Return the variance, from the squared distances to the mean."""
+    variance, final = _variance(asarray(a), axis, dtype, ddof, keepdims, where, mean, correction)
+    return deliver("var", variance.astype(final, copy=False), out, "unsafe")
+
+
+def std(
+    a: Any,
+    axis: Axis = None,
+    dtype: DTypeLike | None = None,
+    out: Array | None = None,
+    ddof: float = 0,
+    keepdims: bool = False,
+    *,
+    where: Any = True,
+    mean: Any = None,
+    correction: float | None = None,
+) -> Array:
+    """Return the standard deviation."""
+    variance, final = _variance(asarray(a), axis, dtype, ddof, keepdims, where, mean, correction)
+    return deliver("std", call("sqrt", variance).astype(final, copy=False), out, "unsafe")

@@ -1,0 +1,165 @@
+"""Functions that show an array's elements in another arrangement, and write through to it."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+from math import prod
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+from numpy.typing import DTypeLike
+
+from .._compiler.maths.conversion import part_dtype
+from .._graph.layout import Shape, reshaped_strides
+from .._graph.loops import supported
+from . import cells
+from .core import Array, Axis, ShapeLike, Window
+from .creation import as_shape, asarray, full, integers, is_fortran
+
+
+def restrided(
+    a: Array, shape: Shape, strides: Shape, skip: int = 0, writeable: bool = True
+) -> Array:
+    """Return a view that starts `skip` elements after `a` does."""
+    base, _, offset, allowed = a._window()
+    window = Window(base, strides, offset + skip * a._dtype.itemsize, allowed and writeable)
+    return cells.view_of(window, shape, a._dtype)
+
+
+def axes_of(axis: Axis, ndim: int) -> tuple[int, ...]:
+    return tuple(range(ndim)) if axis is None else normalize_axis_tuple(integers(axis), ndim)
+
+
+def reshape(a: Any, /, shape: ShapeLike, order: str = "C", *, copy: bool | None = None) -> Array:
+    """Give the elements a new shape, as a view where NumPy would make one."""
+    a, asked = asarray(a), integers(shape)
+    if is_fortran(order) or (order == "A" and a.flags.f_contiguous and not a.flags.c_contiguous):
+        return reshape(a.T, asked[::-1], copy=copy).T
+    known = prod(length for length in asked if length >= 0)
+    if sum(length < 0 for length in asked) > 1:
+        raise ValueError(f"reshape: only one length can be unknown, but the shape is {asked}")
+    new = as_shape([a.size // known if length < 0 and known else length for length in asked])
+    if prod(new) != a.size:
+        raise ValueError(f"reshape: an array of shape {a.shape} cannot have shape {asked}")
+    strides = None if copy else reshaped_strides(a._shape, a._window().strides, new)
+    if strides is not None:
+        return restrided(a, new, strides)
+    if copy is False:
+        raise ValueError(f"reshape: these strides cannot have shape {new} without a copy")
+    return cells.snapshot(a, shape=new)
+
+
+def ravel(a: Any, order: str = "C") -> Array:
+    """Return the elements in one contiguous row, as a view if they are that already."""
+    a = asarray(a)
+    if order == "K":
+        strides = a._window().strides
+        a = transpose(a, sorted(range(a.ndim), key=lambda axis: -abs(strides[axis])))
+    flat = reshape(a, -1, order)
+    return flat if flat.flags.c_contiguous else flat.copy()
+
+
+def transpose(a: Any, axes: Sequence[int] | None = None) -> Array:
+    """Put the axes in the given order, or reverse them."""
+    a = asarray(a)
+    order = range(a.ndim)[::-1] if axes is None else axes_of(axes, a.ndim)
+    if len(order) != a.ndim:
+        raise ValueError(f"transpose: axes {axes} do not match an array of {a.ndim} dimensions")
+    strides = a._window().strides
+    return restrided(a, tuple(a._shape[i] for i in order), tuple(strides[i] for i in order))
+
+
+def moveaxis(a: Any, source: Axis, destination: Axis) -> Array:
+    """Move axes to new places, keeping the order of the others."""
+    a = asarray(a)
+    sources, places = axes_of(source, a.ndim), axes_of(destination, a.ndim)
+    if len(sources) != len(places):
+        raise ValueError(
+            f"moveaxis: source {source} and destination {destination} differ in length"
+        )
+    order = [axis for axis in range(a.ndim) if axis not in sources]
+    for place, axis in sorted(zip(places, sources, strict=True)):
+        order.insert(place, axis)
+    return transpose(a, order)
+
+
+def swapaxes(a: Any, axis1: int, axis2: int) -> Array:
+    """Exchange two axes."""
+    a = asarray(a)
+    order = list(range(a.ndim))
+    first, second = (normalize_axis_index(axis, a.ndim) for axis in (axis1, axis2))
+    order[first], order[second] = second, first
+    return transpose(a, order)
+
+
+def squeeze(a: Any, axis: Axis = None) -> Array:
+    """Drop the given axes, or all of length one."""
+    a = asarray(a)
+    dropped = [i for i in axes_of(axis, a.ndim) if axis is not None or a._shape[i] == 1]
+    if any(a._shape[i] != 1 for i in dropped):
+        raise ValueError(f"squeeze: axis {axis} of shape {a.shape} does not have length one")
+    return reshape(a, [length for i, length in enumerate(a._shape) if i not in dropped])
+
+
+def expand_dims(a: Any, axis: Axis = 0) -> Array:
+    """Insert axes of length one."""
+    a = asarray(a)
+    ndim = a.ndim + len(integers(axis))
+    added, lengths = axes_of(axis, ndim), iter(a._shape)
+    return reshape(a, [1 if i in added else next(lengths) for i in range(ndim)])
+
+
+def broadcast_to(array: Any, shape: ShapeLike) -> Array:
+    """Return a read-only view that repeats the array to fill `shape`."""
+    array, shape = asarray(array), as_shape(shape)
+    return restrided(array, shape, cells.broadcast_strides(array, shape), writeable=False)
+
+
+def diagonal(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array:
+    """Return a read-only view of a diagonal, as the last axis."""
+    a, offset = moveaxis(a, (axis1, axis2), (-2, -1)), operator.index(offset)
+    (*batch, rows, columns), (*outer, down, across) = a._shape, a._window().strides
+    length = max(min(rows + min(offset, 0), columns - max(offset, 0)), 0)
+    skip = offset * across if offset > 0 else -offset * down
+    return restrided(a, (*batch, length), (*outer, down + across), skip, writeable=False)
+
+
+def _part(a: Array, which: int) -> Array:
+    base, strides, offset, writeable = a._window()
+    part = part_dtype(a._dtype)
+    window = Window(base, tuple(2 * s for s in strides), offset + which * part.itemsize, writeable)
+    viewed = cells.view_of(window, a._shape, part)
+    return viewed[()] if a._scalar else viewed
+
+
+def real(val: Any) -> Array:
+    """Return the real parts, as a view."""
+    a = asarray(val)
+    return _part(a, 0) if a._dtype.kind == "c" else a
+
+
+def imag(val: Any) -> Array:
+    """Return the imaginary parts: a view, or read-only zeros for a real array."""
+    a = asarray(val)
+    if a._dtype.kind == "c":
+        return _part(a, 1)
+    return broadcast_to(full((), 0, a._dtype, device=a._device), a._shape)
+
+
+def reinterpret(a: Array, dtype: DTypeLike) -> Array:
+    """View the same bytes as another dtype."""
+    new: np.dtype[Any] = supported(dtype)
+    window, shape, old_size = a._window(), a._shape, a._dtype.itemsize
+    if new.itemsize != old_size:
+        if not shape or (shape[-1] > 1 and window.strides[-1] != 1):
+            raise ValueError(f"view: {a._dtype} as {new} needs a contiguous last axis")
+        outer = [stride * old_size for stride in window.strides[:-1]]
+        if any(size % new.itemsize for size in (*outer, shape[-1] * old_size, window.offset)):
+            raise ValueError(
+                f"view: the rows of this {a._dtype} array are not whole, aligned {new}s"
+            )
+        shape = (*shape[:-1], shape[-1] * old_size // new.itemsize)
+        window = window._replace(strides=(*(step // new.itemsize for step in outer), 1))
+    return cells.view_of(window, shape, new)

@@ -1,0 +1,1 @@
+"""From a description of fused work to source text for a device."""

@@ -1,0 +1,1 @@
+"""NumPy's element-wise functions in the IR, written once for every device."""

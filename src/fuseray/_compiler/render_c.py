@@ -1,0 +1,212 @@
+"""IR to C for GPUs. Each lane becomes a scalar variable; a dialect supplies what differs."""
+
+from __future__ import annotations
+
+import math
+import struct
+from abc import ABC, abstractmethod
+
+from .ir import BOOL, Block, Builder, DType, Value
+
+_OPERATORS = {
+    "add": "+", "sub": "-", "mul": "*", "div": "/", "and": "&", "or": "|", "xor": "^",
+    "shl": "<<", "shr": ">>", "lt": "<", "le": "<=", "eq": "==", "ne": "!=",
+}  # fmt: skip
+_MAY_OVERFLOW = frozenset({"add", "sub", "mul", "shl"})
+PACKET_BYTES = 16
+"""The widest access that a thread makes."""
+
+
+def c_type(dtype: DType) -> str:
+    return "bool" if dtype == BOOL else f"{dtype.kind}{8 * dtype.itemsize}"
+
+
+class CRenderer(ABC):
+    """Renders the part of a kernel that is the same in CUDA and in OpenCL."""
+
+    long_suffix = "ULL"
+
+    def __init__(self, builder: Builder) -> None:
+        self.builder = builder
+        self.lines: list[str] = []
+        self.helpers: dict[str, None] = {}
+        self.names: dict[Value, list[str]] = {}
+        self.depth = 1
+
+    def render(self) -> str:
+        self.block(self.builder.finish())
+        signature = self.signature()
+        return "\n".join([self.prelude(), *self.helpers, signature + " {", *self.lines, "}", ""])
+
+    @abstractmethod
+    def prelude(self) -> str: ...
+
+    @abstractmethod
+    def signature(self) -> str: ...
+
+    @abstractmethod
+    def reinterpret(self, text: str, source: str, target: str) -> str: ...
+
+    def function(self, name: str, dtype: DType) -> str:
+        return name
+
+    def address_space(self, pointer: Value) -> str:
+        return ""
+
+    def packet(self, element: str, length: int, size: int) -> str:
+        """Return the name of a type that moves `length` elements in one access."""
+        name = f"{element}x{length}"
+        aligned = f"__attribute__((aligned({size})))"
+        self.helpers[f"typedef struct {aligned} {{ {element} at[{length}]; }} {name};"] = None
+        return name
+
+    def do(self, text: str) -> None:
+        self.lines.append("  " * self.depth + text)
+
+    def lane(self, value: Value, lane: int = 0) -> str:
+        return self.names[value][lane if value.lanes > 1 else 0]
+
+    def variables(self, value: Value) -> list[str]:
+        name = f"v{value.number}"
+        return [name] if value.lanes == 1 else [f"{name}_{lane}" for lane in range(value.lanes)]
+
+    def define(self, value: Value, expressions: list[str]) -> list[str]:
+        names = self.variables(value)
+        listed = ", ".join(f"{n} = {text}" for n, text in zip(names, expressions, strict=True))
+        self.do(f"{c_type(value.dtype)} {listed};")
+        return names
+
+    def block(self, block: Block) -> None:
+        for value in block.code:
+            statement = getattr(self, "_" + value.op, None)
+            if statement:
+                self.names[value] = statement(value)
+            else:
+                lanes = [[self.lane(arg, at) for arg in value.args] for at in range(value.lanes)]
+                self.names[value] = self.define(value, [self.expression(value, a) for a in lanes])
+
+    def expression(self, value: Value, args: list[str]) -> str:
+        op, dtype, type_ = value.op, value.dtype, c_type(value.dtype)
+        if op in _MAY_OVERFLOW and dtype.kind != "f":
+            # Signed overflow is undefined, and narrow unsigned types are promoted to signed ones.
+            wide = "u64" if dtype.itemsize == 8 else "u32"
+            return f"({type_})(({wide}){args[0]} {_OPERATORS[op]} ({wide}){args[1]})"
+        if op in _OPERATORS:
+            return f"{args[0]} {_OPERATORS[op]} {args[1]}"
+        if op == "neg":
+            return f"-{args[0]}"
+        if op == "select":
+            return f"{args[0]} ? {args[1]} : {args[2]}"
+        if op == "bitcast" and "f" in (dtype.kind, value.args[0].dtype.kind):
+            return self.reinterpret(args[0], c_type(value.args[0].dtype), type_)
+        if op in ("cast", "bitcast"):
+            return f"({type_}){args[0]}"
+        if op == "get":
+            return args[0]
+        if op == "load":
+            return f"{self.elements(value.args[0], dtype)}[{args[1]}]"
+        return f"{self.function(value.attr if op == 'libm' else op, dtype)}({', '.join(args)})"
+
+    def elements(self, pointer: Value, dtype: DType) -> str:
+        return f"(({self.address_space(pointer)}{c_type(dtype)}*){self.lane(pointer)})"
+
+    def slot(self, number: int, dtype: DType) -> str:
+        word = f"arguments.slots[{number}]"
+        if dtype.kind != "f":
+            return f"({c_type(dtype)}){word}"
+        bits = f"u{8 * dtype.itemsize}"
+        return self.reinterpret(f"({bits}){word}", bits, c_type(dtype))
+
+    def _argument(self, value: Value) -> list[str]:
+        return self.define(value, [self.slot(value.attr, value.dtype)])
+
+    def _constant(self, value: Value) -> list[str]:
+        number, type_ = value.attr, c_type(value.dtype)
+        if value.dtype.kind != "f":
+            wrapped = int(number) % 2**64
+            text = str(int(number)) if abs(number) < 2**31 else f"{wrapped}{self.long_suffix}"
+            return [f"({text})" if type_ == "i32" and number < 0 else f"(({type_}){text})"]
+        if math.isfinite(number):
+            return [f"({number!r}{'f' if type_ == 'f32' else ''})"]
+        bits = f"u{type_[1:]}"
+        pattern = struct.pack(">f" if type_ == "f32" else ">d", number).hex()
+        return [self.reinterpret(f"({bits})0x{pattern}{self.long_suffix}", bits, type_)]
+
+    def _lane_numbers(self, value: Value) -> list[str]:
+        return [f"(({c_type(value.dtype)}){lane})" for lane in range(value.lanes)]
+
+    def _widen(self, value: Value) -> list[str]:
+        return self.names[value.args[0]] * value.lanes
+
+    def _pick(self, value: Value) -> list[str]:
+        lanes = [name for arg in value.args for name in self.names[arg]]
+        return [lanes[lane] for lane in value.attr]
+
+    def _any(self, value: Value) -> list[str]:
+        return self.define(value, [" || ".join(self.names[value.args[0]])])
+
+    def _variable(self, value: Value) -> list[str]:
+        self.do(f"{c_type(value.dtype)} {', '.join(self.variables(value))};")
+        return self.variables(value)
+
+    def _set(self, value: Value) -> None:
+        slot, new = value.args
+        self.do(" ".join(f"{self.lane(slot, i)} = {self.lane(new, i)};" for i in range(slot.lanes)))
+
+    def _store(self, value: Value) -> None:
+        pointer, index, data = value.args
+        self.do(f"{self.elements(pointer, data.dtype)}[{self.lane(index)}] = {self.lane(data)};")
+
+    def _access_run(self, value: Value, data: Value, names: list[str]) -> None:
+        """Move a run in packets if it is full, dense and aligned, else element by element."""
+        pointer = value.args[0]
+        first, step, count = (self.lane(arg) for arg in value.args[1:4])
+        loading, fields = value is data, value.attr
+        element, space, start = c_type(data.dtype), self.address_space(pointer), f"p{value.number}"
+        length = min(data.lanes, PACKET_BYTES // data.dtype.itemsize)
+        size = length * data.dtype.itemsize
+        packet = self.packet(element, length, size)
+        origin = self.elements(pointer, data.dtype)
+        self.do(f"{space}{element}* {start} = {origin} + {first} * {fields};")
+        full = f"{count} == {data.lanes // fields}"
+        self.do(f"if ({step} == 1 && {full} && (u64){start} % {size} == 0) {{")
+        for at in range(data.lanes // length):
+            memory, held = f"(({space}{packet}*){start})[{at}]", names[at * length :][:length]
+            if loading:
+                unpack = " ".join(f"{name} = packet.at[{i}];" for i, name in enumerate(held))
+                self.do(f"  {{ {packet} packet = {memory}; {unpack} }}")
+            else:
+                self.do(f"  {{ {packet} packet = {{{{{', '.join(held)}}}}}; {memory} = packet; }}")
+        self.do("} else {")
+        for at, name in enumerate(names):
+            lane, part = divmod(at, fields)
+            memory = f"{start}[{lane * fields} * {step} + {part}]"
+            if loading:
+                self.do(f"  {name} = {count} > {lane} ? {memory} : 0;")
+            else:
+                self.do(f"  if ({count} > {lane}) {memory} = {name};")
+        self.do("}")
+
+    def _load_run(self, value: Value) -> list[str]:
+        names = self._variable(value)
+        self._access_run(value, value, names)
+        return names
+
+    def _store_run(self, value: Value) -> None:
+        self._access_run(value, value.args[4], self.names[value.args[4]])
+
+    def nested(self, opening: str, block: Block) -> None:
+        self.do(opening + " {")
+        self.depth += 1
+        self.block(block)
+        self.depth -= 1
+        self.do("}")
+
+    def _if(self, value: Value) -> None:
+        self.nested(f"if ({self.lane(value.args[0])})", value.attr)
+
+    def _loop(self, value: Value) -> None:
+        self.nested("for (;;)", value.attr)
+
+    def _leave_unless(self, value: Value) -> None:
+        self.do(f"if (!{self.lane(value.args[0])}) break;")

@@ -1,0 +1,158 @@
+"""What the CPU and GPU loop structures of a fused kernel share.
+
+The lane axis is cut into tiles. A *kept unit* is one position along the kept axes and a *reduced
+unit* one along the reduced axes, where a whole tile counts as a position. A long reduction is split
+into shares that leave partial states in scratch memory, and a second launch of the same kernel
+merges them in a fixed order. So one kernel serves every size, and results repeat exactly.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from .body import Body, Index, Line, divide_by
+from .fused import Fused, Reduction, Store
+from .ir import BOOL, U8, Builder, Run, Target, Value, Variable, least, where
+from .maths.complexes import Number
+from .maths.conversion import select
+from .reducers import Reducer, State, last_position
+
+STATE_BYTES = 32
+"""The most that a reducer keeps: four fields of 8 bytes."""
+
+
+def ceiling(a: int, b: int) -> int:
+    return -(-a // b)
+
+
+def unit_counts(fused: Fused, lengths: Sequence[int], tile: int) -> dict[str, int]:
+    """Return the launch integers that describe the axes."""
+    counts = list(lengths)
+    counts[fused.lane_axis] = ceiling(lengths[fused.lane_axis], tile)
+    pairs = list(zip(counts, lengths, fused.reduced, strict=True))
+    return {f"count{axis}": count for axis, count in enumerate(counts)} | {
+        "length": lengths[fused.lane_axis],
+        "rows": math.prod(length for _, length, reduced in pairs if not reduced),
+        "kept_units": math.prod(count for count, _, reduced in pairs if not reduced),
+        "reduced_units": math.prod(count for count, _, reduced in pairs if reduced),
+    }
+
+
+def phases(integers: dict[str, int], shares: int) -> list[dict[str, int]]:
+    """Return the integers of each launch: one that does it all, or one to split and one to merge."""
+    share_units = ceiling(integers["reduced_units"], shares)
+    shares = ceiling(integers["reduced_units"], share_units)
+    first = integers | {"shares": shares, "share_units": share_units, "partials": 0}
+    first["field_stride"] = shares * integers["rows"]
+    if shares == 1:
+        return [first]
+    return [first, first | {"shares": 1, "share_units": 0, "partials": shares}]
+
+
+def scratch_bytes(fused: Fused, first: dict[str, int]) -> int:
+    return (first["shares"] > 1) * first["field_stride"] * STATE_BYTES * len(fused.reductions)
+
+
+class Accumulator:
+    """The state of one reduction, in registers."""
+
+    def __init__(self, reducer: Reducer, identity: State, lanes: int) -> None:
+        self.reducer = reducer
+        self.fields = [Variable(field.widen(lanes)) for field in identity]
+
+    def get(self) -> State:
+        return tuple(field.get() for field in self.fields)
+
+    def include(self, state: State) -> None:
+        for field, merged in zip(self.fields, self.reducer.merge(self.get(), state), strict=True):
+            field.set(merged)
+
+
+def fold_lanes(reducer: Reducer, state: State, lanes: int) -> State:
+    """Merge the lanes of a state pairwise into one."""
+    while lanes > 1:
+        low, high = range(lanes // 2), range(lanes // 2, lanes)
+        state = reducer.merge(*(tuple(field.pick(half) for field in state) for half in (low, high)))
+        lanes //= 2
+    return state
+
+
+class Schedule:
+    def __init__(self, fused: Fused, target: Target, lanes: int) -> None:
+        self.fused, self.lanes = fused, lanes
+        self.builder = Builder(target, fused.fixed_slots)
+        self.zero = self.builder.constant(0, fused.index_dtype)
+        self.one = self.zero.like(1)
+
+    def named(self, name: str) -> Value:
+        return self.builder.named(name, self.fused.index_dtype)
+
+    def divmod(self, number: Value, name: str) -> tuple[Value, Value]:
+        quotient = divide_by(number, name)
+        return quotient, number - quotient * self.named(name)
+
+    def counters(self, unit: Value, reduced: bool) -> dict[int, Value]:
+        """Return the position along each kept or reduced axis; for the lane axis, its tile."""
+        axes = [axis for axis, flag in enumerate(self.fused.reduced) if flag == reduced]
+        counters = {}
+        for axis in axes[:0:-1]:
+            unit, counters[axis] = self.divmod(unit, f"count{axis}")
+        return counters | dict.fromkeys(axes[:1], unit)
+
+    def share_bounds(self, share: Value) -> tuple[Value, Value]:
+        start = share * self.named("share_units")
+        return start, least(start + self.named("share_units"), self.named("reduced_units"))
+
+    def reductions_in(self, sweep: int) -> dict[int, Reduction]:
+        return {n: each for n, each in enumerate(self.fused.reductions) if each.sweep == sweep}
+
+    def stores_in(self, sweep: int | None) -> list[Store]:
+        return [store for store in self.fused.stores if store.sweep == sweep]
+
+    def wanted_in(self, sweep: int | None) -> list[int]:
+        steps = [step for store in self.stores_in(sweep) for step in (store.index, store.value)]
+        if sweep is None:
+            return [*steps, self.fused.row]
+        reductions = self.reductions_in(sweep).values()
+        return steps + [step for each in reductions for step in (each.element, each.position)]
+
+    def identity(self, reducer: Reducer) -> State:
+        last = last_position(self.builder, self.fused.index_dtype)
+        return reducer.lift(reducer.neutral(self.builder), last)
+
+    def element(self, body: Body, reduction: Reduction) -> tuple[Number, Value]:
+        """Return the element and its position, made neutral in idle lanes."""
+        neutral = reduction.reducer.neutral(self.builder)
+        last = last_position(self.builder, self.fused.index_dtype)
+        return (
+            select(body.active(), body.values[reduction.element], neutral),
+            where(body.active(), body.spread(body.values[reduction.position]), last),
+        )
+
+    def _partial_index(
+        self, number: int, field: int, value: Value, share: Value, row: Index
+    ) -> Index:
+        per_word = 8 // value.dtype.itemsize
+        region = self.named("field_stride") * ((number * STATE_BYTES // 8 + field) * per_word)
+        start = region + share * self.named("rows")
+        return Line(start + row.first, row.step) if isinstance(row, Line) else start + row
+
+    def save_partial(self, body: Body, number: int, share: Value, state: State) -> None:
+        scratch, row = self.builder.pointer(self.fused.pointer_count), body.values[self.fused.row]
+        for field, value in enumerate(state):
+            stored = value.to(U8) if value.dtype == BOOL else value
+            body.write(scratch, self._partial_index(number, field, value, share, row), [stored])
+
+    def partial(self, body: Body, number: int, share: Value) -> State:
+        scratch, row = self.builder.pointer(self.fused.pointer_count), body.values[self.fused.row]
+        state = []
+        for field, model in enumerate(self.identity(self.fused.reductions[number].reducer)):
+            index = self._partial_index(number, field, model, share, row)
+            raw = U8 if model.dtype == BOOL else model.dtype
+            if isinstance(index, Line):
+                loaded = self.builder.load_run(scratch, Run(*index, body.count, body.lanes), raw)
+            else:
+                loaded = self.builder.load(scratch, index, raw)
+            state.append(loaded.to(model.dtype))
+        return tuple(state)

@@ -1,0 +1,1 @@
+"""Devices allocate, copy, compile and launch. Nothing here knows about arrays."""

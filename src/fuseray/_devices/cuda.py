@@ -1,0 +1,170 @@
+"""The CUDA back end. It shares the primary context with other libraries and has its own stream."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import struct
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import cuda_driver, nvrtc
+from .base import Device, Pointer, UnavailableError, addresses
+from .cuda_driver import attribute, checked, driver
+from .cuda_staging import Staging
+from .cuda_target import choose_target, dotted, install_command
+from .pool import Block, Pool, Storage
+from .tracing import note
+
+GROUP_SIZE = 256
+
+
+def device_count() -> int:
+    try:
+        checked(driver.cuInit(0))
+    except RuntimeError as error:
+        raise UnavailableError(f"no usable NVIDIA driver and GPU: {error}") from None
+    return int(checked(driver.cuDeviceGetCount()))
+
+
+class _Function:
+    """A loaded kernel. Its module is unloaded when this object goes."""
+
+    def __init__(self, device: CudaDevice, code: bytes) -> None:
+        self._module = checked(driver.cuModuleLoadData(code))
+        self._retired = device.retired_modules
+        self.handle = checked(driver.cuModuleGetFunction(self._module, b"kernel"))
+
+    def __del__(self) -> None:
+        if hasattr(self, "_retired"):
+            self._retired.append(self._module)
+
+
+class CudaDevice(Device):
+    language = "cuda"
+
+    def __init__(self, name: str, ordinal: int) -> None:
+        self.name = name
+        self._handle = checked(driver.cuDeviceGet(ordinal))
+        self.capability = (
+            attribute(self._handle, "COMPUTE_CAPABILITY_MAJOR"),
+            attribute(self._handle, "COMPUTE_CAPABILITY_MINOR"),
+        )
+        self.target = choose_target(
+            self.capability, _architectures(), nvrtc.version(), cuda_driver.version()
+        )
+        self._process = os.getpid()
+        self._context = checked(driver.cuDevicePrimaryCtxRetain(self._handle))
+        self._enter()
+        self._stream = checked(driver.cuStreamCreate(driver.CUstream_flags.CU_STREAM_NON_BLOCKING))
+        self._ordered_allocation = attribute(self._handle, "MEMORY_POOLS_SUPPORTED")
+        self._total_bytes = checked(driver.cuDeviceTotalMem(self._handle))
+        self.pool = Pool(self._allocate, self._free, self._total_bytes // 4)
+        self._staging = Staging(self._stream)
+        self.retired_modules: list[Any] = []
+        # The driver copies a kernel's arguments during the launch, so one buffer serves all.
+        self._arguments = ctypes.create_string_buffer(self.argument_bytes)
+        self._argument_list = ctypes.c_void_p(ctypes.addressof(self._arguments))
+
+    def _enter(self) -> None:
+        if os.getpid() != self._process:
+            raise RuntimeError(
+                f"{self.name} cannot be used in a forked child; start workers with "
+                "multiprocessing.get_context('spawn')"
+            )
+        checked(driver.cuCtxSetCurrent(self._context))
+
+    def _allocate(self, nbytes: int) -> Block:
+        self._enter()
+        try:
+            if self._ordered_allocation:
+                return int(checked(driver.cuMemAllocAsync(nbytes, self._stream))), None
+            return int(checked(driver.cuMemAlloc(nbytes))), None
+        except MemoryError:
+            free, _ = checked(driver.cuMemGetInfo())
+            raise MemoryError(
+                f"cannot allocate {nbytes:,} bytes on {self.name}, which has {free:,} free"
+            ) from None
+
+    def _free(self, block: Block) -> None:
+        if os.getpid() != self._process:
+            return
+        self._enter()
+        if self._ordered_allocation:
+            checked(driver.cuMemFreeAsync(block[0], self._stream))
+        else:
+            checked(driver.cuMemFree(block[0]))
+
+    def code_options(self) -> dict[str, Any]:
+        return {"group_size": GROUP_SIZE}
+
+    def compiler(self) -> str:
+        return f"NVRTC {nvrtc.version()} {nvrtc.OPTIONS} {self.target}"
+
+    def compile(self, source: str) -> bytes:
+        return nvrtc.compile_for(self.target, source)
+
+    def load(self, code: bytes) -> Any:
+        self._enter()
+        # Unloading has to wait for queued launches, so it is done in batches.
+        if len(self.retired_modules) >= 256:
+            self.synchronize()
+            while self.retired_modules:
+                checked(driver.cuModuleUnload(self.retired_modules.pop()))
+        return _Function(self, code)
+
+    def launch(
+        self, kernel: Any, width: int, pointers: Sequence[Pointer | None], values: bytes
+    ) -> None:
+        self._enter()
+        layout = f"{len(pointers)}Q{len(values)}s"
+        struct.pack_into(layout, self._arguments, 0, *addresses(pointers), values)
+        listed = ctypes.addressof(self._argument_list)
+        checked(
+            driver.cuLaunchKernel(
+                kernel.handle, width, 1, 1, GROUP_SIZE, 1, 1, 0, self._stream, listed, 0
+            )
+        )
+
+    def copy_in(self, storage: Storage, host: NDArray[Any]) -> None:
+        self._enter()
+        self._staging.upload(storage.address, host.ravel().view(np.uint8))
+
+    def copy_out(self, host: NDArray[np.uint8], pointer: Pointer) -> None:
+        self._enter()
+        note("waits", "copy to the host")
+        self._staging.download(host, pointer[0].address + pointer[1])
+
+    def synchronize(self) -> None:
+        self._enter()
+        note("waits", "synchronize")
+        checked(driver.cuStreamSynchronize(self._stream))
+
+    def describe(self) -> dict[str, str]:
+        from cuda.pathfinder import load_nvidia_dynamic_lib
+
+        model = checked(driver.cuDeviceGetName(128, self._handle)).split(b"\0")[0].decode()
+        return {
+            "model": f"{model}, {self._total_bytes / 2**30:.0f} GiB",
+            "compute capability": dotted(self.capability),
+            "driver": f"CUDA {dotted(cuda_driver.version())}",
+            "compiler": f"NVRTC {dotted(nvrtc.version())}",
+            "library": str(load_nvidia_dynamic_lib("nvrtc").abs_path),
+            "target": f"{self.target} ({'PTX' if self.target.is_ptx else 'machine code'})",
+        }
+
+
+def _architectures() -> list[int]:
+    try:
+        return nvrtc.architectures()
+    except RuntimeError:
+        from importlib.metadata import version
+
+        release = cuda_driver.version()
+        raise UnavailableError(
+            f"the NVRTC library is missing; found cuda-bindings {version('cuda-bindings')} and a "
+            f"driver for CUDA {dotted(release)}. Run: {install_command(min(max(release[0], 12), 13))}"
+        ) from None

@@ -1,0 +1,77 @@
+"""Copies between the host and a CUDA device, through a ring of pinned buffers.
+
+An upload returns once the data is in the ring, so the caller may change its array and need not wait
+for queued kernels. Large copies go in pieces, and the host's copying overlaps the bus's.
+"""
+
+from __future__ import annotations
+
+import ctypes
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .cuda_driver import checked, driver
+from .tracing import note
+
+_PIECE = 8 << 20
+_UPLOAD_BUFFERS = 4
+
+
+class _Pinned:
+    def __init__(self) -> None:
+        self.address = int(checked(driver.cuMemHostAlloc(_PIECE, 0)))
+        self.bytes = np.frombuffer((ctypes.c_uint8 * _PIECE).from_address(self.address), np.uint8)
+        self.done = checked(driver.cuEventCreate(driver.CUevent_flags.CU_EVENT_DISABLE_TIMING))
+
+
+class Staging:
+    def __init__(self, stream: Any) -> None:
+        self._stream = stream
+        self._upward: list[_Pinned] = []
+        self._downward: list[_Pinned] = []
+        self._filled = _PIECE
+
+    def _next_upload_buffer(self) -> None:
+        if self._upward:
+            checked(driver.cuEventRecord(self._upward[-1].done, self._stream))
+        if len(self._upward) < _UPLOAD_BUFFERS:
+            self._upward.append(_Pinned())
+        else:
+            oldest = self._upward[0]
+            if driver.cuEventQuery(oldest.done)[0]:
+                note("waits", "room to stage an upload")
+                checked(driver.cuEventSynchronize(oldest.done))
+            self._upward = [*self._upward[1:], oldest]
+        self._filled = 0
+
+    def upload(self, address: int, host: NDArray[np.uint8]) -> None:
+        for start in range(0, host.size, _PIECE):
+            piece = host[start : start + _PIECE]
+            if self._filled + piece.size > _PIECE:
+                self._next_upload_buffer()
+            buffer, at = self._upward[-1], self._filled
+            self._filled += piece.size + -piece.size % 64
+            buffer.bytes[at : at + piece.size] = piece
+            source = buffer.address + at
+            checked(driver.cuMemcpyHtoDAsync(address + start, source, piece.size, self._stream))
+
+    def download(self, host: NDArray[np.uint8], address: int) -> None:
+        pieces = [host[start : start + _PIECE] for start in range(0, host.size, _PIECE)]
+        while len(self._downward) < min(len(pieces), 2):
+            self._downward.append(_Pinned())
+
+        def request(number: int) -> None:
+            buffer, source = self._downward[number % 2], address + number * _PIECE
+            size = pieces[number].size
+            checked(driver.cuMemcpyDtoHAsync(buffer.address, source, size, self._stream))
+            checked(driver.cuEventRecord(buffer.done, self._stream))
+
+        request(0)
+        for number, piece in enumerate(pieces):
+            if number + 1 < len(pieces):
+                request(number + 1)
+            buffer = self._downward[number % 2]
+            checked(driver.cuEventSynchronize(buffer.done))
+            piece[:] = buffer.bytes[: piece.size]

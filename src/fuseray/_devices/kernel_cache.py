@@ -1,0 +1,133 @@
+"""Compiled kernels, kept in memory and on disk for every back end."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Hashable
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
+
+from .tracing import note
+
+if TYPE_CHECKING:
+    from pathlib import Path
+
+Entry = TypeVar("Entry")
+
+DISK_LIMIT = 256 << 20
+_SUFFIX = ".kernel"
+_DIGEST_BYTES = 32
+
+
+class Memo(Generic[Entry]):
+    """A table in memory that forgets what was used longest ago, and all of it on `clear()`."""
+
+    def __init__(self, limit: int) -> None:
+        self.limit = limit
+        self.entries: dict[Hashable, Entry] = {}
+        _memos.append(self)
+
+    def get(self, key: Hashable) -> Entry | None:
+        entry = self.entries.pop(key, None)
+        if entry is not None:
+            self.entries[key] = entry
+        return entry
+
+    def put(self, key: Hashable, entry: Entry) -> Entry:
+        if len(self.entries) >= self.limit:
+            self.entries.pop(next(iter(self.entries)), None)
+        self.entries[key] = entry
+        return entry
+
+
+_memos: list[Memo[Any]] = []
+loaded: Memo[Any] = Memo(1024)
+_written_since_pruning = DISK_LIMIT
+
+
+class CacheInfo(NamedTuple):
+    directory: Path
+    entries: int
+    bytes: int
+    limit_bytes: int
+    in_memory: int
+
+
+def directory() -> Path:
+    """Return the folder of compiled kernels: `FUSERAY_CACHE_DIR`, else the user's cache folder."""
+    from pathlib import Path
+
+    import platformdirs
+
+    chosen = os.environ.get("FUSERAY_CACHE_DIR")
+    return Path(chosen).expanduser() if chosen else platformdirs.user_cache_path("fuseray")
+
+
+def info() -> CacheInfo:
+    """Return where the cache is and how much it holds."""
+    sizes = [size for _, size, _ in _entries()]
+    return CacheInfo(directory(), len(sizes), sum(sizes), DISK_LIMIT, len(loaded.entries))
+
+
+def clear() -> None:
+    """Forget every compiled kernel, in memory and on disk. Other files in the folder stay."""
+    for memo in _memos:
+        memo.entries.clear()
+    for _, _, path in _entries():
+        path.unlink(missing_ok=True)
+
+
+def binary(name: str, compiler: str, source: str, compile_: Callable[[str], bytes]) -> bytes:
+    """Return compiled `source`. `compiler` names the compiler, its version, options and target."""
+    from hashlib import sha256
+
+    key = sha256(f"{compiler}\0{source}".encode())
+    path = directory() / (key.hexdigest() + _SUFFIX)
+
+    def checksum(code: bytes) -> bytes:
+        return sha256(key.digest() + code).digest()
+
+    with suppress(OSError):
+        stored = path.read_bytes()
+        if stored[:_DIGEST_BYTES] == checksum(stored[_DIGEST_BYTES:]):
+            with suppress(OSError):
+                os.utime(path)
+            return stored[_DIGEST_BYTES:]
+    note("compiles", name)
+    code = compile_(source)
+    with suppress(OSError):
+        _write(path, checksum(code) + code)
+    return code
+
+
+def _write(path: Path, content: bytes) -> None:
+    global _written_since_pruning
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    # It has the suffix of an entry, so one left by a killed process is pruned like any other.
+    partial = path.with_name(f"partial-{os.urandom(8).hex()}{_SUFFIX}")
+    try:
+        partial.write_bytes(content)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+    _written_since_pruning += len(content)
+    if _written_since_pruning > DISK_LIMIT // 8:
+        _written_since_pruning = 0
+        _prune(DISK_LIMIT - DISK_LIMIT // 8)
+
+
+def _entries() -> list[tuple[float, int, Path]]:
+    found = []
+    with suppress(OSError):
+        for path in directory().glob("*" + _SUFFIX):
+            with suppress(OSError):
+                status = path.stat()
+                found.append((status.st_mtime, status.st_size, path))
+    return found
+
+
+def _prune(room: int) -> None:
+    for _, size, path in sorted(_entries(), reverse=True):
+        room -= size
+        if room < 0:
+            path.unlink(missing_ok=True)

@@ -1,0 +1,83 @@
+"""Compile LLVM assembly to machine code and load it. Importing this module loads LLVM."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import itertools
+from typing import Any, NamedTuple
+
+import llvmlite
+import llvmlite.binding as binding
+
+binding.initialize_all_targets()
+binding.initialize_all_asmprinters()
+
+VERSION = f"LLVM {'.'.join(map(str, binding.llvm_version_info))}, llvmlite {llvmlite.__version__}"
+OPTIONS = {"opt": 2, "reloc": "pic", "jit": True}
+_library_numbers = itertools.count()
+
+
+class Processor(NamedTuple):
+    triple: str
+    name: str
+    features: str
+
+    def has(self, feature: str) -> bool:
+        return "+" + feature in self.features.split(",")
+
+    @property
+    def vector_bytes(self) -> int:
+        return 64 if self.has("avx512f") else 32 if self.has("avx") else 16
+
+    @property
+    def converts_half(self) -> bool:
+        return self.has("f16c") or self.triple.startswith(("aarch64", "arm64"))
+
+
+@functools.cache
+def host() -> Processor:
+    features = binding.get_host_cpu_features().flatten()
+    return Processor(binding.get_process_triple(), binding.get_host_cpu_name(), features)
+
+
+@functools.cache
+def _machine(processor: Processor) -> Any:
+    return binding.Target.from_triple(processor.triple).create_target_machine(
+        cpu=processor.name, features=processor.features, **OPTIONS
+    )
+
+
+@functools.cache
+def _passes(processor: Processor) -> tuple[Any, Any]:
+    # Only variables have to become registers: the IR arrives vectorised, shared and hoisted.
+    manager = binding.create_new_module_pass_manager()
+    manager.add_sroa_pass()
+    options = binding.create_pipeline_tuning_options(speed_level=1)
+    return manager, binding.create_pass_builder(_machine(processor), options)
+
+
+def compile_for(processor: Processor, source: str) -> bytes:
+    machine = _machine(processor)
+    head = f'target triple = "{processor.triple}"\ntarget datalayout = "{machine.target_data}"\n'
+    with binding.parse_assembly(head + source) as module:
+        module.verify()
+        manager, builder = _passes(processor)
+        manager.run(module, builder)
+        return bytes(machine.emit_object(module))
+
+
+@functools.cache
+def _linker() -> Any:
+    return binding.create_lljit_compiler()
+
+
+class Function:
+    """A loaded kernel. Its code is unmapped when this object goes."""
+
+    def __init__(self, code: bytes) -> None:
+        library = binding.JITLibraryBuilder().add_object_img(code).add_current_process()
+        self._library = library.export_symbol("kernel").link(
+            _linker(), f"k{next(_library_numbers)}"
+        )
+        self.call = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(self._library["kernel"])

@@ -1,0 +1,75 @@
+"""Count what the devices are asked to do."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+_active: list[Trace] = []
+
+
+class Trace:
+    """The launches, compiles, host waits and host fallbacks of a `with trace()` block."""
+
+    def __init__(self) -> None:
+        self._events: Counter[tuple[str, str]] = Counter()
+
+    def _total(self, kind: str) -> int:
+        return sum(count for (event, _), count in list(self._events.items()) if event == kind)
+
+    @property
+    def launches(self) -> int:
+        """Kernels started."""
+        return self._total("launches")
+
+    @property
+    def compiles(self) -> int:
+        """Kernels that were in neither the memory cache nor the disk cache."""
+        return self._total("compiles")
+
+    @property
+    def waits(self) -> int:
+        """Times that the host waited for a device other than the CPU."""
+        return self._total("waits")
+
+    @property
+    def host_fallbacks(self) -> int:
+        """Times that a device's data was sent to the host to be worked on there."""
+        return self._total("host_fallbacks")
+
+    def __repr__(self) -> str:
+        rows = []
+        for kind in ("launches", "compiles", "waits", "host_fallbacks"):
+            rows.append(f"{kind:<16}{self._total(kind):>8}")
+            rows += [
+                f"{'':<16}{count:>8}  {subject}"
+                for (event, subject), count in self._events.most_common()
+                if event == kind
+            ]
+        return "\n".join(rows)
+
+
+@contextmanager
+def trace() -> Iterator[Trace]:
+    """Count the work that all threads start inside the block.
+
+    Examples
+    --------
+    >>> x = fr.ones(100_000)
+    >>> with fr.trace() as t:
+    ...     fr.eval(fr.sqrt(x) * 2 + 1)
+    >>> t.launches
+    1
+    """
+    started = Trace()
+    _active.append(started)
+    try:
+        yield started
+    finally:
+        _active.remove(started)
+
+
+def note(kind: str, subject: str) -> None:
+    for each in _active:
+        each._events[kind, subject] += 1

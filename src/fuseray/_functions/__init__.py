@@ -1,0 +1,1 @@
+"""Functions with NumPy's names, written as array code."""

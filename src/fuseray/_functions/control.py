@@ -1,0 +1,46 @@
+"""Start pending work, or look at it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+from .._array import Array, cells
+from .._graph import explain as explaining
+
+
+def _arrays(name: str, given: Iterable[Any]) -> list[Array]:
+    found = []
+    for each in given:
+        if each.__class__ is Array:
+            found.append(each)
+        elif isinstance(each, list | tuple):
+            found += _arrays(name, each)
+        else:
+            raise TypeError(
+                f"{name} takes fuseray arrays, or lists of them, not {type(each).__name__}"
+            )
+    return found
+
+
+def eval(*arrays: Any) -> None:
+    """Start computing the arrays, together, so that they can share kernels.
+
+    Results never depend on this. It is for timing: follow it with `synchronize()`.
+    """
+    for each in arrays:
+        if each.__class__ is not Array or each._host is None:
+            cells.compute_now(_arrays("eval", arrays))
+            return
+
+
+def explain(*arrays: Any) -> explaining.Explanation:
+    """Return the kernels that `eval` would run, their source, and why each value is stored.
+
+    Examples
+    --------
+    >>> x = fr.ones(100_000)
+    >>> [kernel.operations for kernel in fr.explain(fr.exp(x).sum()).kernels]
+    ['fill, exp, reduce']
+    """
+    return explaining.explain(cells.pending_nodes(_arrays("explain", arrays)))

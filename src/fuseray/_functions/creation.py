@@ -1,0 +1,240 @@
+"""Make arrays. Constants and ranges take no memory until something needs them stored."""
+
+from __future__ import annotations
+
+import math
+import operator
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from .._array import Array
+from .._array.core import DeviceLike, ShapeLike
+from .._array.creation import as_arrays, as_shape, asarray, counting, full
+from .._array.elementwise import select
+from .._array.views import broadcast_to, diagonal, moveaxis
+from .._devices.registry import get_device
+from .._graph.loops import supported
+from . import ufuncs
+
+
+def zeros(
+    shape: ShapeLike, dtype: DTypeLike | None = None, order: str = "C", *, device: DeviceLike = None
+) -> Array:
+    """Return an array of zeros."""
+    return full(shape, 0, float if dtype is None else dtype, order, device=device)
+
+
+def ones(
+    shape: ShapeLike, dtype: DTypeLike | None = None, order: str = "C", *, device: DeviceLike = None
+) -> Array:
+    """Return an array of ones."""
+    return full(shape, 1, float if dtype is None else dtype, order, device=device)
+
+
+def full_like(
+    a: Any,
+    fill_value: Any,
+    dtype: DTypeLike | None = None,
+    order: str = "K",
+    *,
+    shape: ShapeLike | None = None,
+    device: DeviceLike = None,
+) -> Array:
+    """Return an array of one value, with the shape, dtype and device of `a` unless others are given."""
+    model = a if isinstance(a, Array) else np.asarray(a)
+    return full(
+        model.shape if shape is None else shape,
+        fill_value,
+        model.dtype if dtype is None else dtype,
+        order,
+        device=device or (a.device if isinstance(a, Array) else None),
+    )
+
+
+def zeros_like(a: Any, dtype: DTypeLike | None = None, order: str = "K", **options: Any) -> Array:
+    """Return zeros, as `full_like` would."""
+    return full_like(a, 0, dtype, order, **options)
+
+
+def ones_like(a: Any, dtype: DTypeLike | None = None, order: str = "K", **options: Any) -> Array:
+    """Return ones, as `full_like` would."""
+    return full_like(a, 1, dtype, order, **options)
+
+
+# Zeros cost nothing until they are stored, and never show what memory held before.
+empty, empty_like = zeros, zeros_like
+
+
+def _host_number(value: Any) -> Any:
+    return np.asarray(value)[()] if isinstance(value, Array) else value
+
+
+def arange(
+    start: Any = None,
+    stop: Any = None,
+    step: Any = None,
+    dtype: DTypeLike | None = None,
+    *,
+    device: DeviceLike = None,
+) -> Array:
+    """Return evenly spaced numbers in [start, stop)."""
+    if stop is None:
+        start, stop = None, start
+    start, stop, step = map(
+        _host_number, (0 if start is None else start, stop, 1 if step is None else step)
+    )
+    if dtype is None:
+        dtype = np.result_type(np.intp, *(np.asarray(each).dtype for each in (start, stop, step)))
+    dtype = supported(dtype)
+    if not step:
+        raise ZeroDivisionError("arange: the step is zero")
+    if dtype.kind in "bc":
+        return asarray(np.arange(start, stop, step, dtype), device=device)
+    start, stop, step = (
+        int(each) if isinstance(each, np.integer) else each for each in (start, stop, step)
+    )
+    whole = all(isinstance(each, int) for each in (start, stop, step))
+    steps = -((start - stop) // step) if whole else (stop - start) / step
+    if not abs(steps) < 2**60:
+        raise ValueError(f"arange: {start} to {stop} in steps of {step} has no length that fits")
+    size = max(math.ceil(steps), 0)
+    # Like NumPy, go on by the difference between the first two numbers in the result's dtype.
+    first, second = (np.array(each, dtype) for each in (start, start + step if size > 1 else start))
+    if dtype.kind != "f":
+        numbers = counting(size, get_device(device), int(first), int(second) - int(first))
+        return numbers.astype(dtype, copy=False)
+    wide = np.result_type(dtype, np.float32).type
+    count = counting(size, get_device(device))
+    numbers = wide(first) + count.astype(wide) * (wide(second) - wide(first))
+    return select(count == 1, second[()], numbers.astype(dtype, copy=False))
+
+
+def linspace(
+    start: Any,
+    stop: Any,
+    num: int = 50,
+    endpoint: bool = True,
+    retstep: bool = False,
+    dtype: DTypeLike | None = None,
+    axis: int = 0,
+    *,
+    device: DeviceLike = None,
+) -> Any:
+    """Return `num` evenly spaced numbers from `start` to `stop`, and with `retstep` their spacing."""
+    if (num := operator.index(num)) < 0:
+        raise ValueError(f"linspace: the number of samples cannot be {num}")
+    given = start, stop
+    start, stop = as_arrays(
+        *(each if device is None else asarray(each, device=device) for each in given)
+    )
+    kinds = [
+        each if type(each) in (int, float, complex) else made.dtype
+        for each, made in zip(given, (start, stop), strict=True)
+    ]
+    wide = np.result_type(*kinds, 1.0)
+    start, stop, gaps = start.astype(wide), stop.astype(wide), num - 1 if endpoint else num
+    span = stop - start
+    count = counting(num, span.device).reshape(num, *(1,) * span.ndim)
+    step = span / gaps if gaps > 0 else span * math.nan
+    position = count.astype(wide)
+    if gaps > 0:
+        # A step can underflow where the span does not.
+        points = select((step == 0).any(), position / gaps * span, position * step) + start
+    else:
+        points = position * span + start
+    if endpoint and num > 1:
+        points = select(count == gaps, stop, points)
+    if dtype is not None:
+        points = (ufuncs.floor(points) if np.dtype(dtype).kind in "iu" else points).astype(dtype)
+    points = moveaxis(points, 0, axis) if axis else points
+    return (points, step) if retstep else points
+
+
+def _above_diagonal(rows: int, columns: int | None, device: DeviceLike) -> Array:
+    """Return for each element of a matrix the number of its diagonal."""
+    rows, columns = as_shape((rows, rows if columns is None else columns))
+    return counting(columns, get_device(device)) - counting(rows, get_device(device))[:, None]
+
+
+def eye(
+    N: int,
+    M: int | None = None,
+    k: int = 0,
+    dtype: DTypeLike | None = None,
+    order: str = "C",
+    *,
+    device: DeviceLike = None,
+) -> Array:
+    """Return a matrix with ones on diagonal `k`."""
+    return (_above_diagonal(N, M, device) == k).astype(float if dtype is None else dtype, order)
+
+
+def identity(n: int, dtype: DTypeLike | None = None, *, device: DeviceLike = None) -> Array:
+    """Return the identity matrix."""
+    return eye(n, dtype=dtype, device=device)
+
+
+def tri(
+    N: int, M: int | None = None, k: int = 0, dtype: DTypeLike = float, *, device: DeviceLike = None
+) -> Array:
+    """Return a matrix with ones on and below diagonal `k`."""
+    return (_above_diagonal(N, M, device) <= k).astype(dtype)
+
+
+def tril(m: Any, k: int = 0) -> Array:
+    """Zero what is above diagonal `k` of the last two axes."""
+    m = asarray(m)
+    return select(tri(*m.shape[-2:], k=k, dtype=bool, device=m.device), m, m.dtype.type(0))
+
+
+def triu(m: Any, k: int = 0) -> Array:
+    """Zero what is below diagonal `k` of the last two axes."""
+    m = asarray(m)
+    return select(tri(*m.shape[-2:], k=k - 1, dtype=bool, device=m.device), m.dtype.type(0), m)
+
+
+def diag(v: Any, k: int = 0) -> Array:
+    """Return diagonal `k` of a matrix, or the matrix that has a vector there."""
+    v = asarray(v)
+    if v.ndim == 2:
+        return diagonal(v, k)
+    if v.ndim != 1:
+        raise ValueError(f"diag: a vector or a matrix is needed, not shape {v.shape}")
+    size = len(v) + abs(k)
+    line = zeros(size, v.dtype, device=v.device)
+    line[max(k, 0) : max(k, 0) + len(v)] = v
+    return select(eye(size, k=k, dtype=bool, device=v.device), line, v.dtype.type(0))
+
+
+def meshgrid(
+    *xi: Any, copy: bool = True, sparse: bool = False, indexing: str = "xy"
+) -> tuple[Array, ...]:
+    """Return coordinate arrays from coordinate vectors."""
+    if indexing not in ("xy", "ij"):
+        raise ValueError(f"meshgrid: indexing must be 'xy' or 'ij', not {indexing!r}")
+    axes = list(range(len(xi)))
+    if indexing == "xy" and len(xi) > 1:
+        axes[:2] = 1, 0
+    vectors = as_arrays(*xi)
+    grids = [
+        vector.reshape([-1 if i == axis else 1 for i in range(len(xi))])
+        for vector, axis in zip(vectors, axes, strict=True)
+    ]
+    if not sparse:
+        grids = [broadcast_to(grid, [vectors[axis].size for axis in axes]) for grid in grids]
+    return tuple(grid.copy() if copy else grid for grid in grids)
+
+
+def indices(
+    dimensions: ShapeLike,
+    dtype: DTypeLike = int,
+    sparse: bool = False,
+    *,
+    device: DeviceLike = None,
+) -> Any:
+    """Return the index along each axis for every element of a grid."""
+    lines = [arange(length, dtype=dtype, device=device) for length in as_shape(dimensions)]
+    grids = meshgrid(*lines, sparse=sparse, indexing="ij")
+    return grids if sparse else asarray(grids, dtype, device=device)

@@ -1,0 +1,79 @@
+"""Element-wise functions that are composed from the operations."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from .._array import Array
+from .._array.creation import as_arrays, asarray
+from .._array.elementwise import select
+from . import ufuncs
+
+
+def where(condition: Any, x: Any, y: Any, /) -> Array:
+    """Choose from `x` where the condition holds and from `y` elsewhere."""
+    return select(condition, x, y)
+
+
+def divmod(x1: Any, x2: Any, /) -> tuple[Array, Array]:
+    """Return `floor_divide` and `remainder`."""
+    return ufuncs.floor_divide(x1, x2), ufuncs.remainder(x1, x2)
+
+
+def angle(z: Any, deg: bool = False) -> Array:
+    """Return the argument of complex numbers."""
+    z = asarray(z)
+    radians = ufuncs.arctan2(z.imag if z.dtype.kind == "c" else 0, z.real)
+    return radians * (180 / math.pi) if deg else radians
+
+
+def rsqrt(x: Any, /) -> Array:
+    """Return one over the square root."""
+    return 1 / ufuncs.sqrt(x)
+
+
+def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Array:
+    """Tell where `|a - b| <= atol + rtol * |b|`, or both are the same infinity."""
+    x, y = as_arrays(a, b)
+    # Python numbers stay weak, so that they are compared in the precision of the other operand.
+    if isinstance(a, int | float | complex) and not isinstance(b, int | float | complex):
+        x = x.astype(np.result_type(a, y.dtype, 1.0))
+    y = y.astype(
+        np.result_type(*((x.dtype, b) if type(b) in (int, float, complex) else (y.dtype,)), 1.0)
+    )
+    close = (abs(x - y) <= atol + rtol * abs(y)) & ufuncs.isfinite(y) | (x == y)
+    return close | (ufuncs.isnan(x) & ufuncs.isnan(y)) if equal_nan else close
+
+
+def allclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> bool:
+    """Tell whether `isclose` holds everywhere."""
+    return bool(isclose(a, b, rtol, atol, equal_nan).all())
+
+
+def array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> bool:
+    """Tell whether two arrays have the same shape and elements."""
+    a, b = as_arrays(a1, a2)
+    if a.shape != b.shape:
+        return False
+    return bool(((a == b) | (ufuncs.isnan(a) & ufuncs.isnan(b)) if equal_nan else a == b).all())
+
+
+def nan_to_num(
+    x: Any,
+    copy: bool = True,
+    nan: float = 0.0,
+    posinf: float | None = None,
+    neginf: float | None = None,
+) -> Array:
+    """Replace NaN, and infinities, which by default become the largest finite numbers."""
+    result = asarray(x, copy=copy or None)
+    if result.dtype.kind in "fc":
+        limit = float(np.finfo(result.dtype).max)
+        for part in (result.real, result.imag) if result.dtype.kind == "c" else (result,):
+            finite = where(part == math.inf, limit if posinf is None else posinf, part)
+            finite = where(part == -math.inf, -limit if neginf is None else neginf, finite)
+            part[...] = where(ufuncs.isnan(part), nan, finite)
+    return result

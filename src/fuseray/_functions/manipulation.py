@@ -1,0 +1,242 @@
+"""Rearrange, repeat, join and split arrays."""
+
+from __future__ import annotations
+
+import itertools
+import operator
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+from numpy.typing import DTypeLike
+
+from .._array import Array
+from .._array.core import Axis, DeviceLike
+from .._array.creation import array, as_arrays, asarray, full, integers
+from .._array.elementwise import common_shape
+from .._array.joining import concatenate, extend
+from .._array.views import axes_of, broadcast_to, moveaxis, swapaxes
+
+
+def shape(a: Any) -> tuple[int, ...]:
+    """Return the lengths of the axes."""
+    return a.shape if isinstance(a, Array) else np.shape(a)
+
+
+def ndim(a: Any) -> int:
+    """Return the number of axes."""
+    return len(shape(a))
+
+
+def size(a: Any, axis: Axis = None) -> int:
+    """Return the number of elements, or of those along some axes."""
+    lengths = shape(a)
+    return int(np.prod([lengths[i] for i in axes_of(axis, len(lengths))], dtype=np.int64))
+
+
+def astype(x: Any, dtype: DTypeLike, /, *, copy: bool = True, device: DeviceLike = None) -> Array:
+    """Convert to another dtype."""
+    return array(x, dtype, copy=copy or None, device=device)
+
+
+def copy(a: Any, order: str = "K") -> Array:
+    """Return a copy. It costs nothing until it is evaluated."""
+    return array(a, order=order)
+
+
+def ascontiguousarray(a: Any, dtype: DTypeLike | None = None) -> Array:
+    """Return `a` in row-major order with at least one axis, copying only if need be."""
+    return array(a, dtype, copy=None, order="C", ndmin=1)
+
+
+def along(a: Array, axis: int, part: Any) -> Array:
+    """Index one axis."""
+    return a[(slice(None),) * normalize_axis_index(axis, a.ndim) + (part,)]
+
+
+def matrix_transpose(x: Any, /) -> Array:
+    """Exchange the last two axes."""
+    return swapaxes(x, -1, -2)
+
+
+def broadcast_arrays(*args: Any) -> tuple[Array, ...]:
+    """Return views of the arrays in their common shape."""
+    arrays = as_arrays(*args)
+    common = common_shape([(), *(each.shape for each in arrays)])
+    return tuple(each if each.shape == common else broadcast_to(each, common) for each in arrays)
+
+
+def _at_least(count: int, args: tuple[Any, ...]) -> Any:
+    arrays = [array(each, copy=None, ndmin=min(count, 2)) for each in args]
+    arrays = [each[..., None] if each.ndim < count else each for each in arrays]
+    return arrays[0] if len(arrays) == 1 else tuple(arrays)
+
+
+def atleast_1d(*arys: Any) -> Any:
+    """Return views with at least one axis."""
+    return _at_least(1, arys)
+
+
+def atleast_2d(*arys: Any) -> Any:
+    """Return views with at least two axes."""
+    return _at_least(2, arys)
+
+
+def atleast_3d(*arys: Any) -> Any:
+    """Return views with at least three axes."""
+    return _at_least(3, arys)
+
+
+def flip(m: Any, axis: Axis = None) -> Array:
+    """Reverse the given axes, or all."""
+    m = asarray(m)
+    flipped = axes_of(axis, m.ndim)
+    return m[tuple(slice(None, None, -1 if i in flipped else 1) for i in range(m.ndim))]
+
+
+def flipud(m: Any) -> Array:
+    """Reverse the first axis."""
+    return flip(m, 0)
+
+
+def fliplr(m: Any) -> Array:
+    """Reverse the second axis."""
+    return flip(m, 1)
+
+
+def roll(a: Any, shift: Any, axis: Axis = None) -> Array:
+    """Move elements along axes; those that leave at one end come back at the other."""
+    a = asarray(a)
+    if axis is None:
+        return roll(a.reshape(-1), shift, 0).reshape(a.shape)
+    shifts, axes = integers(shift), integers(axis)
+    (count,) = common_shape([(len(shifts),), (len(axes),)])
+    totals: dict[int, int] = {}
+    for at in range(count):
+        which = normalize_axis_index(axes[at % len(axes)], a.ndim)
+        totals[which] = totals.get(which, 0) + shifts[at % len(shifts)]
+    for which, total in totals.items():
+        length = a.shape[which]
+        a = extend(a, which, total % length or length if length else 0, length, "wrap")
+    return a if totals else a.copy()
+
+
+def _per_side(name: str, value: Any, count: int) -> Any:
+    try:
+        return np.broadcast_to(np.asarray(value), (count, 2))
+    except ValueError:
+        raise ValueError(
+            f"pad: {name} {value!r} does not give two sides for {count} axes"
+        ) from None
+
+
+def pad(array: Any, pad_width: Any, mode: str = "constant", *, constant_values: Any = 0) -> Array:
+    """Add elements at the ends of each axis.
+
+    The modes are "constant", "empty", "edge", "wrap", "reflect" and "symmetric".
+    """
+    padded = asarray(array).copy()
+    widths = _per_side("pad_width", pad_width, padded.ndim)
+    if mode not in ("constant", "empty", "edge", "wrap", "reflect", "symmetric"):
+        raise ValueError(
+            f"pad: mode {mode!r} is not one of constant, empty, edge, wrap, reflect and symmetric"
+        )
+    if widths.dtype.kind not in "iu":
+        raise TypeError(f"pad: pad_width must be integers, not {widths.dtype}")
+    if (widths < 0).any():
+        raise ValueError(f"pad: pad_width cannot be negative, as {pad_width!r} is")
+    values = _per_side("constant_values", constant_values, padded.ndim)
+    for axis, (before, after) in enumerate(widths.tolist()):
+        lengths = padded.shape
+        if not before + after:
+            continue
+        if mode in ("constant", "empty"):
+            low, high = (
+                full(
+                    (*lengths[:axis], width, *lengths[axis + 1 :]),
+                    value,
+                    padded.dtype,
+                    device=padded.device,
+                )
+                for width, value in zip((before, after), values[axis], strict=True)
+            )
+            padded = concatenate([low, padded, high], axis)
+        elif lengths[axis]:
+            padded = extend(padded, axis, before, before + lengths[axis] + after, mode)
+        else:
+            raise ValueError(f"pad: axis {axis} is empty, so only mode 'constant' can extend it")
+    return padded
+
+
+def tile(A: Any, reps: Any) -> Array:
+    """Repeat the whole array along each axis."""
+    counts = integers(reps)
+    a = array(A, copy=None, ndmin=len(counts))
+    pairs = list(zip((1,) * (a.ndim - len(counts)) + counts, a.shape, strict=True))
+    spaced = a.reshape([n for _, length in pairs for n in (1, length)])
+    repeated = broadcast_to(spaced, [n for pair in pairs for n in pair])
+    return repeated.reshape([count * length for count, length in pairs], copy=True)
+
+
+def repeat(a: Any, repeats: Any, axis: int | None = None) -> Array:
+    """Repeat each element along an axis."""
+    a = asarray(a)
+    if axis is None or not a.ndim:
+        a = a.reshape(-1)
+    axis = normalize_axis_index(axis or 0, a.ndim)
+    before, length, after = a.shape[:axis], a.shape[axis], a.shape[axis + 1 :]
+    (count,) = integers(repeats)
+    repeated = broadcast_to(a.reshape(*before, length, 1, *after), (*before, length, count, *after))
+    return repeated.reshape((*before, length * count, *after), copy=True)
+
+
+def hstack(tup: Iterable[Any], **options: Any) -> Array:
+    """Join along the second axis, or vectors end to end."""
+    parts = [atleast_1d(each) for each in as_arrays(*tup)]
+    return concatenate(parts, int(bool(parts) and parts[0].ndim > 1), **options)
+
+
+def vstack(tup: Iterable[Any], **options: Any) -> Array:
+    """Join along the first axis, with vectors as rows."""
+    return concatenate([atleast_2d(each) for each in as_arrays(*tup)], 0, **options)
+
+
+def dstack(tup: Iterable[Any]) -> Array:
+    """Join along the third axis."""
+    return concatenate([atleast_3d(each) for each in as_arrays(*tup)], 2)
+
+
+def column_stack(tup: Iterable[Any]) -> Array:
+    """Join along the second axis, with vectors as columns."""
+    return concatenate(
+        [each.reshape(-1, 1) if each.ndim < 2 else each for each in as_arrays(*tup)], 1
+    )
+
+
+def unstack(x: Any, /, *, axis: int = 0) -> tuple[Array, ...]:
+    """Return the slices along an axis."""
+    return tuple(moveaxis(x, axis, 0))
+
+
+def array_split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[Array]:
+    """Split into views at the given places, or into a number of nearly equal parts."""
+    ary = asarray(ary)
+    length = ary.shape[normalize_axis_index(axis, ary.ndim)]
+    if ndim(indices_or_sections):
+        ends = [0, *integers(indices_or_sections), length]
+    elif (count := operator.index(indices_or_sections)) > 0:
+        ends = [part * (length // count) + min(part, length % count) for part in range(count + 1)]
+    else:
+        raise ValueError(f"array_split: cannot split into {count} parts")
+    return [along(ary, axis, slice(*pair)) for pair in itertools.pairwise(ends)]
+
+
+def split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[Array]:
+    """Split into views at the given places, or into a number of equal parts."""
+    parts = array_split(ary, indices_or_sections, axis)
+    if not ndim(indices_or_sections) and parts[0].shape != parts[-1].shape:
+        raise ValueError(
+            f"split: axis {axis} of shape {shape(ary)} has no {len(parts)} equal parts"
+        )
+    return parts

@@ -1,0 +1,62 @@
+"""The callable that stands for an element-wise operation."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from numpy.typing import DTypeLike
+
+from .._array import Array
+from .._array.creation import is_fortran
+from .._array.elementwise import compute, deliver, select
+from .._array.operators import unary
+from .._graph.ops import OPS
+
+
+class ufunc:  # noqa: N801
+    """An element-wise function, which takes the arguments of the NumPy ufunc of its name."""
+
+    nout = 1
+
+    def __init__(self, name: str, inputs: int = 1) -> None:
+        self.__name__ = name
+        self._op = OPS[name]
+        self._unary = unary(name)
+        self.nin: int = getattr(self._op.numpy, "nin", inputs)
+
+    def __repr__(self) -> str:
+        return f"<fuseray.ufunc {self.__name__!r}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ufunc, (self.__name__, self.nin)
+
+    def __call__(self, *operands: Any, **options: Any) -> Array:
+        if self.nin == len(operands) == 1 and not options and operands[0].__class__ is Array:
+            return self._unary(operands[0])
+        if len(operands) - self.nin not in (0, 1):
+            raise TypeError(
+                f"{self.__name__} takes {self.nin} operands and `out`, not {len(operands)}"
+            )
+        return self._call(operands[: self.nin], *operands[self.nin :], **options)
+
+    def _call(
+        self,
+        operands: tuple[Any, ...],
+        out: Any = None,
+        *,
+        where: Any = True,
+        dtype: DTypeLike | None = None,
+        casting: str = "same_kind",
+        order: str = "K",
+    ) -> Array:
+        if isinstance(out, tuple):
+            (out,) = out
+        if where is True:
+            result = compute(self._op, operands, out, dtype, casting)
+        elif out is None:
+            result = compute(self._op, operands, None, dtype, casting)
+            result = select(where, result, result.dtype.type(0))
+        else:
+            everywhere = compute(self._op, operands, out.copy(), dtype, casting)
+            result = deliver(self.__name__, select(where, everywhere, out), out)
+        return result.copy("F") if is_fortran(order) and out is None else result

@@ -1,0 +1,210 @@
+"""The fusion scheduler: decide which nodes are stored, and which of those share a kernel.
+
+Nodes are visited from the results back to the inputs, so every way in which a node is read is known
+when its turn comes. Groups get levels, and a group only reads from higher levels, so they cannot
+form a cycle.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from math import prod
+from typing import Any, NamedTuple
+
+from .loops import Loop
+from .node import Axes, Node
+
+_CHEAP = 4
+"""A value that costs no more than this is as quick to compute again as to load."""
+_TRIP_TO_MEMORY = 24
+_KERNEL_COST = 640
+"""Past this, compiling takes more than about a second and registers run out."""
+_KERNEL_REDUCTIONS = 8
+_SHORT_ROW = 1 << 15
+_MANY_ROWS = 64
+"""A row is not shared out in a kernel with several sweeps, so rows must be short or many."""
+
+
+@dataclass(eq=False)
+class Group:
+    level: int
+    size: int
+    """The number of elements along all axes, reduced ones included."""
+    axes: Axes | None = None
+    members: list[Node] = field(default_factory=list)
+    """The nodes that it stores."""
+    cost: int = 0
+    slots: int = 0
+
+    def accepts(self, axes: Axes) -> bool:
+        if sum(node.tag.kind == "reduce" for node in self.members) >= _KERNEL_REDUCTIONS:
+            return False
+        return self.axes in (None, axes)
+
+    def adopt(self, axes: Axes) -> None:
+        self.axes, self.size = axes, prod(length for length, _ in axes)
+
+
+class _Read(NamedTuple):
+    group: Group
+    size: int
+    """How often it happens: for each element of the group, or for each row."""
+    path: tuple[Any, ...]
+    """The moves between the group's own index and the node's."""
+
+    def is_aligned(self, node: Node) -> bool:
+        return not self.path and self.size == node.size
+
+
+class Grouping(NamedTuple):
+    groups: list[Group]
+    """In the order in which they run."""
+    reasons: dict[Node, str]
+    """Why each stored node is stored."""
+
+
+def own_cost(node: Node) -> int:
+    return node.tag.cost if node.tag.__class__ is Loop else 1
+
+
+def _own_slots(node: Node) -> int:
+    """Estimate the arguments that reading the node adds."""
+    scalars = sum(len(arg) // 8 for arg in node.args if isinstance(arg, bytes))
+    moves = {"view": 3, "extend": 5, "concat": 3 * len(node.args), "take": 2}.get(node.tag.kind, 0)
+    return scalars + moves + 2 * max(len(node.operands()) - 1, 0)
+
+
+def group(nodes: list[Node], targets: Collection[Node], slot_budget: int) -> Grouping:
+    """Schedule `nodes`, which come operands first."""
+    return _Scheduler(nodes, targets, slot_budget).run()
+
+
+class _Scheduler:
+    def __init__(self, nodes: list[Node], targets: Collection[Node], slot_budget: int) -> None:
+        self.nodes, self.targets, self.slot_budget = nodes, set(targets), slot_budget
+        self.reads: dict[Node, dict[_Read, None]] = {node: {} for node in nodes}
+        self.groups: list[Group] = []
+        self.reasons: dict[Node, str] = {}
+        self.costs: dict[Node, int] = {}
+        """Of computing a node from what is certain to be stored."""
+        self.inputs: dict[Node, int] = {}
+        """The size of the largest stored node that it is computed from."""
+        self.rows_from: dict[Node, Axes] = {}
+        """The axes of a reduction that a node follows from element by element."""
+        for node in nodes:
+            self.look_back(node)
+
+    def look_back(self, node: Node) -> None:
+        operands = set(node.operands())
+        if node.tag.kind in ("load", "reduce"):
+            self.costs[node], self.inputs[node] = 1, node.size
+        else:
+            cost = own_cost(node) + sum(self.costs[each] for each in operands)
+            self.costs[node] = min(cost, _KERNEL_COST)
+            self.inputs[node] = max((self.inputs[each] for each in operands), default=0)
+        if node.tag.kind == "reduce":
+            self.rows_from[node] = node.tag.axes
+        elif node.tag.__class__ is Loop:
+            for each in node.operands():
+                if each in self.rows_from:
+                    self.rows_from[node] = self.rows_from[each]
+
+    def run(self) -> Grouping:
+        for node in reversed(self.nodes):
+            if node.storage is not None:
+                continue
+            reads = list(self.reads[node])
+            crowded = self.crowded(node, reads)
+            reason = self.reason_to_store(node, reads) or (crowded and "the kernel was full")
+            if reason:
+                self.reasons[node] = reason
+                home = self.place(node, reads, crowded)
+                size = home.size if node.tag.kind == "reduce" else node.size
+                reads = [_Read(home, size, ())]
+                home.members.append(node)
+                home.slots += 2
+            for read in reads:
+                read.group.cost += own_cost(node)
+                read.group.slots += _own_slots(node)
+                for position, arg in enumerate(node.args):
+                    if isinstance(arg, Node):
+                        self.reads[arg][self.through(node, position, read)] = None
+        return Grouping(sorted(self.groups, key=lambda each: -each.level), self.reasons)
+
+    def has_room(self, group: Group, node: Node, times: int = 1) -> bool:
+        slots = _own_slots(node) * times
+        return group.cost + own_cost(node) * times <= _KERNEL_COST and (
+            not slots or group.slots + slots <= self.slot_budget
+        )
+
+    def crowded(self, node: Node, reads: list[_Read]) -> bool:
+        times = Counter(read.group for read in reads)
+        return not all(self.has_room(group, node, count) for group, count in times.items())
+
+    def reason_to_store(self, node: Node, reads: list[_Read]) -> str | None:
+        if node in self.targets:
+            return "it is a result"
+        if node.tag.kind == "reduce":
+            return "it is a reduction"
+        cost = self.costs[node]
+        if cost <= _CHEAP or (node.tag.kind == "view" and node.size > node.args[0].size):
+            return None
+        work: Counter[Group] = Counter()
+        for read in reads:
+            work[read.group] += read.size
+        # What a broadcast has blown up is computed again by each kernel, to keep memory small.
+        blown_up = node.size > 4 * self.inputs[node] > 0
+        repeats = (max(work.values()) if blown_up else work.total()) / node.size
+        if (repeats - 1) * cost <= _TRIP_TO_MEMORY:
+            return None
+        if len(work) > 1 and not blown_up:
+            return "several kernels read it"
+        return "it is read at several offsets" if len(reads) > 1 else "it is read after a broadcast"
+
+    def place(self, node: Node, reads: list[_Read], crowded: bool) -> Group:
+        """Choose the group that stores the node: its reader's, an independent one, or a new one."""
+        axes = node.tag.axes if node.tag.kind == "reduce" else None
+        level = max((read.group.level for read in reads), default=-1)
+        first = [read for read in reads if read.group.level == level]
+        if first and not crowded:
+            reader = first[0].group
+            if all(read.group is reader and read.is_aligned(node) for read in first) and (
+                axes is None or reader.accepts(axes)
+            ):
+                if axes:
+                    reader.adopt(axes)
+                return reader
+        size = node.args[0].size if axes else node.size
+        for other in self.groups:
+            if (other.level, other.size, other.axes) == (level + 1, size, axes) and self.suits(
+                other, node
+            ):
+                return other
+        self.groups.append(Group(level + 1, size, axes))
+        return self.groups[-1]
+
+    def suits(self, other: Group, node: Node) -> bool:
+        # Half is left free for the operands of its members, which have not been visited yet.
+        roomy = 2 * other.slots < self.slot_budget and 2 * other.cost < _KERNEL_COST
+        return roomy and (other.axes is None or other.accepts(node.tag.axes))
+
+    def through(self, node: Node, position: int, read: _Read) -> _Read:
+        """Return how an operand is read when the node is read like this."""
+        tag = node.tag
+        if tag.__class__ is Loop or tag.kind in ("reduce", "write"):
+            return read
+        if tag.kind == "view" and tag.strides == (1, 0) and read.is_aligned(node):
+            rows, length = tag.shape
+            axes = ((rows, False), (length, True))
+            if (
+                self.rows_from.get(node.args[0]) == axes
+                and read.group.accepts(axes)
+                and (length <= _SHORT_ROW or rows >= _MANY_ROWS)
+            ):
+                read.group.adopt(axes)
+                return _Read(read.group, rows, ())
+        # Where a gather reads depends on its indices, not on its tag alone.
+        move = node if tag.kind == "take" else tag
+        return read._replace(path=(*read.path, (move, position)))

@@ -1,0 +1,229 @@
+"""The element-wise operations. Typing, every back end and the conformance test read these rows."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from .._compiler.ir import BOOL, F32, F64, DType, Value, greatest, least
+from .._compiler.maths import arithmetic, complexes, conversion, floats, special
+from .._compiler.maths import exponential as exps
+from .._compiler.maths import trigonometric as trig
+from .._compiler.maths.complexes import Complex
+
+Lowering = Callable[..., Any]
+
+
+@dataclass(eq=False)
+class Op:
+    """One operation, with its code for each kind of operand.
+
+    NumPy's function of the same name gives the dtypes, runs small work and is the oracle, unless
+    `typing` is given. Booleans use the integer code unless they have their own.
+    """
+
+    name: str
+    real: Lowering | None = None
+    integer: Lowering | None = None
+    complex: Lowering | None = None
+    boolean: Lowering | None = None
+    half: Lowering | None = None
+    cost: int = 1
+    """Roughly, in additions."""
+    max_ulp: float = 0
+    complex_ulp: float = 0
+    """In units of the last place of the result's modulus."""
+    typing: Callable[..., tuple[DType, ...]] | None = None
+    """From the operands' dtypes or Python types to the dtypes of operands and result."""
+    numpy: Callable[..., Any] | None = None
+    loops: dict[Any, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if self.typing is None:
+            self.numpy = getattr(np, self.name)
+
+
+def _same(x: Any) -> Any:
+    return x
+
+
+def _never(x: Value) -> Value:
+    return x.ne(x)
+
+
+def _each_part(function: Lowering) -> Lowering:
+    return lambda z: Complex(function(z.real), function(z.imag))
+
+
+def _swapped(function: Lowering) -> Lowering:
+    return lambda a, b: function(b, a)
+
+
+def _negated(function: Lowering) -> Lowering:
+    return lambda a, b: ~function(a, b)
+
+
+def _logical(name: str, function: Lowering) -> Op:
+    def lower(*operands: Any) -> Any:
+        return function(*(conversion.convert(operand, BOOL) for operand in operands))
+
+    return Op(name, lower, lower, lower, lower)
+
+
+def _comparison(name: str, real: Lowering, complex_: Lowering) -> Op:
+    return Op(name, real, real, complex_)
+
+
+def _function(name: str, real: Lowering, cost: int, ulp: float, complex_ulp: float = 0) -> Op:
+    complex_ = getattr(complexes, name) if complex_ulp else None
+    return Op(name, real, complex=complex_, cost=cost, max_ulp=ulp, complex_ulp=complex_ulp)
+
+
+def _as_real(*operands: Any) -> tuple[DType, ...]:
+    """Type as SciPy does: float32 stays, and all else that is real becomes float64."""
+    common = np.result_type(*(each() if isinstance(each, type) else each for each in operands))
+    if common.kind == "c":
+        raise TypeError(f"this function takes real numbers, not {common}")
+    return (F32 if common == F32 else F64,) * (len(operands) + 1)
+
+
+def _as_complex(*operands: Any) -> tuple[DType, ...]:
+    part = _as_real(*operands)[0]
+    return part, part, np.result_type(part, 1j)
+
+
+def _as_part(operand: DType) -> tuple[DType, ...]:
+    return operand, conversion.part_dtype(operand)
+
+
+def _as_choice(condition: Any, *choices: Any) -> tuple[DType, ...]:
+    common = np.result_type(*(each() if isinstance(each, type) else each for each in choices))
+    return BOOL, common, common, common
+
+
+def _special(name: str, real: Lowering, cost: int, ulp: float) -> Op:
+    return Op(name, real, cost=cost, max_ulp=ulp, typing=_as_real)
+
+
+def _scaled(factor: float) -> Lowering:
+    return lambda x: x * factor
+
+
+_select = conversion.select
+_ROWS = (
+    Op("add", operator.add, operator.add, complexes.add),
+    Op("subtract", operator.sub, operator.sub, complexes.subtract),
+    Op("multiply", operator.mul, operator.mul, complexes.multiply, complex_ulp=3),
+    Op("divide", operator.truediv, complex=complexes.divide, cost=3, complex_ulp=4),
+    Op("floor_divide", arithmetic.floor_divide, arithmetic.integer_floor_divide, cost=16),
+    Op("remainder", arithmetic.remainder, arithmetic.integer_remainder, cost=16),
+    Op("fmod", arithmetic.fmod, arithmetic.integer_fmod, cost=16),
+    Op(
+        "power",
+        exps.power,
+        arithmetic.integer_power,
+        complexes.power,
+        cost=40,
+        max_ulp=2,
+        complex_ulp=8,
+    ),
+    Op("float_power", exps.power, complex=complexes.power, cost=40, max_ulp=2, complex_ulp=8),
+    Op("negative", operator.neg, operator.neg, complexes.negative),
+    Op("positive", _same, _same, _same),
+    Op("absolute", abs, abs, complexes.absolute, complex_ulp=2),
+    Op("fabs", abs),
+    Op("sign", arithmetic.sign, arithmetic.integer_sign, complexes.sign, complex_ulp=3),
+    Op("conjugate", _same, _same, complexes.conjugate),
+    Op(
+        "square",
+        lambda x: x * x,
+        lambda x: x * x,
+        lambda z: complexes.multiply(z, z),
+        complex_ulp=3,
+    ),
+    Op(
+        "reciprocal",
+        lambda x: 1 / x,
+        arithmetic.integer_reciprocal,
+        complexes.reciprocal,
+        cost=3,
+        complex_ulp=4,
+    ),
+    Op("maximum", arithmetic.maximum, greatest, complexes.maximum),
+    Op("minimum", arithmetic.minimum, least, complexes.minimum),
+    Op("fmax", arithmetic.fmax, greatest, complexes.fmax),
+    Op("fmin", arithmetic.fmin, least, complexes.fmin),
+    Op("floor", floats.floor, _same),
+    Op("ceil", floats.ceil, _same),
+    Op("trunc", floats.trunc, _same),
+    Op("rint", floats.rint, complex=_each_part(floats.rint)),
+    Op("copysign", floats.copysign),
+    Op("nextafter", arithmetic.nextafter, half=conversion.half_nextafter, cost=4),
+    Op("ldexp", floats.ldexp, cost=10),
+    Op("heaviside", arithmetic.heaviside),
+    Op("deg2rad", _scaled(math.pi / 180), max_ulp=1.5),
+    Op("rad2deg", _scaled(180 / math.pi), max_ulp=1.5),
+    Op("signbit", floats.signbit),
+    Op("isnan", floats.isnan, _never, complexes.isnan),
+    Op("isinf", floats.isinf, _never, complexes.is_infinite),
+    Op("isfinite", floats.isfinite, lambda x: x.eq(x), complexes.is_finite),
+    _comparison("equal", arithmetic.equal, complexes.equal),
+    _comparison("not_equal", _negated(arithmetic.equal), _negated(complexes.equal)),
+    _comparison("less", arithmetic.less, complexes.less),
+    _comparison("less_equal", arithmetic.less_equal, complexes.less_equal),
+    _comparison("greater", _swapped(arithmetic.less), _swapped(complexes.less)),
+    _comparison("greater_equal", _swapped(arithmetic.less_equal), _swapped(complexes.less_equal)),
+    _logical("logical_and", operator.and_),
+    _logical("logical_or", operator.or_),
+    _logical("logical_xor", operator.xor),
+    _logical("logical_not", operator.invert),
+    Op("bitwise_and", integer=operator.and_, boolean=operator.and_),
+    Op("bitwise_or", integer=operator.or_, boolean=operator.or_),
+    Op("bitwise_xor", integer=operator.xor, boolean=operator.xor),
+    Op("invert", integer=operator.invert, boolean=operator.invert),
+    Op("left_shift", integer=arithmetic.left_shift),
+    Op("right_shift", integer=arithmetic.right_shift),
+    Op("bitwise_count", integer=arithmetic.bit_count, cost=4),
+    Op("sqrt", floats.sqrt, complex=complexes.sqrt, cost=3, complex_ulp=3),
+    _function("cbrt", exps.cbrt, 30, 1),
+    _function("hypot", floats.hypot, 10, 1.5),
+    _function("exp", exps.exp, 12, 2, 5),
+    _function("exp2", exps.exp2, 12, 1.5, 5),
+    _function("expm1", exps.expm1, 16, 2, 6),
+    _function("log", exps.log, 14, 1.5, 4),
+    _function("log2", exps.log2, 20, 1.5, 5),
+    _function("log10", exps.log10, 20, 1.5, 5),
+    _function("log1p", exps.log1p, 18, 2, 4),
+    _function("logaddexp", exps.logaddexp, 32, 3),
+    _function("logaddexp2", exps.logaddexp2, 32, 3),
+    _function("sin", trig.sin, 20, 2.5, 6),
+    _function("cos", trig.cos, 20, 2.5, 6),
+    _function("tan", trig.tan, 20, 4, 12),
+    _function("arcsin", trig.arcsin, 24, 3, 6),
+    _function("arccos", trig.arccos, 24, 3, 6),
+    _function("arctan", trig.arctan, 20, 2.5, 6),
+    _function("arctan2", trig.arctan2, 20, 2.5),
+    _function("sinh", exps.sinh, 30, 3, 6),
+    _function("cosh", exps.cosh, 16, 2, 6),
+    _function("tanh", exps.tanh, 20, 3, 12),
+    _function("arcsinh", exps.arcsinh, 26, 3, 6),
+    _function("arccosh", exps.arccosh, 26, 3, 6),
+    _function("arctanh", exps.arctanh, 22, 3, 6),
+    _special("expit", special.expit, 16, 4),
+    _special("erf", special.erf, 40, 2),
+    _special("erfc", special.erfc, 40, 6),
+    _special("gamma", special.gamma, 120, 10),
+    _special("gammaln", special.gammaln, 120, 8),
+    _special("ieee_remainder", lambda a, b: floats.libm("remainder", a, b), 30, 0),
+    Op("make_complex", Complex, typing=_as_complex),
+    Op("real", complex=lambda z: z.real, typing=_as_part, numpy=np.real),
+    Op("imag", complex=lambda z: z.imag, typing=_as_part, numpy=np.imag),
+    Op("where", _select, _select, _select, _select, typing=_as_choice, numpy=np.where),
+    Op("copy", _same, _same, _same, _same, typing=lambda x: (x, x), numpy=np.copy),
+)
+OPS = {op.name: op for op in _ROWS}

@@ -1,0 +1,167 @@
+"""From a graph to a list of launches, and the cache that finds that list again."""
+
+from __future__ import annotations
+
+import struct
+from collections import Counter
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, NamedTuple
+
+from .._compiler import schedule_cpu, schedule_gpu
+from .._compiler.body import launch_integer
+from .._compiler.fused import Fused, Geometry
+from .._compiler.ir import Target
+from .._compiler.render import Program, render
+from .._devices.base import Device
+from .._devices.kernel_cache import Memo
+from .describe import Description, describe
+from .grouping import Group, group
+from .node import Node
+
+_programs: Memo[Program] = Memo(1024)
+_plans: Memo[list[Stage]] = Memo(512)
+
+
+class Walk(NamedTuple):
+    """A graph laid out in an order that depends on its structure alone."""
+
+    nodes: list[Any]
+    scalars: list[bytes]
+    key: tuple[Any, ...]
+    target_count: int
+
+
+def walk(targets: list[Node]) -> Walk:
+    nodes = list(targets)
+    positions = {node: position for position, node in enumerate(nodes)}
+    scalars = []
+    key: list[Any] = [targets[0].device.name, len(targets)]
+    for node in nodes:
+        key.append(node.tag)
+        for arg in node.args:
+            if arg.__class__ is bytes:
+                scalars.append(arg)
+                key.append(None)
+            elif arg in positions:
+                key.append(positions[arg])
+            else:
+                positions[arg] = len(nodes)
+                nodes.append(arg)
+                key.append(-1)
+    return Walk(nodes, scalars, tuple(key), len(targets))
+
+
+class Kernel(NamedTuple):
+    """A kernel as planned, before anything is compiled."""
+
+    name: str
+    group: Group
+    description: Description
+    program: Program
+    geometry: Geometry
+
+
+@dataclass(slots=True)
+class Stage:
+    """A kernel that is ready to launch. Nodes and scalars are given by their place in the walk."""
+
+    name: str
+    function: Any
+    pointers: list[int]
+    scalars: list[int]
+    scratch_bytes: int
+    launches: list[tuple[int, bytes]]
+    finished: list[int]
+    """The nodes that no later stage needs."""
+
+
+@cache
+def target_of(device: Device) -> Target:
+    return Target(device.language, has_float64=device.has_float64, **device.code_options())
+
+
+def _operands_first(graph: Walk) -> list[Node]:
+    waiting = Counter(arg for node in graph.nodes for arg in node.operands())
+    ordered = [node for node in graph.nodes if not waiting[node]]
+    for node in ordered:
+        for arg in node.operands():
+            waiting[arg] -= 1
+            if not waiting[arg]:
+                ordered.append(arg)
+    return ordered[::-1]
+
+
+def program_for(fused: Fused, target: Target) -> Program:
+    schedule = schedule_gpu if target.is_gpu else schedule_cpu
+    key = (target, fused)
+    return _programs.get(key) or _programs.put(key, render(schedule.build(fused, target)))
+
+
+def _name(description: Description) -> str:
+    kinds = [node.tag.kind for node in reversed(description.computed)]
+    distinct = [kind for kind in dict.fromkeys(kinds) if kind != "view"]
+    return ", ".join(distinct[:6] + ["..."] * (len(distinct) > 6))
+
+
+def kernels(
+    graph: Walk, target: Target, argument_bytes: int
+) -> tuple[list[Kernel], dict[Node, str]]:
+    """Return the kernels that compute a graph, and why each node that they store is stored."""
+    schedule = schedule_gpu if target.is_gpu else schedule_cpu
+    ordered = _operands_first(graph)
+    budget = argument_bytes // 8 * 3 // 4
+    while True:
+        groups, reasons = group(ordered, graph.nodes[: graph.target_count], budget)
+        planned = []
+        for each in groups:
+            found = describe(each, reasons, target.is_gpu)
+            geometry = schedule.geometry(found.fused, found.lengths, found.packed, target)
+            planned.append(
+                Kernel(_name(found), each, found, program_for(found.fused, target), geometry)
+            )
+        slots = max(k.description.fused.fixed_slots + len(k.program.named_slots) for k in planned)
+        if 8 * slots <= argument_bytes:
+            return planned, reasons
+        if not budget:
+            raise ValueError("an operation has more axes than this device's kernels can take")
+        # The scheduler only estimates arguments: many axes take more than it reckons.
+        budget //= 2
+
+
+def stages(graph: Walk) -> list[Stage]:
+    return _plans.get(graph.key) or _plans.put(graph.key, _prepare(graph))
+
+
+def _prepare(graph: Walk) -> list[Stage]:
+    device = graph.nodes[0].device
+    positions = {node: position for position, node in enumerate(graph.nodes)}
+    operands = [
+        (node, at)
+        for node in graph.nodes
+        for at, arg in enumerate(node.args)
+        if isinstance(arg, bytes)
+    ]
+    scalar_positions = {operand: position for position, operand in enumerate(operands)}
+    prepared, needed_later = [], set[Node]()
+    for kernel in reversed(kernels(graph, target_of(device), device.argument_bytes)[0]):
+        found, names = kernel.description, kernel.program.named_slots
+        used = {*found.pointers, *found.computed}
+        launches = []
+        for width, sizes in kernel.geometry.launches:
+            integers = found.integers | sizes
+            values = [launch_integer(integers, name) for name in names]
+            launches.append((width, struct.pack(f"{len(names)}q", *values)))
+        prepared.append(
+            Stage(
+                kernel.name,
+                device.kernel(kernel.name, kernel.program.source),
+                [positions[node] for node in found.pointers],
+                [scalar_positions[operand] for operand in found.scalars],
+                kernel.geometry.scratch_bytes,
+                launches,
+                [positions[node] for node in used - needed_later],
+            )
+        )
+        needed_later |= used
+    return prepared[::-1]

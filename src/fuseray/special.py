@@ -1,0 +1,33 @@
+"""Special functions, with the meaning that `scipy.special` gives them for real arguments.
+
+float32 stays float32, and every other real dtype gives float64.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ._array import Array
+from ._array.creation import asarray
+from ._functions.elementwise import where
+from ._functions.ufunc import ufunc
+
+__all__ = ["erf", "erfc", "expit", "factorial", "gamma", "gammaln"]
+
+erf = ufunc("erf")
+erfc = ufunc("erfc")
+expit = ufunc("expit")
+gamma = ufunc("gamma")
+gammaln = ufunc("gammaln")
+
+
+def factorial(n: Any) -> Array:
+    """Return `gamma(n + 1)` in float64, and zero for a negative `n`.
+
+    Examples
+    --------
+    >>> factorial([0, 5, -1]).tolist()
+    [1.0, 120.0, 0.0]
+    """
+    n = asarray(n).astype(float, casting="same_kind")
+    return where(n < 0, 0.0, gamma(n + 1))

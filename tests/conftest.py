@@ -1,0 +1,47 @@
+import os
+
+import pytest
+
+import fuseray as fr
+from fuseray._devices.base import UnavailableError
+from fuseray._devices.cpu import EAGER_BELOW
+from fuseray._devices.registry import BACK_ENDS, get_device
+
+TESTED = os.environ.get("FUSERAY_TEST_DEVICES", ",".join(BACK_ENDS)).split(",")
+REQUIRED = os.environ.get("FUSERAY_REQUIRE", "").split(",")
+
+
+def open_or_skip(name):
+    try:
+        return get_device(name)
+    except UnavailableError as error:
+        (pytest.fail if name in REQUIRED else pytest.skip)(str(error))
+
+
+@pytest.fixture(params=TESTED)
+def device(request):
+    """Run the test on each device in turn, as the default one."""
+    with fr.default_device(open_or_skip(request.param)) as chosen:
+        yield chosen
+
+
+@pytest.fixture(params=[*TESTED, "numpy"])
+def backend(request, monkeypatch):
+    """Like `device`, and once more on the CPU with small work going to NumPy, as by default."""
+    chosen = open_or_skip("cpu" if request.param == "numpy" else request.param)
+    if request.param == "numpy":
+        monkeypatch.setattr(chosen, "eager_below", EAGER_BELOW)
+    with fr.default_device(chosen):
+        yield chosen
+
+
+@pytest.fixture
+def cuda():
+    with fr.default_device(open_or_skip("cuda")) as chosen:
+        yield chosen
+
+
+@pytest.fixture
+def cpu():
+    with fr.default_device("cpu") as chosen:
+        yield chosen

@@ -1,0 +1,214 @@
+"""What is fused, what is stored, and what has to be compiled."""
+
+import gc
+
+import numpy as np
+import pytest
+from support import agree, same, sample
+from workloads import SMALL, WORKLOADS, black_scholes, softmax
+
+import fuseray as fr
+
+
+def traced(program, *hosts):
+    arrays = [fr.array(host) for host in hosts]
+    with fr.trace() as counts:
+        fr.eval(program(fr, *arrays))
+    return counts
+
+
+def small_inputs(name):
+    made = (WORKLOADS | SMALL)[name][1](np.random.default_rng(0), 1)
+    return [each[:301, :333] if each.ndim == 2 else each[:1001] for each in made]
+
+
+@pytest.mark.parametrize("name", WORKLOADS)
+def test_workloads_give_numpys_values(device, name):
+    agree(
+        WORKLOADS[name][0], *small_inputs(name), rtol=2e-5, atol=2e-4 if name == "nbody" else 2e-5
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "launches"),
+    [
+        ("black_scholes", 1),
+        ("softmax", 1),
+        ("sobel", 1),
+        ("nbody", 1),
+        ("logistic_map", 1),
+        ("heat", 10),
+    ],
+)
+def test_launches_of_workloads(device, name, launches):
+    counts = traced(WORKLOADS[name][0], *small_inputs(name))
+    assert (counts.launches, counts.waits, counts.host_fallbacks) == (launches, 0, 0)
+
+
+ONE_KERNEL = {
+    "casts and ranges": lambda xp, x: x.astype(int) * xp.arange(50) + xp.full((40, 1), 2.5),
+    "views": lambda xp, x: (x + 1).T.reshape(20, 100)[::-1, 3:] * 2,
+    "roll and pad": lambda xp, x: xp.pad(xp.roll(x * 2, 3, 1), 2) + xp.pad(x, 2, "reflect"),
+    "concat": lambda xp, x: xp.concatenate([x * 2, x + 1], 1) - 1,
+    "gathers": lambda xp, x: (
+        (x * 2)[xp.arange(39, 0, -2)] + xp.take(x, x[0].astype(int), mode="clip")
+    ),
+    "producer and consumer of a reduction": lambda xp, x: xp.sqrt(abs(x * 2).max(1)) + 1,
+    "several outputs": lambda xp, x: [x + 1, x > 0, (x * 2).astype(np.float32)],
+    "several reductions": lambda xp, x: [x.min(1), (x * x).max(1), x.argmax(1)],
+    "a cheap value after a broadcast": lambda xp, x: (x[0] * 2)[:, None] + x[1],
+}
+
+
+@pytest.mark.parametrize("name", ONE_KERNEL)
+def test_fuses_into_one_kernel(device, name):
+    counts = traced(ONE_KERNEL[name], sample((40, 50)))
+    assert (counts.launches, counts.waits) == (1, 0)
+    agree(ONE_KERNEL[name], sample((40, 50)))
+
+
+def test_costly_values_are_stored_and_explained(device):
+    x = fr.array(sample(5000))
+    costly = fr.exp(fr.sin(x))
+    for result, reason in [
+        (costly[2:] + costly[1:-1] + costly[:-2], "it is read at several offsets"),
+        (costly[:, None] * x[:50], "it is read after a broadcast"),
+        (x - x.max(), "it is a reduction"),
+    ]:
+        with fr.trace() as counts:
+            explanation = fr.explain(result)
+        assert (counts.launches, counts.compiles, len(explanation.kernels)) == (0, 0, 2)
+        assert reason in str(explanation)
+        assert explanation.kernels[1].source in str(explanation)
+
+
+def test_a_new_length_or_scalar_compiles_nothing(device):
+    def work(length, factor):
+        x, grid = (
+            fr.array(sample(length, "f4")),
+            fr.array(sample((length // 100 + 40, length % 700 + 40), "f4")),
+        )
+        fr.eval(black_scholes(fr, x * factor, x + factor, x - 3))
+        for result in [
+            (x * factor).sum(),
+            x - x.mean(),
+            fr.roll(x, int(factor) + 1),
+            x[3:] - x[:-3],
+            fr.pad(x, length // 9),
+            softmax(fr, grid),
+            grid.sum(0),
+            grid[1:, 2:] * grid[:-1, :-2],
+        ]:
+            fr.eval(result)
+
+    work(1000, 2.5)
+    with fr.trace() as counts:
+        for length, factor in [(1001, 0.0), (64, 1.0), (4096, 3.0), (100_003, 7.5), (1 << 20, 2.0)]:
+            work(length, factor)
+    assert counts.compiles == 0, counts
+
+
+def step_one_field(x):
+    return (x * 5 + 3) ^ (x >> 2)
+
+
+def step_two_fields(u, v):
+    u = u + (v >> 1) * 3 + 1
+    return u, (v ^ u) - (u >> 3)
+
+
+def test_a_long_loop_settles_on_a_few_kernels(device):
+    host = sample(300, "u4")
+    mine, theirs = [fr.array(host) for _ in range(3)], [host] * 3
+
+    def advance(fields, steps):
+        for _ in range(steps):
+            fields[:] = step_one_field(fields[0]), *step_two_fields(*fields[1:])
+
+    with fr.trace() as early:
+        advance(mine, 1000)
+    with fr.trace() as late:
+        advance(mine, 3000)
+    assert early.compiles <= 8 and late.compiles == 0
+    assert 0 < late.launches < 300
+    advance(theirs, 4000)
+    for got, want in zip(mine, theirs, strict=True):
+        same(got, want)
+
+
+def test_a_loop_that_is_watched_does_not_redo_its_past(device):
+    x = fr.array(sample(1000, "u4"))
+    with fr.trace() as counts:
+        for _ in range(40):
+            x = step_one_field(x)
+            int(x.max())
+    assert counts.compiles <= 3
+
+
+def test_a_held_array_is_stored_when_it_is_used_again(device):
+    held = fr.exp(fr.array(sample(1000)))
+    for factor in (2, 3):
+        fr.eval(held * factor)
+    assert not fr.explain(held).kernels
+
+
+def test_a_whole_write_is_lazy_and_a_partial_one_costs_the_slice(device):
+    x, y = fr.array(sample(1_000_000)), fr.array(sample(100))
+    with fr.trace() as counts:
+        x += 1
+        x[...] = x * 2
+    assert counts.launches == 0
+    fr.eval(x)
+    elsewhere, gathered = x[5000:5100] * 2, x[[1, 2]]
+    fr.eval(gathered)
+    before = fr.memory.stats().in_use
+    with fr.trace() as counts:
+        x[:100] = fr.exp(y) + 1
+        x[100:200] += y
+    assert (counts.launches, fr.memory.stats().in_use) == (2, before)
+    overlapping, gathered = x[50:150] + 1, x[[1, 2]]
+    x[:100] = 0
+    assert fr.memory.stats().in_use < before + 10_000
+    assert len(fr.explain(elsewhere, overlapping).kernels) == 1
+
+
+@pytest.mark.parametrize("keep", ["total", "means"])
+def test_pending_work_does_not_keep_dropped_arrays_alive(device, keep):
+    frame = np.ones(4_000_000)
+    gc.collect()
+    start, total, means = fr.memory.stats().in_use, fr.zeros(frame.shape), []
+    for _ in range(20):
+        if keep == "total":
+            total += fr.array(frame)
+        else:
+            means.append(fr.array(frame).mean())
+        assert fr.memory.stats().in_use - start < 300e6 + start / 4
+    assert float(total[-1] + sum(means)) == 20
+
+
+def test_more_inputs_than_a_kernel_can_take(device):
+    def program(xp, x):
+        rows = [row[::-1] if i % 2 else row for i, row in enumerate(x)]
+        while len(rows) > 1:
+            rows = [a * 3 + b for a, b in zip(rows[::2], rows[1::2], strict=True)]
+        return rows
+
+    agree(program, sample((512, 50), "i4"))
+
+
+def test_intermediates_are_freed_as_the_plan_runs(device):
+    u = fr.array(sample((700, 700)))
+    fr.memory.release()
+    before = fr.memory.stats().in_use
+    fr.eval(WORKLOADS["heat"][0](fr, u))
+    after = fr.memory.stats()
+    assert after.in_use + after.cached - before <= 2.2 * u.nbytes
+
+
+def test_indices_past_32_bits(device):
+    numbers = fr.arange(2**33).reshape(2**13, 2**20)
+    same(
+        numbers[::4000, -5:] + 0,
+        np.arange(0, 2**13, 4000)[:, None] * 2**20 + np.arange(2**20 - 5, 2**20),
+    )
+    same(fr.roll(numbers, 1).T.reshape(-1)[:3] + 0, [2**33 - 1, 2**20 - 1, 2**21 - 1])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from functools import lru_cache
 from math import prod
 from typing import Any
 from weakref import ref
@@ -94,7 +95,7 @@ def to_numpy(array: Array) -> NDArray[Any]:
 
 
 def pending_nodes(arrays: Iterable[Array]) -> list[Node]:
-    nodes = [(array._view.base if array._view else array)._node for array in arrays]
+    nodes = [(array._view[0] if array._view else array)._node for array in arrays]
     return [node for node in nodes if node is not None and node.storage is None]
 
 
@@ -106,18 +107,18 @@ def compute_now(arrays: Iterable[Array]) -> None:
 
 
 def view_of(window: Window, shape: Shape, dtype: DType) -> Array:
-    base = window.base
+    base, strides, offset, writeable = window
     array = _blank(shape, dtype, base._device)
     array._view = window
     if base._host is not None and prod(shape) < base._device.eager_below:
-        array._host = strided(base._host, dtype, shape, window.strides, window.offset)
-        if not window.writeable:
+        array._host = strided(base._host, dtype, shape, strides, offset)
+        if not writeable:
             array._host.flags.writeable = False
     return array
 
 
-def broadcast_strides(array: Array, shape: Shape) -> Shape:
-    own, strides = array._shape, array._window().strides
+@lru_cache(4096)
+def broadcast_strides(own: Shape, strides: Shape, shape: Shape) -> Shape:
     added = len(shape) - len(own)
     if added < 0 or any(n not in (1, wanted) for n, wanted in zip(own, shape[added:], strict=True)):
         raise ValueError(f"cannot broadcast an array of shape {own} to shape {shape}")
@@ -132,11 +133,11 @@ def read(array: Array, shape: Shape | None = None) -> Node:
             return node
         if array._host is not None:
             return _upload(array._host, array._device)
-        shape, strides = array._shape, array._window().strides
+        shape, strides = array._shape, array._strides()
     else:
-        strides = broadcast_strides(array, shape)
+        strides = broadcast_strides(array._shape, array._strides(), shape)
     base, _, offset, _ = array._window()
-    source, dtype = read(base), array._dtype
+    source, dtype = base._node or read(base), array._dtype
     if dtype != source.dtype and source.storage is None:
         pairs = (
             source.dtype.kind == "c" and dtype.kind == "f" and base.itemsize == 2 * dtype.itemsize
@@ -184,7 +185,7 @@ def read_privately(array: Array, part_only: bool = False) -> Node:
 
 
 def check_writeable(array: Array) -> None:
-    if array._view and not array._view.writeable:
+    if array._view and not array._view[3]:
         raise ValueError(
             "the array is read-only, as a broadcast or diagonal view is; write to a copy"
         )

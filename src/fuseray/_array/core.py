@@ -22,13 +22,8 @@ DeviceLike: TypeAlias = Device | str | None
 ShapeLike: TypeAlias = "int | Array | Sequence[Any]"
 
 
-class Window(NamedTuple):
-    """Which elements of its base a view shows. Strides count elements, the offset bytes."""
-
-    base: Array
-    strides: Shape
-    offset: int
-    writeable: bool
+Window: TypeAlias = tuple["Array", Shape, int, bool]
+"""What a view shows: its base, strides in elements, an offset in bytes, and if it is writeable."""
 
 
 class Flags(NamedTuple):
@@ -93,11 +88,11 @@ class Array(Cell):
     @property
     def strides(self) -> Shape:
         """The step along each axis, in bytes."""
-        return tuple(stride * self.itemsize for stride in self._window().strides)
+        return tuple(stride * self.itemsize for stride in self._strides())
 
     @property
     def base(self) -> Array | None:
-        return self._view.base if self._view else None
+        return self._view[0] if self._view else None
 
     @property
     def flags(self) -> Flags:
@@ -105,8 +100,11 @@ class Array(Cell):
         in_columns = is_dense(self._shape[::-1], strides[::-1])
         return Flags(is_dense(self._shape, strides), in_columns, writeable, self._view is None)
 
+    def _strides(self) -> Shape:
+        return self._view[1] if self._view else dense_strides(self._shape)
+
     def _window(self) -> Window:
-        return self._view or Window(self, dense_strides(self._shape), 0, True)
+        return self._view or (self, dense_strides(self._shape), 0, True)
 
     # Reading values
 

@@ -25,6 +25,8 @@ _MOST_AXES = 64
 
 def integers(value: Any) -> tuple[int, ...]:
     """Return one integer, or a sequence of them, as a tuple."""
+    if value.__class__ is int:
+        return (value,)
     if isinstance(value, Array | np.ndarray):
         value = value.tolist()
     return tuple(map(operator.index, value if isinstance(value, Iterable) else (value,)))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -30,7 +31,8 @@ def is_operand(value: Any) -> bool:
     return isinstance(value, _OPERAND_TYPES)
 
 
-def common_shape(shapes: Sequence[Shape]) -> Shape:
+@lru_cache(4096)
+def common_shape(*shapes: Shape) -> Shape:
     common = shapes[0]
     for shape in shapes[1:]:
         if shape != common:
@@ -102,7 +104,7 @@ def compute(
             op, values, given = _POWERS[values[1]], values[:1], given[:1]
             loop = loops.resolve(op, given)
     arrays = [value for value in values if value.__class__ is Array]
-    shape = common_shape([each._shape for each in (arrays if out is None else [*arrays, out])])
+    shape = common_shape(*[each._shape for each in (arrays if out is None else [*arrays, out])])
     if out is not None:
         _check_out(op.name, out, shape, loop.dtype, casting)
     device = arrays[0]._device
@@ -181,12 +183,6 @@ def deliver(name: str, result: Array, out: Array | None, casting: Any = "same_ki
 
 def call(name: str, *operands: Any) -> Array:
     return compute(OPS[name], operands)
-
-
-def select(condition: Any, x: Any, y: Any) -> Array:
-    chosen = call("where", condition, x, y)
-    chosen._scalar = False
-    return chosen
 
 
 def clip(

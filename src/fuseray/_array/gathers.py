@@ -14,7 +14,8 @@ from .._graph.node import Node, Take, add_reader, make, unpack
 from . import cells
 from .core import Array
 from .creation import as_arrays, asarray, counting
-from .elementwise import call, common_shape, deliver, select
+from .elementwise import call, common_shape, deliver
+from .operators import select
 from .views import moveaxis
 
 
@@ -75,7 +76,7 @@ def linear(view: Array, picks: dict[int, Pick], apart: bool) -> tuple[Array, Arr
     Returns the rearranged view, the index, and the first and one past the last of those axes.
     """
     try:
-        shape = common_shape([pick.indices.shape for pick in picks.values()])
+        shape = common_shape(*[pick.indices.shape for pick in picks.values()])
     except ValueError as error:
         raise IndexError(f"index arrays do not match: {error}") from None
     index = None

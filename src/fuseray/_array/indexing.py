@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from math import prod
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -17,18 +17,11 @@ from .creation import asarray
 from .views import restrided
 
 
-class _Parsed(NamedTuple):
-    view: Array
-    """What the slices and integers select. The axes that arrays index are still whole."""
-    picks: dict[int, Any]
-    """The index array for each of those axes."""
-    apart: bool
-    """Whether a slice separates the arrays, which puts their axes first in the result."""
-    is_element: bool
+_PLAIN = frozenset({int, slice, type(None), type(...)})
 
 
 def _as_index(item: Any) -> Any:
-    if item is None or item is ... or item.__class__ in (int, slice):
+    if item.__class__ in _PLAIN:
         return item
     if not isinstance(item, Array):
         if hasattr(item, "__index__") and not isinstance(item, bool | np.bool_ | np.ndarray):
@@ -46,59 +39,69 @@ def _as_index(item: Any) -> Any:
     return operator.index(item) if is_number else item
 
 
-def _axes_used(item: Any) -> int:
-    if item is None or item is ...:
-        return 0
-    return 1 if item.__class__ in (int, slice) or item.dtype.kind != "b" else int(item.ndim)
+def _parse(a: Array, key: Any) -> tuple[Array, dict[int, gathers.Pick], bool, bool]:
+    """Take an index apart.
 
-
-def _parse(a: Array, key: Any) -> _Parsed:
-    items = [_as_index(item) for item in (key if isinstance(key, tuple) else (key,))]
-    spare = len(a._shape) - sum(map(_axes_used, items))
-    ellipses = sum(item is ... for item in items)
+    Returns the view that the slices and integers select; the index array for each axis of it that
+    has one; whether a slice separates those, which puts their axes first; and whether the index
+    names one element.
+    """
+    items = key if isinstance(key, tuple) else (key,)
+    shape, strides = a._shape, a._strides()
+    spare, ellipses = len(shape), 0
+    if not _PLAIN.issuperset(map(type, items)):
+        items = tuple(map(_as_index, items))
+        masks = [item for item in items if item.__class__ not in _PLAIN and item.dtype.kind == "b"]
+        spare -= sum(mask.ndim - 1 for mask in masks)
+    for item in items:
+        if item is ...:
+            ellipses += 1
+        elif item is not None:
+            spare -= 1
     if ellipses > 1:
         raise IndexError("an index can have only one ellipsis (...)")
     if spare < 0:
-        raise IndexError(f"too many indices for an array of shape {a._shape}")
-    axes = list(zip(a._shape, a._window().strides, strict=True))
-    kept: list[tuple[int, int]] = []
-    picks: dict[int, Any] = {}
-    advanced: list[int] = []
+        raise IndexError(f"too many indices for an array of shape {shape}")
+    lengths: list[int] = []
+    steps: list[int] = []
+    picks: dict[int, gathers.Pick] = {}
+    advanced = []
     axis = skip = 0
-    for position, item in enumerate(items if ellipses else [*items, ...]):
-        used = spare if item is ... else _axes_used(item)
-        own = axes[axis : axis + used]
-        if item is ...:
-            kept += own
-        elif item is None:
-            kept.append((1, 0))
-        elif item.__class__ is slice:
-            length, stride = own[0]
-            start, stop, step = item.indices(length)
-            count = len(range(start, stop, step))
-            kept.append((count, stride * step if count > 1 else stride))
+    for position, item in enumerate(items):
+        if item.__class__ is slice:
+            start, stop, step = item.indices(shape[axis])
+            count, stride = len(range(start, stop, step)), strides[axis]
+            lengths.append(count)
+            steps.append(stride * step if count > 1 else stride)
             skip += start * stride if count else 0
+            axis += 1
         elif item.__class__ is int:
-            length, stride = own[0]
-            if not -length <= item < length:
-                raise gathers.out_of_bounds(item, axis, length)
-            skip += item % length * stride
+            if not -shape[axis] <= item < shape[axis]:
+                raise gathers.out_of_bounds(item, axis, shape[axis])
+            skip += item % shape[axis] * strides[axis]
             advanced.append(position)
+            axis += 1
+        elif item is None:
+            lengths.append(1)
+            steps.append(0)
         else:
-            advanced.append(position)
-            picks |= dict(enumerate(_picks(a, item, axis, own), len(kept)))
-            kept += own or [(1, 0)]
-        axis += used
-    view = restrided(a, tuple(n for n, _ in kept), tuple(step for _, step in kept), skip)
-    apart = bool(advanced) and advanced[-1] - advanced[0] >= len(advanced)
-    return _Parsed(view, picks, apart, not kept and not ellipses)
+            stop = axis + (spare if item is ... else item.ndim if item.dtype.kind == "b" else 1)
+            if item is not ...:
+                advanced.append(position)
+                picks |= enumerate(_picks(a, item, axis, shape[axis:stop]), len(lengths))
+            # A 0-d mask indexes a new axis of length one.
+            lengths += shape[axis:stop] if stop > axis or item is ... else (1,)
+            steps += strides[axis:stop] if stop > axis or item is ... else (0,)
+            axis = stop
+    view = restrided(a, (*lengths, *shape[axis:]), (*steps, *strides[axis:]), skip)
+    apart = bool(picks) and advanced[-1] - advanced[0] >= len(advanced)
+    return view, picks, apart, not view._shape and not ellipses
 
 
-def _picks(a: Array, item: Any, axis: int, own: list[tuple[int, int]]) -> list[Any]:
+def _picks(a: Array, item: Any, axis: int, shape: Shape) -> list[gathers.Pick]:
     cells.common_device((a, item))
     if item.dtype.kind != "b":
         return [gathers.Pick(item, axis, checked=False)]
-    shape = tuple(length for length, _ in own)
     if item.shape != shape:
         raise IndexError(f"a mask of shape {item.shape} does not match axes of shape {shape}")
     found = (item if shape else item.reshape(1)).nonzero()
@@ -132,7 +135,7 @@ def put(a: Array, key: Any, value: Any) -> None:
 
 def _is_same_view(a: Array, b: Array) -> bool:
     first, second = a._window(), b._window()
-    same_place = first.base is second.base and first[1:3] == second[1:3]
+    same_place = first[0] is second[0] and first[1:3] == second[1:3]
     return same_place and a._shape == b._shape and a._dtype == b._dtype
 
 

@@ -86,9 +86,9 @@ def stack(
 
 def extend(a: Array, axis: int, shift: int, new_length: int, mode: str) -> Array:
     """Move the elements `shift` places along an axis, continuing it as `numpy.pad` would."""
-    before, after = a.shape[:axis], a.shape[axis + 1 :]
-    shape = (*before, new_length, *after)
-    if not prod(shape):
+    before, after = a._shape[:axis], a._shape[axis + 1 :]
+    shape, outer, inner = (*before, new_length, *after), prod(before), prod(after)
+    if not (size := outer * new_length * inner):
         return full(shape, 0, a.dtype, device=a.device)
-    tag = Extend(prod(before), a.shape[axis], prod(after), new_length, shift, mode)
-    return cells.wrap(make(tag, (cells.read(a),), a.dtype, prod(shape), a.device), shape)
+    tag = Extend(outer, a._shape[axis], inner, new_length, shift, mode)
+    return cells.wrap(make(tag, (cells.read(a),), a._dtype, size, a._device), shape)

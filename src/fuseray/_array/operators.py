@@ -1,7 +1,7 @@
 """Python's operators on arrays.
 
 Programs spend most of their recording time here, so the two common cases are written out: small
-arrays that NumPy holds, and whole arrays of one shape. All else goes to `elementwise`.
+arrays that NumPy holds, and operands of one shape. All else goes to `elementwise`.
 """
 
 from __future__ import annotations
@@ -10,10 +10,12 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 from weakref import ref
 
+import numpy as np
+
 from .._graph.cuts import DEPTH_LIMIT, waiting
 from .._graph.interpret import QUIET
 from .._graph.loops import constant, resolve
-from .._graph.node import Node
+from .._graph.node import Node, nobody, serials
 from .._graph.ops import OPS
 from . import core
 
@@ -21,21 +23,36 @@ if TYPE_CHECKING:
     from .core import Array
 
 _new = object.__new__
+_waiting = waiting.cells
+_WHERE = OPS["where"]
 
 
 def _record(loop: Any, args: tuple[Any, ...], model: Array, size: int, depth: int) -> Array:
-    device = model._device
-    depth += loop.depth
-    node = Node(loop, args, loop.dtype, size, device, depth)
-    if size < device.eager_below or depth > DEPTH_LIMIT or len(waiting.cells) > waiting.limit:
-        return core.cells.result(node, model._shape)
+    """Do the work of `Node.__init__` and `cells.result` without their calls, where that is enough."""
+    node = _new(Node)
+    node.tag = loop
+    node.args = args
+    node.size = size
+    node.storage = None
+    node.seen = False
+    node.dtype = dtype = loop.dtype
+    node.device = device = model._device
+    node.depth = depth = depth + loop.depth
+    node.serial = serial = next(serials)
+    shape = model._shape
+    # Now and then, `result` also has to tidy the list of waiting arrays.
+    if size < device.eager_below or depth > DEPTH_LIMIT or not serial % 1021 or not shape:
+        node.owner = nobody
+        return core.cells.result(node, shape)
     array = _new(core.Array)
-    array._node, array._dtype, array._device = node, loop.dtype, device
-    array._shape = shape = model._shape
+    array._node = node
+    array._dtype = dtype
+    array._device = device
+    array._shape = shape
     array._host = array._view = None
-    array._scalar = not shape
+    array._scalar = False
     node.owner = link = ref(array)
-    waiting.cells.append(link)
+    _waiting.append(link)
     return array
 
 
@@ -56,34 +73,38 @@ def binary(name: str, reflected: bool = False) -> Callable[[Array, Any], Array]:
     def method(self: Array, other: Any) -> Array:
         node, kind = self._node, other.__class__
         if kind is float or kind is int:
-            if node is not None:
+            if self._host is None:
+                node = node or core.cells.read(self)
                 given = (kind, node.dtype) if reflected else (node.dtype, kind)
                 loop = loops.get(given) or resolve(op, given)
                 try:
                     packed = constant(other, loop.inputs[not reflected])
                 except OverflowError:
-                    pass
-                else:
-                    args = (packed, node) if reflected else (node, packed)
-                    return _record(loop, args, self, node.size, node.depth)
-            elif self._host is not None and self._shape:
+                    return general(self, other)
+                args = (packed, node) if reflected else (node, packed)
+                return _record(loop, args, self, node.size, node.depth)
+            if self._shape:
                 if reflected:
                     return _hosted(quiet().run(ufunc, other, self._host, order="C"), self)
                 return _hosted(quiet().run(ufunc, self._host, other, order="C"), self)
         elif kind is core.Array and self._shape == other._shape and not reflected:
-            right = other._node
-            if node is not None and right is not None and node.device is right.device:
-                given = (node.dtype, right.dtype)
-                depth = node.depth if node.depth > right.depth else right.depth
-                loop = loops.get(given) or resolve(op, given)
-                return _record(loop, (node, right), self, node.size, depth)
-            if self._host is not None and other._host is not None and self._shape:
+            if self._host is None or other._host is None:
+                if self._device is other._device:
+                    node, right = (
+                        node or core.cells.read(self),
+                        other._node or core.cells.read(other),
+                    )
+                    given = (node.dtype, right.dtype)
+                    depth = node.depth if node.depth > right.depth else right.depth
+                    loop = loops.get(given) or resolve(op, given)
+                    return _record(loop, (node, right), self, node.size, depth)
+            elif self._shape:
                 return _hosted(quiet().run(ufunc, self._host, other._host, order="C"), self)
         return general(self, other)
 
-    def general(self: Array, other: Any) -> Any:
+    def general(self: Array, other: Any) -> Array:
         if not core.elementwise.is_operand(other):
-            return NotImplemented
+            return NotImplemented  # type: ignore[no-any-return]
         return core.elementwise.compute(op, (other, self) if reflected else (self, other))
 
     return general if name == "power" else method
@@ -105,6 +126,22 @@ def unary(name: str) -> Callable[[Array], Array]:
         return core.elementwise.compute(op, (self,))
 
     return method
+
+
+def select(condition: Any, x: Any, y: Any) -> Array:
+    """Choose from `x` where the condition holds and from `y` elsewhere."""
+    if condition.__class__ is x.__class__ is y.__class__ is core.Array and (
+        condition._shape == x._shape == y._shape != ()
+    ):
+        if not (condition._host is None or x._host is None or y._host is None):
+            return _hosted(np.ascontiguousarray(np.where(condition._host, x._host, y._host)), x)
+        nodes = (condition._node, x._node, y._node)
+        if all(nodes) and condition._device is x._device is y._device:
+            loop = resolve(_WHERE, (condition._dtype, x._dtype, y._dtype))
+            return _record(loop, nodes, x, nodes[0].size, max([node.depth for node in nodes]))
+    chosen = core.elementwise.compute(_WHERE, (condition, x, y))
+    chosen._scalar = False
+    return chosen
 
 
 def in_place(name: str) -> Callable[[Array, Any], Array]:

@@ -6,6 +6,7 @@ import builtins
 import itertools
 import math
 import operator
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -14,11 +15,13 @@ from numpy.typing import DTypeLike
 from .._compiler.ir import BOOL, F16, F32, F64, I64, U64, DType
 from .._compiler.reducers import Extreme, ExtremePosition, Product, Reducer, Sum
 from .._graph import loops
-from .._graph.node import Reduce, make
+from .._graph.layout import Shape
+from .._graph.node import Axes, Reduce, make
 from . import cells
 from .core import Array, Axis
 from .creation import asarray
-from .elementwise import call, deliver, select
+from .elementwise import call, deliver
+from .operators import select
 from .views import axes_of, broadcast_to
 
 
@@ -38,22 +41,32 @@ def _mask(a: Array, where: Any) -> Array:
     return broadcast_to(mask, a._shape)
 
 
+@lru_cache(1024)
+def _arrangement(shape: Shape, axes: Shape, keepdims: bool) -> tuple[Shape, Axes]:
+    """Return the result's shape, and the fewest kept and reduced axes that describe the work."""
+    flagged = [(length, i in axes) for i, length in enumerate(shape)]
+    runs = itertools.groupby((pair for pair in flagged if pair[0] != 1), operator.itemgetter(1))
+    return (
+        tuple(1 if reduced else n for n, reduced in flagged if keepdims or not reduced),
+        tuple((math.prod(n for n, _ in run), reduced) for reduced, run in runs),
+    )
+
+
 def reduce(a: Array, reducer: Reducer, axis: Axis, keepdims: bool, where: Any = True) -> Array:
-    axes = _reduced_axes(a, axis)
-    flagged = [(length, i in axes) for i, length in enumerate(a._shape)]
-    shape = tuple(1 if reduced else n for n, reduced in flagged if keepdims or not reduced)
-    size, dtype = math.prod(shape), reducer.result_dtype
+    shape, axes = _arrangement(a._shape, _reduced_axes(a, axis), bool(keepdims))
     if where is not True:
-        a = select(_mask(a, where), a.astype(reducer.dtype, copy=False), _neutral(reducer))
-    if not a.size or (a.size == size and reducer.uses_position):
+        a = select(_mask(a, where), _as(a, reducer.dtype), _neutral(reducer))
+    source, size, dtype = cells.read(a), math.prod(shape), reducer.result_dtype
+    if not source.size or (source.size == size and reducer.uses_position):
         value = 0 if reducer.uses_position else _neutral(reducer).item()
-        return cells.result(cells.constant_node(value, dtype, size, a._device), shape)
-    if a.size == size:
-        return cells.result(loops.copy(cells.read(a), dtype), shape)
-    runs = itertools.groupby((pair for pair in flagged if pair[0] > 1), operator.itemgetter(1))
-    merged = tuple((math.prod(n for n, _ in run), reduced) for reduced, run in runs)
-    source = loops.cast(cells.read(a), reducer.dtype)
-    return cells.result(make(Reduce(reducer, merged), (source,), dtype, size, a._device), shape)
+        node = cells.constant_node(value, dtype, size, a._device)
+    elif source.size == size:
+        node = loops.copy(source, dtype)
+    else:
+        node = make(
+            Reduce(reducer, axes), (loops.cast(source, reducer.dtype),), dtype, size, a._device
+        )
+    return cells.result(node, shape)
 
 
 def _count(a: Array, axis: Axis) -> int:
@@ -200,9 +213,13 @@ def _divided(
 ) -> Array:
     """Divide a sum over `a` by the number of its terms, less `ddof`."""
     if where is True:
-        return (total / builtins.max(_count(a, axis) - ddof, 0)).astype(total._dtype, copy=False)
+        return _as(total / builtins.max(_count(a, axis) - ddof, 0), total._dtype)
     count = sum(_mask(a, where), axis, keepdims=keepdims)
-    return (total / call("maximum", count - ddof, 0)).astype(total._dtype, copy=False)
+    return _as(total / call("maximum", count - ddof, 0), total._dtype)
+
+
+def _as(a: Array, dtype: DType) -> Array:
+    return a if a._dtype == dtype else a.astype(dtype)
 
 
 def _mean_dtypes(a: Array, dtype: DTypeLike | None) -> tuple[DType, DType]:
@@ -226,7 +243,7 @@ def mean(
     a = asarray(a)
     wide, final = _mean_dtypes(a, dtype)
     average = _divided(sum(a, axis, wide, keepdims=keepdims, where=where), a, axis, keepdims, where)
-    return deliver("mean", average.astype(final, copy=False), out, "unsafe")
+    return deliver("mean", _as(average, final), out, "unsafe")
 
 
 def _variance(
@@ -266,7 +283,7 @@ def var(
 ) -> Array:
     """Return the variance, from the squared distances to the mean."""
     variance, final = _variance(asarray(a), axis, dtype, ddof, keepdims, where, mean, correction)
-    return deliver("var", variance.astype(final, copy=False), out, "unsafe")
+    return deliver("var", _as(variance, final), out, "unsafe")
 
 
 def std(
@@ -283,4 +300,4 @@ def std(
 ) -> Array:
     """Return the standard deviation."""
     variance, final = _variance(asarray(a), axis, dtype, ddof, keepdims, where, mean, correction)
-    return deliver("std", call("sqrt", variance).astype(final, copy=False), out, "unsafe")
+    return deliver("std", _as(call("sqrt", variance), final), out, "unsafe")

@@ -15,7 +15,7 @@ from .._compiler.maths.conversion import part_dtype
 from .._graph.layout import Shape, reshaped_strides
 from .._graph.loops import supported
 from . import cells
-from .core import Array, Axis, ShapeLike, Window
+from .core import Array, Axis, ShapeLike
 from .creation import as_shape, asarray, full, integers, is_fortran
 
 
@@ -24,11 +24,13 @@ def restrided(
 ) -> Array:
     """Return a view that starts `skip` elements after `a` does."""
     base, _, offset, allowed = a._window()
-    window = Window(base, strides, offset + skip * a._dtype.itemsize, allowed and writeable)
+    window = (base, strides, offset + skip * a._dtype.itemsize, allowed and writeable)
     return cells.view_of(window, shape, a._dtype)
 
 
 def axes_of(axis: Axis, ndim: int) -> tuple[int, ...]:
+    if axis.__class__ is int:
+        return (normalize_axis_index(axis, ndim),)  # type: ignore[arg-type]
     return tuple(range(ndim)) if axis is None else normalize_axis_tuple(integers(axis), ndim)
 
 
@@ -43,7 +45,7 @@ def reshape(a: Any, /, shape: ShapeLike, order: str = "C", *, copy: bool | None 
     new = as_shape([a.size // known if length < 0 and known else length for length in asked])
     if prod(new) != a.size:
         raise ValueError(f"reshape: an array of shape {a.shape} cannot have shape {asked}")
-    strides = None if copy else reshaped_strides(a._shape, a._window().strides, new)
+    strides = None if copy else reshaped_strides(a._shape, a._strides(), new)
     if strides is not None:
         return restrided(a, new, strides)
     if copy is False:
@@ -55,7 +57,7 @@ def ravel(a: Any, order: str = "C") -> Array:
     """Return the elements in one contiguous row, as a view if they are that already."""
     a = asarray(a)
     if order == "K":
-        strides = a._window().strides
+        strides = a._strides()
         a = transpose(a, sorted(range(a.ndim), key=lambda axis: -abs(strides[axis])))
     flat = reshape(a, -1, order)
     return flat if flat.flags.c_contiguous else flat.copy()
@@ -67,7 +69,7 @@ def transpose(a: Any, axes: Sequence[int] | None = None) -> Array:
     order = range(a.ndim)[::-1] if axes is None else axes_of(axes, a.ndim)
     if len(order) != a.ndim:
         raise ValueError(f"transpose: axes {axes} do not match an array of {a.ndim} dimensions")
-    strides = a._window().strides
+    strides = a._strides()
     return restrided(a, tuple(a._shape[i] for i in order), tuple(strides[i] for i in order))
 
 
@@ -114,13 +116,18 @@ def expand_dims(a: Any, axis: Axis = 0) -> Array:
 def broadcast_to(array: Any, shape: ShapeLike) -> Array:
     """Return a read-only view that repeats the array to fill `shape`."""
     array, shape = asarray(array), as_shape(shape)
-    return restrided(array, shape, cells.broadcast_strides(array, shape), writeable=False)
+    return restrided(
+        array,
+        shape,
+        cells.broadcast_strides(array._shape, array._strides(), shape),
+        writeable=False,
+    )
 
 
 def diagonal(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array:
     """Return a read-only view of a diagonal, as the last axis."""
     a, offset = moveaxis(a, (axis1, axis2), (-2, -1)), operator.index(offset)
-    (*batch, rows, columns), (*outer, down, across) = a._shape, a._window().strides
+    (*batch, rows, columns), (*outer, down, across) = a._shape, a._strides()
     length = max(min(rows + min(offset, 0), columns - max(offset, 0)), 0)
     skip = offset * across if offset > 0 else -offset * down
     return restrided(a, (*batch, length), (*outer, down + across), skip, writeable=False)
@@ -129,7 +136,7 @@ def diagonal(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array:
 def _part(a: Array, which: int) -> Array:
     base, strides, offset, writeable = a._window()
     part = part_dtype(a._dtype)
-    window = Window(base, tuple(2 * s for s in strides), offset + which * part.itemsize, writeable)
+    window = (base, tuple(2 * s for s in strides), offset + which * part.itemsize, writeable)
     viewed = cells.view_of(window, a._shape, part)
     return viewed[()] if a._scalar else viewed
 
@@ -151,15 +158,14 @@ def imag(val: Any) -> Array:
 def reinterpret(a: Array, dtype: DTypeLike) -> Array:
     """View the same bytes as another dtype."""
     new: np.dtype[Any] = supported(dtype)
-    window, shape, old_size = a._window(), a._shape, a._dtype.itemsize
+    base, strides, offset, writeable = a._window()
+    shape, old_size = a._shape, a._dtype.itemsize
     if new.itemsize != old_size:
-        if not shape or (shape[-1] > 1 and window.strides[-1] != 1):
+        if not shape or (shape[-1] > 1 and strides[-1] != 1):
             raise ValueError(f"view: {a._dtype} as {new} needs a contiguous last axis")
-        outer = [stride * old_size for stride in window.strides[:-1]]
-        if any(size % new.itemsize for size in (*outer, shape[-1] * old_size, window.offset)):
-            raise ValueError(
-                f"view: the rows of this {a._dtype} array are not whole, aligned {new}s"
-            )
+        outer = [stride * old_size for stride in strides[:-1]]
+        if any(size % new.itemsize for size in (*outer, shape[-1] * old_size, offset)):
+            raise ValueError(f"view: the rows of this {a._dtype} array are not whole {new}s")
         shape = (*shape[:-1], shape[-1] * old_size // new.itemsize)
-        window = window._replace(strides=(*(step // new.itemsize for step in outer), 1))
-    return cells.view_of(window, shape, new)
+        strides = (*(step // new.itemsize for step in outer), 1)
+    return cells.view_of((base, strides, offset, writeable), shape, new)

@@ -5,11 +5,11 @@ An index is the same in all lanes, a line through them, or a vector. A line beco
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from .fused import Fused, Step, Store
-from .ir import I32, I64, U64, Builder, DType, Run, Value, greatest, least, where
+from .ir import I32, I64, U64, Builder, DType, Value, greatest, least, where
 from .maths.complexes import Number
 from .maths.conversion import from_parts, from_stored, parts_of, stored_dtype, to_stored
 
@@ -20,6 +20,8 @@ class Line(NamedTuple):
 
 
 Index: TypeAlias = Value | Line
+
+_INDEX_STEPS = frozenset({"axis", "affine", "divide", "fold", "inside"})
 
 
 def divide_by(number: Value, name: str) -> Value:
@@ -41,11 +43,7 @@ def launch_integer(integers: dict[str, int], name: str) -> int:
 
 
 class Body:
-    """The values of some steps at given loop counters.
-
-    With `may_shorten`, fewer lanes are used where that keeps a line from crossing the seam of a
-    `roll`, `pad` or `concat`; `count` then tells how far to advance.
-    """
+    """The values of some steps at given loop counters, for the first `count` of `lanes` lanes."""
 
     def __init__(
         self,
@@ -56,7 +54,6 @@ class Body:
         lanes: int,
         count: Value,
         reduced: Callable[[int], Number],
-        may_shorten: bool = False,
     ) -> None:
         self.builder, self.fused, self.counters, self.reduced = builder, fused, counters, reduced
         self.lanes, self.count = lanes, count
@@ -66,39 +63,49 @@ class Body:
             if number in needed:
                 needed.update(fused.steps[number].operands)
         order = sorted(needed)
-        if may_shorten:
-            self._shorten(order)
+        for number in order:
+            step = fused.steps[number]
+            if step.kind in _INDEX_STEPS and all(each in self.values for each in step.operands):
+                self.early_index(number, step)
+        self.early_loads([number for number in order if fused.steps[number].kind == "load"])
         for number in order:
             if number not in self.values:
-                step = fused.steps[number]
-                operands = [self.values[operand] for operand in step.operands]
-                self.values[number] = getattr(self, "_" + step.kind)(step.attr, *operands)
+                self.compute(number)
 
-    def _shorten(self, order: list[int]) -> None:
-        """Compute the indices that stay lines, before anything depends on the count."""
-        for number in order:
-            step = self.fused.steps[number]
-            if step.kind in ("axis", "affine", "divide", "fold", "inside") and all(
-                operand in self.values for operand in step.operands
-            ):
-                self._follow_line(number, step, [self.values[each] for each in step.operands])
+    def compute(self, number: int) -> None:
+        step = self.fused.steps[number]
+        operands = [self.values[operand] for operand in step.operands]
+        self.values[number] = getattr(self, "_" + step.kind)(step.attr, *operands)
 
-    def _follow_line(self, number: int, step: Step, operands: list[Index]) -> None:
-        line = operands[0] if operands else None
-        if step.kind in ("axis", "affine") or not isinstance(line, Line):
-            self.values[number] = getattr(self, "_" + step.kind)(step.attr, *operands)
-        elif step.kind != "divide" and line.step.equals_constant(1):
-            length = self.integer(step.attr[1] if step.kind == "fold" else step.attr)
-            at = line.first
-            self.count = least(
-                self.count, where(at < 0, -at, where(at < length, length - at, self.lanes))
-            )
-            inside = (at >= 0) & (at < length)
-            if step.kind == "inside":
-                self.values[number] = inside
-            else:
-                slope = where(inside, line.step, at.like(step.attr[0]))
-                self.values[number] = Line(self._fold(step.attr, at), slope)
+    def early_index(self, number: int, step: Step) -> None:
+        """Take the chance to compute an index that depends on no data, before all else."""
+        self.compute(number)
+
+    def early_loads(self, numbers: list[int]) -> None:
+        """Take the chance to issue loads together."""
+
+    def read(
+        self, pointer: Value, index: Index, guards: Sequence[Value], raw: DType, fields: int
+    ) -> list[Value]:
+        """Return each field of the records at an index, lane by lane."""
+        at = self.spread(index)
+        for guard in guards:
+            at = where(guard, at, 0)
+        return [self.builder.load_input(pointer, at * fields + k, raw) for k in range(fields)]
+
+    def write(self, pointer: Value, index: Index, parts: list[Value]) -> None:
+        """Store the fields of a record for each active lane."""
+        indices = self.spread(index)
+        for lane in range(indices.lanes):
+            with self.builder.when(self.count > lane):
+                at = indices.pick([lane]) * len(parts)
+                for k, part in enumerate(parts):
+                    self.builder.store(pointer, at + k, part.pick([lane]))
+
+    def interleaved(self, parts: list[Value]) -> Value:
+        first, *second = (part.widen(self.lanes) for part in parts)
+        order = [lane + k * self.lanes for lane in range(self.lanes) for k in (0, 1)]
+        return first.pick(order, second[0]) if second else first
 
     def integer(self, name: str | int) -> Value:
         if isinstance(name, int):
@@ -150,9 +157,8 @@ class Body:
     def _scalar(self, attr: tuple[int, DType]) -> Number:
         slot, dtype = attr
         first = self.fused.pointer_count + 1 + slot
-        slots = range(first, first + _fields(dtype))
-        raw = [self.builder.argument(slot, stored_dtype(dtype)) for slot in slots]
-        return from_parts([from_stored(part, dtype) for part in raw])
+        slots = range(first, first + field_count(dtype))
+        return from_raw((self.builder.argument(slot, stored_dtype(dtype)) for slot in slots), dtype)
 
     def _apply(self, function: Callable[..., Number], *operands: Number) -> Number:
         return function(*operands)
@@ -162,42 +168,23 @@ class Body:
 
     def _load(self, attr: tuple[int, DType], index: Index, *guards: Value) -> Number:
         slot, dtype = attr
-        pointer, fields, raw = self.builder.pointer(slot), _fields(dtype), stored_dtype(dtype)
-        if isinstance(index, Line) and all(guard.lanes == 1 for guard in guards):
-            count = self.count
-            for guard in guards:
-                count = where(guard, count, 0)
-            loaded = self.builder.load_run(pointer, Run(*index, count, self.lanes), raw, fields)
-            parts = (
-                [loaded]
-                if fields == 1
-                else [loaded.pick(range(k, loaded.lanes, 2)) for k in (0, 1)]
-            )
-        else:
-            at = self.spread(index)
-            for guard in guards:
-                at = where(guard, at, 0)
-            parts = [self.builder.load_input(pointer, at * fields + k, raw) for k in range(fields)]
-        return from_parts([from_stored(part, dtype) for part in parts])
+        pointer = self.builder.pointer(slot)
+        return from_raw(
+            self.read(pointer, index, guards, stored_dtype(dtype), field_count(dtype)), dtype
+        )
 
     def store(self, store: Store) -> None:
         parts = [to_stored(part, store.dtype) for part in parts_of(self.values[store.value])]
         self.write(self.builder.pointer(store.pointer), self.values[store.index], parts)
 
-    def write(self, pointer: Value, index: Index, parts: list[Value]) -> None:
-        if isinstance(index, Value):
-            for lane in range(index.lanes):
-                with self.builder.when(self.count > lane):
-                    at = index.pick([lane]) * len(parts)
-                    for k, part in enumerate(parts):
-                        self.builder.store(pointer, at + k, part.pick([lane]))
-            return
-        data = parts[0].widen(self.lanes)
-        if len(parts) == 2:
-            order = [lane + k * self.lanes for lane in range(self.lanes) for k in (0, 1)]
-            data = data.pick(order, parts[1].widen(self.lanes))
-        self.builder.store_run(pointer, Run(*index, self.count, self.lanes), data, len(parts))
 
-
-def _fields(dtype: DType) -> int:
+def field_count(dtype: DType) -> int:
     return 2 if dtype.kind == "c" else 1
+
+
+def separated(records: Value, fields: int) -> list[Value]:
+    return [records] if fields == 1 else [records.pick(range(k, records.lanes, 2)) for k in (0, 1)]
+
+
+def from_raw(parts: Iterable[Value], dtype: DType) -> Number:
+    return from_parts([from_stored(part, dtype) for part in parts])

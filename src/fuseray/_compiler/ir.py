@@ -39,6 +39,8 @@ class Block:
     is_loop: bool = False
     is_open: bool = True
     code: list[Value] = field(default_factory=list)
+    other: Block | None = None
+    """What runs instead, if this is the body of an "if"."""
 
 
 class Value:
@@ -317,7 +319,12 @@ class Builder:
         """Like `load`, for memory that does not change and an index that is always in range."""
         return self.pure("load", dtype, (pointer, index))
 
+    def load_lanes(self, pointer: Value, first: Value, dtype: DType, lanes: int) -> Value:
+        """Read neighbouring elements. On a GPU, the first is aligned for the widest access."""
+        return self.effect("load_lanes", dtype, (pointer, first), lanes=lanes)
+
     def store(self, pointer: Value, index: Value, value: Value) -> None:
+        """Write the lanes of `value` from one index on, aligned as for `load_lanes`."""
         self.effect("store", BOOL, (pointer, index, value))
 
     def load_run(self, pointer: Value, run: Run, dtype: DType, fields: int = 1) -> Value:
@@ -341,6 +348,18 @@ class Builder:
     def when(self, condition: Value) -> Iterator[None]:
         with self._nested("if", (condition,)):
             yield
+
+    @contextmanager
+    def otherwise(self) -> Iterator[None]:
+        """Open the other branch of the `when` that has just ended."""
+        branch = self.blocks[-1].code.pop()
+        assert branch.op == "if"
+        branch.attr.other = block = Block(len(self.blocks))
+        self.blocks.append(block)
+        yield
+        self.blocks.pop().is_open = False
+        # It goes back last, behind the constants that the other branch has added.
+        self.blocks[-1].code.append(branch)
 
     @contextmanager
     def loop(self) -> Iterator[None]:
@@ -387,4 +406,5 @@ def _drop_unused(block: Block, used: set[Value]) -> None:
             used.update(value.args)
             if isinstance(value.attr, Block):
                 _drop_unused(value.attr, used)
+                _drop_unused(value.attr.other or Block(0), used)
     block.code = kept[::-1]

@@ -53,13 +53,6 @@ class CRenderer(ABC):
     def address_space(self, pointer: Value) -> str:
         return ""
 
-    def packet(self, element: str, length: int, size: int) -> str:
-        """Return the name of a type that moves `length` elements in one access."""
-        name = f"{element}x{length}"
-        aligned = f"__attribute__((aligned({size})))"
-        self.helpers[f"typedef struct {aligned} {{ {element} at[{length}]; }} {name};"] = None
-        return name
-
     def do(self, text: str) -> None:
         self.lines.append("  " * self.depth + text)
 
@@ -153,47 +146,36 @@ class CRenderer(ABC):
         slot, new = value.args
         self.do(" ".join(f"{self.lane(slot, i)} = {self.lane(new, i)};" for i in range(slot.lanes)))
 
+    def packets(self, pointer: Value, first: Value, data: Value) -> tuple[str, str, int]:
+        """Return a type that moves lanes of `data` in one access, a pointer to it, and its length."""
+        element, length = c_type(data.dtype), min(data.lanes, PACKET_BYTES // data.dtype.itemsize)
+        name, aligned = (
+            f"{element}x{length}",
+            f"__attribute__((aligned({length * data.dtype.itemsize})))",
+        )
+        self.helpers[f"typedef struct {aligned} {{ {element} at[{length}]; }} {name};"] = None
+        start = f"{self.elements(pointer, data.dtype)} + {self.lane(first)}"
+        return name, f"(({self.address_space(pointer)}{name}*)({start}))", length
+
+    def _load_lanes(self, value: Value) -> list[str]:
+        type_, memory, length = self.packets(*value.args, value)
+        for at in range(value.lanes // length):
+            self.do(f"{type_} v{value.number}_{at} = {memory}[{at}];")
+        return [
+            f"v{value.number}_{lane // length}.at[{lane % length}]" for lane in range(value.lanes)
+        ]
+
     def _store(self, value: Value) -> None:
         pointer, index, data = value.args
-        self.do(f"{self.elements(pointer, data.dtype)}[{self.lane(index)}] = {self.lane(data)};")
-
-    def _access_run(self, value: Value, data: Value, names: list[str]) -> None:
-        """Move a run in packets if it is full, dense and aligned, else element by element."""
-        pointer = value.args[0]
-        first, step, count = (self.lane(arg) for arg in value.args[1:4])
-        loading, fields = value is data, value.attr
-        element, space, start = c_type(data.dtype), self.address_space(pointer), f"p{value.number}"
-        length = min(data.lanes, PACKET_BYTES // data.dtype.itemsize)
-        size = length * data.dtype.itemsize
-        packet = self.packet(element, length, size)
-        origin = self.elements(pointer, data.dtype)
-        self.do(f"{space}{element}* {start} = {origin} + {first} * {fields};")
-        full = f"{count} == {data.lanes // fields}"
-        self.do(f"if ({step} == 1 && {full} && (u64){start} % {size} == 0) {{")
+        if data.lanes == 1:
+            self.do(
+                f"{self.elements(pointer, data.dtype)}[{self.lane(index)}] = {self.lane(data)};"
+            )
+            return
+        type_, memory, length = self.packets(pointer, index, data)
         for at in range(data.lanes // length):
-            memory, held = f"(({space}{packet}*){start})[{at}]", names[at * length :][:length]
-            if loading:
-                unpack = " ".join(f"{name} = packet.at[{i}];" for i, name in enumerate(held))
-                self.do(f"  {{ {packet} packet = {memory}; {unpack} }}")
-            else:
-                self.do(f"  {{ {packet} packet = {{{{{', '.join(held)}}}}}; {memory} = packet; }}")
-        self.do("} else {")
-        for at, name in enumerate(names):
-            lane, part = divmod(at, fields)
-            memory = f"{start}[{lane * fields} * {step} + {part}]"
-            if loading:
-                self.do(f"  {name} = {count} > {lane} ? {memory} : 0;")
-            else:
-                self.do(f"  if ({count} > {lane}) {memory} = {name};")
-        self.do("}")
-
-    def _load_run(self, value: Value) -> list[str]:
-        names = self._variable(value)
-        self._access_run(value, value, names)
-        return names
-
-    def _store_run(self, value: Value) -> None:
-        self._access_run(value, value.args[4], self.names[value.args[4]])
+            held = ", ".join(self.names[data][at * length :][:length])
+            self.do(f"{{ {type_} packet = {{{{{held}}}}}; {memory}[{at}] = packet; }}")
 
     def nested(self, opening: str, block: Block) -> None:
         self.do(opening + " {")
@@ -204,6 +186,8 @@ class CRenderer(ABC):
 
     def _if(self, value: Value) -> None:
         self.nested(f"if ({self.lane(value.args[0])})", value.attr)
+        if value.attr.other:
+            self.nested("else", value.attr.other)
 
     def _loop(self, value: Value) -> None:
         self.nested("for (;;)", value.attr)

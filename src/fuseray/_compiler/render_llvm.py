@@ -346,11 +346,12 @@ class _Renderer:
         return self.let(f"load {_type(value)}, ptr {address}, align {value.dtype.itemsize}")
 
     def _if(self, value: Value) -> None:
-        body, end = self.fresh(), self.fresh()
-        self.do(f"br {self.typed(value.args[0])}, label %{body}, label %{end}")
-        self.label(body)
-        self.block(value.attr)
-        self.do(f"br label %{end}")
+        body, other, end = self.fresh(), self.fresh(), self.fresh()
+        self.do(f"br {self.typed(value.args[0])}, label %{body}, label %{other}")
+        for label, block in ((body, value.attr), (other, value.attr.other or Block(0))):
+            self.label(label)
+            self.block(block)
+            self.do(f"br label %{end}")
         self.label(end)
 
     def _loop(self, value: Value) -> None:

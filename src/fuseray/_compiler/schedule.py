@@ -13,7 +13,7 @@ from collections.abc import Sequence
 
 from .body import Body, Index, Line, divide_by
 from .fused import Fused, Reduction, Store
-from .ir import BOOL, U8, Builder, Run, Target, Value, Variable, least, where
+from .ir import BOOL, U8, Builder, Target, Value, Variable, least, where
 from .maths.complexes import Number
 from .maths.conversion import select
 from .reducers import Reducer, State, last_position
@@ -150,9 +150,6 @@ class Schedule:
         for field, model in enumerate(self.identity(self.fused.reductions[number].reducer)):
             index = self._partial_index(number, field, model, share, row)
             raw = U8 if model.dtype == BOOL else model.dtype
-            if isinstance(index, Line):
-                loaded = self.builder.load_run(scratch, Run(*index, body.count, body.lanes), raw)
-            else:
-                loaded = self.builder.load(scratch, index, raw)
+            (loaded,) = body.read(scratch, index, (), raw, 1)
             state.append(loaded.to(model.dtype))
         return tuple(state)

@@ -11,9 +11,9 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
-from .body import Body, Index, Line
-from .fused import Fused, Geometry, Launch
-from .ir import BOOL, I64, U8, Builder, Target, Value, Variable, least
+from .body import Body, Index, Line, separated
+from .fused import Fused, Geometry, Launch, Step
+from .ir import BOOL, I64, U8, Builder, DType, Run, Target, Value, Variable, least, where
 from .maths.complexes import Number
 from .reducers import State
 from .schedule import Accumulator, Schedule, ceiling, fold_lanes, phases, scratch_bytes, unit_counts
@@ -55,6 +55,50 @@ def build(fused: Fused, target: Target) -> Builder:
     return schedule.builder
 
 
+class _CpuBody(Body):
+    """Uses fewer lanes where that keeps a line from crossing the seam of a roll, pad or concat.
+
+    Its `count` then tells how far to advance.
+    """
+
+    def early_index(self, number: int, step: Step) -> None:
+        line = self.values[step.operands[0]] if step.operands else None
+        if step.kind in ("axis", "affine") or not isinstance(line, Line):
+            self.compute(number)
+        elif step.kind != "divide" and line.step.equals_constant(1):
+            length, at = (
+                self.integer(step.attr[1] if step.kind == "fold" else step.attr),
+                line.first,
+            )
+            to_seam = where(at < 0, -at, where(at < length, length - at, self.lanes))
+            self.count = least(self.count, to_seam)
+            inside = (at >= 0) & (at < length)
+            if step.kind == "inside":
+                self.values[number] = inside
+            else:
+                slope = where(inside, line.step, at.like(step.attr[0]))
+                self.values[number] = Line(self._fold(step.attr, at), slope)
+
+    def read(
+        self, pointer: Value, index: Index, guards: Sequence[Value], raw: DType, fields: int
+    ) -> list[Value]:
+        if isinstance(index, Value) or any(guard.lanes > 1 for guard in guards):
+            return super().read(pointer, index, guards, raw, fields)
+        count = self.count
+        for guard in guards:
+            count = where(guard, count, 0)
+        return separated(
+            self.builder.load_run(pointer, Run(*index, count, self.lanes), raw, fields), fields
+        )
+
+    def write(self, pointer: Value, index: Index, parts: list[Value]) -> None:
+        if isinstance(index, Value):
+            super().write(pointer, index, parts)
+        else:
+            run = Run(*index, self.count, self.lanes)
+            self.builder.store_run(pointer, run, self.interleaved(parts), len(parts))
+
+
 class _StateTile:
     """The states of one reduction for a tile of results."""
 
@@ -69,9 +113,7 @@ class _StateTile:
 
     def get(self, at: Value) -> State:
         return tuple(
-            self.builder.effect("load_lanes", array.dtype, (array, at), lanes=self.lanes).to(
-                model.dtype
-            )
+            self.builder.load_lanes(array, at, array.dtype, self.lanes).to(model.dtype)
             for array, model in zip(self.arrays, self.identity, strict=True)
         )
 
@@ -112,7 +154,7 @@ class _CpuSchedule(Schedule):
             builder.leave_unless(offset < stop)
             counters: dict[int, Index] = {**at, axis: Line(start + offset, self.one)}
             count = least(stop - offset, self.lanes)
-            body = Body(
+            body = _CpuBody(
                 builder,
                 self.fused,
                 wanted,
@@ -120,7 +162,6 @@ class _CpuSchedule(Schedule):
                 self.lanes,
                 count,
                 lambda number: reduced(number, offset),
-                may_shorten=True,
             )
             yield body, offset
             cursor.set(offset + body.count)

@@ -9,11 +9,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from .body import Body, Index, Line
+from .body import Body, Index, Line, field_count, from_raw, separated
 from .fused import Fused, Geometry, Launch, Reduction
 from .ir import I32, Builder, Target, Value, Variable, greatest, least, where
 from .maths.complexes import Number
-from .maths.conversion import from_parts, parts_of
+from .maths.conversion import from_parts, parts_of, stored_dtype
 from .reducers import State, Sum
 from .render_c import PACKET_BYTES
 from .schedule import Accumulator, Schedule, ceiling, fold_lanes, phases, scratch_bytes, unit_counts
@@ -50,6 +50,7 @@ def geometry(fused: Fused, lengths: Sequence[int], packed: bool, target: Target)
     integers |= {
         "span_bits": span.bit_length() - 1,
         "depth_bits": depth.bit_length() - 1,
+        "packed": packed,
         "spread_bits": 0 if packed else span.bit_length() - 1,
         "groups": ceiling(integers["kept_units"], size // (span * depth)),
     }
@@ -64,6 +65,50 @@ def build(fused: Fused, target: Target) -> Builder:
     schedule = _GpuSchedule(fused, target, _lanes(fused))
     schedule.build()
     return schedule.builder
+
+
+class _GpuBody(Body):
+    """Moves dense lines in packets when the launch says that they are aligned."""
+
+    def is_dense(self, index: Index) -> bool:
+        along = self.counters.get(self.fused.lane_axis)
+        return isinstance(index, Line) and isinstance(along, Line) and index.step is along.step
+
+    def is_packed(self) -> Value:
+        return self.builder.named("packed", I32).ne(0) & self.count.eq(self.lanes)
+
+    def early_loads(self, numbers: list[int]) -> None:
+        # One branch for all: with one each, every load would wait for the one before it.
+        builder, loads = self.builder, {}
+        for number in numbers:
+            (at, *guards), (slot, dtype) = self.fused.steps[number][1:]
+            if not guards and self.is_dense(self.values.get(at, self.count)):
+                raw, fields = stored_dtype(dtype), field_count(dtype)
+                records = Variable(builder.constant(0, raw).widen(self.lanes * fields))
+                loads[number] = builder.pointer(slot), self.values[at], raw, fields, records
+        if not loads:
+            return
+        with builder.when(self.is_packed()):
+            for pointer, line, raw, fields, records in loads.values():
+                records.set(
+                    builder.load_lanes(pointer, line.first * fields, raw, self.lanes * fields)
+                )
+        with builder.otherwise():
+            for pointer, line, raw, fields, records in loads.values():
+                records.set(self.interleaved(self.read(pointer, line, (), raw, fields)))
+        for number, (_, _, _, fields, records) in loads.items():
+            dtype = self.fused.steps[number].attr[1]
+            self.values[number] = from_raw(separated(records.get(), fields), dtype)
+
+    def write(self, pointer: Value, index: Index, parts: list[Value]) -> None:
+        is_scratch = pointer.attr == self.fused.pointer_count
+        if is_scratch or isinstance(index, Value) or not self.is_dense(index):
+            super().write(pointer, index, parts)
+            return
+        with self.builder.when(self.is_packed()):
+            self.builder.store(pointer, index.first * len(parts), self.interleaved(parts))
+        with self.builder.otherwise():
+            super().write(pointer, index, parts)
 
 
 class _GpuSchedule(Schedule):
@@ -128,7 +173,7 @@ class _GpuSchedule(Schedule):
             lanes = self.lanes
             count = greatest(least((length - first + (step - 1)) >> spread_bits, lanes), 0)
             counters[axis] = Line(least(first, length - 1), step)
-        return Body(
+        return _GpuBody(
             self.builder,
             self.fused,
             wanted or self.wanted_in(sweep),

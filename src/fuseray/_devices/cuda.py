@@ -120,8 +120,8 @@ class CudaDevice(Device):
         self, kernel: Any, width: int, pointers: Sequence[Pointer | None], values: bytes
     ) -> None:
         self._enter()
-        layout = f"{len(pointers)}Q{len(values)}s"
-        struct.pack_into(layout, self._arguments, 0, *addresses(pointers), values)
+        packed = struct.pack(f"{len(pointers)}Q", *addresses(pointers)) + values
+        self._arguments.raw = packed
         listed = ctypes.addressof(self._argument_list)
         checked(
             driver.cuLaunchKernel(

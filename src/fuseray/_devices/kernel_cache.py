@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 from collections.abc import Callable, Hashable
 from contextlib import suppress
@@ -24,19 +25,23 @@ class Memo(Generic[Entry]):
 
     def __init__(self, limit: int) -> None:
         self.limit = limit
-        self.entries: dict[Hashable, Entry] = {}
+        self.entries: dict[Hashable, list[Any]] = {}
+        """Each entry with the time of its last use; keys are long, so they are hashed once."""
+        self._clock = itertools.count()
         _memos.append(self)
 
     def get(self, key: Hashable) -> Entry | None:
-        entry = self.entries.pop(key, None)
-        if entry is not None:
-            self.entries[key] = entry
-        return entry
+        found = self.entries.get(key)
+        if found is None:
+            return None
+        found[1] = next(self._clock)
+        return found[0]  # type: ignore[no-any-return]
 
     def put(self, key: Hashable, entry: Entry) -> Entry:
         if len(self.entries) >= self.limit:
-            self.entries.pop(next(iter(self.entries)), None)
-        self.entries[key] = entry
+            by_age = sorted(self.entries.items(), key=lambda item: item[1][1])
+            self.entries = dict(by_age[self.limit // 4 :])
+        self.entries[key] = [entry, next(self._clock)]
         return entry
 
 

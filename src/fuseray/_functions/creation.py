@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike
 from .._array import Array
 from .._array.core import DeviceLike, ShapeLike
 from .._array.creation import as_arrays, as_shape, asarray, counting, full
-from .._array.elementwise import select
+from .._array.operators import select
 from .._array.views import broadcast_to, diagonal, moveaxis
 from .._devices.registry import get_device
 from .._graph.loops import supported

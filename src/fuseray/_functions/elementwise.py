@@ -9,7 +9,7 @@ import numpy as np
 
 from .._array import Array
 from .._array.creation import as_arrays, asarray
-from .._array.elementwise import select
+from .._array.operators import select
 from . import ufuncs
 
 

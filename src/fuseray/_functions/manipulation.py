@@ -63,7 +63,7 @@ def matrix_transpose(x: Any, /) -> Array:
 def broadcast_arrays(*args: Any) -> tuple[Array, ...]:
     """Return views of the arrays in their common shape."""
     arrays = as_arrays(*args)
-    common = common_shape([(), *(each.shape for each in arrays)])
+    common = common_shape((), *(each.shape for each in arrays))
     return tuple(each if each.shape == common else broadcast_to(each, common) for each in arrays)
 
 
@@ -111,15 +111,13 @@ def roll(a: Any, shift: Any, axis: Axis = None) -> Array:
     if axis is None:
         return roll(a.reshape(-1), shift, 0).reshape(a.shape)
     shifts, axes = integers(shift), integers(axis)
-    (count,) = common_shape([(len(shifts),), (len(axes),)])
-    totals: dict[int, int] = {}
+    (count,) = common_shape((len(shifts),), (len(axes),))
     for at in range(count):
         which = normalize_axis_index(axes[at % len(axes)], a.ndim)
-        totals[which] = totals.get(which, 0) + shifts[at % len(shifts)]
-    for which, total in totals.items():
         length = a.shape[which]
-        a = extend(a, which, total % length or length if length else 0, length, "wrap")
-    return a if totals else a.copy()
+        # A whole turn stands for none, so that every shift uses the same kernel.
+        a = extend(a, which, shifts[at % len(shifts)] % (length or 1) or length, length, "wrap")
+    return a if count else a.copy()
 
 
 def _per_side(name: str, value: Any, count: int) -> Any:

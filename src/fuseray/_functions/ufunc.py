@@ -8,7 +8,8 @@ from numpy.typing import DTypeLike
 
 from .._array import Array
 from .._array.creation import is_fortran
-from .._array.elementwise import compute, deliver, select
+from .._array.elementwise import compute, deliver
+from .._array.operators import select
 from .._array.operators import unary
 from .._graph.ops import OPS
 
@@ -33,6 +34,8 @@ class ufunc:  # noqa: N801
     def __call__(self, *operands: Any, **options: Any) -> Array:
         if self.nin == len(operands) == 1 and not options and operands[0].__class__ is Array:
             return self._unary(operands[0])
+        if self.nin == len(operands) and not options:
+            return compute(self._op, operands)
         if len(operands) - self.nin not in (0, 1):
             raise TypeError(
                 f"{self.__name__} takes {self.nin} operands and `out`, not {len(operands)}"

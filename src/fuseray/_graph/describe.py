@@ -63,6 +63,7 @@ class _Describer:
         self.scalars: dict[tuple[Node, int], int] = {}
         self.scalar_slots = 0
         self.accesses: list[_Access] = []
+        self.row_stores: list[_Access] = []
         self.reductions: list[Reduction] = []
         self.sweeps: list[int] = []
         self.dtypes: set[DType] = set()
@@ -101,7 +102,9 @@ class _Describer:
             widest_stored=max((access.dtype.itemsize for access in self.accesses), default=4),
             widest_computed=max(part_dtype(dtype).itemsize for dtype in self.dtypes),
         )
-        packed = all(self.is_packed(access, lane_axis) for access in self.accesses)
+        packed = all(
+            self.is_packed(access, lane_axis) for access in self.accesses + self.row_stores
+        )
         return Description(
             fused,
             self.indices.lengths,
@@ -131,7 +134,7 @@ class _Describer:
         return not moving or (
             moving == [(axis, 1)]
             and access.aligned
-            and not any(axis in slopes[guard] for guard in access.guards)
+            and not access.guards
             and not any(offset * access.dtype.itemsize % 16 for offset in offsets)
         )
 
@@ -150,8 +153,9 @@ class _Describer:
         index = self.full if per_element else self.row
         address, aligned = self.locate(node, index)
         value = self.value((node, index, ()))
-        if per_element:
-            self.accesses.append(_Access(address, (), node.dtype, aligned))
+        (self.accesses if per_element else self.row_stores).append(
+            _Access(address, (), node.dtype, aligned)
+        )
         sweep = self.sweep_of(value) if per_element and self.group.axes else None
         return Store(self.pointer(node), node.dtype, self.indices.step_of(address), value, sweep)
 

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
 from typing import TypeAlias
 
 Shape: TypeAlias = tuple[int, ...]
 
 
+@lru_cache(4096)
 def dense_strides(shape: Shape) -> Shape:
     strides, stride = [], 1
     for length in reversed(shape):

@@ -103,11 +103,11 @@ class Reduce(NamedTuple):
     kind: str = "reduce"
 
 
-def _nobody() -> None:
+def nobody() -> None:
     return None
 
 
-_serials = itertools.count()
+serials = itertools.count()
 
 
 class Node:
@@ -129,10 +129,10 @@ class Node:
         self.depth = depth
         """The cost of the longest chain of pending work that ends here; possibly out of date."""
         self.storage: Storage | None = None
-        self.owner: Callable[[], Cell | None] = _nobody
+        self.owner: Callable[[], Cell | None] = nobody
         self.seen = False
         """Whether a kernel has computed this node without storing it."""
-        self.serial = next(_serials)
+        self.serial = next(serials)
 
     @property
     def nbytes(self) -> int:
@@ -166,7 +166,10 @@ class Cell:
 def make(
     tag: Any, args: tuple[Any, ...], dtype: DType, size: int, device: Device, cost: int = 1
 ) -> Node:
-    depth = max([arg.depth for arg in args if arg.__class__ is Node], default=0)
+    depth = 0
+    for arg in args:
+        if arg.__class__ is Node and arg.depth > depth:
+            depth = arg.depth
     return Node(tag, args, dtype, size, device, depth + cost)
 
 

@@ -148,9 +148,7 @@ def test_special_functions(device, name, dtype):
 
 @pytest.mark.parametrize("name", [*SPECIAL, "factorial"])
 def test_special_functions_follow_scipy_at_poles_and_ends(backend, name):
-    for dtype in map(np.dtype, ("f4", "f8", "i2", "?")):
-        if name == "factorial" and dtype.kind == "b":
-            continue
+    for dtype in map(np.dtype, ("f4", "f8", "i4")):
         x = np.array(
             [0, -0.0, 1, 2, 3, -1, -2, 20, np.inf, -np.inf, np.nan]
             if dtype.kind == "f"

@@ -67,6 +67,15 @@ def test_fuses_into_one_kernel(device, name):
     agree(ONE_KERNEL[name], sample((40, 50)))
 
 
+@pytest.mark.parametrize("shape", [(6, 50), (500, 6)])
+def test_a_row_reduction_that_an_earlier_kernel_needs_too(device, shape):
+    def program(xp, x):
+        centred = x - x.max(axis=1, keepdims=True)
+        return centred + centred.sum(axis=0)
+
+    agree(program, sample(shape, "i4"))
+
+
 def test_costly_values_are_stored_and_explained(device):
     x = fr.array(sample(5000))
     costly = fr.exp(fr.sin(x))

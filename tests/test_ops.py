@@ -61,7 +61,9 @@ def test_edge_values_of_every_dtype(device, name):
         bound = op.complex_ulp if is_complex else op.max_ulp if want.dtype.kind == "f" else 0
         try:
             if not bound:
-                same(got, want, signed_zeros=name not in EITHER_ZERO)
+                # From one float16 zero towards the other, NumPy's answer depends on its version.
+                unsettled = name == "nextafter" and want.dtype == np.float16
+                same(got, want, signed_zeros=not (name in EITHER_ZERO or unsettled))
                 continue
             got = np.asarray(got)
             if is_complex and name.endswith("power"):

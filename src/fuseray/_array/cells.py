@@ -8,6 +8,7 @@ from math import prod
 from typing import Any
 from weakref import ref
 
+import numpy as np
 from numpy.typing import NDArray
 
 from .._compiler.ir import DType
@@ -54,6 +55,8 @@ def wrap(node: Node, shape: Shape) -> Array:
     """Return a new array with the value of a node that no other array holds."""
     if node.size > _LARGEST_SIZE:
         raise ValueError(f"an array of shape {shape} is too big")
+    if not node.device.has_float64:
+        node.device.require(node.dtype, *getattr(node.tag, "inputs", ()))
     if node.size < node.device.eager_below:
         with lock:
             if is_small(node):
@@ -77,6 +80,16 @@ def constant_node(value: Any, dtype: DType, size: int, device: Device) -> Node:
 def _upload(host: NDArray[Any], device: Device) -> Node:
     with lock:
         return stored(device.upload(host), host.dtype, host.size, device)
+
+
+def allocate(shape: Shape, dtype: DType, device: Device) -> Array:
+    """Return a new array whose elements are whatever its memory held."""
+    size = prod(shape)
+    if size < device.eager_below:
+        return hosted(np.empty(shape, dtype), device)
+    cuts.waiting.relieve(device)
+    with lock:
+        return wrap(stored(device.pool.take(size * dtype.itemsize), dtype, size, device), shape)
 
 
 def from_numpy(host: NDArray[Any], device: Device) -> Array:
@@ -207,6 +220,7 @@ def assign(target: Array, value: Node) -> None:
     """Give the target the values of a node of its size, converting them to its dtype."""
     check_writeable(target)
     base, strides, offset, _ = target._window()
+    target._device.require(target._dtype, value.dtype, *getattr(value.tag, "inputs", ()))
     if not value.size:
         return
     if target._host is not None:

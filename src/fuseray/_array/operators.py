@@ -41,7 +41,8 @@ def _record(loop: Any, args: tuple[Any, ...], model: Array, size: int, depth: in
     node.serial = serial = next(serials)
     shape = model._shape
     # Now and then, `result` also has to tidy the list of waiting arrays.
-    if size < device.eager_below or depth > DEPTH_LIMIT or not serial % 1021 or not shape:
+    unusual = size < device.eager_below or not shape or not device.has_float64
+    if unusual or depth > DEPTH_LIMIT or not serial % 1021:
         node.owner = nobody
         return core.cells.result(node, shape)
     array = _new(core.Array)

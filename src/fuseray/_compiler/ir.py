@@ -8,11 +8,13 @@ each outside the loops that it does not depend on, so no optimiser has to run af
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 import numpy as np
+
+from .._devices.base import GROUP_SIZE as GROUP_SIZE
 
 DType: TypeAlias = np.dtype[Any]
 Operand: TypeAlias = "Value | float"
@@ -28,6 +30,8 @@ F16: DType = np.dtype(np.float16)
 F32: DType = np.dtype(np.float32)
 F64: DType = np.dtype(np.float64)
 
+WARP_SIZE = 32
+
 COMPARISONS = frozenset({"lt", "le", "eq", "ne"})
 
 
@@ -41,6 +45,8 @@ class Block:
     code: list[Value] = field(default_factory=list)
     other: Block | None = None
     """What runs instead, if this is the body of an "if"."""
+    unroll: int = 1
+    """How many turns of a loop a GPU's compiler should put side by side."""
 
 
 class Value:
@@ -224,7 +230,7 @@ class Target:
     vector_bytes: int = 16
     converts_half: bool = True
     has_float64: bool = True
-    group_size: int = 256
+    shared_bytes: int = 48 << 10
 
     @property
     def is_gpu(self) -> bool:
@@ -234,13 +240,15 @@ class Target:
 class Builder:
     """Builds one kernel.
 
-    Its arguments are one block of 8-byte slots. Integers that describe the launch follow the
-    `fixed_slots` and are asked for by name, so a kernel is passed only those that it uses.
+    Its arguments are one block of 8-byte slots, pointers first. Integers that describe the launch
+    follow the `fixed_slots` and are asked for by name, so a kernel is passed only those it uses.
     """
 
-    def __init__(self, target: Target, fixed_slots: int) -> None:
+    def __init__(self, target: Target, pointers: int, fixed_slots: int) -> None:
         self.target = target
-        self.fixed_slots = fixed_slots
+        self.pointers, self.fixed_slots = pointers, fixed_slots
+        self.is_scalar_code = False
+        """Whether loops are left for the CPU's compiler to vectorise."""
         self.named_slots: dict[str, int] = {}
         self.blocks = [Block(0)]
         self._shared: dict[Hashable, Value] = {}
@@ -327,6 +335,18 @@ class Builder:
         """Write the lanes of `value` from one index on, aligned as for `load_lanes`."""
         self.effect("store", BOOL, (pointer, index, value))
 
+    def atomic(self, kind: str, pointer: Value, index: Value, *operands: Value) -> Value:
+        """Change one element indivisibly and return what it was.
+
+        The kinds are "add", "min", "max", "and", "or", "xor", "exchange" and "cas", for 32 and
+        64-bit integers; CUDA also adds floats.
+        """
+        return self.effect("atomic", operands[0].dtype, (pointer, index, *operands), kind)
+
+    def table(self, values: tuple[float, ...], dtype: DType) -> Value:
+        """Return a pointer to constant elements."""
+        return self.pure("table", dtype, (), np.array(values, dtype).tobytes())
+
     def load_run(self, pointer: Value, run: Run, dtype: DType, fields: int = 1) -> Value:
         """Read unchanging records of `fields` elements. Lanes past the count are arbitrary."""
         args = (pointer, run.first, run.step, run.count)
@@ -337,17 +357,27 @@ class Builder:
         self.effect("store_run", BOOL, args, fields)
 
     @contextmanager
-    def _nested(self, op: str, args: tuple[Value, ...]) -> Iterator[None]:
-        block = Block(len(self.blocks), is_loop=op == "loop")
+    def _nested(self, op: str, args: tuple[Value, ...] = (), unroll: int = 1) -> Iterator[Block]:
+        block = Block(len(self.blocks), is_loop=op == "loop", unroll=unroll)
         self.blocks.append(block)
-        yield
+        yield block
         self.blocks.pop().is_open = False
-        self.effect(op, BOOL, args, block)
+        if op != "discarded":
+            self.effect(op, BOOL, args, block)
 
-    @contextmanager
-    def when(self, condition: Value) -> Iterator[None]:
-        with self._nested("if", (condition,)):
-            yield
+    def when(self, condition: Value) -> AbstractContextManager[Block]:
+        return self._nested("if", (condition,))
+
+    def scope(self) -> AbstractContextManager[Block]:
+        """Open a block that `jump_past` can leave from any depth."""
+        return self._nested("scope")
+
+    def jump_past(self, scope: Block) -> None:
+        self.effect("jump", BOOL, attr=(scope,))
+
+    def discarded(self) -> AbstractContextManager[Block]:
+        """Open a block that is thrown away, to learn the types of what it computes."""
+        return self._nested("discarded")
 
     @contextmanager
     def otherwise(self) -> Iterator[None]:
@@ -361,19 +391,17 @@ class Builder:
         # It goes back last, behind the constants that the other branch has added.
         self.blocks[-1].code.append(branch)
 
-    @contextmanager
-    def loop(self) -> Iterator[None]:
-        with self._nested("loop", ()):
-            yield
+    def loop(self, unroll: int = 1) -> AbstractContextManager[Block]:
+        return self._nested("loop", unroll=unroll)
 
     def leave_unless(self, condition: Value) -> None:
         """Leave the innermost loop if `condition` is false."""
         self.effect("leave_unless", BOOL, (condition,))
 
     @contextmanager
-    def count(self, start: Value, stop: Operand, step: Operand = 1) -> Iterator[Value]:
+    def count(self, start: Value, stop: Operand, step: Operand = 1, unroll: int = 1) -> Iterator[Value]:
         counter = Variable(start)
-        with self.loop():
+        with self.loop(unroll):
             current = counter.get()
             self.leave_unless(current < stop)
             yield current
@@ -395,13 +423,13 @@ class Run:
     lanes: int
 
 
-_READS = frozenset({"get", "load", "load_lanes"})
+_HARMLESS = frozenset({"get", "load", "load_lanes", "variable", "private", "shared"})
 
 
 def _drop_unused(block: Block, used: set[Value]) -> None:
     kept = []
     for value in reversed(block.code):
-        if value in used or not (value.pure or value.op in _READS):
+        if value in used or not (value.pure or value.op in _HARMLESS):
             kept.append(value)
             used.update(value.args)
             if isinstance(value.attr, Block):

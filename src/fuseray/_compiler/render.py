@@ -7,18 +7,22 @@ from typing import NamedTuple
 from . import render_llvm
 from .ir import Builder
 from .render_cuda import CudaRenderer
+from .render_opencl import OpenClRenderer
 
 
 class Program(NamedTuple):
-    """A kernel's source, and the names of the integers that follow its fixed arguments."""
-
     source: str
     named_slots: tuple[str, ...]
+    """The names of the integers that follow the fixed arguments."""
+    argument_bytes: int
 
 
 def render(builder: Builder) -> Program:
-    if builder.target.language == "cuda":
-        source = CudaRenderer(builder).render()
-    else:
+    language = builder.target.language
+    if language == "llvm":
         source = render_llvm.render(builder)
-    return Program(source, tuple(builder.named_slots))
+    else:
+        source = (CudaRenderer if language == "cuda" else OpenClRenderer)(builder).render()
+    # OpenCL passes each buffer by itself, beside the slot that holds its offset.
+    slots = builder.fixed_slots + len(builder.named_slots) + builder.pointers * (language == "opencl")
+    return Program(source, tuple(builder.named_slots), 8 * slots)

@@ -6,6 +6,8 @@ import math
 import struct
 from abc import ABC, abstractmethod
 
+import numpy as np
+
 from .ir import BOOL, Block, Builder, DType, Value
 
 _OPERATORS = {
@@ -24,13 +26,16 @@ def c_type(dtype: DType) -> str:
 class CRenderer(ABC):
     """Renders the part of a kernel that is the same in CUDA and in OpenCL."""
 
-    long_suffix = "ULL"
+    long_suffix: str
+    shared_space: str
+    table_space: str
 
     def __init__(self, builder: Builder) -> None:
         self.builder = builder
         self.lines: list[str] = []
         self.helpers: dict[str, None] = {}
         self.names: dict[Value, list[str]] = {}
+        self.labels: dict[Block, str] = {}
         self.depth = 1
 
     def render(self) -> str:
@@ -113,17 +118,41 @@ class CRenderer(ABC):
     def _argument(self, value: Value) -> list[str]:
         return self.define(value, [self.slot(value.attr, value.dtype)])
 
-    def _constant(self, value: Value) -> list[str]:
-        number, type_ = value.attr, c_type(value.dtype)
-        if value.dtype.kind != "f":
-            wrapped = int(number) % 2**64
-            text = str(int(number)) if abs(number) < 2**31 else f"{wrapped}{self.long_suffix}"
-            return [f"({text})" if type_ == "i32" and number < 0 else f"(({type_}){text})"]
+    def literal(self, number: float, dtype: DType) -> str:
+        type_ = c_type(dtype)
+        if dtype.kind != "f":
+            text = str(int(number)) if abs(number) < 2**31 else f"{int(number) % 2**64}{self.long_suffix}"
+            return f"(({type_}){text})"
         if math.isfinite(number):
-            return [f"({number!r}{'f' if type_ == 'f32' else ''})"]
-        bits = f"u{type_[1:]}"
-        pattern = struct.pack(">f" if type_ == "f32" else ">d", number).hex()
-        return [self.reinterpret(f"({bits})0x{pattern}{self.long_suffix}", bits, type_)]
+            return f"({number!r}{'f' if type_ == 'f32' else ''})"
+        bits, pattern = f"u{type_[1:]}", struct.pack(">f" if type_ == "f32" else ">d", number).hex()
+        return self.reinterpret(f"({bits})0x{pattern}{self.long_suffix}", bits, type_)
+
+    def _constant(self, value: Value) -> list[str]:
+        return [self.literal(value.attr, value.dtype)]
+
+    def _table(self, value: Value) -> list[str]:
+        # As bit patterns, since infinities and NaN are not constant expressions everywhere.
+        words = np.frombuffer(value.attr, f"u{value.dtype.itemsize}")
+        listed = ", ".join(f"{word}{self.long_suffix}" for word in words.tolist())
+        self.helpers[f"{self.table_space} {c_type(words.dtype)} v{value.number}[] = {{{listed}}};"] = None
+        return [f"v{value.number}"]
+
+    def _private(self, value: Value) -> list[str]:
+        self.do(f"{c_type(value.dtype)} v{value.number}[{value.attr}];")
+        return [f"v{value.number}"]
+
+    def _shared(self, value: Value) -> list[str]:
+        self.do(f"{self.shared_space} {c_type(value.dtype)} v{value.number}[{value.attr}];")
+        return [f"v{value.number}"]
+
+    def _scope(self, value: Value) -> None:
+        self.labels[value.attr] = label = f"past{value.number}"
+        self.nested("", value.attr)
+        self.do(label + ":;")
+
+    def _jump(self, value: Value) -> None:
+        self.do(f"goto {self.labels[value.attr[0]]};")
 
     def _lane_numbers(self, value: Value) -> list[str]:
         return [f"(({c_type(value.dtype)}){lane})" for lane in range(value.lanes)]
@@ -178,7 +207,7 @@ class CRenderer(ABC):
             self.do(f"{{ {type_} packet = {{{{{held}}}}}; {memory}[{at}] = packet; }}")
 
     def nested(self, opening: str, block: Block) -> None:
-        self.do(opening + " {")
+        self.do(f"{opening} {{".lstrip())
         self.depth += 1
         self.block(block)
         self.depth -= 1

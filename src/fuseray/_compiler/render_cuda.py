@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from .ir import DType, Value
+from .ir import GROUP_SIZE, DType, Value
 from .render_c import CRenderer, c_type
 
 _PRELUDE = """\
@@ -21,8 +21,7 @@ __device__ u16 to_half(f32 x) {
 }""",
 }
 
-_EXCHANGE = """\
-__shared__ u64 mailboxes[%d];
+_EXCHANGE = f"__shared__ u64 mailboxes[{GROUP_SIZE}];" + """
 template <typename T> __device__ T exchange(T mine, i32 distance) {
   if (distance < 32) return __shfl_xor_sync(~0u, mine, distance);
   __syncthreads();
@@ -39,13 +38,33 @@ _REINTERPRET = {
 }
 
 
+_ATOMICS = {
+    "add": "atomicAdd", "min": "atomicMin", "max": "atomicMax", "and": "atomicAnd", "or": "atomicOr",
+    "xor": "atomicXor", "exchange": "atomicExch", "cas": "atomicCAS",
+}  # fmt: skip
+
+_OLD_ATOMIC_ADD = """\
+#if __CUDA_ARCH__ < 600
+__device__ f64 atomicAdd(f64* at, f64 x) {
+  for (u64 old = *(u64*)at, seen;; old = seen) {
+    seen = atomicCAS((u64*)at, old, __double_as_longlong(__longlong_as_double(old) + x));
+    if (seen == old) return __longlong_as_double(old);
+  }
+}
+#endif"""
+
+
 class CudaRenderer(CRenderer):
+    long_suffix = "ULL"
+    shared_space = "__shared__"
+    table_space = "__device__ const"
+
     def prelude(self) -> str:
         slots = self.builder.fixed_slots + len(self.builder.named_slots)
         return f"{_PRELUDE}\nstruct Arguments {{ u64 slots[{slots}]; }};"
 
     def signature(self) -> str:
-        bounds = f"__launch_bounds__({self.builder.target.group_size})"
+        bounds = f"__launch_bounds__({GROUP_SIZE})"
         return f'extern "C" __global__ void {bounds} kernel(const Arguments arguments)'
 
     def reinterpret(self, text: str, source: str, target: str) -> str:
@@ -68,8 +87,38 @@ class CudaRenderer(CRenderer):
     def _group_id(self, value: Value) -> list[str]:
         return self.define(value, ["blockIdx.x"])
 
+    def _barrier(self, value: Value) -> None:
+        self.do("__syncthreads();")
+
+    def _warp_barrier(self, value: Value) -> None:
+        self.do("__syncwarp();")
+
+    def _ballot(self, value: Value) -> list[str]:
+        return self.define(value, [f"__ballot_sync(~0u, {self.lane(value.args[0])})"])
+
+    def _shuffle(self, value: Value) -> list[str]:
+        mine, source = map(self.lane, value.args)
+        type_ = c_type(value.dtype) if value.dtype.itemsize >= 4 else "i32"
+        return self.define(value, [f"__shfl_sync(~0u, ({type_}){mine}, {source})"])
+
+    def _atomic(self, value: Value) -> list[str]:
+        pointer, index, *operands = value.args
+        type_ = c_type(value.dtype)
+        if type_ == "f64":
+            self.helpers[_OLD_ATOMIC_ADD] = None
+        elif value.attr not in ("min", "max"):
+            type_ = type_.replace("i", "u")
+        listed = ", ".join(f"({type_}){self.lane(each)}" for each in operands)
+        address = f"({type_}*){self.lane(pointer)} + {self.lane(index)}"
+        return self.define(value, [f"{_ATOMICS[value.attr]}({address}, {listed})"])
+
+    def _loop(self, value: Value) -> None:
+        if value.attr.unroll > 1:
+            self.do(f"#pragma unroll {value.attr.unroll}")
+        super()._loop(value)
+
     def _exchange(self, value: Value) -> list[str]:
-        self.helpers[_EXCHANGE % self.builder.target.group_size] = None
+        self.helpers[_EXCHANGE] = None
         mine, distance = value.args
         type_ = c_type(value.dtype) if value.dtype.itemsize >= 4 else "i32"
         calls = [f"exchange(({type_}){name}, {self.lane(distance)})" for name in self.names[mine]]

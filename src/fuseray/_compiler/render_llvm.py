@@ -26,6 +26,10 @@ _BINARY = {
 }
 
 
+OPTIMISE = "; optimise"
+"""A first line that asks for LLVM's optimiser and vectoriser."""
+
+
 def _element(dtype: DType) -> str:
     if dtype.kind == "f":
         return "float" if dtype.itemsize == 4 else "double"
@@ -68,6 +72,7 @@ def render(builder: Builder) -> str:
     renderer.block(builder.finish())
     return "\n".join(
         [
+            OPTIMISE if builder.is_scalar_code else "",
             "define void @kernel(ptr %arguments) nounwind {",
             *renderer.entry,
             *renderer.lines,
@@ -87,6 +92,7 @@ class _Renderer:
         self.declarations: set[str] = set()
         self.names: dict[Value, str] = {}
         self.exits: list[str] = []
+        self.scope_ends: dict[Block, str] = {}
         self.count = 0
 
     def fresh(self) -> str:
@@ -267,6 +273,32 @@ class _Renderer:
 
     def _private(self, value: Value) -> str:
         return self.reserve(f"[{value.attr} x {_type(value)}]")
+
+    def _table(self, value: Value) -> str:
+        name, text = "@" + self.fresh(), "".join(f"\\{byte:02x}" for byte in value.attr)
+        self.declarations.add(f'{name} = private constant [{len(value.attr)} x i8] c"{text}", align 8')
+        return name
+
+    def _atomic(self, value: Value) -> str:
+        pointer, index, *operands = value.args
+        address = self.at(_element(value.dtype), self.use(pointer), self.index(index))
+        listed = ", ".join(map(self.typed, operands))
+        if value.attr == "cas":
+            pair = self.let(f"cmpxchg ptr {address}, {listed} monotonic monotonic")
+            return self.let(f"extractvalue {{{_type(value)}, i1}} {pair}, 0")
+        unsigned = "u" * (value.attr in ("min", "max") and value.dtype.kind == "u")
+        kind = "xchg" if value.attr == "exchange" else unsigned + value.attr
+        return self.let(f"atomicrmw {kind} ptr {address}, {listed} monotonic")
+
+    def _scope(self, value: Value) -> None:
+        end = self.scope_ends[value.attr] = self.fresh()
+        self.block(value.attr)
+        self.do(f"br label %{end}")
+        self.label(end)
+
+    def _jump(self, value: Value) -> None:
+        self.do(f"br label %{self.scope_ends[value.attr[0]]}")
+        self.label(self.fresh())
 
     def _get(self, value: Value) -> str:
         return self.let(f"load {_type(value)}, ptr {self.use(value.args[0])}, align 16")

@@ -81,7 +81,7 @@ def fold_lanes(reducer: Reducer, state: State, lanes: int) -> State:
 class Schedule:
     def __init__(self, fused: Fused, target: Target, lanes: int) -> None:
         self.fused, self.lanes = fused, lanes
-        self.builder = Builder(target, fused.fixed_slots)
+        self.builder = Builder(target, fused.pointer_count + 1, fused.fixed_slots)
         self.zero = self.builder.constant(0, fused.index_dtype)
         self.one = self.zero.like(1)
 

@@ -230,7 +230,7 @@ class _CpuSchedule(Schedule):
             ) as offset:
                 for tile in tiles:
                     tile.set(least(offset, _tile(fused)), tile.identity)
-        for sweep in range(fused.sweeps if reducers else 0):
+        for sweep in range(fused.sweeps if any(fused.reduced) else 0):
             with (
                 self.each_reduced_unit() as at,
                 self.along_tile(at, self.wanted_in(sweep), result) as (body, offset),

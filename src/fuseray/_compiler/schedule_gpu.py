@@ -11,15 +11,15 @@ from collections.abc import Sequence
 
 from .body import Body, Index, Line, field_count, from_raw, separated
 from .fused import Fused, Geometry, Launch, Reduction
-from .ir import I32, Builder, Target, Value, Variable, greatest, least, where
+from .ir import GROUP_SIZE, I32, Builder, Target, Value, Variable, greatest, least, where
 from .maths.complexes import Number
 from .maths.conversion import from_parts, parts_of, stored_dtype
 from .reducers import State, Sum
 from .render_c import PACKET_BYTES
 from .schedule import Accumulator, Schedule, ceiling, fold_lanes, phases, scratch_bytes, unit_counts
 
-_BUSY_THREADS = 1 << 18
-"""About what the largest GPUs hold at once. It is fixed so that sums group alike on all of them."""
+_BUSY_THREADS = 1 << 19
+"""Twice what the largest GPUs hold at once. It is fixed so that sums group alike on all."""
 _LEAST_TURNS = 8
 """A thread that shares a reduction takes this many units, to outweigh combining its result."""
 
@@ -35,7 +35,7 @@ def _power_of_two(at_least: int, at_most: int) -> int:
 
 
 def geometry(fused: Fused, lengths: Sequence[int], packed: bool, target: Target) -> Geometry:
-    lanes, size = _lanes(fused), target.group_size
+    lanes, size = _lanes(fused), GROUP_SIZE
     vectors = ceiling(lengths[fused.lane_axis], lanes)
     span = _power_of_two(vectors, size)
     rows = unit_counts(fused, lengths, lanes)["kept_units"]
@@ -120,18 +120,18 @@ class _GpuSchedule(Schedule):
         self.span = self.one << self.span_bits
         self.across = item & (self.span - 1)
         self.share = self.zero
-        if fused.reductions:
+        if any(fused.reduced):
             team_bits += self.named("depth_bits")
         if fused.can_split:
             self.share, group = self.divmod(group, "groups")
         self.team = self.one << team_bits
         self.member = item & (self.team - 1)
-        unit = group * (self.one.like(builder.target.group_size) >> team_bits) + (item >> team_bits)
+        unit = group * (self.one.like(GROUP_SIZE) >> team_bits) + (item >> team_bits)
         # Threads without a unit repeat the last with no lanes, because all must reach the barriers.
         self.live = unit < self.named("kept_units")
         self.kept = self.counters(least(unit, self.named("kept_units") - 1), reduced=False)
         self.results: dict[int, Number] = {}
-        if not fused.reductions:
+        if not any(fused.reduced):
             self.write_rows(self.body(None, self.kept, self.live))
             return
         for sweep in range(fused.sweeps):

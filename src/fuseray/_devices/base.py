@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from . import kernel_cache
 from .pool import Pool, Storage
+
+GROUP_SIZE = 256
+"""The threads in a group, on every GPU."""
 
 Pointer: TypeAlias = tuple[Storage, int]
 """A block and a byte offset into it."""
@@ -23,7 +27,6 @@ class UnavailableError(RuntimeError):
 class Device(ABC):
     """A place where arrays live and kernels run. It prints as, and equals, its name."""
 
-    name: str
     pool: Pool
     language: str
     """What the device compiles: "llvm", "cuda" or "opencl"."""
@@ -32,6 +35,20 @@ class Device(ABC):
     has_float64 = True
     eager_below = 0
     """Work on fewer elements than this goes straight to NumPy."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self._process = os.getpid()
+
+    def is_forked(self) -> bool:
+        return os.getpid() != self._process
+
+    def refuse_if_forked(self) -> None:
+        if os.getpid() != self._process:
+            raise RuntimeError(
+                f"{self.name} cannot be used in a forked child; start workers with "
+                "multiprocessing.get_context('spawn')"
+            )
 
     def __str__(self) -> str:
         return self.name
@@ -51,6 +68,17 @@ class Device(ABC):
         from .registry import get_device
 
         return get_device, (self.name,)
+
+    def supports(self, dtype: DTypeLike) -> bool:
+        """Tell whether the device computes in a dtype. Some OpenCL devices lack float64."""
+        return self.has_float64 or np.dtype(dtype).name not in ("float64", "complex128")
+
+    def require(self, *dtypes: DTypeLike) -> None:
+        if not self.has_float64 and not all(map(self.supports, dtypes)):
+            raise TypeError(
+                f"{self.name} has no float64, which this needs; convert the operands to float32 "
+                "or complex64, or use another device"
+            )
 
     def kernel(self, name: str, source: str) -> Any:
         """Return `source` ready to launch, from the kernel cache if possible."""

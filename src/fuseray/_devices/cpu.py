@@ -35,11 +35,11 @@ def _eager_below() -> int:
 
 
 class CpuDevice(Device):
-    name = "cpu"
     language = "llvm"
     is_gpu = False
 
     def __init__(self) -> None:
+        super().__init__("cpu")
         self.eager_below = _eager_below()
         self.pool = Pool(_allocate, lambda block: None, _CACHE_LIMIT)
         self.workers = Workers()

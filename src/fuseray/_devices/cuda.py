@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ctypes
-import os
 import struct
 from collections.abc import Sequence
 from typing import Any
@@ -12,14 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import cuda_driver, nvrtc
-from .base import Device, Pointer, UnavailableError, addresses
+from .base import GROUP_SIZE, Device, Pointer, UnavailableError, addresses
 from .cuda_driver import attribute, checked, driver
 from .cuda_staging import Staging
 from .cuda_target import choose_target, dotted, install_command
 from .pool import Block, Pool, Storage
 from .tracing import note
-
-GROUP_SIZE = 256
 
 
 def device_count() -> int:
@@ -47,7 +44,7 @@ class CudaDevice(Device):
     language = "cuda"
 
     def __init__(self, name: str, ordinal: int) -> None:
-        self.name = name
+        super().__init__(name)
         self._handle = checked(driver.cuDeviceGet(ordinal))
         self.capability = (
             attribute(self._handle, "COMPUTE_CAPABILITY_MAJOR"),
@@ -56,7 +53,6 @@ class CudaDevice(Device):
         self.target = choose_target(
             self.capability, _architectures(), nvrtc.version(), cuda_driver.version()
         )
-        self._process = os.getpid()
         self._context = checked(driver.cuDevicePrimaryCtxRetain(self._handle))
         self._enter()
         self._stream = checked(driver.cuStreamCreate(driver.CUstream_flags.CU_STREAM_NON_BLOCKING))
@@ -70,11 +66,7 @@ class CudaDevice(Device):
         self._argument_list = ctypes.c_void_p(ctypes.addressof(self._arguments))
 
     def _enter(self) -> None:
-        if os.getpid() != self._process:
-            raise RuntimeError(
-                f"{self.name} cannot be used in a forked child; start workers with "
-                "multiprocessing.get_context('spawn')"
-            )
+        self.refuse_if_forked()
         checked(driver.cuCtxSetCurrent(self._context))
 
     def _allocate(self, nbytes: int) -> Block:
@@ -90,7 +82,7 @@ class CudaDevice(Device):
             ) from None
 
     def _free(self, block: Block) -> None:
-        if os.getpid() != self._process:
+        if self.is_forked():
             return
         self._enter()
         if self._ordered_allocation:
@@ -99,7 +91,7 @@ class CudaDevice(Device):
             checked(driver.cuMemFree(block[0]))
 
     def code_options(self) -> dict[str, Any]:
-        return {"group_size": GROUP_SIZE}
+        return {}
 
     def compiler(self) -> str:
         return f"NVRTC {nvrtc.version()} {nvrtc.OPTIONS} {self.target}"
@@ -155,6 +147,9 @@ class CudaDevice(Device):
             "library": str(load_nvidia_dynamic_lib("nvrtc").abs_path),
             "target": f"{self.target} ({'PTX' if self.target.is_ptx else 'machine code'})",
         }
+
+
+open_device = CudaDevice
 
 
 def _architectures() -> list[int]:

@@ -48,22 +48,21 @@ def _machine(processor: Processor) -> Any:
     )
 
 
-@functools.cache
-def _passes(processor: Processor) -> tuple[Any, Any]:
-    # Only variables have to become registers: the IR arrives vectorised, shared and hoisted.
-    manager = binding.create_new_module_pass_manager()
-    manager.add_sroa_pass()
-    options = binding.create_pipeline_tuning_options(speed_level=1)
-    return manager, binding.create_pass_builder(_machine(processor), options)
-
-
 def compile_for(processor: Processor, source: str) -> bytes:
     machine = _machine(processor)
     head = f'target triple = "{processor.triple}"\ntarget datalayout = "{machine.target_data}"\n'
     with binding.parse_assembly(head + source) as module:
         module.verify()
-        manager, builder = _passes(processor)
-        manager.run(module, builder)
+        options = binding.create_pipeline_tuning_options(speed_level=2)
+        options.loop_vectorization = True
+        builder = binding.create_pass_builder(machine, options)
+        if source.startswith("; optimise"):
+            passes = builder.getModulePassManager()
+        else:
+            # Fused kernels arrive vectorised, shared and hoisted. Only their variables need work.
+            passes = binding.create_new_module_pass_manager()
+            passes.add_sroa_pass()
+        passes.run(module, builder)
         return bytes(machine.emit_object(module))
 
 

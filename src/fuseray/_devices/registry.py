@@ -12,7 +12,7 @@ from .base import Device, UnavailableError
 from .cpu import CpuDevice
 from .cuda_target import install_command
 
-BACK_ENDS = ("cpu", "cuda")
+BACK_ENDS = ("cpu", "cuda", "opencl")
 
 lock = threading.RLock()
 """Held while anything is evaluated, written, copied or launched."""
@@ -42,20 +42,31 @@ def _cuda() -> ModuleType:
     return cuda
 
 
+def _opencl() -> ModuleType:
+    try:
+        from . import opencl
+    except ImportError as error:
+        raise UnavailableError(f"PyOpenCL cannot be imported ({error}). Run: pip install pyopencl") from None
+    return opencl
+
+
+_MODULES = {"cuda": _cuda, "opencl": _opencl}
+
+
 def device_names(back_end: str) -> list[str]:
-    count = 1 if back_end == "cpu" else _cuda().device_count()
+    count = 1 if back_end == "cpu" else _MODULES[back_end]().device_count()
     return [f"{back_end}:{ordinal}".removesuffix(":0") for ordinal in range(count)]
 
 
 def _open(name: str) -> Device:
     back_end, colon, ordinal = name.partition(":")
     if back_end not in BACK_ENDS or (colon and not ordinal.isdecimal()):
-        raise ValueError(f"unknown device {name!r}; use 'cpu', 'cuda' or 'cuda:1' and so on")
+        raise ValueError(f"unknown device {name!r}; use 'cpu', 'cuda', 'opencl', 'cuda:1' and so on")
     try:
         present = device_names(back_end)
         if name not in present:
             raise UnavailableError(f"the devices of that kind are {present}")
-        return CpuDevice() if back_end == "cpu" else _cuda().CudaDevice(name, int(ordinal or 0))
+        return CpuDevice() if back_end == "cpu" else _MODULES[back_end]().open_device(name, int(ordinal or 0))
     except UnavailableError as error:
         raise UnavailableError(f"device {name!r} is unavailable: {error}") from None
 
@@ -75,14 +86,19 @@ def get_device(device: Device | str | None = None) -> Device:
         return opened[name]
 
 
+def _best() -> Device:
+    with suppress(UnavailableError):
+        return get_device("cuda")
+    with suppress(UnavailableError):
+        if _opencl().first_is_gpu():
+            return get_device("opencl")
+    return get_device("cpu")
+
+
 def _choose_default() -> Device:
     global _process_default
     chosen = os.environ.get("FUSERAY_DEVICE")
-    if not chosen:
-        with suppress(UnavailableError):
-            _process_default = get_device("cuda")
-            return _process_default
-    _process_default = get_device(chosen or "cpu")
+    _process_default = get_device(chosen) if chosen else _best()
     return _process_default
 
 
@@ -117,4 +133,5 @@ def default_device(device: Device | str | None = None) -> Iterator[Device]:
 def synchronize(device: Device | str | None = None) -> None:
     """Wait for the work started on one device, or on all. Only timing needs this."""
     for each in tuple(opened.values()) if device is None else (get_device(device),):
-        each.synchronize()
+        if each.is_gpu and not (device is None and each.is_forked()):
+            each.synchronize()

@@ -22,6 +22,7 @@ _TRIP_TO_MEMORY = 24
 _KERNEL_COST = 640
 """Past this, compiling takes more than about a second and registers run out."""
 _KERNEL_REDUCTIONS = 8
+_LOAD_SLOTS = 2
 _SHORT_ROW = 1 << 15
 _MANY_ROWS = 64
 """A row is not shared out in a kernel with several sweeps, so rows must be short or many."""
@@ -70,10 +71,10 @@ def own_cost(node: Node) -> int:
 
 
 def _own_slots(node: Node) -> int:
-    """Estimate the arguments that reading the node adds."""
+    """Estimate the arguments that the node needs itself."""
     scalars = sum(len(arg) // 8 for arg in node.args if isinstance(arg, bytes))
     moves = {"view": 3, "extend": 5, "concat": 3 * len(node.args), "take": 2}.get(node.tag.kind, 0)
-    return scalars + moves + 2 * max(len(node.operands()) - 1, 0)
+    return scalars + moves
 
 
 def group(nodes: list[Node], targets: Collection[Node], slot_budget: int) -> Grouping:
@@ -124,17 +125,20 @@ class _Scheduler:
                 size = home.size if node.tag.kind == "reduce" else node.size
                 reads = [_Read(home, size, ())]
                 home.members.append(node)
-                home.slots += 2
+                home.slots += 2 * _LOAD_SLOTS
             for read in reads:
                 read.group.cost += own_cost(node)
-                read.group.slots += _own_slots(node)
+                # A read counts as a load until its node turns out to be computed in place.
+                read.group.slots += _own_slots(node) - _LOAD_SLOTS
                 for position, arg in enumerate(node.args):
                     if isinstance(arg, Node):
-                        self.reads[arg][self.through(node, position, read)] = None
+                        onward = self.through(node, position, read)
+                        read.group.slots += _LOAD_SLOTS * (onward not in self.reads[arg])
+                        self.reads[arg][onward] = None
         return Grouping(sorted(self.groups, key=lambda each: -each.level), self.reasons)
 
     def has_room(self, group: Group, node: Node, times: int = 1) -> bool:
-        slots = _own_slots(node) * times
+        slots = (_own_slots(node) + _LOAD_SLOTS * max(len(node.operands()) - 1, 0)) * times
         return group.cost + own_cost(node) * times <= _KERNEL_COST and (
             not slots or group.slots + slots <= self.slot_budget
         )

@@ -120,8 +120,7 @@ def kernels(
             planned.append(
                 Kernel(_name(found), each, found, program_for(found.fused, target), geometry)
             )
-        slots = max(k.description.fused.fixed_slots + len(k.program.named_slots) for k in planned)
-        if 8 * slots <= argument_bytes:
+        if all(kernel.program.argument_bytes <= argument_bytes for kernel in planned):
             return planned, reasons
         if not budget:
             raise ValueError("an operation has more axes than this device's kernels can take")

@@ -66,7 +66,7 @@ def round_to_half(x: Value) -> Value:
 
 def half_nextafter(a: Value, b: Value) -> Value:
     stepped = from_half(step_towards(a, b, to_half(a)))
-    return where(isnan(a) | isnan(b), NAN, where(a.eq(b), a, stepped))
+    return where(isnan(a) | isnan(b), NAN, where(a.eq(b), b, stepped))
 
 
 def _float_to_integer(x: Value, dtype: DType) -> Value:

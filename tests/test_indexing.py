@@ -24,7 +24,7 @@ def test_reading(backend, key):
     agree_in_every_form(lambda xp, x: [x[key], x[key] * 2, (x + 1)[key]], sample((4, 5, 37), "i4"))
 
 
-@pytest.mark.parametrize("key", BASIC, ids=range(len(BASIC)))
+@pytest.mark.parametrize("key", BASIC + ADVANCED, ids=range(len(BASIC + ADVANCED)))
 def test_writing(backend, key):
     def program(xp, x, y, z):
         before = x + 0

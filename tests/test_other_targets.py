@@ -16,7 +16,8 @@ from fuseray._devices import llvm
 from fuseray._devices.cpu import CpuDevice
 from fuseray._devices.cuda_target import CudaTarget, choose_target
 from fuseray._graph.ops import OPS
-from fuseray._graph.plan import kernels, walk
+from fuseray._graph.plan import kernels
+from fuseray._graph.walk import walk
 
 PROCESSORS = {
     "avx512": llvm.Processor("x86_64-unknown-linux-gnu", "skylake-avx512", "+avx512f,+f16c"),
@@ -28,7 +29,7 @@ PROCESSORS = {
 def every_op(dtype):
     x = fr.array(sample(100, dtype))
     for name in OPS:
-        function = getattr(fr, name, None) or getattr(fr.special, name)
+        function = getattr(fr, name, None) or getattr(fr.special, name, None)
         if isinstance(function, fr.ufunc):
             # Which dtypes an operation refuses is tested with its values.
             with suppress(TypeError):

@@ -102,21 +102,12 @@ def test_the_example_refuses_a_bad_photo_in_one_line(tmp_path, content):
     assert "photo.png" in line
 
 
-# These use functions that fuseray does not have yet.
-LACKING = {
-    "test_in_place_with_own_transpose_or_row": "matmul",
-    "test_zero_size_arrays": "matmul",
-    "test_random_array_is_drawn_once": "random",
-    "test_random_values_do_not_depend_on_reading_order": "random",
-    "test_sort_with_nan_and_signed_zero": "sort",
-    "test_negative_strides": "cumsum",
-    "test_duplicate_indices": "sort",
-}
+# These need matmul, which fuseray does not have yet.
+LEFT_OUT = "test_in_place_with_own_transpose_or_row or test_zero_size_arrays"
 
 
 @pytest.mark.skipif(not (SHARED / "traps").exists(), reason="../shared/traps is absent")
 def test_the_shared_traps(device):
-    left_out = " or ".join(test for test, name in LACKING.items() if not hasattr(fr, name))
     arguments = [
         "-q",
         "-c",
@@ -125,7 +116,7 @@ def test_the_shared_traps(device):
         "no:cacheprovider",
         SHARED / "traps",
         "-k",
-        f"not ({left_out})",
+        f"not ({LEFT_OUT})",
     ]
     finished = run_python(
         "import pytest, sys; sys.exit(pytest.main(sys.argv[1:]))",

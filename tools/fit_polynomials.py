@@ -24,6 +24,11 @@ def scaled_erfc(t):
     return mp.erfc(x) * mp.exp(x * x) * (1 + 2 * x)
 
 
+def normal_quantile_ratio(w):
+    x = mp.sqrt(-mp.expm1(-w))
+    return mp.sqrt(2) * mp.erfinv(x) / x
+
+
 # Name: what is approximated, the function, its range, the error allowed in ulps of 1.
 FITS = {
     "EXP": ("(exp(r) - 1 - r) / r**2", lambda r: (mp.expm1(r) - r) / r**2, (-0.35, 0.351), 0.2),
@@ -71,11 +76,23 @@ FITS = {
         (-1 + ZERO, 1.001),
         0.1,
     ),
+    "NORMAL": (
+        "sqrt(2) erfinv(x) / x in w - 3.125, where w = -log(1 - x**2)",
+        lambda t: normal_quantile_ratio(t + 3.125),
+        (-3.125 + ZERO, 3.125),
+        2,
+    ),
+    "NORMAL_TAIL": (
+        "the same in sqrt(w) - 4.6",
+        lambda t: normal_quantile_ratio((t + mp.mpf(4.6)) ** 2),
+        (-2.11, 2.1),
+        8,
+    ),
 }
 
 
 def fit(function, interval, tolerance):
-    for length in range(2, 40):
+    for length in range(2, 48):
         terms, error = mp.chebyfit(function, interval, length, error=True, asc=False)
         if error < tolerance:
             return [float(term) for term in terms]

@@ -1,5 +1,8 @@
 """NumPy code as fused kernels, compiled at run time for CPUs and GPUs."""
 
+from importlib import import_module as _import_module
+from typing import TYPE_CHECKING as _TYPE_CHECKING
+
 from numpy import (
     bool,
     bool_,
@@ -42,12 +45,69 @@ from numpy import (
     unsignedinteger,
 )
 
-from . import cache, memory, special
+from . import cache, lang, memory, special
+from ._algorithms.differences import diff, gradient
+from ._algorithms.histograms import (
+    bincount,
+    histogram,
+    histogram2d,
+    histogram_bin_edges,
+    histogramdd,
+)
+from ._algorithms.missing import (
+    nanargmax,
+    nanargmin,
+    nancumprod,
+    nancumsum,
+    nanmax,
+    nanmean,
+    nanmin,
+    nanprod,
+    nanstd,
+    nansum,
+    nanvar,
+)
+from ._algorithms.quantiles import (
+    median,
+    nanmedian,
+    nanpercentile,
+    nanquantile,
+    percentile,
+    quantile,
+)
+from ._algorithms.scans import cumprod, cumsum, cumulative_prod, cumulative_sum, scan
+from ._algorithms.scatters import put_along_axis
+from ._algorithms.searching import digitize, repeat, searchsorted
+from ._algorithms.segments import ragged_max, reduce_by_key, scan_by_key
+from ._algorithms.selection import argwhere, compress, extract, flatnonzero, nonzero, where
+from ._algorithms.sets import (
+    intersect1d,
+    isin,
+    setdiff1d,
+    setxor1d,
+    union1d,
+    unique,
+    unique_all,
+    unique_counts,
+    unique_inverse,
+    unique_values,
+)
+from ._algorithms.sorting import argpartition, argsort, lexsort, partition, sort, sort_by_key, topk
+from ._algorithms.statistics import (
+    average,
+    corrcoef,
+    count_nonzero,
+    cov,
+    mean_var,
+    ptp,
+    weighted_var,
+)
 from ._array import Array
 from ._array.creation import array, asarray, full
 from ._array.elementwise import clip, round
 from ._array.gathers import take, take_along_axis
 from ._array.joining import concatenate, stack
+from ._array.kernel import kernel
 from ._array.reductions import all, any, argmax, argmin, max, mean, min, prod, std, sum, var
 from ._array.views import (
     broadcast_to,
@@ -86,16 +146,7 @@ from ._functions.creation import (
     zeros_like,
 )
 from ._functions.dtypes import can_cast, finfo, iinfo, result_type
-from ._functions.elementwise import (
-    allclose,
-    angle,
-    array_equal,
-    divmod,
-    isclose,
-    nan_to_num,
-    rsqrt,
-    where,
-)
+from ._functions.elementwise import allclose, angle, array_equal, divmod, isclose, nan_to_num, rsqrt
 from ._functions.manipulation import (
     array_split,
     ascontiguousarray,
@@ -114,7 +165,6 @@ from ._functions.manipulation import (
     matrix_transpose,
     ndim,
     pad,
-    repeat,
     roll,
     shape,
     size,
@@ -225,6 +275,17 @@ from ._functions.ufuncs import (
 )
 from ._version import __version__ as __version__
 
+if _TYPE_CHECKING:
+    from . import random as random
+else:
+
+    def __getattr__(name: str) -> object:
+        # numpy.random is slow to import, so this waits until it is used.
+        if name == "random":
+            return _import_module(".random", __name__)
+        raise AttributeError(f"module 'fuseray' has no attribute {name!r}")
+
+
 ndarray = Array
 asanyarray = asarray
 around = round
@@ -236,31 +297,41 @@ permute_dims = transpose
 __all__ = [
     "Array", "Device", "abs", "absolute", "acos", "acosh", "add", "all", "allclose", "amax", "amin",
     "angle", "any", "arange", "arccos", "arccosh", "arcsin", "arcsinh", "arctan", "arctan2",
-    "arctanh", "argmax", "argmin", "around", "array", "array_equal", "array_split", "asanyarray",
-    "asarray", "ascontiguousarray", "asin", "asinh", "astype", "atan", "atan2", "atanh",
-    "atleast_1d", "atleast_2d", "atleast_3d", "bitwise_and", "bitwise_count", "bitwise_invert",
-    "bitwise_left_shift", "bitwise_not", "bitwise_or", "bitwise_right_shift", "bitwise_xor", "bool",
-    "bool_", "broadcast_arrays", "broadcast_shapes", "broadcast_to", "cache", "can_cast", "cbrt",
-    "ceil", "clip", "column_stack", "complex128", "complex64", "complexfloating", "concat",
-    "concatenate", "conj", "conjugate", "copy", "copysign", "cos", "cosh", "default_device",
-    "deg2rad", "degrees", "devices", "diag", "diagonal", "divide", "divmod", "double", "dstack",
-    "dtype", "e", "empty", "empty_like", "equal", "errstate", "euler_gamma", "eval", "exp", "exp2",
-    "expand_dims", "explain", "expm1", "eye", "fabs", "finfo", "flip", "fliplr", "flipud",
-    "float16", "float32", "float64", "float_power", "floating", "floor", "floor_divide", "fmax",
-    "fmin", "fmod", "full", "full_like", "generic", "greater", "greater_equal", "heaviside",
-    "hstack", "hypot", "identity", "ieee_remainder", "iinfo", "imag", "indices", "inexact", "inf",
-    "int16", "int32", "int64", "int8", "int_", "integer", "intp", "invert", "isclose", "isdtype",
-    "isfinite", "isinf", "isnan", "issubdtype", "ldexp", "left_shift", "less", "less_equal",
-    "linspace", "log", "log10", "log1p", "log2", "logaddexp", "logaddexp2", "logical_and",
-    "logical_not", "logical_or", "logical_xor", "make_complex", "matrix_transpose", "max",
-    "maximum", "mean", "memory", "meshgrid", "min", "minimum", "mod", "moveaxis", "multiply", "nan",
-    "nan_to_num", "ndarray", "ndim", "negative", "newaxis", "nextafter", "not_equal", "number",
-    "ones", "ones_like", "pad", "permute_dims", "pi", "positive", "pow", "power", "prod",
-    "promote_types", "rad2deg", "radians", "ravel", "real", "reciprocal", "remainder", "repeat",
-    "reshape", "result_type", "right_shift", "rint", "roll", "round", "rsqrt", "set_default_device",
-    "shape", "sign", "signbit", "signedinteger", "sin", "single", "sinh", "size", "special",
-    "split", "sqrt", "square", "squeeze", "stack", "std", "subtract", "sum", "swapaxes",
-    "synchronize", "take", "take_along_axis", "tan", "tanh", "tile", "trace", "transpose", "tri",
-    "tril", "triu", "true_divide", "trunc", "ufunc", "uint16", "uint32", "uint64", "uint8",
-    "unsignedinteger", "unstack", "var", "vstack", "where", "zeros", "zeros_like",
+    "arctanh", "argmax", "argmin", "argpartition", "argsort", "argwhere", "around", "array",
+    "array_equal", "array_split", "asanyarray", "asarray", "ascontiguousarray", "asin", "asinh",
+    "astype", "atan", "atan2", "atanh", "atleast_1d", "atleast_2d", "atleast_3d", "average",
+    "bincount", "bitwise_and", "bitwise_count", "bitwise_invert", "bitwise_left_shift",
+    "bitwise_not", "bitwise_or", "bitwise_right_shift", "bitwise_xor", "bool", "bool_",
+    "broadcast_arrays", "broadcast_shapes", "broadcast_to", "cache", "can_cast", "cbrt", "ceil",
+    "clip", "column_stack", "complex128", "complex64", "complexfloating", "compress", "concat",
+    "concatenate", "conj", "conjugate", "copy", "copysign", "corrcoef", "cos", "cosh",
+    "count_nonzero", "cov", "cumprod", "cumsum", "cumulative_prod", "cumulative_sum",
+    "default_device", "deg2rad", "degrees", "devices", "diag", "diagonal", "diff", "digitize",
+    "divide", "divmod", "double", "dstack", "dtype", "e", "empty", "empty_like", "equal",
+    "errstate", "euler_gamma", "eval", "exp", "exp2", "expand_dims", "explain", "expm1", "extract",
+    "eye", "fabs", "finfo", "flatnonzero", "flip", "fliplr", "flipud", "float16", "float32",
+    "float64", "float_power", "floating", "floor", "floor_divide", "fmax", "fmin", "fmod", "full",
+    "full_like", "generic", "gradient", "greater", "greater_equal", "heaviside", "histogram",
+    "histogram2d", "histogram_bin_edges", "histogramdd", "hstack", "hypot", "identity",
+    "ieee_remainder", "iinfo", "imag", "indices", "inexact", "inf", "int16", "int32", "int64",
+    "int8", "int_", "integer", "intersect1d", "intp", "invert", "isclose", "isdtype", "isfinite",
+    "isin", "isinf", "isnan", "issubdtype", "kernel", "lang", "ldexp", "left_shift", "less",
+    "less_equal", "lexsort", "linspace", "log", "log10", "log1p", "log2", "logaddexp", "logaddexp2",
+    "logical_and", "logical_not", "logical_or", "logical_xor", "make_complex", "matrix_transpose",
+    "max", "maximum", "mean", "mean_var", "median", "memory", "meshgrid", "min", "minimum", "mod",
+    "moveaxis", "multiply", "nan", "nan_to_num", "nanargmax", "nanargmin", "nancumprod",
+    "nancumsum", "nanmax", "nanmean", "nanmedian", "nanmin", "nanpercentile", "nanprod",
+    "nanquantile", "nanstd", "nansum", "nanvar", "ndarray", "ndim", "negative", "newaxis",
+    "nextafter", "nonzero", "not_equal", "number", "ones", "ones_like", "pad", "partition",
+    "percentile", "permute_dims", "pi", "positive", "pow", "power", "prod", "promote_types", "ptp",
+    "put_along_axis", "quantile", "rad2deg", "radians", "ragged_max", "ravel", "real", "reciprocal",
+    "reduce_by_key", "remainder", "repeat", "reshape", "result_type", "right_shift", "rint", "roll",
+    "round", "rsqrt", "scan", "scan_by_key", "searchsorted", "set_default_device", "setdiff1d",
+    "setxor1d", "shape", "sign", "signbit", "signedinteger", "sin", "single", "sinh", "size",
+    "sort", "sort_by_key", "special", "split", "sqrt", "square", "squeeze", "stack", "std",
+    "subtract", "sum", "swapaxes", "synchronize", "take", "take_along_axis", "tan", "tanh", "tile",
+    "topk", "trace", "transpose", "tri", "tril", "triu", "true_divide", "trunc", "ufunc", "uint16",
+    "uint32", "uint64", "uint8", "union1d", "unique", "unique_all", "unique_counts",
+    "unique_inverse", "unique_values", "unsignedinteger", "unstack", "var", "vstack",
+    "weighted_var", "where", "zeros", "zeros_like",
 ]  # fmt: skip

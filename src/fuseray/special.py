@@ -9,7 +9,7 @@ from typing import Any
 
 from ._array import Array
 from ._array.creation import asarray
-from ._functions.elementwise import where
+from ._array.operators import select
 from ._functions.ufunc import ufunc
 
 __all__ = ["erf", "erfc", "expit", "factorial", "gamma", "gammaln"]
@@ -30,4 +30,4 @@ def factorial(n: Any) -> Array:
     [1.0, 120.0, 0.0]
     """
     n = asarray(n).astype(float, casting="same_kind")
-    return where(n < 0, 0.0, gamma(n + 1))
+    return select(n < 0, 0.0, gamma(n + 1))[()]

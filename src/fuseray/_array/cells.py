@@ -15,8 +15,8 @@ from .._compiler.ir import DType
 from .._devices.base import Device
 from .._devices.registry import lock
 from .._graph import cuts, loops, writes
-from .._graph.evaluate import evaluate, to_host
-from .._graph.interpret import interpret, is_small, strided
+from .._graph.evaluate import evaluate, small_values, to_host
+from .._graph.interpret import is_small, strided
 from .._graph.layout import Shape, is_dense
 from .._graph.node import Fill, Node, load_tag, make, stored, unlisted_load, view
 from .._graph.ops import OPS
@@ -60,7 +60,7 @@ def wrap(node: Node, shape: Shape) -> Array:
     if node.size < node.device.eager_below:
         with lock:
             if is_small(node):
-                return hosted(interpret(node).reshape(shape), node.device)
+                return hosted(small_values(node).reshape(shape), node.device)
     array = _blank(shape, node.dtype, node.device)
     _hold(array, node)
     return array
@@ -105,6 +105,18 @@ def to_numpy(array: Array) -> NDArray[Any]:
         return array._host.copy()
     compute_now([array])
     return to_host(read(array)).reshape(array._shape)
+
+
+def are_small(*arrays: Array) -> bool:
+    """Tell whether work on these arrays is to be left to NumPy."""
+    return all(array.size < array._device.eager_below for array in arrays)
+
+
+def note_bounds(indices: Array, length: int) -> Array:
+    """Record that a new int64 array lies in [0, length), which spares a gather its check."""
+    if indices._node is not None and indices._node.storage is not None:
+        indices._node.storage.bounds = 0, max(length - 1, 0)
+    return indices
 
 
 def pending_nodes(arrays: Iterable[Array]) -> list[Node]:

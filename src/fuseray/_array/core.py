@@ -15,6 +15,7 @@ from .._devices.base import Device
 from .._devices.registry import get_device
 from .._graph.layout import Shape, dense_strides, is_dense
 from .._graph.node import Cell
+from . import upper
 from .operators import binary, in_place, unary
 
 Axis: TypeAlias = int | Sequence[int] | None
@@ -330,6 +331,28 @@ class Array(Cell):
 
     def std(self, *args: Any, **options: Any) -> Array:
         return reductions.std(self, *args, **options)
+
+    def cumsum(self, *args: Any, **options: Any) -> Array:
+        return upper.call("cumsum", self, *args, **options)
+
+    def cumprod(self, *args: Any, **options: Any) -> Array:
+        return upper.call("cumprod", self, *args, **options)
+
+    def sort(self, axis: int = -1, *args: Any, **options: Any) -> None:
+        """Sort in place."""
+        self[...] = upper.call("sort", self, operator.index(axis), *args, **options)
+
+    def argsort(self, *args: Any, **options: Any) -> Array:
+        return upper.call("argsort", self, *args, **options)
+
+    def searchsorted(self, *args: Any, **options: Any) -> Array:
+        return upper.call("searchsorted", self, *args, **options)
+
+    def nonzero(self) -> tuple[Array, ...]:
+        return tuple(upper.call("nonzero", self))
+
+    def repeat(self, *args: Any, **options: Any) -> Array:
+        return upper.call("repeat", self, *args, **options)
 
     __add__ = binary("add")
     __radd__ = binary("add", reflected=True)

@@ -10,12 +10,13 @@ import numpy as np
 
 from .._graph.interpret import QUIET
 from .._graph.layout import Shape
+from .._graph.loops import copy
 from .._graph.node import Node
-from . import cells, gathers
+from . import cells, gathers, upper
 from .core import Array
 from .creation import asarray
+from .operators import select
 from .views import restrided
-
 
 _PLAIN = frozenset({int, slice, type(None), type(...)})
 
@@ -27,7 +28,11 @@ def _as_index(item: Any) -> Any:
         if hasattr(item, "__index__") and not isinstance(item, bool | np.bool_ | np.ndarray):
             return operator.index(item)
         listed = isinstance(item, list | tuple)
-        item = np.asarray(item)
+        item = (
+            asarray(item)
+            if listed and any(isinstance(each, Array) for each in item)
+            else np.asarray(item)
+        )
         if listed and not item.size:
             item = item.astype(np.intp)
     if item.dtype.kind not in "biu":
@@ -39,7 +44,7 @@ def _as_index(item: Any) -> Any:
     return operator.index(item) if is_number else item
 
 
-def _parse(a: Array, key: Any) -> tuple[Array, dict[int, gathers.Pick], bool, bool]:
+def parse(a: Array, key: Any) -> tuple[Array, dict[int, gathers.Pick], bool, bool]:
     """Take an index apart.
 
     Returns the view that the slices and integers select; the index array for each axis of it that
@@ -108,8 +113,14 @@ def _picks(a: Array, item: Any, axis: int, shape: Shape) -> list[gathers.Pick]:
     return [gathers.Pick(each, axis + n, checked=True) for n, each in enumerate(found)]
 
 
+def _is_full_mask(a: Array, key: Any) -> bool:
+    return key.__class__ is Array and key._dtype.kind == "b" and key._shape == a._shape
+
+
 def get(a: Array, key: Any) -> Array:
-    view, picks, apart, is_element = _parse(a, key)
+    if _is_full_mask(a, key):
+        return upper.call("extract", key, a)
+    view, picks, apart, is_element = parse(a, key)
     if picks:
         return gathers.gather(view, picks, apart)
     if is_element:
@@ -121,9 +132,13 @@ def get(a: Array, key: Any) -> Array:
 def put(a: Array, key: Any, value: Any) -> None:
     cells.check_writeable(a)
     cells.common_device((a, value))
-    view, picks, apart, _ = _parse(a, key)
+    if _is_full_mask(a, key) and (np.isscalar(value) or getattr(value, "shape", None) == ()):
+        # One value for the whole selection needs no count of it, and so no wait.
+        put(a, ..., select(key, cells.wrap(copy(value_for(a, value, ()), a._dtype), ()), a))
+        return
+    view, picks, apart, _ = parse(a, key)
     if picks:
-        raise IndexError("assignment takes integers and slices as indices")
+        upper.call("assign_at", view, picks, apart, value)
     elif isinstance(value, Array) and _is_same_view(view, value):
         # Python ends `a[i] += b` by assigning the changed view to itself.
         return

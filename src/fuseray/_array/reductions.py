@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import builtins
+import functools
 import itertools
 import math
 import operator
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -22,7 +22,9 @@ from .core import Array, Axis
 from .creation import asarray
 from .elementwise import call, deliver
 from .operators import select
-from .views import axes_of, broadcast_to
+from .views import axes_of, broadcast_to, moveaxis
+
+_TINY_AXIS = 4
 
 
 def _reduced_axes(a: Array, axis: Axis) -> tuple[int, ...]:
@@ -41,7 +43,7 @@ def _mask(a: Array, where: Any) -> Array:
     return broadcast_to(mask, a._shape)
 
 
-@lru_cache(1024)
+@functools.lru_cache(1024)
 def _arrangement(shape: Shape, axes: Shape, keepdims: bool) -> tuple[Shape, Axes]:
     """Return the result's shape, and the fewest kept and reduced axes that describe the work."""
     flagged = [(length, i in axes) for i, length in enumerate(shape)]
@@ -52,10 +54,28 @@ def _arrangement(shape: Shape, axes: Shape, keepdims: bool) -> tuple[Shape, Axes
     )
 
 
+def _written_out(a: Array, reducer: Reducer, axes: Axes) -> Array | None:
+    """Reduce a tiny axis with element-wise operations, which fuse with whatever follows."""
+    reduced = [at for at, (_, flag) in enumerate(axes) if flag]
+    if len(reduced) != 1 or len(axes) == 1 or not a.size or axes[reduced[0]][0] > _TINY_AXIS:
+        return None
+    if type(reducer) is Extreme:
+        name = "maximum" if reducer.largest else "minimum"
+    elif type(reducer) is Sum and reducer.dtype != F16:
+        name = "add"
+    else:
+        return None
+    parts = moveaxis(_as(a.reshape([length for length, _ in axes]), reducer.dtype), reduced[0], 0)
+    # NumPy starts a sum from zero, which turns a negative zero into a positive one.
+    return functools.reduce(functools.partial(call, name), parts, *[0] * (name == "add"))
+
+
 def reduce(a: Array, reducer: Reducer, axis: Axis, keepdims: bool, where: Any = True) -> Array:
     shape, axes = _arrangement(a._shape, _reduced_axes(a, axis), bool(keepdims))
     if where is not True:
         a = select(_mask(a, where), _as(a, reducer.dtype), _neutral(reducer))
+    if a._host is None and (unrolled := _written_out(a, reducer, axes)) is not None:
+        return cells.snapshot(unrolled, shape=shape)
     source, size, dtype = cells.read(a), math.prod(shape), reducer.result_dtype
     if not source.size or (source.size == size and reducer.uses_position):
         value = 0 if reducer.uses_position else _neutral(reducer).item()
@@ -69,7 +89,7 @@ def reduce(a: Array, reducer: Reducer, axis: Axis, keepdims: bool, where: Any = 
     return cells.result(node, shape)
 
 
-def _count(a: Array, axis: Axis) -> int:
+def count(a: Array, axis: Axis) -> int:
     return math.prod(a._shape[i] for i in _reduced_axes(a, axis))
 
 
@@ -127,7 +147,7 @@ def prod(
 
 
 def _extreme(name: str, a: Array, axis: Axis, keepdims: bool, initial: Any, where: Any) -> Array:
-    if initial is None and (where is not True or not _count(a, axis)):
+    if initial is None and (where is not True or not count(a, axis)):
         raise ValueError(f"the {name} of an empty or masked selection needs an `initial` value")
     found = reduce(a, Extreme(a._dtype, name == "maximum"), axis, keepdims, where)
     return _with_initial(name, found, initial)
@@ -163,7 +183,7 @@ def min(
 
 def _position(name: str, a: Array, axis: int | None, out: Array | None, keepdims: bool) -> Array:
     axis = None if axis is None else operator.index(axis)
-    if not _count(a, axis):
+    if not count(a, axis):
         raise ValueError(f"{name}: there is no element along axis {axis} of shape {a.shape}")
     return deliver(
         name, reduce(a, ExtremePosition(a._dtype, name == "argmax"), axis, keepdims), out
@@ -213,9 +233,11 @@ def _divided(
 ) -> Array:
     """Divide a sum over `a` by the number of its terms, less `ddof`."""
     if where is True:
-        return _as(total / builtins.max(_count(a, axis) - ddof, 0), total._dtype)
-    count = sum(_mask(a, where), axis, keepdims=keepdims)
-    return _as(total / call("maximum", count - ddof, 0), total._dtype)
+        return _as(total / builtins.max(count(a, axis) - ddof, 0), total._dtype)
+    terms = sum(_mask(a, where), axis, keepdims=keepdims)
+    if not a._device.has_float64:
+        terms = terms.astype(F32)
+    return _as(total / call("maximum", terms - ddof, 0), total._dtype)
 
 
 def _as(a: Array, dtype: DType) -> Array:

@@ -9,7 +9,8 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from .fused import Fused, Step, Store
-from .ir import I32, I64, U64, Builder, DType, Value, greatest, least, where
+from .ir import I32, I64, U64, Builder, DType, Value, Variable, greatest, least, where
+from .maths.ciphers import Cipher
 from .maths.complexes import Number
 from .maths.conversion import from_parts, from_stored, parts_of, stored_dtype, to_stored
 
@@ -102,11 +103,6 @@ class Body:
                 for k, part in enumerate(parts):
                     self.builder.store(pointer, at + k, part.pick([lane]))
 
-    def interleaved(self, parts: list[Value]) -> Value:
-        first, *second = (part.widen(self.lanes) for part in parts)
-        order = [lane + k * self.lanes for lane in range(self.lanes) for k in (0, 1)]
-        return first.pick(order, second[0]) if second else first
-
     def integer(self, name: str | int) -> Value:
         if isinstance(name, int):
             return self.builder.constant(name, self.fused.index_dtype)
@@ -160,6 +156,35 @@ class Body:
         slots = range(first, first + field_count(dtype))
         return from_raw((self.builder.argument(slot, stored_dtype(dtype)) for slot in slots), dtype)
 
+    def _random(
+        self, attr: tuple[Cipher, DType], index: Index, key: Value, counter: Value
+    ) -> Value:
+        """Neighbouring words come from one block of the cipher, and share its work if they can."""
+        cipher, dtype = attr
+        per_block = cipher.block_bytes // dtype.itemsize
+        shift = per_block.bit_length() - 1
+
+        def one_by_one() -> Value:
+            at = self.spread(index)
+            word, *others = cipher.words(key, counter + (at >> shift).to(U64), dtype)
+            for position, other in enumerate(others, 1):
+                word = where((at & (per_block - 1)).eq(position), other, word)
+            return word
+
+        if isinstance(index, Value) or not 1 < per_block <= self.lanes:
+            return one_by_one()
+        builder, blocks = self.builder, self.lanes // per_block
+        drawn = Variable(builder.constant(0, dtype).widen(self.lanes))
+        with builder.when(index.step.eq(1) & (index.first & (per_block - 1)).eq(0)):
+            first = counter + (index.first >> shift).to(U64)
+            words = cipher.words(
+                key, first + builder.lane_numbers(U64, blocks) if blocks > 1 else first, dtype
+            )
+            drawn.set(interleave(words, blocks))
+        with builder.otherwise():
+            drawn.set(one_by_one())
+        return drawn.get()
+
     def _apply(self, function: Callable[..., Number], *operands: Number) -> Number:
         return function(*operands)
 
@@ -180,6 +205,14 @@ class Body:
 
 def field_count(dtype: DType) -> int:
     return 2 if dtype.kind == "c" else 1
+
+
+def interleave(fields: Sequence[Value], lanes: int) -> Value:
+    """Lay one, two or four fields side by side, record after record."""
+    if len(fields) == 1:
+        return fields[0].widen(lanes)
+    even, odd = interleave(fields[::2], lanes), interleave(fields[1::2], lanes)
+    return even.pick([lane + k * even.lanes for lane in range(even.lanes) for k in (0, 1)], odd)
 
 
 def separated(records: Value, fields: int) -> list[Value]:

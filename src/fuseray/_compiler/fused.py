@@ -23,6 +23,7 @@ class Step(NamedTuple):
     as_data                             an index as an int64
     load     pointer, dtype             the element at an index, if all guards hold
     scalar   slot, dtype                a constant passed at launch
+    random   cipher, dtype              the word at an index, given a key and a counter
     apply    function                   the function of the operands
     reduced  number                     the result of a reduction of this kernel
     ======== ========================== ==================================================

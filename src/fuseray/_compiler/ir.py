@@ -343,9 +343,9 @@ class Builder:
         """
         return self.effect("atomic", operands[0].dtype, (pointer, index, *operands), kind)
 
-    def table(self, values: tuple[float, ...], dtype: DType) -> Value:
+    def table(self, content: bytes, dtype: DType) -> Value:
         """Return a pointer to constant elements."""
-        return self.pure("table", dtype, (), np.array(values, dtype).tobytes())
+        return self.pure("table", dtype, (), content)
 
     def load_run(self, pointer: Value, run: Run, dtype: DType, fields: int = 1) -> Value:
         """Read unchanging records of `fields` elements. Lanes past the count are arbitrary."""
@@ -399,7 +399,9 @@ class Builder:
         self.effect("leave_unless", BOOL, (condition,))
 
     @contextmanager
-    def count(self, start: Value, stop: Operand, step: Operand = 1, unroll: int = 1) -> Iterator[Value]:
+    def count(
+        self, start: Value, stop: Operand, step: Operand = 1, unroll: int = 1
+    ) -> Iterator[Value]:
         counter = Variable(start)
         with self.loop(unroll):
             current = counter.get()

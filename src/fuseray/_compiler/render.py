@@ -24,5 +24,7 @@ def render(builder: Builder) -> Program:
     else:
         source = (CudaRenderer if language == "cuda" else OpenClRenderer)(builder).render()
     # OpenCL passes each buffer by itself, beside the slot that holds its offset.
-    slots = builder.fixed_slots + len(builder.named_slots) + builder.pointers * (language == "opencl")
+    slots = (
+        builder.fixed_slots + len(builder.named_slots) + builder.pointers * (language == "opencl")
+    )
     return Program(source, tuple(builder.named_slots), 8 * slots)

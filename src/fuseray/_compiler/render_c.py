@@ -121,7 +121,11 @@ class CRenderer(ABC):
     def literal(self, number: float, dtype: DType) -> str:
         type_ = c_type(dtype)
         if dtype.kind != "f":
-            text = str(int(number)) if abs(number) < 2**31 else f"{int(number) % 2**64}{self.long_suffix}"
+            text = (
+                str(int(number))
+                if abs(number) < 2**31
+                else f"{int(number) % 2**64}{self.long_suffix}"
+            )
             return f"(({type_}){text})"
         if math.isfinite(number):
             return f"({number!r}{'f' if type_ == 'f32' else ''})"
@@ -135,7 +139,9 @@ class CRenderer(ABC):
         # As bit patterns, since infinities and NaN are not constant expressions everywhere.
         words = np.frombuffer(value.attr, f"u{value.dtype.itemsize}")
         listed = ", ".join(f"{word}{self.long_suffix}" for word in words.tolist())
-        self.helpers[f"{self.table_space} {c_type(words.dtype)} v{value.number}[] = {{{listed}}};"] = None
+        self.helpers[
+            f"{self.table_space} {c_type(words.dtype)} v{value.number}[] = {{{listed}}};"
+        ] = None
         return [f"v{value.number}"]
 
     def _private(self, value: Value) -> list[str]:

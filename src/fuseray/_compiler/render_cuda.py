@@ -21,7 +21,9 @@ __device__ u16 to_half(f32 x) {
 }""",
 }
 
-_EXCHANGE = f"__shared__ u64 mailboxes[{GROUP_SIZE}];" + """
+_EXCHANGE = (
+    f"__shared__ u64 mailboxes[{GROUP_SIZE}];"
+    + """
 template <typename T> __device__ T exchange(T mine, i32 distance) {
   if (distance < 32) return __shfl_xor_sync(~0u, mine, distance);
   __syncthreads();
@@ -29,6 +31,7 @@ template <typename T> __device__ T exchange(T mine, i32 distance) {
   __syncthreads();
   return ((T*)mailboxes)[threadIdx.x ^ distance];
 }"""
+)
 
 _REINTERPRET = {
     ("f32", "32"): "__float_as_int",

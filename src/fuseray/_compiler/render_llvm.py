@@ -222,6 +222,10 @@ class _Renderer:
         first = value.args[0]
         if value.lanes == 1:
             return self.let(f"extractelement {self.typed(first)}, i32 {value.attr[0]}")
+        if first.lanes == 1:
+            vector, element = _type(value), [self.typed(arg) for arg in value.args]
+            half = self.let(f"insertelement {vector} poison, {element[0]}, i32 0")
+            return self.let(f"insertelement {vector} {half}, {element[1]}, i32 1")
         second = self.typed(value.args[1]) if value.args[1:] else f"{_type(first)} poison"
         return self.let(f"shufflevector {self.typed(first)}, {second}, {_mask(value.attr)}")
 
@@ -276,7 +280,9 @@ class _Renderer:
 
     def _table(self, value: Value) -> str:
         name, text = "@" + self.fresh(), "".join(f"\\{byte:02x}" for byte in value.attr)
-        self.declarations.add(f'{name} = private constant [{len(value.attr)} x i8] c"{text}", align 8')
+        self.declarations.add(
+            f'{name} = private constant [{len(value.attr)} x i8] c"{text}", align 8'
+        )
         return name
 
     def _atomic(self, value: Value) -> str:

@@ -14,7 +14,14 @@ _LONG_ATOMICS = """\
 #pragma OPENCL EXTENSION cl_khr_int64_base_atomics : enable
 #pragma OPENCL EXTENSION cl_khr_int64_extended_atomics : enable"""
 _BARRIER = "barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);"
-_NAMES = {"i32": "int", "u32": "uint", "i64": "long", "u64": "ulong", "f32": "float", "f64": "double"}
+_NAMES = {
+    "i32": "int",
+    "u32": "uint",
+    "i64": "long",
+    "u64": "ulong",
+    "f32": "float",
+    "f64": "double",
+}
 _SPACES = {"pointer": "__global ", "shared": "__local ", "table": "__constant ", "private": ""}
 
 

@@ -11,7 +11,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
-from .body import Body, Index, Line, separated
+from .body import Body, Index, Line, interleave, separated
 from .fused import Fused, Geometry, Launch, Step
 from .ir import BOOL, I64, U8, Builder, DType, Run, Target, Value, Variable, least, where
 from .maths.complexes import Number
@@ -96,7 +96,7 @@ class _CpuBody(Body):
             super().write(pointer, index, parts)
         else:
             run = Run(*index, self.count, self.lanes)
-            self.builder.store_run(pointer, run, self.interleaved(parts), len(parts))
+            self.builder.store_run(pointer, run, interleave(parts, self.lanes), len(parts))
 
 
 class _StateTile:

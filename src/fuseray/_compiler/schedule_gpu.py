@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from .body import Body, Index, Line, field_count, from_raw, separated
+from .body import Body, Index, Line, field_count, from_raw, interleave, separated
 from .fused import Fused, Geometry, Launch, Reduction
 from .ir import GROUP_SIZE, I32, Builder, Target, Value, Variable, greatest, least, where
 from .maths.complexes import Number
@@ -95,7 +95,7 @@ class _GpuBody(Body):
                 )
         with builder.otherwise():
             for pointer, line, raw, fields, records in loads.values():
-                records.set(self.interleaved(self.read(pointer, line, (), raw, fields)))
+                records.set(interleave(self.read(pointer, line, (), raw, fields), self.lanes))
         for number, (_, _, _, fields, records) in loads.items():
             dtype = self.fused.steps[number].attr[1]
             self.values[number] = from_raw(separated(records.get(), fields), dtype)
@@ -106,7 +106,7 @@ class _GpuBody(Body):
             super().write(pointer, index, parts)
             return
         with self.builder.when(self.is_packed()):
-            self.builder.store(pointer, index.first * len(parts), self.interleaved(parts))
+            self.builder.store(pointer, index.first * len(parts), interleave(parts, self.lanes))
         with self.builder.otherwise():
             super().write(pointer, index, parts)
 

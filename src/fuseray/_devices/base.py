@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -35,6 +35,8 @@ class Device(ABC):
     has_float64 = True
     eager_below = 0
     """Work on fewer elements than this goes straight to NumPy."""
+    libraries: Mapping[str, Callable[..., Any]] = {}
+    """Tuned routines that stand in for fuseray's own kernels on this device."""
 
     def __init__(self, name: str) -> None:
         self.name = name

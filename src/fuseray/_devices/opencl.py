@@ -79,7 +79,10 @@ class OpenClDevice(Device):
 
     def code_options(self) -> dict[str, Any]:
         # Few devices have float16, so it is always converted with integer operations.
-        return {"converts_half": False, "shared_bytes": self._handle.local_mem_size - 8 * GROUP_SIZE}
+        return {
+            "converts_half": False,
+            "shared_bytes": self._handle.local_mem_size - 8 * GROUP_SIZE,
+        }
 
     def compiler(self) -> str:
         handle = self._handle
@@ -97,7 +100,9 @@ class OpenClDevice(Device):
         self.refuse_if_forked()
         return cl.Kernel(self._built(cl.Program(self._context, [self._handle], [code])), "run")
 
-    def launch(self, kernel: Any, width: int, pointers: Sequence[Pointer | None], values: bytes) -> None:
+    def launch(
+        self, kernel: Any, width: int, pointers: Sequence[Pointer | None], values: bytes
+    ) -> None:
         self.refuse_if_forked()
         offsets = [0 if pointer is None else pointer[1] for pointer in pointers]
         kernel.set_arg(0, struct.pack(f"{len(offsets)}Q", *offsets) + values)
@@ -115,7 +120,9 @@ class OpenClDevice(Device):
         if len(uploads) > 1024 or sum(size for _, size in uploads) > _UPLOADS_IN_FLIGHT:
             self.synchronize()
         staged = host.flatten().view(np.uint8)
-        uploads.append((cl.enqueue_copy(self._queue, storage.block[1], staged, is_blocking=False), staged.size))
+        uploads.append(
+            (cl.enqueue_copy(self._queue, storage.block[1], staged, is_blocking=False), staged.size)
+        )
 
     def copy_out(self, host: NDArray[np.uint8], pointer: Pointer) -> None:
         self.refuse_if_forked()

@@ -46,7 +46,9 @@ def _opencl() -> ModuleType:
     try:
         from . import opencl
     except ImportError as error:
-        raise UnavailableError(f"PyOpenCL cannot be imported ({error}). Run: pip install pyopencl") from None
+        raise UnavailableError(
+            f"PyOpenCL cannot be imported ({error}). Run: pip install pyopencl"
+        ) from None
     return opencl
 
 
@@ -61,12 +63,18 @@ def device_names(back_end: str) -> list[str]:
 def _open(name: str) -> Device:
     back_end, colon, ordinal = name.partition(":")
     if back_end not in BACK_ENDS or (colon and not ordinal.isdecimal()):
-        raise ValueError(f"unknown device {name!r}; use 'cpu', 'cuda', 'opencl', 'cuda:1' and so on")
+        raise ValueError(
+            f"unknown device {name!r}; use 'cpu', 'cuda', 'opencl', 'cuda:1' and so on"
+        )
     try:
         present = device_names(back_end)
         if name not in present:
             raise UnavailableError(f"the devices of that kind are {present}")
-        return CpuDevice() if back_end == "cpu" else _MODULES[back_end]().open_device(name, int(ordinal or 0))
+        return (
+            CpuDevice()
+            if back_end == "cpu"
+            else _MODULES[back_end]().open_device(name, int(ordinal or 0))
+        )
     except UnavailableError as error:
         raise UnavailableError(f"device {name!r} is unavailable: {error}") from None
 

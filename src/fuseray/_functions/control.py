@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .._array import Array, cells
-from .._graph import explain as explaining
+
+if TYPE_CHECKING:
+    from .._graph.explain import Explanation
 
 
 def _arrays(name: str, given: Iterable[Any]) -> list[Array]:
@@ -34,7 +36,7 @@ def eval(*arrays: Any) -> None:
             return
 
 
-def explain(*arrays: Any) -> explaining.Explanation:
+def explain(*arrays: Any) -> Explanation:
     """Return the kernels that `eval` would run, their source, and why each value is stored.
 
     Examples
@@ -43,4 +45,6 @@ def explain(*arrays: Any) -> explaining.Explanation:
     >>> [kernel.operations for kernel in fr.explain(fr.exp(x).sum()).kernels]
     ['fill, exp, reduce']
     """
-    return explaining.explain(cells.pending_nodes(_arrays("explain", arrays)))
+    from .._graph.explain import explain as explain_nodes
+
+    return explain_nodes(cells.pending_nodes(_arrays("explain", arrays)))

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from .._array import Array
+from .._array import Array, cells
 from .._array.core import DeviceLike, ShapeLike
-from .._array.creation import as_arrays, as_shape, asarray, counting, full
+from .._array.creation import as_arrays, as_shape, asarray, counting, full, is_fortran
 from .._array.operators import select
 from .._array.views import broadcast_to, diagonal, moveaxis
 from .._devices.registry import get_device
@@ -63,8 +63,22 @@ def ones_like(a: Any, dtype: DTypeLike | None = None, order: str = "K", **option
     return full_like(a, 1, dtype, order, **options)
 
 
-# Zeros cost nothing until they are stored, and never show what memory held before.
-empty, empty_like = zeros, zeros_like
+def empty(
+    shape: ShapeLike, dtype: DTypeLike | None = None, order: str = "C", *, device: DeviceLike = None
+) -> Array:
+    """Return an array whose elements are whatever its memory held."""
+    lengths, wanted = as_shape(shape), supported(float if dtype is None else dtype)
+    if math.prod(lengths) * wanted.itemsize >= 2**63:
+        raise ValueError(f"an array of shape {lengths} and dtype {wanted} is too big")
+    if is_fortran(order):
+        return cells.allocate(lengths[::-1], wanted, get_device(device)).T
+    return cells.allocate(lengths, wanted, get_device(device))
+
+
+def empty_like(a: Any, dtype: DTypeLike | None = None, order: str = "K", **options: Any) -> Array:
+    """Return an array as `full_like` would, but with no values."""
+    model = zeros_like(a, dtype, **options)
+    return empty(model.shape, model.dtype, order, device=model.device)
 
 
 def _host_number(value: Any) -> Any:

@@ -13,11 +13,6 @@ from .._array.operators import select
 from . import ufuncs
 
 
-def where(condition: Any, x: Any, y: Any, /) -> Array:
-    """Choose from `x` where the condition holds and from `y` elsewhere."""
-    return select(condition, x, y)
-
-
 def divmod(x1: Any, x2: Any, /) -> tuple[Array, Array]:
     """Return `floor_divide` and `remainder`."""
     return ufuncs.floor_divide(x1, x2), ufuncs.remainder(x1, x2)
@@ -73,7 +68,7 @@ def nan_to_num(
     if result.dtype.kind in "fc":
         limit = float(np.finfo(result.dtype).max)
         for part in (result.real, result.imag) if result.dtype.kind == "c" else (result,):
-            finite = where(part == math.inf, limit if posinf is None else posinf, part)
-            finite = where(part == -math.inf, -limit if neginf is None else neginf, finite)
-            part[...] = where(ufuncs.isnan(part), nan, finite)
+            finite = select(part == math.inf, limit if posinf is None else posinf, part)
+            finite = select(part == -math.inf, -limit if neginf is None else neginf, finite)
+            part[...] = select(ufuncs.isnan(part), nan, finite)
     return result

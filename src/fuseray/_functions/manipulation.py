@@ -177,18 +177,6 @@ def tile(A: Any, reps: Any) -> Array:
     return repeated.reshape([count * length for count, length in pairs], copy=True)
 
 
-def repeat(a: Any, repeats: Any, axis: int | None = None) -> Array:
-    """Repeat each element along an axis."""
-    a = asarray(a)
-    if axis is None or not a.ndim:
-        a = a.reshape(-1)
-    axis = normalize_axis_index(axis or 0, a.ndim)
-    before, length, after = a.shape[:axis], a.shape[axis], a.shape[axis + 1 :]
-    (count,) = integers(repeats)
-    repeated = broadcast_to(a.reshape(*before, length, 1, *after), (*before, length, count, *after))
-    return repeated.reshape((*before, length * count, *after), copy=True)
-
-
 def hstack(tup: Iterable[Any], **options: Any) -> Array:
     """Join along the second axis, or vectors end to end."""
     parts = [atleast_1d(each) for each in as_arrays(*tup)]

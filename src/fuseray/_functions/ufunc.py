@@ -6,11 +6,10 @@ from typing import Any
 
 from numpy.typing import DTypeLike
 
-from .._array import Array
-from .._array.creation import is_fortran
+from .._array import Array, upper
+from .._array.creation import as_arrays, is_fortran
 from .._array.elementwise import compute, deliver
-from .._array.operators import select
-from .._array.operators import unary
+from .._array.operators import select, unary
 from .._graph.ops import OPS
 
 
@@ -41,6 +40,27 @@ class ufunc:  # noqa: N801
                 f"{self.__name__} takes {self.nin} operands and `out`, not {len(operands)}"
             )
         return self._call(operands[: self.nin], *operands[self.nin :], **options)
+
+    def reduce(self, array: Any, axis: Any = 0, *args: Any, **options: Any) -> Array:
+        """Combine the elements along some axes."""
+        return upper.call("ufunc_reduce", self, array, axis, *args, **options)
+
+    def accumulate(self, array: Any, axis: int = 0, dtype: Any = None, out: Any = None) -> Array:
+        """Return the running combination along an axis."""
+        return upper.call("ufunc_accumulate", self, array, axis, dtype, out)
+
+    def reduceat(self, array: Any, indices: Any, axis: int = 0, dtype: Any = None) -> Array:
+        """Combine the stretches that begin at the indices."""
+        return upper.call("ufunc_reduceat", self, array, indices, axis, dtype)
+
+    def at(self, a: Array, indices: Any, b: Any = None, /) -> None:
+        """Change `a[indices]` in place, once for each time that an index occurs."""
+        upper.call("ufunc_at", self, a, indices, b)
+
+    def outer(self, a: Any, b: Any, /, **options: Any) -> Array:
+        """Apply the function to every pair of an element of `a` and one of `b`."""
+        a, b = as_arrays(a, b)
+        return self(a.reshape(*a.shape, *(1,) * b.ndim) if a.ndim else a, b, **options)
 
     def _call(
         self,

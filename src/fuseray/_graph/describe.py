@@ -6,7 +6,7 @@ from collections.abc import Collection, Generator
 from typing import Any, NamedTuple, TypeAlias
 
 from .._compiler.fused import Fused, Reduction, Step, Store
-from .._compiler.ir import I32, I64, DType
+from .._compiler.ir import I32, I64, U64, DType
 from .._compiler.maths.conversion import part_dtype, select
 from .grouping import Group
 from .indices import Indices, SplitAxis, Sum, of_step, weighted
@@ -63,6 +63,7 @@ class _Describer:
         self.scalars: dict[tuple[Node, int], int] = {}
         self.scalar_slots = 0
         self.accesses: list[_Access] = []
+        self.draws: list[_Access] = []
         self.row_stores: list[_Access] = []
         self.reductions: list[Reduction] = []
         self.sweeps: list[int] = []
@@ -117,7 +118,7 @@ class _Describer:
 
     def choose_lane_axis(self, is_gpu: bool) -> int:
         """Prefer dense accesses to strided ones. A CPU also needs an axis that fills its vectors."""
-        slopes = [self.indices.slopes_of(access.index) for access in self.accesses]
+        slopes = [self.indices.slopes_of(access.index) for access in self.accesses + self.draws]
 
         def merit(axis: int) -> tuple[bool, int, int, int]:
             moves = [abs(each.get(axis, 0)) for each in slopes]
@@ -191,6 +192,12 @@ class _Describer:
             count = self.add("as_data", (self.indices.step_of(index),))
             return self.add(
                 "apply", (self.scalar(node, 0, I64), self.scalar(node, 1, I64), count), _ramp
+            )
+        if tag.kind == "random":
+            state = self.scalar(node, 0, U64), self.scalar(node, 1, U64)
+            self.draws.append(_Access(index, (), node.dtype, True))
+            return self.add(
+                "random", (self.indices.step_of(index), *state), (tag.cipher, node.dtype)
             )
         if tag.kind == "write":
             return (yield node.args[0], index, guards)

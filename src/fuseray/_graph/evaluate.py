@@ -13,7 +13,7 @@ from .._devices.tracing import note
 from .interpret import interpret, is_small
 from .loops import copy
 from .node import Node, ancestry
-from .plan import Walk, stages, walk
+from .walk import Walk, plans, walk
 
 _CHEAP_DEPTH = 8
 
@@ -27,8 +27,12 @@ def evaluate(nodes: Iterable[Node]) -> None:
                 continue
             if not node.size:
                 node.become_load(node.device.pool.take(0))
-            elif node.size < node.device.eager_below and is_small(node):
-                node.become_load(node.device.upload(interpret(node)))
+            elif (
+                node.size < node.device.eager_below
+                and is_small(node)
+                and (values := interpret(node)) is not None
+            ):
+                node.become_load(node.device.upload(values))
             else:
                 by_device.setdefault(node.device.name, {})[node] = None
         for targets in by_device.values():
@@ -44,6 +48,12 @@ def to_host(node: Node) -> NDArray[Any]:
             evaluate([node])
         assert node.storage is not None
         return node.device.download((node.storage, node.offset), node.size, node.dtype)
+
+
+def small_values(node: Node) -> NDArray[Any]:
+    """Like `to_host`, for a node that `is_small` and that no array holds."""
+    values = interpret(node)
+    return to_host(node) if values is None else values
 
 
 def prepared_walk(targets: list[Node]) -> Walk:
@@ -85,7 +95,13 @@ def run(targets: list[Node], destination: Pointer | None = None) -> None:
     device = targets[0].device
     graph = prepared_walk(targets)
     nodes, scalars, take = graph.nodes, graph.scalars, device.pool.take
-    for stage in stages(graph):
+    stages = plans.get(graph.key)
+    if stages is None:
+        # The planner and the compiler are imported only once they are needed.
+        from .plan import prepare
+
+        stages = plans.put(graph.key, prepare(graph))
+    for stage in stages:
         pointers: list[Pointer | None] = []
         results = []
         for position in stage.pointers:

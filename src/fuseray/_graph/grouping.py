@@ -67,7 +67,7 @@ class Grouping(NamedTuple):
 
 
 def own_cost(node: Node) -> int:
-    return node.tag.cost if node.tag.__class__ is Loop else 1
+    return node.tag.cost if node.tag.__class__ is Loop else 16 if node.tag.kind == "random" else 1
 
 
 def _own_slots(node: Node) -> int:

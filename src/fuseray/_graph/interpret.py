@@ -22,11 +22,11 @@ QUIET.run(np.seterr, all="ignore")
 
 
 def is_small(root: Node) -> bool:
-    """Tell whether the device gives this node, and all that it depends on, to NumPy."""
+    """Tell whether this node, and all that it depends on, is below the device's size for NumPy."""
     limit = root.device.eager_below
     found, known = [root], {root}
     for node in found:
-        if node.size >= limit or (node.tag.__class__ is Loop and node.tag.op.numpy is None):
+        if node.size >= limit:
             return False
         for arg in node.operands():
             if arg not in known:
@@ -40,11 +40,13 @@ def strided(memory: Host, dtype: DType, shape: Shape, strides: Shape, offset: in
     return np.ndarray(shape, dtype, memory, 0 if 0 in shape else offset, steps)
 
 
-def interpret(root: Node) -> Host:
-    """Return the node's values as a new flat array."""
+def interpret(root: Node) -> Host | None:
+    """Return the node's values as a new flat array, or None if NumPy lacks an operation."""
     values: dict[Node, Host] = {}
     context = QUIET.copy()
     for node in ancestry([root]):
+        if node.tag.kind == "random" or (node.tag.__class__ is Loop and node.tag.op.numpy is None):
+            return None
         args = [values[arg] if isinstance(arg, Node) else arg for arg in node.args]
         values[node] = np.ravel(context.run(_compute, node, *args))
     return values[root].copy()

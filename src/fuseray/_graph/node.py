@@ -16,6 +16,7 @@ from weakref import ref
 import numpy as np
 
 from .._compiler.ir import DType
+from .._compiler.maths.ciphers import Cipher
 from .._compiler.reducers import Reducer
 from .._devices.base import Device
 from .._devices.pool import Storage
@@ -55,6 +56,15 @@ class Range(NamedTuple):
 
     size: int
     kind: str = "range"
+
+
+class Random(NamedTuple):
+    """Words of a counter-based generator, with its key and first counter as uint64 operands."""
+
+    cipher: Cipher
+    dtype: DType
+    size: int
+    kind: str = "random"
 
 
 class View(NamedTuple):

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from .._compiler.ir import BOOL, F32, F64, DType, Value, greatest, least
+from .._compiler.ir import BOOL, F32, F64, I32, DType, Value, greatest, least
 from .._compiler.maths import arithmetic, complexes, conversion, floats, special
 from .._compiler.maths import exponential as exps
 from .._compiler.maths import trigonometric as trig
@@ -220,6 +220,27 @@ _ROWS = (
     _special("gamma", special.gamma, 120, 10),
     _special("gammaln", special.gammaln, 120, 8),
     _special("ieee_remainder", lambda a, b: floats.libm("remainder", a, b), 30, 0),
+    Op(
+        "exponent",
+        lambda x: floats.frexp(x)[1],
+        cost=6,
+        typing=lambda x: (x, I32),
+        numpy=lambda x: np.frexp(x)[1],
+    ),
+    Op(
+        "sort_key",
+        lambda x: arithmetic.float_sort_key(x, x.bits()),
+        arithmetic.integer_sort_key,
+        half=lambda x: arithmetic.float_sort_key(x, conversion.to_half(x)),
+        cost=3,
+        typing=lambda x: (x, np.dtype(f"u{x.itemsize}")),
+    ),
+    Op(
+        "normal_from_bits",
+        integer=special.normal_from_bits,
+        cost=24,
+        typing=lambda x: (x, np.dtype(f"f{x.itemsize}")),
+    ),
     Op("make_complex", Complex, typing=_as_complex),
     Op("real", complex=lambda z: z.real, typing=_as_part, numpy=np.real),
     Op("imag", complex=lambda z: z.imag, typing=_as_part, numpy=np.imag),

@@ -1,12 +1,11 @@
-"""From a graph to a list of launches, and the cache that finds that list again."""
+"""From a graph to a list of launches."""
 
 from __future__ import annotations
 
 import struct
 from collections import Counter
-from dataclasses import dataclass
 from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from .._compiler import schedule_cpu, schedule_gpu
 from .._compiler.body import launch_integer
@@ -18,38 +17,9 @@ from .._devices.kernel_cache import Memo
 from .describe import Description, describe
 from .grouping import Group, group
 from .node import Node
+from .walk import Stage, Walk
 
 _programs: Memo[Program] = Memo(1024)
-_plans: Memo[list[Stage]] = Memo(512)
-
-
-class Walk(NamedTuple):
-    """A graph laid out in an order that depends on its structure alone."""
-
-    nodes: list[Any]
-    scalars: list[bytes]
-    key: tuple[Any, ...]
-    target_count: int
-
-
-def walk(targets: list[Node]) -> Walk:
-    nodes = list(targets)
-    positions = {node: position for position, node in enumerate(nodes)}
-    scalars = []
-    key: list[Any] = [targets[0].device.name, len(targets)]
-    for node in nodes:
-        key.append(node.tag)
-        for arg in node.args:
-            if arg.__class__ is bytes:
-                scalars.append(arg)
-                key.append(None)
-            elif arg in positions:
-                key.append(positions[arg])
-            else:
-                positions[arg] = len(nodes)
-                nodes.append(arg)
-                key.append(-1)
-    return Walk(nodes, scalars, tuple(key), len(targets))
 
 
 class Kernel(NamedTuple):
@@ -60,20 +30,6 @@ class Kernel(NamedTuple):
     description: Description
     program: Program
     geometry: Geometry
-
-
-@dataclass(slots=True)
-class Stage:
-    """A kernel that is ready to launch. Nodes and scalars are given by their place in the walk."""
-
-    name: str
-    function: Any
-    pointers: list[int]
-    scalars: list[int]
-    scratch_bytes: int
-    launches: list[tuple[int, bytes]]
-    finished: list[int]
-    """The nodes that no later stage needs."""
 
 
 @cache
@@ -128,11 +84,7 @@ def kernels(
         budget //= 2
 
 
-def stages(graph: Walk) -> list[Stage]:
-    return _plans.get(graph.key) or _plans.put(graph.key, _prepare(graph))
-
-
-def _prepare(graph: Walk) -> list[Stage]:
+def prepare(graph: Walk) -> list[Stage]:
     device = graph.nodes[0].device
     positions = {node: position for position, node in enumerate(graph.nodes)}
     operands = [

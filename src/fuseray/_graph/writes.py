@@ -7,8 +7,8 @@ from math import prod
 import numpy as np
 
 from .._devices.pool import Storage
-from .evaluate import evaluate, run
-from .interpret import interpret, is_small, strided
+from .evaluate import evaluate, run, small_values
+from .interpret import is_small, strided
 from .layout import dense_strides, reach
 from .loops import copy
 from .node import Load, Node, Write, load_tag, make, unlisted_load
@@ -21,10 +21,10 @@ def write(owner: Node, layout: Load, offset: int, value: Node) -> None:
     """Store `value` in the memory of `owner`, the one node that is meant to see the change."""
     storage = owner.storage
     assert storage is not None
-    serve_readers(owner, *_extent(layout, offset))
+    serve_readers(owner, layout, offset)
     if value.size < owner.device.eager_below and is_small(value):
         target = strided(storage.block[1], layout.dtype, layout.shape, layout.strides, offset)
-        target[...] = interpret(value).reshape(layout.shape)
+        target[...] = small_values(value).reshape(layout.shape)
     else:
         run(
             [make(Write(layout), (value,), value.dtype, value.size, value.device)],
@@ -37,8 +37,9 @@ def _extent(layout: Load, offset: int) -> tuple[int, int]:
     return offset + low * layout.dtype.itemsize, offset + high * layout.dtype.itemsize
 
 
-def serve_readers(owner: Node, start: int, stop: int) -> None:
-    """Give every other reader of these bytes a copy of what it reads."""
+def serve_readers(owner: Node, layout: Load, offset: int) -> None:
+    """Give every other reader of a part of the owner's memory a copy of what it reads."""
+    start, stop = _extent(layout, offset)
     storage = owner.storage
     assert storage is not None
     storage.bounds = None

@@ -39,12 +39,20 @@ def integer_fmod(a: Value, b: Value) -> Value:
     return _truncated_divmod(a, b)[1]
 
 
+def _is_power_of_two(b: Value) -> bool:
+    return b.op == "constant" and b.attr > 0 and not b.attr & (b.attr - 1)
+
+
 def integer_floor_divide(a: Value, b: Value) -> Value:
+    if _is_power_of_two(b):
+        return a >> (b.attr.bit_length() - 1)
     quotient, rest = _truncated_divmod(a, b)
     return where(_rounded_up(rest, b), quotient - 1, quotient)
 
 
 def integer_remainder(a: Value, b: Value) -> Value:
+    if _is_power_of_two(b):
+        return a & (b.attr - 1)
     rest = integer_fmod(a, b)
     return where(_rounded_up(rest, b), rest + b, rest)
 
@@ -160,6 +168,17 @@ def step_towards(a: Value, b: Value, bits: Value) -> Value:
 def nextafter(a: Value, b: Value) -> Value:
     stepped = step_towards(a, b, a.bits()).view(a.dtype)
     return where(isnan(a) | isnan(b), NAN, where(a.eq(b), b, stepped))
+
+
+def integer_sort_key(a: Value) -> Value:
+    """Return unsigned integers in the same order."""
+    return a.bits() ^ (1 << (8 * a.dtype.itemsize - 1)) if a.dtype.kind == "i" else a
+
+
+def float_sort_key(x: Value, bits: Value) -> Value:
+    """Return unsigned integers in the same order, with equal zeros and every NaN last."""
+    top = 1 << (8 * bits.dtype.itemsize - 1)
+    return where(isnan(x), -1, where(x < 0, ~bits, bits | top))
 
 
 def bit_count(a: Value) -> Value:

@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from fractions import Fraction
 
+import numpy as np
+
 from ..ir import Value, fma, least, where
 from . import coefficients
 from .exponential import exp, exp_of_sum, exp_parts, log, precise_log
@@ -13,11 +15,13 @@ from .floats import (
     NAN,
     by_width,
     copysign,
+    except_where,
     floor,
     isfinite,
     polynomial,
     scale,
     split_constant,
+    sqrt,
     two_product,
     two_sum,
 )
@@ -49,6 +53,24 @@ def erf(x: Value) -> Value:
 def erfc(x: Value) -> Value:
     tail = where(abs(x) < 0.25, 1 - erf(abs(x)), _erfc_of_size(abs(x)))
     return where(x < 0, 2 - tail, tail)
+
+
+def normal_from_bits(bits: Value) -> Value:
+    """Turn random bits into a normal deviate of their width, by inverting the distribution.
+
+    The top bit gives the sign, and the rest the chance of a larger size. The variable `w` is from
+    Giles, "Approximating the erfinv function".
+    """
+    signed, real = bits.bits("i"), np.dtype(f"f{bits.dtype.itemsize}")
+    unit = 2.0 ** (1 - 8 * real.itemsize)
+    chance = fma((signed & (int(1 / unit) - 1)).to(real), unit, unit / 2)
+    w = -log(chance * (2 - chance))
+    ratio = except_where(
+        w > 6.25,
+        polynomial(w - 3.125, coefficients.NORMAL),
+        lambda: polynomial(sqrt(w) - 4.6, coefficients.NORMAL_TAIL),
+    )
+    return copysign((1 - chance) * ratio, signed.view(real))
 
 
 def _product_limit(x: Value) -> int:

@@ -1,0 +1,58 @@
+"""What the algorithms share."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+from numpy.typing import DTypeLike
+
+from .._array import Array, cells
+from .._array.creation import asarray, counting
+from .._array.gathers import take_between
+from .._array.kernel import kernel
+from .._array.views import moveaxis
+from .._graph.interpret import QUIET
+
+unchecked_kernel = kernel(boundscheck=False)
+
+
+def blank(like: Array, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
+    return cells.allocate(shape, np.dtype(dtype), like.device)
+
+
+def positions(like: Array, length: int) -> Array:
+    return counting(length, like.device)
+
+
+def with_numpy(function: Callable[..., Any], *arrays: Array, **options: Any) -> Array:
+    """Apply a NumPy function to arrays that `are_small`."""
+    result = QUIET.copy().run(function, *map(cells.to_numpy, arrays), **options)
+    return asarray(result, device=arrays[0].device)
+
+
+def flat_or_axis(a: Any, axis: int | None) -> tuple[Array, int]:
+    """Return the array and a checked axis; for None, the flattened array and zero."""
+    a = asarray(a)
+    return (a.reshape(-1), 0) if axis is None else (a, normalize_axis_index(axis, a.ndim))
+
+
+def as_rows(a: Array, axis: int) -> Array:
+    """Return the lines along an axis as the rows of a matrix."""
+    moved = moveaxis(a, axis, -1)
+    return moved.reshape(math.prod(moved.shape[:-1]), moved.shape[-1])
+
+
+def from_rows(rows: Array, shape: tuple[int, ...], axis: int) -> Array:
+    """Undo `as_rows` for an array of `shape`, whose lines may have another length now."""
+    result = moveaxis(rows.reshape(*shape[:axis], *shape[axis + 1 :], rows.shape[1]), -1, axis)
+    return rows if rows.shape == result.shape and axis == 1 else asarray(result, order="C")
+
+
+def pick_in_rows(rows: Array, indices: Array) -> Array:
+    """Return `rows[i, indices[i, j]]` for indices that are known to be in range."""
+    starts = positions(rows, len(rows))[:, None] * rows.shape[1]
+    return take_between(rows, indices + starts, 0, 2)

@@ -1,0 +1,305 @@
+"""Running combinations along an axis."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from .._array import Array, cells
+from .._array.creation import as_arrays, asarray, full
+from .._array.elementwise import deliver
+from .._array.joining import concatenate
+from .._array.reductions import accumulator_dtype
+from .._array.upper import provides
+from .._functions import ufuncs
+from .._functions.manipulation import along, broadcast_arrays
+from .._functions.ufunc import ufunc
+from .._language.vocabulary import (
+    Const,
+    In,
+    Out,
+    group_reduce,
+    group_scan,
+    groups,
+    parallel,
+    private,
+)
+from .common import as_rows, blank, flat_or_axis, from_rows, unchecked_kernel, with_numpy
+
+ASSOCIATIVE = frozenset({
+    "add", "multiply", "minimum", "maximum", "fmin", "fmax", "logical_and", "logical_or",
+    "logical_xor", "bitwise_and", "bitwise_or", "bitwise_xor", "logaddexp", "logaddexp2", "hypot",
+})  # fmt: skip
+_NAMED = {
+    "sum": "add",
+    "prod": "multiply",
+    "min": "minimum",
+    "max": "maximum",
+    "all": "logical_and",
+    "any": "logical_or",
+}
+_CHUNK_BYTES = 16384
+_SHORT_LINE = 64
+_STEPS = 16
+_exponent = ufunc("exponent")
+
+Fields = tuple[Array, ...]
+
+
+@unchecked_kernel
+def chunk_totals(values: In, totals: Out, combine: Const, size: Const) -> None:
+    for chunk in groups(values.shape[1], size, values.shape[0]):
+        held = private(chunk, totals.dtype)
+        for i in parallel(chunk):
+            held[i] = values[chunk.batch, i]
+        totals[chunk.batch, chunk.index] = group_reduce(held, combine)
+
+
+@unchecked_kernel
+def _scan_chunks(values: In, carries: In, out: Out, combine: Const, size: Const) -> None:
+    for chunk in groups(values.shape[1], size, values.shape[0]):
+        held = private(chunk, out.dtype)
+        for i in parallel(chunk):
+            held[i] = values[chunk.batch, i]
+        group_scan(held, combine)
+        if chunk.index > 0:
+            carry = carries[chunk.batch, chunk.index - 1]
+            for i in parallel(chunk):
+                held[i] = combine(carry, held[i])
+        for i in parallel(chunk):
+            out[chunk.batch, i] = held[i]
+
+
+@unchecked_kernel
+def _scan_in_order(values: In, out: Out, combine: Const) -> None:
+    """Walk down each column of a batch of matrices, a few rows at a time so that caches keep up."""
+    batch, length, width = values.shape
+    for chunk in groups(batch * width, 256):
+        running = private(chunk, out.dtype)
+        for first in range(0, length, _STEPS):
+            for i in parallel(chunk):
+                matrix, column = divmod(i, width)
+                for row in range(first, min(first + _STEPS, length)):
+                    if row == 0:
+                        running[i] = values[matrix, row, column]
+                    else:
+                        running[i] = combine(running[i], values[matrix, row, column])
+                    out[matrix, row, column] = running[i]
+
+
+def _one_or_all(fields: Fields) -> Any:
+    return fields[0] if len(fields) == 1 else fields
+
+
+def _scan_rows(rows: Fields, combine: Any, dtypes: tuple[Any, ...]) -> Fields:
+    """Total each chunk, scan the totals, then scan each chunk from its carry."""
+    count, length = rows[0].shape
+    widest = _CHUNK_BYTES // max(sum(np.dtype(each).itemsize for each in dtypes), 4)
+    size = 256 if length <= 512 else 1 << max(widest.bit_length() - 1, 8)
+    carries = tuple(blank(rows[0], (count, -(-length // size)), each) for each in dtypes)
+    if length > size:
+        chunk_totals(_one_or_all(rows), _one_or_all(carries), combine, size)
+        carries = _scan_rows(carries, combine, dtypes)
+    out = tuple(blank(rows[0], rows[0].shape, each) for each in dtypes)
+    _scan_chunks(*map(_one_or_all, (rows, carries, out)), combine, size)
+    return out
+
+
+def scan_fields(
+    fields: Fields, combine: Any, axis: int, dtypes: tuple[Any, ...], in_order: bool = False
+) -> Fields:
+    """Scan arrays of one shape together, widening them to `dtypes` as they are read."""
+    first = fields[0]
+    shape = first.shape
+    batch, length, width = math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :])
+    if not first.size:
+        return tuple(each.astype(dtype) for each, dtype in zip(fields, dtypes, strict=True))
+    many_lines = batch * width >= (1 << 14 if first.device.is_gpu else 1 << 8)
+    if in_order or (many_lines and (width >= 16 or length <= _SHORT_LINE)):
+        out = tuple(blank(first, shape, each) for each in dtypes)
+        columns = ([each.reshape(batch, length, width) for each in side] for side in (fields, out))
+        _scan_in_order(*(_one_or_all(tuple(side)) for side in columns), combine)
+        return out
+    scanned = _scan_rows(tuple(as_rows(each, axis) for each in fields), combine, dtypes)
+    return tuple(from_rows(each, shape, axis) for each in scanned)
+
+
+def _scaled(z: Any, power: Any) -> Any:
+    if z.dtype.kind == "c":
+        return ufuncs.make_complex(ufuncs.ldexp(z.real, power), ufuncs.ldexp(z.imag, power))
+    return ufuncs.ldexp(z, power)
+
+
+def _normalised(z: Any) -> tuple[Any, Any]:
+    power = _exponent(ufuncs.maximum(abs(z.real), abs(z.imag)) if z.dtype.kind == "c" else z)
+    return _scaled(z, -power), power
+
+
+def _multiply_scaled(a: Any, b: Any) -> tuple[Any, Any]:
+    factor, power = _normalised(a[0] * b[0])
+    return factor, a[1] + b[1] + power
+
+
+def as_function(op: Any) -> Any:
+    """Return fuseray's ufunc for a name or a NumPy ufunc, and any other function as it is."""
+    if not isinstance(op, str | np.ufunc):
+        return op
+    name = _NAMED.get(op, op) if isinstance(op, str) else op.__name__
+    found = getattr(ufuncs, name, None)
+    if not isinstance(found, ufunc) or found.nin != 2:
+        raise ValueError(f"{op!r} is not a function of two operands that fuseray has")
+    return found
+
+
+def scanned_dtype(x: Array, op: Any, dtype: DTypeLike | None) -> Any:
+    if not isinstance(op, ufunc):
+        return x.dtype if dtype is None else np.dtype(dtype)
+    if op in (ufuncs.add, ufuncs.multiply):
+        return accumulator_dtype(x, dtype)
+    probe = np.ones(1, x.dtype)
+    return getattr(np, op.__name__).accumulate(probe, dtype=dtype).dtype
+
+
+def accumulate(x: Array, op: Any, axis: int, dtype: DTypeLike | None = None) -> Array:
+    final = scanned_dtype(x, op, dtype)
+    if isinstance(op, ufunc) and cells.are_small(x):
+        return with_numpy(getattr(np, op.__name__).accumulate, x, axis=axis, dtype=final)
+    if not np.can_cast(x.dtype, final):
+        x = x.astype(final)
+    wide = np.result_type(final, np.float32) if final.kind == "f" else final
+    if op is ufuncs.multiply and final.kind in "fc":
+        # With the exponent apart, no grouping of the factors overflows where the answer does not.
+        fields = scan_fields(_normalised(x.astype(wide)), _multiply_scaled, axis, (wide, np.int64))
+        return _scaled(*fields).astype(final, copy=False)  # type: ignore[no-any-return]
+    in_order = isinstance(op, ufunc) and op.__name__ not in ASSOCIATIVE
+    (scanned,) = scan_fields((x,), op, axis, (final if in_order else wide,), in_order)
+    return scanned.astype(final, copy=False)
+
+
+def identity_of(op: Any, dtype: np.dtype[Any], given: Any) -> Any:
+    """Return what an exclusive scan starts with."""
+    if given is not None:
+        return given
+    name = getattr(op, "__name__", "")
+    if name in ("minimum", "fmin", "maximum", "fmax") and isinstance(op, ufunc):
+        ends: Any = {
+            "b": (False, True),
+            "f": (-math.inf, math.inf),
+            "c": (-math.inf, math.inf),
+        }.get(dtype.kind)
+        return (ends or (np.iinfo(dtype).min, np.iinfo(dtype).max))["min" in name]
+    if not isinstance(op, ufunc) or (identity := getattr(np, name).identity) is None:
+        raise ValueError(f"an exclusive scan with {name} needs its `identity`")
+    return np.array(identity).astype(dtype)[()]
+
+
+def prepend(x: Array, value: Any, axis: int) -> Array:
+    shape = (*x.shape[:axis], 1, *x.shape[axis + 1 :])
+    return concatenate([full(shape, value, x.dtype, device=x.device), x], axis)
+
+
+def scan(
+    x: Any,
+    op: Callable[[Any, Any], Any] | str = "add",
+    axis: int = -1,
+    *,
+    exclusive: bool = False,
+    identity: Any = None,
+    dtype: DTypeLike | None = None,
+) -> Any:
+    """Return the running combination of the elements along an axis.
+
+    Parameters
+    ----------
+    x : array_like, or tuple of arrays
+        With a tuple, `op` combines tuples and a tuple is returned.
+    op : ufunc, its name, or a function in the kernel language
+        A function must be associative. It need not be commutative.
+    exclusive : bool
+        Leave each element out of its own result, and start with `identity`, which a ufunc knows.
+
+    Examples
+    --------
+    >>> scan([3, 1, 4, 1, 5], "max").tolist()
+    [3, 3, 4, 4, 5]
+    >>> scan([3, 1, 4, 1, 5], exclusive=True).tolist()
+    [0, 3, 4, 8, 9]
+    """
+    op = as_function(op)
+    is_tuple = isinstance(x, tuple) and not isinstance(op, ufunc) and len(x) > 1
+    fields = broadcast_arrays(*as_arrays(*x)) if is_tuple else (asarray(x),)
+    _, axis = flat_or_axis(fields[0], axis)
+    if is_tuple:
+        results = scan_fields(
+            fields, op, axis, tuple(each.dtype if dtype is None else dtype for each in fields)
+        )
+    else:
+        results = (accumulate(fields[0], op, axis, dtype),)
+    if exclusive:
+        starts = identity if is_tuple and identity is not None else (identity,) * len(results)
+        results = tuple(
+            along(prepend(each, identity_of(op, each.dtype, start), axis), axis, slice(-1)).copy()
+            for each, start in zip(results, starts, strict=True)
+        )
+    return _one_or_all(results)
+
+
+@provides
+def cumsum(
+    a: Any, axis: int | None = None, dtype: DTypeLike | None = None, out: Array | None = None
+) -> Array:
+    """Return running sums along an axis, or of the flattened array."""
+    a, axis = flat_or_axis(a, axis)
+    return deliver("cumsum", accumulate(a, ufuncs.add, axis, dtype), out, "unsafe")
+
+
+@provides
+def cumprod(
+    a: Any, axis: int | None = None, dtype: DTypeLike | None = None, out: Array | None = None
+) -> Array:
+    """Return running products along an axis, or of the flattened array."""
+    a, axis = flat_or_axis(a, axis)
+    return deliver("cumprod", accumulate(a, ufuncs.multiply, axis, dtype), out, "unsafe")
+
+
+def _cumulative(
+    op: ufunc, x: Any, axis: int | None, dtype: Any, out: Any, include_initial: bool
+) -> Array:
+    x = asarray(x)
+    if axis is None and x.ndim > 1:
+        raise ValueError(f"an array of shape {x.shape} needs an axis to accumulate along")
+    x, axis = flat_or_axis(x, axis if x.ndim else None)
+    running = accumulate(x, op, axis, dtype)
+    if include_initial:
+        running = prepend(running, int(op is ufuncs.multiply), axis)
+    return deliver("cumulative", running, out, "unsafe")
+
+
+def cumulative_sum(
+    x: Any,
+    /,
+    *,
+    axis: int | None = None,
+    dtype: DTypeLike | None = None,
+    out: Array | None = None,
+    include_initial: bool = False,
+) -> Array:
+    """Return running sums, with a leading zero if asked."""
+    return _cumulative(ufuncs.add, x, axis, dtype, out, include_initial)
+
+
+def cumulative_prod(
+    x: Any,
+    /,
+    *,
+    axis: int | None = None,
+    dtype: DTypeLike | None = None,
+    out: Array | None = None,
+    include_initial: bool = False,
+) -> Array:
+    """Return running products, with a leading one if asked."""
+    return _cumulative(ufuncs.multiply, x, axis, dtype, out, include_initial)

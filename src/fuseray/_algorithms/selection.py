@@ -1,0 +1,110 @@
+"""Select the elements at which a mask is true. The host waits once, for their number."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from .._array import Array, cells
+from .._array.creation import as_arrays, asarray
+from .._array.gathers import take
+from .._array.joining import stack
+from .._array.operators import select
+from .._array.upper import provides
+from .._functions import ufuncs
+from .._language.vocabulary import In, Out, group_scan, groups, parallel, private
+from .common import blank, unchecked_kernel, with_numpy
+from .scans import chunk_totals, cumsum
+
+_CHUNK = 4096
+
+
+@unchecked_kernel
+def _compact(mask: In, values: In, ends: In, out: Out) -> None:
+    """Write the chosen values in order, or their positions if there are no values."""
+    for chunk in groups(len(mask), _CHUNK):
+        places = private(chunk, np.int32)
+        for i in parallel(chunk):
+            places[i] = mask[i]
+        before = ends[chunk.index] - group_scan(places, ufuncs.add) - 1
+        for i in parallel(chunk):
+            # Loading before the test keeps many loads in flight.
+            value = i if values is None else values[i]
+            if mask[i]:
+                out[before + places[i]] = value
+
+
+def _chosen(mask: Array, values: Array | None) -> Array:
+    counts = blank(mask, (1, -(-mask.size // _CHUNK)), np.int32)
+    chunk_totals(mask[None], counts, ufuncs.add, _CHUNK)
+    ends = cumsum(counts)
+    out = blank(
+        mask, (int(ends[-1]) if mask.size else 0,), np.int64 if values is None else values.dtype
+    )
+    if out.size:
+        _compact(mask, values, ends, out)
+    return out
+
+
+def _flat_mask(a: Array) -> Array:
+    return a.astype(bool, copy=False).reshape(-1)
+
+
+def flatnonzero(a: Any) -> Array:
+    """Return the positions in the flattened array of the elements that are not zero."""
+    a = asarray(a)
+    if cells.are_small(a):
+        return with_numpy(np.flatnonzero, a)
+    return cells.note_bounds(_chosen(_flat_mask(a), None), a.size)
+
+
+@provides
+def nonzero(a: Any) -> tuple[Array, ...]:
+    """Return for each axis the indices of the elements that are not zero."""
+    a = asarray(a)
+    if not a.ndim:
+        raise ValueError("nonzero: a 0-d array has no indices; use atleast_1d first")
+    flat, indices = flatnonzero(a), []
+    for length in a.shape[:0:-1]:
+        flat, index = divmod(flat, length)
+        indices.append(index)
+    found = (flat, *indices[::-1])
+    cells.compute_now(found)
+    return tuple(map(cells.note_bounds, found, a.shape))
+
+
+def argwhere(a: Any) -> Array:
+    """Return a row of indices for each element that is not zero."""
+    a = asarray(a)
+    return stack(nonzero(a), 1) if a.ndim else argwhere(a[None])[:, :0]
+
+
+@provides
+def extract(condition: Any, arr: Any) -> Array:
+    """Return the elements of the flattened array at which the flattened condition holds."""
+    condition, arr = as_arrays(condition, arr)
+    if condition.size != arr.size:
+        return take(arr, flatnonzero(condition))
+    if cells.are_small(arr):
+        return with_numpy(np.extract, condition, arr)
+    return _chosen(_flat_mask(condition), arr.reshape(-1))
+
+
+def compress(condition: Any, a: Any, axis: int | None = None, out: Array | None = None) -> Array:
+    """Return the slices along an axis at which a vector of conditions holds."""
+    condition, a = as_arrays(condition, a)
+    if condition.ndim != 1:
+        raise ValueError(
+            f"compress: the condition must be a vector, not of shape {condition.shape}"
+        )
+    return take(a, flatnonzero(condition), axis, out)
+
+
+def where(condition: Any, /, *choices: Any) -> Any:
+    """Choose from `x` where the condition holds and from `y` elsewhere; alone, it is `nonzero`."""
+    if len(choices) == 2:
+        return select(condition, *choices)
+    if choices:
+        raise ValueError("where takes both x and y, or neither")
+    return nonzero(condition)

@@ -1,0 +1,148 @@
+"""The names that have a meaning inside a kernel."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar, cast
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+class Role(NamedTuple):
+    """An annotation of a kernel's parameter. Square brackets add a dtype or a `TypeVar`."""
+
+    name: str
+    dtype: Any = None
+
+    def __getitem__(self, dtype: Any) -> Role:  # type: ignore[override]
+        return Role(self.name, dtype)
+
+
+In: Any = Role("In")
+"""An array that the kernel only reads. It has the value that it had when the kernel was called."""
+Out: Any = Role("Out")
+"""An array that the kernel only writes. Elements that it leaves alone keep their values."""
+InOut: Any = Role("InOut")
+"""An array that the kernel reads and writes."""
+Const: Any = Role("Const")
+"""A hashable value that is compiled in: a number, a dtype or a function."""
+
+
+def _intrinsic(described: Function) -> Function:
+    @functools.wraps(described)
+    def outside(*args: Any, **options: Any) -> Any:
+        raise RuntimeError(f"{described.__name__}() can only be used inside an @fr.kernel function")
+
+    outside.intrinsic = described  # type: ignore[attr-defined]
+    return cast(Function, outside)
+
+
+@_intrinsic
+def groups(length: Any, size: Any = 1, batch: Any = 1) -> Any:
+    """Cut `range(length)` into chunks of `size` and give each to a group, `batch` times over.
+
+    A chunk has `start`, `stop`, `len()`, its `index` among the chunks, and its `batch` number.
+    """
+
+
+@_intrinsic
+def parallel(items: Any) -> Any:
+    """Run a loop over a chunk or a range in any order. All turns end before the next statement."""
+
+
+@_intrinsic
+def shared(length: int, dtype: Any) -> Any:
+    """Return an array for the whole group, with no values yet."""
+
+
+@_intrinsic
+def shared_zeros(length: int, dtype: Any) -> Any:
+    """Return an array of zeros for the whole group."""
+
+
+@_intrinsic
+def private(items: Any, dtype: Any) -> Any:
+    """Return one element for each item of a chunk or range, which lasts from loop to loop.
+
+    It is indexed by the variable of a parallel loop over the same items.
+    """
+
+
+@_intrinsic
+def local(length: int, dtype: Any) -> Any:
+    """Return a small array for one turn of a parallel loop, with no values yet."""
+
+
+@_intrinsic
+def group_reduce(values: Any, combine: Any) -> Any:
+    """Combine the elements of a private array, in order, with an associative function."""
+
+
+@_intrinsic
+def group_scan(values: Any, combine: Any) -> Any:
+    """Replace each element of a private array by the combination up to it; return the last."""
+
+
+@_intrinsic
+def group_rank(digits: Any, ranks: Any, starts: Any) -> None:
+    """Fill private `ranks` with each item's place in a stable sort by private `digits`.
+
+    `starts` is a shared array with an element for each digit, a power of two up to 256 of them.
+    It is filled with the place at which each digit begins.
+    """
+
+
+@_intrinsic
+def atomic_add(array: Any, index: Any, value: Any) -> Any:
+    """Add to an element indivisibly, and return what it was."""
+
+
+@_intrinsic
+def atomic_min(array: Any, index: Any, value: Any) -> Any:
+    """Lower an element to `value` indivisibly, and return what it was."""
+
+
+@_intrinsic
+def atomic_max(array: Any, index: Any, value: Any) -> Any:
+    """Raise an element to `value` indivisibly, and return what it was."""
+
+
+@_intrinsic
+def atomic_and(array: Any, index: Any, value: Any) -> Any:
+    """Clear bits of an element indivisibly, and return what it was."""
+
+
+@_intrinsic
+def atomic_or(array: Any, index: Any, value: Any) -> Any:
+    """Set bits of an element indivisibly, and return what it was."""
+
+
+@_intrinsic
+def atomic_xor(array: Any, index: Any, value: Any) -> Any:
+    """Flip bits of an element indivisibly, and return what it was."""
+
+
+@_intrinsic
+def atomic_exchange(array: Any, index: Any, value: Any) -> Any:
+    """Replace an element indivisibly, and return what it was."""
+
+
+@_intrinsic
+def atomic_compare_exchange(array: Any, index: Any, expected: Any, value: Any) -> Any:
+    """Replace an integer if it is `expected`, indivisibly, and return what it was."""
+
+
+@_intrinsic
+def fma(a: Any, b: Any, c: Any) -> Any:
+    """Return `a * b + c`, rounded once."""
+
+
+@_intrinsic
+def popcount(bits: Any) -> Any:
+    """Return how many bits of an integer are set, its sign bits included, as an int32."""
+
+
+@_intrinsic
+def bitcast(value: Any, dtype: Any) -> Any:
+    """Return the same bits as another real or integer dtype of the same size."""

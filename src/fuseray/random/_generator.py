@@ -1,0 +1,390 @@
+"""Distributions, as array code on random words."""
+
+from __future__ import annotations
+
+import math
+import operator
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+from numpy.typing import DTypeLike
+
+from .._algorithms.common import as_rows, from_rows, pick_in_rows
+from .._algorithms.scans import cumsum
+from .._algorithms.searching import searchsorted
+from .._algorithms.sorting import argsort, topk
+from .._array import Array, cells
+from .._array.core import DeviceLike
+from .._array.creation import as_shape, asarray, counting
+from .._array.elementwise import call, common_shape, deliver
+from .._array.gathers import take, take_between
+from .._array.operators import select
+from .._devices.base import Device
+from .._devices.registry import get_device
+from .._functions import ufuncs
+from .._functions.manipulation import shape as shape_of
+from .._graph.loops import supported
+from ._host import HostDraws, drawn_on_host
+from ._streams import CounterBased, Philox
+
+_LOW_HALF = 2**32 - 1
+
+
+def _holds(condition: Any) -> bool:
+    return bool(condition.all() if isinstance(condition, Array) else np.all(condition))
+
+
+def _product(a: Any, b: Any) -> tuple[Any, Any]:
+    """Return the high and low words of the 128-bit product of uint64s."""
+    a_low, a_high, b_low, b_high = a & _LOW_HALF, a >> 32, b & _LOW_HALF, b >> 32
+    middle = a_high * b_low + (a_low * b_low >> 32)
+    crossed = a_low * b_high + (middle & _LOW_HALF)
+    return a_high * b_high + (middle >> 32) + (crossed >> 32), a * b
+
+
+class _Draw:
+    """The shape, device and parameters of one call."""
+
+    def __init__(
+        self, source: CounterBased, size: Any, device: DeviceLike, *parameters: Any
+    ) -> None:
+        self.source = source
+        self.device = get_device(device or cells.common_device(parameters))
+        self.parameters = [
+            each.item()
+            if isinstance(each, np.generic)
+            else each
+            if np.isscalar(each)
+            else asarray(each, device=self.device)
+            for each in parameters
+        ]
+        shapes = [shape_of(each) for each in self.parameters]
+        self.shape = common_shape((), *shapes) if size is None else as_shape(size)
+        if common_shape(self.shape, *shapes) != self.shape:
+            raise ValueError(f"parameters of shapes {shapes} do not fit size {self.shape}")
+
+    def words(self, dtype: DTypeLike) -> Array:
+        return self.source.words(self.shape, dtype, self.device)
+
+    def reals(self, dtype: DTypeLike, normal: bool) -> Array:
+        wanted = supported(dtype)
+        if wanted.kind == "c":
+            real, imag = (self.reals(np.finfo(wanted).dtype, normal) for _ in range(2))
+            return ufuncs.make_complex(real, imag) * (math.sqrt(0.5) if normal else 1)
+        if wanted.kind != "f":
+            raise TypeError(
+                f"a floating-point or complex dtype is needed, not {wanted}; see `integers`"
+            )
+        words = self.words(np.uint64 if wanted.itemsize == 8 else np.uint32)
+        if normal:
+            return call("normal_from_bits", words).astype(wanted, copy=False)
+        digits = np.finfo(wanted).nmant + 1
+        return (words >> (8 * words.itemsize - digits)).astype(wanted) * 2.0**-digits  # type: ignore[no-any-return]
+
+    def exponentials(self, dtype: DTypeLike) -> Array:
+        return 0 - ufuncs.log(1 - self.reals(dtype, normal=False))
+
+    def below(self, count: Any, is_narrow: bool) -> Array:
+        """Scale random bits to [0, count), where zero stands for 2**64.
+
+        There are at least 32 more bits than the count has, which bounds the bias by 2**-32.
+        """
+        words = self.words(np.uint64)
+        if is_narrow:
+            return ((words >> 32) * count + ((words & _LOW_HALF) * count >> 32)) >> 32  # type: ignore[no-any-return]
+        high, low = _product(words, count)
+        carry = low + _product(self.words(np.uint64), count)[0] < low
+        return select(count == 0, words, high + carry)[()]
+
+
+class Generator:
+    """Random numbers with the methods of `numpy.random.Generator`.
+
+    With a `Philox` or `Threefry`, the methods below are lazy and fuse into what reads them, and a
+    seed gives the same integers and uniforms on every device. NumPy's other methods draw on the host
+    from a seed that is taken from the stream. With one of NumPy's bit generators, all methods draw
+    on the host and give NumPy's numbers.
+    """
+
+    def __new__(cls, bit_generator: Any = None) -> Any:
+        return (
+            _HostGenerator(bit_generator)
+            if isinstance(bit_generator, np.random.BitGenerator)
+            else super().__new__(cls)
+        )
+
+    def __init__(self, bit_generator: CounterBased) -> None:
+        if not isinstance(bit_generator, CounterBased):
+            raise TypeError(f"a bit generator is needed, not {type(bit_generator).__name__}")
+        self._source = bit_generator
+
+    @property
+    def bit_generator(self) -> CounterBased:
+        return self._source
+
+    def __repr__(self) -> str:
+        return f"Generator({self.bit_generator})"
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or not callable(getattr(np.random.Generator, name, None)):
+            raise AttributeError(f"a Generator has no attribute {name!r}")
+
+        def draw(*args: Any, **options: Any) -> Any:
+            place = self.bit_generator.state["state"]
+            self.bit_generator.advance(1)
+            return drawn_on_host(getattr(np.random.default_rng(list(place.values())), name))(
+                *args, **options
+            )
+
+        return draw
+
+    def spawn(self, n_children: int) -> list[Generator]:
+        """Return independent generators."""
+        return [Generator(child) for child in self.bit_generator.spawn(n_children)]
+
+    def _standard(
+        self, name: str, size: Any, dtype: Any, out: Array | None, device: DeviceLike
+    ) -> Array:
+        size = out.shape if out is not None and size is None else size
+        draw = _Draw(self.bit_generator, size, device if out is None else out.device)
+        values = (
+            draw.exponentials(dtype)
+            if name == "exponential"
+            else draw.reals(dtype, name == "normal")
+        )
+        return deliver(name, values, out, "no")
+
+    def random(
+        self,
+        size: Any = None,
+        dtype: DTypeLike = np.float64,
+        out: Array | None = None,
+        *,
+        device: DeviceLike = None,
+    ) -> Array:
+        """Draw uniformly from [0, 1); for a complex dtype, both parts."""
+        return self._standard("random", size, dtype, out, device)
+
+    def standard_normal(
+        self,
+        size: Any = None,
+        dtype: DTypeLike = np.float64,
+        out: Array | None = None,
+        *,
+        device: DeviceLike = None,
+    ) -> Array:
+        """Draw from the normal distribution with mean zero and variance one, real or complex."""
+        return self._standard("normal", size, dtype, out, device)
+
+    def standard_exponential(
+        self,
+        size: Any = None,
+        dtype: DTypeLike = np.float64,
+        method: str = "zig",
+        out: Array | None = None,
+        *,
+        device: DeviceLike = None,
+    ) -> Array:
+        """Draw from the exponential distribution with mean one."""
+        return self._standard("exponential", size, dtype, out, device)
+
+    def _scaled(
+        self, size: Any, dtype: Any, device: DeviceLike, offset: Any, scale: Any
+    ) -> tuple[_Draw, Any, Any]:
+        draw = _Draw(self.bit_generator, size, device, offset, scale)
+        offset, scale = (
+            each.astype(dtype, copy=False) if isinstance(each, Array) else each
+            for each in draw.parameters
+        )
+        if not _holds((scale >= 0) | (scale != scale)):
+            raise ValueError("the scale of a distribution cannot be negative")
+        return draw, offset, scale
+
+    def uniform(
+        self,
+        low: Any = 0.0,
+        high: Any = 1.0,
+        size: Any = None,
+        *,
+        dtype: DTypeLike = np.float64,
+        device: DeviceLike = None,
+    ) -> Array:
+        """Draw uniformly from [low, high)."""
+        draw = _Draw(self.bit_generator, size, device, low, high)
+        low, high = (
+            each.astype(dtype, copy=False) if isinstance(each, Array) else float(each)
+            for each in draw.parameters
+        )
+        if not isinstance(high - low, Array) and not math.isfinite(high - low):
+            raise OverflowError(f"uniform: the range from {low} to {high} is not finite")
+        return low + (high - low) * draw.reals(dtype, normal=False)  # type: ignore[no-any-return]
+
+    def normal(
+        self,
+        loc: Any = 0.0,
+        scale: Any = 1.0,
+        size: Any = None,
+        *,
+        dtype: DTypeLike = np.float64,
+        device: DeviceLike = None,
+    ) -> Array:
+        """Draw from a normal distribution."""
+        draw, loc, scale = self._scaled(size, dtype, device, loc, scale)
+        return loc + scale * draw.reals(dtype, normal=True)  # type: ignore[no-any-return]
+
+    def lognormal(
+        self, mean: Any = 0.0, sigma: Any = 1.0, size: Any = None, **options: Any
+    ) -> Array:
+        """Draw numbers whose logarithm is normal."""
+        return ufuncs.exp(self.normal(mean, sigma, size, **options))
+
+    def exponential(
+        self,
+        scale: Any = 1.0,
+        size: Any = None,
+        *,
+        dtype: DTypeLike = np.float64,
+        device: DeviceLike = None,
+    ) -> Array:
+        """Draw from the exponential distribution with mean `scale`."""
+        draw, _, scale = self._scaled(size, dtype, device, 0, scale)
+        return scale * draw.exponentials(dtype)  # type: ignore[no-any-return]
+
+    def integers(
+        self,
+        low: Any,
+        high: Any = None,
+        size: Any = None,
+        dtype: DTypeLike = np.int64,
+        endpoint: bool = False,
+        *,
+        device: DeviceLike = None,
+    ) -> Array:
+        """Draw integers or booleans from [low, high), or from [0, low)."""
+        wanted = supported(dtype)
+        if wanted.kind not in "biu":
+            raise TypeError(f"integers: an integer or boolean dtype is needed, not {wanted}")
+        draw = _Draw(self.bit_generator, size, device, *((0, low) if high is None else (low, high)))
+        low, high = (each if isinstance(each, Array) else int(each) for each in draw.parameters)
+        least, most = (0, 1) if wanted.kind == "b" else (np.iinfo(wanted).min, np.iinfo(wanted).max)
+        fits = (
+            (low >= least)
+            & (high <= most + (not endpoint))
+            & (low <= high if endpoint else low < high)
+        )
+        if math.prod(draw.shape) and not _holds(fits):
+            raise ValueError(f"integers: the range is empty, or does not fit in {wanted}")
+        start, stop = (
+            each.astype(np.uint64) if isinstance(each, Array) else each % 2**64
+            for each in (low, high)
+        )
+        count = stop - start + int(endpoint)
+        is_narrow = isinstance(count, int) and 0 < count % 2**64 <= 2**32
+        return (
+            draw.below(count % 2**64 if isinstance(count, int) else count, is_narrow) + start
+        ).astype(wanted)  # type: ignore[no-any-return]
+
+    def _shuffled(self, shape: tuple[int, ...], device: Device) -> Array:
+        return argsort(self.bit_generator.words(shape, np.uint64, device))
+
+    def permutation(self, x: Any, axis: int = 0, *, device: DeviceLike = None) -> Array:
+        """Return `arange(x)`, or the slices of an array, in random order."""
+        if not shape_of(x):
+            return self._shuffled((max(operator.index(x), 0),), get_device(device))
+        x = asarray(x, device=device)
+        return take(
+            x, self._shuffled((x.shape[normalize_axis_index(axis, x.ndim)],), x.device), axis
+        )
+
+    def shuffle(self, x: Any, axis: int = 0) -> None:
+        """Put the slices of an array, or the items of a list, in random order."""
+        if isinstance(x, Array):
+            x[...] = self.permutation(x, normalize_axis_index(axis, x.ndim))
+        elif isinstance(x, np.ndarray):
+            x[...] = x.take(np.asarray(self.permutation(x.shape[axis])), axis)
+        else:
+            x[:] = [x[i] for i in self.permutation(len(x)).tolist()]
+
+    def permuted(self, x: Any, *, axis: int | None = None, out: Array | None = None) -> Array:
+        """Return a copy in which each line along an axis is shuffled by itself."""
+        x = asarray(x)
+        lines, axis = (
+            (x.reshape(-1), 0) if axis is None else (x, normalize_axis_index(axis, x.ndim))
+        )
+        rows = as_rows(lines, axis)
+        shuffled = from_rows(
+            pick_in_rows(rows, self._shuffled(rows.shape, x.device)), lines.shape, axis
+        )
+        return deliver("permuted", shuffled.reshape(x.shape), out)
+
+    def choice(
+        self,
+        a: Any,
+        size: Any = None,
+        replace: bool = True,
+        p: Any = None,
+        axis: int = 0,
+        shuffle: bool = True,
+        *,
+        device: DeviceLike = None,
+    ) -> Array:
+        """Draw from `arange(a)` or from the slices of an array, with chances `p` if given."""
+        place = get_device(device or cells.common_device((a, p)))
+        pool = (
+            asarray(a, device=place) if shape_of(a) else counting(max(operator.index(a), 0), place)
+        )
+        axis, shape = normalize_axis_index(axis, pool.ndim), () if size is None else as_shape(size)
+        length, count = pool.shape[axis], math.prod(shape)
+        chances = None if p is None else _checked_chances(asarray(p, device=place), length)
+        available = length if chances is None or replace else int((chances > 0).sum())
+        if count > (available if not replace or not available else math.inf):
+            raise ValueError(f"choice: cannot take {count} from {available} that can be chosen")
+        if not replace:
+            # The items whose exponential clocks ring first are a weighted sample.
+            keys = self.bit_generator.words((length,), np.uint64, place)
+            if chances is not None:
+                keys = select(
+                    chances > 0,
+                    self.standard_exponential(length, chances.dtype, device=place) / chances,
+                    math.inf,
+                )
+            index = topk(keys, count, largest=False).indices.reshape(shape)
+        elif chances is None:
+            index = self.integers(max(length, 1), size=shape, device=place)
+        else:
+            # A running maximum mends what rounding does to the order, and to the steps of no chance.
+            edges = ufuncs.maximum.accumulate(select(chances > 0, cumsum(chances), 0))
+            index = searchsorted(
+                edges / edges[-1], self.random(shape, chances.dtype, device=place), "right"
+            )
+        return take_between(pool, index, axis, axis + 1)
+
+
+def _checked_chances(p: Array, length: int) -> Array:
+    if p.shape != (length,):
+        raise ValueError(f"choice: p has shape {p.shape}, but there are {length} items")
+    tolerance = math.sqrt(np.finfo(np.result_type(p.dtype, 1.0)).eps)
+    p = p.astype(np.float64 if p.device.has_float64 else np.float32)
+    if not ((p >= 0).all() & (abs(p.sum() - 1) <= tolerance)):
+        raise ValueError("choice: the chances must not be negative or NaN, and must add up to one")
+    return p
+
+
+class _HostGenerator(HostDraws):
+    def __init__(self, bit_generator: np.random.BitGenerator) -> None:
+        super().__init__(np.random.Generator(bit_generator))
+
+    def spawn(self, n_children: int) -> list[_HostGenerator]:
+        return [_HostGenerator(child) for child in self.bit_generator.spawn(n_children)]
+
+
+def default_rng(seed: Any = None) -> Generator:
+    """Return a generator: on Philox for a seed, or on the bit generator or generator given."""
+    if isinstance(seed, Generator | _HostGenerator):
+        return seed  # type: ignore[return-value]
+    if isinstance(seed, np.random.Generator):
+        seed = seed.bit_generator
+    return Generator(
+        seed if isinstance(seed, CounterBased | np.random.BitGenerator) else Philox(seed)
+    )

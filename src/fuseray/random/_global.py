@@ -1,0 +1,64 @@
+"""NumPy's older functions, which draw from one generator for the whole process."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .._array import Array
+from ._generator import Generator
+from ._streams import Philox
+
+_generator = Generator(Philox())
+
+
+def get_bit_generator() -> Any:
+    """Return the bit generator that these functions use."""
+    return _generator.bit_generator
+
+
+def set_bit_generator(bitgen: Any) -> None:
+    """Make these functions use another bit generator, fuseray's or NumPy's."""
+    global _generator
+    _generator = Generator(bitgen)
+
+
+def seed(seed: Any = None) -> None:
+    """Start the stream again from a seed."""
+    set_state(type(get_bit_generator())(seed).state)
+
+
+def get_state() -> dict[str, Any]:
+    """Return the state of the bit generator."""
+    return dict(get_bit_generator().state)
+
+
+def set_state(state: dict[str, Any]) -> None:
+    """Go back to a state that `get_state` returned."""
+    get_bit_generator().state = state
+
+
+def method(name: str) -> Callable[..., Any]:
+    def draw(*args: Any, **options: Any) -> Any:
+        return getattr(_generator, name)(*args, **options)
+
+    draw.__name__ = draw.__qualname__ = name
+    draw.__doc__ = f"Call `Generator.{name}` on the generator of the process."
+    return draw
+
+
+def rand(*shape: int) -> Array:
+    """Draw uniformly from [0, 1)."""
+    return _generator.random(shape or None)
+
+
+def randn(*shape: int) -> Array:
+    """Draw from the standard normal distribution."""
+    return _generator.standard_normal(shape or None)
+
+
+def randint(low: Any, high: Any = None, size: Any = None, dtype: Any = np.int64) -> Array:
+    """Draw integers from [low, high), or from [0, low)."""
+    return _generator.integers(low, high, size, dtype)

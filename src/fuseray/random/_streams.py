@@ -1,0 +1,88 @@
+"""Counter-based bit generators. A draw is a node that computes its bits wherever they are read."""
+
+from __future__ import annotations
+
+import math
+import threading
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from .._array import Array, cells
+from .._compiler.ir import U64
+from .._compiler.maths.ciphers import PHILOX, THREEFRY, Cipher
+from .._devices.base import Device
+from .._graph.loops import constant
+from .._graph.node import Random, make
+
+_counters = threading.Lock()
+
+
+class CounterBased:
+    """A 64-bit key and the number of the next block of its stream.
+
+    A seed in [0, 2**64) is the key itself. Any other is hashed by NumPy's `SeedSequence`.
+    """
+
+    _cipher: ClassVar[Cipher]
+
+    def __init__(self, seed: Any = None) -> None:
+        if isinstance(seed, Array):
+            seed = seed.tolist()
+        self.seed_seq = (
+            seed if isinstance(seed, np.random.SeedSequence) else np.random.SeedSequence(seed)
+        )
+        is_key = isinstance(seed, int | np.integer) and seed < 2**64
+        self._key = int(seed if is_key else self.seed_seq.generate_state(1, np.uint64)[0])
+        self._counter = 0
+
+    def __repr__(self) -> str:
+        return type(self).__name__
+
+    @property
+    def state(self) -> dict[str, Any]:
+        """The name, key and counter. Assigning an earlier state repeats the draws after it."""
+        return {"bit_generator": repr(self), "state": {"key": self._key, "counter": self._counter}}
+
+    @state.setter
+    def state(self, value: dict[str, Any]) -> None:
+        if value["bit_generator"] != repr(self):
+            raise ValueError(f"this is the state of a {value['bit_generator']}, not of a {self}")
+        self._key, self._counter = (
+            int(np.uint64(value["state"][part])) for part in ("key", "counter")
+        )
+
+    def advance(self, delta: int) -> Self:
+        """Skip `delta` blocks of the stream."""
+        self._reserve(delta)
+        return self
+
+    def spawn(self, n_children: int) -> list[Self]:
+        """Return independent bit generators."""
+        return [type(self)(child) for child in self.seed_seq.spawn(n_children)]
+
+    def _reserve(self, blocks: int) -> int:
+        with _counters:
+            first, self._counter = self._counter, (self._counter + blocks) % 2**64
+        return first
+
+    def words(self, shape: tuple[int, ...], dtype: Any, device: Device) -> Array:
+        """Return the next uint32 or uint64 words. A draw always starts on a new block."""
+        size, dtype = math.prod(shape), np.dtype(dtype)
+        first = self._reserve(-(-size * dtype.itemsize // self._cipher.block_bytes))
+        state = constant(self._key, U64), constant(first, U64)
+        return cells.result(
+            make(Random(self._cipher, dtype, size), state, dtype, size, device), shape
+        )
+
+
+class Philox(CounterBased):
+    """Philox4x32-10, the default. NumPy's Philox is the 4x64 one, so its stream is another."""
+
+    _cipher = PHILOX
+
+
+class Threefry(CounterBased):
+    """Threefry2x32-20."""
+
+    _cipher = THREEFRY

@@ -26,4 +26,4 @@ def print_head(*titles):
 
 
 def milliseconds(seconds):
-    return f"{1000 * seconds:.4g}" if seconds < 1e-4 else f"{1000 * seconds:.3g}"
+    return f"{float(f'{1000 * seconds:.3g}'):g}"

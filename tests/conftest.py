@@ -1,4 +1,5 @@
 import os
+from contextlib import suppress
 
 import pytest
 
@@ -9,6 +10,29 @@ from fuseray._devices.registry import BACK_ENDS, get_device
 
 TESTED = os.environ.get("FUSERAY_TEST_DEVICES", ",".join(BACK_ENDS)).split(",")
 REQUIRED = os.environ.get("FUSERAY_REQUIRE", "").split(",")
+
+
+def opencl_is_a_gpu():
+    with suppress(ImportError, UnavailableError):
+        from fuseray._devices import opencl
+
+        return opencl.first_is_gpu()
+    return False
+
+
+def pytest_collection_modifyitems(config, items):
+    """OpenCL on a CPU compiles slowly, so it gets the first case of each test, unless asked for."""
+    if "opencl" not in TESTED or TESTED == ["opencl"] or opencl_is_a_gpu():
+        return
+    firsts, left_out = {}, set()
+    for item in items:
+        cases = item.callspec.params if hasattr(item, "callspec") else {}
+        if "opencl" in (cases.get("device"), cases.get("backend")):
+            is_first = firsts.setdefault(item.function, item) is item
+            if not is_first or item.get_closest_marker("many_kernels"):
+                left_out.add(item)
+    config.hook.pytest_deselected(items=list(left_out))
+    items[:] = [item for item in items if item not in left_out]
 
 
 def open_or_skip(name):

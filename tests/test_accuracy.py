@@ -20,7 +20,7 @@ SPECIAL = {
     "gamma": mpmath.gamma,
     "gammaln": lambda x: mpmath.loggamma(x).real,
 }
-REAL = [name for name, op in OPS.items() if op.max_ulp and name not in SPECIAL]
+REAL = [name for name, op in OPS.items() if op.max_ulp and op.typing is None]
 COMPLEX = [name for name, op in OPS.items() if op.complex_ulp]
 
 

@@ -136,7 +136,7 @@ def test_scalars_are_weak_unless_they_are_numpys(backend, dtype):
 
 def test_integers_out_of_range(backend):
     agree(
-        lambda xp, u, i: [u < 300, u > -1, u == 256, 2**70 > i, i != -(2**63) - 1, xp.less(-1, u)],
+        lambda xp, u, i: [u < 300, u > -1, u == 256, i < 2**70, i != -(2**63) - 1, xp.less(-1, u)],
         edges(np.dtype("u1")),
         edges(np.dtype("i8")),
     )

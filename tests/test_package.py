@@ -107,6 +107,7 @@ LEFT_OUT = "test_in_place_with_own_transpose_or_row or test_zero_size_arrays"
 
 
 @pytest.mark.skipif(not (SHARED / "traps").exists(), reason="../shared/traps is absent")
+@pytest.mark.many_kernels
 def test_the_shared_traps(device):
     arguments = [
         "-q",

@@ -42,6 +42,12 @@ def first_is_gpu() -> bool:
     return bool(_found()[0].type & cl.device_type.GPU)
 
 
+def _miscompiles_barriers(handle: Any) -> bool:
+    """With its optimiser on, PoCL 3.1 loses private values across barriers. PoCL 7 does not."""
+    is_pocl = handle.platform.name == "Portable Computing Language"
+    return is_pocl and int(handle.driver_version.partition(".")[0]) < 7
+
+
 class OpenClDevice(Device):
     language = "opencl"
 
@@ -57,6 +63,7 @@ class OpenClDevice(Device):
         self.argument_bytes = min(handle.max_parameter_size, 4096)
         self._is_exact = handle.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT
         self._options = ["-w", *["-cl-fp32-correctly-rounded-divide-sqrt"] * bool(self._is_exact)]
+        self._options += ["-cl-opt-disable"] * _miscompiles_barriers(handle)
         self._context = cl.Context([handle])
         self._queue = cl.CommandQueue(self._context)
         self._uploads: deque[tuple[Any, int]] = deque()

@@ -239,6 +239,7 @@ _ROWS = (
         "normal_from_bits",
         integer=special.normal_from_bits,
         cost=24,
+        max_ulp=12,
         typing=lambda x: (x, np.dtype(f"f{x.itemsize}")),
     ),
     Op("make_complex", Complex, typing=_as_complex),

@@ -173,7 +173,7 @@ class Function:
                 return found.get() if isinstance(found, Slot) else found
         if name not in self.outer_names:
             raise NameError(
-                f"{name} is not defined; what a parallel loop assigns ends with its turn"
+                f"{name} is not defined here; what a parallel loop assigns lasts for that turn alone"
             )
         return self.outer_names[name]
 

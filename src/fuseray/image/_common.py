@@ -1,0 +1,130 @@
+"""What the image functions share: argument checks, conversions and border modes."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from .._array import Array
+from .._array.creation import asarray
+from .._devices.base import Device
+
+_MODES = {
+    "reflect": "reflect", "constant": "constant", "nearest": "nearest", "mirror": "mirror",
+    "wrap": "wrap", "grid-mirror": "reflect", "grid-constant": "constant", "grid-wrap": "wrap",
+}  # fmt: skip
+
+
+def real_image(name: str, image: Any, at_least: int = 0, at_most: int | None = None) -> Array:
+    """Return `image` as an array of real numbers with a number of axes in the given range."""
+    array = asarray(image)
+    if array.dtype.kind == "c":
+        raise TypeError(f"{name}: the image must be real, not {array.dtype}")
+    if array.ndim < at_least or (at_most is not None and array.ndim > at_most):
+        wanted = f"at least {at_least}" if at_most is None else f"{at_least} to {at_most}"
+        raise ValueError(
+            f"{name}: the image needs {at_least if at_most == at_least else wanted} axes, "
+            f"but has shape {array.shape}"
+        )
+    return array
+
+
+def float_dtype(dtype: Any, device: Device) -> np.dtype[Any]:
+    """Return the narrowest of float32 and float64 that holds `dtype`, if the device has it."""
+    return np.result_type(dtype, np.float32) if device.has_float64 else np.dtype(np.float32)
+
+
+def widest_float(device: Device) -> np.dtype[Any]:
+    return np.dtype(np.float64 if device.has_float64 else np.float32)
+
+
+def as_float(image: Array) -> Array:
+    """Convert to `float_dtype` without rescaling."""
+    return image.astype(float_dtype(image.dtype, image.device), copy=False)
+
+
+def per_axis(name: str, argument: str, value: Any, count: int) -> list[Any]:
+    """Return a value for each of `count` axes, from one value or a sequence of them."""
+    if isinstance(value, Array | np.ndarray):
+        value = value.tolist()
+    if isinstance(value, str) or not np.iterable(value):
+        return [value] * count
+    values = list(value)
+    if len(values) != count:
+        raise ValueError(
+            f"{name}: {argument} needs one value, or one for each of {count} axes, "
+            f"but has {len(values)}"
+        )
+    return values
+
+
+def chosen_axes(name: str, axes: Any, ndim: int) -> tuple[int, ...]:
+    """Return distinct non-negative axes in the order given; None stands for all of them."""
+    if axes is None:
+        return tuple(range(ndim))
+    return normalize_axis_tuple(axes, ndim, f"{name}: axes")
+
+
+def one_of(name: str, argument: str, value: Any, choices: Sequence[Any]) -> Any:
+    if value not in choices:
+        listed = ", ".join(map(repr, choices))
+        raise ValueError(f"{name}: {argument} must be one of {listed}, not {value!r}")
+    return value
+
+
+def whole_number(name: str, argument: str, value: Any, at_least: int | None = None) -> int:
+    try:
+        number = operator.index(value)
+    except TypeError:
+        raise TypeError(f"{name}: {argument} must be an integer, not {value!r}") from None
+    if at_least is not None and number < at_least:
+        raise ValueError(f"{name}: {argument} must be at least {at_least}, not {number}")
+    return number
+
+
+def border_mode(name: str, mode: Any) -> str:
+    """Return one of the five modes of SciPy's filters, for which the "grid-" names are synonyms."""
+    return _MODES[one_of(name, "mode", mode, list(_MODES))]
+
+
+def border_index(at: Any, length: Any, mode: Any) -> Any:
+    """In a kernel, map any index into an axis of positive `length`, by a constant `border_mode`.
+
+    Outside the axis, "constant" gives -1.
+    """
+    index = np.int64(at)
+    if mode == "nearest":
+        index = min(max(index, 0), length - 1)
+    elif (index < 0) | (index >= length):
+        if mode == "constant":
+            index = -1
+        elif mode == "wrap":
+            index %= length
+        elif mode == "reflect":
+            index %= 2 * length
+            index = min(index, 2 * length - 1 - index)
+        else:
+            index %= max(2 * length - 2, 1)
+            index = min(index, 2 * length - 2 - index)
+    return index
+
+
+def saturated(value: Any, dtype: Any) -> Any:
+    """In a kernel, convert a number to `dtype`, truncating it and stopping at the ends of the range.
+
+    NaN becomes zero in an integer dtype.
+    """
+    if dtype.kind not in "iu" or value.dtype == dtype or value.dtype.kind == "b":
+        return dtype.type(value)
+    else:
+        low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
+        if value.dtype.kind == "f":
+            inside = dtype.type(np.where((value > low) & (value < high), value, 0))
+        else:
+            inside = dtype.type(value)
+        capped = np.where(value >= high, dtype.type(high), inside)
+        return np.where(value <= low, dtype.type(low), capped)

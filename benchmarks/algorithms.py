@@ -1,4 +1,4 @@
-"""Time the parallel algorithms on 2**26 float32, beside NumPy on the CPU or CuPy and PyTorch on a GPU."""
+"""Time the algorithms on 2**26 float32, beside NumPy on the CPU or CuPy and PyTorch on a GPU."""
 
 import argparse
 import statistics
@@ -87,9 +87,7 @@ def main():
     fr.set_default_device(device)
     pi, seconds = estimate_pi(), median_seconds(estimate_pi, at_least=1)
     peak = fr.memory.stats().peak
-    print(
-        f"pi from 2**30 points: {pi:.5f} in {milliseconds(seconds)} ms, with {peak:,} bytes at the peak\n"
-    )
+    print(f"pi from 2**30 points: {pi:.5f} in {milliseconds(seconds)} ms, peak {peak:,} bytes\n")
 
     host = np.random.default_rng(0).random(2**26, np.float32)
     contestants = {f"fuseray on {device}": with_fuseray(host)}

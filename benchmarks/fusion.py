@@ -1,4 +1,4 @@
-"""Time the workloads beside NumPy on the CPU, or beside CuPy on a GPU, after checking the results."""
+"""Time the workloads beside NumPy on the CPU, or CuPy on a GPU, after checking the results."""
 
 import argparse
 import statistics

@@ -6,17 +6,38 @@ import fuseray as fr
 
 s_ = np.s_
 BASIC = [
-    s_[2], s_[-1, 3], s_[1, 2, 3], s_[1, 2, 3, ...], s_[...], s_[()], s_[::-1], s_[1:, ::2, -2::-3],
-    s_[None, 1, ..., None, 2:], s_[:, 9:2], s_[100:], s_[..., 0], s_[np.int8(1), -100:100],
+    s_[2],
+    s_[-1, 3],
+    s_[1, 2, 3],
+    s_[1, 2, 3, ...],
+    s_[...],
+    s_[()],
+    s_[::-1],
+    s_[1:, ::2, -2::-3],
+    s_[None, 1, ..., None, 2:],
+    s_[:, 9:2],
+    s_[100:],
+    s_[..., 0],
+    s_[np.int8(1), -100:100],
     s_[:: 10**20],
-]  # fmt: skip
+]
 ROWS, COLUMNS = np.array([[0], [3], [-1]]), [1, -5, 1, 4]
 ADVANCED = [
-    s_[[2, 0, 2]], s_[ROWS, COLUMNS], s_[:, COLUMNS], s_[ROWS, :, COLUMNS], s_[1, :, COLUMNS],
-    s_[:, 2, COLUMNS], s_[..., ROWS], s_[None, ROWS, None, COLUMNS], s_[[]], s_[::-2, COLUMNS, 3:30],
-    s_[ROWS, COLUMNS, ROWS], s_[np.array([1, 2], np.uint8), ..., 0], s_[:0, COLUMNS],
+    s_[[2, 0, 2]],
+    s_[ROWS, COLUMNS],
+    s_[:, COLUMNS],
+    s_[ROWS, :, COLUMNS],
+    s_[1, :, COLUMNS],
+    s_[:, 2, COLUMNS],
+    s_[..., ROWS],
+    s_[None, ROWS, None, COLUMNS],
+    s_[[]],
+    s_[::-2, COLUMNS, 3:30],
+    s_[ROWS, COLUMNS, ROWS],
+    s_[np.array([1, 2], np.uint8), ..., 0],
+    s_[:0, COLUMNS],
     s_[ROWS, ..., COLUMNS, :],
-]  # fmt: skip
+]
 
 
 @pytest.mark.parametrize("key", BASIC + ADVANCED, ids=range(len(BASIC + ADVANCED)))
@@ -51,10 +72,19 @@ def test_indices_on_the_device(backend):
     def program(xp, x, i):
         order = xp.asarray(np.argsort(sample(x.shape), axis=1))
         return [
-            x[i % 7], x[:, i], x[i % 7, i], x[x[0, 0] % 7], x[xp.arange(6, -8, -1)], x[i[0, 0] % 7, 2],
-            xp.take(x, i), x.take(i * 9, 1, mode="clip"), xp.take(x, i * 9, axis=0, mode="wrap"),
-            xp.take(x, 3), xp.take_along_axis(x, order, 1), x.reshape(-1)[abs(x)][:, i],
-        ]  # fmt: skip
+            x[i % 7],
+            x[:, i],
+            x[i % 7, i],
+            x[x[0, 0] % 7],
+            x[xp.arange(6, -8, -1)],
+            x[i[0, 0] % 7, 2],
+            xp.take(x, i),
+            x.take(i * 9, 1, mode="clip"),
+            xp.take(x, i * 9, axis=0, mode="wrap"),
+            xp.take(x, 3),
+            xp.take_along_axis(x, order, 1),
+            x.reshape(-1)[abs(x)][:, i],
+        ]
 
     agree_in_every_form(program, sample((7, 100), "i8"), sample((3, 40), "i1"))
 

@@ -192,6 +192,23 @@ def test_group_scan_and_reduce(device, size):
 
 
 @fr.kernel
+def weigh(x: In, out: Out, taps: Const):
+    for i in parallel(range(len(out))):
+        total = x.dtype(0)
+        for offset, weight in taps:
+            if x[i + offset] < 0:
+                continue
+            total += weight * x[i + offset]
+        out[i] = total
+
+
+def test_a_loop_over_a_tuple(device):
+    x, out = sample(50), fr.empty(48)
+    weigh(fr.array(x), out, ((0, 2), (2, -0.5)))
+    same(out, 2 * x.clip(0)[:48] - 0.5 * x.clip(0)[2:], signed_zeros=False)
+
+
+@fr.kernel
 def rank_chunks(digits: In, ranks: Out, first_places: Out, base: Const):
     for chunk in groups(len(digits), 2048):
         own, places, starts = (
@@ -318,7 +335,10 @@ def test_an_index_out_of_bounds_is_reported_and_harms_nothing(backend):
 
     whole = fr.zeros(3002)
     for by, index in ((1, 3000), (-1, -1)):
-        message = rf"test_language.py:\d+: index {index} is out of bounds for axis 0 of out with size 3000\n +out\[i \+ by\]"
+        message = (
+            rf"test_language.py:\d+: index {index} is out of bounds "
+            r"for axis 0 of out with size 3000\n +out\[i \+ by\]"
+        )
         with pytest.raises(IndexError, match=message):
             shift(fr.ones(3000), whole[1:-1], by)
     assert (float(whole[0]), float(whole[-1])) == (0, 0)
@@ -334,7 +354,8 @@ def defined_in_a_cell(text, name="<cell>"):
 
 def test_a_notebook_cell_can_be_run_again(cpu):
     for factor in (2, 3):
-        text = f"@fr.kernel\ndef work(x: InOut):\n  for i in parallel(range(3)):\n    x[i] *= {factor}\n"
+        text = "@fr.kernel\ndef work(x: InOut):\n  for i in parallel(range(3)):\n"
+        text += f"    x[i] *= {factor}\n"
         x = fr.ones(3)
         defined_in_a_cell(text)(x)
         assert x.tolist() == [factor] * 3
@@ -395,7 +416,7 @@ def test_bad_calls_are_refused(device):
     ]:
         with pytest.raises(error, match=message):
             scaled_sum(*args)
-    with pytest.raises(RuntimeError, match="inside an @fr.kernel"):
+    with pytest.raises(RuntimeError, match=r"inside an @fr\.kernel"):
         parallel(range(3))
 
     @fr.kernel
@@ -403,5 +424,5 @@ def test_bad_calls_are_refused(device):
         for _ in groups(1):
             out[0] = shared(10**6, int)[0]
 
-    with pytest.raises(ValueError, match="bytes|KiB"):
+    with pytest.raises(ValueError, match=r"bytes|KiB"):
         greedy(fr.zeros(1))

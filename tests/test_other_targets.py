@@ -69,7 +69,43 @@ FAMILIES = {
 }
 
 
+def algorithms():
+    x, order = fr.empty(70_000, "f4"), fr.empty(70_000, "i2")
+    fr.eval(
+        fr.argsort(x), fr.sort(order), fr.cumprod(x), fr.cumsum(order.reshape(-1, 70), 0),
+        fr.histogram(x, 9, (0, 1))[0], fr.searchsorted(x, x), fr.scan_by_key(order, x),
+        fr.topk(x, 9), fr.random.default_rng(0).standard_normal(9), fr.flatnonzero(order),
+    )  # fmt: skip
+    fr.add.at(x, order, 1.0)
+    x[order] = x
+
+
+class Recorder(CpuDevice):
+    """Keeps the source of every kernel for another target, and runs none."""
+
+    def __init__(self, target):
+        super().__init__()
+        self.name, self.target, self.sources = f"recorder {id(self)}", target, {}
+        self.language, self.is_gpu = target.language, target.is_gpu
+
+    def code_options(self):
+        return {"vector_bytes": self.target.vector_bytes}
+
+    def kernel(self, name, source):
+        self.sources[source] = None
+
+    def launch(self, *arguments):
+        pass
+
+    def copy_out(self, host, pointer):
+        host[:] = np.arange(host.size) == 0
+
+
 def sources(family, target):
+    if family == "algorithms":
+        with fr.default_device(Recorder(target)) as recorder:
+            algorithms()
+        return list(recorder.sources)
     found = {}
     for results in FAMILIES[family]():
         planned, _ = kernels(walk(pending_nodes(listed(results))), target, 4096)
@@ -78,7 +114,7 @@ def sources(family, target):
     return list(found)
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", [*FAMILIES, "algorithms"])
 @pytest.mark.parametrize("name", PROCESSORS)
 def test_llvm_compiles_for_other_processors(cpu, name, family):
     processor = PROCESSORS[name]
@@ -116,7 +152,7 @@ def nvrtc():
     return nvrtc
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", [*FAMILIES, "algorithms"])
 def test_nvrtc_compiles_for_sm_86(cpu, nvrtc, family):
     target = choose_target((8, 6), nvrtc.architectures(), nvrtc.version(), nvrtc.version())
     assert str(target) == "sm_86"

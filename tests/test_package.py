@@ -102,23 +102,10 @@ def test_the_example_refuses_a_bad_photo_in_one_line(tmp_path, content):
     assert "photo.png" in line
 
 
-# These need matmul, which fuseray does not have yet.
-LEFT_OUT = "test_in_place_with_own_transpose_or_row or test_zero_size_arrays"
-
-
 @pytest.mark.skipif(not (SHARED / "traps").exists(), reason="../shared/traps is absent")
 @pytest.mark.many_kernels
 def test_the_shared_traps(device):
-    arguments = [
-        "-q",
-        "-c",
-        "/dev/null",
-        "-p",
-        "no:cacheprovider",
-        SHARED / "traps",
-        "-k",
-        f"not ({LEFT_OUT})",
-    ]
+    arguments = ["-q", "-c", "/dev/null", "-p", "no:cacheprovider", SHARED / "traps"]
     finished = run_python(
         "import pytest, sys; sys.exit(pytest.main(sys.argv[1:]))",
         *arguments,

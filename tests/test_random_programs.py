@@ -48,21 +48,27 @@ def random_statement(rng, arrays):
         if xp is fr:
             fr.eval(a[at], a[mate])
 
-    return rng.choice([
-        assign, add_in_place, evaluate,
-        lambda xp, a: a[at] * number - a[mate],
-        lambda xp, a: a[at] // number ^ a[mate],
-        lambda xp, a: a[at][key],
-        lambda xp, a: a[at].transpose(order),
-        lambda xp, a: a[at].reshape(divisor, -1),
-        lambda xp, a: xp.roll(a[at], number, axis),
-        lambda xp, a: xp.pad(a[at], [(number, 1) if i == axis else (0, 0) for i in range(len(shape))], mode),
-        lambda xp, a: xp.concatenate([a[at], a[mate]], axis),
-        lambda xp, a: xp.take(a[at], picks, axis),
-        lambda xp, a: a[at].sum(axis, keepdims=True),
-        lambda xp, a: a[at] - a[mate].max(axis, keepdims=True),
-        lambda xp, a: a[at] + a[mate].argmin(-1)[..., None],
-    ])  # fmt: skip
+    return rng.choice(
+        [
+            assign,
+            add_in_place,
+            evaluate,
+            lambda xp, a: a[at] * number - a[mate],
+            lambda xp, a: a[at] // number ^ a[mate],
+            lambda xp, a: a[at][key],
+            lambda xp, a: a[at].transpose(order),
+            lambda xp, a: a[at].reshape(divisor, -1),
+            lambda xp, a: xp.roll(a[at], number, axis),
+            lambda xp, a: xp.pad(
+                a[at], [(number, 1) if i == axis else (0, 0) for i in range(len(shape))], mode
+            ),
+            lambda xp, a: xp.concatenate([a[at], a[mate]], axis),
+            lambda xp, a: xp.take(a[at], picks, axis),
+            lambda xp, a: a[at].sum(axis, keepdims=True),
+            lambda xp, a: a[at] - a[mate].max(axis, keepdims=True),
+            lambda xp, a: a[at] + a[mate].argmin(-1)[..., None],
+        ]
+    )
 
 
 @pytest.mark.parametrize("seed", range(PROGRAMS))

@@ -128,10 +128,16 @@ def test_bincount(backend, top):
 def test_histogram(backend, dtype):
     def program(xp, x, weights):
         return [
-            *xp.histogram(x), *xp.histogram(x, 256, (0, 100)), *xp.histogram(x, 7, (0.1, 0.8)),
-            *xp.histogram(x, 5000), *xp.histogram(x, [-3, 0, 0, 1, 50.5, 99]), *xp.histogram(x[:0], 2),
-            *xp.histogram(x, 9, weights=weights), *xp.histogram(x[:1]), xp.histogram_bin_edges(x, "sturges"),
-        ]  # fmt: skip
+            *xp.histogram(x),
+            *xp.histogram(x, 256, (0, 100)),
+            *xp.histogram(x, 7, (0.1, 0.8)),
+            *xp.histogram(x, 5000),
+            *xp.histogram(x, [-3, 0, 0, 1, 50.5, 99]),
+            *xp.histogram(x[:0], 2),
+            *xp.histogram(x, 9, weights=weights),
+            *xp.histogram(x[:1]),
+            xp.histogram_bin_edges(x, "sturges"),
+        ]
 
     for length in (33_001, 500):
         # Multiples of a tenth fall on the edges, where rounding decides.

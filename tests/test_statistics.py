@@ -6,7 +6,21 @@ import fuseray as fr
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
-METHODS = ["linear", "lower", "higher", "nearest", "midpoint", "inverted_cdf", "averaged_inverted_cdf", "closest_observation", "interpolated_inverted_cdf", "hazen", "weibull", "median_unbiased", "normal_unbiased"]
+METHODS = [
+    "linear",
+    "lower",
+    "higher",
+    "nearest",
+    "midpoint",
+    "inverted_cdf",
+    "averaged_inverted_cdf",
+    "closest_observation",
+    "interpolated_inverted_cdf",
+    "hazen",
+    "weibull",
+    "median_unbiased",
+    "normal_unbiased",
+]
 
 
 def with_gaps(shape, dtype="f8"):
@@ -19,7 +33,18 @@ def with_gaps(shape, dtype="f8"):
 @pytest.mark.parametrize("axis", [1, None, 0, (0, 2)], ids=str)
 def test_reductions_that_skip_nan(backend, axis):
     def program(xp, x):
-        names = ["nansum", "nanprod", "nanmin", "nanmax", "nanmean", "nanvar", "nanstd", "nanmedian", "median", "ptp"]
+        names = [
+            "nansum",
+            "nanprod",
+            "nanmin",
+            "nanmax",
+            "nanmean",
+            "nanvar",
+            "nanstd",
+            "nanmedian",
+            "median",
+            "ptp",
+        ]
         skipping = [getattr(xp, name)(x, axis) for name in names]
         return [*skipping, xp.nanvar(x, axis, ddof=4), xp.nanmax(x, axis, keepdims=True)]
 
@@ -53,11 +78,13 @@ def test_quantiles(backend, method):
     def program(xp, x, gaps):
         shares = [0, 0.05, 0.25, 0.3125, 0.5, 0.875, 1]
         return [
-            xp.quantile(x, shares, 1, method=method), xp.percentile(x[:, :1], 40, 1, method=method),
+            xp.quantile(x, shares, 1, method=method),
+            xp.percentile(x[:, :1], 40, 1, method=method),
             xp.percentile(x, [[25], [75]], keepdims=True, method=method),
-            xp.quantile(gaps, 0.5, 0, method=method), xp.nanquantile(gaps, shares, 1, method=method),
+            xp.quantile(gaps, 0.5, 0, method=method),
+            xp.nanquantile(gaps, shares, 1, method=method),
             xp.nanpercentile(gaps, 12.5, method=method),
-        ]  # fmt: skip
+        ]
 
     agree(program, sample((3, 24)), with_gaps((5, 30)), rtol=1e-13)
 
@@ -73,11 +100,18 @@ def test_weighted_means_and_covariance(backend, dtype):
     def program(xp, x, w):
         counts = xp.floor(w * 3)
         return [
-            xp.average(x), *xp.average(x, 1, w, returned=True), xp.average(x.T, (1, 0), x.real**2 + 1),
-            xp.cov(x), xp.cov(x[0]), xp.cov(x[0], x[1], bias=True), xp.cov(x.T, x[0], rowvar=False),
-            xp.cov(x, fweights=counts, aweights=w), xp.cov(x, aweights=w, ddof=0), xp.corrcoef(x),
+            xp.average(x),
+            *xp.average(x, 1, w, returned=True),
+            xp.average(x.T, (1, 0), x.real**2 + 1),
+            xp.cov(x),
+            xp.cov(x[0]),
+            xp.cov(x[0], x[1], bias=True),
+            xp.cov(x.T, x[0], rowvar=False),
+            xp.cov(x, fweights=counts, aweights=w),
+            xp.cov(x, aweights=w, ddof=0),
+            xp.corrcoef(x),
             xp.corrcoef(x[0], x[1]),
-        ]  # fmt: skip
+        ]
 
     x, w = sample((4, 300), dtype), abs(sample(300, seed=1))
     agree_in_every_form(program, x, w, rtol=1e-11, atol=1e-14)

@@ -42,17 +42,18 @@ def flat_or_axis(a: Any, axis: int | None) -> tuple[Array, int]:
 
 def as_rows(a: Array, axis: int) -> Array:
     """Return the lines along an axis as the rows of a matrix."""
-    moved = moveaxis(a, axis, -1)
+    moved = a if axis == a.ndim - 1 else moveaxis(a, axis, -1)
     return moved.reshape(math.prod(moved.shape[:-1]), moved.shape[-1])
 
 
 def from_rows(rows: Array, shape: tuple[int, ...], axis: int) -> Array:
     """Undo `as_rows` for an array of `shape`, whose lines may have another length now."""
-    result = moveaxis(rows.reshape(*shape[:axis], *shape[axis + 1 :], rows.shape[1]), -1, axis)
-    return rows if rows.shape == result.shape and axis == 1 else asarray(result, order="C")
+    lines = rows.reshape(*shape[:axis], *shape[axis + 1 :], rows.shape[1])
+    return asarray(lines if axis == len(shape) - 1 else moveaxis(lines, -1, axis), order="C")
 
 
 def pick_in_rows(rows: Array, indices: Array) -> Array:
     """Return `rows[i, indices[i, j]]` for indices that are known to be in range."""
-    starts = positions(rows, len(rows))[:, None] * rows.shape[1]
-    return take_between(rows, indices + starts, 0, 2)
+    if len(rows) != 1:
+        indices = indices + positions(rows, len(rows))[:, None] * rows.shape[1]
+    return take_between(rows, indices, 0, 2)

@@ -22,7 +22,7 @@ def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = 
     if operator.index(n) < 0:
         raise ValueError(f"diff: the order cannot be {n}")
     if not n:
-        return a  # type: ignore[no-any-return]
+        return a
     if not a.ndim:
         raise ValueError("diff: a 0-d array has no neighbours")
     a, axis = flat_or_axis(a, axis)
@@ -33,7 +33,7 @@ def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = 
     differ = operator.ne if a.dtype == bool else operator.sub
     for _ in range(n):
         a = differ(along(a, axis, slice(1, None)), along(a, axis, slice(-1)))
-    return a  # type: ignore[no-any-return]
+    return a
 
 
 def _slope(f: Array, axis: int, spacing: Any, edge_order: int) -> Array:
@@ -76,7 +76,7 @@ def _slope(f: Array, axis: int, spacing: Any, edge_order: int) -> Array:
 
 
 def gradient(f: Any, *spacings: Any, axis: Axis = None, edge_order: int = 1) -> Any:
-    """Return central differences along each axis. A spacing is a step or a vector of coordinates."""
+    """Return central differences along each axis. A spacing is a step or the coordinates."""
     f = asarray(f)
     f = f if f.dtype.kind in "fc" else f.astype(np.float64)
     axes = axes_of(axis, f.ndim)

@@ -14,12 +14,23 @@ from .._array.operators import select
 from .._devices.tracing import note
 from .._functions import ufuncs
 from .._functions.manipulation import along
-from .._language.vocabulary import Const, In, InOut, Out, atomic_add, groups, parallel, shared_zeros
+from .._language.vocabulary import (
+    Const,
+    In,
+    InOut,
+    Out,
+    atomic_add,
+    groups,
+    parallel,
+    private,
+    shared_zeros,
+)
 from .common import as_rows, blank, flat_or_axis, from_rows, positions, unchecked_kernel, with_numpy
 from .scatters import update
 from .searching import insertion_point
 
-_CHUNK = 1 << 14
+_CHUNK = 1 << 15
+_BATCH = 2048
 
 
 def _own_bin(value: Any, edges: Any, scale: Any) -> Any:
@@ -27,11 +38,13 @@ def _own_bin(value: Any, edges: Any, scale: Any) -> Any:
 
 
 def _even_bin(value: Any, edges: Any, scale: Any) -> Any:
-    """Estimate the bin by scaling, then let the edges decide, as rounding may be off by a little."""
-    x, last = edges.dtype(value), np.int32(len(edges) - 2)
-    if not (edges[0] <= x) & (x <= edges[last + 1]):
+    """Estimate the bin by scaling, then let the edges decide, as rounding may be off."""
+    x, last = edges.dtype(value), edges.dtype(len(edges) - 2)
+    at: Any = np.int32(ufuncs.fmin(ufuncs.fmax((x - edges[0]) * scale, 0), last))
+    if (edges[at] <= x) & (x < edges[at + 1]):
+        return at
+    if not (edges[0] <= x) & (x <= edges[-1]):
         return np.int32(-1)
-    at = min(max(np.int32((x - edges[0]) * scale), 0), last)
     while x < edges[at]:
         at -= 1
     while (at < last) & (x >= edges[at + 1]):
@@ -50,13 +63,19 @@ def _count(values: In, edges: In, scale: float, counts: InOut, locate: Const, ro
     """With `room` for them, a group counts into its own bins, so that groups seldom contend."""
     for chunk in groups(values.shape[1], _CHUNK, values.shape[0]):
         bins = shared_zeros(room or 1, np.int32)
-        for i in parallel(chunk):
-            at = locate(values[chunk.batch, i], edges, scale)
-            if at >= 0:
-                if room:
-                    atomic_add(bins, at, 1)
-                else:
-                    atomic_add(counts, (chunk.batch, at), 1)
+        for first in range(chunk.start, chunk.stop, _BATCH):
+            batch = range(_BATCH)
+            held = private(batch, values.dtype)
+            # Loads that have a loop to themselves are all in flight at once.
+            for i in parallel(batch):
+                held[i] = values[chunk.batch, min(first + i, chunk.stop - 1)]
+            for i in parallel(batch):
+                at = locate(held[i], edges, scale)
+                if (at >= 0) & (first + i < chunk.stop):
+                    if room:
+                        atomic_add(bins, at, 1)
+                    else:
+                        atomic_add(counts, (chunk.batch, at), 1)
         if room:
             for at in parallel(range(counts.shape[1])):
                 if bins[at]:
@@ -166,7 +185,7 @@ def _binning(a: Array, edges: Any, even: bool) -> tuple[Any, Array, float]:
     )
     width = float(edges[-1]) - float(edges[0]) if even else 0
     scale = (len(edges) - 1) / width if width else 0.0
-    even = even and compared.itemsize >= 4 and 1e-30 < scale < 1e30 and len(edges) < 2**31
+    even = even and compared.itemsize >= 4 and 1e-30 < scale < 1e30 and len(edges) < 2**24
     return _even_bin if even else _searched_bin, asarray(compared, device=a.device), scale
 
 
@@ -179,7 +198,7 @@ def histogram(
     *,
     axis: int | None = None,
 ) -> tuple[Array, Array]:
-    """Return the counts and the edges of the bins. With `axis`, each line along it has its own counts."""
+    """Return the counts and the edges of the bins. With `axis`, each line has its own."""
     a, *weighted = as_arrays(a, *([] if weights is None else [weights]))
     if any(each.shape != a.shape for each in weighted):
         raise ValueError(

@@ -21,14 +21,14 @@ from .._language.vocabulary import (
     shared,
     shared_zeros,
 )
-from .common import blank, pick_in_rows, unchecked_kernel
+from .common import blank, unchecked_kernel
 from .scans import cumsum
 
 _BASE = 256
 _STAGED_BYTES = 16384
 _SHORT_ROW = 512
 _FEW_COMPARISONS = 1 << 24
-_UNSIGNED = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)}
+_UNSIGNED: dict[int, Any] = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)}
 
 ascending_key = ufunc("sort_key")
 """Unsigned integers that are ordered as the numbers are, with NaN last."""
@@ -93,8 +93,8 @@ def _move_by_digit(
 
 
 @unchecked_kernel
-def _order_by_counting(keys: In, origins: Out) -> None:
-    """Put each element after all that precede it. That is quadratic, but one launch."""
+def _sort_by_counting(keys: In, values: In, out: Out) -> None:
+    """Put each value, or index, after all that precede it. That is quadratic, but one launch."""
     rows, length = keys.shape
     for chunk in groups(rows * length, 256):
         for item in parallel(chunk):
@@ -103,16 +103,17 @@ def _order_by_counting(keys: In, origins: Out) -> None:
             for other in range(length):
                 theirs = keys[row, other]
                 place += (theirs < key) | ((theirs == key) & (other < own))
-            origins[row, place] = own
+            out[row, place] = own if values is None else values[row, own]
 
 
 def sort_rows(rows: Array, key: Any, want_order: bool) -> Array:
     """Return each row sorted by `key`, or else the indices that sort it."""
     count, length = rows.shape
     if length <= _SHORT_ROW or count * length**2 <= _FEW_COMPARISONS:
-        order = blank(rows, rows.shape, np.int64)
-        _order_by_counting(key(rows), order)
-        return order if want_order else pick_in_rows(rows, order)
+        out = blank(rows, rows.shape, np.int64 if want_order else rows.dtype)
+        keys = rows if key is ascending_key and rows.dtype.kind in "iu" else key(rows)
+        _sort_by_counting(keys, None if want_order else rows, out)
+        return out
     values, origins = rows.view(np.uint8) if rows.dtype == bool else rows, None
     index = np.dtype(np.int32 if length < 2**31 else np.int64)
     size = _STAGED_BYTES // max(rows.itemsize, index.itemsize)

@@ -174,7 +174,7 @@ def accumulate(x: Array, op: Any, axis: int, dtype: DTypeLike | None = None) -> 
     if op is ufuncs.multiply and final.kind in "fc":
         # With the exponent apart, no grouping of the factors overflows where the answer does not.
         fields = scan_fields(_normalised(x.astype(wide)), _multiply_scaled, axis, (wide, np.int64))
-        return _scaled(*fields).astype(final, copy=False)  # type: ignore[no-any-return]
+        return _scaled(*fields).astype(final, copy=False)
     in_order = isinstance(op, ufunc) and op.__name__ not in ASSOCIATIVE
     (scanned,) = scan_fields((x,), op, axis, (final if in_order else wide,), in_order)
     return scanned.astype(final, copy=False)

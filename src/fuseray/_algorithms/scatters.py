@@ -132,7 +132,7 @@ def ufunc_at(op: ufunc, a: Array, indices: Any, b: Any) -> None:
 def update(
     memory: Array, offsets: Array, values: Array | None, op: ufunc, dtype: np.dtype[Any]
 ) -> None:
-    """Set `memory[offset] = op(memory[offset], value)`, computed in `dtype`, for each pair in turn."""
+    """Set `memory[offset] = op(memory[offset], value)`, in `dtype`, for each pair in turn."""
     name = op.__name__
     if memory._host is not None and cells.are_small(offsets) and hasattr(np, name):
         hosts = [cells.to_numpy(each) for each in (offsets, values) if each is not None]

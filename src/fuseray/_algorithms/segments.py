@@ -47,7 +47,7 @@ def scan_runs(starts: Array, values: Array, op: Any, axis: int, dtype: Any = Non
         values = values.astype(final)
     wide = np.result_type(final, np.float32) if final.kind == "f" else final
     in_order = isinstance(op, ufunc) and op.__name__ not in ASSOCIATIVE
-    # A product of floats is taken in order, since a part of it may overflow where the whole does not.
+    # Floats are multiplied in order, as part of a product may overflow where the whole does not.
     in_order |= op is ufuncs.multiply and final.kind in "fc"
     fields = broadcast_to(starts, values.shape), values
     return scan_fields(fields, _restarting(op), axis, (bool, wide), in_order)[1].astype(

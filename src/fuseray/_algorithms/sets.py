@@ -140,7 +140,7 @@ def _distinct(arrays: tuple[Any, Any], assume_unique: bool) -> list[Array]:
 
 def union1d(ar1: Any, ar2: Any) -> Array:
     """Return the distinct elements that are in either array."""
-    return unique(concatenate([ar1, ar2], None))  # type: ignore[no-any-return]
+    return unique(concatenate([ar1, ar2], None))
 
 
 def intersect1d(

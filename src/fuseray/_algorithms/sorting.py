@@ -10,11 +10,12 @@ import numpy as np
 
 from .._array import Array, cells
 from .._array.creation import as_arrays, asarray, integers
+from .._array.lending import call_library
 from .._array.upper import provides
-from .._devices.registry import lock
+from .._devices.libraries import has_library
 from .._functions import ufuncs
 from .._functions.manipulation import pad
-from .common import as_rows, flat_or_axis, from_rows, pick_in_rows, positions, with_numpy
+from .common import as_rows, blank, flat_or_axis, from_rows, pick_in_rows, positions, with_numpy
 from .radix import ascending_key, descending_key, sort_rows
 
 _SORT_WHOLE = 4096
@@ -27,8 +28,7 @@ class TopK(NamedTuple):
 
 def _library_sort(rows: Array, stable: bool) -> Array:
     """Sort rows that nothing else refers to in place, with the device's own routine."""
-    with lock:
-        rows.device.libraries["sort"](cells.take_over(rows).storage, rows.shape, rows.dtype, stable)
+    call_library("sort.sort", [rows], stable=stable)
     return rows
 
 
@@ -43,7 +43,7 @@ def _order(rows: Array, descending: bool = False) -> Array:
     if cells.are_small(rows) or not rows.size:
         keys = key(rows) if descending else rows
         return with_numpy(np.argsort, keys, stable=True) if rows.size else rows.astype(np.int64)
-    if "argsort" not in rows.device.libraries:
+    if not has_library(rows.device, "sort"):
         return sort_rows(rows, key, want_order=True)
     if rows.itemsize == 4 and rows.shape[1] <= 2**32:
         # With its index below it each key is distinct, so the quick unstable sort is stable.
@@ -51,12 +51,9 @@ def _order(rows: Array, descending: bool = False) -> Array:
             np.uint64
         )
         return (_library_sort(packed, stable=False) & 0xFFFFFFFF).astype(np.int64)
-    keys = key(rows)
-    with lock:
-        order = rows.device.libraries["argsort"](
-            cells.take_over(keys).storage, keys.shape, keys.dtype
-        )
-    return asarray(order, device=rows.device)
+    order = blank(rows, rows.shape, np.int64)
+    call_library("sort.argsort", [order], [key(rows)])
+    return order
 
 
 def _order_by_many(keys: list[Array]) -> Array:
@@ -93,14 +90,13 @@ def sort(
     """Return a sorted copy. On the CPU, zeros of either sign keep their order only if `stable`."""
     (a, axis), stable = flat_or_axis(a, axis), _wants_stable(kind, stable)
     rows = as_rows(a, axis)
-    has_library = "sort" in a.device.libraries
     if not a.size:
-        return a.copy()
+        return from_rows(rows.copy(), a.shape, axis)
     if cells.are_small(a) and not descending:
         return with_numpy(np.sort, a, axis=axis, stable=stable)
     if a.dtype.kind == "c" or cells.are_small(a):
         ordered = pick_in_rows(rows, _order(rows, descending))
-    elif not has_library:
+    elif not has_library(a.device, "sort"):
         ordered = sort_rows(rows, descending_key if descending else ascending_key, want_order=False)
     else:
         reverse = operator.neg if a.dtype.kind == "f" else operator.invert
@@ -179,7 +175,7 @@ def argpartition(a: Any, kth: Any, axis: int | None = -1) -> Array:
 def _lowest(keys: Array, k: int) -> Array:
     """Return the indices of the `k` lowest unsigned keys of each row, in order.
 
-    They all lie in the `k` blocks whose own lowest keys come first, so one pass leaves little to sort.
+    They all lie in the `k` blocks whose own lowest keys come first, so little is left to sort.
     """
     count, length = keys.shape
     if length <= max(16 * k, _SORT_WHOLE) or not count:
@@ -189,14 +185,8 @@ def _lowest(keys: Array, k: int) -> Array:
     last = np.iinfo(keys.dtype).max
     if length % width:
         keys = pad(keys, ((0, 0), (0, blocks * width - length)), constant_values=last)
-    chosen = sort(
-        _lowest(keys.reshape(count, blocks, width).min(2), k).astype(
-            np.uint32 if blocks < 2**32 else np.int64
-        )
-    )
-    candidates = (chosen[:, :, None].astype(np.int64) * width + positions(keys, width)).reshape(
-        count, -1
-    )
+    chosen = sort(_lowest(keys.reshape(count, blocks, width).min(2), k))
+    candidates = (chosen[:, :, None] * width + positions(keys, width)).reshape(count, -1)
     return pick_in_rows(candidates, _lowest(pick_in_rows(keys, candidates), k))
 
 

@@ -176,7 +176,7 @@ class Array(Cell):
         return format(cells.to_numpy(self)[()], spec)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Pickle plain NumPy data. It is loaded on the default device of the process that reads it."""
+        """Pickle plain NumPy data. It is loaded on the reading process's default device."""
         return Array._unpickle, (cells.to_numpy(self), self._scalar)
 
     @staticmethod

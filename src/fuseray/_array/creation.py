@@ -15,7 +15,7 @@ from .._devices.base import Device
 from .._devices.registry import get_device
 from .._graph import loops
 from .._graph.interpret import QUIET
-from .._graph.layout import Shape
+from .._graph.layout import Shape, is_dense
 from .._graph.node import Range, make
 from . import cells
 from .core import Array, DeviceLike, ShapeLike
@@ -27,6 +27,8 @@ def integers(value: Any) -> tuple[int, ...]:
     """Return one integer, or a sequence of them, as a tuple."""
     if value.__class__ is int:
         return (value,)
+    if value.__class__ is tuple:
+        return tuple(map(operator.index, value))
     if isinstance(value, Array | np.ndarray):
         value = value.tolist()
     return tuple(map(operator.index, value if isinstance(value, Iterable) else (value,)))
@@ -109,8 +111,9 @@ def asarray(
     copy: bool | None = None,
 ) -> Array:
     """Return `obj` if it is a suitable array already, and a copy of it otherwise."""
-    if obj.__class__ is Array and dtype is order is device is copy is None:
-        return obj  # type: ignore[no-any-return]
+    is_plain = obj.__class__ is Array and dtype is None and device is None and not copy
+    if is_plain and (order is None or (order == "C" and is_dense(obj._shape, obj._strides()))):
+        return obj
     return array(obj, dtype, copy=copy, order=order, device=device)
 
 

@@ -116,7 +116,7 @@ def compute(
         and (out is None or out._host is not None)
     ):
         return _with_numpy(op, values, given, out)
-    args = []
+    args: list[Any] = []
     for value, wanted in zip(values, loop.inputs, strict=True):
         if value.__class__ is not Array:
             try:

@@ -99,13 +99,13 @@ def gather(view: Array, picks: dict[int, Pick], apart: bool) -> Array:
 
 
 def take_between(a: Array, index: Array, first: int, stop: int) -> Array:
-    """Index axes `first` to `stop`, taken as one, with int64 indices that are clipped into range."""
+    """Index axes `first` to `stop`, taken as one, with int64 indices clipped into range."""
     before, after = a._shape[:first], a._shape[stop:]
     shape: Shape = (*before, *index._shape, *after)
     tag = Take(prod(before), prod(a._shape[first:stop]), prod(after), index.size)
     if not prod(shape):
         return cells.result(cells.constant_node(0, a._dtype, 0, a._device), shape)
-    # Before a write to `a`, a small gather is better finished than given a copy of all it might read.
+    # Before a write to `a`, a small gather is better finished than given a copy of all of it.
     is_small = prod(shape) < a.size
     source = cells.read_privately(a) if is_small else cells.read(a)
     node = make(tag, (source, cells.read(index)), a._dtype, prod(shape), a._device, cost=4)

@@ -28,7 +28,7 @@ _WHERE = OPS["where"]
 
 
 def _record(loop: Any, args: tuple[Any, ...], model: Array, size: int, depth: int) -> Array:
-    """Do the work of `Node.__init__` and `cells.result` without their calls, where that is enough."""
+    """Do the work of `Node.__init__` and `cells.result` without their calls, where it can."""
     node = _new(Node)
     node.tag = loop
     node.args = args
@@ -76,7 +76,7 @@ def binary(name: str, reflected: bool = False) -> Callable[[Array, Any], Array]:
         if kind is float or kind is int:
             if self._host is None:
                 node = node or core.cells.read(self)
-                given = (kind, node.dtype) if reflected else (node.dtype, kind)
+                given: tuple[Any, ...] = (kind, node.dtype) if reflected else (node.dtype, kind)
                 loop = loops.get(given) or resolve(op, given)
                 try:
                     packed = constant(other, loop.inputs[not reflected])
@@ -105,7 +105,7 @@ def binary(name: str, reflected: bool = False) -> Callable[[Array, Any], Array]:
 
     def general(self: Array, other: Any) -> Array:
         if not core.elementwise.is_operand(other):
-            return NotImplemented  # type: ignore[no-any-return]
+            return NotImplemented
         return core.elementwise.compute(op, (other, self) if reflected else (self, other))
 
     return general if name == "power" else method
@@ -136,7 +136,7 @@ def select(condition: Any, x: Any, y: Any) -> Array:
     ):
         if not (condition._host is None or x._host is None or y._host is None):
             return _hosted(np.ascontiguousarray(np.where(condition._host, x._host, y._host)), x)
-        nodes = (condition._node, x._node, y._node)
+        nodes: tuple[Any, ...] = (condition._node, x._node, y._node)
         if all(nodes) and condition._device is x._device is y._device:
             loop = resolve(_WHERE, (condition._dtype, x._dtype, y._dtype))
             return _record(loop, nodes, x, nodes[0].size, max([node.depth for node in nodes]))

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
+
+if TYPE_CHECKING:
+    from .core import Array
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -15,5 +18,6 @@ def provides(function: Function) -> Function:
     return function
 
 
-def call(name: str, *args: Any, **options: Any) -> Any:
-    return _provided[name](*args, **options)
+def call(name: str, *args: Any, **options: Any) -> Array:
+    result: Array = _provided[name](*args, **options)
+    return result

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Sequence
+from functools import lru_cache
 from math import prod
 from typing import Any
 
@@ -30,8 +31,19 @@ def restrided(
 
 def axes_of(axis: Axis, ndim: int) -> tuple[int, ...]:
     if axis.__class__ is int:
-        return (normalize_axis_index(axis, ndim),)  # type: ignore[arg-type]
+        return (normalize_axis_index(axis, ndim),)
     return tuple(range(ndim)) if axis is None else normalize_axis_tuple(integers(axis), ndim)
+
+
+@lru_cache(4096)
+def _reshaped(shape: Shape, strides: Shape, asked: Shape) -> tuple[Shape, Shape | None]:
+    size, known = prod(shape), prod(length for length in asked if length >= 0)
+    if sum(length < 0 for length in asked) > 1:
+        raise ValueError(f"reshape: only one length can be unknown, but the shape is {asked}")
+    new = as_shape([size // known if length < 0 and known else length for length in asked])
+    if prod(new) != size:
+        raise ValueError(f"reshape: an array of shape {shape} cannot have shape {asked}")
+    return new, reshaped_strides(shape, strides, new)
 
 
 def reshape(a: Any, /, shape: ShapeLike, order: str = "C", *, copy: bool | None = None) -> Array:
@@ -39,14 +51,8 @@ def reshape(a: Any, /, shape: ShapeLike, order: str = "C", *, copy: bool | None 
     a, asked = asarray(a), integers(shape)
     if is_fortran(order) or (order == "A" and a.flags.f_contiguous and not a.flags.c_contiguous):
         return reshape(a.T, asked[::-1], copy=copy).T
-    known = prod(length for length in asked if length >= 0)
-    if sum(length < 0 for length in asked) > 1:
-        raise ValueError(f"reshape: only one length can be unknown, but the shape is {asked}")
-    new = as_shape([a.size // known if length < 0 and known else length for length in asked])
-    if prod(new) != a.size:
-        raise ValueError(f"reshape: an array of shape {a.shape} cannot have shape {asked}")
-    strides = None if copy else reshaped_strides(a._shape, a._strides(), new)
-    if strides is not None:
+    new, strides = _reshaped(a._shape, a._strides(), asked)
+    if strides is not None and not copy:
         return restrided(a, new, strides)
     if copy is False:
         raise ValueError(f"reshape: these strides cannot have shape {new} without a copy")

@@ -135,7 +135,7 @@ class Body:
     def _divide(self, name: str, index: Index) -> Value:
         return divide_by(self.spread(index), name)
 
-    def _fold(self, attr: tuple[int, str, str, str], index: Index) -> Value:
+    def _fold(self, attr: tuple[int | str, ...], index: Index) -> Value:
         at = self.spread(index)
         slope, length, low, high = map(self.integer, attr)
         return where(at < 0, at * slope + low, where(at < length, at, at * slope + high))
@@ -200,7 +200,7 @@ class Body:
 
     def store(self, store: Store) -> None:
         parts = [to_stored(part, store.dtype) for part in parts_of(self.values[store.value])]
-        self.write(self.builder.pointer(store.pointer), self.values[store.index], parts)
+        self.write(self.builder.pointer(store.pointer), self.values[store.place], parts)
 
 
 def field_count(dtype: DType) -> int:

@@ -45,7 +45,7 @@ class Reduction(NamedTuple):
 class Store(NamedTuple):
     pointer: int
     dtype: DType
-    index: int
+    place: int
     value: int
     sweep: int | None
     """The pass over the reduced axes in which it is written, or None if it has none of them."""
@@ -70,7 +70,8 @@ class Fused(NamedTuple):
 
     @property
     def sweeps(self) -> int:
-        return 1 + max((part.sweep or 0 for part in (*self.reductions, *self.stores)), default=0)
+        sweeps = [each.sweep for each in self.reductions] + [each.sweep for each in self.stores]
+        return 1 + max(filter(None, sweeps), default=0)
 
     @property
     def can_split(self) -> bool:

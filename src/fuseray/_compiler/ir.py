@@ -249,6 +249,10 @@ class Builder:
         self.pointers, self.fixed_slots = pointers, fixed_slots
         self.is_scalar_code = False
         """Whether loops are left for the CPU's compiler to vectorise."""
+        self.read_only: set[int] = set()
+        """The pointers to memory that nothing writes while the kernel runs."""
+        self.resident_groups = 0
+        """How many groups a GPU's compiler should leave registers for, unless it is to choose."""
         self.named_slots: dict[str, int] = {}
         self.blocks = [Block(0)]
         self._shared: dict[Hashable, Value] = {}

@@ -182,7 +182,7 @@ class CRenderer(ABC):
         self.do(" ".join(f"{self.lane(slot, i)} = {self.lane(new, i)};" for i in range(slot.lanes)))
 
     def packets(self, pointer: Value, first: Value, data: Value) -> tuple[str, str, int]:
-        """Return a type that moves lanes of `data` in one access, a pointer to it, and its length."""
+        """Return a type that moves lanes of `data` at once, a pointer to it, and its length."""
         element, length = c_type(data.dtype), min(data.lanes, PACKET_BYTES // data.dtype.itemsize)
         name, aligned = (
             f"{element}x{length}",
@@ -193,7 +193,7 @@ class CRenderer(ABC):
         return name, f"(({self.address_space(pointer)}{name}*)({start}))", length
 
     def _load_lanes(self, value: Value) -> list[str]:
-        type_, memory, length = self.packets(*value.args, value)
+        type_, memory, length = self.packets(value.args[0], value.args[1], value)
         for at in range(value.lanes // length):
             self.do(f"{type_} v{value.number}_{at} = {memory}[{at}];")
         return [

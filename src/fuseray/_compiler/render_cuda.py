@@ -33,6 +33,21 @@ template <typename T> __device__ T exchange(T mine, i32 distance) {
 }"""
 )
 
+# The lanes whose low bits equal this lane's. With many distinct values, match.any is slower.
+_MATCH = """\
+template <int bits> __device__ u32 match(u32 mine) {
+  u32 same = ~0u;
+#pragma unroll
+  for (int bit = 0; bit < bits; bit++) {
+    u32 votes;
+    asm volatile("{ .reg .pred p; and.b32 %0, %1, %2; setp.ne.u32 p, %0, 0;"
+                 "vote.sync.ballot.b32 %0, p, -1; @!p not.b32 %0, %0; }"
+                 : "=&r"(votes) : "r"(mine), "r"(1 << bit));
+    same &= votes;
+  }
+  return same;
+}"""
+
 _REINTERPRET = {
     ("f32", "32"): "__float_as_int",
     ("f64", "64"): "__double_as_longlong",
@@ -42,8 +57,8 @@ _REINTERPRET = {
 
 
 _ATOMICS = {
-    "add": "atomicAdd", "min": "atomicMin", "max": "atomicMax", "and": "atomicAnd", "or": "atomicOr",
-    "xor": "atomicXor", "exchange": "atomicExch", "cas": "atomicCAS",
+    "add": "atomicAdd", "min": "atomicMin", "max": "atomicMax", "and": "atomicAnd",
+    "or": "atomicOr", "xor": "atomicXor", "exchange": "atomicExch", "cas": "atomicCAS",
 }  # fmt: skip
 
 _OLD_ATOMIC_ADD = """\
@@ -67,7 +82,8 @@ class CudaRenderer(CRenderer):
         return f"{_PRELUDE}\nstruct Arguments {{ u64 slots[{slots}]; }};"
 
     def signature(self) -> str:
-        bounds = f"__launch_bounds__({GROUP_SIZE})"
+        groups = self.builder.resident_groups
+        bounds = f"__launch_bounds__({GROUP_SIZE}{f', {groups}' if groups else ''})"
         return f'extern "C" __global__ void {bounds} kernel(const Arguments arguments)'
 
     def reinterpret(self, text: str, source: str, target: str) -> str:
@@ -82,7 +98,11 @@ class CudaRenderer(CRenderer):
         return name + ("f" if dtype.itemsize == 4 else "")
 
     def _pointer(self, value: Value) -> list[str]:
-        return [f"arguments.slots[{value.attr}]"]
+        word = f"arguments.slots[{value.attr}]"
+        if value.attr not in self.builder.read_only:
+            return [word]
+        self.do(f"const u8* __restrict__ v{value.number} = (const u8*){word};")
+        return [f"v{value.number}"]
 
     def _item_id(self, value: Value) -> list[str]:
         return self.define(value, ["threadIdx.x"])
@@ -98,6 +118,10 @@ class CudaRenderer(CRenderer):
 
     def _ballot(self, value: Value) -> list[str]:
         return self.define(value, [f"__ballot_sync(~0u, {self.lane(value.args[0])})"])
+
+    def _match(self, value: Value) -> list[str]:
+        self.helpers[_MATCH] = None
+        return self.define(value, [f"match<{value.attr}>({self.lane(value.args[0])})"])
 
     def _shuffle(self, value: Value) -> list[str]:
         mine, source = map(self.lane, value.args)

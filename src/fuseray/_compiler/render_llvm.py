@@ -68,7 +68,7 @@ def _conversion(source: DType, target: DType) -> str:
 
 def render(builder: Builder) -> str:
     """Return a module that defines `void kernel(ptr arguments)`."""
-    renderer = _Renderer()
+    renderer = _Renderer(builder.read_only)
     renderer.block(builder.finish())
     return "\n".join(
         [
@@ -80,13 +80,17 @@ def render(builder: Builder) -> str:
             "}",
             *sorted(renderer.declarations),
             '!0 = !{!"branch_weights", i32 1000, i32 1}',
+            "!1 = !{!2}",  # The alias scope of read-only memory.
+            "!2 = distinct !{!2, !3}",
+            "!3 = distinct !{!3}",
             "",
         ]
     )
 
 
 class _Renderer:
-    def __init__(self) -> None:
+    def __init__(self, read_only: set[int]) -> None:
+        self.read_only = read_only
         self.entry: list[str] = []
         self.lines: list[str] = []
         self.declarations: set[str] = set()
@@ -315,16 +319,18 @@ class _Renderer:
     def _load(self, value: Value) -> str:
         pointer, index = value.args
         element, base = _element(value.dtype), self.use(pointer)
+        scope = ", !alias.scope !1" * (pointer.op == "pointer" and pointer.attr in self.read_only)
         return self.by_lane(
             value,
             [("i64", self.index(index))],
-            lambda args: self.let(f"load {element}, ptr {self.at(element, base, args[0])}"),
+            lambda args: self.let(f"load {element}, ptr {self.at(element, base, args[0])}{scope}"),
         )
 
     def _store(self, value: Value) -> None:
         pointer, index, stored = value.args
         address = self.at(_element(stored.dtype), self.use(pointer), self.index(index))
-        self.do(f"store {self.typed(stored)}, ptr {address}, align {stored.dtype.itemsize}")
+        align = stored.dtype.itemsize
+        self.do(f"store {self.typed(stored)}, ptr {address}, align {align}, !noalias !1")
 
     def _access_run(
         self, value: Value, data: Value, buffer: str, access: Callable[[str], None]

@@ -37,7 +37,10 @@ class OpenClRenderer(CRenderer):
         return "\n".join([_PRELUDE, *[_FLOAT64] * self.builder.target.has_float64, arguments])
 
     def signature(self) -> str:
-        buffers = "".join(f", __global u8* buffer{slot}" for slot in range(self.builder.pointers))
+        buffers = "".join(
+            f", __global u8* {'restrict ' * (slot in self.builder.read_only)}buffer{slot}"
+            for slot in range(self.builder.pointers)
+        )
         size = f"__attribute__((reqd_work_group_size({GROUP_SIZE}, 1, 1)))"
         return f"__kernel {size} void run(const Arguments arguments{buffers})"
 

@@ -40,7 +40,7 @@ def unit_counts(fused: Fused, lengths: Sequence[int], tile: int) -> dict[str, in
 
 
 def phases(integers: dict[str, int], shares: int) -> list[dict[str, int]]:
-    """Return the integers of each launch: one that does it all, or one to split and one to merge."""
+    """Return the integers of each launch: one for it all, or one to split and one to merge."""
     share_units = ceiling(integers["reduced_units"], shares)
     shares = ceiling(integers["reduced_units"], share_units)
     first = integers | {"shares": shares, "share_units": share_units, "partials": 0}
@@ -111,7 +111,7 @@ class Schedule:
         return [store for store in self.fused.stores if store.sweep == sweep]
 
     def wanted_in(self, sweep: int | None) -> list[int]:
-        steps = [step for store in self.stores_in(sweep) for step in (store.index, store.value)]
+        steps = [step for store in self.stores_in(sweep) for step in (store.place, store.value)]
         if sweep is None:
             return [*steps, self.fused.row]
         reductions = self.reductions_in(sweep).values()

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -18,6 +18,26 @@ GROUP_SIZE = 256
 
 Pointer: TypeAlias = tuple[Storage, int]
 """A block and a byte offset into it."""
+
+
+class Buffer(NamedTuple):
+    """An array as a library sees it. The offset is in bytes, and the strides are in elements."""
+
+    storage: Storage
+    offset: int
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    dtype: np.dtype[Any]
+
+    @property
+    def address(self) -> int:
+        return self.storage.address + self.offset
+
+    def on_host(self) -> NDArray[Any]:
+        """Return a NumPy view of a buffer on the CPU."""
+        steps = [stride * self.dtype.itemsize for stride in self.strides]
+        offset = 0 if 0 in self.shape else self.offset
+        return np.ndarray(self.shape, self.dtype, self.storage.block[1], offset, steps)
 
 
 class UnavailableError(RuntimeError):
@@ -35,8 +55,6 @@ class Device(ABC):
     has_float64 = True
     eager_below = 0
     """Work on fewer elements than this goes straight to NumPy."""
-    libraries: Mapping[str, Callable[..., Any]] = {}
-    """Tuned routines that stand in for fuseray's own kernels on this device."""
 
     def __init__(self, name: str) -> None:
         self.name = name

@@ -34,14 +34,6 @@ def _eager_below() -> int:
     return EAGER_BELOW if setting == "auto" else 0
 
 
-def _sort(storage: Storage, shape: tuple[int, int], dtype: np.dtype[Any], stable: bool) -> None:
-    np.ndarray(shape, dtype, storage.block[1]).sort(stable=stable)
-
-
-def _argsort(storage: Storage, shape: tuple[int, int], dtype: np.dtype[Any]) -> NDArray[np.intp]:
-    return np.ndarray(shape, dtype, storage.block[1]).argsort(stable=True)
-
-
 class CpuDevice(Device):
     language = "llvm"
     is_gpu = False
@@ -50,7 +42,6 @@ class CpuDevice(Device):
         super().__init__("cpu")
         self.eager_below = _eager_below()
         self.pool = Pool(_allocate, lambda block: None, _CACHE_LIMIT)
-        self.libraries = {"sort": _sort, "argsort": _argsort}
         self.workers = Workers()
 
     def code_options(self) -> dict[str, Any]:

@@ -159,7 +159,8 @@ def _architectures() -> list[int]:
         from importlib.metadata import version
 
         release = cuda_driver.version()
+        command = install_command(min(max(release[0], 12), 13))
         raise UnavailableError(
             f"the NVRTC library is missing; found cuda-bindings {version('cuda-bindings')} and a "
-            f"driver for CUDA {dotted(release)}. Run: {install_command(min(max(release[0], 12), 13))}"
+            f"driver for CUDA {dotted(release)}. Run: {command}"
         ) from None

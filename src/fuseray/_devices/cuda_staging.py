@@ -22,7 +22,7 @@ _UPLOAD_BUFFERS = 4
 class _Pinned:
     def __init__(self) -> None:
         self.address = int(checked(driver.cuMemHostAlloc(_PIECE, 0)))
-        self.bytes = np.frombuffer((ctypes.c_uint8 * _PIECE).from_address(self.address), np.uint8)
+        self.bytes = np.ctypeslib.as_array((ctypes.c_uint8 * _PIECE).from_address(self.address))
         self.done = checked(driver.cuEventCreate(driver.CUevent_flags.CU_EVENT_DISABLE_TIMING))
 
 

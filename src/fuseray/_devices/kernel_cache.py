@@ -35,7 +35,7 @@ class Memo(Generic[Entry]):
         if found is None:
             return None
         found[1] = next(self._clock)
-        return found[0]  # type: ignore[no-any-return]
+        return found[0]
 
     def put(self, key: Hashable, entry: Entry) -> Entry:
         if len(self.entries) >= self.limit:

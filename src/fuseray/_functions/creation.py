@@ -42,7 +42,7 @@ def full_like(
     shape: ShapeLike | None = None,
     device: DeviceLike = None,
 ) -> Array:
-    """Return an array of one value, with the shape, dtype and device of `a` unless others are given."""
+    """Return an array of one value, by default with the shape, dtype and device of `a`."""
     model = a if isinstance(a, Array) else np.asarray(a)
     return full(
         model.shape if shape is None else shape,
@@ -105,7 +105,7 @@ def arange(
     if not step:
         raise ZeroDivisionError("arange: the step is zero")
     if dtype.kind in "bc":
-        return asarray(np.arange(start, stop, step, dtype), device=device)
+        return asarray(np.arange(start, stop, step, dtype=dtype), device=device)
     start, stop, step = (
         int(each) if isinstance(each, np.integer) else each for each in (start, stop, step)
     )
@@ -136,7 +136,7 @@ def linspace(
     *,
     device: DeviceLike = None,
 ) -> Any:
-    """Return `num` evenly spaced numbers from `start` to `stop`, and with `retstep` their spacing."""
+    """Return `num` evenly spaced numbers from `start` to `stop`, with `retstep` the step too."""
     if (num := operator.index(num)) < 0:
         raise ValueError(f"linspace: the number of samples cannot be {num}")
     given = start, stop
@@ -197,16 +197,22 @@ def tri(
     return (_above_diagonal(N, M, device) <= k).astype(dtype)
 
 
+def _diagonal_numbers(m: Array) -> Array:
+    if not m.ndim:
+        raise ValueError("a 0-d array has no triangle")
+    return _above_diagonal(m.shape[max(m.ndim - 2, 0)], m.shape[-1], m.device)
+
+
 def tril(m: Any, k: int = 0) -> Array:
     """Zero what is above diagonal `k` of the last two axes."""
     m = asarray(m)
-    return select(tri(*m.shape[-2:], k=k, dtype=bool, device=m.device), m, m.dtype.type(0))
+    return select(_diagonal_numbers(m) <= k, m, m.dtype.type(0))
 
 
 def triu(m: Any, k: int = 0) -> Array:
     """Zero what is below diagonal `k` of the last two axes."""
     m = asarray(m)
-    return select(tri(*m.shape[-2:], k=k - 1, dtype=bool, device=m.device), m.dtype.type(0), m)
+    return select(_diagonal_numbers(m) >= k, m, m.dtype.type(0))
 
 
 def diag(v: Any, k: int = 0) -> Array:

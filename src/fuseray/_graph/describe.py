@@ -36,7 +36,7 @@ class Description(NamedTuple):
 
 
 class _Access(NamedTuple):
-    index: Sum
+    place: Sum
     guards: tuple[int, ...]
     dtype: DType
     aligned: bool
@@ -117,8 +117,8 @@ class _Describer:
         )
 
     def choose_lane_axis(self, is_gpu: bool) -> int:
-        """Prefer dense accesses to strided ones. A CPU also needs an axis that fills its vectors."""
-        slopes = [self.indices.slopes_of(access.index) for access in self.accesses + self.draws]
+        """Prefer dense accesses to strided ones. A CPU also needs to fill its vectors."""
+        slopes = [self.indices.slopes_of(access.place) for access in self.accesses + self.draws]
 
         def merit(axis: int) -> tuple[bool, int, int, int]:
             moves = [abs(each.get(axis, 0)) for each in slopes]
@@ -129,7 +129,7 @@ class _Describer:
         return max(range(len(self.axes)), key=merit)
 
     def is_packed(self, access: _Access, axis: int) -> bool:
-        slopes, index = self.indices.slopes, access.index
+        slopes, index = self.indices.slopes, access.place
         moving = [term for term in index.terms if axis in slopes[term[0]]]
         offsets = [index.constant, *(weight for step, weight in index.terms if step != axis)]
         return not moving or (

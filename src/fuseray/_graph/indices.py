@@ -6,7 +6,7 @@ here. What remains becomes steps, in which every size is replaced by the name of
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from typing import Any, NamedTuple
 
 from .._compiler.fused import Step
@@ -16,7 +16,7 @@ IRREGULAR = 1 << 70
 """The slope of an index that does not move evenly along an axis."""
 
 # Outside [0, n), an index c becomes slope * c + low below and slope * c + high above.
-_FOLDS = {
+_FOLDS: dict[str, Callable[[int], tuple[int, int, int]]] = {
     "wrap": lambda n: (1, n, -n),
     "edge": lambda n: (0, 0, n - 1),
     "reflect": lambda n: (-1, 0, 2 * n - 2),
@@ -113,7 +113,7 @@ class Indices:
         """Add a sum as a step. One with a label is a step of its own, with narrower bounds."""
         key = (index, label, bounds)
         if key not in self._known:
-            names = [index.constant and self._name(index.constant)]
+            names: list[int | str] = [index.constant and self._name(index.constant)]
             names += [1 if weight == 1 else self._name(weight) for _, weight in index.terms]
             self._known[key] = step = len(self.steps)
             self.steps.append(Step("affine", tuple(each for each, _ in index.terms), tuple(names)))

@@ -62,7 +62,7 @@ def _converted(operand: Host | bytes, dtype: DType) -> Any:
 
 def _compute(node: Node, *args: Any) -> Any:
     tag = node.tag
-    if tag.__class__ is Loop:
+    if tag.__class__ is Loop and tag.op.numpy:
         return tag.op.numpy(*map(_converted, args, tag.inputs))
     match tag.kind:
         case "load":

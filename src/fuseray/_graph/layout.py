@@ -35,6 +35,7 @@ def coalesce(shape: Shape, strides: Shape) -> tuple[Shape, Shape]:
     return tuple(lengths), tuple(steps)
 
 
+@lru_cache(4096)
 def is_dense(shape: Shape, strides: Shape) -> bool:
     return coalesce(shape, strides)[1] in ((), (1,))
 

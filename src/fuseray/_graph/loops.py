@@ -86,15 +86,15 @@ def resolve(op: Op, given: tuple[Any, ...], dtype: DType | None = None) -> Loop:
             signature = op.typing(*given) if dtype is None else (dtype,) * (len(given) + 1)
         else:
             wanted = {} if dtype is None else {"signature": (*(None for _ in given), dtype)}
-            signature = op.numpy.resolve_dtypes(
-                (*given, None), casting="unsafe" if wanted else "same_kind", **wanted
-            )  # type: ignore[union-attr]
+            ufunc: Any = op.numpy
+            casting = "unsafe" if wanted else "same_kind"
+            signature = ufunc.resolve_dtypes((*given, None), casting=casting, **wanted)
         loop = op.loops[key] = Loop(op, given, signature)
     return loop
 
 
 def apply(loop: Loop, args: tuple[Node | Scalar, ...]) -> Node:
-    """Return an element-wise node. Its node operands, of which it has one or more, agree in size."""
+    """Return an element-wise node. Its one or more node operands agree in size."""
     model = next(arg for arg in args if isinstance(arg, Node))
     return make(loop, args, loop.dtype, model.size, model.device, loop.depth)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from math import prod
+from weakref import ref
 
 import numpy as np
 
@@ -39,12 +40,14 @@ def _extent(layout: Load, offset: int) -> tuple[int, int]:
 
 def serve_readers(owner: Node, layout: Load, offset: int) -> None:
     """Give every other reader of a part of the owner's memory a copy of what it reads."""
-    start, stop = _extent(layout, offset)
     storage = owner.storage
     assert storage is not None
     storage.bounds = None
     live = {key: node for key, link in list(storage.readers.items()) if (node := link())}
-    affected = []
+    if len(live) == 1:
+        storage.readers = {id(owner): ref(owner)}
+        return
+    affected, (start, stop) = [], _extent(layout, offset)
     for node in live.values():
         load = node if node.storage is not None else node.args[0]
         if node is not owner and load.storage is storage and load.size:

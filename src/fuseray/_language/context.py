@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 from .._compiler.ir import I32, Builder, DType, Value, least
 from .machine import Items, Machine
@@ -13,7 +13,8 @@ from .machine_gpu import GpuMachine
 from .values import Numbers, Slot, Typed, whole
 
 
-class Item(NamedTuple):
+@dataclass(frozen=True)
+class Item:
     """The turn of a parallel loop that is being translated."""
 
     items: Items
@@ -45,7 +46,7 @@ class Context:
         self.calls: list[Any] = []
         """The functions being translated, outermost first."""
         self.checks: dict[str, int] = {}
-        """The number of each bounds check, by its message, in which NULs stand for index and length."""
+        """The number of each bounds check, by its message, which has NULs for index and length."""
         self.describe_place: Callable[[str], str] = str
 
     @contextmanager
@@ -69,7 +70,7 @@ class Context:
             return action()
         if not self.in_group:
             raise SyntaxError(
-                "arrays can only be changed in the loop over groups, and not by a combining function"
+                "arrays can only be changed in the loop over groups, and not while combining"
             )
         return self.machine.once(action)
 
@@ -85,7 +86,7 @@ class Context:
         dtype: DType,
         action: Callable[[], Any],
     ) -> Any:
-        """Run `action` if each index is below its length. Otherwise report the first, and give zero."""
+        """Run `action` if each index is below its length, or report the first and give zero."""
         if not self.checked:
             return action()
         builder = self.builder

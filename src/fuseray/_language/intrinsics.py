@@ -23,8 +23,8 @@ from .values import Typed, describe, whole
 
 _MATH_NAMES = {
     "asin": "arcsin", "acos": "arccos", "atan": "arctan", "atan2": "arctan2", "asinh": "arcsinh",
-    "acosh": "arccosh", "atanh": "arctanh", "pow": "power", "lgamma": "gammaln", "radians": "deg2rad",
-    "degrees": "rad2deg", "remainder": "ieee_remainder",
+    "acosh": "arccosh", "atanh": "arctanh", "pow": "power", "lgamma": "gammaln",
+    "radians": "deg2rad", "degrees": "rad2deg", "remainder": "ieee_remainder",
 }  # fmt: skip
 OPERATORS = {
     operator.add: "add", operator.sub: "subtract", operator.mul: "multiply",
@@ -32,9 +32,9 @@ OPERATORS = {
     operator.pow: "power", operator.lshift: "left_shift", operator.rshift: "right_shift",
     operator.and_: "bitwise_and", operator.or_: "bitwise_or", operator.xor: "bitwise_xor",
     operator.neg: "negative", operator.pos: "positive", operator.invert: "invert",
-    operator.not_: "logical_not", operator.eq: "equal", operator.ne: "not_equal", operator.lt: "less",
-    operator.le: "less_equal", operator.gt: "greater", operator.ge: "greater_equal",
-    abs: "absolute", pow: "power",
+    operator.not_: "logical_not", operator.eq: "equal", operator.ne: "not_equal",
+    operator.lt: "less", operator.le: "less_equal", operator.gt: "greater",
+    operator.ge: "greater_equal", abs: "absolute", pow: "power",
 }  # fmt: skip
 _MOST_RANKED = 1 << 15
 
@@ -131,9 +131,8 @@ class Intrinsics:
             return self.conversion(int, apply("rint", *args))
         if function is complex:
             return apply("make_complex", *args)
-        raise TypeError(
-            f"{getattr(function, '__name__', describe(function))} cannot be called like this in a kernel"
-        )
+        name = getattr(function, "__name__", describe(function))
+        raise TypeError(f"{name} cannot be called like this in a kernel")
 
     def length(self, value: Any) -> Any:
         if isinstance(value, Span):

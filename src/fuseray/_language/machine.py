@@ -1,4 +1,4 @@
-"""How groups and parallel loops run. This module has the CPU's way, which is their plain meaning."""
+"""How groups and parallel loops run. This is the CPU's way, which is their plain meaning."""
 
 from __future__ import annotations
 

@@ -25,11 +25,14 @@ from .._compiler.ir import (
     Variable,
     where,
 )
+from .launch_size import on_host
 from .machine import Combine, Items, Machine, Running
 
 _WARPS = GROUP_SIZE // WARP_SIZE
 _PRIVATE_BYTES = 16 << 10
 _MOST_UNROLLED = 16
+_ATOMIC_MATCH = False
+_RANKING_GROUPS = 3
 
 
 def _turns(items: Items) -> int:
@@ -37,9 +40,11 @@ def _turns(items: Items) -> int:
     return -(-items.bound // GROUP_SIZE)
 
 
-def _padded(position: Value) -> Value:
+def _padded(position: Value, further: Value | None = None, turns: int = 0) -> Value:
     """Skip a word in each 32, so that threads reading a stretch each use different banks."""
-    return position + (position >> 5)
+    if further is not None and WARP_SIZE % turns:
+        return _padded(position + further)
+    return position + (position >> 5) + (0 if further is None else further)
 
 
 class _Region:
@@ -85,7 +90,7 @@ class GpuMachine(Machine):
         )
         if shared > limit:
             raise ValueError(
-                f"shared arrays and group operations need {shared} bytes, but this device has {limit}"
+                f"shared arrays and group operations need {shared} bytes; this device has {limit}"
             )
         if self.reserved["private"] > _PRIVATE_BYTES:
             raise ValueError(f"private and local arrays take over {_PRIVATE_BYTES} bytes a thread")
@@ -117,6 +122,11 @@ class GpuMachine(Machine):
     def each_group(self, count: Value) -> Iterator[Value]:
         builder = self.builder
         first = builder.pure("group_id", I32, ()).to(I64)
+        if on_host(count):
+            # A compiler would fill the registers with what it can hoist out of a loop.
+            with builder.when(first < count):
+                yield first
+            return
         with builder.count(first, count, builder.named("groups", I64)) as group:
             yield group
             self.settle()
@@ -150,8 +160,8 @@ class GpuMachine(Machine):
         elif self.has_warps and _turns(items) > 1:
             # Without a test around each turn, the loads of all turns are in flight together.
             is_full = items.count.eq(_turns(items) * GROUP_SIZE)
-            with builder.when(is_full), self.each_turn(items) as (position, turn):
-                body(position.to(I64), turn)
+            with builder.when(is_full), self.each_turn(items) as (_, turn):
+                body(self.widened(items, turn), turn)
             with builder.otherwise():
                 self.guarded_turns(items, body)
         else:
@@ -163,7 +173,12 @@ class GpuMachine(Machine):
             self.each_turn(items) as (position, turn),
             self.builder.when(position < items.count.to(I32)),
         ):
-            body(position.to(I64), turn)
+            body(self.widened(items, turn), turn)
+
+    def widened(self, items: Items, turn: Value) -> Value:
+        """Return the position as an int64 sum, so that a turn is a constant offset in addresses."""
+        first = self.warp * (WARP_SIZE * _turns(items)) + self.lane
+        return first.to(I64) + turn.to(I64) * WARP_SIZE
 
     def from_below(self, parts: Sequence[Value], distance: Value) -> list[Value]:
         source = self.lane - distance
@@ -195,15 +210,16 @@ class GpuMachine(Machine):
     def scan(
         self, items: Items, arrays: Sequence[Value], combine: Combine, keep: bool
     ) -> list[Value]:
-        """Pass the elements through shared memory, so that each thread scans a stretch by itself."""
+        """Pass the elements through shared memory, so that each thread scans its own stretch."""
         builder, turns, count = self.builder, _turns(items), items.count.to(I32)
         length = turns * GROUP_SIZE * 33 // 32
         regions = self.regions(*((n, array.dtype) for n in (length, _WARPS) for array in arrays))
         line, totals = regions[: len(arrays)], regions[len(arrays) :]
         first, last = self.thread * turns, count - 1
+        own = self.warp * (33 * turns) + self.lane
         self.settle()
         with self.each_turn(items) as (position, turn), builder.when(position < count):
-            _set(line, _padded(position), self.read(arrays, turn))
+            _set(line, own + turn * 33, self.read(arrays, turn))
         self.barrier()
         running = Running([builder.constant(0, array.dtype) for array in arrays])
         with builder.when(first < count):
@@ -212,21 +228,30 @@ class GpuMachine(Machine):
             builder.count(first.like(1), turns, unroll=turns) as k,
             builder.when(first + k < count),
         ):
-            running.set(combine(running.get(), _get(line, _padded(first + k))))
+            at = _padded(first, k, turns)
+            running.set(combine(running.get(), _get(line, at)))
             if keep:
-                _set(line, _padded(first + k), running.get())
+                _set(line, at, running.get())
+        has_last = (first <= last) & (last < first + turns)
         if not keep:
-            with builder.when((first <= last) & (last < first + turns)):
+            with builder.when(has_last):
                 _set(line, _padded(last), running.get())
         before = self.scan_threads(running, first < count, combine, totals)
-        with builder.count(self.zero, turns, unroll=turns) as k:
-            wanted = first + k < count if keep else (first + k).eq(last)
-            with builder.when(wanted & (self.thread > 0)):
-                _set(line, _padded(first + k), combine(before, _get(line, _padded(first + k))))
+        with builder.when(self.thread > 0):
+            if keep:
+                with (
+                    builder.count(self.zero, turns, unroll=turns) as k,
+                    builder.when(first + k < count),
+                ):
+                    at = _padded(first, k, turns)
+                    _set(line, at, combine(before, _get(line, at)))
+            else:
+                with builder.when(has_last):
+                    _set(line, _padded(last), combine(before, _get(line, _padded(last))))
         self.barrier()
         if keep:
             with self.each_turn(items) as (position, turn), builder.when(position < count):
-                self.write(arrays, turn, _get(line, _padded(position)))
+                self.write(arrays, turn, _get(line, own + turn * 33))
         total = _get(line, _padded(last))
         self.barrier()
         return total
@@ -234,17 +259,14 @@ class GpuMachine(Machine):
     def peers(self, digit: Value, present: Value, base: int, masks: _Region) -> Value:
         """Return a bit for each lane of the warp that has an item with this digit."""
         builder = self.builder
-        if self.has_warps:
-            found = builder.effect("ballot", U32, (present,))
-            for bit in range(base.bit_length() - 1):
-                is_set = (digit & (1 << bit)).ne(0)
-                votes = builder.effect("ballot", U32, (is_set,))
-                found &= where(is_set, votes, ~votes)
-            return found
+        if self.has_warps and not _ATOMIC_MATCH:
+            bits = base.bit_length() - 1
+            everyone = builder.effect("ballot", U32, (present,))
+            return everyone & builder.effect("match", U32, (digit,), bits)
         at = self.warp * base + digit
         with builder.when(present):
             builder.atomic("or", self.scratch, at + masks.first, self.own_bit())
-        self.barrier()
+        builder.effect("warp_barrier", BOOL)
         return masks.get(at)
 
     def own_bit(self) -> Value:
@@ -253,16 +275,16 @@ class GpuMachine(Machine):
     def rank(self, items: Items, digits: Value, ranks: Value, starts: Value, base: int) -> None:
         """Each warp ranks its own items and counts its digits; a scan then places the warps."""
         builder, count, cells = self.builder, items.count.to(I32), _WARPS * base
-        counts, totals, masks = self.regions(
-            (cells, U16), (_WARPS, I32), (cells * (not self.has_warps), U32)
-        )
+        uses_masks = _ATOMIC_MATCH or not self.has_warps
+        counts, totals, masks = self.regions((cells, U16), (_WARPS, I32), (cells * uses_masks, U32))
+        builder.resident_groups = _RANKING_GROUPS
 
         def digit_in(turn: Value, present: Value) -> Value:
             return where(present, builder.load(digits, turn, digits.dtype).to(I32) & (base - 1), 0)
 
         self.settle()
         with builder.count(self.thread, cells, GROUP_SIZE) as cell:
-            for region in (counts,) if self.has_warps else (counts, masks):
+            for region in (counts, masks) if uses_masks else (counts,):
                 region.set(cell, self.zero)
         self.barrier()
         with self.each_turn(items) as (position, turn):
@@ -274,7 +296,7 @@ class GpuMachine(Machine):
             builder.effect("warp_barrier", BOOL)
             with builder.when(present & ahead.eq(0)):
                 counts.set(at, before + peers.apply("ctpop"))
-                if not self.has_warps:
+                if uses_masks:
                     masks.set(at, self.zero)
             builder.effect("warp_barrier", BOOL)
         self.barrier()

@@ -55,6 +55,23 @@ def _is_parallel(loop: ast.For) -> bool:
     return getattr(called, "id", getattr(called, "attr", None)) == "parallel"
 
 
+def _paired(target: ast.expr, value: Any) -> list[tuple[ast.expr, Any]]:
+    """Unpack a value into the parts of a target that may be a tuple."""
+    if not isinstance(target, ast.Tuple):
+        return [(target, value)]
+    parts = value.members if isinstance(value, Zipped) else value
+    if not isinstance(parts, tuple) or len(parts) != len(target.elts):
+        raise TypeError(f"{describe(value)} cannot be unpacked into {len(target.elts)} names")
+    return [pair for each in zip(target.elts, parts, strict=True) for pair in _paired(*each)]
+
+
+def _unpacked(target: ast.expr, value: Any) -> Iterator[tuple[str, Any]]:
+    for each, part in _paired(target, value):
+        if not isinstance(each, ast.Name):
+            raise unsupported(each)
+        yield each.id, part
+
+
 def inline(
     context: Context, function: FunctionType, args: Sequence[Any], options: dict[str, Any]
 ) -> Any:
@@ -136,21 +153,14 @@ class Function:
                 value = self.value(node.value)
                 for target in node.targets:
                     self.assign(target, value)
-            case ast.AnnAssign(target=ast.Name(), value=ast.expr()):
-                dtype = self.value(node.annotation)
-                dtype = (
-                    self.numbers.natural(dtype) if dtype is float else self.numbers.usable(dtype)
-                )
-                self.assign(
-                    node.target,
-                    self.numbers.assigned(self.value(node.value), dtype, node.target.id),
-                )
+            case ast.AnnAssign(target=ast.Name(id=name), value=ast.expr() as given):
+                self.bind(name, self.declared(self.value(given), self.value(node.annotation), name))
             case ast.AugAssign():
                 self.update(node)
             case ast.If():
                 return self.branch(node)
-            case ast.For(target=ast.Name(), orelse=[]):
-                self.for_loop(node, node.target.id)
+            case ast.For(orelse=[]):
+                self.for_loop(node)
             case ast.While(orelse=[]):
                 return self.while_loop(node)
             case ast.Break() | ast.Continue() | ast.Return():
@@ -161,6 +171,12 @@ class Function:
             case _:
                 raise unsupported(node)
         return True
+
+    def declared(self, value: Any, kind: Any, name: str) -> Any:
+        if kind is Any:
+            return value
+        dtype = self.numbers.natural(kind) if kind is float else self.numbers.usable(kind)
+        return self.numbers.assigned(value, dtype, name)
 
     def look_up(self, name: str) -> Any:
         for scope in reversed(self.scopes):
@@ -173,7 +189,7 @@ class Function:
                 return found.get() if isinstance(found, Slot) else found
         if name not in self.outer_names:
             raise NameError(
-                f"{name} is not defined here; what a parallel loop assigns lasts for that turn alone"
+                f"{name} is not defined here; what a parallel loop assigns lasts for one turn"
             )
         return self.outer_names[name]
 
@@ -202,21 +218,14 @@ class Function:
         self.assigned.add(name)
 
     def assign(self, target: ast.expr, value: Any) -> None:
-        match target:
-            case ast.Name():
-                self.bind(target.id, value)
-            case ast.Tuple():
-                parts = value.members if isinstance(value, Zipped) else value
-                if not isinstance(parts, tuple) or len(parts) != len(target.elts):
-                    raise TypeError(
-                        f"{describe(value)} cannot be unpacked into {len(target.elts)} names"
-                    )
-                for each, part in zip(target.elts, parts, strict=True):
-                    self.assign(each, part)
-            case ast.Subscript():
-                self.array(target).set(self.context, self.value(target.slice), value)
-            case _:
-                raise unsupported(target)
+        for each, part in _paired(target, value):
+            match each:
+                case ast.Name():
+                    self.bind(each.id, part)
+                case ast.Subscript():
+                    self.array(each).set(self.context, self.value(each.slice), part)
+                case _:
+                    raise unsupported(each)
 
     def array(self, target: ast.Subscript) -> Memory | Private | Zipped:
         found = self.value(target.value)
@@ -275,17 +284,15 @@ class Function:
             self.builder.jump_past(target)
 
     @contextmanager
-    def turn(
-        self, whole_loop: Block | None, name: str | None = None, value: Any = None
-    ) -> Iterator[None]:
-        """Translate a loop's body, in which `name` stands for `value`."""
-        before, names = set(self.assigned), self.scopes[-1].names
-        if name is not None:
+    def turn(self, whole_loop: Block | None, variables: Mapping[str, Any]) -> Iterator[None]:
+        """Translate a loop's body, in which the loop's variables stand for their values."""
+        before = set(self.assigned)
+        for name, value in variables.items():
             if self.scopes[-1].assignments[name] or name in self.assigned:
                 raise SyntaxError(
                     f"{name} is a loop's variable here, and is assigned elsewhere too"
                 )
-            names[name] = value
+            self.scopes[-1].names[name] = value
             self.assigned.add(name)
         with self.builder.scope() as body:
             self.loops.append(_Loop(body, whole_loop))
@@ -300,15 +307,25 @@ class Function:
             test = self.value(node.test)
             self.context.settle()
             self.builder.leave_unless(self.numbers.condition(test))
-            with self.turn(whole_loop):
+            with self.turn(whole_loop, {}):
                 self.block(node.body)
         has_break = any(isinstance(each, ast.Break) for each in ast.walk(node))
         return has_break or not (is_constant(test) and test)
 
-    def for_loop(self, node: ast.For, name: str) -> None:
+    def for_loop(self, node: ast.For) -> None:
         over, context = self.value(node.iter), self.context
+        if type(over) is tuple:
+            context.settle()
+            with self.builder.scope() as whole_loop:
+                for element in over:
+                    with self.turn(whole_loop, dict(_unpacked(node.target, element))):
+                        self.block(node.body)
+            return
+        if not isinstance(node.target, ast.Name):
+            raise SyntaxError("only a loop over a tuple can have several variables")
+        name = node.target.id
         if isinstance(over, Groups):
-            with self.groups(over) as chunk, self.turn(None, name, chunk):
+            with self.groups(over) as chunk, self.turn(None, {name: chunk}):
                 self.block(node.body)
         elif isinstance(over, Parallel) and (context.in_group or context.item):
             self.parallel(node, name, over.span.items)
@@ -324,12 +341,12 @@ class Function:
             with (
                 self.builder.scope() as whole_loop,
                 self.builder.count(items.count.like(0), items.count, unroll=unroll) as position,
-                self.turn(whole_loop, name, whole(items.start + position * items.step)),
+                self.turn(whole_loop, {name: whole(items.start + position * items.step)}),
             ):
                 self.block(node.body)
         else:
             raise TypeError(
-                f"a loop runs over range, parallel or groups, not over {describe(over)}"
+                f"a loop runs over range, parallel, groups or a tuple, not over {describe(over)}"
             )
 
     @contextmanager
@@ -371,7 +388,7 @@ class Function:
             branches, self.branches = self.branches, 0
             context.item = Item(items, whole(items.start + position * items.step), place)
             self.scopes.append(_Scope(count_assignments(node.body, _is_parallel)))
-            with self.turn(None, name, context.item.index):
+            with self.turn(None, {name: context.item.index}):
                 self.block(node.body)
             self.scopes.pop()
             context.item, self.branches = None, branches

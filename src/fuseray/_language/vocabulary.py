@@ -15,7 +15,7 @@ class Role(NamedTuple):
     name: str
     dtype: Any = None
 
-    def __getitem__(self, dtype: Any) -> Role:  # type: ignore[override]
+    def __getitem__(self, dtype: Any) -> Role:
         return Role(self.name, dtype)
 
 

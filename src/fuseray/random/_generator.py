@@ -51,7 +51,7 @@ class _Draw:
     ) -> None:
         self.source = source
         self.device = get_device(device or cells.common_device(parameters))
-        self.parameters = [
+        self.parameters: list[Any] = [
             each.item()
             if isinstance(each, np.generic)
             else each
@@ -80,7 +80,7 @@ class _Draw:
         if normal:
             return call("normal_from_bits", words).astype(wanted, copy=False)
         digits = np.finfo(wanted).nmant + 1
-        return (words >> (8 * words.itemsize - digits)).astype(wanted) * 2.0**-digits  # type: ignore[no-any-return]
+        return (words >> (8 * words.itemsize - digits)).astype(wanted) * 2.0**-digits
 
     def exponentials(self, dtype: DTypeLike) -> Array:
         return 0 - ufuncs.log(1 - self.reals(dtype, normal=False))
@@ -92,7 +92,7 @@ class _Draw:
         """
         words = self.words(np.uint64)
         if is_narrow:
-            return ((words >> 32) * count + ((words & _LOW_HALF) * count >> 32)) >> 32  # type: ignore[no-any-return]
+            return ((words >> 32) * count + ((words & _LOW_HALF) * count >> 32)) >> 32
         high, low = _product(words, count)
         carry = low + _product(self.words(np.uint64), count)[0] < low
         return select(count == 0, words, high + carry)[()]
@@ -102,9 +102,9 @@ class Generator:
     """Random numbers with the methods of `numpy.random.Generator`.
 
     With a `Philox` or `Threefry`, the methods below are lazy and fuse into what reads them, and a
-    seed gives the same integers and uniforms on every device. NumPy's other methods draw on the host
-    from a seed that is taken from the stream. With one of NumPy's bit generators, all methods draw
-    on the host and give NumPy's numbers.
+    seed gives the same integers and uniforms on every device. NumPy's other methods draw on the
+    host from a seed that is taken from the stream. With one of NumPy's bit generators, all methods
+    draw on the host and give NumPy's numbers.
     """
 
     def __new__(cls, bit_generator: Any = None) -> Any:
@@ -114,7 +114,7 @@ class Generator:
             else super().__new__(cls)
         )
 
-    def __init__(self, bit_generator: CounterBased) -> None:
+    def __init__(self, bit_generator: Any) -> None:
         if not isinstance(bit_generator, CounterBased):
             raise TypeError(f"a bit generator is needed, not {type(bit_generator).__name__}")
         self._source = bit_generator
@@ -218,7 +218,7 @@ class Generator:
         )
         if not isinstance(high - low, Array) and not math.isfinite(high - low):
             raise OverflowError(f"uniform: the range from {low} to {high} is not finite")
-        return low + (high - low) * draw.reals(dtype, normal=False)  # type: ignore[no-any-return]
+        return low + (high - low) * draw.reals(dtype, normal=False)
 
     def normal(
         self,
@@ -231,7 +231,7 @@ class Generator:
     ) -> Array:
         """Draw from a normal distribution."""
         draw, loc, scale = self._scaled(size, dtype, device, loc, scale)
-        return loc + scale * draw.reals(dtype, normal=True)  # type: ignore[no-any-return]
+        return loc + scale * draw.reals(dtype, normal=True)
 
     def lognormal(
         self, mean: Any = 0.0, sigma: Any = 1.0, size: Any = None, **options: Any
@@ -249,7 +249,7 @@ class Generator:
     ) -> Array:
         """Draw from the exponential distribution with mean `scale`."""
         draw, _, scale = self._scaled(size, dtype, device, 0, scale)
-        return scale * draw.exponentials(dtype)  # type: ignore[no-any-return]
+        return scale * draw.exponentials(dtype)
 
     def integers(
         self,
@@ -283,7 +283,7 @@ class Generator:
         is_narrow = isinstance(count, int) and 0 < count % 2**64 <= 2**32
         return (
             draw.below(count % 2**64 if isinstance(count, int) else count, is_narrow) + start
-        ).astype(wanted)  # type: ignore[no-any-return]
+        ).astype(wanted)
 
     def _shuffled(self, shape: tuple[int, ...], device: Device) -> Array:
         return argsort(self.bit_generator.words(shape, np.uint64, device))
@@ -353,7 +353,7 @@ class Generator:
         elif chances is None:
             index = self.integers(max(length, 1), size=shape, device=place)
         else:
-            # A running maximum mends what rounding does to the order, and to the steps of no chance.
+            # A running maximum mends what rounding does to the order, and to steps of no chance.
             edges = ufuncs.maximum.accumulate(select(chances > 0, cumsum(chances), 0))
             index = searchsorted(
                 edges / edges[-1], self.random(shape, chances.dtype, device=place), "right"

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_tuple
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from .._array import Array
 from .._array.creation import asarray
+from .._array.views import moveaxis
 from .._devices.base import Device
 
 _MODES = {
@@ -47,6 +49,11 @@ def as_float(image: Array) -> Array:
     return image.astype(float_dtype(image.dtype, image.device), copy=False)
 
 
+def as_skimage_float(image: Array) -> Array:
+    """Like `as_float`, but integers become float64, as they do in scikit-image."""
+    return as_float(image) if image.dtype.kind == "f" else image.astype(widest_float(image.device))
+
+
 def per_axis(name: str, argument: str, value: Any, count: int) -> list[Any]:
     """Return a value for each of `count` axes, from one value or a sequence of them."""
     if isinstance(value, Array | np.ndarray):
@@ -67,6 +74,44 @@ def chosen_axes(name: str, axes: Any, ndim: int) -> tuple[int, ...]:
     if axes is None:
         return tuple(range(ndim))
     return normalize_axis_tuple(axes, ndim, f"{name}: axes")
+
+
+def one_axis(name: str, axis: Any, image: Array) -> int:
+    return normalize_axis_index(whole_number(name, "axis", axis), image.ndim, name)
+
+
+def as_planes(name: str, image: Array, channel_axis: int | None) -> Array:
+    """Return a view whose last two axes are rows and columns, with any channels just before."""
+    if image.ndim < 2 + (channel_axis is not None):
+        wanted = "rows and columns" if channel_axis is None else "rows, columns and channels"
+        raise ValueError(f"{name}: the image needs {wanted}, but has shape {image.shape}")
+    if channel_axis is not None:
+        return moveaxis(image, one_axis(name, channel_axis, image), -3)
+    if image.ndim > 2 and 0 < image.shape[-1] <= 4:
+        raise ValueError(
+            f"{name}: an image of shape {image.shape} would be taken for a batch of very narrow "
+            "ones. Pass channel_axis=-1 for colour, or channel_axis=0 for such a batch."
+        )
+    return image
+
+
+def from_planes(planes: Array, channel_axis: int | None) -> Array:
+    """Undo `as_planes`."""
+    return planes if channel_axis is None else moveaxis(planes, -3, channel_axis).copy()
+
+
+def real_number(name: str, argument: str, value: Any) -> float:
+    if isinstance(value, str | complex | np.complexfloating) or not hasattr(value, "__float__"):
+        raise TypeError(f"{name}: {argument} must be a real number, not {value!r}")
+    return float(value)
+
+
+def positive_number(name: str, argument: str, value: Any, or_zero: bool = False) -> float:
+    number = real_number(name, argument, value)
+    if not (0 < number < math.inf or (or_zero and number == 0)):
+        wanted = "not negative" if or_zero else "positive"
+        raise ValueError(f"{name}: {argument} must be finite and {wanted}, not {value!r}")
+    return number
 
 
 def one_of(name: str, argument: str, value: Any, choices: Sequence[Any]) -> Any:
@@ -114,7 +159,7 @@ def border_index(at: Any, length: Any, mode: Any) -> Any:
 
 
 def saturated(value: Any, dtype: Any) -> Any:
-    """In a kernel, convert a number to `dtype`, truncating it and stopping at the ends of the range.
+    """In a kernel, convert a number to `dtype`, truncating it and stopping at the limits.
 
     NaN becomes zero in an integer dtype.
     """

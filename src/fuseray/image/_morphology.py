@@ -1,0 +1,200 @@
+"""Filters that choose by order: minima, maxima, medians, erosion and dilation."""
+
+from __future__ import annotations
+
+import math
+import warnings
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._array import Array
+from ._common import chosen_axes, float_dtype, real_image, real_number, widest_float
+from ._outputs import converted, delivered, holding, limits, number_as, requested_dtype
+from ._rules import GREATEST, GREATEST_SUM, LEAST, LEAST_DIFFERENCE, Fold, Rank
+from ._sliding import slide
+from ._window import Window, box_reaches, shaped_reaches
+
+
+class _Shape(NamedTuple):
+    """The arguments that describe a neighbourhood."""
+
+    size: Any
+    footprint: Any
+    origin: Any
+    mode: Any
+    axes: Any
+    structure: Any = None
+    flipped: bool = False
+
+
+def _windows(name: str, image: Array, rule: Fold | None, shape: _Shape) -> list[Window]:
+    """Return the windows for `rule`, or without one for the median."""
+    size, footprint, origin, mode, axes, structure, flipped = shape
+    axes = chosen_axes(name, axes, image.ndim)
+    if footprint is None and structure is None:
+        if size is None:
+            raise ValueError(f"{name}: a size or a footprint is needed")
+        box = box_reaches(name, axes, size, origin, mode, flipped)
+        reaches = tuple(sorted(reach for reach in box if reach.length > 1))
+        taps: Any = range(math.prod(reach.length for reach in reaches))
+    else:
+        if size is not None and footprint is not None:
+            warnings.warn(f"{name}: size is ignored, as there is a footprint", stacklevel=4)
+        chosen = (
+            np.ones(np.shape(structure), bool) if footprint is None else np.asarray(footprint, bool)
+        )
+        argument = "structure" if footprint is None else "footprint"
+        reaches = shaped_reaches(name, argument, chosen.shape, axes, origin, mode, flipped)
+        chosen = np.flip(chosen) if flipped else chosen
+        if not (taps := tuple(np.flatnonzero(chosen).tolist())):
+            raise ValueError(f"{name}: the footprint has no true element")
+    if structure is not None:
+        heights = np.asarray(structure, float)
+        if heights.shape != chosen.shape:
+            raise ValueError(
+                f"{name}: structure has shape {heights.shape}, but footprint has {chosen.shape}"
+            )
+        if (weights := (np.flip(heights) if flipped else heights)[chosen]).any():
+            sloped = LEAST_DIFFERENCE if rule is LEAST else GREATEST_SUM
+            return [Window(sloped, reaches, taps, tuple(weights.tolist()))]
+    if rule and len(taps) == math.prod(reach.length for reach in reaches):
+        return [
+            Window(rule, (reach,), range(reach.length)) for reach in reaches if reach.length > 1
+        ]
+    return [Window(rule or Rank(len(taps) // 2), reaches, taps)] if reaches else []
+
+
+def _with_heights(image: Array, window: Window, cval: float, dtype: np.dtype[Any]) -> Array:
+    if dtype.kind == "f":
+        work = float_dtype(np.result_type(image.dtype, dtype), image.device)
+    else:
+        sign = 1 if window.rule is GREATEST_SUM else -1
+        bounds = [
+            end + sign * height
+            for end in (*limits(image.dtype), cval)
+            for height in (min(window.weights), max(window.weights))
+        ]
+        work, dtype = widest_float(image.device), holding(dtype, bounds)
+    return slide(image, [window], cval, work, dtype)
+
+
+def _by_order(
+    name: str, input: Any, rule: Fold | None, shape: _Shape, output: Any, cval: Any
+) -> Array:
+    image, cval = real_image(name, input), real_number(name, "cval", cval)
+    wanted, windows = requested_dtype(name, output, image), _windows(name, image, rule, shape)
+    dtype = image.dtype if wanted is None else wanted
+    if dtype.kind == "c":
+        raise TypeError(f"{name}: output must be real, not {dtype}")
+    if windows and windows[0].weights:
+        return delivered(name, _with_heights(image, windows[0], cval, dtype), output)
+    # Converting keeps the order, so it can come first, unless it is to booleans.
+    dtype = image.dtype if dtype.kind == "b" else dtype
+    result = slide(converted(image, dtype), windows, number_as(cval, dtype), dtype, dtype)
+    return delivered(name, result, output)
+
+
+def minimum_filter(
+    input: Any,
+    size: Any = None,
+    footprint: Any = None,
+    output: Any = None,
+    mode: Any = "reflect",
+    cval: float = 0.0,
+    origin: Any = 0,
+    *,
+    axes: Any = None,
+) -> Array:
+    """Return the least value around each pixel, or NaN if there is one.
+
+    The neighbourhood is a box of `size`, or the true elements of `footprint`, which is read on the
+    host. The other arguments are as for `correlate`.
+
+    Examples
+    --------
+    >>> minimum_filter([5, 3, 8, 9, 7], 3).tolist()
+    [3, 3, 3, 7, 7]
+    """
+    shape = _Shape(size, footprint, origin, mode, axes)
+    return _by_order("minimum_filter", input, LEAST, shape, output, cval)
+
+
+def maximum_filter(
+    input: Any,
+    size: Any = None,
+    footprint: Any = None,
+    output: Any = None,
+    mode: Any = "reflect",
+    cval: float = 0.0,
+    origin: Any = 0,
+    *,
+    axes: Any = None,
+) -> Array:
+    """Return the greatest value around each pixel. See `minimum_filter`."""
+    shape = _Shape(size, footprint, origin, mode, axes)
+    return _by_order("maximum_filter", input, GREATEST, shape, output, cval)
+
+
+def median_filter(
+    input: Any,
+    size: Any = None,
+    footprint: Any = None,
+    output: Any = None,
+    mode: Any = "reflect",
+    cval: float = 0.0,
+    origin: Any = 0,
+    *,
+    axes: Any = None,
+) -> Array:
+    """Return the median of the values around each pixel, with arguments as for `minimum_filter`.
+
+    Of an even number of values it is the upper of the middle two. NaN counts as the greatest.
+
+    Examples
+    --------
+    >>> median_filter([1, 1, 90, 2, 2], 3).tolist()
+    [1, 1, 2, 2, 2]
+    """
+    shape = _Shape(size, footprint, origin, mode, axes)
+    return _by_order("median_filter", input, None, shape, output, cval)
+
+
+def grey_erosion(
+    input: Any,
+    size: Any = None,
+    footprint: Any = None,
+    structure: Any = None,
+    output: Any = None,
+    mode: Any = "reflect",
+    cval: float = 0.0,
+    origin: Any = 0,
+    *,
+    axes: Any = None,
+) -> Array:
+    """Like `minimum_filter`, after subtracting the heights in `structure`, if it is given."""
+    shape = _Shape(size, footprint, origin, mode, axes, structure)
+    return _by_order("grey_erosion", input, LEAST, shape, output, cval)
+
+
+def grey_dilation(
+    input: Any,
+    size: Any = None,
+    footprint: Any = None,
+    structure: Any = None,
+    output: Any = None,
+    mode: Any = "reflect",
+    cval: float = 0.0,
+    origin: Any = 0,
+    *,
+    axes: Any = None,
+) -> Array:
+    """Like `maximum_filter`, with the neighbourhood reversed and the heights in `structure` added.
+
+    Examples
+    --------
+    >>> grey_dilation([0, 0, 5, 0, 0], structure=[1, 2, 0]).tolist()
+    [2, 6, 7, 5, 2]
+    """
+    shape = _Shape(size, footprint, origin, mode, axes, structure, flipped=True)
+    return _by_order("grey_dilation", input, GREATEST, shape, output, cval)

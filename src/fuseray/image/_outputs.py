@@ -1,0 +1,84 @@
+"""The dtype of a filter's result, and SciPy's `output` argument."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .._algorithms.common import blank, unchecked_kernel
+from .._array import Array, cells
+from .._array.elementwise import deliver
+from .._graph.loops import supported
+from .._language.vocabulary import In, Out, parallel
+from ._common import saturated
+
+
+def requested_dtype(name: str, output: Any, image: Array) -> np.dtype[Any] | None:
+    """Check `output`, which is None, a dtype or an array to fill, and return its dtype."""
+    if output is None:
+        return None
+    if isinstance(output, np.ndarray):
+        raise TypeError(f"{name}: output must be a dtype or a fuseray array, not a NumPy array")
+    if not isinstance(output, Array):
+        return supported(output)
+    cells.common_device((image, output))
+    if output.shape != image.shape:
+        raise ValueError(
+            f"{name}: output has shape {output.shape}, but the image has {image.shape}"
+        )
+    return output.dtype
+
+
+def limits(dtype: np.dtype[Any]) -> tuple[float, float]:
+    """Return the range of a real dtype. For floats, that is a range beyond any integer's."""
+    if dtype.kind == "f":
+        return -1e30, 1e30
+    return (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+
+
+def holding(dtype: np.dtype[Any], bounds: Sequence[float]) -> np.dtype[Any]:
+    """Return an integer dtype, or a wider one if values between the bounds could leave it.
+
+    Beyond 32 bits it is widened only to hold negative values.
+    """
+    low, high = min(bounds), max(bounds)
+    if dtype.itemsize >= 4:
+        return np.dtype(np.int64) if dtype.kind == "u" and low <= -1 else dtype
+    for each in (dtype, np.dtype(np.int16), np.dtype(np.int32)):
+        if limits(each)[0] - 1 < low and high < limits(each)[1] + 1:
+            return each
+    return np.dtype(np.int64)
+
+
+def number_as(value: float, dtype: np.dtype[Any]) -> Any:
+    """Convert a number as `saturated` does."""
+    if dtype.kind == "f":
+        with np.errstate(over="ignore"):
+            return dtype.type(value)
+    low, high = limits(dtype)
+    return dtype.type(0 if math.isnan(value) else int(min(max(value, low), high)))
+
+
+@unchecked_kernel
+def _saturate(values: In, out: Out) -> None:
+    for i in parallel(range(len(out))):
+        out[i] = saturated(values[i], out.dtype)
+
+
+def converted(image: Array, dtype: np.dtype[Any]) -> Array:
+    """Convert without wrapping around."""
+    if dtype == image.dtype or dtype.kind not in "iu" or np.can_cast(image.dtype, dtype):
+        return image.astype(dtype, copy=False)
+    out = blank(image, image.shape, dtype)
+    _saturate(image.reshape(-1), out.reshape(-1))
+    return out
+
+
+def delivered(name: str, result: Array, output: Any) -> Array:
+    """Return the result as a checked `output` asks."""
+    if isinstance(output, Array):
+        return deliver(name, converted(result, output.dtype), output)
+    return result if output is None else converted(result, np.dtype(output))

@@ -1,0 +1,182 @@
+"""Label connected regions, and grow them from seeds."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._algorithms.missing import nanmax, nanmin
+from .._array import Array
+from .._array.creation import asarray, full
+from .._array.operators import select
+from .._functions import ufuncs
+from .._functions.manipulation import pad
+from ._common import as_float, chosen_axes, positive_number, real_image, whole_number
+from ._forest import flood, link_distances, number_components
+from ._morphology import maximum_filter
+from ._outputs import delivered, requested_dtype
+
+
+def _cross(ndim: int, connectivity: int) -> NDArray[np.bool_]:
+    """Return the neighbours that differ from the centre along at most `connectivity` axes."""
+    return np.asarray(np.abs(np.indices((3,) * ndim) - 1).sum(0) <= connectivity)
+
+
+class _Framed:
+    """A shape with background before each axis along which links could leave a row or a plane."""
+
+    def __init__(self, shape: tuple[int, ...], structure: NDArray[np.bool_]) -> None:
+        linked = (np.argwhere(structure) != 1).any(0)
+        self.widths = [(int(axis > 0 and linked[axis]), 0) for axis in range(len(shape))]
+        self.shape = tuple(n + width for n, (width, _) in zip(shape, self.widths, strict=True))
+        self.distances = link_distances(structure, self.shape)
+
+    def flatten(self, mask: Array) -> Array:
+        return pad(mask, self.widths).reshape(-1)
+
+    def restore(self, flat: Array) -> Array:
+        return flat.reshape(self.shape)[tuple(slice(n, None) for n, _ in self.widths)].copy()
+
+
+def _structure_over(structure: Any, axes: tuple[int, ...], ndim: int) -> NDArray[np.bool_]:
+    """Check the structure of `label`, and extend it to link nothing along other axes."""
+    given = _cross(len(axes), 1) if structure is None else np.asarray(structure, bool)
+    if given.shape != (3,) * len(axes):
+        raise ValueError(f"label: structure must have shape {(3,) * len(axes)}, not {given.shape}")
+    if (given != np.flip(given)).any():
+        raise ValueError("label: structure must be symmetric about its centre")
+    whole = np.zeros((3,) * ndim, bool)
+    whole[tuple(slice(None) if axis in axes else 1 for axis in range(ndim))] = given
+    return whole
+
+
+def _most_labels(dtype: np.dtype[Any]) -> int:
+    if dtype.kind in "fc":
+        return int(2 ** (np.finfo(dtype).nmant + 1))
+    return 1 if dtype.kind == "b" else int(np.iinfo(dtype).max)
+
+
+def label(input: Any, structure: Any = None, output: Any = None, *, axes: Any = None) -> Any:
+    """Number the connected regions of non-zero pixels from 1, in the order of their first pixels.
+
+    Parameters
+    ----------
+    input : array_like
+    structure : array_like of shape (3, 3, ...), optional
+        Which neighbours are connected; by default, those that share a face.
+    output : dtype or Array, optional
+        The labels are int32 by default.
+    axes : int or sequence of int, optional
+        The axes along which pixels connect, by default all. Numbers run on through the others.
+
+    Returns
+    -------
+    labels : Array
+        Left out if `output` is an array.
+    count : int
+        The host waits for it.
+
+    Examples
+    --------
+    >>> labels, count = label([[1, 1, 0], [0, 0, 1]])
+    >>> labels.tolist(), count
+    ([[1, 1, 0], [0, 0, 2]], 2)
+    >>> label([[1, 1, 0], [0, 0, 1]], np.ones((3, 3)))[1]
+    1
+    """
+    image = real_image("label", input)
+    wanted = requested_dtype("label", output, image)
+    links = _structure_over(structure, chosen_axes("label", axes, image.ndim), image.ndim)
+    mask = image.astype(bool, copy=False)
+    if image.size <= 1:
+        labels, total = mask.astype(np.int32), mask.sum()
+    else:
+        frame = _Framed(image.shape, links)
+        flat, total = number_components(frame.flatten(mask), frame.distances)
+        labels = frame.restore(flat)
+    count = int(total)
+    if wanted is not None and count > _most_labels(wanted):
+        raise OverflowError(f"label: {wanted} cannot number {count} regions; use a wider output")
+    labels = delivered("label", labels, output)
+    return count if isinstance(output, Array) else (labels, count)
+
+
+def _seed_points(seeds: Any, shape: tuple[int, ...]) -> NDArray[np.int64]:
+    name, points = "confidence_connected", np.atleast_2d(np.asarray(seeds))
+    if points.ndim != 2 or points.shape[1] != len(shape) or not points.size:
+        raise ValueError(
+            f"{name}: seeds must be one or more rows of {len(shape)} indices, "
+            f"not of shape {np.shape(seeds)}"
+        )
+    if points.dtype.kind not in "iu":
+        raise TypeError(f"{name}: seeds must be integers, not {points.dtype}")
+    if (outside := ((points < 0) | (points >= shape)).any(1)).any():
+        raise IndexError(
+            f"{name}: seed {points[outside][0].tolist()} is outside an image of shape {shape}"
+        )
+    return points.astype(np.int64)
+
+
+def _mean_and_deviation(values: Array, counted: Array) -> tuple[Array, Array]:
+    """Return the mean and the sample standard deviation of the counted values."""
+    count = counted.sum().astype(values.dtype)
+    mean = select(counted, values, 0).sum() / count
+    squares = select(counted, (values - mean) ** 2, 0).sum()
+    return mean, ufuncs.sqrt(squares / ufuncs.maximum(count - 1, 1))
+
+
+def confidence_connected(
+    image: Any,
+    seeds: Any,
+    radius: int = 1,
+    multiplier: float = 2.5,
+    iterations: int = 4,
+    *,
+    connectivity: int | None = None,
+) -> Array:
+    """Return a mask of the region that joins the seeds through pixels of like value.
+
+    A pixel is like the seeds if it lies within `multiplier` standard deviations of the mean, or
+    between the mean and a seed's value. The two statistics are first those of the boxes of `radius`
+    around the seeds, and then, `iterations` times, those of the region. NaN is in no region.
+
+    Parameters
+    ----------
+    image : array_like
+        A grey image or volume.
+    seeds : array_like of int, of shape (N, image.ndim)
+        Indices, as in (row, column).
+    connectivity : int, optional
+        Along how many axes at once a neighbour may differ, by default all.
+
+    Examples
+    --------
+    >>> confidence_connected([[5, 6, 5, 90, 5]], [(0, 1)]).tolist()
+    [[True, True, True, False, False]]
+    """
+    name = "confidence_connected"
+    values = as_float(real_image(name, image, 1))
+    points, radius = _seed_points(seeds, values.shape), whole_number(name, "radius", radius, 0)
+    multiplier = positive_number(name, "multiplier", multiplier, or_zero=True)
+    iterations = whole_number(name, "iterations", iterations, 0)
+    most = (
+        values.ndim if connectivity is None else whole_number(name, "connectivity", connectivity, 1)
+    )
+    frame = _Framed(values.shape, _cross(values.ndim, most))
+
+    at_seeds = tuple(asarray(indices, device=values.device) for indices in points.T)
+    seeded = full(values.shape, False, device=values.device)
+    seeded[at_seeds] = True
+    sizes = [2 * min(radius, length) + 1 for length in values.shape]
+    region = maximum_filter(seeded, sizes, mode="constant") & ufuncs.isfinite(values)
+    least, greatest = nanmin(values[at_seeds]), nanmax(values[at_seeds])
+    seeded = frame.flatten(seeded)
+    for _ in range(iterations + 1):
+        mean, deviation = _mean_and_deviation(values, region)
+        low = ufuncs.fmin(mean - multiplier * deviation, least)
+        high = ufuncs.fmax(mean + multiplier * deviation, greatest)
+        alike = frame.flatten((values >= low) & (values <= high))
+        region = frame.restore(flood(alike, seeded, frame.distances))
+    return region

@@ -1,0 +1,118 @@
+"""How the values under a window become one, as helpers for kernels."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._algorithms.radix import ascending_key
+from .._language.vocabulary import bitcast, local
+from ._common import saturated
+
+
+def _unchanged(value: Any, weight: Any) -> Any:
+    return value
+
+
+class Fold(NamedTuple):
+    """Turn each tap into a `term` with its weight, and `combine` the terms in order."""
+
+    term: Any
+    combine: Any
+    pair: Any = None
+    """Joins each tap but the first with its mirror image in the first, before it is weighted."""
+    finish: Any = _unchanged
+    """Takes the total and the first weight."""
+
+
+class Rank(NamedTuple):
+    """Choose the value with this place in ascending order, NaN being last."""
+
+    place: int
+
+
+WEIGHTED_SUM = Fold(np.multiply, np.add)
+EVEN_SUM = Fold(np.multiply, np.add, np.add)
+ODD_SUM = Fold(np.multiply, np.add, np.subtract)
+MEAN = Fold(_unchanged, np.add, finish=np.divide)
+LEAST = Fold(_unchanged, np.minimum)
+GREATEST = Fold(_unchanged, np.maximum)
+LEAST_DIFFERENCE = Fold(np.subtract, np.minimum)
+GREATEST_SUM = Fold(np.add, np.maximum)
+
+
+@functools.cache
+def each_below(stop: int, start: int = 0) -> tuple[int, ...]:
+    """Return a range as a tuple, over which a kernel's loop is written out."""
+    return tuple(range(start, stop))
+
+
+def fold_step(
+    total: Any, values: Any, at: Any, first: Any, tap: Any, weight: Any, rule: Any
+) -> Any:
+    if rule.pair is None:
+        value = values[at + tap]
+    else:
+        value = rule.pair(values[at + tap], values[at + 2 * first - tap])
+    return rule.combine(total, rule.term(value, weight))
+
+
+def truncated(total: Any, dtype: Any) -> Any:
+    """Drop the digits that `dtype` would not keep, as SciPy does after each axis."""
+    return np.trunc(total) if total.dtype.kind == "f" and dtype.kind != "f" else dtype.type(total)
+
+
+def _from_key(key: Any, dtype: Any) -> Any:
+    """Undo `ascending_key`."""
+    sign = key.dtype.type(1 << (8 * key.dtype.itemsize - 1))
+    if dtype.kind == "f":
+        value = bitcast(np.where(key >= sign, key ^ sign, ~key), dtype)
+    elif dtype.kind == "i":
+        value = bitcast(key ^ sign, dtype)
+    else:
+        value = dtype.type(key)
+    return value
+
+
+def to_work(value: Any, rule: Any, work: Any) -> Any:
+    """Ranks are found among integer keys, whose comparisons are quick and know no NaN."""
+    return ascending_key(value) if isinstance(rule, Rank) else work.type(value)
+
+
+def from_work(value: Any, rule: Any, dtype: Any) -> Any:
+    if isinstance(rule, Rank):
+        result = _from_key(value, dtype)
+    else:
+        result = saturated(truncated(value, dtype) if dtype.kind == "b" else value, dtype)
+    return result
+
+
+@functools.cache
+def selection_network(count: int, place: int) -> tuple[tuple[int, int], ...]:
+    """Return those exchanges of Batcher's merge-exchange sort on which one place depends.
+
+    See Knuth, The Art of Computer Programming, section 5.2.2.
+    """
+    exchanges = []
+    bits = [1 << power for power in reversed(range((count - 1).bit_length()))]
+    for bit in bits:
+        rounds = [(bit, 0), *((higher - bit, bit) for higher in bits if higher > bit)]
+        for distance, wanted in rounds:
+            exchanges += [(i, i + distance) for i in range(count - distance) if i & bit == wanted]
+    needed, kept = {place}, []
+    for pair in reversed(exchanges):
+        if needed.intersection(pair):
+            needed.update(pair)
+            kept.append(pair)
+    return tuple(reversed(kept))
+
+
+def select_by_network(values: Any, at: Any, taps: Any, count: Any, place: Any) -> Any:
+    held = local(count, values.dtype)
+    for k in each_below(count):
+        held[k] = values[at + taps[k]]
+    for low, high in selection_network(count, place):
+        held[low], held[high] = np.minimum(held[low], held[high]), np.maximum(held[low], held[high])
+    return held[place]

@@ -1,0 +1,137 @@
+"""Slide windows of any size along any axes.
+
+What does not suit a tile is done on a padded copy. Flattened, that has each tap at a fixed distance
+from the window's corner, so a kernel needs to know nothing of shapes or borders.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .._algorithms.common import blank, unchecked_kernel
+from .._algorithms.radix import ascending_key
+from .._array import Array
+from .._functions.manipulation import pad
+from .._language.vocabulary import Const, In, Out, groups, parallel, private
+from ._rules import GREATEST, LEAST, Rank, fold_step, from_work, select_by_network
+from ._tiles import MOST_RANKED, filter_tiles, plan_tiles
+from ._window import Reach, Window, table
+
+CHUNK = 1024
+_PAD_MODES = {"reflect": "symmetric", "mirror": "reflect", "nearest": "edge"}
+
+
+@unchecked_kernel
+def _fold_taps(values: In, taps: In, weights: In, out: Out, count: int, rule: Const) -> None:
+    for chunk in groups(count, CHUNK):
+        totals, first = private(chunk, values.dtype), taps[0]
+        for i in parallel(chunk):
+            totals[i] = rule.term(values[i + first], weights[0])
+        for k in range(1, len(taps)):
+            tap, weight = taps[k], weights[k]
+            for i in parallel(chunk):
+                totals[i] = fold_step(totals[i], values, i, first, tap, weight, rule)
+        for i in parallel(chunk):
+            out[i] = from_work(rule.finish(totals[i], weights[0]), rule, out.dtype)
+
+
+@unchecked_kernel
+def _rank_few(keys: In, taps: In, out: Out, count: int, size: Const, rule: Const) -> None:
+    for chunk in groups(count, CHUNK // 4):
+        chosen = private(chunk, keys.dtype)
+        for i in parallel(chunk):
+            chosen[i] = select_by_network(keys, i, taps, size, rule.place)
+        for i in parallel(chunk):
+            out[i] = from_work(chosen[i], rule, out.dtype)
+
+
+@unchecked_kernel
+def _rank_many(keys: In, taps: In, out: Out, count: int, place: int) -> None:
+    """Find each key from its highest bit down, by counting the keys below a guess."""
+    for chunk in groups(count, CHUNK):
+        guesses, below = private(chunk, keys.dtype), private(chunk, np.int32)
+        for i in parallel(chunk):
+            guesses[i] = 0
+        for shift in range(8 * keys.dtype.itemsize - 1, -1, -1):
+            bit = keys.dtype.type(1) << keys.dtype.type(shift)
+            for i in parallel(chunk):
+                guesses[i], below[i] = guesses[i] | bit, 0
+            for k in range(len(taps)):
+                tap = taps[k]
+                for i in parallel(chunk):
+                    below[i] += keys[i + tap] < guesses[i]
+            for i in parallel(chunk):
+                guesses[i] = np.where(below[i] > place, guesses[i] ^ bit, guesses[i])
+        for i in parallel(chunk):
+            out[i] = from_work(guesses[i], Rank(0), out.dtype)
+
+
+class Padded:
+    """An image with as much around it as a window reaches."""
+
+    def __init__(self, image: Array, reaches: Sequence[Reach], cval: Any = 0) -> None:
+        self.inside = tuple(map(slice, image.shape))
+        for axis, length, before, mode in reaches:
+            widths = [(0, 0)] * image.ndim
+            widths[axis] = before, length - 1 - before
+            image = pad(image, widths, _PAD_MODES.get(mode, mode), constant_values=cval)
+        self.shape, self.values = image.shape, image.reshape(-1)
+        self.strides = [math.prod(image.shape[reach.axis + 1 :]) for reach in reaches]
+        spans = (
+            step * (reach.length - 1) for step, reach in zip(self.strides, reaches, strict=True)
+        )
+        self.count = image.size - sum(spans)
+        """How many positions have a whole window after them."""
+
+    def crop(self, results: Array) -> Array:
+        """Return the image's part of a vector with a result at each window's first corner."""
+        return results.reshape(self.shape)[self.inside].copy()
+
+
+def _filter_padded(image: Array, window: Window, cval: Any, work: Any, dtype: Any) -> Array:
+    rule, size = window.rule, len(window.taps)
+    padded = Padded(image.astype(cval.dtype, copy=False), window.reaches, cval)
+    taps = table(tuple(window.offsets(padded.strides).tolist()), np.int64, image.device)
+    out = blank(image, padded.values.shape, dtype)
+    if not isinstance(rule, Rank):
+        weights = table(window.weights or (0,) * size, work, image.device)
+        _fold_taps(padded.values, taps, weights, out, padded.count, rule)
+    elif size <= MOST_RANKED:
+        _rank_few(ascending_key(padded.values), taps, out, padded.count, size, rule)
+    else:
+        _rank_many(ascending_key(padded.values), taps, out, padded.count, rule.place)
+    return padded.crop(out)
+
+
+def _can_follow(window: Window, cval: Any) -> bool:
+    """Tell whether the window before it, applied to the border, gives this one's border."""
+    return window.reaches[0].mode != "constant" or not cval or window.rule in (LEAST, GREATEST)
+
+
+def slide(
+    image: Array, windows: Sequence[Window], cval: Any, work: np.dtype[Any], dtype: np.dtype[Any]
+) -> Array:
+    """Apply the windows in turn, computing in `work` and giving each result in `dtype`.
+
+    For a rank, both are the image's dtype.
+    """
+    if not windows or not image.size:
+        return image.astype(dtype)
+    if not image.ndim:
+        return slide(image[None], windows, cval, work, dtype).reshape(())
+    cval, rest = work.type(cval), tuple(windows)
+    if isinstance(rest[0].rule, Rank):
+        work = np.dtype(f"u{work.itemsize}")
+    while rest:
+        for count in (2, 1) if len(rest) > 1 and _can_follow(rest[1], cval) else (1,):
+            if plan := plan_tiles(image.shape, rest[:count], work, image.device):
+                image = filter_tiles(image, plan, cval, dtype)
+                break
+        else:
+            image = _filter_padded(image, rest[0], cval, work, dtype)
+        rest = rest[count:]
+    return image

@@ -1,0 +1,223 @@
+"""Slide small windows over a plane, a tile at a time.
+
+A group copies its tile and the pixels around it to shared memory, which settles the border, and
+then applies one window, or two in a row. The taps are compiled in and the weights are not.
+"""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._algorithms.common import blank, unchecked_kernel
+from .._array import Array
+from .._devices.base import GROUP_SIZE, Device
+from .._language.vocabulary import Const, In, Out, groups, parallel, shared
+from ._common import border_index
+from ._rules import Rank, each_below, fold_step, from_work, select_by_network, to_work, truncated
+from ._window import Reach, Window, table
+
+MOST_RANKED = 64
+"""The most values for a sorting network, beyond which they no longer fit in registers."""
+_MOST_TAPS = 128
+_WARP = 32
+_MOST_READS = 12
+"""How many pixels a tile may read for each that it writes."""
+_NO_REACH = Reach(-1, 1, 0, "nearest")
+
+
+class _Stage(NamedTuple):
+    rule: Any
+    taps: tuple[int, ...]
+    """Offsets in the tile."""
+    first_weight: int
+    span: int
+    """The offset of the window's last corner."""
+
+
+class _Tile(NamedTuple):
+    height: int
+    width: int
+    down: Reach
+    across: Reach
+    step: int
+    """The distance between neighbours in a row, in which channels are interleaved."""
+    lanes: int
+    """How many items of a parallel loop share a row."""
+    work: np.dtype[Any]
+    weights: int
+    stages: tuple[_Stage, ...] = ()
+
+    @property
+    def rows(self) -> int:
+        return self.height + self.down.length - 1
+
+    @property
+    def pitch(self) -> int:
+        return self.width + (self.across.length - 1) * self.step
+
+
+def _beyond(image: Any, batch: Any, y: Any, x: Any, cval: Any, tile: Any, rule: Any) -> Any:
+    value = to_work(cval, rule, tile.work)
+    if tile.across.mode != "constant":
+        pixel, channel = divmod(x, tile.step)
+        column = border_index(pixel, image.shape[2] // tile.step, tile.across.mode)
+        value = to_work(image[batch, y, column * tile.step + channel], rule, tile.work)
+    return value
+
+
+def _load_row(
+    held: Any,
+    start: Any,
+    lane: Any,
+    image: Any,
+    batch: Any,
+    y: Any,
+    left: Any,
+    cval: Any,
+    tile: Any,
+) -> None:
+    """Copy one lane's share of the row that begins at column `left`, which may be negative."""
+    rule, lanes, pitch = tile.stages[0].rule, tile.lanes, tile.pitch
+    after = (tile.across.length - 1 - tile.across.before) * tile.step
+    first, last = max(-left, 0), min(image.shape[2] - left, pitch)
+    if tile.down.mode == "constant" and y < 0:
+        for x in range(lane, pitch, lanes):
+            held[start + x] = to_work(cval, rule, tile.work)
+    elif lanes > 1 and last - first == pitch:
+        # A loop of constant length is unrolled, so a thread's loads are in flight together.
+        for turn in range(0, pitch, lanes):
+            if turn + lane < pitch:
+                held[start + turn + lane] = to_work(
+                    image[batch, y, left + turn + lane], rule, tile.work
+                )
+    else:
+        for x in range(first + lane, last, lanes):
+            held[start + x] = to_work(image[batch, y, left + x], rule, tile.work)
+        for x in range(lane, first, lanes):
+            held[start + x] = _beyond(image, batch, y, left + x, cval, tile, rule)
+        for x in range(last + lane, min(last + after, pitch), lanes):
+            held[start + x] = _beyond(image, batch, y, left + x, cval, tile, rule)
+
+
+def _weight(weights: Any, k: Any) -> Any:
+    return None if weights is None else weights[k]
+
+
+def _apply(stage: Any, values: Any, at: Any, weights: Any) -> Any:
+    rule, taps, base = stage.rule, stage.taps, stage.first_weight
+    if isinstance(rule, Rank):
+        result = select_by_network(values, at, taps, len(taps), rule.place)
+    else:
+        total = rule.term(values[at + taps[0]], _weight(weights, base))
+        for k in each_below(len(taps), 1):
+            total = fold_step(total, values, at, taps[0], taps[k], _weight(weights, base + k), rule)
+        result = rule.finish(total, _weight(weights, base))
+    return result
+
+
+@unchecked_kernel
+def _filter_tiles(image: In, weights: In, out: Out, cval, tile: Const) -> None:  # type: ignore[no-untyped-def]
+    height, width = image.shape[1], image.shape[2]
+    columns = (width + tile.width - 1) // tile.width
+    for chunk in groups((height + tile.height - 1) // tile.height * columns, 1, len(image)):
+        down, across = divmod(chunk.index, columns)
+        top, left = down * tile.height, across * tile.width
+        rows = min(height - top, tile.height)
+        held = shared(tile.rows * tile.pitch, tile.work)
+        for item in parallel(range(tile.rows * tile.lanes)):
+            row, lane = divmod(item, tile.lanes)
+            if row < rows + tile.down.length - 1:
+                y = border_index(top + row - tile.down.before, height, tile.down.mode)
+                x = left - tile.across.before * tile.step
+                _load_row(held, row * tile.pitch, lane, image, chunk.batch, y, x, cval, tile)
+        factors = None if weights is None else shared(tile.weights, tile.work)
+        if weights is not None:
+            for k in parallel(range(tile.weights)):
+                factors[k] = weights[k]
+        last = tile.stages[-1]
+        if len(tile.stages) == 1:
+            source = held
+        else:
+            # One flat loop is quickest. What it computes across the ends of rows is never read.
+            length = tile.rows * tile.pitch - tile.stages[0].span
+            source = shared(length, tile.work)
+            for at in parallel(range(min(length, (rows + tile.down.length - 1) * tile.pitch))):
+                source[at] = truncated(_apply(tile.stages[0], held, at, factors), out.dtype)
+        for item in parallel(range(rows * tile.lanes)):
+            row, lane = divmod(item, tile.lanes)
+            for column in range(lane, min(width - left, tile.width), tile.lanes):
+                value = _apply(last, source, row * tile.pitch + column, factors)
+                out[chunk.batch, top + row, left + column] = from_work(value, last.rule, out.dtype)
+
+
+def _power_of_two(length: int, most: int) -> int:
+    return min(1 << (length - 1).bit_length(), most)
+
+
+def _sized(blank_tile: _Tile, plane: tuple[int, int, int], stages: int, gpu: bool) -> _Tile | None:
+    """Return the tile that fits in fast memory and reads least for each pixel, if any will do."""
+    # Every OpenCL device has 32 KiB to share. A processor likes long rows, as it reads ahead.
+    room, row_cost = (30 << 10, _WARP) if gpu else (96 << 10, 256)
+    tallest, widest = _power_of_two(plane[1], 64), max(_power_of_two(plane[2], 4096), _WARP)
+    costs = {}
+    for height, width in itertools.product((1, 8, 16, 32, 64), (32, 64, 128, 256, 512, 1024, 2048)):
+        lanes = min(max(GROUP_SIZE // height, _WARP), width) if gpu else 1
+        tile = blank_tile._replace(height=height, width=width, lanes=lanes)
+        area = tile.rows * tile.pitch
+        fits = area * stages * max(tile.work.itemsize, 2) <= room
+        suits = width <= widest and (not gpu or width <= 8 * lanes)
+        if fits and suits and area <= _MOST_READS * height * width:
+            costs[tile] = tile.rows * (tile.pitch + row_cost) / (min(height, tallest) * width)
+    return min(costs, key=costs.__getitem__, default=None)
+
+
+class Plan(NamedTuple):
+    plane: tuple[int, int, int]
+    """The image's shape as a batch of planes."""
+    tile: _Tile
+    weights: Array | None
+
+
+@functools.lru_cache(256)
+def plan_tiles(
+    shape: tuple[int, ...], windows: tuple[Window, ...], work: np.dtype[Any], device: Device
+) -> Plan | None:
+    """Plan one or two windows, unless they are too large or reach along axes that form no plane."""
+    reaches = sorted(reach for window in windows for reach in window.reaches)
+    first, last = reaches[0].axis, reaches[-1].axis
+    most = MOST_RANKED if isinstance(windows[0].rule, Rank) else _MOST_TAPS
+    if len(reaches) > 2 or last - first >= len(reaches) or any(len(w.taps) > most for w in windows):
+        return None
+    before, step = math.prod(shape[:first]), math.prod(shape[last + 1 :])
+    if len(reaches) == 2:
+        plane, (down, across) = (before, shape[first], shape[last] * step), reaches
+    elif step < _WARP:
+        plane, down, across = (1, before, shape[last] * step), _NO_REACH, reaches[0]
+    else:
+        plane, down, across, step = (before, shape[first], step), reaches[0], _NO_REACH, 1
+    weights = sum((window.weights for window in windows), ())
+    anywhere = down._replace(axis=0), across._replace(axis=1)
+    unsized = _Tile(0, 0, *anywhere, step, 1, work, len(weights))
+    if (tile := _sized(unsized, plane, len(windows), device.is_gpu)) is None:
+        return None
+    stages, first_weight = [], 0
+    for window in windows:
+        strides = [tile.pitch if reach is down else step for reach in window.reaches]
+        span = sum((r.length - 1) * s for r, s in zip(window.reaches, strides, strict=True))
+        stages.append(
+            _Stage(window.rule, tuple(window.offsets(strides).tolist()), first_weight, span)
+        )
+        first_weight += len(window.weights)
+    factors = table(weights, work, device) if weights else None
+    return Plan(plane, tile._replace(stages=tuple(stages)), factors)
+
+
+def filter_tiles(image: Array, plan: Plan, cval: np.generic, dtype: np.dtype[Any]) -> Array:
+    out = blank(image, image.shape, dtype)
+    _filter_tiles(image.reshape(plan.plane), plan.weights, out.reshape(plan.plane), cval, plan.tile)
+    return out

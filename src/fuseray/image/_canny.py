@@ -14,7 +14,6 @@ from .._array.creation import as_arrays, counting, full
 from .._array.joining import stack
 from .._array.operators import select
 from .._functions import ufuncs
-from .._functions.manipulation import pad
 from ._common import (
     as_planes,
     as_skimage_float,
@@ -24,7 +23,7 @@ from ._common import (
     real_number,
     widest_float,
 )
-from ._forest import flood, link_distances
+from ._forest import Components, neighbours
 from ._morphology import minimum_filter
 from ._outputs import limits
 from ._sliding import slide
@@ -60,7 +59,9 @@ def _thinned(down: Array, across: Array, magnitude: Array, strictly: bool) -> Ar
         diagonal = select(falls_right, near(side, side), near(side, -side))
         between = diagonal * share + straight * (1 - share.astype(wide))
         is_peak = is_peak & (between < centre if strictly else between <= centre)
-    return pad(select(is_peak, centre, 0), [(0, 0)] * (magnitude.ndim - 2) + [(1, 1)] * 2)
+    ridges = full(magnitude.shape, 0, magnitude.dtype, device=magnitude.device)
+    ridges[..., 1:-1, 1:-1] = select(is_peak, centre, 0)
+    return ridges
 
 
 def _otsu_level(ridges: Array) -> Array:
@@ -201,6 +202,5 @@ def canny(
         low, high = low * unit, high * unit
     weak, strong = (ridges > 0) & (ridges >= low), ridges >= high
     cells.compute_now([weak, strong])
-    distances = link_distances(np.ones((3, 3), bool), planes.shape[-2:])
-    edges = flood(weak.reshape(-1), strong.reshape(-1), distances)
-    return from_planes(edges.reshape(planes.shape), channel_axis)
+    edges = Components(weak, neighbours(planes.ndim, 2, planes.ndim - 2)).reached_from(strong)
+    return from_planes(edges, channel_axis)

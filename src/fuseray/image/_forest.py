@@ -1,11 +1,12 @@
-"""Connected components of a flat mask, by a union-find that never waits for the host.
+"""Connected components, by a union-find over runs of pixels that never waits for the host.
 
-Each pixel of the forest holds the index of an earlier pixel of its component, or is negative: the
-component's first pixel is its root. A root is linked by compare-and-exchange alone, and any other
-entry is only ever replaced by one of its ancestors. So threads may race and read stale entries.
+Rows are packed into words of 32 bits, with at least one empty bit at the end of each, so that a
+neighbour is always a fixed number of bits away. A pixel finds its run's number by counting the
+starts of runs up to it.
 
-Two pixels are neighbours if they are one of the given distances apart. Callers keep background at
-the ends of rows, so that no link runs from one row into the next.
+Each run's entry in the forest is an earlier run of its component, or is negative for the first run,
+the root. A root is linked by compare-and-exchange alone, and any other entry is only ever replaced
+by one of its ancestors. So threads may race and read stale entries.
 """
 
 from __future__ import annotations
@@ -19,6 +20,7 @@ from .._algorithms.common import blank, unchecked_kernel
 from .._algorithms.scans import cumsum
 from .._array import Array
 from .._functions import ufuncs
+from .._functions.manipulation import pad
 from .._language.vocabulary import (
     Const,
     In,
@@ -28,38 +30,60 @@ from .._language.vocabulary import (
     group_scan,
     groups,
     parallel,
+    popcount,
     private,
 )
 from ._window import table
 
+_BITS = 32
+_WORDS_IN_GROUP = 256
 _CHUNK = 2048
-_BACKGROUND, _ROOT, _SEEDED_ROOT = -1, -2, -3
+_ROOT, _SEEDED_ROOT = -1, -2
 
 
-def link_distances(structure: NDArray[np.bool_], shape: tuple[int, ...]) -> tuple[int, ...]:
-    """Return how far back a symmetric 3 x 3 x ... structure reaches in a flattened array."""
-    strides = np.cumprod((1, *shape[:0:-1]))[::-1]
-    distances = (np.argwhere(structure) - 1) @ strides
-    return tuple(sorted(set(distances[distances > 0].tolist())))
+def _place(rows: Any, word: Any) -> tuple[Any, Any, Any]:
+    """Return the row and the first column of a word, and how many pixels it holds."""
+    row, index = divmod(word, rows.shape[1] // _BITS + 1)
+    return row, index * _BITS, min(rows.shape[1] - index * _BITS, _BITS)
+
+
+def _packed(rows: Any, row: Any, left: Any, count: Any) -> Any:
+    bits = np.uint32(0)
+    for k in range(count):
+        bits |= np.uint32(rows[row, left + k]) << np.uint32(k)
+    return bits
 
 
 @unchecked_kernel
-def _link_runs(mask: In, forest: Out, in_runs: Const) -> None:
-    """Point each pixel at the start of its run, or at the end of the chunk before."""
-    for chunk in groups(len(mask), _CHUNK):
-        starts = private(chunk, np.int32)
-        for i in parallel(chunk):
-            continues = in_runs & (i > 0) & mask[max(i - 1, 0)]
-            starts[i] = np.where(continues, -1, i - chunk.start)
-        group_scan(starts, ufuncs.maximum)
-        for i in parallel(chunk):
-            start = chunk.start + starts[i]
-            forest[i] = np.where(mask[i], np.where(start == i, _ROOT, start), _BACKGROUND)
+def _find_runs(rows: In, words: Out, starts: Out, counts: Out, joined: np.uint32) -> None:
+    """Neighbours in a row form runs if `joined` is all ones. If it is zero, each pixel is a run."""
+    for chunk in groups(len(words), _WORDS_IN_GROUP):
+        for word in parallel(chunk):
+            row, left, count = _place(rows, word)
+            bits, carry = _packed(rows, row, left, count), (left > 0) & rows[row, max(left - 1, 0)]
+            first = bits & ~((bits << 1 | np.uint32(carry)) & joined)
+            words[word], starts[word], counts[word] = bits, first, popcount(first)
 
 
-def _root(forest: Any, start: Any) -> Any:
-    """Climb from a pixel, pointing each one on the way at its grandparent."""
-    at = forest.dtype.type(start)
+def _run_at(starts: Any, ends: Any, word: Any, bit: Any) -> Any:
+    return ends[word] - 1 - popcount(starts[word] >> 1 >> np.uint32(bit))
+
+
+def _lowest_bit(bits: Any) -> Any:
+    return popcount(~bits & (bits - 1))
+
+
+def _bits_from(words: Any, position: Any) -> Any:
+    """Return at least 33 bits from any position on. Those before the first word are empty."""
+    word, bit = divmod(position, _BITS)
+    low = np.where(word >= 0, words[max(word, 0)], 0)
+    high = np.where(word >= -1, words[max(word + 1, 0)], 0)
+    return (np.uint64(high) << _BITS | np.uint64(low)) >> np.uint64(bit)
+
+
+def _root(forest: Any, run: Any) -> Any:
+    """Climb from a run, pointing each one on the way at its grandparent."""
+    at = forest.dtype.type(run)
     parent = forest[at]
     while parent >= 0:
         grandparent = forest[parent]
@@ -78,85 +102,144 @@ def _join(forest: Any, one: Any, other: Any) -> None:
 
 
 @unchecked_kernel
-def _join_runs(mask: In, distances: In, forest: InOut, in_runs: Const) -> None:
-    for chunk in groups(len(mask), _CHUNK):
-        for k in range(len(distances)):
-            distance = distances[k]
-            for i in parallel(range(max(chunk.start, distance), chunk.stop)):
-                other = i - distance
+def _plant(ends: In, forest: Out) -> None:
+    for run in parallel(range(ends[-1])):
+        forest[run] = _ROOT
+
+
+@unchecked_kernel
+def _join_runs(
+    words: In, starts: In, ends: In, distances: In, forest: InOut, joined: np.uint32
+) -> None:
+    for chunk in groups(len(words), _WORDS_IN_GROUP):
+        for word in parallel(chunk):
+            own = _bits_from(words, word * _BITS - 1)
+            for k in range(len(distances)):
+                back = word * _BITS - distances[k]
+                touching = own & _bits_from(words, back - 1)
                 # Where two runs lie side by side, joining them at their first contact is enough.
-                done = in_runs & (other > 0) & mask[i - 1] & mask[max(other - 1, 0)]
-                if mask[i] & mask[other] & ~done:
-                    _join(forest, i, other)
-
-
-def _grow_forest(mask: Array, distances: tuple[int, ...]) -> Array:
-    forest = blank(mask, mask.shape, np.int32 if mask.size < 2**31 else np.int64)
-    _link_runs(mask, forest, 1 in distances)
-    if longer := tuple(distance for distance in distances if distance > 1):
-        _join_runs(mask, table(longer, np.int64, mask.device), forest, 1 in distances)
-    return forest
-
-
-def _final_root(forest: Any, i: Any) -> Any:
-    """Like `_root`, but most pixels need no more than the first steps, which have no branch."""
-    at = forest.dtype.type(i)
-    own = forest[i]
-    at = np.where(own >= 0, own, at)
-    at = np.where(forest[at] >= 0, forest[at], at)
-    at = _root(forest, at)
-    forest[i] = np.where(own >= 0, at, own)
-    return at
+                contacts = np.uint32(touching >> 1) & ~(np.uint32(touching) & joined)
+                while contacts:
+                    bit = _lowest_bit(contacts)
+                    other = _run_at(starts, ends, (back + bit) // _BITS, (back + bit) % _BITS)
+                    _join(forest, _run_at(starts, ends, word, bit), other)
+                    contacts &= contacts - 1
 
 
 @unchecked_kernel
-def _number_roots(forest: InOut, counts: Out) -> None:
-    """Count the roots of each chunk, and leave each its number within the chunk, below zero."""
+def _number_roots(ends: In, forest: InOut, counts: Out) -> None:
+    """Count the roots of each chunk, and leave each its number within the chunk, negated."""
     for chunk in groups(len(forest), _CHUNK):
-        numbers = private(chunk, np.int32)
-        for i in parallel(chunk):
-            numbers[i] = forest[i] == _ROOT
-        counts[chunk.index + 1] = group_scan(numbers, ufuncs.add)
-        if chunk.index == 0:
-            counts[0] = 0
-        for i in parallel(chunk):
-            forest[i] = np.where(forest[i] == _ROOT, _BACKGROUND - numbers[i], forest[i])
+        numbers, runs = private(chunk, np.int32), ends[-1]
+        if chunk.start >= runs:
+            counts[chunk.index] = 0
+        else:
+            for run in parallel(chunk):
+                numbers[run] = (run < runs) & (forest[run] == _ROOT)
+            counts[chunk.index] = group_scan(numbers, ufuncs.add)
+            for run in parallel(chunk):
+                forest[run] = np.where(forest[run] == _ROOT, -numbers[run], forest[run])
 
 
 @unchecked_kernel
-def _spread_numbers(forest: InOut, before: In, labels: Out) -> None:
-    for i in parallel(range(len(forest))):
-        root = _final_root(forest, i)
-        number = _BACKGROUND - forest[root]
-        labels[i] = np.where(number > 0, before[root // _CHUNK] + number, 0)
-
-
-def number_components(mask: Array, distances: tuple[int, ...]) -> tuple[Array, Array]:
-    """Return labels that count from 1 in the order of first pixels, and how many there are."""
-    forest = _grow_forest(mask, distances)
-    counts = blank(mask, (-(-mask.size // _CHUNK) + 1,), forest.dtype)
-    _number_roots(forest, counts)
-    before, labels = cumsum(counts, dtype=forest.dtype), blank(mask, mask.shape, forest.dtype)
-    _spread_numbers(forest, before, labels)
-    return labels, before[-1]
+def _number_runs(ends: In, totals: In, forest: InOut, labels: Out) -> None:
+    for run in parallel(range(ends[-1])):
+        root = _root(forest, run)
+        earlier = root // _CHUNK - 1
+        labels[run] = np.where(earlier >= 0, totals[max(earlier, 0)], 0) - forest[root]
 
 
 @unchecked_kernel
-def _mark_roots(seeds: In, forest: InOut) -> None:
-    for i in parallel(range(len(forest))):
-        if seeds[i] and forest[i] != _BACKGROUND:
-            forest[_root(forest, i)] = _SEEDED_ROOT
+def _mark_roots(seeds: In, words: In, starts: In, ends: In, forest: InOut) -> None:
+    for chunk in groups(len(words), _WORDS_IN_GROUP):
+        for word in parallel(chunk):
+            row, left, count = _place(seeds, word)
+            bits = words[word] & _packed(seeds, row, left, count)
+            while bits:
+                run = _run_at(starts, ends, word, _lowest_bit(bits))
+                forest[_root(forest, run)] = _SEEDED_ROOT
+                bits &= bits - 1
 
 
 @unchecked_kernel
-def _spread_marks(forest: InOut, out: Out) -> None:
-    for i in parallel(range(len(forest))):
-        out[i] = forest[_final_root(forest, i)] == _SEEDED_ROOT
+def _mark_runs(ends: In, forest: InOut, marks: Out) -> None:
+    for run in parallel(range(ends[-1])):
+        marks[run] = forest[_root(forest, run)] == _SEEDED_ROOT
 
 
-def flood(mask: Array, seeds: Array, distances: tuple[int, ...]) -> Array:
-    """Return the components of the mask in which `seeds` is true somewhere."""
-    forest, out = _grow_forest(mask, distances), blank(mask, mask.shape, bool)
-    _mark_roots(seeds, forest)
-    _spread_marks(forest, out)
-    return out
+@unchecked_kernel
+def _paint(words: In, starts: In, ends: In, values: In, out: Out, lanes: Const) -> None:
+    """Give each pixel its run's value. `lanes` items share a word."""
+    for i in parallel(range(len(words) * lanes)):
+        word, lane = divmod(i, lanes)
+        row, left, count = _place(out, word)
+        for bit in range(lane, count, lanes):
+            value = values[max(_run_at(starts, ends, word, bit), 0)]
+            is_set = words[word] >> np.uint32(bit) & 1
+            out[row, left + bit] = np.where(is_set, value, out.dtype.type(0))
+
+
+class Components:
+    """The components of a mask that has pixels, under a symmetric 3 x 3 x ... structure.
+
+    One of `numbered` and `reached_from` may be called, once.
+    """
+
+    def __init__(self, mask: Array, structure: NDArray[np.bool_]) -> None:
+        offsets, width = np.argwhere(structure) - 1, mask.shape[-1]
+        # An empty layer keeps links from running off the end of an inner axis into the next.
+        self.added = [
+            0 < axis < mask.ndim - 1 and offsets[:, axis].any() for axis in range(mask.ndim)
+        ]
+        self.inside = tuple(map(slice, mask.shape))
+        framed, pitch = self._framed(mask), width // _BITS + 1
+        self.shape, rows = framed.shape, framed.reshape(-1, width)
+        strides = np.cumprod((1, pitch * _BITS, *self.shape[-2::-1]))[mask.ndim - 1 :: -1]
+        distances = (offsets @ strides).tolist()
+        joined = np.uint32(2**_BITS - 1 if 1 in distances else 0)
+
+        index = np.int32 if rows.size < 2**31 else np.int64
+        words, starts, counts = (
+            blank(mask, (len(rows) * pitch,), dtype) for dtype in (np.uint32, np.uint32, index)
+        )
+        _find_runs(rows, words, starts, counts, joined)
+        self.ends = cumsum(counts, dtype=index)
+        self.runs = words, starts, self.ends
+        self.forest = blank(mask, (len(rows) * ((width + 1) // 2 if joined else width),), index)
+        _plant(self.ends, self.forest)
+        if longer := tuple(distance for distance in distances if distance > 1):
+            _join_runs(*self.runs, table(longer, np.int64, mask.device), self.forest, joined)
+
+    def _framed(self, mask: Array) -> Array:
+        return pad(mask, [(0, int(added)) for added in self.added]) if any(self.added) else mask
+
+    def _painted(self, values: Array) -> Array:
+        out = blank(values, self.shape, values.dtype)
+        lanes = _BITS if values.device.is_gpu else 1
+        _paint(*self.runs, values, out.reshape(-1, self.shape[-1]), lanes)
+        return out[self.inside].copy() if any(self.added) else out
+
+    def numbered(self) -> tuple[Array, Array]:
+        """Return labels that count from 1 in the order of first pixels, and how many there are."""
+        forest = self.forest
+        counts = blank(forest, (-(-forest.size // _CHUNK),), forest.dtype)
+        _number_roots(self.ends, forest, counts)
+        totals, labels = (
+            cumsum(counts, dtype=forest.dtype),
+            blank(forest, forest.shape, forest.dtype),
+        )
+        _number_runs(self.ends, totals, forest, labels)
+        return self._painted(labels), totals[-1]
+
+    def reached_from(self, seeds: Array) -> Array:
+        """Return a mask of the components in which `seeds` is true somewhere."""
+        marks = blank(self.forest, self.forest.shape, bool)
+        _mark_roots(self._framed(seeds).reshape(-1, self.shape[-1]), *self.runs, self.forest)
+        _mark_runs(self.ends, self.forest, marks)
+        return self._painted(marks)
+
+
+def neighbours(ndim: int, connectivity: int, batch_axes: int = 0) -> NDArray[np.bool_]:
+    """Return the structure that links pixels which differ along at most `connectivity` axes."""
+    steps = np.abs(np.indices((3,) * ndim) - 1)
+    return np.asarray((steps.sum(0) <= connectivity) & ~steps[:batch_axes].any(0))

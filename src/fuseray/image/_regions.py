@@ -12,37 +12,15 @@ from .._array import Array
 from .._array.creation import asarray, full
 from .._array.operators import select
 from .._functions import ufuncs
-from .._functions.manipulation import pad
 from ._common import as_float, chosen_axes, positive_number, real_image, whole_number
-from ._forest import flood, link_distances, number_components
+from ._forest import Components, neighbours
 from ._morphology import maximum_filter
 from ._outputs import delivered, requested_dtype
 
 
-def _cross(ndim: int, connectivity: int) -> NDArray[np.bool_]:
-    """Return the neighbours that differ from the centre along at most `connectivity` axes."""
-    return np.asarray(np.abs(np.indices((3,) * ndim) - 1).sum(0) <= connectivity)
-
-
-class _Framed:
-    """A shape with background before each axis along which links could leave a row or a plane."""
-
-    def __init__(self, shape: tuple[int, ...], structure: NDArray[np.bool_]) -> None:
-        linked = (np.argwhere(structure) != 1).any(0)
-        self.widths = [(int(axis > 0 and linked[axis]), 0) for axis in range(len(shape))]
-        self.shape = tuple(n + width for n, (width, _) in zip(shape, self.widths, strict=True))
-        self.distances = link_distances(structure, self.shape)
-
-    def flatten(self, mask: Array) -> Array:
-        return pad(mask, self.widths).reshape(-1)
-
-    def restore(self, flat: Array) -> Array:
-        return flat.reshape(self.shape)[tuple(slice(n, None) for n, _ in self.widths)].copy()
-
-
 def _structure_over(structure: Any, axes: tuple[int, ...], ndim: int) -> NDArray[np.bool_]:
     """Check the structure of `label`, and extend it to link nothing along other axes."""
-    given = _cross(len(axes), 1) if structure is None else np.asarray(structure, bool)
+    given = neighbours(len(axes), 1) if structure is None else np.asarray(structure, bool)
     if given.shape != (3,) * len(axes):
         raise ValueError(f"label: structure must have shape {(3,) * len(axes)}, not {given.shape}")
     if (given != np.flip(given)).any():
@@ -93,9 +71,7 @@ def label(input: Any, structure: Any = None, output: Any = None, *, axes: Any = 
     if image.size <= 1:
         labels, total = mask.astype(np.int32), mask.sum()
     else:
-        frame = _Framed(image.shape, links)
-        flat, total = number_components(frame.flatten(mask), frame.distances)
-        labels = frame.restore(flat)
+        labels, total = Components(mask, links).numbered()
     count = int(total)
     if wanted is not None and count > _most_labels(wanted):
         raise OverflowError(f"label: {wanted} cannot number {count} regions; use a wider output")
@@ -164,7 +140,7 @@ def confidence_connected(
     most = (
         values.ndim if connectivity is None else whole_number(name, "connectivity", connectivity, 1)
     )
-    frame = _Framed(values.shape, _cross(values.ndim, most))
+    links = neighbours(values.ndim, most)
 
     at_seeds = tuple(asarray(indices, device=values.device) for indices in points.T)
     seeded = full(values.shape, False, device=values.device)
@@ -172,11 +148,9 @@ def confidence_connected(
     sizes = [2 * min(radius, length) + 1 for length in values.shape]
     region = maximum_filter(seeded, sizes, mode="constant") & ufuncs.isfinite(values)
     least, greatest = nanmin(values[at_seeds]), nanmax(values[at_seeds])
-    seeded = frame.flatten(seeded)
     for _ in range(iterations + 1):
         mean, deviation = _mean_and_deviation(values, region)
         low = ufuncs.fmin(mean - multiplier * deviation, least)
         high = ufuncs.fmax(mean + multiplier * deviation, greatest)
-        alike = frame.flatten((values >= low) & (values <= high))
-        region = frame.restore(flood(alike, seeded, frame.distances))
+        region = Components((values >= low) & (values <= high), links).reached_from(seeded)
     return region

@@ -1,0 +1,144 @@
+"""Refine matches to a fraction of a pixel, by aligning the patches round them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from .._algorithms.common import unchecked_kernel
+from .._language.vocabulary import In, Out, groups, parallel
+from ._peaks import HEIGHT, START, WIDTH
+from ._projective import load_matrix, project, squared_error
+from ._pyramid import blend
+
+_RADIUS = 5
+_AREA = (2 * _RADIUS + 1) ** 2
+_MOST_STEPS = 8
+_SETTLED = 0.02
+_FARTHEST = 3
+"""How many pixels of its level a match may be from where the rough model puts it."""
+_FINER_LEVELS = 3
+"""Patches are taken up to so many levels below the features, where they are more precise."""
+_LEAST_CORRELATION = 0.7
+
+
+def level_scale(planes: Any, plane: Any, levels: Any) -> Any:
+    """Return how many of its image's pixels a plane's pixel is wide and high."""
+    base = plane - plane % levels
+    return (
+        np.float32(planes[base, WIDTH]) / np.float32(planes[plane, WIDTH]),
+        np.float32(planes[base, HEIGHT]) / np.float32(planes[plane, HEIGHT]),
+    )
+
+
+def _landing(model: Any, x: Any, y: Any, scale: Any, target_scale: Any) -> Any:
+    """Map a point from its own level to the level of its target."""
+    u, v = project(model, x * scale[0], y * scale[1])
+    return u / target_scale[0], v / target_scale[1]
+
+
+def _value_and_slopes(pixels: Any, at: Any, width: Any) -> Any:
+    across, down = pixels[at + 1] - pixels[at - 1], pixels[at + width] - pixels[at - width]
+    return pixels[at], 0.5 * across, 0.5 * down
+
+
+def _template_moments(pixels: Any, centre: Any, width: Any) -> Any:
+    """Return the means of a patch and its two slopes, and the sums of their centred products."""
+    zero = np.float32(0)
+    t, x, y, tt, tx, ty, xx, xy, yy = zero, zero, zero, zero, zero, zero, zero, zero, zero
+    for row in range(-_RADIUS, _RADIUS + 1):
+        for column in range(-_RADIUS, _RADIUS + 1):
+            value, across, down = _value_and_slopes(pixels, centre + row * width + column, width)
+            t, x, y = t + value, x + across, y + down
+            tt, tx, ty = tt + value * value, tx + value * across, ty + value * down
+            xx, xy, yy = xx + across * across, xy + across * down, yy + down * down
+    means = t / _AREA, x / _AREA, y / _AREA
+    of_value = tt - t * means[0], tx - t * means[1], ty - t * means[2]
+    return means, of_value, (xx - x * means[1], xy - x * means[2], yy - y * means[2])
+
+
+def _compare(
+    pixels: Any, centre: Any, width: Any, moments: Any, target: Any, origin: Any, axes: Any
+) -> Any:
+    """Return how far the target's patch is shifted from the template, and their correlation.
+
+    The patch is fitted as a constant plus multiples of the template and its two slopes, so that
+    neither exposure nor contrast matters.
+    """
+    (means, (tt, tx, ty), (xx, xy, yy)), (start, target_width) = moments, target
+    zero = np.float32(0)
+    total, squares, with_t, with_x, with_y = zero, zero, zero, zero, zero
+    for row in range(-_RADIUS, _RADIUS + 1):
+        for column in range(-_RADIUS, _RADIUS + 1):
+            u = origin[0] + np.float32(row) * axes[2] + np.float32(column) * axes[0]
+            v = origin[1] + np.float32(row) * axes[3] + np.float32(column) * axes[1]
+            left, top = np.int32(u), np.int32(v)
+            above, weight = start + top * target_width + left, u - np.float32(left)
+            below = above + target_width
+            upper = blend(pixels[above], pixels[above + 1], weight)
+            lower = blend(pixels[below], pixels[below + 1], weight)
+            seen = blend(upper, lower, v - np.float32(top))
+            value, across, down = _value_and_slopes(pixels, centre + row * width + column, width)
+            total, squares = total + seen, squares + seen * seen
+            with_t, with_x, with_y = (
+                with_t + seen * value,
+                with_x + seen * across,
+                with_y + seen * down,
+            )
+    bt, bx, by = with_t - total * means[0], with_x - total * means[1], with_y - total * means[2]
+    a, b, c = xx - tx * tx / tt, xy - tx * ty / tt, yy - ty * ty / tt
+    rest_x, rest_y, determinant = bx - tx * bt / tt, by - ty * bt / tt, a * c - b * b
+    of_x, of_y = (c * rest_x - b * rest_y) / determinant, (a * rest_y - b * rest_x) / determinant
+    gain = (bt - tx * of_x - ty * of_y) / tt
+    return of_x / gain, of_y / gain, bt / np.sqrt(tt * (squares - total * total / _AREA))
+
+
+@unchecked_kernel
+def align_matches(
+    pixels: In, planes: In, pairs: In, counts: In, model: In, points: In, refined: Out,
+    levels: int,
+) -> None:  # fmt: skip
+    """Move each target to where the patch round its source fits, as `model` warps that patch.
+
+    `pairs` has the planes of both features. Where the patches do not agree, the target becomes NaN.
+    """
+    for chunk in groups(points.shape[1], 32):
+        for i in parallel(chunk):
+            refined[0, i], refined[1, i], refined[2, i], refined[3, i] = 0, 0, np.nan, np.nan
+            if i >= counts[0]:
+                continue
+            m, ours, theirs = load_matrix(model, 0), pairs[0, i], pairs[1, i]
+            if (
+                not squared_error(m, points, i)
+                < (_FARTHEST * level_scale(planes, theirs, levels)[0]) ** 2
+            ):
+                continue
+            finer = min(ours % levels, theirs % levels, _FINER_LEVELS)
+            plane, target_plane = ours - finer, theirs - finer
+            scale, target_scale = (
+                level_scale(planes, plane, levels),
+                level_scale(planes, target_plane, levels),
+            )
+            width, target_width = planes[plane, WIDTH], planes[target_plane, WIDTH]
+            x, y = np.rint(points[0, i] / scale[0]), np.rint(points[1, i] / scale[1])
+            refined[0, i], refined[1, i] = x * scale[0], y * scale[1]
+            centre = planes[plane, START] + int(y) * width + int(x)
+            u, v = _landing(m, x, y, scale, target_scale)
+            right = _landing(m, x + 1, y, scale, target_scale)
+            below = _landing(m, x, y + 1, scale, target_scale)
+            axes = right[0] - u, right[1] - v, below[0] - u, below[1] - v
+            reach_x = 1 + _RADIUS * (abs(axes[0]) + abs(axes[2]))
+            reach_y = 1 + _RADIUS * (abs(axes[1]) + abs(axes[3]))
+            last_x = np.float32(target_width - 1) - reach_x
+            last_y = np.float32(planes[target_plane, HEIGHT] - 1) - reach_y
+            moments = _template_moments(pixels, centre, width)
+            target, steps = (planes[target_plane, START], target_width), 0
+            while steps < _MOST_STEPS and reach_x <= u <= last_x and reach_y <= v <= last_y:
+                dx, dy, correlation = _compare(pixels, centre, width, moments, target, (u, v), axes)
+                u, v = u - dx * axes[0] - dy * axes[2], v - dx * axes[1] - dy * axes[3]
+                steps += 1
+                if dx * dx + dy * dy < _SETTLED**2:
+                    if correlation > _LEAST_CORRELATION:
+                        refined[2, i], refined[3, i] = u * target_scale[0], v * target_scale[1]
+                    break

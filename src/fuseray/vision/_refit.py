@@ -1,0 +1,236 @@
+"""Fit a homography to all its inliers, and judge whether to believe it. One group does it all."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from .._algorithms.common import unchecked_kernel
+from .._language.vocabulary import (
+    In,
+    InOut,
+    Out,
+    group_reduce,
+    groups,
+    local,
+    parallel,
+    private,
+    shared,
+)
+from ._projective import (
+    into_frame,
+    load_matrix,
+    out_of_frame,
+    product,
+    project,
+    scaled_to_one,
+    squared_error,
+    store_matrix,
+)
+
+NO_MODEL = np.float32(np.inf)
+"""The cost of a hypothesis whose sample was degenerate."""
+
+_LANES = 64
+_ROUNDS = 6
+_UNKNOWNS = 8
+_ORDER = _UNKNOWNS + 1
+_PRODUCTS = _ORDER * (_ORDER + 1) // 2
+_LEAST_NOISE = 1e-6
+"""The variance, relative to the points' spread, that is assumed even of an exact fit."""
+_MOST_UNCERTAINTY = 0.25
+"""Inliers that fill an area reach this with errors of a tenth of their spread, and those along a
+line, however exact, are far above it."""
+_FALSE_ALARMS = 1e-3
+_MANY_INLIERS = 128
+"""So many inliers are not checked for repeats."""
+
+
+def _cheaper(a: Any, b: Any) -> Any:
+    return b if (b[0] < a[0]) | ((b[0] == a[0]) & (b[1] < a[1])) else a
+
+
+def _add(a: Any, b: Any) -> Any:
+    return a[0] + b[0], a[1] + b[1], a[2] + b[2]
+
+
+def _cheapest(costs: Any) -> Any:
+    best = private(range(256), (np.float32, np.int64))
+    for lane in parallel(range(256)):
+        own = NO_MODEL, 0
+        for i in range(lane, len(costs), 256):
+            own = _cheaper(own, (costs[i], i))
+        best[lane] = own
+    return group_reduce(best, _cheaper)
+
+
+def _frame(points: Any, row: Any, count: Any, mask: Any) -> Any:
+    """Return the frame that gives the finite or masked points mean 0 and variance 1, and their
+    number."""
+    real = points.dtype
+    sums = private(range(_LANES), (real, real, real))
+    x, y, unit, number = real(0), real(0), real(0), real(0)
+    for is_second in range(2):
+        for lane in parallel(range(_LANES)):
+            own = real(0), real(0), real(0)
+            for i in range(lane, count, _LANES):
+                dx, dy = points[row, i] - x, points[row + 1, i] - y
+                if np.isfinite(dx + dy) if mask is None else mask[i]:
+                    own = _add(own, (dx, dy, dx * dx + dy * dy if is_second else 1))
+            sums[lane] = own
+        sum_x, sum_y, last = group_reduce(sums, _add)
+        number = number if is_second else last
+        x, y, unit = x + sum_x / number, y + sum_y / number, np.sqrt(last / (2 * number))
+    return (x, y, unit), number
+
+
+def _mark_inliers(points: Any, count: Any, mask: Any, matrix: Any, radius: Any) -> None:
+    for i in parallel(range(len(mask))):
+        mask[i] = (i < count) & (squared_error(matrix, points, i) < radius * radius)
+
+
+def _normal_equations(
+    points: Any, count: Any, mask: Any, m: Any, source: Any, target: Any, system: Any
+) -> None:
+    """Sum the products of the derivatives and errors, in the frames, of a matrix that ends in 1."""
+    partial = shared((_PRODUCTS, _LANES), points.dtype)
+    for lane in parallel(range(_LANES)):
+        sums, row = local(_PRODUCTS, points.dtype), local(_ORDER, points.dtype)
+        for k in range(_PRODUCTS):
+            sums[k] = 0
+        for i in range(lane, count, _LANES):
+            if not mask[i]:
+                continue
+            x, y = (points[0, i] - source[0]) / source[2], (points[1, i] - source[1]) / source[2]
+            u, v = project(m, x, y)
+            inverse = 1 / (m[6] * x + m[7] * y + 1)
+            for axis in range(2):
+                of_u, of_v, landed = (0, inverse, v) if axis else (inverse, 0, u)
+                row[0], row[1], row[2] = x * of_u, y * of_u, of_u
+                row[3], row[4], row[5] = x * of_v, y * of_v, of_v
+                row[6], row[7] = -x * inverse * landed, -y * inverse * landed
+                origin = target[1] if axis else target[0]
+                row[8] = (points[2 + axis, i] - origin) / target[2] - landed
+                for a in range(_ORDER):
+                    for b in range(_ORDER):
+                        if b <= a:
+                            sums[a * (a + 1) // 2 + b] += row[a] * row[b]
+        for k in range(_PRODUCTS):
+            partial[k, lane] = sums[k]
+    for cell in parallel(range(_ORDER * _ORDER)):
+        high, low = max(cell // _ORDER, cell % _ORDER), min(cell // _ORDER, cell % _ORDER)
+        total = points.dtype(0)
+        for other in range(_LANES):
+            total += partial[high * (high + 1) // 2 + low, other]
+        system[cell // _ORDER, cell % _ORDER] = total
+
+
+def _sweep(system: Any) -> None:
+    """Leave the normal matrix's inverse, the step beside it, and last the errors that remain."""
+    swept = private(range(_ORDER * _ORDER), system.dtype)
+    pivot = 0
+    while pivot < _UNKNOWNS:
+        for cell in parallel(range(_ORDER * _ORDER)):
+            a, b = divmod(cell, _ORDER)
+            # Rounding can make the pivot of a singular matrix negative.
+            inverse = 1 / system[pivot, pivot] if system[pivot, pivot] > 0 else np.nan
+            scaled = inverse if b == pivot else system[pivot, b] * inverse
+            own = 0 if b == pivot else system[a, b]
+            swept[cell] = scaled if a == pivot else own - system[a, pivot] * scaled
+        for cell in parallel(range(_ORDER * _ORDER)):
+            system[cell // _ORDER, cell % _ORDER] = swept[cell]
+        pivot += 1
+
+
+def _count_inliers(points: Any, count: Any, mask: Any, apart: Any) -> Any:
+    """Count the inliers that are at least `apart` from all earlier ones."""
+    counts = private(range(256), np.int32)
+    for lane in parallel(range(256)):
+        own = np.int32(0)
+        for i in range(lane, count, 256):
+            is_new = mask[i]
+            for earlier in range(i if is_new & (apart > 0) else 0):
+                dx, dy = points[2, i] - points[2, earlier], points[3, i] - points[3, earlier]
+                is_new &= ~mask[earlier] | (dx * dx + dy * dy >= apart * apart)
+            own += is_new
+        counts[lane] = own
+    return group_reduce(counts, np.add)
+
+
+def _is_beyond_chance(support: Any, matches: Any, tries: Any, radius: Any, spread: Any) -> Any:
+    """Tell whether random matches would hardly ever give one of `tries` models such support."""
+    extra, others = np.float32(support - 4), np.float32(matches - 4)
+    # Random targets are taken to fill a square with the variance of the real ones.
+    chance = np.float32(np.pi * radius * radius / (12 * spread * spread))
+    samples = np.float32(matches * (matches - 1) * (matches - 2) * (matches - 3) / 24)
+    ways = math.lgamma(others + 1) - math.lgamma(extra + 1) - math.lgamma(others - extra + 1)
+    expected = np.log(min(samples, np.float32(tries))) + ways + extra * np.log(chance)
+    return (extra > 0) & (expected < math.log(_FALSE_ALARMS))
+
+
+@unchecked_kernel
+def refit(
+    points: In,
+    counts: In,
+    models: In,
+    costs: In,
+    matrix: Out,
+    mask: InOut,
+    inliers: Out,
+    threshold: float,
+    widening: np.float32,
+    tries: int,
+    fewest: int,
+) -> None:
+    """Improve the cheapest model by Gauss-Newton steps on its inliers, chosen afresh each time.
+
+    They lie within `threshold`, or within `widening` robust standard deviations where a cost is a
+    median squared error. Points that are NaN are no matches. The matrix is NaN if fewer than
+    `fewest` separate inliers are left, if they do not determine it, or if chance explains them.
+    """
+    real, count = points.dtype, points.shape[1] if counts is None else counts[0]
+    for _ in groups(1):
+        cost, winner = (np.float32(0), 0) if costs is None else _cheapest(costs)
+        model = load_matrix(models, winner)
+        everything, matches = _frame(points, 2, count, None)
+        correction = 1 + 5 / max(matches - 4, 1)
+        radius = np.fmax(real(threshold), widening * correction * np.sqrt(cost))
+        system, uncertainty = shared((_ORDER, _ORDER), real), real(0)
+        rounds = 0
+        while rounds < _ROUNDS:
+            _mark_inliers(points, count, mask, model, radius)
+            source, number = _frame(points, 0, count, mask)
+            target = _frame(points, 2, count, mask)[0]
+            m = scaled_to_one(product(into_frame(target), product(model, out_of_frame(source))))
+            _normal_equations(points, count, mask, m, source, target, system)
+            _sweep(system)
+            stepped = (
+                m[0] + system[0, 8], m[1] + system[1, 8], m[2] + system[2, 8],
+                m[3] + system[3, 8], m[4] + system[4, 8], m[5] + system[5, 8],
+                m[6] + system[6, 8], m[7] + system[7, 8], 1,
+            )  # fmt: skip
+            model = product(out_of_frame(target), product(stepped, into_frame(source)))
+            variance = abs(system[8, 8]) / max(2 * number - _UNKNOWNS, 1) + _LEAST_NOISE
+            uncertainty = 0
+            for k in range(_UNKNOWNS):
+                uncertainty += variance * number * system[k, k]
+            rounds += 1
+
+        _mark_inliers(points, count, mask, model, radius)
+        agreeing = _count_inliers(points, count, mask, real(0))
+        support = _count_inliers(points, count, mask, radius * real(agreeing < _MANY_INLIERS))
+        if (agreeing == matches) & ((widening == 0) | (cost < threshold * threshold)):
+            # With no dissent even four matches are believed, though any four have a homography.
+            is_supported = (agreeing >= 4) & (support >= fewest)
+        else:
+            is_supported = (support >= fewest) & _is_beyond_chance(
+                support, matches, tries, radius, everything[2]
+            )
+        is_found = is_supported & (cost < NO_MODEL) & (uncertainty < _MOST_UNCERTAINTY)
+        for i in parallel(range(len(mask))):
+            mask[i] &= is_found
+            if i == 0:
+                store_matrix(matrix, 0, scaled_to_one(model), is_found)
+                inliers[0] = agreeing * is_found

@@ -1,0 +1,26 @@
+"""scikit-image's convention for the values of pixels."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from .._array import Array
+from .._functions import ufuncs
+from ._common import float_dtype, widest_float
+
+
+def result_float(image: Array) -> np.dtype[Any]:
+    """Return the dtype in which scikit-image computes: float64, but for narrower floats."""
+    is_float = image.dtype.kind == "f"
+    return float_dtype(image.dtype, image.device) if is_float else widest_float(image.device)
+
+
+def unit_range(image: Array) -> Array:
+    """Convert to `result_float`, with the largest value of an integer dtype becoming 1."""
+    floats = image.astype(result_float(image), copy=False)
+    if image.dtype.kind not in "iu":
+        return floats
+    scaled = floats * (1 / np.iinfo(image.dtype).max)
+    return scaled if image.dtype.kind == "u" else ufuncs.maximum(scaled, -1)

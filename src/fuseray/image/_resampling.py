@@ -1,0 +1,259 @@
+"""The kernels that read an image between its pixels.
+
+`sample_points` takes each position by itself. `sample_line` is for grids, on which the axes can be
+done one after another.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._algorithms.common import blank, unchecked_kernel
+from .._array import Array, cells
+from .._devices.base import Device
+from .._language.vocabulary import Const, In, Out, groups, local, parallel, private
+from ._common import widest_float
+from ._taps import Sampling, fill_weights, locate, stored, tap_pixel
+
+_ITEMS = 256
+_STEPS = 16
+_MOST_WRITTEN_OUT = 64
+_CHUNK = 1024
+_WIDE_ROW = 16
+_LONGEST_KEPT_TABLE = 1 << 14
+
+
+def index_dtype(size: int) -> np.dtype[Any]:
+    """Return an integer dtype for positions in `size` elements, with room to reflect them."""
+    return np.dtype(np.int32 if size < 2**30 - 16 else np.int64)
+
+
+def listed_position(table: Any, which: Any, axis: Any, y: Any, x: Any) -> Any:
+    return table[axis, x]
+
+
+def affine_position(table: Any, which: Any, axis: Any, y: Any, x: Any) -> Any:
+    """Read a matrix with a row for each axis, and columns for 1, y and x."""
+    row, column = table.dtype.type(y), table.dtype.type(x)
+    return table[which, axis, 0] + row * table[which, axis, 1] + column * table[which, axis, 2]
+
+
+def projected_position(table: Any, which: Any, axis: Any, y: Any, x: Any) -> Any:
+    """Read the same, with a third row for the divisor."""
+    return affine_position(table, which, axis, y, x) / affine_position(table, which, 2, y, x)
+
+
+class _Plan(NamedTuple):
+    position: Callable[..., Any]
+    sampling: Sampling
+    axes: tuple[int, ...]
+    """The sampled axes, from the last to the first."""
+    lines: tuple[int, ...] | None
+    """The numbers of the lines of taps after the first, if they are few enough to be written out."""
+    real: np.dtype[Any]
+    index: np.dtype[Any]
+    width: int
+
+
+def _find_taps(taps: Any, axis: Any, position: Any, length: Any, stride: Any, sampling: Any) -> Any:
+    """Fill a row of the local offsets, weights and misses; tell whether the position has a value."""
+    offsets, weights, misses = taps
+    first, fraction, has_value = locate(position, length, sampling, weights.dtype)
+    fill_weights(weights, axis, fraction, sampling)
+    for k in sampling.taps:
+        offsets[axis, k], misses[axis, k] = tap_pixel(first + k, length, sampling)
+        offsets[axis, k] *= stride
+    return has_value
+
+
+def _along_line(source: Any, place: Any, taps: Any, line: Any, cval: Any, plan: Any) -> Any:
+    """Return the weighted sum of one line of taps along the last axis."""
+    offsets, weights, misses = taps
+    count, last = len(plan.sampling.taps), len(plan.axes) - 1
+    start, share, is_missed = place[1], weights.dtype.type(1), False
+    for axis in plan.axes:
+        if axis != last:
+            start += offsets[axis, line // count**axis % count]
+            share *= weights[axis, line // count**axis % count]
+            is_missed |= misses[axis, line // count**axis % count]
+    total, value = cval.dtype.type(0), cval
+    for k in plan.sampling.taps:
+        value = stored(source[place[0], start + offsets[last, k]], cval.dtype)
+        value = np.where(is_missed | misses[last, k], cval, value)
+        total = value if count == 1 else total + weights[last, k] * value
+    return total if count == 1 else share * total
+
+
+def _sample(source: Any, grid: Any, table: Any, place: Any, cval: Any, plan: Any) -> Any:
+    _, _channel, which, y, x = place
+    count, index = len(plan.sampling.taps), plan.index.type
+    taps = local((len(plan.axes), count), (index, cval.dtype if count > 1 else plan.real, np.bool_))
+    stride, has_value = index(grid.shape[-1]), True
+    for axis in plan.axes:
+        has_value &= _find_taps(
+            taps,
+            axis,
+            plan.real.type(plan.position(table, which, axis, y, x)),
+            index(grid.shape[axis + 1]),
+            stride,
+            plan.sampling,
+        )
+        stride *= index(grid.shape[axis + 1])
+    total = _along_line(source, place, taps, 0, cval, plan)
+    if count > 1:
+        for line in plan.lines or range(1, count ** (len(plan.axes) - 1)):
+            total += _along_line(source, place, taps, line, cval, plan)
+    return np.where(has_value, total, cval)
+
+
+@unchecked_kernel
+def _sample_points(source: In, grid: In, table: In, out: Out, planes: int, cval, plan: Const):  # type: ignore[no-untyped-def]
+    """`grid` is `source` with its axes apart. Each image has `planes` planes of `out`."""
+    channels, height, rise = grid.shape[-1], out.shape[1], _ITEMS // plan.width
+    width, bands = out.shape[2] // channels, (height + _STEPS * rise - 1) // (_STEPS * rise)
+    for chunk in groups(width, plan.width, len(out) * bands):
+        plane, band = divmod(chunk.batch, bands)
+        image, which = plane // planes % len(source), plane % len(table)
+        # LLVM vectorises the reads only if it can see that the loop does not write to the image.
+        items = range(_ITEMS)
+        samples = private(items, out.dtype)
+        for top in range(band * _STEPS * rise, min((band + 1) * _STEPS * rise, height), rise):
+            for channel in range(channels):
+                for i in parallel(items):
+                    y = plan.index.type(top + i // plan.width)
+                    x = min(
+                        plan.index.type(chunk.start + i % plan.width), plan.index.type(width - 1)
+                    )
+                    place = image, plan.index.type(channel), which, y, x
+                    samples[i] = stored(_sample(source, grid, table, place, cval, plan), out.dtype)
+                for i in parallel(items):
+                    row, column = top + i // plan.width, chunk.start + i % plan.width
+                    if (row < height) & (column < width):
+                        out[plane, row, column * channels + channel] = samples[i]
+
+
+WIDTH = 256
+
+
+def sample_points(
+    grid: Array,
+    position: Callable[..., Any],
+    table: Array,
+    shape: tuple[int, int, int, int],
+    sampling: Sampling,
+    cval: np.generic,
+    dtype: np.dtype[Any],
+) -> Array:
+    """Sample images of shape (images, *lengths, channels) where `position` and its `table` say.
+
+    `shape` is the result's images, planes, rows and columns, and the channels follow it. One image
+    serves for any number. The samples are computed in the dtype of `cval`.
+    """
+    images, planes, height, width = shape
+    lengths, source = grid.shape[1:-1], grid.reshape(len(grid), -1)
+    out = blank(grid, (images * planes, height, width * grid.shape[-1]), dtype)
+    lines = len(sampling.taps) ** (len(lengths) - 1)
+    plan = _Plan(
+        position,
+        sampling.within(min(lengths)),
+        tuple(reversed(range(len(lengths)))),
+        tuple(range(1, lines)) if lines * len(sampling.taps) <= _MOST_WRITTEN_OUT else None,
+        widest_float(grid.device),
+        index_dtype(max(source.shape[1], height, width)),
+        WIDTH,
+    )
+    _sample_points(source, grid, table, out, planes, cval, plan)
+    return out
+
+
+class Line(NamedTuple):
+    """The positions `(i + before) * scale / divisor + after`, for `i` below `size`."""
+
+    size: int
+    before: float = 0.0
+    scale: float = 1.0
+    divisor: float = 1.0
+    after: float = 0.0
+
+
+@unchecked_kernel
+def _fill_tables(
+    pixels: Out,
+    weights: Out,
+    length: int,
+    channels: int,
+    before: float,
+    scale: float,
+    divisor: float,
+    after: float,
+    sampling: Const,
+) -> None:
+    for i in parallel(range(pixels.shape[1])):
+        step, channel = divmod(i, channels)
+        taps = local((1, len(sampling.taps)), (pixels.dtype, weights.dtype, np.bool_))
+        position, index = (step + before) * scale / divisor + after, pixels.dtype.type
+        has_value = _find_taps(taps, 0, position, index(length), index(channels), sampling)
+        offsets, shares, misses = taps
+        for k in sampling.taps:
+            pixels[k, i] = -1 if misses[0, k] or not has_value else offsets[0, k] + channel
+            weights[k, i] = shares[0, k]
+
+
+@functools.lru_cache(64)
+def _tables(
+    line: Line, length: int, channels: int, sampling: Sampling, work: np.dtype[Any], device: Device
+) -> tuple[Array, Array]:
+    """Return the element that each tap of each position reads, or -1 for `cval`, and its weight."""
+    shape = len(sampling.taps), line.size * channels
+    pixels = cells.allocate(shape, index_dtype(length * channels), device)
+    weights = cells.allocate(shape, work, device)
+    _fill_tables(pixels, weights, length, channels, *line[1:], sampling.within(length))
+    return pixels, weights
+
+
+def _tap_value(source: Any, image: Any, row: Any, i: Any, pixel: Any, cval: Any, down: Any) -> Any:
+    read = source[image, max(pixel, 0), i] if down else source[image, row, max(pixel, 0)]
+    return np.where(pixel < 0, cval, stored(read, cval.dtype))
+
+
+@unchecked_kernel
+def _apply_tables(source: In, pixels: In, weights: In, out: Out, cval, taps: Const, down: Const):  # type: ignore[no-untyped-def]
+    """Resample the middle one of three axes if `down`, and else the last."""
+    for chunk in groups(out.shape[2], _CHUNK, out.shape[0] * out.shape[1]):
+        image, row = divmod(chunk.batch, out.shape[1])
+        for i in parallel(chunk):
+            at = row if down else i
+            first = _tap_value(source, image, row, i, pixels[0, at], cval, down)
+            total, value, is_flat = cval.dtype.type(0), first, True
+            if len(taps) > 1:
+                for k in taps:
+                    value = _tap_value(source, image, row, i, pixels[k, at], cval, down)
+                    total += weights[k, at] * value
+                    is_flat &= value == first
+            # Rounded weights do not add up to exactly 1, and `cval` has to come through unchanged.
+            out[image, row, i] = stored(np.where(is_flat, first, total), out.dtype)
+
+
+def has_wide_rows(shape: tuple[int, ...], axis: int) -> bool:
+    """Tell whether resampling an axis combines whole rows, which is cheaper than gathering."""
+    return math.prod(shape[axis + 1 :]) >= _WIDE_ROW
+
+
+def sample_line(
+    image: Array, axis: int, line: Line, sampling: Sampling, cval: np.generic, dtype: np.dtype[Any]
+) -> Array:
+    """Sample one axis at the positions of `line`, computing in the dtype of `cval`."""
+    before, length, after = image.shape[:axis], image.shape[axis], image.shape[axis + 1 :]
+    outer, inner, down = math.prod(before), math.prod(after), has_wide_rows(image.shape, axis)
+    work = cval.dtype if len(sampling.taps) > 1 else np.dtype(np.float32)
+    make = _tables if line.size <= _LONGEST_KEPT_TABLE else _tables.__wrapped__
+    tables = make(line, length, 1 if down else inner, sampling, work, image.device)
+    out = blank(image, (*before, line.size, *after), dtype)
+    rows = (outer, -1, inner) if down else (1, outer, -1)
+    _apply_tables(image.reshape(rows), *tables, out.reshape(rows), cval, sampling.taps, down)
+    return out

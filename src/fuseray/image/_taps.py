@@ -1,0 +1,177 @@
+"""Which pixels a position between pixels reads, and with what weights, along one axis."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.polynomial import Polynomial
+
+from ._common import one_of, saturated
+
+MODES = (
+    "constant", "grid-constant", "nearest", "mirror", "reflect", "grid-mirror", "wrap", "grid-wrap",
+    "arrayfire",
+)  # fmt: skip
+_SYNONYMS = {"nearest": 0, "linear": 1}
+_METHODS = (*range(6), *_SYNONYMS, "lower", "cosine", "cubic", "catmull-rom", "lanczos")
+_LOBES = 4
+_ARRAYFIRE_MARGIN = 1e-4
+
+
+class Sampling(NamedTuple):
+    """An interpolation method and a border mode, as a kernel's constant."""
+
+    taps: tuple[int, ...]
+    weight: Callable[..., Any]
+    """Takes the position's fraction, from 0 to 1, and one of the `pieces`."""
+    pieces: tuple[Any, ...]
+    rounds: bool = False
+    """Whether the taps lie around the nearest pixel, and not the one before the position."""
+    degree: int = 0
+    """The degree of a B-spline."""
+    mode: str = "constant"
+    folds: int = 1
+    """How many reflections a tap may need to come back into the image."""
+
+    def within(self, shortest: int) -> Sampling:
+        return self if shortest >= 6 or len(self.taps) <= 2 else self._replace(folds=4)
+
+
+def _polynomial(fraction: Any, coefficients: Any) -> Any:
+    weight = fraction.dtype.type(coefficients[0])
+    for coefficient in coefficients[1]:
+        weight = weight * fraction + coefficient
+    return weight
+
+
+def _cosine(fraction: Any, sign: Any) -> Any:
+    return 0.5 + 0.5 * sign * np.cos(math.pi * fraction)
+
+
+def _lanczos(fraction: Any, pixel: Any) -> Any:
+    """Leave out sin(pi * fraction), which all taps share, as the weights are then normalised."""
+    distance = np.where(abs(fraction - pixel) < 1e-18, 1e-18, fraction - pixel)
+    return (1 - pixel % 2 * 2) * np.sin(math.pi / _LOBES * distance) / distance / distance
+
+
+def spline_pieces(degree: int) -> list[Polynomial]:
+    """Return the weight of each tap of a B-spline as a polynomial in the position's fraction."""
+    pieces = []
+    for tap in range(degree + 1):
+        terms = (
+            (-1) ** k * math.comb(degree + 1, k) * Polynomial([degree - tap - k, 1]) ** degree
+            for k in range(degree - tap + 1)
+        )
+        pieces.append(sum(terms, Polynomial([0])) / math.factorial(degree))
+    return pieces
+
+
+def _keys_pieces(slope: float) -> list[Polynomial]:
+    """Return the same for cubic convolution (Keys, 1981), whose kernel has `slope` at distance 1."""
+    near, far = Polynomial([1, 0, -slope - 3, slope + 2]), slope * Polynomial([-4, 8, -5, 1])
+    fraction = Polynomial([0, 1])
+    return [far(1 + fraction), near, near(1 - fraction), far(2 - fraction)]
+
+
+@functools.cache
+def _sampling(method: int | str, mode: str) -> Sampling:
+    if method == "cosine":
+        return Sampling((0, 1), _cosine, (1, -1), mode=mode)
+    if method == "lanczos":
+        pixels = tuple(range(1 - _LOBES, 1 + _LOBES))
+        return Sampling(tuple(range(2 * _LOBES)), _lanczos, pixels, mode=mode)
+    degree = 0 if isinstance(method, str) else int(method)
+    slope = {"cubic": -0.75, "catmull-rom": -0.5}.get(str(method))
+    polynomials = _keys_pieces(slope) if slope else spline_pieces(degree)
+    pieces = tuple((float(p.coef[-1]), tuple(p.coef[-2::-1].tolist())) for p in polynomials)
+    rounds = method in (0, 2, 4)
+    return Sampling(tuple(range(len(pieces))), _polynomial, pieces, rounds, degree, mode)
+
+
+def sampling_of(name: str, order: Any, mode: Any) -> Sampling:
+    order, mode = one_of(name, "order", order, _METHODS), one_of(name, "mode", mode, MODES)
+    return _sampling(_SYNONYMS.get(order, order), "reflect" if mode == "grid-mirror" else mode)
+
+
+def _folded(position: Any, length: Any, mode: Any) -> Any:
+    """Bring a position to within a pixel of the axis. Halves land where SciPy puts them."""
+    at, last = position, length - 1
+    if mode == "mirror":
+        period = max(2 * last, 1)
+        at = abs(at) - period * np.floor(abs(at) / period)
+        at = np.where((at >= length) | ((position < 0) & (at > last)), period - at, at)
+    elif mode == "reflect":
+        at -= 2 * length * np.floor(at / (2 * length))
+        at = np.where(at >= length, length + last - at, at)
+    elif mode == "grid-wrap":
+        at -= length * np.floor(at / length)
+    elif mode == "wrap":
+        period = max(last, 1)
+        turns = np.where(at < 0, np.ceil(at / period) - 1, np.floor(at / period))
+        at = np.where((at < 0) | (at > last), at - period * turns, at)
+    return at
+
+
+def locate(position: Any, length: Any, sampling: Any, work: Any) -> Any:
+    """In a kernel, return a position's first tap, its fraction, and whether it has a value.
+
+    The tap has the dtype of `length`. A position without a value, NaN among them, takes `cval`.
+    """
+    size, reach = position.dtype.type(length), (len(sampling.taps) + 1) // 2
+    at = _folded(position, size, sampling.mode)
+    if sampling.mode == "constant":
+        has_value = (at >= 0) & (at <= size - 1)
+    elif sampling.mode == "arrayfire":
+        has_value = (at >= -_ARRAYFIRE_MARGIN) & (at < size)
+    elif sampling.mode == "grid-constant":
+        has_value = (at >= -reach) & (at < size - 1 + reach)
+    else:
+        has_value = at == at
+    near = min(np.where(at > -reach, at, -reach), size + reach)
+    moved = near + 0.5 if sampling.rounds else near
+    whole = np.floor(moved)
+    first = length.dtype.type(whole) - (len(sampling.taps) - 1) // 2
+    return first, work.type(moved - whole), has_value
+
+
+def tap_pixel(tap: Any, length: Any, sampling: Any) -> Any:
+    """In a kernel, return the pixel that a tap reads, and whether it takes `cval` instead."""
+    at = tap
+    for _ in range(sampling.folds):
+        if sampling.mode in ("constant", "mirror", "wrap"):
+            at = min(abs(at), 2 * length - 2 - abs(at))
+        elif sampling.mode == "reflect":
+            at = max(at, -1 - at)
+            at = min(at, 2 * length - 1 - at)
+        elif sampling.mode == "grid-wrap":
+            at = np.where(at < 0, at + length, np.where(at >= length, at - length, at))
+    pixel = min(max(at, 0), length - 1)
+    return pixel, pixel != tap if sampling.mode == "grid-constant" else False
+
+
+def fill_weights(weights: Any, axis: Any, fraction: Any, sampling: Any) -> None:
+    """In a kernel, fill a row of a local array with the weights of the taps."""
+    total = fraction.dtype.type(0)
+    for k in sampling.taps:
+        weights[axis, k] = sampling.weight(fraction, sampling.pieces[k])
+        total += weights[axis, k]
+    if sampling.weight is _lanczos:
+        for k in sampling.taps:
+            weights[axis, k] /= total
+
+
+def stored(value: Any, dtype: Any) -> Any:
+    """In a kernel, convert a sample as SciPy does: halves round away from zero, and none wraps."""
+    if value.dtype.kind != "f" or dtype.kind == "f":
+        result = saturated(value, dtype)
+    elif dtype.kind == "b":
+        # SciPy truncates. The margin keeps rounding errors from making holes in a mask.
+        result = abs(value) > 1 - 1e-5
+    else:
+        is_whole = value == np.floor(value)
+        result = saturated(np.where(is_whole, value, value + np.copysign(0.5, value)), dtype)
+    return result

@@ -145,6 +145,12 @@ def test_nan_spreads_only_as_far_as_weights_that_are_not_zero(device):
     assert int(fr.isnan(fi.uniform_filter(host, 3)).sum()) == 9
 
 
+@pytest.mark.many_kernels
+def test_a_long_window_on_a_short_axis_goes_in_slabs(device, monkeypatch):
+    monkeypatch.setattr("fuseray.image._sliding._SLAB", 10_000)
+    like_scipy("gaussian_filter1d", sample((20, 3, 11)), 20, 1)
+
+
 def test_a_separable_filter_is_one_kernel_and_new_weights_compile_nothing(device):
     x = fr.array(sample((75, 1100), np.float32))
     fi.gaussian_filter(x, 1)

@@ -129,8 +129,8 @@ def _mean_shift(
                             difference = work.type(image[chunk.batch, c, v, u]) - colour[c]
                             shift[c] += np.where(alike, difference, 0)
                         count += alike
-                        down += np.where(alike, v, 0)
-                        across += np.where(alike, u, 0)
+                        down += v * alike
+                        across += u * alike
                 if count == 0:
                     break
                 moved, change = abs(down // count - y) + abs(across // count - x), work.type(0)
@@ -216,7 +216,7 @@ def _diffusion_rate(planes: Array, conductance: float, flux: str, equation: str)
         # Level lines move at this speed, so the slope is taken on the side that they come from.
         upwind = [select((rise > 0) == (inflow > 0), rise**2, 0) for rise in rises]
         inflow = inflow * ufuncs.sqrt(sum(upwind))
-    return inflow  # type: ignore[no-any-return]
+    return inflow
 
 
 def anisotropic_diffusion(

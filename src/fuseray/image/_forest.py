@@ -215,7 +215,7 @@ class Components:
 
     def _painted(self, values: Array) -> Array:
         out = blank(values, self.shape, values.dtype)
-        lanes = _BITS if values.device.is_gpu else 1
+        lanes = _BITS // 4 if values.device.is_gpu else 1
         _paint(*self.runs, values, out.reshape(-1, self.shape[-1]), lanes)
         return out[self.inside].copy() if any(self.added) else out
 

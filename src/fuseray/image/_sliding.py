@@ -15,6 +15,7 @@ import numpy as np
 from .._algorithms.common import blank, unchecked_kernel
 from .._algorithms.radix import ascending_key
 from .._array import Array
+from .._array.views import moveaxis
 from .._functions.manipulation import pad
 from .._language.vocabulary import Const, In, Out, groups, parallel, private
 from ._rules import GREATEST, LEAST, Rank, fold_step, from_work, select_by_network
@@ -22,6 +23,7 @@ from ._tiles import MOST_RANKED, filter_tiles, plan_tiles
 from ._window import Reach, Window, table
 
 CHUNK = 1024
+_SLAB = 1 << 24
 _PAD_MODES = {"reflect": "symmetric", "mirror": "reflect", "nearest": "edge"}
 
 
@@ -70,15 +72,21 @@ def _rank_many(keys: In, taps: In, out: Out, count: int, place: int) -> None:
             out[i] = from_work(guesses[i], Rank(0), out.dtype)
 
 
+def extended(image: Array, reaches: Sequence[Reach], cval: Any = 0) -> Array:
+    """Return the image with as much around it as a window reaches."""
+    for axis, length, before, mode in reaches:
+        widths = [(0, 0)] * image.ndim
+        widths[axis] = before, length - 1 - before
+        image = pad(image, widths, _PAD_MODES.get(mode, mode), constant_values=cval)
+    return image
+
+
 class Padded:
-    """An image with as much around it as a window reaches."""
+    """An `extended` image as a vector."""
 
     def __init__(self, image: Array, reaches: Sequence[Reach], cval: Any = 0) -> None:
         self.inside = tuple(map(slice, image.shape))
-        for axis, length, before, mode in reaches:
-            widths = [(0, 0)] * image.ndim
-            widths[axis] = before, length - 1 - before
-            image = pad(image, widths, _PAD_MODES.get(mode, mode), constant_values=cval)
+        image = extended(image, reaches, cval)
         self.shape, self.values = image.shape, image.reshape(-1)
         self.strides = [math.prod(image.shape[reach.axis + 1 :]) for reach in reaches]
         spans = (
@@ -107,6 +115,26 @@ def _filter_padded(image: Array, window: Window, cval: Any, work: Any, dtype: An
     return padded.crop(out)
 
 
+def _filter_in_slabs(image: Array, window: Window, cval: Any, work: Any, dtype: Any) -> Array:
+    """Bound the memory and the idle work where padding would be most of a copy, as on channels."""
+    axes = [reach.axis for reach in window.reaches]
+    lengths = [image.shape[axis] for axis in axes]
+    padded = math.prod(image.shape[r.axis] + r.length - 1 for r in window.reaches)
+    if padded <= 2 * math.prod(lengths) or len(axes) == image.ndim:
+        return _filter_padded(image, window, cval, work, dtype)
+    front = tuple(range(len(axes)))
+    moved = moveaxis(image, axes, front)
+    columns = moved.reshape(*lengths, -1)
+    reaches = tuple(reach._replace(axis=axis) for axis, reach in enumerate(window.reaches))
+    out, width = blank(image, columns.shape, dtype), max(_SLAB // padded, 1)
+    for start in range(0, columns.shape[-1], width):
+        slab = (..., slice(start, start + width))
+        out[slab] = _filter_padded(
+            columns[slab], window._replace(reaches=reaches), cval, work, dtype
+        )
+    return moveaxis(out.reshape(moved.shape), front, axes).copy()
+
+
 def _can_follow(window: Window, cval: Any) -> bool:
     """Tell whether the window before it, applied to the border, gives this one's border."""
     return window.reaches[0].mode != "constant" or not cval or window.rule in (LEAST, GREATEST)
@@ -132,6 +160,6 @@ def slide(
                 image = filter_tiles(image, plan, cval, dtype)
                 break
         else:
-            image = _filter_padded(image, rest[0], cval, work, dtype)
+            image = _filter_in_slabs(image, rest[0], cval, work, dtype)
         rest = rest[count:]
     return image

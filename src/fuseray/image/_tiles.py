@@ -9,6 +9,8 @@ from __future__ import annotations
 import functools
 import itertools
 import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +18,7 @@ import numpy as np
 from .._algorithms.common import blank, unchecked_kernel
 from .._array import Array
 from .._devices.base import GROUP_SIZE, Device
+from .._graph.plan import target_of
 from .._language.vocabulary import Const, In, Out, groups, parallel, shared
 from ._common import border_index
 from ._rules import Rank, each_below, fold_step, from_work, select_by_network, to_work, truncated
@@ -27,6 +30,9 @@ _MOST_TAPS = 128
 _WARP = 32
 _MOST_READS = 12
 """How many pixels a tile may read for each that it writes."""
+_ROW_COST, _TILE_COST = 256, 1024
+"""What starting a row and a tile costs, in pixels read."""
+_CPU_BYTES, _GPU_BYTES = 96 << 10, 36 << 10
 _NO_REACH = Reach(-1, 1, 0, "nearest")
 
 
@@ -39,15 +45,16 @@ class _Stage(NamedTuple):
     """The offset of the window's last corner."""
 
 
-class _Tile(NamedTuple):
+@dataclass(frozen=True)
+class _Tile:
     height: int
     width: int
+    lanes: int
+    """How many items of a parallel loop share a row."""
     down: Reach
     across: Reach
     step: int
     """The distance between neighbours in a row, in which channels are interleaved."""
-    lanes: int
-    """How many items of a parallel loop share a row."""
     work: np.dtype[Any]
     weights: int
     stages: tuple[_Stage, ...] = ()
@@ -155,25 +162,41 @@ def _filter_tiles(image: In, weights: In, out: Out, cval, tile: Const) -> None: 
                 out[chunk.batch, top + row, left + column] = from_work(value, last.rule, out.dtype)
 
 
-def _power_of_two(length: int, most: int) -> int:
-    return min(1 << (length - 1).bit_length(), most)
+def _staged(tile: _Tile, windows: tuple[Window, ...], down_axis: int) -> _Tile:
+    stages, first_weight = [], 0
+    for window in windows:
+        strides = [tile.pitch if reach.axis == down_axis else tile.step for reach in window.reaches]
+        span = sum((r.length - 1) * s for r, s in zip(window.reaches, strides, strict=True))
+        taps = tuple(window.offsets(strides).tolist())
+        stages.append(_Stage(window.rule, taps, first_weight, span))
+        first_weight += len(window.weights)
+    return replace(tile, stages=tuple(stages))
 
 
-def _sized(blank_tile: _Tile, plane: tuple[int, int, int], stages: int, gpu: bool) -> _Tile | None:
-    """Return the tile that fits in fast memory and reads least for each pixel, if any will do."""
-    # Every OpenCL device has 32 KiB to share. A processor likes long rows, as it reads ahead.
-    room, row_cost = (30 << 10, _WARP) if gpu else (96 << 10, 256)
-    tallest, widest = _power_of_two(plane[1], 64), max(_power_of_two(plane[2], 4096), _WARP)
+def _best_tile(tiles: Iterable[_Tile], plane: tuple[int, int, int], device: Device) -> _Tile | None:
+    """Return the tile that fits in fast memory and costs least for each pixel, if any will do."""
+    room = min(target_of(device).shared_bytes, _GPU_BYTES) if device.is_gpu else _CPU_BYTES
+    # Rounding the plane's lengths up leaves few different kernels.
+    tallest, widest = (1 << (length - 1).bit_length() for length in plane[1:])
     costs = {}
-    for height, width in itertools.product((1, 8, 16, 32, 64), (32, 64, 128, 256, 512, 1024, 2048)):
-        lanes = min(max(GROUP_SIZE // height, _WARP), width) if gpu else 1
-        tile = blank_tile._replace(height=height, width=width, lanes=lanes)
+    for tile in tiles:
         area = tile.rows * tile.pitch
-        fits = area * stages * max(tile.work.itemsize, 2) <= room
-        suits = width <= widest and (not gpu or width <= 8 * lanes)
-        if fits and suits and area <= _MOST_READS * height * width:
-            costs[tile] = tile.rows * (tile.pitch + row_cost) / (min(height, tallest) * width)
+        held = area + sum(area - stage.span for stage in tile.stages[:-1]) + tile.weights
+        fits = held * max(tile.work.itemsize, 2) <= room and tile.width <= max(widest, _WARP)
+        if fits and area <= _MOST_READS * tile.height * tile.width:
+            cost = tile.rows * (tile.pitch + _ROW_COST) + _TILE_COST
+            costs[tile] = cost / (min(tile.height, tallest) * tile.width)
     return min(costs, key=costs.__getitem__, default=None)
+
+
+def _tile_shapes(device: Device) -> Iterator[tuple[int, int, int]]:
+    """Yield heights and widths, each with its number of lanes."""
+    for height, width in itertools.product((1, 8, 16, 32, 64), (32, 64, 128, 256, 512, 1024, 2048)):
+        lanes = min(max(GROUP_SIZE // height, _WARP), width)
+        if not device.is_gpu:
+            yield height, width, 1
+        elif width <= 8 * lanes:
+            yield height, width, lanes
 
 
 class Plan(NamedTuple):
@@ -202,19 +225,12 @@ def plan_tiles(
         plane, down, across, step = (before, shape[first], step), reaches[0], _NO_REACH, 1
     weights = sum((window.weights for window in windows), ())
     anywhere = down._replace(axis=0), across._replace(axis=1)
-    unsized = _Tile(0, 0, *anywhere, step, 1, work, len(weights))
-    if (tile := _sized(unsized, plane, len(windows), device.is_gpu)) is None:
-        return None
-    stages, first_weight = [], 0
-    for window in windows:
-        strides = [tile.pitch if reach is down else step for reach in window.reaches]
-        span = sum((r.length - 1) * s for r, s in zip(window.reaches, strides, strict=True))
-        stages.append(
-            _Stage(window.rule, tuple(window.offsets(strides).tolist()), first_weight, span)
-        )
-        first_weight += len(window.weights)
-    factors = table(weights, work, device) if weights else None
-    return Plan(plane, tile._replace(stages=tuple(stages)), factors)
+    tiles = (
+        _staged(_Tile(*sizes, *anywhere, step, work, len(weights)), windows, down.axis)
+        for sizes in _tile_shapes(device)
+    )
+    tile = _best_tile(tiles, plane, device)
+    return tile and Plan(plane, tile, table(weights, work, device) if weights else None)
 
 
 def filter_tiles(image: Array, plan: Plan, cval: np.generic, dtype: np.dtype[Any]) -> Array:

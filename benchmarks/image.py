@@ -56,13 +56,11 @@ def with_opencv(host):
     }, lambda _: None
 
 
-def check(jobs, peer_jobs):
-    """Compare fuseray's results with the peer's. CuPy rounds a rotation's positions to float32."""
-    for name, job in jobs.items():
-        got, want = np.asarray(job()), peer_jobs[name]()
-        want = want if isinstance(want, np.ndarray) else want.get()
-        wrong = np.abs(got - want) > (1e-3 if "rotate" in name else 1e-5)
-        assert got.dtype == want.dtype and wrong.mean() <= 1e-6 * ("rotate" in name), name
+def check(jobs, host):
+    """Compare fuseray's results with SciPy's."""
+    for name, oracle in scipy_style(ndimage, np, host).items():
+        got, want = np.asarray(jobs[name]()), oracle()
+        assert got.dtype == want.dtype and np.abs(got - want).max() < 1e-5, name
 
 
 def main():
@@ -80,8 +78,8 @@ def main():
         contestants["OpenCV"] = with_opencv(host)
     else:
         contestants["CuPy"] = with_cupy(host)
-    (jobs, _), (peer_jobs, _), *_ = contestants.values()
-    check(jobs, peer_jobs)
+    jobs, _ = next(iter(contestants.values()))
+    check(jobs, host)
     peer = list(contestants)[1]
     print_head("job", *(f"{name}, ms" for name in contestants), f"speed-up over {peer}")
     ratios = []

@@ -76,6 +76,14 @@ def test_extreme_values_are_exact_and_nan_is_defined(device, dtype):
 
 
 @pytest.mark.many_kernels
+def test_the_median_of_a_vector_respects_gaps_in_the_footprint(device):
+    # SciPy 1.17 does so only for two or more axes.
+    host, footprint = sample(30), np.array([1, 0, 0, 1, 1], bool)
+    want = ndimage.median_filter(host[None], footprint=footprint[None])[0]
+    same(fi.median_filter(host, footprint=footprint), want)
+
+
+@pytest.mark.many_kernels
 def test_integers_do_not_wrap_around(device):
     host = np.uint8([250, 3, 100])
     same(fi.grey_dilation(host, structure=[0, 10, 0]), np.int16([260, 250, 110]))

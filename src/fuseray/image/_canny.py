@@ -192,7 +192,8 @@ def canny(
         ridges = select(minimum_filter(used, 3, mode="constant", axes=(-2, -1)), ridges, 0)
 
     if use_quantiles:
-        low, high = quantile(magnitude, [low, high], axes, keepdims=True)
+        shares = np.array([low, high], widest_float(planes.device))
+        low, high = quantile(magnitude, shares, axes, keepdims=True)
     elif arrayfire:
         if by_otsu:
             levels = [_otsu_level(each) for each in ridges.reshape(-1, *ridges.shape[-2:])]

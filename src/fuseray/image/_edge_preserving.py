@@ -97,6 +97,7 @@ def bilateral_filter(
     exponents = -0.5 * (((points - radius) / spatial_sigma) ** 2).sum(0)
     nearness = table(tuple(exponents.tolist()), planes.dtype, planes.device)
     out = blank(planes, padded.values.shape, planes.dtype)
+    scale = min(scale, float(np.finfo(planes.dtype).max))
     _bilateral(padded.values, taps, nearness, out, padded.count, scale)
     return from_planes(padded.crop(out), channel_axis)
 

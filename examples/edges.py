@@ -7,7 +7,6 @@ import time
 from importlib.resources import files
 from pathlib import Path
 
-import imageio.v3 as iio
 import numpy as np
 
 import fuseray as fr
@@ -16,20 +15,12 @@ import fuseray as fr
 def find_edges(xp, photo):
     """Return a black and white picture. `xp` is either `numpy` or `fuseray`."""
     light = photo.astype(xp.float32)
-    if light.ndim == 3:
-        light = 0.299 * light[..., 0] + 0.587 * light[..., 1] + 0.114 * light[..., 2]
+    light = 0.299 * light[..., 0] + 0.587 * light[..., 1] + 0.114 * light[..., 2]
     a = xp.pad(light / xp.maximum(light.max(), 1), 3, mode="edge")
     a = (a[:-4] + 4 * a[1:-3] + 6 * a[2:-2] + 4 * a[3:-1] + a[4:]) / 16
     a = (a[:, :-4] + 4 * a[:, 1:-3] + 6 * a[:, 2:-2] + 4 * a[:, 3:-1] + a[:, 4:]) / 16
     down, across = a[2:, 1:-1] - a[:-2, 1:-1], a[1:-1, 2:] - a[1:-1, :-2]
     return (xp.sqrt(down * down + across * across) > 0.1).astype(xp.uint8) * 255
-
-
-def read_photo(path):
-    """Return the photo upright, as RGB or as grey of its own depth."""
-    with path.open("rb") as file, iio.imopen(file, "r", plugin="pillow") as image:
-        is_deep_grey = image.metadata(index=0)["mode"].startswith(("I", "F"))
-        return image.read(index=0, mode=None if is_deep_grey else "RGB", rotate=True)
 
 
 def median_milliseconds(work):
@@ -48,19 +39,13 @@ def main():
     arguments = parser.parse_args()
     path = arguments.photo or files("skimage.data") / "astronaut.png"
     try:
-        photo = read_photo(path)
-    except Exception as error:  # Decoders raise many kinds.
-        sys.exit(
-            f"cannot read {path}: {getattr(error, 'strerror', None) or 'not a whole picture of a known kind'}"
-        )
-
-    on_device = fr.asarray(photo)
-    with fr.trace() as counts:
-        edges = np.asarray(find_edges(fr, on_device))
-    try:
-        iio.imwrite(arguments.output, edges, plugin="pillow")
+        on_device = fr.io.imread(path, mode="rgb")
+        with fr.trace() as counts:
+            edges = np.asarray(find_edges(fr, on_device))
+        fr.io.imwrite(arguments.output, edges)
     except (OSError, ValueError) as error:
-        sys.exit(f"cannot write {arguments.output}: {error}")
+        sys.exit(str(error))
+    photo = np.asarray(on_device)
 
     def run_fused():
         fr.eval(find_edges(fr, on_device))

@@ -89,7 +89,7 @@ def rgb2gray(rgb: Any, *, channel_axis: int = -1, weights: Any = _GRAY_WEIGHTS) 
 
 
 def gray2rgb(image: Any, *, channel_axis: int = -1, factors: Any = None) -> Array:
-    """Repeat an image in three channels. With `factors` for them, integers become floats unscaled."""
+    """Repeat an image in three channels. With `factors`, integers become floats, unscaled."""
     image = real_image("gray2rgb", image)
     if factors is None:
         return stack([image] * 3, channel_axis)

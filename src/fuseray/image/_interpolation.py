@@ -151,7 +151,8 @@ class Interpolation:
             return result
         if self.output.shape != result.shape:
             raise ValueError(
-                f"{self.name}: output has shape {self.output.shape}, but the result has {result.shape}"
+                f"{self.name}: output has shape {self.output.shape}, "
+                f"but the result has {result.shape}"
             )
         return deliver(self.name, result, self.output)
 

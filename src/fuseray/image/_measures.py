@@ -35,7 +35,7 @@ def integral_image(image: Any, *, dtype: DTypeLike | None = None, axes: Any = No
 
 
 def moments(image: Any, order: int = 3, *, spacing: Any = None, axes: Any = None) -> Array:
-    """Return `m` with `m[p, q]` the sum of `row**p * column**q * image[row, column]`, up to `order`.
+    """Return the sums of `row**p * column**q * image[row, column]`, at `[p, q]` up to `order`.
 
     There is an index for each of `axes`, by default all; the other axes come first in the result.
     `spacing` is the distance between pixels along each.

@@ -139,7 +139,7 @@ def _joint_batch(name: str, own: tuple[int, ...], of_matrices: tuple[int, ...]) 
         return np.broadcast_shapes(own, of_matrices)
     except ValueError:
         raise ValueError(
-            f"{name}: a batch of shape {own} does not broadcast with matrices in one of {of_matrices}"
+            f"{name}: batch shape {own} does not broadcast with the matrices' {of_matrices}"
         ) from None
 
 
@@ -158,7 +158,7 @@ def transform_points(points: Any, matrix: Any) -> Array:
     _check_matrix(name, matrix)
     if points.shape[-1:] != (2,) or points.dtype.kind == "c":
         raise ValueError(
-            f"{name}: points must be real and of shape (..., 2), not {points.dtype} of {points.shape}"
+            f"{name}: points must be real, of shape (..., 2), not {points.dtype} {points.shape}"
         )
     _joint_batch(name, points.shape[:-2], matrix.shape[:-2])
     wide = points.astype(widest_float(points.device))

@@ -16,12 +16,10 @@ import numpy as np
 from .._algorithms.common import blank, unchecked_kernel
 from .._array import Array, cells
 from .._devices.base import Device
-from .._language.vocabulary import Const, In, Out, groups, local, parallel, private
+from .._language.vocabulary import Const, In, Out, groups, local, parallel
 from ._common import widest_float
 from ._taps import Sampling, fill_weights, locate, stored, tap_pixel
 
-_ITEMS = 256
-_STEPS = 16
 _MOST_WRITTEN_OUT = 64
 _CHUNK = 1024
 _WIDE_ROW = 16
@@ -48,20 +46,35 @@ def projected_position(table: Any, which: Any, axis: Any, y: Any, x: Any) -> Any
     return affine_position(table, which, axis, y, x) / affine_position(table, which, 2, y, x)
 
 
+class _Tile(NamedTuple):
+    """The part of the result that a group computes, `rise` rows at a time."""
+
+    height: int
+    width: int
+    rise: int
+
+
+# A tilted row crosses many lines of the image, so compact tiles spare the caches.
+_CPU_TILE = _Tile(128, 256, 1)
+_GPU_TILE = _Tile(64, 16, 16)
+_ROW_TILE = _Tile(1, _CHUNK, 1)
+
+
 class _Plan(NamedTuple):
     position: Callable[..., Any]
     sampling: Sampling
     axes: tuple[int, ...]
     """The sampled axes, from the last to the first."""
-    lines: tuple[int, ...] | None
-    """The numbers of the lines of taps after the first, if they are few enough to be written out."""
+    lines: tuple[int, ...]
+    """The lines of taps after the first. Like `channels`, it is empty if too long to write out."""
+    channels: tuple[int, ...]
     real: np.dtype[Any]
-    index: np.dtype[Any]
-    width: int
+    integer: np.dtype[Any]
+    tile: _Tile
 
 
 def _find_taps(taps: Any, axis: Any, position: Any, length: Any, stride: Any, sampling: Any) -> Any:
-    """Fill a row of the local offsets, weights and misses; tell whether the position has a value."""
+    """Fill a row of the offsets, weights and misses; tell whether the position has a value."""
     offsets, weights, misses = taps
     first, fraction, has_value = locate(position, length, sampling, weights.dtype)
     fill_weights(weights, axis, fraction, sampling)
@@ -71,73 +84,61 @@ def _find_taps(taps: Any, axis: Any, position: Any, length: Any, stride: Any, sa
     return has_value
 
 
-def _along_line(source: Any, place: Any, taps: Any, line: Any, cval: Any, plan: Any) -> Any:
+def _along_line(
+    source: Any, image: Any, channel: Any, taps: Any, line: Any, cval: Any, plan: Any
+) -> Any:
     """Return the weighted sum of one line of taps along the last axis."""
     offsets, weights, misses = taps
     count, last = len(plan.sampling.taps), len(plan.axes) - 1
-    start, share, is_missed = place[1], weights.dtype.type(1), False
+    start, share, is_missed = plan.integer.type(channel), weights.dtype.type(1), False
     for axis in plan.axes:
         if axis != last:
-            start += offsets[axis, line // count**axis % count]
-            share *= weights[axis, line // count**axis % count]
-            is_missed |= misses[axis, line // count**axis % count]
-    total, value = cval.dtype.type(0), cval
+            tap = axis, line // count**axis % count
+            start += offsets[tap]
+            share *= weights[tap]
+            is_missed |= misses[tap]
+    total = cval.dtype.type(0)
     for k in plan.sampling.taps:
-        value = stored(source[place[0], start + offsets[last, k]], cval.dtype)
-        value = np.where(is_missed | misses[last, k], cval, value)
+        read = stored(source[image, start + offsets[last, k]], cval.dtype)
+        value = np.where(is_missed | misses[last, k], cval, read)
         total = value if count == 1 else total + weights[last, k] * value
     return total if count == 1 else share * total
 
 
-def _sample(source: Any, grid: Any, table: Any, place: Any, cval: Any, plan: Any) -> Any:
-    _, _channel, which, y, x = place
-    count, index = len(plan.sampling.taps), plan.index.type
+def _sample(source: Any, grid: Any, table: Any, out: Any, place: Any, cval: Any, plan: Any) -> None:
+    """Compute all channels of one pixel."""
+    image, which, plane, y, x = place
+    count, index = len(plan.sampling.taps), plan.integer.type
+    channels = len(plan.channels) or grid.shape[-1]
     taps = local((len(plan.axes), count), (index, cval.dtype if count > 1 else plan.real, np.bool_))
-    stride, has_value = index(grid.shape[-1]), True
+    stride, has_value = index(channels), True
     for axis in plan.axes:
-        has_value &= _find_taps(
-            taps,
-            axis,
-            plan.real.type(plan.position(table, which, axis, y, x)),
-            index(grid.shape[axis + 1]),
-            stride,
-            plan.sampling,
-        )
-        stride *= index(grid.shape[axis + 1])
-    total = _along_line(source, place, taps, 0, cval, plan)
-    if count > 1:
-        for line in plan.lines or range(1, count ** (len(plan.axes) - 1)):
-            total += _along_line(source, place, taps, line, cval, plan)
-    return np.where(has_value, total, cval)
+        position = plan.real.type(plan.position(table, which, axis, index(y), index(x)))
+        length = index(grid.shape[axis + 1])
+        has_value &= _find_taps(taps, axis, position, length, stride, plan.sampling)
+        stride *= length
+    for channel in plan.channels or range(channels):
+        total = _along_line(source, image, channel, taps, 0, cval, plan)
+        if count > 1:
+            for line in plan.lines or range(1, count ** (len(plan.axes) - 1)):
+                total += _along_line(source, image, channel, taps, line, cval, plan)
+        out[plane, y, x * channels + channel] = stored(np.where(has_value, total, cval), out.dtype)
 
 
 @unchecked_kernel
 def _sample_points(source: In, grid: In, table: In, out: Out, planes: int, cval, plan: Const):  # type: ignore[no-untyped-def]
     """`grid` is `source` with its axes apart. Each image has `planes` planes of `out`."""
-    channels, height, rise = grid.shape[-1], out.shape[1], _ITEMS // plan.width
-    width, bands = out.shape[2] // channels, (height + _STEPS * rise - 1) // (_STEPS * rise)
-    for chunk in groups(width, plan.width, len(out) * bands):
+    tile, height, width = plan.tile, out.shape[1], out.shape[2] // grid.shape[-1]
+    bands = (height + tile.height - 1) // tile.height
+    for chunk in groups(width, tile.width, len(out) * bands):
         plane, band = divmod(chunk.batch, bands)
         image, which = plane // planes % len(source), plane % len(table)
-        # LLVM vectorises the reads only if it can see that the loop does not write to the image.
-        items = range(_ITEMS)
-        samples = private(items, out.dtype)
-        for top in range(band * _STEPS * rise, min((band + 1) * _STEPS * rise, height), rise):
-            for channel in range(channels):
-                for i in parallel(items):
-                    y = plan.index.type(top + i // plan.width)
-                    x = min(
-                        plan.index.type(chunk.start + i % plan.width), plan.index.type(width - 1)
-                    )
-                    place = image, plan.index.type(channel), which, y, x
-                    samples[i] = stored(_sample(source, grid, table, place, cval, plan), out.dtype)
-                for i in parallel(items):
-                    row, column = top + i // plan.width, chunk.start + i % plan.width
-                    if (row < height) & (column < width):
-                        out[plane, row, column * channels + channel] = samples[i]
-
-
-WIDTH = 256
+        for top in range(band * tile.height, min((band + 1) * tile.height, height), tile.rise):
+            for i in parallel(chunk if tile.rise == 1 else range(tile.rise * tile.width)):
+                y = top if tile.rise == 1 else top + i // tile.width
+                x = i if tile.rise == 1 else chunk.start + i % tile.width
+                if tile.rise == 1 or (y < height) & (x < width):
+                    _sample(source, grid, table, out, (image, which, plane, y, x), cval, plan)
 
 
 def sample_points(
@@ -157,15 +158,17 @@ def sample_points(
     images, planes, height, width = shape
     lengths, source = grid.shape[1:-1], grid.reshape(len(grid), -1)
     out = blank(grid, (images * planes, height, width * grid.shape[-1]), dtype)
-    lines = len(sampling.taps) ** (len(lengths) - 1)
+    lines, channels = len(sampling.taps) ** (len(lengths) - 1), grid.shape[-1]
+    reads = lines * len(sampling.taps)
     plan = _Plan(
         position,
         sampling.within(min(lengths)),
         tuple(reversed(range(len(lengths)))),
-        tuple(range(1, lines)) if lines * len(sampling.taps) <= _MOST_WRITTEN_OUT else None,
+        tuple(range(1, lines)) if reads <= _MOST_WRITTEN_OUT else (),
+        tuple(range(channels)) if channels <= min(4, max(_MOST_WRITTEN_OUT // reads, 1)) else (),
         widest_float(grid.device),
         index_dtype(max(source.shape[1], height, width)),
-        WIDTH,
+        _ROW_TILE if height == 1 else _GPU_TILE if grid.device.is_gpu else _CPU_TILE,
     )
     _sample_points(source, grid, table, out, planes, cval, plan)
     return out
@@ -229,7 +232,7 @@ def _apply_tables(source: In, pixels: In, weights: In, out: Out, cval, taps: Con
         for i in parallel(chunk):
             at = row if down else i
             first = _tap_value(source, image, row, i, pixels[0, at], cval, down)
-            total, value, is_flat = cval.dtype.type(0), first, True
+            total, is_flat = cval.dtype.type(0), True
             if len(taps) > 1:
                 for k in taps:
                     value = _tap_value(source, image, row, i, pixels[k, at], cval, down)
@@ -251,8 +254,9 @@ def sample_line(
     before, length, after = image.shape[:axis], image.shape[axis], image.shape[axis + 1 :]
     outer, inner, down = math.prod(before), math.prod(after), has_wide_rows(image.shape, axis)
     work = cval.dtype if len(sampling.taps) > 1 else np.dtype(np.float32)
-    make = _tables if line.size <= _LONGEST_KEPT_TABLE else _tables.__wrapped__
-    tables = make(line, length, 1 if down else inner, sampling, work, image.device)
+    channels = 1 if down else inner
+    make = _tables if line.size * channels <= _LONGEST_KEPT_TABLE else _tables.__wrapped__
+    tables = make(line, length, channels, sampling, work, image.device)
     out = blank(image, (*before, line.size, *after), dtype)
     rows = (outer, -1, inner) if down else (1, outer, -1)
     _apply_tables(image.reshape(rows), *tables, out.reshape(rows), cval, sampling.taps, down)

@@ -13,9 +13,9 @@ from ._common import one_of, per_axis, real_image
 from ._geometry import edge_to_edge
 from ._intensity import result_float, unit_range
 from ._interpolation import Interpolation
-from ._smoothing import gaussian_filter
 from ._outputs import number_as
 from ._resampling import Line
+from ._smoothing import gaussian_filter
 
 _MODES = {
     "constant": "grid-constant", "edge": "nearest", "symmetric": "reflect", "reflect": "mirror",
@@ -49,11 +49,11 @@ def resize(
     preserve_range : bool
         Above order 0 integers become floats, by default with the dtype's largest value as 1.
     anti_aliasing : bool, optional
-        Whether to blur first. By default that is done when an axis shrinks, but not to booleans, nor
-        to integers at order 0. `anti_aliasing_sigma` defaults to `(old / new length - 1) / 2`.
+        Whether to blur first. By default that is done when an axis shrinks, but not to booleans,
+        nor to integers at order 0. `anti_aliasing_sigma` defaults to `(old / new length - 1) / 2`.
     sampling : {"centers", "arrayfire"}
-        ArrayFire reads pixel `i` at `i * old / new length`, with no half-pixel shift. With it, `mode`
-        defaults to "edge" and `anti_aliasing` to False.
+        ArrayFire reads pixel `i` at `i * old / new length`, with no half-pixel shift. With it,
+        `mode` defaults to "edge" and `anti_aliasing` to False.
 
     Examples
     --------

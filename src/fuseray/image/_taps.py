@@ -71,7 +71,7 @@ def spline_pieces(degree: int) -> list[Polynomial]:
 
 
 def _keys_pieces(slope: float) -> list[Polynomial]:
-    """Return the same for cubic convolution (Keys, 1981), whose kernel has `slope` at distance 1."""
+    """Return the same for cubic convolution (Keys, 1981), with a `slope` at distance 1."""
     near, far = Polynomial([1, 0, -slope - 3, slope + 2]), slope * Polynomial([-4, 8, -5, 1])
     fraction = Polynomial([0, 1])
     return [far(1 + fraction), near, near(1 - fraction), far(2 - fraction)]

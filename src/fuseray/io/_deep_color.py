@@ -41,7 +41,7 @@ def decode(reopen: Callable[[], Any]) -> tuple[NDArray[np.uint16], Any]:
         raise ValueError("16-bit colour must be RGB or RGBA, interleaved and not premultiplied")
     # Pillow keeps the high byte of each sample. Told the other byte order, it keeps the low one.
     low = _decode_as(reopen(), layout[:-1] + _OTHER_BYTE[layout[-1]])
-    return np.asarray(picture, np.uint16) << 8 | low, picture.getexif()
+    return np.asarray(picture, np.uint16) << np.uint16(8) | low, picture.getexif()
 
 
 def _decode_as(picture: Any, layout: str) -> NDArray[np.uint8]:

@@ -20,7 +20,7 @@ from ._files import FilePath, replacing
 
 _READ_FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "GIF", "WEBP")
 _SPELLINGS = {"jpg": "jpeg", "jpe": "jpeg", "tif": "tiff"}
-_CHANNELS_WRITTEN = {
+_CHANNELS_WRITTEN: dict[str, dict[str, tuple[int, ...]]] = {
     "png": {"uint8": (1, 2, 3, 4), "uint16": (1, 2, 3, 4)},
     "jpeg": {"uint8": (1, 3)},
     "tiff": {"uint8": (1, 2, 3, 4), "uint16": (1, 3, 4), "int32": (1,), "float32": (1,)},

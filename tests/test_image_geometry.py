@@ -27,12 +27,13 @@ def check(name, image, *args, form=fr.array, **options):
 
 
 def positions(shape, count=300):
-    """Return points far and near, with all the halves and whole numbers around the border."""
+    """Return points far and near, with halves, whole numbers and their neighbours."""
     rng = np.random.default_rng(1)
     spans = np.array(shape)[:, None]
     anywhere = rng.uniform(-3, 4, (len(shape), count)) * spans
     near = rng.uniform(-0.3, 1.3, (len(shape), count)) * spans
-    return np.hstack([anywhere, near, np.round(2 * anywhere) / 2, np.round(2 * near) / 2])
+    halves = np.round(2 * np.hstack([anywhere, near])) / 2
+    return np.hstack([anywhere, near, halves, np.nextafter(halves, 99), np.nextafter(halves, -99)])
 
 
 @pytest.mark.parametrize("mode", MODES)
@@ -133,7 +134,7 @@ def test_shift_and_zoom(device):
 
 @pytest.mark.many_kernels
 def test_batches_and_channels(device):
-    images, points = sample((2, 20, 24, 3)), positions((20, 24), 6).reshape(2, 4, 6)
+    images, points = sample((2, 20, 24, 3)), positions((20, 24), 3).reshape(2, 4, 6)
     for name, argument in (
         ("map_coordinates", points),
         ("affine_transform", SHEAR),

@@ -7,6 +7,7 @@ import skimage.transform
 from arrayfire_cases import each_case, photo
 from PIL import Image
 from support import pending, same, sample, strided
+from test_opencl import single  # noqa: F401
 
 import fuseray as fr
 from fuseray.image import map_coordinates, resize, rotate, shift, transform_points, warp_perspective
@@ -133,6 +134,14 @@ def test_the_other_named_methods(device):
         map_coordinates([0.0, 8], [[0, 1 / 3, 0.5, 1]], order="cosine"), [0.0, 2, 4, 8], atol=1e-14
     )
     same(map_coordinates([3, 8], [[0, 0.99, 1]], order="lower"), [3, 3, 8])
+
+
+def test_a_device_without_float64(single):  # noqa: F811
+    image = sample((20, 24), "u1")
+    want = skimage.transform.resize(image, (30, 24), clip=False).astype("f4")
+    same(resize(image, (30, 24), clip=False), want, atol=1e-6)
+    corner = transform_points(np.float32([0, 0]), HOMOGRAPHY)
+    same(corner, HOMOGRAPHY[:2, 2].astype("f4"))
 
 
 def warp_as_arrayfire(case, dtype):

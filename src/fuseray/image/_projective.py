@@ -10,7 +10,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from .._algorithms.common import blank, unchecked_kernel
 from .._array import Array, cells
-from .._array.creation import as_arrays, as_shape, asarray
+from .._array.creation import as_shape, asarray
 from .._array.views import broadcast_to, moveaxis
 from .._language.vocabulary import Const, In, Out, local, parallel
 from ._common import float_dtype, widest_float
@@ -154,7 +154,8 @@ def transform_points(points: Any, matrix: Any) -> Array:
     >>> fr.image.transform_points([[1, 2]], [[1, 0, 5], [0, 1, 0], [0, 0, 2]]).tolist()
     [[3.0, 1.0]]
     """
-    name, (points, matrix) = "transform_points", as_arrays(points, matrix)
+    name, points = "transform_points", asarray(points, device=cells.common_device((points, matrix)))
+    matrix = matrix if isinstance(matrix, Array) else np.asarray(matrix)
     _check_matrix(name, matrix)
     if points.shape[-1:] != (2,) or points.dtype.kind == "c":
         raise ValueError(
@@ -162,6 +163,7 @@ def transform_points(points: Any, matrix: Any) -> Array:
         )
     _joint_batch(name, points.shape[:-2], matrix.shape[:-2])
     wide = points.astype(widest_float(points.device))
+    matrix = asarray(matrix, wide.dtype, device=wide.device)
     columns = matrix[..., None, :, :] if points.ndim > 1 else matrix
     mapped = wide[..., :1] * columns[..., 0] + wide[..., 1:] * columns[..., 1] + columns[..., 2]
     moved = mapped[..., :2] / mapped[..., 2:] if matrix.shape[-2] == 3 else mapped

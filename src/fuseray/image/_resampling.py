@@ -199,7 +199,8 @@ def _fill_tables(
     for i in parallel(range(pixels.shape[1])):
         step, channel = divmod(i, channels)
         taps = local((1, len(sampling.taps)), (pixels.dtype, weights.dtype, np.bool_))
-        position, index = (step + before) * scale / divisor + after, pixels.dtype.type
+        real, index = before.dtype.type, pixels.dtype.type
+        position = (real(step) + before) * scale / divisor + after
         has_value = _find_taps(taps, 0, position, index(length), index(channels), sampling)
         offsets, shares, misses = taps
         for k in sampling.taps:

@@ -105,7 +105,8 @@ def _folded(position: Any, length: Any, mode: Any) -> Any:
         at = abs(at) - period * np.floor(abs(at) / period)
         at = np.where((at >= length) | ((position < 0) & (at > last)), period - at, at)
     elif mode == "reflect":
-        at -= 2 * length * np.floor(at / (2 * length))
+        at = np.where(at < 0, -1 - at, at)
+        at -= 2 * length * np.trunc(at / (2 * length))
         at = np.where(at >= length, length + last - at, at)
     elif mode == "grid-wrap":
         at -= length * np.floor(at / length)

@@ -22,7 +22,7 @@ def read_photo(path):
     colour, alpha = samples[..., :3], samples[..., 3]
     # A file does not say which part of its dtype's range it uses.
     brightest = float(colour.max())
-    whites = (1, 255, 1023, 4095, 16383, 65535)
+    whites = (1, 255, 4095, 65535)
     white = next((each for each in whites if brightest <= each + 0.5), brightest)
     return (colour * (255 / white)).clip(0, 255), alpha / fr.maximum(alpha.max(), 1e-9)
 

@@ -45,6 +45,7 @@ def images_of(case, device):
     return [image.astype(each) for each in case.dtypes if device.supports(np.dtype(each))]
 
 
+@pytest.mark.many_kernels
 @each_case("fast")
 def test_fast_gives_arrayfires_corners(device, case):
     options = {name: case.params[name] for name in ("threshold", "arc_length", "non_max", "edge")}
@@ -52,6 +53,7 @@ def test_fast_gives_arrayfires_corners(device, case):
         check_case(fast(image, **options), case, 1e-3)
 
 
+@pytest.mark.many_kernels
 @each_case("harris")
 def test_harris_gives_arrayfires_corners(device, case):
     options = {name: case.params[name] for name in ("max_corners", "sigma", "block_size", "k")}
@@ -65,6 +67,7 @@ def test_susan_gives_arrayfires_corners(device, case):
     check_case(susan(case.inputs["image"], **options), case, 1e-3)
 
 
+@pytest.mark.many_kernels
 @each_case("orb")
 def test_orb_gives_arrayfires_features(device, case):
     for image in images_of(case, device):
@@ -73,6 +76,7 @@ def test_orb_gives_arrayfires_features(device, case):
         check_case(features, case, 1e-3, descriptors)
 
 
+@pytest.mark.many_kernels
 @pytest.mark.parametrize("name", PHOTOS)
 def test_fast_finds_exactly_opencvs_corners(device, name):
     photo = grey_photo(name)
@@ -113,6 +117,7 @@ def test_fast_follows_its_definition_across_tiles_and_keeps_the_strongest(backen
     np.testing.assert_array_equal(table_of(capped)[:3], want[:, :50])
 
 
+@pytest.mark.many_kernels
 def test_the_densest_corners_are_all_kept(device):
     image = np.zeros((61, 301), np.float32)
     image[1::2, 1::2] = 100 + noise((30, 150)) / 4
@@ -277,6 +282,7 @@ def test_features_are_built_from_vectors_and_pickled(backend):
         (lambda x: susan(x, 4, edge=3), ValueError, "edge must be at least 4"),
         (lambda x: orb(x, scale_factor=1), ValueError, "scale_factor must be more than 1"),
         (lambda x: orb(x, 2.5), TypeError, "max_features must be an integer"),
+        (lambda x: sift(x, sigma=11), ValueError, "sigma must be at most 10"),
         (lambda x: sift(x, layers=0), ValueError, "layers must be at least 1"),
         (lambda x: Features(x[0], x[0, 1:]), ValueError, "vectors of one length"),
         (lambda x: Features(x[0], x[0], size=[1, 2]), ValueError, "size must be a number or"),

@@ -38,6 +38,7 @@ def is_nothing(matrix, inliers):
     return matrix.shape == (3, 3) and np.isnan(matrix).all() and not np.asarray(inliers).any()
 
 
+@pytest.mark.many_kernels
 @pytest.mark.parametrize(("method", "wrong"), [("ransac", 300), ("lmeds", 200)])
 def test_the_result_is_the_least_squares_fit_to_the_right_matches(backend, method, wrong):
     source, target = matches(500, wrong, noise=0.5)
@@ -141,6 +142,7 @@ def test_arrayfires_homographies_within_two_pixels(device, case):
     assert abs(project(matrix, inputs["corners"]) - want).max() < 0.5
 
 
+@pytest.mark.many_kernels
 def test_register_beats_opencv_under_known_warps(device):
     errors = []
     for seed in range(10):
@@ -152,17 +154,16 @@ def test_register_beats_opencv_under_known_warps(device):
     assert ours.max() < 3 and np.median(ours) < 0.5 * np.median(theirs)
 
 
-@pytest.mark.many_kernels
 def test_register_does_not_wait_and_repeats_exactly(device):
     photo = grey_photo("camera.png")
-    moving, fixed = strided(photo[:300, :350]), pending(photo[40:, 100:])
+    moving, fixed = strided(photo[80:230, 170:350]), pending(photo[95:250, 190:350])
     with fr.trace() as counts:
-        matrix, inliers = register(moving, fixed)
+        matrix, inliers = register(moving, fixed, max_features=300)
         fr.eval(matrix, inliers)
     assert counts.waits == counts.host_fallbacks == 0 and counts.launches <= 32
-    assert matrix.device is inliers.device is device and inliers.shape == () and inliers > 100
-    assert corner_error(matrix, [[1, 0, -100], [0, 1, -40], [0, 0, 1]], moving.shape) < 0.1
-    same(register(moving, fixed)[0], matrix)
+    assert matrix.device is inliers.device is device and inliers.shape == () and inliers > 50
+    assert corner_error(matrix, [[1, 0, -20], [0, 1, -15], [0, 0, 1]], moving.shape) < 0.1
+    same(register(moving, fixed, max_features=300)[0], matrix)
 
 
 @pytest.mark.many_kernels

@@ -29,6 +29,7 @@ def usable(case, device):
     return [dtype for dtype in map(np.dtype, case.dtypes) if device.supports(dtype)]
 
 
+@pytest.mark.many_kernels
 @each_case("hamming_match", "nearest_neighbour")
 def test_arrayfires_neighbours(device, case):
     query, train = case.inputs["query"], case.inputs["train"]
@@ -92,6 +93,7 @@ def test_neighbours_need_no_wait_and_no_distance_matrix(device):
     assert after.in_use + after.cached - before.in_use < 4000 * 4000 / 4
 
 
+@pytest.mark.many_kernels
 @pytest.mark.parametrize("cross_check", [True, False])
 @pytest.mark.parametrize("max_ratio", [0.9, 1.0])
 @pytest.mark.parametrize("metric", ["ssd", "sad", "hamming"])
@@ -116,6 +118,7 @@ def test_matching_few_or_no_descriptors(backend):
     assert [each.shape for each in nearest_neighbors(a[:0], a, 2)] == [(0, 2), (0, 2)]
 
 
+@pytest.mark.many_kernels
 @each_case("match_template")
 def test_arrayfires_template_matches(device, case):
     image, template = case.inputs["image"], case.inputs["template"]

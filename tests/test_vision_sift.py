@@ -3,13 +3,17 @@
 import numpy as np
 import pytest
 from arrayfire_cases import each_case
+from scipy import ndimage
 from scipy.spatial import KDTree
-from support import same
+from support import same, sample
 from vision_scenes import grey_photo, opencv_sift, random_view, repeatability_and_matching_rate
 
+import fuseray as fr
 from fuseray.vision import gloh, sift
+from fuseray.vision._scale_space import octaves
 
 
+@pytest.mark.many_kernels
 @pytest.mark.parametrize("describe", [gloh, sift])
 def test_as_repeatable_and_as_distinctive_as_opencvs_sift(device, describe):
     def ours(image):
@@ -25,7 +29,17 @@ def test_as_repeatable_and_as_distinctive_as_opencvs_sift(device, describe):
     assert (totals[0] >= 0.95 * totals[1]).all()
 
 
-@pytest.mark.parametrize("double_input", [True, False])
+@pytest.mark.many_kernels
+@pytest.mark.parametrize(("shape", "sigma"), [((33, 2100), 1.6), ((40, 17), 10)])
+def test_the_scale_space_is_scipys_blur(device, shape, sigma):
+    want = sample(shape, "f4")
+    stack, _ = next(octaves(fr.array(want), 1, sigma, double_input=False))
+    for layer, step in enumerate(np.diff(np.square([0.5, *sigma * 2 ** np.arange(4)])) ** 0.5):
+        want = ndimage.gaussian_filter(want, step, mode="mirror", radius=round(6 * step + 1) // 2)
+        same(stack[layer], want, atol=1e-6)
+
+
+@pytest.mark.parametrize("double_input", [False, True])
 def test_a_blob_is_found_at_its_place_and_scale(backend, double_input):
     y, x = np.indices((101, 131))
     for width, sign in ((3, 1), (4.4, -1), (7, 1)):

@@ -13,7 +13,8 @@ from ._projective import load_matrix, project, squared_error
 from ._pyramid import blend
 
 _RADIUS = 5
-_AREA = (2 * _RADIUS + 1) ** 2
+_OFFSETS = np.argwhere(np.ones((2 * _RADIUS + 1,) * 2)).astype(np.int32) - _RADIUS
+_AREA = len(_OFFSETS)
 _MOST_STEPS = 8
 _SETTLED = 0.02
 _FARTHEST = 3
@@ -47,12 +48,12 @@ def _template_moments(pixels: Any, centre: Any, width: Any) -> Any:
     """Return the means of a patch and its two slopes, and the sums of their centred products."""
     zero = np.float32(0)
     t, x, y, tt, tx, ty, xx, xy, yy = zero, zero, zero, zero, zero, zero, zero, zero, zero
-    for row in range(-_RADIUS, _RADIUS + 1):
-        for column in range(-_RADIUS, _RADIUS + 1):
-            value, across, down = _value_and_slopes(pixels, centre + row * width + column, width)
-            t, x, y = t + value, x + across, y + down
-            tt, tx, ty = tt + value * value, tx + value * across, ty + value * down
-            xx, xy, yy = xx + across * across, xy + across * down, yy + down * down
+    for i in range(_AREA):
+        row, column = _OFFSETS[i, 0], _OFFSETS[i, 1]
+        value, across, down = _value_and_slopes(pixels, centre + row * width + column, width)
+        t, x, y = t + value, x + across, y + down
+        tt, tx, ty = tt + value * value, tx + value * across, ty + value * down
+        xx, xy, yy = xx + across * across, xy + across * down, yy + down * down
     means = t / _AREA, x / _AREA, y / _AREA
     of_value = tt - t * means[0], tx - t * means[1], ty - t * means[2]
     return means, of_value, (xx - x * means[1], xy - x * means[2], yy - y * means[2])
@@ -69,23 +70,23 @@ def _compare(
     (means, (tt, tx, ty), (xx, xy, yy)), (start, target_width) = moments, target
     zero = np.float32(0)
     total, squares, with_t, with_x, with_y = zero, zero, zero, zero, zero
-    for row in range(-_RADIUS, _RADIUS + 1):
-        for column in range(-_RADIUS, _RADIUS + 1):
-            u = origin[0] + np.float32(row) * axes[2] + np.float32(column) * axes[0]
-            v = origin[1] + np.float32(row) * axes[3] + np.float32(column) * axes[1]
-            left, top = np.int32(u), np.int32(v)
-            above, weight = start + top * target_width + left, u - np.float32(left)
-            below = above + target_width
-            upper = blend(pixels[above], pixels[above + 1], weight)
-            lower = blend(pixels[below], pixels[below + 1], weight)
-            seen = blend(upper, lower, v - np.float32(top))
-            value, across, down = _value_and_slopes(pixels, centre + row * width + column, width)
-            total, squares = total + seen, squares + seen * seen
-            with_t, with_x, with_y = (
-                with_t + seen * value,
-                with_x + seen * across,
-                with_y + seen * down,
-            )
+    for i in range(_AREA):
+        row, column = _OFFSETS[i, 0], _OFFSETS[i, 1]
+        u = origin[0] + np.float32(row) * axes[2] + np.float32(column) * axes[0]
+        v = origin[1] + np.float32(row) * axes[3] + np.float32(column) * axes[1]
+        left, top = np.int32(u), np.int32(v)
+        above, weight = start + top * target_width + left, u - np.float32(left)
+        below = above + target_width
+        upper = blend(pixels[above], pixels[above + 1], weight)
+        lower = blend(pixels[below], pixels[below + 1], weight)
+        seen = blend(upper, lower, v - np.float32(top))
+        value, across, down = _value_and_slopes(pixels, centre + row * width + column, width)
+        total, squares = total + seen, squares + seen * seen
+        with_t, with_x, with_y = (
+            with_t + seen * value,
+            with_x + seen * across,
+            with_y + seen * down,
+        )
     bt, bx, by = with_t - total * means[0], with_x - total * means[1], with_y - total * means[2]
     a, b, c = xx - tx * tx / tt, xy - tx * ty / tt, yy - ty * ty / tt
     rest_x, rest_y, determinant = bx - tx * bt / tt, by - ty * bt / tt, a * c - b * b

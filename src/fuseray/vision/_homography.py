@@ -8,7 +8,7 @@ import numpy as np
 
 from .._algorithms.common import blank, unchecked_kernel
 from .._array import Array, cells
-from .._array.creation import as_arrays, full
+from .._array.creation import as_arrays, asarray, full
 from .._array.joining import concatenate
 from .._language.vocabulary import Const, In, Out, bitcast, groups, parallel
 from ..image._common import one_of, whole_number, widest_float
@@ -74,7 +74,7 @@ def _median_square(model: Any, points: Any, count: Any, threshold: Any) -> Any:
 def _try_samples(
     points: In, counts: In, draws: In, models: Out, costs: Out, threshold: float, cost: Const
 ) -> None:
-    count = points.shape[1] if counts is None else int(counts[0])
+    count = int(counts[0])
     for chunk in groups(len(draws), 32):
         for row in parallel(chunk):
             costs[row] = NO_MODEL
@@ -88,16 +88,16 @@ def _try_samples(
 
 def fit_again(
     points: Array,
-    counts: Array | None,
+    counts: Array,
     models: Array,
-    costs: Array | None,
+    costs: Array,
     threshold: float,
     tries: int,
     *,
     widening: float = 0.0,
     fewest: int = 0,
 ) -> Fit:
-    """Return the `refit` of the cheapest model, or without costs of the first."""
+    """Return the `refit` of the cheapest model."""
     fit = Fit(
         blank(points, (1, 9), points.dtype),
         blank(points, points.shape[1:], bool),
@@ -108,9 +108,9 @@ def fit_again(
 
 
 def fit_robustly(
-    points: Array, counts: Array | None, method: str, threshold: float, iterations: int, rng: Any
+    points: Array, counts: Array, method: str, threshold: float, iterations: int, rng: Any
 ) -> Fit:
-    """Fit the first `counts[0]` columns, or all, of the rows x, y, target x and target y."""
+    """Fit the first `counts[0]` columns of the rows x, y, target x and target y."""
     draws = default_rng(rng).random((iterations, 4), np.float32, device=points.device)
     models = blank(points, (iterations, 9), points.dtype)
     costs = blank(points, (iterations,), np.float32)
@@ -183,5 +183,6 @@ def find_homography(
     if len(source) < 4:
         return full((3, 3), np.nan, real, device=device), full(len(source), False, device=device)
     points = concatenate([source.T.astype(real), target.T.astype(real)])
-    fit = fit_robustly(points, None, method, threshold, iterations, rng)
+    counts = asarray(np.array([len(source)], np.int32), device=device)
+    fit = fit_robustly(points, counts, method, threshold, iterations, rng)
     return fit.matrix.reshape(3, 3), fit.mask

@@ -18,7 +18,6 @@ from .._language.vocabulary import (
     In,
     Out,
     fma,
-    group_reduce,
     groups,
     local,
     parallel,
@@ -29,6 +28,7 @@ from ..image._common import whole_number
 from ._corners import fast_score, fast_search, gaussian_window, unit_check
 from ._features import Features
 from ._inputs import grey, number_above, picture, real_number
+from ._lanes import add_three, combined
 from ._peaks import (
     ABOVE_ZERO,
     FIRST_KEY,
@@ -97,7 +97,7 @@ def _harris_score(pixels: Any, at: Any, width: Any) -> Any:
         columns[column] = sums
     xx, xy, yy = columns[0]
     for other in range(1, len(_BLOCK)):
-        xx, xy, yy = _add_three((xx, xy, yy), columns[other])
+        xx, xy, yy = add_three((xx, xy, yy), columns[other])
     return (xx * yy - xy * xy - 0.04 * (xx + yy) ** 2) * 1e-12
 
 
@@ -111,10 +111,6 @@ def _blur(values: Any, at: Any, step: Any) -> Any:
 def _offset(value: Any) -> Any:
     """Round halves away from zero. NaN, from a NaN pixel, must stay inside the patch too."""
     return np.int32(np.fmin(np.fmax(value + np.copysign(0.5, value), -_REACH), _REACH))
-
-
-def _add_three(a: Any, b: Any) -> Any:
-    return a[0] + b[0], a[1] + b[1], a[2] + b[2]
 
 
 @unchecked_kernel
@@ -159,7 +155,7 @@ def _describe(
         # Each lane counts some of the stronger corners, and sums a column of the patch.
         stronger = private(range(_LANES), np.int32)
         across, down = private(range(_LANES), np.float32), private(range(_LANES), np.float32)
-        sums = private(range(_LANES), (np.int32, np.float32, np.float32))
+        sums = shared(_LANES, (np.int32, np.float32, np.float32))
         share, half = (count + _LANES - 1) // _LANES, PATCH_SIZE // 2
         for lane in parallel(range(_LANES)):
             ahead = np.int32(0)
@@ -177,7 +173,7 @@ def _describe(
                 sums[lane] = stronger[lane], moments[0], moments[1]
             else:
                 sums[lane] = stronger[lane], 0, 0
-        rank, moment_x, moment_y = group_reduce(sums, _add_three)
+        rank, moment_x, moment_y = combined(sums, add_three)
         slot, angle = image_start + earlier + rank, np.arctan2(moment_y, moment_x)
 
         if blur:

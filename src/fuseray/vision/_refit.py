@@ -12,13 +12,13 @@ from .._language.vocabulary import (
     In,
     InOut,
     Out,
-    group_reduce,
     groups,
     local,
     parallel,
     private,
     shared,
 )
+from ._lanes import add_three, combined
 from ._projective import (
     into_frame,
     load_matrix,
@@ -52,25 +52,21 @@ def _cheaper(a: Any, b: Any) -> Any:
     return b if (b[0] < a[0]) | ((b[0] == a[0]) & (b[1] < a[1])) else a
 
 
-def _add(a: Any, b: Any) -> Any:
-    return a[0] + b[0], a[1] + b[1], a[2] + b[2]
-
-
 def _cheapest(costs: Any) -> Any:
-    best = private(range(256), (np.float32, np.int64))
-    for lane in parallel(range(256)):
+    best = shared(_LANES, (np.float32, np.int64))
+    for lane in parallel(range(_LANES)):
         own = NO_MODEL, 0
-        for i in range(lane, len(costs), 256):
+        for i in range(lane, len(costs), _LANES):
             own = _cheaper(own, (costs[i], i))
         best[lane] = own
-    return group_reduce(best, _cheaper)
+    return combined(best, _cheaper)
 
 
 def _frame(points: Any, row: Any, count: Any, mask: Any) -> Any:
     """Return the frame that gives the finite or masked points mean 0 and variance 1, and their
     number."""
     real = points.dtype
-    sums = private(range(_LANES), (real, real, real))
+    sums = shared(_LANES, (real, real, real))
     x, y, unit, number = real(0), real(0), real(0), real(0)
     for is_second in range(2):
         for lane in parallel(range(_LANES)):
@@ -78,9 +74,9 @@ def _frame(points: Any, row: Any, count: Any, mask: Any) -> Any:
             for i in range(lane, count, _LANES):
                 dx, dy = points[row, i] - x, points[row + 1, i] - y
                 if np.isfinite(dx + dy) if mask is None else mask[i]:
-                    own = _add(own, (dx, dy, dx * dx + dy * dy if is_second else 1))
+                    own = add_three(own, (dx, dy, dx * dx + dy * dy if is_second else 1))
             sums[lane] = own
-        sum_x, sum_y, last = group_reduce(sums, _add)
+        sum_x, sum_y, last = combined(sums, add_three)
         number = number if is_second else last
         x, y, unit = x + sum_x / number, y + sum_y / number, np.sqrt(last / (2 * number))
     return (x, y, unit), number
@@ -146,17 +142,17 @@ def _sweep(system: Any) -> None:
 
 def _count_inliers(points: Any, count: Any, mask: Any, apart: Any) -> Any:
     """Count the inliers that are at least `apart` from all earlier ones."""
-    counts = private(range(256), np.int32)
-    for lane in parallel(range(256)):
+    counts = shared(_LANES, np.int32)
+    for lane in parallel(range(_LANES)):
         own = np.int32(0)
-        for i in range(lane, count, 256):
+        for i in range(lane, count, _LANES):
             is_new = mask[i]
             for earlier in range(i if is_new & (apart > 0) else 0):
                 dx, dy = points[2, i] - points[2, earlier], points[3, i] - points[3, earlier]
                 is_new &= ~mask[earlier] | (dx * dx + dy * dy >= apart * apart)
             own += is_new
         counts[lane] = own
-    return group_reduce(counts, np.add)
+    return combined(counts, np.add)
 
 
 def _is_beyond_chance(support: Any, matches: Any, tries: Any, radius: Any, spread: Any) -> Any:
@@ -190,9 +186,9 @@ def refit(
     median squared error. Points that are NaN are no matches. The matrix is NaN if fewer than
     `fewest` separate inliers are left, if they do not determine it, or if chance explains them.
     """
-    real, count = points.dtype, points.shape[1] if counts is None else counts[0]
+    real, count = points.dtype, int(counts[0])
     for _ in groups(1):
-        cost, winner = (np.float32(0), 0) if costs is None else _cheapest(costs)
+        cost, winner = _cheapest(costs)
         model = load_matrix(models, winner)
         everything, matches = _frame(points, 2, count, None)
         correction = 1 + 5 / max(matches - 4, 1)

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._algorithms.common import blank, unchecked_kernel
 from .._array import Array, cells
-from .._array.creation import as_arrays, full
+from .._array.creation import as_arrays, asarray, full
 from .._array.operators import select
 from .._functions import ufuncs
 from .._language.vocabulary import In, Out, group_scan, groups, parallel, private
@@ -135,5 +135,6 @@ def register(
     )
     rough = fit_robustly(points, count, "ransac", threshold, iterations, rng).matrix
     align_matches(pixels, planes, pairs, count, rough, points, refined, levels)
-    fit = fit_again(refined, count, rough, None, threshold, iterations, fewest=_FEWEST_INLIERS)
+    costs = asarray(np.zeros(1, np.float32), device=device)
+    fit = fit_again(refined, count, rough, costs, threshold, iterations, fewest=_FEWEST_INLIERS)
     return fit.matrix.reshape(3, 3), fit.inliers[0]

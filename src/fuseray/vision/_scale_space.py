@@ -12,10 +12,14 @@ from .._algorithms.common import blank, unchecked_kernel
 from .._algorithms.selection import flatnonzero
 from .._array import Array
 from .._array.creation import full
-from .._language.vocabulary import In, Out, groups, parallel, private
-from ..image import gaussian_filter
+from .._language.vocabulary import In, Out, groups, parallel, private, shared
+from ..image._common import border_index
+from ._corners import gaussian_window
 from ._pyramid import blend
 
+MOST_SIGMA = 10
+"""With this, the widest window of any octave takes under half of a `_LINE`."""
+_LINE = 1024
 _BORDER = 5
 _MOST_STEPS = 5
 _NEAR = 0.6
@@ -24,8 +28,42 @@ _CAMERA_BLUR = 0.5
 _AROUND = tuple((dy, dx) for dy in (-1, 0, 1) for dx in (-1, 0, 1) if dy or dx)
 
 
-def _blurred(image: Array, sigma: float) -> Array:
-    return gaussian_filter(image, sigma, mode="mirror", radius=int(6 * sigma + 1.5) // 2)
+@unchecked_kernel
+def _blur_rows(image: In, weights: In, out: Out) -> None:
+    """Blur down and then across, with mirrored borders. `weights` runs from the middle outwards.
+
+    `image.gaussian_filter` compiles for each radius and tile, of which a scale space has dozens.
+    """
+    (height, width), radius = image.shape, len(weights) - 1
+    for chunk in groups(width, _LINE - 2 * radius, height):
+        y, first = chunk.batch, chunk.start - radius
+        start, stop = max(first, 0), min(chunk.stop + radius, width)
+        line, sums = shared(_LINE, np.float32), shared(_LINE, np.float32)
+        for x in parallel(range(start, stop)):
+            line[x - first] = weights[0] * image[y, x]
+        for tap in range(1, radius + 1):
+            up, down = (
+                border_index(y - tap, height, "mirror"),
+                border_index(y + tap, height, "mirror"),
+            )
+            for x in parallel(range(start, stop)):
+                line[x - first] += weights[tap] * (image[up, x] + image[down, x])
+        for i in parallel(range(2 * radius)):
+            outside = first + i if i < radius else chunk.stop + i - radius
+            if not 0 <= outside < width:
+                line[outside - first] = line[border_index(outside, width, "mirror") - first]
+        for i in parallel(range(len(chunk))):
+            sums[i] = weights[0] * line[i + radius]
+        for tap in range(1, radius + 1):
+            for i in parallel(range(len(chunk))):
+                sums[i] += weights[tap] * (line[i + radius - tap] + line[i + radius + tap])
+        for i in parallel(range(len(chunk))):
+            out[y, chunk.start + i] = sums[i]
+
+
+def _blur(image: Array, sigma: float, out: Array) -> None:
+    radius = int(6 * sigma + 1.5) // 2
+    _blur_rows(image, gaussian_window(sigma, radius)[radius:], out)
 
 
 @unchecked_kernel
@@ -52,17 +90,18 @@ def octaves(
     if double_input:
         base, pixel_size = blank(image, (2 * len(image), 2 * image.shape[1]), np.float32), 0.5
         _double(image, base)
-    if min(base.shape) <= 2 * _BORDER:
-        return
-    base = _blurred(base, math.sqrt(max(sigma**2 - (_CAMERA_BLUR / pixel_size) ** 2, 0.01)))
     step = math.sqrt(2 ** (2 / layers) - 1)
-    for _ in range(int(math.log2(min(base.shape))) - 2):
+    for octave in range(min(base.shape).bit_length() - 3):
         if min(base.shape) <= 2 * _BORDER:
             return
         stack = blank(base, (layers + 3, *base.shape), np.float32)
-        stack[0] = base
+        if octave:
+            stack[0] = base
+        else:
+            missing = max(sigma**2 - (_CAMERA_BLUR / pixel_size) ** 2, 0.01)
+            _blur(base, math.sqrt(missing), stack[0])
         for layer in range(layers + 2):
-            stack[layer + 1] = _blurred(stack[layer], sigma * 2 ** (layer / layers) * step)
+            _blur(stack[layer], sigma * 2 ** (layer / layers) * step, stack[layer + 1])
         yield stack, pixel_size
         base, pixel_size = stack[layers, ::2, ::2], 2 * pixel_size
 
@@ -118,8 +157,9 @@ def fit_extremum(stack: Any, layer: Any, y: Any, x: Any) -> Any:
 
 def _settle(stack: Any, marks: Any, start: Any, contrast: Any, edge_ratio: Any) -> None:
     """Walk to the place that is nearest to the true extremum, and mark it if it is distinct."""
-    layer, y, x = start
-    for _ in range(_MOST_STEPS):
+    (layer, y, x), steps = start, 0
+    while steps < _MOST_STEPS:
+        steps += 1
         offset, value, trace, determinant = fit_extremum(stack, layer, y, x)
         if (abs(offset[0]) < _NEAR) & (abs(offset[1]) < _NEAR) & (abs(offset[2]) < _NEAR):
             is_blob = trace * trace * edge_ratio < (edge_ratio + 1) ** 2 * determinant

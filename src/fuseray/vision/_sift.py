@@ -17,7 +17,7 @@ from ..image._common import whole_number
 from ._features import Features
 from ._gradient_histograms import DIRECTIONS, GRID, RINGS, Layout, describe, orient
 from ._inputs import grey, number_above, picture, real_number, refuse_unit_range
-from ._scale_space import find_extrema, octaves
+from ._scale_space import MOST_SIGMA, find_extrema, octaves
 
 
 def _find_and_describe(
@@ -37,6 +37,8 @@ def _find_and_describe(
     threshold = real_number(name, "contrast_threshold", contrast_threshold, 0)
     edge_ratio = real_number(name, "edge_threshold", edge_threshold, 1)
     sigma, pixels = number_above(name, "sigma", sigma), grey(image)
+    if sigma > MOST_SIGMA:
+        raise ValueError(f"{name}: sigma must be at most {MOST_SIGMA}, not {sigma:g}")
     intensity_scale = number_above(name, "intensity_scale", intensity_scale)
     tables = [blank(pixels, (5, 0), np.float32)]
     descriptors = [blank(pixels, (0, layout.length), np.float32)]
@@ -89,7 +91,7 @@ def sift(
     edge_threshold : float
         The greatest ratio of a keypoint's two curvatures.
     sigma : float
-        The blur of each octave's first image, in its own pixels.
+        The blur of each octave's first image, in its own pixels. At most 10.
     double_input : bool
         Begin with the image at twice its size, which finds about three times as many keypoints.
     intensity_scale : float

@@ -16,7 +16,6 @@ from .._array.operators import select
 from .._functions import ufuncs
 from ._common import (
     as_planes,
-    as_skimage_float,
     from_planes,
     one_of,
     real_image,
@@ -24,6 +23,7 @@ from ._common import (
     widest_float,
 )
 from ._forest import Components, neighbours
+from ._intensity import result_float, unit_range
 from ._morphology import minimum_filter
 from ._outputs import limits
 from ._sliding import slide
@@ -169,8 +169,7 @@ def canny(
         return full(image.shape, False, device=image.device)
 
     # Scaling to [-1, 1] cannot be seen, but it makes the rounding that of scikit-image.
-    floats = as_skimage_float(planes)
-    floats = ufuncs.maximum(floats * (1 / peak), -1) if peak > 1 else floats
+    floats = unit_range(planes) if peak > 1 else planes.astype(result_float(planes), copy=False)
     if masks:
         used = masks[0].astype(bool)
         used = used if used.ndim == 2 else as_planes("canny", used, channel_axis)

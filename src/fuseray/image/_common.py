@@ -49,11 +49,6 @@ def as_float(image: Array) -> Array:
     return image.astype(float_dtype(image.dtype, image.device), copy=False)
 
 
-def as_skimage_float(image: Array) -> Array:
-    """Like `as_float`, but integers become float64, as they do in scikit-image."""
-    return as_float(image) if image.dtype.kind == "f" else image.astype(widest_float(image.device))
-
-
 def per_axis(name: str, argument: str, value: Any, count: int) -> list[Any]:
     """Return a value for each of `count` axes, from one value or a sequence of them."""
     if isinstance(value, Array | np.ndarray):

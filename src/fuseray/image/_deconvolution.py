@@ -14,7 +14,6 @@ from .._array.operators import select
 from .._array.views import moveaxis
 from .._functions.manipulation import flip, pad, roll
 from ._common import (
-    as_skimage_float,
     border_mode,
     one_axis,
     one_of,
@@ -22,6 +21,7 @@ from ._common import (
     real_image,
     whole_number,
 )
+from ._intensity import result_float
 from ._linear import convolve
 from ._sliding import extended
 from ._window import Reach
@@ -38,7 +38,7 @@ class _Problem:
         self, name: str, image: Any, psf: Any, mode: str | None, channel_axis: int | None
     ) -> None:
         image, self.psf = as_arrays(image, psf)
-        image = as_skimage_float(real_image(name, image))
+        image = real_image(name, image).astype(result_float(image), copy=False)
         self.name, self.channel_axis = name, channel_axis
         if channel_axis is not None:
             image = moveaxis(image, one_axis(name, channel_axis, image), 0)

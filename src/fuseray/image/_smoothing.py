@@ -14,7 +14,6 @@ from .._array.core import DeviceLike
 from .._array.creation import asarray
 from .._devices.registry import get_device
 from ._common import (
-    as_skimage_float,
     border_mode,
     chosen_axes,
     one_axis,
@@ -24,6 +23,7 @@ from ._common import (
     whole_number,
     widest_float,
 )
+from ._intensity import result_float
 from ._linear import line_window, linear_filter
 from ._rules import MEAN
 from ._window import Reach, Window, box_reaches
@@ -166,7 +166,8 @@ def difference_of_gaussians(
     `radius` gives the reach of the two Gaussians in pixels, in place of `truncate`.
     """
     name = "difference_of_gaussians"
-    floats = as_skimage_float(real_image(name, image))
+    image = real_image(name, image)
+    floats = image.astype(result_float(image), copy=False)
     channels = None if channel_axis is None else one_axis(name, channel_axis, floats)
     axes = [axis for axis in range(floats.ndim) if axis != channels]
 

@@ -196,9 +196,10 @@ def weigh(x: In, out: Out, taps: Const):
     for i in parallel(range(len(out))):
         total = x.dtype(0)
         for offset, weight in taps:
-            if x[i + offset] < 0:
+            value = x[i + offset]
+            if value < 0:
                 continue
-            total += weight * x[i + offset]
+            total += weight * value
         out[i] = total
 
 

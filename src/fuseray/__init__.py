@@ -46,7 +46,9 @@ from numpy import (
 )
 
 from . import cache, lang, memory, special
+from ._algorithms.correlation import convolve, correlate
 from ._algorithms.differences import diff, gradient
+from ._algorithms.einsum import einsum
 from ._algorithms.histograms import (
     bincount,
     histogram,
@@ -54,6 +56,8 @@ from ._algorithms.histograms import (
     histogram_bin_edges,
     histogramdd,
 )
+from ._algorithms.interpolation import interp
+from ._algorithms.matmul import matmul
 from ._algorithms.missing import (
     nanargmax,
     nanargmin,
@@ -66,6 +70,18 @@ from ._algorithms.missing import (
     nanstd,
     nansum,
     nanvar,
+)
+from ._algorithms.products import (
+    cross,
+    dot,
+    inner,
+    kron,
+    matvec,
+    outer,
+    tensordot,
+    vdot,
+    vecdot,
+    vecmat,
 )
 from ._algorithms.quantiles import (
     median,
@@ -124,8 +140,7 @@ from ._array.views import (
 )
 from ._devices.base import Device
 from ._devices.registry import default_device, devices, set_default_device, synchronize
-from ._devices.tracing import trace
-from ._functions.control import eval, explain
+from ._functions.control import eval, explain, trace
 from ._functions.creation import (
     arange,
     diag,
@@ -278,7 +293,16 @@ from ._version import __version__ as __version__
 _SUBJECTS = ("fft", "image", "io", "linalg", "nn", "plot", "random", "signal", "sparse", "vision")
 
 if _TYPE_CHECKING:
+    from . import fft as fft
+    from . import image as image
+    from . import io as io
+    from . import linalg as linalg
+    from . import nn as nn
+    from . import plot as plot
     from . import random as random
+    from . import signal as signal
+    from . import sparse as sparse
+    from . import vision as vision
 else:
 
     def __getattr__(name: str) -> object:
@@ -368,13 +392,16 @@ __all__ = [
     "concatenate",
     "conj",
     "conjugate",
+    "convolve",
     "copy",
     "copysign",
     "corrcoef",
+    "correlate",
     "cos",
     "cosh",
     "count_nonzero",
     "cov",
+    "cross",
     "cumprod",
     "cumsum",
     "cumulative_prod",
@@ -389,10 +416,12 @@ __all__ = [
     "digitize",
     "divide",
     "divmod",
+    "dot",
     "double",
     "dstack",
     "dtype",
     "e",
+    "einsum",
     "empty",
     "empty_like",
     "equal",
@@ -442,12 +471,14 @@ __all__ = [
     "indices",
     "inexact",
     "inf",
+    "inner",
     "int8",
     "int16",
     "int32",
     "int64",
     "int_",
     "integer",
+    "interp",
     "intersect1d",
     "intp",
     "invert",
@@ -459,6 +490,7 @@ __all__ = [
     "isnan",
     "issubdtype",
     "kernel",
+    "kron",
     "lang",
     "ldexp",
     "left_shift",
@@ -477,7 +509,9 @@ __all__ = [
     "logical_or",
     "logical_xor",
     "make_complex",
+    "matmul",
     "matrix_transpose",
+    "matvec",
     "max",
     "maximum",
     "mean",
@@ -516,6 +550,7 @@ __all__ = [
     "number",
     "ones",
     "ones_like",
+    "outer",
     "pad",
     "partition",
     "percentile",
@@ -576,6 +611,7 @@ __all__ = [
     "take_along_axis",
     "tan",
     "tanh",
+    "tensordot",
     "tile",
     "topk",
     "trace",
@@ -599,6 +635,9 @@ __all__ = [
     "unsignedinteger",
     "unstack",
     "var",
+    "vdot",
+    "vecdot",
+    "vecmat",
     "vstack",
     "weighted_var",
     "where",

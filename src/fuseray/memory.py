@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from ._devices import libraries
 from ._devices.base import Device
 from ._devices.pool import MemoryStats
 from ._devices.registry import get_device, lock, opened
@@ -15,8 +16,9 @@ def stats(device: Device | str | None = None) -> MemoryStats:
 
 
 def release(device: Device | str | None = None) -> None:
-    """Give cached memory back to the system, on one device or on all."""
+    """Free cached memory and the libraries' handles and plans, on one device or on all."""
     with lock:
         for each in list(opened.values()) if device is None else [get_device(device)]:
+            libraries.release(each)
             each.pool.release()
             each.synchronize()

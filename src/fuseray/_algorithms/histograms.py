@@ -39,8 +39,8 @@ def _own_bin(value: Any, edges: Any, scale: Any) -> Any:
 
 def _even_bin(value: Any, edges: Any, scale: Any) -> Any:
     """Estimate the bin by scaling, then let the edges decide, as rounding may be off."""
-    x, last = edges.dtype(value), edges.dtype(len(edges) - 2)
-    at: Any = np.int32(ufuncs.fmin(ufuncs.fmax((x - edges[0]) * scale, 0), last))
+    x, last = edges.dtype(value), np.int32(len(edges) - 2)
+    at: Any = np.int32(ufuncs.fmin(ufuncs.fmax((x - edges[0]) * scale, 0), edges.dtype(last)))
     if (edges[at] <= x) & (x < edges[at + 1]):
         return at
     if not (edges[0] <= x) & (x <= edges[-1]):

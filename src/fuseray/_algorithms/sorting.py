@@ -15,7 +15,7 @@ from .._array.upper import provides
 from .._devices.libraries import has_library
 from .._functions import ufuncs
 from .._functions.manipulation import pad
-from .common import as_rows, blank, flat_or_axis, from_rows, pick_in_rows, positions, with_numpy
+from .common import as_rows, flat_or_axis, from_rows, pick_in_rows, positions, with_numpy
 from .radix import ascending_key, descending_key, sort_rows
 
 _SORT_WHOLE = 4096
@@ -51,9 +51,7 @@ def _order(rows: Array, descending: bool = False) -> Array:
             np.uint64
         )
         return (_library_sort(packed, stable=False) & 0xFFFFFFFF).astype(np.int64)
-    order = blank(rows, rows.shape, np.int64)
-    call_library("sort.argsort", [order], [key(rows)])
-    return order
+    return call_library("sort.argsort", [], [key(rows)])
 
 
 def _order_by_many(keys: list[Array]) -> Array:

@@ -147,7 +147,7 @@ def cov(
     centred, total = x - mean, total[:1, :1].real
     freedom = total - (ddof if aweights is None else ddof * (weights * aweights).sum() / total)
     other = centred.conj() if weights is None else centred.conj() * weights
-    return ((centred[:, None] * other).sum(2) / ufuncs.maximum(freedom, 0)).squeeze()
+    return (centred @ other.T / ufuncs.maximum(freedom, 0)).squeeze()
 
 
 def corrcoef(x: Any, y: Any = None, rowvar: bool = True, *, dtype: Any = None) -> Array:

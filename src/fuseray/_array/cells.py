@@ -100,11 +100,28 @@ def from_numpy(host: NDArray[Any], device: Device) -> Array:
     return wrap(_upload(host, device), host.shape)
 
 
+def adopt(host: NDArray[Any], device: Device) -> Array:
+    """Like `from_numpy`, for an array that nothing else refers to. The CPU need not copy it."""
+    flags = host.flags
+    is_plain = flags.c_contiguous and flags.writeable and flags.aligned
+    if device.is_gpu or not is_plain or host.size < max(device.eager_below, 1):
+        return from_numpy(host, device)
+    cuts.waiting.relieve(device)
+    storage = device.pool.borrow(host.nbytes, (host.ctypes.data, host.reshape(-1).view(np.uint8)))
+    return wrap(stored(storage, host.dtype, host.size, device), host.shape)
+
+
 def to_numpy(array: Array) -> NDArray[Any]:
     if array._host is not None:
         return array._host.copy()
     compute_now([array])
     return to_host(read(array)).reshape(array._shape)
+
+
+def version(array: Array) -> tuple[Any, ...] | None:
+    """Return what stays equal until the array is written to, or None if that cannot be told."""
+    base, strides, offset, _ = array._window()
+    return (base._node.serial, strides, offset, array._dtype) if base._node else None
 
 
 def are_small(*arrays: Array) -> bool:

@@ -354,6 +354,23 @@ class Array(Cell):
     def repeat(self, *args: Any, **options: Any) -> Array:
         return upper.call("repeat", self, *args, **options)
 
+    def dot(self, b: Any, out: Array | None = None) -> Array:
+        return upper.call("dot", self, b, out)
+
+    def trace(self, *args: Any, **options: Any) -> Array:
+        return upper.call("matrix_trace", self, *args, **options)
+
+    def __matmul__(self, other: Any) -> Array:
+        is_operand = elementwise.is_operand(other)
+        return upper.call("matmul", self, other) if is_operand else NotImplemented
+
+    def __rmatmul__(self, other: Any) -> Array:
+        is_operand = elementwise.is_operand(other)
+        return upper.call("matmul", other, self) if is_operand else NotImplemented
+
+    def __imatmul__(self, other: Any) -> Array:
+        return upper.call("matmul", self, other, self)
+
     __add__ = binary("add")
     __radd__ = binary("add", reflected=True)
     __iadd__ = in_place("add")

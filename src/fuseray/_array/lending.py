@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from types import ModuleType
 from typing import Any
 
-from .._devices.base import Buffer, Pointer
+import numpy as np
+
+from .._devices.base import Buffer, Device, Pointer
 from .._devices.libraries import library
 from .._devices.registry import lock
 from .._devices.tracing import note
 from .._graph import writes
 from .._graph.evaluate import to_host
+from .._graph.interpret import QUIET, strided
 from .._graph.layout import Shape, reshaped_strides
 from .._graph.node import Node, load_tag
 from . import cells
@@ -61,13 +65,38 @@ class Lent:
 def call_library(
     routine: str, outputs: Sequence[Array], inputs: Sequence[Array] = (), **options: Any
 ) -> Any:
-    """Call a routine such as "blas.gemm" with the outputs, then the inputs, as `Buffer`s."""
+    """Call a routine such as "blas.matmul" with the outputs, then the inputs.
+
+    A device's library gets `Buffer`s. The host's gets NumPy arrays, and may return new ones.
+    """
     arrays, (subject, _, name) = (*outputs, *inputs), routine.partition(".")
+    device = arrays[0]._device
     with lock:
-        function = getattr(library(arrays[0]._device, subject), name)
+        routines = library(device, subject)
+        function = getattr(routines, name)
+        on_host = isinstance(routines, ModuleType)
+        if on_host and device.is_gpu:
+            note("host_fallbacks", routine)
+            return on_device(function(*map(cells.to_numpy, inputs), **options), device)
+        if all(array._host is not None for array in arrays):
+            hosts = [array._host for array in arrays]
+            return on_device(QUIET.copy().run(function, *hosts, **options), device)
         lent = Lent(arrays, [at < len(outputs) for at in range(len(arrays))])
         places = zip(arrays, lent.pointers, lent.strides, strict=True)
+        args: list[Any] = [Buffer(*place, a._shape, steps, a._dtype) for a, place, steps in places]
         note("launches", routine)
-        result = function(*[Buffer(*p, a._shape, s, a._dtype) for a, p, s in places], **options)
+        if not on_host:
+            return function(*args, **options)
+        args = [strided(b.storage.block[1], b.dtype, b.shape, b.strides, b.offset) for b in args]
+        result = QUIET.copy().run(function, *args, **options)
         lent.finish()
-        return result
+        return on_device(result, device)
+
+
+def on_device(result: Any, device: Device) -> Any:
+    """Turn a new NumPy array or scalar, or a tuple of them, into fuseray's."""
+    if isinstance(result, tuple):
+        return tuple(on_device(each, device) for each in result)
+    if isinstance(result, np.generic):
+        return cells.from_numpy(np.asarray(result), device)[()]
+    return cells.adopt(result, device) if isinstance(result, np.ndarray) else result

@@ -33,12 +33,6 @@ class Buffer(NamedTuple):
     def address(self) -> int:
         return self.storage.address + self.offset
 
-    def on_host(self) -> NDArray[Any]:
-        """Return a NumPy view of a buffer on the CPU."""
-        steps = [stride * self.dtype.itemsize for stride in self.strides]
-        offset = 0 if 0 in self.shape else self.offset
-        return np.ndarray(self.shape, self.dtype, self.storage.block[1], offset, steps)
-
 
 class UnavailableError(RuntimeError):
     """A back end cannot be used. The message says why, and how to mend it."""
@@ -69,6 +63,10 @@ class Device(ABC):
                 f"{self.name} cannot be used in a forked child; start workers with "
                 "multiprocessing.get_context('spawn')"
             )
+
+    def enter(self) -> None:
+        """Make this the device that other libraries work on in this thread."""
+        return
 
     def __str__(self) -> str:
         return self.name

@@ -54,23 +54,24 @@ class CudaDevice(Device):
             self.capability, _architectures(), nvrtc.version(), cuda_driver.version()
         )
         self._context = checked(driver.cuDevicePrimaryCtxRetain(self._handle))
-        self._enter()
+        self.enter()
         self._stream = checked(driver.cuStreamCreate(driver.CUstream_flags.CU_STREAM_NON_BLOCKING))
         self._ordered_allocation = attribute(self._handle, "MEMORY_POOLS_SUPPORTED")
         self._total_bytes = checked(driver.cuDeviceTotalMem(self._handle))
         self.pool = Pool(self._allocate, self._free, self._total_bytes // 4)
         self._staging = Staging(self._stream)
+        self.stream = int(self._stream)
         self.retired_modules: list[Any] = []
         # The driver copies a kernel's arguments during the launch, so one buffer serves all.
         self._arguments = ctypes.create_string_buffer(self.argument_bytes)
         self._argument_list = ctypes.c_void_p(ctypes.addressof(self._arguments))
 
-    def _enter(self) -> None:
+    def enter(self) -> None:
         self.refuse_if_forked()
         checked(driver.cuCtxSetCurrent(self._context))
 
     def _allocate(self, nbytes: int) -> Block:
-        self._enter()
+        self.enter()
         try:
             if self._ordered_allocation:
                 return int(checked(driver.cuMemAllocAsync(nbytes, self._stream))), None
@@ -84,7 +85,7 @@ class CudaDevice(Device):
     def _free(self, block: Block) -> None:
         if self.is_forked():
             return
-        self._enter()
+        self.enter()
         if self._ordered_allocation:
             checked(driver.cuMemFreeAsync(block[0], self._stream))
         else:
@@ -100,7 +101,7 @@ class CudaDevice(Device):
         return nvrtc.compile_for(self.target, source)
 
     def load(self, code: bytes) -> Any:
-        self._enter()
+        self.enter()
         # Unloading has to wait for queued launches, so it is done in batches.
         if len(self.retired_modules) >= 256:
             self.synchronize()
@@ -111,7 +112,7 @@ class CudaDevice(Device):
     def launch(
         self, kernel: Any, width: int, pointers: Sequence[Pointer | None], values: bytes
     ) -> None:
-        self._enter()
+        self.enter()
         packed = struct.pack(f"{len(pointers)}Q", *addresses(pointers)) + values
         self._arguments.raw = packed
         listed = ctypes.addressof(self._argument_list)
@@ -122,21 +123,23 @@ class CudaDevice(Device):
         )
 
     def copy_in(self, storage: Storage, host: NDArray[Any]) -> None:
-        self._enter()
+        self.enter()
         self._staging.upload(storage.address, host.ravel().view(np.uint8))
 
     def copy_out(self, host: NDArray[np.uint8], pointer: Pointer) -> None:
-        self._enter()
+        self.enter()
         note("waits", "copy to the host")
         self._staging.download(host, pointer[0].address + pointer[1])
 
     def synchronize(self) -> None:
-        self._enter()
+        self.enter()
         note("waits", "synchronize")
         checked(driver.cuStreamSynchronize(self._stream))
 
     def describe(self) -> dict[str, str]:
         from cuda.pathfinder import load_nvidia_dynamic_lib
+
+        from .libraries import nvidia
 
         model = checked(driver.cuDeviceGetName(128, self._handle)).split(b"\0")[0].decode()
         return {
@@ -146,7 +149,7 @@ class CudaDevice(Device):
             "compiler": f"NVRTC {dotted(nvrtc.version())}",
             "library": str(load_nvidia_dynamic_lib("nvrtc").abs_path),
             "target": f"{self.target} ({'PTX' if self.target.is_ptx else 'machine code'})",
-        }
+        } | {name: nvidia.describe(name) for name in nvidia.NAMES}
 
 
 open_device = CudaDevice

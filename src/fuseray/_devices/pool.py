@@ -43,6 +43,15 @@ class Storage:
         self.pool.give_back(self.nbytes, self.block)
 
 
+class Borrowed(Storage):
+    """Memory that another library allocated. It counts as in use, but is not kept for reuse."""
+
+    __slots__ = ()
+
+    def __del__(self) -> None:
+        self.pool.give_back(self.nbytes, None)
+
+
 def _size_class(nbytes: int) -> int:
     """Round up by at most a sixteenth, so that similar sizes share blocks."""
     unit = 1 << max(nbytes.bit_length() - 5, 9)
@@ -55,7 +64,7 @@ class Pool:
     ) -> None:
         self._allocate, self._free, self._cache_limit = allocate, free, cache_limit
         self._spare: dict[int, list[Block]] = {}
-        self._returned: deque[tuple[int, Block]] = deque()
+        self._returned: deque[tuple[int, Block | None]] = deque()
         self._lock = threading.Lock()
         self.in_use = self._cached = self._peak = 0
         if hasattr(os, "register_at_fork"):
@@ -74,6 +83,12 @@ class Pool:
             self._peak = max(self._peak, self.in_use)
         return Storage(self, size, block)
 
+    def borrow(self, nbytes: int, block: Block) -> Storage:
+        with self._lock:
+            self.in_use += nbytes
+            self._peak = max(self._peak, self.in_use)
+        return Borrowed(self, nbytes, block)
+
     def _fresh(self, size: int) -> Block:
         # Never hold much more than the program has itself needed at once.
         self._trim(max(self._peak - self.in_use - size, 0) + _SLACK)
@@ -83,7 +98,7 @@ class Pool:
             self._trim(0)
             return self._allocate(size)
 
-    def give_back(self, size: int, block: Block) -> None:
+    def give_back(self, size: int, block: Block | None) -> None:
         self._returned.append((size, block))
         # The garbage collector can get here from inside `take`, so the lock is not waited for.
         if not self._lock.locked():
@@ -93,9 +108,10 @@ class Pool:
     def _settle(self) -> None:
         while self._returned:
             size, block = self._returned.popleft()
-            self._spare.setdefault(size, []).append(block)
             self.in_use -= size
-            self._cached += size
+            if block is not None:
+                self._spare.setdefault(size, []).append(block)
+                self._cached += size
         if self._cached > self._cache_limit:
             self._trim(self._cache_limit)
 

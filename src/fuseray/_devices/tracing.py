@@ -52,16 +52,6 @@ class Trace:
 
 @contextmanager
 def trace() -> Iterator[Trace]:
-    """Count the work that all threads start inside the block.
-
-    Examples
-    --------
-    >>> x = fr.ones(100_000)
-    >>> with fr.trace() as t:
-    ...     fr.eval(fr.sqrt(x) * 2 + 1)
-    >>> t.launches
-    1
-    """
     started = Trace()
     _active.append(started)
     try:

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING, Any, overload
 
-from .._array import Array, cells
+from .._array import Array, cells, upper
+from .._devices import tracing
 
 if TYPE_CHECKING:
     from .._graph.explain import Explanation
@@ -23,6 +25,26 @@ def _arrays(name: str, given: Iterable[Any]) -> list[Array]:
                 f"{name} takes fuseray arrays, or lists of them, not {type(each).__name__}"
             )
     return found
+
+
+@overload
+def trace() -> AbstractContextManager[tracing.Trace]: ...
+@overload
+def trace(a: Any, *args: Any, **options: Any) -> Array: ...
+def trace(*args: Any, **options: Any) -> Any:
+    """Count the work that all threads start inside a `with` block, or add up a diagonal.
+
+    Examples
+    --------
+    >>> x = fr.ones(100_000)
+    >>> with fr.trace() as t:
+    ...     fr.eval(fr.sqrt(x) * 2 + 1)
+    >>> t.launches
+    1
+    >>> int(fr.trace([[1, 2], [3, 4]]))
+    5
+    """
+    return upper.call("matrix_trace", *args, **options) if args or options else tracing.trace()
 
 
 def eval(*arrays: Any) -> None:

@@ -318,8 +318,10 @@ class Function:
             context.settle()
             with self.builder.scope() as whole_loop:
                 for element in over:
+                    before = dict(self.scopes[-1].names)
                     with self.turn(whole_loop, dict(_unpacked(node.target, element))):
                         self.block(node.body)
+                    self.scopes[-1].names = before
             return
         if not isinstance(node.target, ast.Name):
             raise SyntaxError("only a loop over a tuple can have several variables")

@@ -52,12 +52,12 @@ def parallel(items: Any) -> Any:
 
 
 @_intrinsic
-def shared(length: int, dtype: Any) -> Any:
+def shared(length: int | tuple[int, ...], dtype: Any) -> Any:
     """Return an array for the whole group, with no values yet."""
 
 
 @_intrinsic
-def shared_zeros(length: int, dtype: Any) -> Any:
+def shared_zeros(length: int | tuple[int, ...], dtype: Any) -> Any:
     """Return an array of zeros for the whole group."""
 
 
@@ -70,7 +70,7 @@ def private(items: Any, dtype: Any) -> Any:
 
 
 @_intrinsic
-def local(length: int, dtype: Any) -> Any:
+def local(length: int | tuple[int, ...], dtype: Any) -> Any:
     """Return a small array for one turn of a parallel loop, with no values yet."""
 
 

@@ -1,26 +1,43 @@
-"""Tuned libraries that stand in for fuseray's own kernels. Each is loaded when first needed."""
+"""Tuned libraries that stand in for fuseray's own kernels. Each is loaded when first needed.
+
+A library that runs on the host is a module of functions of NumPy arrays. One that runs on a device
+is the `Routines` class of its module, and takes `Buffer`s.
+"""
 
 from __future__ import annotations
 
-import functools
 from importlib import import_module
 from typing import Any
 
 from ..base import Device
 
 _TABLE = {
-    "llvm": {"sort": "numpy_sort", "blas": "numpy_blas", "fft": "scipy_fft"},
+    "llvm": dict.fromkeys(("sort", "blas", "fft", "sparse"), "host") | {"lapack": "lapack"},
     "cuda": {"blas": "cublas", "solver": "cusolver", "fft": "cufft", "sparse": "cusparse"},
-    "opencl": {},
+    "opencl": {"lapack": "lapack"},
 }
+
+_loaded: dict[tuple[Device, str], Any] = {}
 
 
 def has_library(device: Device, subject: str) -> bool:
     return subject in _TABLE[device.language]
 
 
-@functools.cache
 def library(device: Device, subject: str) -> Any:
-    """Return an object with the subject's routines: the module, or what its `open_for` gives."""
-    module = import_module("." + _TABLE[device.language][subject], __name__)
-    return module.open_for(device) if hasattr(module, "open_for") else module
+    """Return a subject's routines, ready to call on this thread. Hold the lock."""
+    found = _loaded.get((device, subject))
+    if found is None:
+        found = import_module("." + _TABLE[device.language][subject], __name__)
+        found = found.Routines(device) if hasattr(found, "Routines") else found
+        _loaded[device, subject] = found
+    device.enter()
+    return found
+
+
+def release(device: Device) -> None:
+    """Free the handles and plans that a device's libraries hold. Hold the lock."""
+    for key in [key for key in _loaded if key[0] is device]:
+        if hasattr(routines := _loaded.pop(key), "close"):
+            device.synchronize()
+            routines.close()

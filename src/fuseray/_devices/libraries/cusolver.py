@@ -1,0 +1,133 @@
+"""cuSOLVER. It overwrites dense stacks of column-major matrices, and leaves a status for each."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from ..base import Buffer
+from .nvidia import DATA_TYPES, LETTERS, address_table, addresses, bindings, leading
+
+_LOWER = 0
+_MOST_BATCHED_ROWS = 256
+
+
+def _each(*stacks: Buffer) -> Iterator[tuple[Any, ...]]:
+    """Give for each member the type and address of a vector, and a matrix's leading dimension."""
+    for places in zip(*map(addresses, stacks), strict=True):
+        yield tuple(
+            (DATA_TYPES.get(stack.dtype), at, *[leading(stack)] * (len(stack.shape) == 3))
+            if len(stack.shape) > 1
+            else at
+            for stack, at in zip(stacks, places, strict=True)
+        )
+
+
+class Routines:
+    def __init__(self, device: Any) -> None:
+        self._device, self._api = device, bindings("cuSOLVER", "cusolverDn")
+        device.enter()
+        self._handle, self._settings = self._api.create(), self._api.create_params()
+        self._jacobi = self._api.create_gesvdj_info()
+        self._api.set_stream(self._handle, device.stream)
+
+    def close(self) -> None:
+        self._api.destroy_gesvdj_info(self._jacobi)
+        self._api.destroy_params(self._settings)
+        self._api.destroy(self._handle)
+
+    def _run(
+        self,
+        name: str,
+        args: tuple[Any, ...],
+        status: int,
+        *count: int,
+        sizing: tuple[Any, ...] | None = None,
+    ) -> None:
+        """Call a routine of the 64-bit interface with the workspaces that it asks for."""
+        head = self._handle, self._settings
+        sizes = getattr(self._api, name + "_buffer_size")(*head, *(sizing or args), *count)
+        on_device, on_host = self._device.pool.take(sizes[0]), np.empty(sizes[1], np.uint8)
+        spaces = on_device.address, sizes[0], on_host.ctypes.data, sizes[1]
+        getattr(self._api, name)(*head, *args, *spaces, status, *count)
+        if on_host.size:
+            self._device.synchronize()
+
+    def _run_typed(
+        self, name: str, like: Buffer, args: tuple[Any, ...], status: int, *rest: int
+    ) -> None:
+        """Call a routine of the 32-bit interface, whose workspace is counted in elements."""
+        name = LETTERS[like.dtype] + name
+        length = getattr(self._api, name + "_buffer_size")(self._handle, *args, *rest)
+        space = self._device.pool.take(length * like.dtype.itemsize)
+        getattr(self._api, name)(self._handle, *args, space.address, length, status, *rest)
+
+    def lu(self, a: Buffer, pivots: Buffer, status: Buffer) -> None:
+        """The pivots are int64 and count from one."""
+        for matrix, (_, swaps), report in _each(a, pivots, status):
+            args, kind = (*a.shape[1:], *matrix), matrix[0]
+            self._run("xgetrf", (*args, swaps, kind), report, sizing=(*args, kind))
+
+    def lu_solve(self, b: Buffer, lu: Buffer, pivots: Buffer, trans: int) -> None:
+        status = self._device.pool.take(4)
+        for side, factors, (_, swaps) in _each(b, lu, pivots):
+            self._api.xgetrs(
+                self._handle, self._settings, trans, *b.shape[1:], *factors, swaps, *side,
+                status.address,
+            )  # fmt: skip
+
+    def cholesky(self, a: Buffer, status: Buffer) -> None:
+        count, n, _ = a.shape
+        if count > 1 and n <= _MOST_BATCHED_ROWS:
+            table = address_table(a, self._device)
+            batched = getattr(self._api, LETTERS[a.dtype] + "potrf_batched")
+            batched(self._handle, _LOWER, n, table.address, n, status.address, count)
+            return
+        for matrix, report in _each(a, status):
+            self._run("xpotrf", (_LOWER, n, *matrix, matrix[0]), report)
+
+    def reflect(self, a: Buffer, scales: Buffer, status: Buffer) -> None:
+        """Leave R on and above the diagonal, and Householder's reflectors below it."""
+        for matrix, tau, report in _each(a, scales, status):
+            self._run("xgeqrf", (*a.shape[1:], *matrix, *tau, matrix[0]), report)
+
+    def expand(self, q: Buffer, status: Buffer, scales: Buffer) -> None:
+        """Turn the reflectors in the first columns into Q."""
+        name = "ungqr" if q.dtype.kind == "c" else "orgqr"
+        for matrix, (_, tau), report in _each(q, scales, status):
+            self._run_typed(name, q, (*q.shape[1:], scales.shape[1], *matrix[1:], tau), report)
+
+    def svd(self, a: Buffer, s: Buffer, u: Buffer, vh: Buffer, status: Buffer, job: str) -> None:
+        """The matrices are tall or square. A job is "A" for all of U, "S" for part, or "N"."""
+        for matrix, values, left, right, report in _each(a, s, u, vh, status):
+            if job == "N":
+                left, right = (matrix[0], 0, a.shape[1]), (matrix[0], 0, a.shape[2])
+            args = (ord(job), ord(job), *a.shape[1:], *matrix, *values, *left, *right, matrix[0])
+            self._run("xgesvd", args, report)
+
+    def small_svd(self, a: Buffer, s: Buffer, u: Buffer, v: Buffer, status: Buffer) -> None:
+        """Decompose matrices of up to 32 by 32 in one call. It gives V, and not its adjoint."""
+        count, m, n = a.shape
+        args = (1, m, n, a.address, m, s.address, u.address, m, v.address, n)
+        self._run_typed("gesvdj_batched", a, args, status.address, self._jacobi, count)
+
+    def eigh(self, a: Buffer, w: Buffer, status: Buffer, vectors: bool, lower: bool) -> None:
+        count, n, _ = a.shape
+        is_batched = count > 1 and n <= _MOST_BATCHED_ROWS
+        for matrix, values, report in _each(a, w, status):
+            args = (int(vectors), int(not lower), n, *matrix, *values, matrix[0])
+            if is_batched:
+                self._run("xsyev_batched", args, report, count)
+                return
+            self._run("xsyevd", args, report)
+
+    def eig(self, a: Buffer, w: Buffer, v: Buffer, status: Buffer, vectors: bool) -> None:
+        """A real matrix gets real `v`, with the two parts of a complex pair side by side."""
+        n = a.shape[1]
+        for matrix, values, right, report in _each(a, w, v, status):
+            right = (*right[:2], n)
+            self._run(
+                "xgeev", (0, int(vectors), n, *matrix, *values, *right, *right, matrix[0]), report
+            )

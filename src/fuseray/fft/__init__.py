@@ -1,0 +1,26 @@
+"""Discrete Fourier transforms of any length, with the names and arguments of `numpy.fft`."""
+
+from ._helpers import fftfreq, fftshift, ifftshift, next_fast_len, rfftfreq
+from ._libraries import set_plan_cache_size
+from ._transforms import (
+    fft,
+    fft2,
+    fftn,
+    hfft,
+    ifft,
+    ifft2,
+    ifftn,
+    ihfft,
+    irfft,
+    irfft2,
+    irfftn,
+    rfft,
+    rfft2,
+    rfftn,
+)
+
+__all__ = [
+    "fft", "fft2", "fftfreq", "fftn", "fftshift", "hfft", "ifft", "ifft2", "ifftn", "ifftshift",
+    "ihfft", "irfft", "irfft2", "irfftn", "next_fast_len", "rfft", "rfft2", "rfftfreq", "rfftn",
+    "set_plan_cache_size",
+]  # fmt: skip

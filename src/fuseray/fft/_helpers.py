@@ -1,0 +1,57 @@
+"""Frequencies, their order, and good lengths."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+from numpy.typing import DTypeLike
+
+from .._array import Array
+from .._array.core import Axis, DeviceLike
+from .._array.creation import asarray
+from .._array.views import axes_of
+from .._functions.creation import arange
+from .._functions.manipulation import roll
+
+
+def _frequencies(cycles: Array, n: int, d: Any, dtype: DTypeLike | None) -> Array:
+    return cycles.astype(float if dtype is None else dtype) * (1.0 / (n * d))
+
+
+def fftfreq(
+    n: int, d: Any = 1.0, device: DeviceLike = None, *, dtype: DTypeLike | None = None
+) -> Array:
+    """Return the frequency of each element of a transform of `n` samples that are `d` apart."""
+    return _frequencies(
+        (arange(operator.index(n), device=device) + n // 2) % n - n // 2, n, d, dtype
+    )
+
+
+def rfftfreq(
+    n: int, d: Any = 1.0, device: DeviceLike = None, *, dtype: DTypeLike | None = None
+) -> Array:
+    """Like `fftfreq`, for `rfft`."""
+    return _frequencies(arange(operator.index(n) // 2 + 1, device=device), n, d, dtype)
+
+
+def _shifted(x: Array, axes: Axis, direction: int) -> Array:
+    axes = axes_of(axes, x.ndim)
+    return roll(x, [direction * (x.shape[axis] // 2) for axis in axes], axes)
+
+
+def fftshift(x: Any, axes: Axis = None) -> Array:
+    """Move frequency zero to the middle."""
+    return _shifted(asarray(x), axes, 1)
+
+
+def ifftshift(x: Any, axes: Axis = None) -> Array:
+    """Undo `fftshift`."""
+    return _shifted(asarray(x), axes, -1)
+
+
+def next_fast_len(target: int) -> int:
+    """Return the least length from `target` on whose only factors are 2, 3 and 5."""
+    import scipy.fft
+
+    return scipy.fft.next_fast_len(target, real=True)

@@ -1,0 +1,150 @@
+"""The transforms: check the arguments, fit the input to its lengths, and choose a method."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+from .._array import Array
+from .._array.creation import asarray, full, integers
+from .._array.elementwise import deliver
+from .._array.lending import call_library
+from .._devices.libraries import has_library
+from .._devices.workers import usable_cores
+from .._functions.manipulation import along, pad
+from . import _kernels, _libraries
+
+_OPPOSITE = {None: "forward", "backward": "forward", "ortho": "ortho", "forward": "backward"}
+_WORTH_THREADS = 1 << 15
+
+
+def _lengths(name: str, a: Array, s: Any, axes: Any) -> tuple[list[int], list[int]]:
+    """Return the axes, and the length of the whole signal along each."""
+    s = s if s is None else [n if n is None else integers(n)[0] for n in s]
+    if axes is None:
+        axes = range(a.ndim) if s is None else range(-len(s), 0)
+    axes = [normalize_axis_index(axis, a.ndim) for axis in integers(axes)]
+    if s is not None and len(s) != len(axes):
+        raise ValueError(f"{name}: {len(s)} lengths are given for {len(axes)} axes")
+    lengths = [
+        a.shape[axis] if n in (None, -1) else n
+        for axis, n in zip(axes, s or [None] * len(axes), strict=True)
+    ]
+    if name.startswith("irfft") and axes and (s is None or s[-1] is None):
+        lengths[-1] = 2 * lengths[-1] - 2
+    if any(n < 1 for n in lengths):
+        raise ValueError(f"{name}: a transform needs at least one point, not {min(lengths)}")
+    return axes, lengths
+
+
+def _fitted(a: Array, axes: list[int], lengths: list[int]) -> Array:
+    for axis, length in zip(axes, lengths, strict=True):
+        if (missing := length - a.shape[axis]) > 0:
+            a = pad(a, [(0, missing * (each == axis)) for each in range(a.ndim)])
+        elif missing:
+            a = along(a, axis, slice(length))
+    return a
+
+
+def _transform(name: str, a: Array, s: Any, axes: Any, norm: str | None) -> Array:
+    kind = name.rstrip("2n")
+    if norm not in _OPPOSITE:
+        raise ValueError(f"{name}: norm must be 'backward', 'ortho' or 'forward', not {norm!r}")
+    if kind == "rfft" and a.dtype.kind == "c":
+        raise TypeError(f"{name}: the input must be real, not {a.dtype}; use fft")
+    axes, lengths = _lengths(name, a, s, axes)
+    if not axes and "r" in kind:
+        raise IndexError(f"{name}: at least one axis is needed")
+    if len(set(axes)) < len(axes):
+        steps = [(kind.replace("r", ""), n, axis) for n, axis in zip(lengths, axes, strict=True)]
+        steps[-1] = (kind, lengths[-1], axes[-1])
+        for step, n, axis in steps if kind == "irfft" else steps[::-1]:
+            a = _transform(step, a, [n], [axis], norm)
+        return a
+    if not axes:
+        return a.copy()
+    dtype = np.result_type(a.dtype if a.dtype.kind in "fc" else np.float64, np.complex64)
+    halved = [*lengths[:-1], lengths[-1] // 2 + 1]
+    a = _fitted(a, axes, halved if kind == "irfft" else lengths)
+    if not a.size:
+        empty = _fitted(a, axes, halved if kind == "rfft" else lengths)
+        return full(
+            empty.shape, 0, np.finfo(dtype).dtype if kind == "irfft" else dtype, device=a.device
+        )
+    # SciPy has a quicker way with real input.
+    stays_real = kind == "rfft" or (a.dtype.kind != "c" and not a.device.is_gpu)
+    a = asarray(a, np.finfo(dtype).dtype if stays_real else dtype)
+    if not a.device.is_gpu:
+        workers = usable_cores() if a.size >= _WORTH_THREADS else 1
+        options = {"s": lengths, "axes": axes, "norm": norm, "workers": workers}
+        return call_library("fft.transform", (), [a], name=kind + "n", **options)
+    method = _libraries if has_library(a.device, "fft") else _kernels
+    if kind == "rfft":
+        result = method.from_real(a, axes)
+    elif kind == "irfft":
+        result = method.to_real(a, axes, lengths[-1])
+    else:
+        result = method.between_complex(a, axes, inverse=kind == "ifft")
+    if norm == "ortho":
+        return result * (1 / math.sqrt(math.prod(lengths)))
+    return result * (1 / math.prod(lengths)) if (norm == "forward") != (kind[0] == "i") else result
+
+
+def _along_one_axis(name: str, summary: str) -> Callable[..., Array]:
+    def function(
+        a: Any,
+        n: int | None = None,
+        axis: int = -1,
+        norm: str | None = None,
+        out: Array | None = None,
+    ) -> Array:
+        if n == -1:
+            raise ValueError(f"{name}: a transform needs at least one point, not {n}")
+        return deliver(name, _transform(name, asarray(a), [n], [axis], norm), out)
+
+    function.__name__ = function.__qualname__ = name
+    function.__doc__ = f"{summary} The input is cut or padded with zeros to suit `n` points."
+    return function
+
+
+def _along_axes(name: str, default_axes: Any) -> Callable[..., Array]:
+    def function(
+        a: Any,
+        s: Any = None,
+        axes: Any = default_axes,
+        norm: str | None = None,
+        out: Array | None = None,
+    ) -> Array:
+        return deliver(name, _transform(name, asarray(a), s, axes, norm), out)
+
+    function.__name__ = function.__qualname__ = name
+    function.__doc__ = f"Like `{name[:-1]}`, along several axes, with the lengths in `s`."
+    return function
+
+
+fft = _along_one_axis("fft", "Return the discrete Fourier transform.")
+ifft = _along_one_axis("ifft", "Undo `fft`.")
+rfft = _along_one_axis("rfft", "Return the frequencies from zero up of a real signal.")
+irfft = _along_one_axis("irfft", "Undo `rfft`.")
+fft2, ifft2, rfft2, irfft2 = (
+    _along_axes(f.__name__ + "2", (-2, -1)) for f in (fft, ifft, rfft, irfft)
+)
+fftn, ifftn, rfftn, irfftn = (_along_axes(f.__name__ + "n", None) for f in (fft, ifft, rfft, irfft))
+
+
+def hfft(
+    a: Any, n: int | None = None, axis: int = -1, norm: str | None = None, out: Array | None = None
+) -> Array:
+    """Return the real spectrum of a signal with Hermitian symmetry, given its first half."""
+    return irfft(asarray(a).conj(), n, axis, _OPPOSITE.get(norm, norm), out)
+
+
+def ihfft(
+    a: Any, n: int | None = None, axis: int = -1, norm: str | None = None, out: Array | None = None
+) -> Array:
+    """Undo `hfft`."""
+    return deliver("ihfft", rfft(a, n, axis, _OPPOSITE.get(norm, norm)).conj(), out)

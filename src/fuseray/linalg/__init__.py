@@ -1,0 +1,19 @@
+"""Linear algebra over stacks of matrices, with the names of `numpy.linalg` and `scipy.linalg`."""
+
+from numpy.linalg import LinAlgError
+
+from .._algorithms.matmul import matmul, set_matmul_precision
+from .._algorithms.products import tensordot, vecdot
+from .._functions.manipulation import matrix_transpose
+from ._decompositions import cholesky, eig, eigh, eigvals, eigvalsh, lu, lu_factor, qr, svd, svdvals
+from ._norms import cond, matrix_norm, matrix_rank, norm, vector_norm
+from ._products import cross, diagonal, gemm, matrix_power, multi_dot, outer, trace
+from ._systems import det, inv, lstsq, lu_solve, pinv, slogdet, solve, solve_triangular
+
+__all__ = [
+    "LinAlgError", "cholesky", "cond", "cross", "det", "diagonal", "eig", "eigh", "eigvals",
+    "eigvalsh", "gemm", "inv", "lstsq", "lu", "lu_factor", "lu_solve", "matmul", "matrix_norm",
+    "matrix_power", "matrix_rank", "matrix_transpose", "multi_dot", "norm", "outer", "pinv", "qr",
+    "set_matmul_precision", "slogdet", "solve", "solve_triangular", "svd", "svdvals", "tensordot",
+    "trace", "vecdot", "vector_norm",
+]  # fmt: skip

@@ -1,0 +1,52 @@
+"""Check matrices, and hand them to the device's solver or to the host's LAPACK."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.linalg import LinAlgError
+
+from .._array import Array
+from .._array.creation import as_arrays
+from .._array.lending import call_library, on_device
+from .._devices.libraries import has_library, lapack
+from . import _in_place
+
+
+def inexact(name: str, *operands: Any) -> list[Array]:
+    """Return the operands in the one dtype that NumPy's result would have."""
+    arrays = as_arrays(*operands)
+    if any(each.dtype == np.float16 for each in arrays):
+        raise TypeError(f"{name}: float16 is not supported; convert to float32")
+    joint = np.result_type(*(x.dtype if x.dtype.kind in "fc" else np.float64 for x in arrays))
+    return [each if each.dtype == joint else each.astype(joint) for each in arrays]
+
+
+def check_matrices(name: str, a: Array, square: bool = False) -> Array:
+    if a.ndim < 2 or (square and a.shape[-1] != a.shape[-2]):
+        wanted = "square matrices" if square else "matrices"
+        raise LinAlgError(
+            f"{name}: the last two axes must hold {wanted}, but the shape is {a.shape}"
+        )
+    return a
+
+
+def matrices(name: str, a: Any, square: bool = False) -> Array:
+    return check_matrices(name, inexact(name, a)[0], square)
+
+
+def adjoint(a: Array) -> Array:
+    return a.conj().mT
+
+
+def compute(name: str, *arrays: Array, **options: Any) -> Any:
+    """Call the function of this name in `_in_place` or `lapack`. The two mean the same."""
+    device = arrays[0].device
+    if not all(each.size for each in arrays):
+        # Only shapes are left to work out.
+        hosts = map(np.asarray, arrays)
+        return on_device(getattr(lapack, name)(*hosts, **options), device)
+    if has_library(device, "solver"):
+        return getattr(_in_place, name)(*arrays, **options)
+    return call_library("lapack." + name, (), arrays, **options)

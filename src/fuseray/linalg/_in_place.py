@@ -1,0 +1,187 @@
+"""NumPy's factorisations from a library that overwrites stacks of column-major matrices.
+
+Operands have elements, one inexact dtype, and the same leading axes.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.linalg import LinAlgError
+
+from .._algorithms.common import blank, positions
+from .._array import Array
+from .._array.creation import asarray, full
+from .._array.joining import concatenate
+from .._array.lending import call_library
+from .._array.operators import select
+from .._array.views import broadcast_to
+from .._functions import ufuncs
+from .._functions.creation import eye, tril, triu
+from .._functions.manipulation import roll
+
+_MOST_BATCHED_ROWS = 256
+_MOST_JACOBI_ROWS = 32
+
+
+def _columns(a: Array) -> Array:
+    """Return a copy to overwrite."""
+    return a.mT.reshape((-1, a.shape[-1], a.shape[-2]), copy=True).mT
+
+
+def _blank_columns(like: Array, rows: int, columns: int) -> Array:
+    return blank(like, (len(like), columns, rows), like.dtype).mT
+
+
+def _unstacked(stack: Array, like: Array) -> Array:
+    return asarray(stack.reshape((*like.shape[:-2], *stack.shape[1:])), order="C")
+
+
+def _factorise(routine: str, fault: str | None, *outputs: Array, **options: Any) -> None:
+    status = blank(outputs[0], outputs[0].shape[:1], np.int32)
+    call_library(routine, [*outputs, status], **options)
+    if fault and (status.any() if len(status) > 1 else status):
+        raise LinAlgError(fault)
+
+
+def _lu_library(a: Array) -> tuple[str, Any]:
+    """Return which library suits a stack, and the dtype of its pivots."""
+    count, rows, columns = a.shape
+    many_small = count > 1 and rows == columns <= _MOST_BATCHED_ROWS
+    return ("blas", np.int32) if many_small else ("solver", np.int64)
+
+
+def _lu(a: Array, fault: str | None = None) -> tuple[Array, Array]:
+    factors = _columns(a)
+    library, index = _lu_library(factors)
+    pivots = blank(a, (len(factors), min(a.shape[-2:])), index)
+    _factorise(library + ".lu", fault, factors, pivots)
+    return factors, pivots
+
+
+def lu_factor(a: Array) -> tuple[Array, Array]:
+    factors, pivots = _lu(a)
+    return _unstacked(factors, a), _unstacked((pivots - 1).astype(np.int32), a)
+
+
+def _solved(factors: Array, pivots: Array, b: Array, trans: int = 0) -> Array:
+    x = _columns(b)
+    call_library(_lu_library(factors)[0] + ".lu_solve", [x], [factors, pivots], trans=trans)
+    return _unstacked(x, b)
+
+
+def lu_solve(lu: Array, pivots: Array, b: Array, trans: int) -> Array:
+    factors = _columns(lu)
+    swaps = pivots.reshape(len(factors), -1).astype(_lu_library(factors)[1]) + 1
+    return _solved(factors, swaps, b, trans)
+
+
+def solve(a: Array, b: Array) -> Array:
+    return _solved(*_lu(a, "Singular matrix"), b)
+
+
+def inv(a: Array) -> Array:
+    return solve(a, broadcast_to(eye(a.shape[-1], dtype=a.dtype, device=a.device), a.shape))
+
+
+def _logarithm_of_det(a: Array) -> tuple[Array, Array]:
+    factors, pivots = _lu(a)
+    diagonal = factors.diagonal(0, 1, 2).astype(np.result_type(a.dtype, np.float64))
+    signs = select(pivots == positions(a, a.shape[-1]) + 1, 1, -1) * ufuncs.sign(diagonal)
+    # Past a zero pivot the factors mean nothing.
+    is_singular = (diagonal == 0).any(1)
+    sign = select(is_singular, 0, signs.prod(1))
+    return sign, select(is_singular, -math.inf, ufuncs.log(abs(diagonal)).sum(1))
+
+
+def slogdet(a: Array) -> tuple[Array, Array]:
+    sign, size = _logarithm_of_det(a)
+    return _unstacked(sign.astype(a.dtype), a)[()], _unstacked(size.astype(a.real.dtype), a)[()]
+
+
+def det(a: Array) -> Array:
+    sign, size = _logarithm_of_det(a)
+    return _unstacked((sign * ufuncs.exp(size)).astype(a.dtype), a)[()]
+
+
+def solve_triangular(a: Array, b: Array, trans: int, lower: bool, unit_diagonal: bool) -> Array:
+    x = _columns(b)
+    options = {"lower": lower, "trans": trans, "unit": unit_diagonal}
+    call_library("blas.solve_triangular", [x], [_columns(a)], **options)
+    return _unstacked(x, b)
+
+
+def cholesky(a: Array, upper: bool) -> Array:
+    factors = _columns(a.conj().mT if upper else a)
+    _factorise("solver.cholesky", "Matrix is not positive definite", factors)
+    return _unstacked(triu(factors.conj().mT) if upper else tril(factors), a)
+
+
+def qr(a: Array, mode: str) -> Any:
+    (rows, columns), packed = a.shape[-2:], _columns(a)
+    scales = blank(a, (len(packed), min(rows, columns)), a.dtype)
+    _factorise("solver.reflect", None, packed, scales)
+    if mode == "raw":
+        return _unstacked(packed.mT, a), _unstacked(scales, a)
+    width = rows if mode == "complete" else min(rows, columns)
+    r = _unstacked(triu(packed[:, :width]), a)
+    if mode == "r":
+        return r
+    room = full((len(packed), rows, max(width - columns, 0)), 0, a.dtype, device=a.device)
+    q = _columns(concatenate([packed[..., :width], room], 2))
+    call_library("solver.expand", [q, blank(a, q.shape[:1], np.int32)], [scales])
+    return _unstacked(q, a), r
+
+
+def svd(a: Array, full_matrices: bool, compute_uv: bool) -> Any:
+    rows, columns = a.shape[-2:]
+    if rows < columns:
+        found = svd(a.mT, full_matrices, compute_uv)
+        return (found[2].mT.copy(), found[1], found[0].mT.copy()) if compute_uv else found
+    work, fault = _columns(a), "SVD did not converge"
+    values = blank(a, (len(work), columns), a.real.dtype)
+    width = rows if full_matrices else columns
+    if len(work) > 1 and rows <= _MOST_JACOBI_ROWS:
+        u, v = _blank_columns(work, rows, rows), _blank_columns(work, columns, columns)
+        _factorise("solver.small_svd", fault, work, values, u, v)
+        u, vh = u[..., :width], v.conj().mT
+    else:
+        shapes = [(rows, width), (columns, columns)] if compute_uv else [(1, 1)] * 2
+        u, vh = (_blank_columns(work, *shape) for shape in shapes)
+        job = "SA"[bool(full_matrices)] if compute_uv else "N"
+        _factorise("solver.svd", fault, work, values, u, vh, job=job)
+    return tuple(_unstacked(x, a) for x in (u, values, vh)) if compute_uv else _unstacked(values, a)
+
+
+def eigh(a: Array, UPLO: str, vectors: bool = True) -> tuple[Array, Array]:
+    work = _columns(a)
+    values = blank(a, work.shape[:2], a.real.dtype)
+    options = {"vectors": vectors, "lower": UPLO == "L"}
+    _factorise("solver.eigh", "Eigenvalues did not converge", work, values, **options)
+    return _unstacked(values, a), _unstacked(work, a)
+
+
+def eigvalsh(a: Array, UPLO: str) -> Array:
+    return eigh(a, UPLO, vectors=False)[0]
+
+
+def eig(a: Array, vectors: bool = True) -> tuple[Array, Array]:
+    work = _columns(a)
+    values = blank(a, work.shape[:2], np.result_type(a.dtype, 1j))
+    v = _blank_columns(work, *work.shape[1:] if vectors else (1, 1))
+    _factorise("solver.eig", "Eigenvalues did not converge", work, values, v, vectors=vectors)
+    # Some releases of NumPy return real results for a real spectrum.
+    may_be_real = np.linalg.eigvals(np.ones((1, 1), a.dtype)).dtype.kind == "f"
+    if may_be_real and not values.imag.any():
+        values = values.real
+    elif a.dtype.kind == "f" and vectors:
+        side = values.imag[:, None]
+        imag = select(side > 0, roll(v, -1, 2), select(side < 0, -v, 0))
+        v = ufuncs.make_complex(select(side < 0, roll(v, 1, 2), v), imag)
+    return _unstacked(values, a), _unstacked(v, a)
+
+
+def eigvals(a: Array) -> Array:
+    return eig(a, vectors=False)[0]

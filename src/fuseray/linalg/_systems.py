@@ -1,0 +1,153 @@
+"""Linear systems, inverses and determinants."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.linalg import LinAlgError
+
+from .._array import Array
+from .._array.creation import as_arrays, asarray
+from .._array.elementwise import common_shape
+from .._array.operators import select
+from .._array.views import broadcast_to, moveaxis
+from ._common import adjoint, check_matrices, compute, inexact, matrices
+from ._decompositions import svd
+
+_TRANSPOSES = {0: 0, 1: 1, 2: 2, "N": 0, "T": 1, "C": 2}
+
+
+class SlogdetResult(NamedTuple):
+    sign: Array
+    logabsdet: Array
+
+
+def _solved(name: str, a: Array, b: Array, solver: Callable[[Array, Array], Array]) -> Array:
+    """Call `solver` with stacks that have the same leading axes."""
+    check_matrices(name, a, square=True)
+    if not b.ndim or b.shape[-min(b.ndim, 2)] != a.shape[-1]:
+        raise ValueError(f"{name}: shape {b.shape} does not match matrices of shape {a.shape}")
+    if b.ndim == 1:
+        return _solved(name, a, b[:, None], solver)[..., 0]
+    if a.ndim == 2 < b.ndim:
+        # One factorisation serves all the right-hand sides.
+        sides = moveaxis(b, -2, 0)
+        x = solver(a, sides.reshape(len(a), math.prod(sides.shape[1:])))
+        return asarray(moveaxis(x.reshape(sides.shape), 0, -2), order="C")
+    if a.shape[:-2] != b.shape[:-2]:
+        batch = common_shape(a.shape[:-2], b.shape[:-2])
+        a, b = (broadcast_to(x, (*batch, *x.shape[-2:])) for x in (a, b))
+    return solver(a, b)
+
+
+def solve(a: Any, b: Any) -> Array:
+    """Solve `a @ x = b`, where `b` is one vector or a stack of matrices.
+
+    Examples
+    --------
+    >>> solve([[2, 0], [1, 1]], [4, 5]).tolist()
+    [2.0, 3.0]
+    """
+    a, b = inexact("solve", a, b)
+    return _solved("solve", a, b, lambda a, b: compute("solve", a, b))
+
+
+def _transposition(name: str, trans: Any) -> int:
+    if trans not in _TRANSPOSES:
+        raise ValueError(f"{name}: trans must be 0, 1, 2, 'N', 'T' or 'C', not {trans!r}")
+    return _TRANSPOSES[trans]
+
+
+def _check_diagonal(name: str, a: Array) -> None:
+    if (check_matrices(name, a, square=True).diagonal(0, -2, -1) == 0).any():
+        raise LinAlgError(f"{name}: the matrix is singular, with a zero on its factor's diagonal")
+
+
+def solve_triangular(
+    a: Any, b: Any, trans: int | str = 0, lower: bool = False, unit_diagonal: bool = False
+) -> Array:
+    """Solve with one triangle of `a`, or with its transpose ("T") or adjoint ("C")."""
+    name = "solve_triangular"
+    a, b = inexact(name, a, b)
+    if not unit_diagonal:
+        _check_diagonal(name, a)
+    options = {"trans": _transposition(name, trans), "lower": lower, "unit_diagonal": unit_diagonal}
+    return _solved(name, a, b, lambda a, b: compute(name, a, b, **options))
+
+
+def lu_solve(lu_and_piv: tuple[Any, Any], b: Any, trans: int | str = 0) -> Array:
+    """Solve with the result of `lu_factor`."""
+    factors, b = inexact("lu_solve", lu_and_piv[0], b)
+    pivots, turn = as_arrays(factors, lu_and_piv[1])[1], _transposition("lu_solve", trans)
+    _check_diagonal("lu_solve", factors)
+    fits = pivots.dtype.kind in "iu" and pivots.shape == factors.shape[:-1]
+    if not fits or ((pivots < 0) | (pivots >= factors.shape[-1])).any():
+        raise ValueError("lu_solve: the pivots must be a row number for each row of the factors")
+
+    def solver(a: Array, b: Array) -> Array:
+        swaps = broadcast_to(pivots.astype(np.int32, copy=False), a.shape[:-1])
+        return compute("lu_solve", a, swaps, b, trans=turn)
+
+    return _solved("lu_solve", factors, b, solver)
+
+
+def inv(a: Any) -> Array:
+    """Return the inverse."""
+    return compute("inv", matrices("inv", a, square=True))
+
+
+def det(a: Any) -> Array:
+    """Return the determinant."""
+    return compute("det", matrices("det", a, square=True))
+
+
+def slogdet(a: Any) -> SlogdetResult:
+    """Return the sign of the determinant and the logarithm of its size."""
+    return SlogdetResult(*compute("slogdet", matrices("slogdet", a, square=True)))
+
+
+def above_cutoff(values: Array, share: Any) -> Array:
+    """Tell which singular values are larger than a share of the largest."""
+    share = share if np.isscalar(share) else as_arrays(values, share)[1][..., None]
+    return values > share * values[..., :1]
+
+
+def rounding_share(a: Array) -> float:
+    return max(a.shape[-2:]) * float(np.finfo(a.dtype).eps)
+
+
+def pinv(a: Any, rcond: Any = None, hermitian: bool = False, *, rtol: Any = 1e-15) -> Array:
+    """Return the pseudo-inverse, dropping singular values up to `rtol` times the largest.
+
+    `rcond` is another name for `rtol`. With `rtol=None` it is the longer side times the precision.
+    """
+    a = matrices("pinv", a)
+    u, s, vh = svd(a, full_matrices=False, hermitian=hermitian)
+    share = rcond if rcond is not None else rounding_share(a) if rtol is None else rtol
+    return adjoint(vh) @ (select(above_cutoff(s, share), 1 / s, 0)[..., None] * adjoint(u))
+
+
+def lstsq(a: Any, b: Any, rcond: float | None = None) -> tuple[Array, Array, Array, Array]:
+    """Return the least-squares solution of least norm, its residuals, the rank and singular values.
+
+    As in NumPy, the residuals of one matrix are empty unless it is tall and of full rank. Those of
+    a stack are always given.
+    """
+    a, b = inexact("lstsq", a, b)
+    rows, columns = check_matrices("lstsq", a).shape[-2:]
+    if not b.ndim or b.shape[-min(b.ndim, 2)] != rows:
+        raise LinAlgError(f"lstsq: shape {b.shape} does not match matrices of shape {a.shape}")
+    sides = b[:, None] if b.ndim == 1 else b
+    u, s, vh = svd(a, full_matrices=False)
+    share = (
+        rounding_share(a) if rcond is None else float(np.finfo(a.dtype).eps) if rcond < 0 else rcond
+    )
+    kept = above_cutoff(s, share)
+    x = adjoint(vh) @ (select(kept, 1 / s, 0)[..., None] * (adjoint(u) @ sides))
+    rank, residuals = kept.sum(-1, np.int32), (abs(sides - a @ x) ** 2).sum(-2)
+    if x.ndim == 2 and (rows <= columns or rank < columns):
+        residuals = residuals[:0]
+    return x[..., 0] if b.ndim == 1 else x, residuals, rank, s

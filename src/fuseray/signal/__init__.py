@@ -1,0 +1,9 @@
+"""Convolution and filtering, with the names of `scipy.signal`."""
+
+from ._convolution import convolve, convolve2d, correlate, correlate2d, fftconvolve, sepfir2d
+from ._filters import lfilter, medfilt, sosfilt
+
+__all__ = [
+    "convolve", "convolve2d", "correlate", "correlate2d", "fftconvolve", "lfilter", "medfilt",
+    "sepfir2d", "sosfilt",
+]  # fmt: skip

@@ -1,0 +1,325 @@
+"""What sparse arrays of every format can do. The work is done on their canonical rows."""
+
+from __future__ import annotations
+
+import copy
+import operator
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from .._array import Array, cells
+from .._array.core import DeviceLike
+from .._array.creation import as_arrays, asarray, full
+from .._array.operators import select
+from .._array.reductions import accumulator_dtype
+from .._array.views import broadcast_to
+from .._devices.base import Device
+from .._functions.manipulation import ndim
+from ._products import times_dense, times_sparse
+from ._rows import Rows, Shape, pick
+
+FORMATS: dict[str, Any] = {}
+
+
+def checked_data(data: Any, dtype: DTypeLike | None, device: DeviceLike) -> Array:
+    values = asarray(data, dtype, device=device)
+    if values.dtype == np.float16:
+        raise ValueError("a sparse array cannot hold float16; convert to float32")
+    return values
+
+
+class sparray(ABC):  # noqa: N801
+    """A sparse matrix. Its `data` may be changed, but not its pattern."""
+
+    format: ClassVar[str]
+    ndim = 2
+    __array_ufunc__ = None
+    """Makes NumPy's arrays leave their operators to this class."""
+
+    _data: Array
+    _shape: Shape
+    _cached: dict[bool, tuple[Any, Rows]]
+    """The canonical rows of the matrix, or of its transpose, and the version of `data` in them."""
+    _is_flipped = False
+    """Whether `_cached` is shared with, and keyed for, the matrix that this is the transpose of."""
+
+    @abstractmethod
+    def _entries(self) -> tuple[Array, Array]:
+        """Return the row and the column of each element of `data`."""
+
+    @abstractmethod
+    def _take_rows(self, rows: Rows) -> None:
+        """Become the matrix that has these canonical rows."""
+
+    @abstractmethod
+    def _flipped(self) -> sparray:
+        """Return the transpose, which shares this array's parts."""
+
+    @classmethod
+    def _of(cls, rows: Rows) -> Self:
+        made = object.__new__(cls)
+        made._take_rows(rows)
+        return made
+
+    def _rows(self, transposed: bool = False) -> Rows:
+        version = cells.version(self._data)
+        known = self._cached.get(transposed != self._is_flipped)
+        if known is None or version is None or known[0] != version:
+            row, col = self._entries()[:: -1 if transposed else 1]
+            shape = (self._shape[1], self._shape[0]) if transposed else self._shape
+            index = getattr(self, "indices", col).dtype
+            known = self._cached[transposed != self._is_flipped] = (
+                version,
+                Rows.from_entries(row, col, self._data, shape, index),
+            )
+        return known[1]
+
+    def _with_data(self, data: Array) -> Self:
+        made = copy.copy(self)
+        made._data, made._cached = checked_data(data, None, None), {}
+        return made
+
+    @property
+    def data(self) -> Array:
+        return self._data
+
+    @data.setter
+    def data(self, values: Any) -> None:
+        values = checked_data(values, None, self.device)
+        if values.shape != self._data.shape:
+            raise ValueError(f"data must have shape {self._data.shape}, not {values.shape}")
+        self._data = values
+
+    @property
+    def shape(self) -> Shape:
+        return self._shape
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self._data.dtype
+
+    @property
+    def device(self) -> Device:
+        return self._data.device
+
+    @property
+    def nnz(self) -> int:
+        """The number of stored entries, with duplicates and zeros."""
+        return self._data.size
+
+    def __repr__(self) -> str:
+        entries = f"{self.nnz} {self.dtype} entries"
+        return f"<{self.format}_array of shape {self.shape}, {entries}, on {self.device}>"
+
+    def __bool__(self) -> bool:
+        raise ValueError("the truth value of a sparse array is ambiguous; use its nnz")
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        raise TypeError("a sparse array is not made dense unasked; call its toarray or to_scipy")
+
+    def __copy__(self) -> Self:
+        made = object.__new__(type(self))
+        vars(made).update(vars(self))
+        return made
+
+    # Conversions
+
+    def toarray(self) -> Array:
+        """Return a dense array."""
+        return self._rows().dense()
+
+    todense = toarray
+
+    def asformat(self, format: str | None, copy: bool = False) -> Any:
+        """Return the matrix as "csr", "csc" or "coo", or as a dense "array"."""
+        if format in ("array", "dense"):
+            return self.toarray()
+        if format in (None, self.format):
+            return self.copy() if copy else self
+        if format not in FORMATS:
+            raise ValueError(f"the format must be 'csr', 'csc', 'coo' or 'array', not {format!r}")
+        return FORMATS[format]._converted(self)
+
+    @classmethod
+    def _converted(cls, other: sparray) -> sparray:
+        rows = other._rows()
+        return cls._of(rows.with_data(rows.data.copy()))
+
+    def tocsr(self, copy: bool = False) -> Any:
+        return self.asformat("csr", copy)
+
+    def tocsc(self, copy: bool = False) -> Any:
+        return self.asformat("csc", copy)
+
+    def tocoo(self, copy: bool = False) -> Any:
+        return self.asformat("coo", copy)
+
+    def copy(self) -> Self:
+        return self._with_data(self._data.copy())
+
+    def astype(self, dtype: DTypeLike) -> Self:
+        """Convert the values, after adding up duplicates."""
+        rows = self._rows()
+        return self._of(rows.with_data(checked_data(rows.data.astype(dtype), None, None)))
+
+    def sum_duplicates(self) -> None:
+        """Sort the entries, and add up those at one place."""
+        rows = self._rows()
+        self._take_rows(rows if rows.data is self._data else rows.with_data(rows.data.copy()))
+
+    def eliminate_zeros(self) -> None:
+        """Drop the entries that are zero, after adding up duplicates."""
+        rows = self._rows().without_zeros()
+        self._take_rows(rows.with_data(rows.data.copy()))
+
+    def transpose(self) -> Any:
+        """Return the transpose, which shares `data`."""
+        made = self._flipped()
+        made._cached, made._is_flipped = self._cached, not self._is_flipped
+        return made
+
+    T = property(transpose)
+
+    def conj(self) -> Self:
+        return self._with_data(self._data.conj().copy())
+
+    conjugate = conj
+
+    # Reductions
+
+    def diagonal(self, k: int = 0) -> Array:
+        """Return diagonal `k` as a dense vector."""
+        rows, (height, width) = self._rows(), self._shape
+        on_it = rows.indices - rows.row() == k
+        picked = rows.with_data(select(on_it, rows.data, self.dtype.type(0)))
+        sums = times_dense(picked, full(width, 1, self.dtype, device=self.device))
+        return sums[max(-k, 0) : max(min(height, width - k), 0)].copy()
+
+    def sum(self, axis: int | None = None, dtype: DTypeLike | None = None) -> Array:
+        """Add up all entries, or those of each column (axis 0) or row (axis 1)."""
+        if axis is None:
+            return self._data.sum(dtype=dtype)
+        if axis not in (0, 1, -1, -2):
+            raise ValueError(f"a matrix has no axis {axis}")
+        rows, wide = self._rows(transposed=axis % 2 == 0), accumulator_dtype(self._data, dtype)
+        return times_dense(rows, full(rows.shape[1], 1, wide, device=self.device)).astype(
+            wide, copy=False
+        )
+
+    # Products
+
+    def _operand(self, other: Any) -> Any:
+        """Return a sparse or dense operand on this device."""
+        if isinstance(other, sparray):
+            cells.common_device((self._data, other._data))
+            return other
+        return (
+            FORMATS["csr"](other, device=self.device)
+            if hasattr(other, "nnz")
+            else as_arrays(self._data, other)[1]
+        )
+
+    def _check_product(self, left: tuple[int, ...], right: tuple[int, ...]) -> None:
+        if not {len(left), len(right)} <= {1, 2} or left[-1] != right[0]:
+            raise ValueError(f"matmul: shapes {left} and {right} cannot be multiplied")
+
+    def _like(self, rows: Rows) -> Any:
+        """Return a result, in compressed columns if this is, and else in compressed rows."""
+        return FORMATS["csc" if self.format == "csc" else "csr"]._of(rows)
+
+    def __matmul__(self, other: Any) -> Any:
+        other = self._operand(other)
+        self._check_product(self._shape, other.shape)
+        if isinstance(other, sparray):
+            return self._like(times_sparse(self._rows(), other._rows()))
+        return times_dense(self._rows(), other)
+
+    dot = __matmul__
+
+    def __rmatmul__(self, other: Any) -> Any:
+        other = self._operand(other)
+        self._check_product(other.shape, self._shape)
+        if isinstance(other, sparray):
+            return other @ self
+        return asarray(times_dense(self._rows(transposed=True), other.T).T, order="C")
+
+    # Element-wise work
+
+    def _mapped(self, function: Callable[[Array], Array]) -> Self:
+        rows = self._rows()
+        return self._of(rows.with_data(function(rows.data)))
+
+    def _combined(self, other: sparray, op: Callable[[Array, Array], Array]) -> Any:
+        if self._shape != other._shape:
+            raise ValueError(
+                f"sparse arrays of shapes {self._shape} and {other._shape} do not match"
+            )
+        return self._like(self._rows().combined(other._rows(), op))
+
+    def _at_entries(self, other: Any, op: Callable[[Array, Any], Array]) -> Any:
+        """Apply an operation that leaves a zero as it is, with a number or a dense array."""
+        if not ndim(other):
+            return self._mapped(lambda data: op(data, other))
+        rows, dense = self._rows(), broadcast_to(self._operand(other), self._shape)
+        return self._of(rows.with_data(op(rows.data, pick(dense.reshape(-1), rows.keys()))))
+
+    def multiply(self, other: Any) -> Any:
+        """Multiply element by element. The result is sparse."""
+        if hasattr(other, "nnz"):
+            return self._combined(self._operand(other), operator.mul)
+        return self._at_entries(other, operator.mul)
+
+    __mul__ = __rmul__ = multiply
+
+    def __truediv__(self, other: Any) -> Any:
+        if hasattr(other, "nnz"):
+            return self.toarray() / self._operand(other).toarray()
+        return self._at_entries(other, operator.truediv)
+
+    def _summed(self, other: Any, op: Callable[[Any, Any], Array]) -> Any:
+        if hasattr(other, "nnz"):
+            return self._combined(self._operand(other), op)
+        if ndim(other):
+            return op(self.toarray(), broadcast_to(self._operand(other), self._shape))
+        if other != 0:
+            raise ValueError(
+                "a number other than zero would fill a sparse array; call toarray first"
+            )
+        return self._mapped(lambda data: op(data, other))
+
+    def __add__(self, other: Any) -> Any:
+        return self._summed(other, operator.add)
+
+    __radd__ = __add__
+
+    def __sub__(self, other: Any) -> Any:
+        return self._summed(other, operator.sub)
+
+    def __rsub__(self, other: Any) -> Any:
+        return self._summed(other, lambda mine, theirs: theirs - mine)
+
+    def __eq__(self, other: object) -> Any:
+        raise TypeError("most places of two sparse arrays are equal; use != or call toarray first")
+
+    def __ne__(self, other: Any) -> Any:
+        if not hasattr(other, "nnz") and not ndim(other) and other != 0:
+            return self.toarray() != other
+        return self._summed(other, operator.ne)
+
+    def __neg__(self) -> Self:
+        return self._with_data(-self._data)
+
+    def __abs__(self) -> Self:
+        return self._mapped(abs)
+
+    def power(self, n: Any) -> Self:
+        """Raise each entry to a positive power."""
+        if not n > 0:
+            raise ValueError(f"a power of {n} would fill a sparse array; call toarray first")
+        return self._mapped(lambda data: data**n)
+
+    __pow__ = power

@@ -1,0 +1,98 @@
+"""Build the sparse matrices that differential equations need."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from numpy.typing import DTypeLike
+
+from .._algorithms.common import positions
+from .._array.core import DeviceLike
+from .._array.creation import as_arrays, asarray, integers
+from .._array.joining import concatenate
+from .._array.views import broadcast_to
+from .._functions.manipulation import ndim
+from ._checks import checked_shape
+from ._formats import coo_array, sparray
+from ._rows import index_dtype
+
+
+def diags_array(
+    diagonals: Any,
+    /,
+    *,
+    offsets: Any = 0,
+    shape: Any = None,
+    format: str = "csr",
+    dtype: DTypeLike | None = None,
+    device: DeviceLike = None,
+) -> Any:
+    """Return a matrix with these diagonals. One that is a number repeats, given the shape.
+
+    Examples
+    --------
+    >>> diags_array([1, -2], offsets=[1, 0], shape=(2, 2)).toarray().tolist()
+    [[-2, 1], [0, -2]]
+    """
+    listed = diagonals if ndim(offsets) else [diagonals]
+    offsets = integers(offsets)
+    lines = as_arrays(
+        *(each if device is None else asarray(each, device=device) for each in listed)
+    )
+    if not lines or len(lines) != len(set(offsets)) or len(lines) != len(offsets):
+        raise ValueError(
+            f"diags_array: {len(lines)} diagonals need as many distinct offsets, not {offsets}"
+        )
+    rows, columns = checked_shape(
+        (lines[0].size + abs(offsets[0]),) * 2 if shape is None else shape
+    )
+    data, row, col = [], [], []
+    for line, offset in zip(lines, offsets, strict=True):
+        length = min(rows + min(offset, 0), columns - max(offset, 0))
+        if length < 0 or line.ndim > 1 or (line.size != 1 and line.size < length):
+            raise ValueError(
+                f"diags_array: shape {line.shape} does not fit diagonal {offset} "
+                f"of shape {(rows, columns)}"
+            )
+        data.append(broadcast_to(line.reshape(-1)[:length], length))
+        row.append(positions(line, length) + max(-offset, 0))
+        col.append(positions(line, length) + max(offset, 0))
+    return _assembled(
+        asarray(concatenate(data), dtype),
+        concatenate(row),
+        concatenate(col),
+        (rows, columns),
+        format,
+    )
+
+
+def _assembled(data: Any, row: Any, col: Any, shape: tuple[int, int], format: str) -> Any:
+    index = index_dtype(*checked_shape(shape), data.size)
+    row, col = (each.reshape(-1).astype(index) for each in (row, col))
+    return coo_array._assembled(data.reshape(-1), row, col, shape).asformat(format)
+
+
+def eye_array(
+    m: int,
+    n: int | None = None,
+    *,
+    k: int = 0,
+    dtype: DTypeLike = float,
+    format: str = "csr",
+    device: DeviceLike = None,
+) -> Any:
+    """Return a matrix with ones on diagonal `k`."""
+    shape = m, m if n is None else n
+    return diags_array(1, offsets=k, shape=shape, format=format, dtype=dtype, device=device)
+
+
+def kron(A: Any, B: Any, format: str = "csr") -> Any:
+    """Return the Kronecker product of two sparse or dense matrices."""
+    a = coo_array(A)
+    b = coo_array(B, device=None if isinstance(B, sparray) else a.device)
+    row, col = (
+        outer[:, None].astype(int) * length + inner
+        for outer, inner, length in zip(a.coords, b.coords, b.shape, strict=True)
+    )
+    shape = a.shape[0] * b.shape[0], a.shape[1] * b.shape[1]
+    return _assembled(a.data[:, None] * b.data, row, col, shape, format)

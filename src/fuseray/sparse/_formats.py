@@ -1,0 +1,226 @@
+"""The three formats, and the ways to make them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from .._array import Array, cells
+from .._array.core import DeviceLike
+from .._array.creation import full
+from .._devices.registry import get_device
+from . import _checks
+from ._base import FORMATS, checked_data
+from ._base import sparray as sparray
+from ._checks import checked_shape, read_only
+from ._rows import Rows, expanded
+
+
+def issparse(x: Any) -> bool:
+    """Tell whether this is one of fuseray's sparse arrays."""
+    return isinstance(x, sparray)
+
+
+class _Format(sparray):
+    def __init_subclass__(cls) -> None:
+        if "format" in vars(cls):
+            FORMATS[cls.format] = cls
+
+    def __init__(
+        self,
+        arg1: Any,
+        shape: Any = None,
+        dtype: DTypeLike | None = None,
+        copy: bool = False,
+        *,
+        device: DeviceLike = None,
+    ) -> None:
+        shape = shape if shape is None else checked_shape(shape)
+        if hasattr(arg1, "nnz"):
+            shape = shape or checked_shape(arg1.shape)
+            if shape != arg1.shape:
+                raise ValueError(f"shape {shape} is not that of the sparse array, {arg1.shape}")
+            arg1 = arg1 if arg1.format == self.format else arg1.tocoo()
+            arg1 = _parts(arg1)
+        if not isinstance(arg1, tuple):
+            dense = checked_data(arg1, dtype, device)
+            if checked_shape(dense.shape) != (shape or dense.shape):
+                raise ValueError(f"shape {shape} is not that of the dense array, {dense.shape}")
+            self._take_rows(Rows.from_dense(dense))
+        elif len(arg1) == 2 and np.isscalar(arg1[0]):
+            data = checked_data(full(0, 0.0, device=device), dtype, None)
+            self._take_rows(Rows.from_keys(data.astype(np.int64), data, checked_shape(arg1)))
+        else:
+            places = arg1[1] if len(arg1) == 2 else arg1[1:]
+            data = checked_data(
+                arg1[0], dtype, get_device(device or cells.common_device((arg1[0], *places)))
+            )
+            if device is not None:
+                places = [
+                    each.to_device(device) if isinstance(each, Array) else each for each in places
+                ]
+            if len(places) != 2 or (len(arg1) == 3 and self.format == "coo"):
+                raise ValueError(
+                    "give (data, (row, col)), or unless for COO (data, indices, indptr)"
+                )
+            data, (first, second) = data.copy() if copy else data, places
+            if len(arg1) == 3 and isinstance(self, _Compressed):
+                self._take_parts(data, first, second, shape)
+            else:
+                entries = coo_array._assembled(
+                    data, *_checks.coordinates(data, first, second, shape)
+                )
+                vars(self).update(vars(entries.asformat(self.format)))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickle the parts, and nothing that has been prepared from them."""
+        return type(self), (_parts(self), self._shape)
+
+    def to_device(self, device: DeviceLike) -> Any:
+        """Return the matrix on a device: itself if it is there already, else a copy."""
+        return (
+            self
+            if get_device(device) is self.device
+            else type(self)(self, device=get_device(device))
+        )
+
+    def to_scipy(self) -> Any:
+        """Return a copy as SciPy's array of the same format."""
+        import scipy.sparse
+
+        data, *rest = _parts(self)
+        rest = [tuple(map(np.asarray, rest[0]))] if len(rest) == 1 else list(map(np.asarray, rest))
+        return getattr(scipy.sparse, self.format + "_array")((np.asarray(data), *rest), self._shape)
+
+
+def _parts(matrix: Any) -> tuple[Any, ...]:
+    """Return what the constructor takes, from one of fuseray's sparse arrays or SciPy's."""
+    if matrix.format == "coo":
+        return matrix.data, (matrix.row, matrix.col)
+    return matrix.data[: matrix.nnz], matrix.indices[: matrix.nnz], matrix.indptr
+
+
+class coo_array(_Format):  # noqa: N801
+    """Entries with their coordinates, in any order. Those at one place add up.
+
+    It is made from `(data, (row, col))`, a dense or sparse array, or a shape.
+    """
+
+    format = "coo"
+    __module__ = "fuseray.sparse"
+    _row: Array
+    _col: Array
+
+    @classmethod
+    def _assembled(cls, data: Array, row: Array, col: Array, shape: tuple[int, int]) -> coo_array:
+        made = object.__new__(cls)
+        made._data, made._row, made._col, made._shape, made._cached = data, row, col, shape, {}
+        return made
+
+    @classmethod
+    def _converted(cls, other: Any) -> sparray:
+        row, col = (each.astype(other.indices.dtype) for each in other._entries())
+        return cls._assembled(other.data.copy(), row, col, other.shape)
+
+    def _take_rows(self, rows: Rows) -> None:
+        row = rows.row().astype(rows.indices.dtype)
+        vars(self).update(vars(self._assembled(rows.data, row, rows.indices, rows.shape)))
+
+    def _entries(self) -> tuple[Array, Array]:
+        return self._row, self._col
+
+    def _flipped(self) -> sparray:
+        return self._assembled(self._data, self._col, self._row, (self._shape[1], self._shape[0]))
+
+    @property
+    def row(self) -> Array:
+        return read_only(self._row)
+
+    @property
+    def col(self) -> Array:
+        return read_only(self._col)
+
+    @property
+    def coords(self) -> tuple[Array, Array]:
+        return self.row, self.col
+
+
+class _Compressed(_Format):
+    _by_columns: bool
+    _lines: Rows
+    """The pattern, with the compressed axis first. It is canonical only if the flag says so."""
+    _is_canonical: bool
+
+    def _take_lines(self, lines: Rows, is_canonical: bool = True) -> None:
+        self._data, self._lines, self._is_canonical, self._cached = (
+            lines.data,
+            lines,
+            is_canonical,
+            {},
+        )
+        self._shape = (lines.shape[1], lines.shape[0]) if self._by_columns else lines.shape
+
+    def _take_parts(self, data: Array, indices: Any, indptr: Any, shape: Any) -> None:
+        shape = shape[::-1] if shape and self._by_columns else shape
+        indices, indptr, shape, is_canonical = _checks.compressed(data, indices, indptr, shape)
+        self._take_lines(Rows(data, indices, indptr, shape), is_canonical)
+
+    def _take_rows(self, rows: Rows) -> None:
+        if self._by_columns:
+            shape = rows.shape[1], rows.shape[0]
+            rows = Rows.from_entries(rows.indices, rows.row(), rows.data, shape, rows.indices.dtype)
+        self._take_lines(rows)
+
+    def _entries(self) -> tuple[Array, Array]:
+        lines, indices = expanded(self._lines.indptr, self.nnz), self._lines.indices
+        return (indices, lines) if self._by_columns else (lines, indices)
+
+    def _rows(self, transposed: bool = False) -> Rows:
+        if self._is_canonical and transposed == self._by_columns:
+            return self._lines.with_data(self._data)
+        return super()._rows(transposed)
+
+    def _flipped(self) -> sparray:
+        made = object.__new__(csr_array if self._by_columns else csc_array)
+        made._take_lines(self._lines.with_data(self._data), self._is_canonical)
+        return made
+
+    @property
+    def indices(self) -> Array:
+        return read_only(self._lines.indices)
+
+    @property
+    def indptr(self) -> Array:
+        return read_only(self._lines.indptr)
+
+    @property
+    def has_canonical_format(self) -> bool:
+        """Whether the indices of each line are sorted and distinct."""
+        return self._is_canonical
+
+
+class csr_array(_Compressed):  # noqa: N801
+    """Compressed rows: row `i` has the entries from `indptr[i]` up to `indptr[i + 1]`.
+
+    It is made from `(data, indices, indptr)`, `(data, (row, col))`, a dense array, a sparse one of
+    fuseray's or SciPy's, or a shape.
+
+    Examples
+    --------
+    >>> (csr_array([[0, 2], [3, 0]]) @ [10, 1]).tolist()
+    [2, 30]
+    """
+
+    format = "csr"
+    __module__ = "fuseray.sparse"
+    _by_columns = False
+
+
+class csc_array(_Compressed):  # noqa: N801
+    """Compressed columns, made as a `csr_array` is."""
+
+    format = "csc"
+    __module__ = "fuseray.sparse"
+    _by_columns = True

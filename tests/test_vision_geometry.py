@@ -19,6 +19,7 @@ from vision_scenes import (
 )
 
 import fuseray as fr
+from fuseray._devices.cpu import CpuDevice
 from fuseray.vision import find_homography, match_descriptors, orb, register
 
 TRUTH = np.array([[0.9, -0.3, 140], [0.25, 1.1, -60], [2e-4, -1e-4, 1]])
@@ -164,6 +165,14 @@ def test_register_does_not_wait_and_repeats_exactly(device):
     assert matrix.device is inliers.device is device and inliers.shape == () and inliers > 50
     assert corner_error(matrix, [[1, 0, -20], [0, 1, -15], [0, 0, 1]], moving.shape) < 0.1
     same(register(moving, fixed, max_features=300)[0], matrix)
+
+
+def test_register_needs_no_float64():
+    single, photo = CpuDevice(), grey_photo("camera.png")
+    single.name, single.has_float64 = "cpu without float64", False
+    with fr.default_device(single):
+        matrix, _ = register(photo[10:], photo)
+    assert corner_error(matrix, [[1, 0, 0], [0, 1, 10], [0, 0, 1]], photo.shape) < 0.1
 
 
 @pytest.mark.many_kernels

@@ -152,7 +152,7 @@ def _count_inliers(points: Any, count: Any, mask: Any, apart: Any) -> Any:
                 is_new &= ~mask[earlier] | (dx * dx + dy * dy >= apart * apart)
             own += is_new
         counts[lane] = own
-    return combined(counts, np.add)
+    return int(combined(counts, np.add))
 
 
 def _is_beyond_chance(support: Any, matches: Any, tries: Any, radius: Any, spread: Any) -> Any:

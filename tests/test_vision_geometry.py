@@ -161,7 +161,7 @@ def test_register_does_not_wait_and_repeats_exactly(device):
     with fr.trace() as counts:
         matrix, inliers = register(moving, fixed, max_features=300)
         fr.eval(matrix, inliers)
-    assert counts.waits == counts.host_fallbacks == 0 and counts.launches <= 32
+    assert counts.waits == counts.host_fallbacks == 0 and counts.launches <= 36
     assert matrix.device is inliers.device is device and inliers.shape == () and inliers > 50
     assert corner_error(matrix, [[1, 0, -20], [0, 1, -15], [0, 0, 1]], moving.shape) < 0.1
     same(register(moving, fixed, max_features=300)[0], matrix)

@@ -43,7 +43,7 @@ _LEAST_NOISE = 1e-6
 _MOST_UNCERTAINTY = 0.25
 """Inliers that fill an area reach this with errors of a tenth of their spread, and those along a
 line, however exact, are far above it."""
-_FALSE_ALARMS = 1e-3
+_FALSE_ALARMS = 1e-2
 _MANY_INLIERS = 128
 """So many inliers are not checked for repeats."""
 

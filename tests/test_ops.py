@@ -230,3 +230,11 @@ def test_functions_beyond_numpy(backend):
     same(fr.make_complex(a.astype("f4"), np.inf), np.array([complex(x, np.inf) for x in a], "c8"))
     same(fr.ieee_remainder(a, b), list(itertools.starmap(math.remainder, zip(a, b, strict=True))))
     same(fr.rsqrt(abs(a)), 1 / np.sqrt(abs(a)))
+
+
+@pytest.mark.parametrize("dtype", ["i2", "i1", "i4"])
+def test_the_most_negative_integer_wraps_for_what_follows(device, dtype):
+    def program(xp, x):
+        return [f(each) for each in (-x, abs(x)) for f in (lambda y: y < 0, lambda y: y / 2)]
+
+    agree(program, edges(np.dtype(dtype)))

@@ -48,7 +48,7 @@ def as_rows(a: Array, axis: int) -> Array:
 
 def from_rows(rows: Array, shape: tuple[int, ...], axis: int) -> Array:
     """Undo `as_rows` for an array of `shape`, whose lines may have another length now."""
-    lines = rows.reshape(*shape[:axis], *shape[axis + 1 :], rows.shape[1])
+    lines = rows.reshape((*shape[:axis], *shape[axis + 1 :], rows.shape[1]))
     return asarray(lines if axis == len(shape) - 1 else moveaxis(lines, -1, axis), order="C")
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from .._array import Array, cells
+from .._array import Array, cells, reductions
 from .._array.creation import as_arrays, full
 from .._array.elementwise import common_shape, deliver
 from .._array.lending import call_library
@@ -65,10 +65,10 @@ def _multiply(a: In, b: In, out: Out, spacing: Const) -> None:
 
 def sum_of_products(a: Array, b: Array, axis: Any, keepdims: bool = False) -> Array:
     """Multiply and add as one fused reduction, in the operands' dtype but for float16."""
-    dtype = np.result_type(a.dtype, b.dtype)
-    if dtype == np.float16:
-        return (a.astype(np.float32) * b).sum(axis, keepdims=keepdims).astype(dtype)
-    return (a * b).sum(axis, dtype, keepdims=keepdims)
+    terms = a * b
+    if terms.dtype.char == "e":
+        return (a.astype(np.float32) * b).sum(axis, keepdims=keepdims).astype(terms.dtype)
+    return reductions.sum(terms, axis, terms.dtype, keepdims=keepdims)
 
 
 def _as_stack(x: Array, batch: tuple[int, ...]) -> Array:
@@ -81,7 +81,7 @@ def _as_stack(x: Array, batch: tuple[int, ...]) -> Array:
         x = x.copy()
     if x.shape[:-2] != batch:
         x = broadcast_to(x, (*batch, rows, columns))
-    return x.reshape(-1, rows, columns)
+    return x.reshape((-1, rows, columns))
 
 
 def _product(a: Array, b: Array, batch: tuple[int, ...]) -> Array:
@@ -123,6 +123,8 @@ def matmul(x1: Any, x2: Any, /, out: Array | None = None, *, dtype: DTypeLike | 
             raise TypeError("matmul takes no out or dtype with a sparse operand")
         return x1 @ x2
     a, b = as_arrays(x1, x2)
+    if a.ndim == 1 and a.shape == b.shape and dtype is None and not cells.are_small(a):
+        return deliver("matmul", sum_of_products(a, b, None), out)
     if not a.ndim or not b.ndim or a.shape[-1] != b.shape[-min(b.ndim, 2)]:
         raise ValueError(f"matmul: shapes {a.shape} and {b.shape} cannot be multiplied")
     joint = np.result_type(a.dtype, b.dtype) if dtype is None else supported(dtype)
@@ -133,7 +135,7 @@ def matmul(x1: Any, x2: Any, /, out: Array | None = None, *, dtype: DTypeLike | 
         product = with_numpy(np.matmul, a, b)
         product._scalar = not shape
     elif not shape:
-        product = sum_of_products(a, b, 0)
+        product = sum_of_products(a, b, None)
     else:
         product = _product(a if a.ndim > 1 else a[None], b if b.ndim > 1 else b[:, None], batch)
         product = product if product.shape == shape else product.reshape(shape)

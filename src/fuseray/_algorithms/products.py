@@ -60,7 +60,9 @@ def outer(a: Any, b: Any, out: Array | None = None) -> Array:
 def vdot(a: Any, b: Any, /) -> Array:
     """Return the dot product of the flattened arrays, with the first conjugated."""
     a, b = as_arrays(a, b)
-    return matmul(a.reshape(-1).conj(), b.reshape(-1))
+    if a.size != b.size:
+        raise ValueError(f"vdot: shapes {a.shape} and {b.shape} have different sizes")
+    return sum_of_products(a.conj(), b if a.shape == b.shape else b.reshape(a.shape), None)
 
 
 def vecdot(x1: Any, x2: Any, /, *, axis: int = -1, keepdims: bool = False) -> Array:

@@ -21,6 +21,7 @@ from .._functions.ufunc import ufunc
 from .._language.vocabulary import (
     Const,
     In,
+    InOut,
     Out,
     group_reduce,
     group_scan,
@@ -43,6 +44,7 @@ _NAMED = {
     "any": "logical_or",
 }
 _CHUNK_BYTES = 16384
+_FEW_CHUNKS = 8
 _SHORT_LINE = 64
 _STEPS = 16
 _exponent = ufunc("exponent")
@@ -75,6 +77,26 @@ def _scan_chunks(values: In, carries: In, out: Out, combine: Const, size: Const)
 
 
 @unchecked_kernel
+def _scan_lines(values: In, out: InOut, combine: Const, size: Const) -> None:
+    """One group takes a whole row, a chunk at a time."""
+    length = values.shape[1]
+    for line in groups(values.shape[0]):
+        row, chunk = line.index, range(size)
+        held = private(chunk, out.dtype)
+        for first in range(0, length, size):
+            for i in parallel(chunk):
+                held[i] = values[row, min(first + i, length - 1)]
+            group_scan(held, combine)
+            if first > 0:
+                carry = out[row, first - 1]
+                for i in parallel(chunk):
+                    held[i] = combine(carry, held[i])
+            for i in parallel(chunk):
+                if first + i < length:
+                    out[row, first + i] = held[i]
+
+
+@unchecked_kernel
 def _scan_in_order(values: In, out: Out, combine: Const) -> None:
     """Walk down each column of a batch of matrices, a few rows at a time so that caches keep up."""
     batch, length, width = values.shape
@@ -100,11 +122,15 @@ def _scan_rows(rows: Fields, combine: Any, dtypes: tuple[Any, ...]) -> Fields:
     count, length = rows[0].shape
     widest = _CHUNK_BYTES // max(sum(np.dtype(each).itemsize for each in dtypes), 4)
     size = 256 if length <= 512 else 1 << max(widest.bit_length() - 1, 8)
-    carries = tuple(blank(rows[0], (count, -(-length // size)), each) for each in dtypes)
-    if length > size:
+    chunks = -(-length // size)
+    out = tuple(blank(rows[0], (count, length), each) for each in dtypes)
+    if 1 < chunks <= _FEW_CHUNKS:
+        _scan_lines(_one_or_all(rows), _one_or_all(out), combine, size)
+        return out
+    carries = tuple(blank(rows[0], (count, chunks), each) for each in dtypes)
+    if chunks > 1:
         chunk_totals(_one_or_all(rows), _one_or_all(carries), combine, size)
         carries = _scan_rows(carries, combine, dtypes)
-    out = tuple(blank(rows[0], rows[0].shape, each) for each in dtypes)
     _scan_chunks(*map(_one_or_all, (rows, carries, out)), combine, size)
     return out
 

@@ -11,6 +11,7 @@ import numpy as np
 from .._array import Array, cells
 from .._array.creation import as_arrays, asarray, integers
 from .._array.lending import call_library
+from .._array.operators import select
 from .._array.upper import provides
 from .._devices.libraries import has_library
 from .._functions import ufuncs
@@ -170,22 +171,25 @@ def argpartition(a: Any, kth: Any, axis: int | None = -1) -> Array:
     return argsort(a, axis)
 
 
-def _lowest(keys: Array, k: int) -> Array:
-    """Return the indices of the `k` lowest unsigned keys of each row, in order.
+def _lowest(rows: Array, k: int, key: Any = asarray) -> Array:
+    """Return the indices of the `k` elements of each row with the lowest unsigned keys, in order.
 
     They all lie in the `k` blocks whose own lowest keys come first, so little is left to sort.
     """
-    count, length = keys.shape
+    count, length = rows.shape
     if length <= max(16 * k, _SORT_WHOLE) or not count:
-        return _order(keys)[:, :k]
+        return _order(key(rows))[:, :k]
     width = 1 << max(math.isqrt(length // k).bit_length() - 1, 3)
-    blocks = -(-length // width)
-    last = np.iinfo(keys.dtype).max
-    if length % width:
-        keys = pad(keys, ((0, 0), (0, blocks * width - length)), constant_values=last)
+    blocks, last = -(-length // width), 2 ** (8 * rows.itemsize) - 1
+    keys = pad(key(rows), ((0, 0), (0, -length % width)), constant_values=last)
     chosen = sort(_lowest(keys.reshape(count, blocks, width).min(2), k))
-    candidates = (chosen[:, :, None] * width + positions(keys, width)).reshape(count, -1)
-    return pick_in_rows(candidates, _lowest(pick_in_rows(keys, candidates), k))
+    candidates = (chosen[:, :, None] * width + positions(rows, width)).reshape(count, -1)
+    keys = select(candidates < length, key(pick_in_rows(rows, candidates)), last)
+    return pick_in_rows(candidates, _lowest(keys, k))
+
+
+def _reversed_key(x: Array) -> Array:
+    return ~ascending_key(x)
 
 
 def topk(x: Any, k: int, axis: int = -1, *, largest: bool = True) -> TopK:
@@ -205,7 +209,7 @@ def topk(x: Any, k: int, axis: int = -1, *, largest: bool = True) -> TopK:
         raise ValueError(f"topk: k must be between 0 and {x.shape[axis]}, not {k}")
     rows = as_rows(x, axis)
     order = (
-        _lowest(~ascending_key(rows) if largest else ascending_key(rows), k)
+        _lowest(rows, k, _reversed_key if largest else ascending_key)
         if k
         else rows[:, :0].astype(np.int64)
     )

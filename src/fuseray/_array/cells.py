@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterable
 from functools import lru_cache
 from math import prod
@@ -18,7 +19,7 @@ from .._graph import cuts, loops, writes
 from .._graph.evaluate import evaluate, small_values, to_host
 from .._graph.interpret import is_small, strided
 from .._graph.layout import Shape, is_dense
-from .._graph.node import Fill, Node, load_tag, make, stored, unlisted_load, view
+from .._graph.node import Cell, Fill, Node, load_tag, make, serials, stored, unlisted_load, view
 from .._graph.ops import OPS
 from .core import Array, Window
 
@@ -137,8 +138,12 @@ def note_bounds(indices: Array, length: int) -> Array:
 
 
 def pending_nodes(arrays: Iterable[Array]) -> list[Node]:
-    nodes = [(array._view[0] if array._view else array)._node for array in arrays]
-    return [node for node in nodes if node is not None and node.storage is None]
+    nodes = []
+    for array in arrays:
+        node = (array._view[0] if array._view else array)._node
+        if node is not None and node.storage is None:
+            nodes.append(node)
+    return nodes
 
 
 def compute_now(arrays: Iterable[Array]) -> None:
@@ -176,6 +181,8 @@ def read(array: Array, shape: Shape | None = None) -> Node:
         if array._host is not None:
             return _upload(array._host, array._device)
         shape, strides = array._shape, array._strides()
+    elif node is not None and not array._shape:
+        return view(node, array._dtype, shape, (0,) * len(shape), 0)
     else:
         strides = broadcast_strides(array._shape, array._strides(), shape)
     base, _, offset, _ = array._window()
@@ -243,6 +250,26 @@ def take_over(base: Array) -> Node:
     owner = stored(base._node.storage, base._dtype, base.size, base._device)
     _hold(base, owner)
     return owner
+
+
+def _references(cell: Cell) -> int:
+    return sys.getrefcount(cell._node)
+
+
+_PROBE = Cell()
+_PROBE._node = object.__new__(Node)
+_ONLY_THE_CELL = _references(_PROBE)
+
+
+def renew_if_unread(base: Array) -> bool:
+    """A quicker `take_over`, if no pending work refers to the base's value, as with a new one."""
+    if base._node is None or _references(base) != _ONLY_THE_CELL:
+        return False
+    node = base._node
+    if node.storage is None or len(node.storage.readers) > 1:
+        return False
+    node.serial, node.storage.bounds = next(serials), None
+    return True
 
 
 def assign(target: Array, value: Node) -> None:

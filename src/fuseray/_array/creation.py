@@ -36,7 +36,7 @@ def integers(value: Any) -> tuple[int, ...]:
 
 def as_shape(shape: ShapeLike) -> Shape:
     lengths = integers(shape)
-    if any(length < 0 for length in lengths):
+    if min(lengths, default=0) < 0:
         raise ValueError(f"a shape cannot have negative lengths, as {lengths} has")
     if len(lengths) > _MOST_AXES:
         raise ValueError(f"an array has at most {_MOST_AXES} axes, not {len(lengths)}")
@@ -111,7 +111,8 @@ def asarray(
     copy: bool | None = None,
 ) -> Array:
     """Return `obj` if it is a suitable array already, and a copy of it otherwise."""
-    is_plain = obj.__class__ is Array and dtype is None and device is None and not copy
+    is_plain = obj.__class__ is Array and device is None and not copy
+    is_plain = is_plain and (dtype is None or dtype is obj._dtype)
     if is_plain and (order is None or (order == "C" and is_dense(obj._shape, obj._strides()))):
         return obj
     return array(obj, dtype, copy=copy, order=order, device=device)
@@ -135,7 +136,8 @@ def full(
     shape = as_shape(shape)
     if isinstance(fill_value, int | float | complex | np.generic):
         wanted = loops.supported(np.asarray(fill_value).dtype if dtype is None else dtype)
-        value = QUIET.copy().run(np.full, (), fill_value, wanted).item()
+        is_zero = fill_value.__class__ is int and not fill_value
+        value = 0 if is_zero else QUIET.copy().run(np.full, (), fill_value, wanted).item()
         node = cells.constant_node(value, wanted, prod(shape), get_device(device))
     else:
         node = loops.copy(cells.read(asarray(fill_value, dtype, device=device), shape))

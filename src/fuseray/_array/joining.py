@@ -41,18 +41,17 @@ def concatenate(
         raise ValueError("concatenate: 0-d arrays cannot be joined; use stack")
     axis = normalize_axis_index(axis, parts[0].ndim)
     before, after = parts[0].shape[:axis], parts[0].shape[axis + 1 :]
-    joint = loops.supported(
-        np.result_type(*{part.dtype for part in parts}) if dtype is None else dtype
-    )
+    dtypes = {part._dtype for part in parts}
+    joint = loops.supported(np.result_type(*dtypes) if dtype is None else dtype)
     for part in parts:
-        if (part.ndim, part.shape[:axis], part.shape[axis + 1 :]) != (parts[0].ndim, before, after):
+        own = part._shape
+        if len(own) <= axis or own[:axis] != before or own[axis + 1 :] != after:
             raise ValueError(
-                f"concatenate: shapes {parts[0].shape} and {part.shape} differ outside axis {axis}"
+                f"concatenate: shapes {parts[0].shape} and {own} differ outside axis {axis}"
             )
-        if not np.can_cast(part.dtype, joint, casting):
-            raise TypeError(
-                f"concatenate: cannot cast {part.dtype} to {joint} by the rule {casting!r}"
-            )
+    for given in dtypes - {joint}:
+        if not np.can_cast(given, joint, casting):
+            raise TypeError(f"concatenate: cannot cast {given} to {joint} by the rule {casting!r}")
     shape, device = (*before, sum(part.shape[axis] for part in parts), *after), parts[0].device
     parts = [part for part in parts if part.size]
     if 0 < len(parts) <= _FUSED_PARTS:

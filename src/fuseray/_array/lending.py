@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import compress
 from types import ModuleType
 from typing import Any
 
@@ -26,34 +27,39 @@ class Lent:
 
     def __init__(self, arrays: Sequence[Array], written: Sequence[bool]) -> None:
         cells.compute_now(arrays)
-        windows = [array._window() for array in arrays]
-        changed = {id(window[0]) for window, flag in zip(windows, written, strict=True) if flag}
-        # An input that may overlap an output becomes one of its readers, and so gets a copy.
-        reads = {
-            at: cells.read(arrays[at])
-            for at, (base, _, _, _) in enumerate(windows)
-            if not written[at] and (base._node is None or id(base) in changed)
-        }
         self._owners: dict[int, tuple[Array, Node]] = {}
-        for array, (base, strides, offset, _), flag in zip(arrays, windows, written, strict=True):
-            if flag:
-                cells.check_writeable(array)
-                if id(base) not in self._owners:
-                    owner = cells.take_over(base) if base._host is None else cells.read(base)
-                    self._owners[id(base)] = base, owner
-                layout = load_tag(array._dtype, array._shape, strides, True)
-                writes.serve_readers(self._owners[id(base)][1], layout, offset)
         self.pointers: list[Pointer] = []
         self.strides: list[Shape] = []
+        windows = [array._window() for array in arrays]
+        changed = [id(window[0]) for window in compress(windows, written)]
+        # An input that may overlap an output becomes one of its readers, and so gets a copy.
+        reads = {}
+        for at, (base, _, _, _) in enumerate(windows):
+            if not written[at] and (base._node is None or id(base) in changed):
+                reads[at] = cells.read(arrays[at])
+        for array in compress(arrays, written):
+            self._claim(array)
         for at, (base, strides, offset, _) in enumerate(windows):
-            node: Any = reads.get(at)
-            if node is None:
-                node = base._node or self._owners[id(base)][1]
-            else:
+            node: Any = base._node
+            if at in reads:
+                node = reads[at]
                 offset, tag = node.offset, node.tag
                 strides = reshaped_strides(tag.shape, tag.strides, arrays[at]._shape) or ()
+            elif node is None:
+                node = self._owners[id(base)][1]
             self.pointers.append((node.storage, offset))
             self.strides.append(strides)
+
+    def _claim(self, array: Array) -> None:
+        cells.check_writeable(array)
+        base, strides, offset, _ = array._window()
+        if id(base) not in self._owners:
+            if cells.renew_if_unread(base):
+                return
+            owner = cells.take_over(base) if base._host is None else cells.read(base)
+            self._owners[id(base)] = base, owner
+        layout = load_tag(array._dtype, array._shape, strides, True)
+        writes.serve_readers(self._owners[id(base)][1], layout, offset)
 
     def finish(self) -> None:
         """Bring what was written back to the small arrays that NumPy holds."""
@@ -78,10 +84,10 @@ def call_library(
         if on_host and device.is_gpu:
             note("host_fallbacks", routine)
             return on_device(function(*map(cells.to_numpy, inputs), **options), device)
-        if all(array._host is not None for array in arrays):
+        if on_host and all(array._host is not None for array in arrays):
             hosts = [array._host for array in arrays]
             return on_device(QUIET.copy().run(function, *hosts, **options), device)
-        lent = Lent(arrays, [at < len(outputs) for at in range(len(arrays))])
+        lent = Lent(arrays, [True] * len(outputs) + [False] * len(inputs))
         places = zip(arrays, lent.pointers, lent.strides, strict=True)
         args: list[Any] = [Buffer(*place, a._shape, steps, a._dtype) for a, place, steps in places]
         note("launches", routine)

@@ -1,7 +1,7 @@
 """Python's operators on arrays.
 
-Programs spend most of their recording time here, so the two common cases are written out: small
-arrays that NumPy holds, and operands of one shape. All else goes to `elementwise`.
+Programs spend most of their recording time here, so the common cases are written out: small arrays
+that NumPy holds, and operands that have one shape or none. All else goes to `elementwise`.
 """
 
 from __future__ import annotations
@@ -101,6 +101,16 @@ def binary(name: str, reflected: bool = False) -> Callable[[Array, Any], Array]:
                     return _record(loop, (node, right), self, node.size, depth)
             elif self._shape:
                 return _hosted(quiet().run(ufunc, self._host, other._host, order="C"), self)
+        elif kind is core.Array and self._device is other._device and not reflected:
+            model = other if not self._shape else self if not other._shape else None
+            if model is not None and model._node is not None:
+                node, right = (
+                    core.cells.read(self, model._shape),
+                    core.cells.read(other, model._shape),
+                )
+                given = (node.dtype, right.dtype)
+                loop = loops.get(given) or resolve(op, given)
+                return _record(loop, (node, right), model, node.size, max(node.depth, right.depth))
         return general(self, other)
 
     def general(self: Array, other: Any) -> Array:

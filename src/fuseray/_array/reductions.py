@@ -28,7 +28,7 @@ _TINY_AXIS = 4
 
 
 def _reduced_axes(a: Array, axis: Axis) -> tuple[int, ...]:
-    return () if not a._shape and axis in (0, -1) else axes_of(axis, a.ndim)
+    return () if not a._shape and axis in (0, -1) else axes_of(axis, len(a._shape))
 
 
 def _neutral(reducer: Reducer) -> Any:

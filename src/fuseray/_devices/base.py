@@ -20,6 +20,12 @@ Pointer: TypeAlias = tuple[Storage, int]
 """A block and a byte offset into it."""
 
 
+_forks = [0]
+"""How many forks lie between this process and the first. Asking the system each time is slow."""
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=lambda: _forks.insert(0, _forks[0] + 1))
+
+
 class Buffer(NamedTuple):
     """An array as a library sees it. The offset is in bytes, and the strides are in elements."""
 
@@ -52,13 +58,13 @@ class Device(ABC):
 
     def __init__(self, name: str) -> None:
         self.name = name
-        self._process = os.getpid()
+        self._forks = _forks[0]
 
     def is_forked(self) -> bool:
-        return os.getpid() != self._process
+        return self._forks != _forks[0]
 
     def refuse_if_forked(self) -> None:
-        if os.getpid() != self._process:
+        if self._forks != _forks[0]:
             raise RuntimeError(
                 f"{self.name} cannot be used in a forked child; start workers with "
                 "multiprocessing.get_context('spawn')"

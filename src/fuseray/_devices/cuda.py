@@ -65,10 +65,13 @@ class CudaDevice(Device):
         # The driver copies a kernel's arguments during the launch, so one buffer serves all.
         self._arguments = ctypes.create_string_buffer(self.argument_bytes)
         self._argument_list = ctypes.c_void_p(ctypes.addressof(self._arguments))
+        self._listed = ctypes.addressof(self._argument_list)
 
     def enter(self) -> None:
         self.refuse_if_forked()
-        checked(driver.cuCtxSetCurrent(self._context))
+        reply = driver.cuCtxSetCurrent(self._context)
+        if reply[0]:
+            checked(reply)
 
     def _allocate(self, nbytes: int) -> Block:
         self.enter()
@@ -113,14 +116,12 @@ class CudaDevice(Device):
         self, kernel: Any, width: int, pointers: Sequence[Pointer | None], values: bytes
     ) -> None:
         self.enter()
-        packed = struct.pack(f"{len(pointers)}Q", *addresses(pointers)) + values
-        self._arguments.raw = packed
-        listed = ctypes.addressof(self._argument_list)
-        checked(
-            driver.cuLaunchKernel(
-                kernel.handle, width, 1, 1, GROUP_SIZE, 1, 1, 0, self._stream, listed, 0
-            )
+        self._arguments.raw = struct.pack(f"{len(pointers)}Q", *addresses(pointers)) + values
+        reply = driver.cuLaunchKernel(
+            kernel.handle, width, 1, 1, GROUP_SIZE, 1, 1, 0, self._stream, self._listed, 0
         )
+        if reply[0]:
+            checked(reply)
 
     def copy_in(self, storage: Storage, host: NDArray[Any]) -> None:
         self.enter()

@@ -10,6 +10,7 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Hashable
+from functools import lru_cache
 from typing import Any, NamedTuple, TypeAlias
 
 Block: TypeAlias = tuple[int, Any]
@@ -52,6 +53,7 @@ class Borrowed(Storage):
         self.pool.give_back(self.nbytes, None)
 
 
+@lru_cache(1024)
 def _size_class(nbytes: int) -> int:
     """Round up by at most a sixteenth, so that similar sizes share blocks."""
     unit = 1 << max(nbytes.bit_length() - 5, 9)
@@ -73,14 +75,16 @@ class Pool:
     def take(self, nbytes: int) -> Storage:
         size = _size_class(nbytes)
         with self._lock:
-            self._settle()
+            if self._returned:
+                self._settle()
             if spare := self._spare.get(size):
                 self._cached -= size
                 block = spare.pop()
             else:
                 block = self._fresh(size)
             self.in_use += size
-            self._peak = max(self._peak, self.in_use)
+            if self.in_use > self._peak:
+                self._peak = self.in_use
         return Storage(self, size, block)
 
     def borrow(self, nbytes: int, block: Block) -> Storage:

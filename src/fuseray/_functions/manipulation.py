@@ -120,9 +120,17 @@ def roll(a: Any, shift: Any, axis: Axis = None) -> Array:
     return a if count else a.copy()
 
 
-def _per_side(name: str, value: Any, count: int) -> Any:
+def _is_pair(value: Any) -> bool:
+    return value.__class__ is tuple and tuple(map(type, value)) == (int, int)
+
+
+def _per_side(name: str, value: Any, count: int) -> list[Any]:
+    if value.__class__ in (int, float):
+        return [(value, value)] * count
+    if isinstance(value, tuple) and len(value) == count and all(map(_is_pair, value)):
+        return list(value)
     try:
-        return np.broadcast_to(np.asarray(value), (count, 2))
+        return np.broadcast_to(np.asarray(value), (count, 2)).tolist()
     except ValueError:
         raise ValueError(
             f"pad: {name} {value!r} does not give two sides for {count} axes"
@@ -134,18 +142,18 @@ def pad(array: Any, pad_width: Any, mode: str = "constant", *, constant_values: 
 
     The modes are "constant", "empty", "edge", "wrap", "reflect" and "symmetric".
     """
-    padded = asarray(array).copy()
+    padded = given = asarray(array)
     widths = _per_side("pad_width", pad_width, padded.ndim)
     if mode not in ("constant", "empty", "edge", "wrap", "reflect", "symmetric"):
         raise ValueError(
             f"pad: mode {mode!r} is not one of constant, empty, edge, wrap, reflect and symmetric"
         )
-    if widths.dtype.kind not in "iu":
-        raise TypeError(f"pad: pad_width must be integers, not {widths.dtype}")
-    if (widths < 0).any():
+    if not all(type(width) is int for pair in widths for width in pair):
+        raise TypeError(f"pad: pad_width must be integers, not {pad_width!r}")
+    if min(map(min, widths), default=0) < 0:
         raise ValueError(f"pad: pad_width cannot be negative, as {pad_width!r} is")
     values = _per_side("constant_values", constant_values, padded.ndim)
-    for axis, (before, after) in enumerate(widths.tolist()):
+    for axis, (before, after) in enumerate(widths):
         lengths = padded.shape
         if not before + after:
             continue
@@ -164,7 +172,7 @@ def pad(array: Any, pad_width: Any, mode: str = "constant", *, constant_values: 
             padded = extend(padded, axis, before, before + lengths[axis] + after, mode)
         else:
             raise ValueError(f"pad: axis {axis} is empty, so only mode 'constant' can extend it")
-    return padded
+    return given.copy() if padded is given else padded
 
 
 def tile(A: Any, reps: Any) -> Array:

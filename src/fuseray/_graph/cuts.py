@@ -48,7 +48,10 @@ def shorten(root: Node) -> None:
 
 def _measure(nodes: list[Node]) -> None:
     for node in nodes:
-        deepest = max((arg.depth for arg in node.operands()), default=0)
+        deepest = 0
+        for arg in node.args:
+            if arg.__class__ is Node and arg.depth > deepest:
+                deepest = arg.depth
         node.depth = deepest + getattr(node.tag, "depth", 1)
 
 

@@ -115,7 +115,7 @@ def run(targets: list[Node], destination: Pointer | None = None) -> None:
                 results.append((node, storage))
                 pointers.append((storage, 0))
         pointers.append((take(stage.scratch_bytes), 0) if stage.scratch_bytes else None)
-        constants = b"".join([scalars[position] for position in stage.scalars])
+        constants = b"".join(map(scalars.__getitem__, stage.scalars))
         for width, integers in stage.launches:
             note("launches", stage.name)
             device.launch(stage.function, width, pointers, constants + integers)

@@ -31,8 +31,8 @@ from .machine import Combine, Items, Machine, Running
 _WARPS = GROUP_SIZE // WARP_SIZE
 _PRIVATE_BYTES = 16 << 10
 _MOST_UNROLLED = 16
-_ATOMIC_MATCH = False
 _RANKING_GROUPS = 3
+"""Left alone, a compiler gives ranking so many registers that only two groups fit at a time."""
 
 
 def _turns(items: Items) -> int:
@@ -259,7 +259,7 @@ class GpuMachine(Machine):
     def peers(self, digit: Value, present: Value, base: int, masks: _Region) -> Value:
         """Return a bit for each lane of the warp that has an item with this digit."""
         builder = self.builder
-        if self.has_warps and not _ATOMIC_MATCH:
+        if self.has_warps:
             bits = base.bit_length() - 1
             everyone = builder.effect("ballot", U32, (present,))
             return everyone & builder.effect("match", U32, (digit,), bits)
@@ -275,7 +275,7 @@ class GpuMachine(Machine):
     def rank(self, items: Items, digits: Value, ranks: Value, starts: Value, base: int) -> None:
         """Each warp ranks its own items and counts its digits; a scan then places the warps."""
         builder, count, cells = self.builder, items.count.to(I32), _WARPS * base
-        uses_masks = _ATOMIC_MATCH or not self.has_warps
+        uses_masks = not self.has_warps
         counts, totals, masks = self.regions((cells, U16), (_WARPS, I32), (cells * uses_masks, U32))
         builder.resident_groups = _RANKING_GROUPS
 

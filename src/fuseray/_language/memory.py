@@ -48,7 +48,8 @@ class Memory:
                 at += size
             checks.append((at, size))
             offset += at * numbers.index(stride)
-        offset = offset if self.pointer.op == "pointer" else offset.to(I32)
+        if builder.target.is_gpu and self.pointer.op != "pointer":
+            offset = offset.to(I32)
         return context.within_bounds(self.description, checks, self.dtype, lambda: action(offset))
 
     def read_at(self, offset: Value) -> Typed:

@@ -133,9 +133,8 @@ class Numbers:
         op, kinds = OPS[name], [self.kind(each) for each in operands]
         weak = all(isinstance(kind, type) for kind in kinds)
         if weak:
-            kinds = [
-                self.natural(float if name == "divide" and kind is int else kind) for kind in kinds
-            ]
+            inexact = name == "divide" or (name != "ldexp" and {float, complex} & set(kinds))
+            kinds = [self.natural(float if inexact and kind is int else kind) for kind in kinds]
         elif name in _COMPARISONS:
             # A Python integer need not fit the other operand's dtype.
             exact = all(

@@ -31,7 +31,7 @@ def _run(a: Array, axes: list[int], inverse: bool, last: int, dtype: Any) -> Arr
     in_place = axes == list(ends)
     x = a if in_place else moveaxis(a, axes, ends)
     # Real input has to be aligned as complex is.
-    if not x.flags.c_contiguous or x._window()[2] % 16:
+    if x.base is not None and (not x.flags.c_contiguous or x._window()[2] % 16):
         x = x.copy()
     out = blank(x, (*x.shape[:-1], last), dtype)
     call_library(

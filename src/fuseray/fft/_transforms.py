@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import math
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -16,22 +18,24 @@ from .._array.lending import call_library
 from .._devices.libraries import has_library
 from .._devices.workers import usable_cores
 from .._functions.manipulation import along, pad
+from .._graph.layout import Shape
 from . import _kernels, _libraries
 
 _OPPOSITE = {None: "forward", "backward": "forward", "ortho": "ortho", "forward": "backward"}
+_COMPLEX64, _COMPLEX128 = np.dtype(np.complex64), np.dtype(np.complex128)
 _WORTH_THREADS = 1 << 15
 
 
-def _lengths(name: str, a: Array, s: Any, axes: Any) -> tuple[list[int], list[int]]:
+@functools.lru_cache(256)
+def _lengths(name: str, shape: Shape, s: Any, axes: Any) -> tuple[list[int], list[int]]:
     """Return the axes, and the length of the whole signal along each."""
-    s = s if s is None else [n if n is None else integers(n)[0] for n in s]
     if axes is None:
-        axes = range(a.ndim) if s is None else range(-len(s), 0)
-    axes = [normalize_axis_index(axis, a.ndim) for axis in integers(axes)]
+        axes = range(len(shape)) if s is None else range(-len(s), 0)
+    axes = [normalize_axis_index(axis, len(shape)) for axis in axes]
     if s is not None and len(s) != len(axes):
         raise ValueError(f"{name}: {len(s)} lengths are given for {len(axes)} axes")
     lengths = [
-        a.shape[axis] if n in (None, -1) else n
+        shape[axis] if n in (None, -1) else n
         for axis, n in zip(axes, s or [None] * len(axes), strict=True)
     ]
     if name.startswith("irfft") and axes and (s is None or s[-1] is None):
@@ -56,7 +60,8 @@ def _transform(name: str, a: Array, s: Any, axes: Any, norm: str | None) -> Arra
         raise ValueError(f"{name}: norm must be 'backward', 'ortho' or 'forward', not {norm!r}")
     if kind == "rfft" and a.dtype.kind == "c":
         raise TypeError(f"{name}: the input must be real, not {a.dtype}; use fft")
-    axes, lengths = _lengths(name, a, s, axes)
+    s = s if s is None else tuple(n if n is None else operator.index(n) for n in s)
+    axes, lengths = _lengths(name, a.shape, s, axes if axes is None else integers(axes))
     if not axes and "r" in kind:
         raise IndexError(f"{name}: at least one axis is needed")
     if len(set(axes)) < len(axes):
@@ -67,7 +72,7 @@ def _transform(name: str, a: Array, s: Any, axes: Any, norm: str | None) -> Arra
         return a
     if not axes:
         return a.copy()
-    dtype = np.result_type(a.dtype if a.dtype.kind in "fc" else np.float64, np.complex64)
+    dtype: Any = _COMPLEX64 if a.dtype.char in "efF" else _COMPLEX128
     halved = [*lengths[:-1], lengths[-1] // 2 + 1]
     a = _fitted(a, axes, halved if kind == "irfft" else lengths)
     if not a.size:

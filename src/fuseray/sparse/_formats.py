@@ -179,7 +179,8 @@ class _Compressed(_Format):
 
     def _rows(self, transposed: bool = False) -> Rows:
         if self._is_canonical and transposed == self._by_columns:
-            return self._lines.with_data(self._data)
+            lines = self._lines
+            return lines if lines.data is self._data else lines.with_data(self._data)
         return super()._rows(transposed)
 
     def _flipped(self) -> sparray:

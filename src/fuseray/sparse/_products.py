@@ -56,21 +56,16 @@ def _times_matrix(data: In, indices: In, indptr: In, x: In, out: Out) -> None:
 
 
 def _parts(a: Rows, dtype: np.dtype[Any]) -> list[Array]:
-    return [
-        asarray(a.data if a.data.dtype == dtype else a.data.astype(dtype), order="C"),
-        a.indices,
-        a.indptr,
-    ]
+    return [asarray(a.data, dtype, "C"), a.indices, a.indptr]
 
 
 def times_dense(a: Rows, x: Array) -> Array:
-    dtype = np.result_type(a.data.dtype, x.dtype)
-    shape = (a.shape[0], *x.shape[1:])
+    dtype, shape = np.promote_types(a.data.dtype, x.dtype), (a.shape[0], *x.shape[1:])
     if not (a.data.size and x.size):
         return full(shape, 0, dtype, device=x.device)
     if x.ndim == 2 and shape[1] == 1:
         return times_dense(a, x[:, 0])[:, None]
-    x, out = asarray(x if x.dtype == dtype else x.astype(dtype), order="C"), blank(x, shape, dtype)
+    x, out = asarray(x, dtype, "C"), blank(x, shape, dtype)
     suits = dtype.kind in "fc" and (x.ndim == 1 or shape[1] <= _MOST_LIBRARY_COLUMNS)
     if suits and x.device.is_gpu and has_library(x.device, "sparse"):
         call_library("sparse.dense_product", [out], [x, *_parts(a, dtype)], kept=a.kept)

@@ -18,6 +18,7 @@ from .floats import (
     except_where,
     floor,
     isfinite,
+    libm,
     polynomial,
     scale,
     split_constant,
@@ -64,7 +65,9 @@ def normal_from_bits(bits: Value) -> Value:
     signed, real = bits.bits("i"), np.dtype(f"f{bits.dtype.itemsize}")
     unit = 2.0 ** (1 - 8 * real.itemsize)
     chance = fma((signed & (int(1 / unit) - 1)).to(real), unit, unit / 2)
-    w = -log(chance * (2 - chance))
+    # Only the absolute error of `w` matters, and CUDA's hardware logarithm has little.
+    is_quick = bits.builder.target.language == "cuda" and real.itemsize == 4
+    w = -(libm("__log", chance * (2 - chance)) if is_quick else log(chance * (2 - chance)))
     ratio = except_where(
         w > 6.25,
         polynomial(w - 3.125, coefficients.NORMAL),

@@ -75,7 +75,7 @@ class Routines:
 
     def dense_product(self, out: Buffer, x: Buffer, *parts: Buffer, kept: dict[Any, Any]) -> None:
         """Multiply by a vector or a matrix. `kept` lives with the sparse matrix."""
-        key, kind = (x.shape, x.dtype, parts[1].address, parts[2].address), len(x.shape)
+        key, kind = (x.shape, x.dtype, parts[1].address), len(x.shape)
         if kept.get(kind, (None,))[0] != key:
             kept[kind] = key, _Product(self, parts, x, out)
         product = kept[kind][1]

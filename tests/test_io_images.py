@@ -92,6 +92,19 @@ def test_deep_tiff_in_planes_is_refused_and_not_cut_to_8_bits():
         fr.io.imread(data)
 
 
+@pytest.mark.parametrize("dtype", ["i1", "i2", "i4", "f4"])
+@pytest.mark.parametrize("byteorder", "<>")
+@pytest.mark.parametrize("compression", [None, "zlib"])
+def test_signed_tiff_is_right_or_refused(dtype, byteorder, compression):
+    pixels = picture().view("i1").astype(dtype)
+    data = tiff(pixels, byteorder=byteorder, compression=compression)
+    if byteorder == ">" and compression and dtype != "i1":
+        with pytest.raises(ValueError, match="big-endian and compressed"):
+            fr.io.imread(data)
+    else:
+        assert fr.io.imread(data).tolist() == pixels.tolist()
+
+
 def test_wide_grey_tiff_and_pages():
     for pixels in (picture(0, "u4"), picture(0, "i4") - 2**30, picture().astype("f4") / 7):
         same(fr.io.imread(tiff(pixels)), pixels)

@@ -17,6 +17,7 @@ from .._array.creation import as_arrays, as_shape, asarray
 from ._common import chosen_axes, per_axis, widest_float
 from ._interpolation import Interpolation
 from ._resampling import Line, affine_position, listed_position
+from ._window import table
 
 
 def _numbers(name: str, argument: str, value: Any, count: int) -> list[float]:
@@ -77,12 +78,12 @@ def map_coordinates(
     )
     if not all(steps):
         raise ValueError(f"{name}: step cannot be zero, as in {steps}")
-    table = points.reshape(len(axes), points.size // len(axes))
+    listed = points.reshape(len(axes), points.size // len(axes))
     if job.margin or any(starts) or set(steps) != {1}:
         real = widest_float(image.device)
         origin, spacing = asarray([starts, steps], real, device=image.device)[..., None]
-        table = (table.astype(real) - origin) / spacing + job.margin
-    return job.at_points(axes, points.shape[1:], listed_position, table)
+        listed = (listed.astype(real) - origin) / spacing + job.margin
+    return job.at_points(axes, points.shape[1:], listed_position, listed)
 
 
 def affine_transform(
@@ -145,13 +146,19 @@ def _affine(
     lengths: tuple[int, ...],
 ) -> Array:
     """Give each plane of the last two output axes its own offset."""
-    starts = offset[None]
+    starts = [offset.tolist()]
     for length, column in zip(lengths[:-2], matrix.T, strict=False):
-        starts = (starts[:, None] + np.arange(length)[:, None] * column).reshape(-1, len(axes))
-    table = np.zeros((len(starts), len(axes), 3), widest_float(job.image.device))
-    table[..., 0] = starts + job.margin
-    table[..., 3 - len(lengths[-2:]) :] = matrix[:, -2:]
-    return job.at_points(axes, lengths, affine_position, asarray(table, device=job.image.device))
+        moves = np.arange(length)[:, None] * column
+        starts = (np.reshape(starts, (-1, 1, len(axes))) + moves).reshape(-1, len(axes)).tolist()
+    steps = [[0.0, *row][-2:] for row in matrix.tolist()]
+    values = tuple(
+        tuple((start + job.margin, *step) for start, step in zip(plane, steps, strict=True))
+        for plane in starts
+    )
+    device = job.image.device
+    return job.at_points(
+        axes, lengths, affine_position, table(values, widest_float(device), device)
+    )
 
 
 def rotate(
@@ -177,7 +184,7 @@ def rotate(
     from scipy.special import cosdg, sindg  # They are exact at right angles.
 
     job = Interpolation("rotate", input, output, order, mode, cval, prefilter)
-    if job.image.ndim < 2 or axes is None or np.size(axes) != 2:
+    if job.image.ndim < 2 or axes is None or np.shape(axes) != (2,):
         raise ValueError(f"rotate: axes must be two axes of shape {job.image.shape}, not {axes!r}")
     axes = tuple(sorted(chosen_axes("rotate", axes, job.image.ndim)))
     (degrees,) = _numbers("rotate", "angle", angle, 1)

@@ -9,7 +9,8 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -19,6 +20,8 @@ from .._devices.base import Device
 from .._language.vocabulary import Const, In, Out, groups, local, parallel
 from ._common import widest_float
 from ._taps import Sampling, fill_weights, locate, stored, tap_pixel
+
+Work = TypeVar("Work", bound=np.generic)
 
 _MOST_WRITTEN_OUT = 64
 _CHUNK = 1024
@@ -46,21 +49,8 @@ def projected_position(table: Any, which: Any, axis: Any, y: Any, x: Any) -> Any
     return affine_position(table, which, axis, y, x) / affine_position(table, which, 2, y, x)
 
 
-class _Tile(NamedTuple):
-    """The part of the result that a group computes, `rise` rows at a time."""
-
-    height: int
-    width: int
-    rise: int
-
-
-# A tilted row crosses many lines of the image, so compact tiles spare the caches.
-_CPU_TILE = _Tile(128, 256, 1)
-_GPU_TILE = _Tile(64, 16, 16)
-_ROW_TILE = _Tile(1, _CHUNK, 1)
-
-
-class _Plan(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class _Plan:
     position: Callable[..., Any]
     sampling: Sampling
     axes: tuple[int, ...]
@@ -70,7 +60,28 @@ class _Plan(NamedTuple):
     channels: tuple[int, ...]
     real: np.dtype[Any]
     integer: np.dtype[Any]
-    tile: _Tile
+    width: int
+    """The columns of a tile. A tilted row crosses many rows, so compact tiles spare the caches."""
+    rise: int
+    """How many rows of a tile run side by side."""
+
+
+@functools.cache
+def _plan(
+    position: Any, sampling: Sampling, ndim: int, channels: int, real: Any, integer: Any, tall: bool
+) -> _Plan:
+    lines = len(sampling.taps) ** (ndim - 1)
+    reads = lines * len(sampling.taps)
+    return _Plan(
+        position,
+        sampling,
+        tuple(reversed(range(ndim))),
+        tuple(range(1, lines)) if reads <= _MOST_WRITTEN_OUT else (),
+        tuple(range(channels)) if channels <= max(_MOST_WRITTEN_OUT // reads, 1) else (),
+        real,
+        integer,
+        *((32, 8) if tall else (_CHUNK if position is listed_position else 256, 1)),
+    )
 
 
 def _find_taps(taps: Any, axis: Any, position: Any, length: Any, stride: Any, sampling: Any) -> Any:
@@ -79,7 +90,7 @@ def _find_taps(taps: Any, axis: Any, position: Any, length: Any, stride: Any, sa
     first, fraction, has_value = locate(position, length, sampling, weights.dtype)
     fill_weights(weights, axis, fraction, sampling)
     for k in sampling.taps:
-        offsets[axis, k], misses[axis, k] = tap_pixel(first + k, length, sampling)
+        offsets[axis, k], misses[axis, k] = tap_pixel(first, k, length, sampling)
         offsets[axis, k] *= stride
     return has_value
 
@@ -126,19 +137,28 @@ def _sample(source: Any, grid: Any, table: Any, out: Any, place: Any, cval: Any,
 
 
 @unchecked_kernel
-def _sample_points(source: In, grid: In, table: In, out: Out, planes: int, cval, plan: Const):  # type: ignore[no-untyped-def]
-    """`grid` is `source` with its axes apart. Each image has `planes` planes of `out`."""
-    tile, height, width = plan.tile, out.shape[1], out.shape[2] // grid.shape[-1]
-    bands = (height + tile.height - 1) // tile.height
-    for chunk in groups(width, tile.width, len(out) * bands):
+def _sample_points(
+    source: In, grid: In, table: In, out: Out, planes: int, rows: int, cval: Work, plan: Const
+) -> None:
+    """Do tiles of so many `rows`. `grid` is `source` with its axes apart.
+
+    Each image has `planes` planes of `out`.
+    """
+    height, width = out.shape[1], out.shape[2] // (len(plan.channels) or grid.shape[-1])
+    bands = (height + rows - 1) // rows
+    for chunk in groups(width, plan.width, len(out) * bands):
         plane, band = divmod(chunk.batch, bands)
         image, which = plane // planes % len(source), plane % len(table)
-        for top in range(band * tile.height, min((band + 1) * tile.height, height), tile.rise):
-            for i in parallel(chunk if tile.rise == 1 else range(tile.rise * tile.width)):
-                y = top if tile.rise == 1 else top + i // tile.width
-                x = i if tile.rise == 1 else chunk.start + i % tile.width
-                if tile.rise == 1 or (y < height) & (x < width):
+        top, bottom = band * rows, min((band + 1) * rows, height)
+        if plan.rise == 1:
+            for y in range(top, bottom):
+                for x in parallel(chunk):
                     _sample(source, grid, table, out, (image, which, plane, y, x), cval, plan)
+        else:
+            for i in parallel(range(plan.rise * plan.width)):
+                column = chunk.start + i % plan.width
+                for y in range(top + i // plan.width, bottom if column < width else 0, plan.rise):
+                    _sample(source, grid, table, out, (image, which, plane, y, column), cval, plan)
 
 
 def sample_points(
@@ -158,19 +178,18 @@ def sample_points(
     images, planes, height, width = shape
     lengths, source = grid.shape[1:-1], grid.reshape(len(grid), -1)
     out = blank(grid, (images * planes, height, width * grid.shape[-1]), dtype)
-    lines, channels = len(sampling.taps) ** (len(lengths) - 1), grid.shape[-1]
-    reads = lines * len(sampling.taps)
-    plan = _Plan(
+    plan = _plan(
         position,
         sampling.within(min(lengths)),
-        tuple(reversed(range(len(lengths)))),
-        tuple(range(1, lines)) if reads <= _MOST_WRITTEN_OUT else (),
-        tuple(range(channels)) if channels <= min(4, max(_MOST_WRITTEN_OUT // reads, 1)) else (),
+        len(lengths),
+        grid.shape[-1] if grid.shape[-1] <= 4 else 0,
         widest_float(grid.device),
         index_dtype(max(source.shape[1], height, width)),
-        _ROW_TILE if height == 1 else _GPU_TILE if grid.device.is_gpu else _CPU_TILE,
+        grid.device.is_gpu and height > 1,
     )
-    _sample_points(source, grid, table, out, planes, cval, plan)
+    # Tall tiles spread a group's set-up over more pixels, but a small image needs enough groups.
+    rows = min(max(images * planes * height * width >> 19, 2) * 8, 128)
+    _sample_points(source, grid, table, out, planes, rows, cval, plan)
     return out
 
 
@@ -194,13 +213,14 @@ def _fill_tables(
     scale: float,
     divisor: float,
     after: float,
+    real: Const,
     sampling: Const,
 ) -> None:
     for i in parallel(range(pixels.shape[1])):
         step, channel = divmod(i, channels)
         taps = local((1, len(sampling.taps)), (pixels.dtype, weights.dtype, np.bool_))
-        real, index = before.dtype.type, pixels.dtype.type
-        position = (real(step) + before) * scale / divisor + after
+        index = pixels.dtype.type
+        position = (real.type(step) + before) * scale / divisor + after
         has_value = _find_taps(taps, 0, position, index(length), index(channels), sampling)
         offsets, shares, misses = taps
         for k in sampling.taps:
@@ -216,7 +236,9 @@ def _tables(
     shape = len(sampling.taps), line.size * channels
     pixels = cells.allocate(shape, index_dtype(length * channels), device)
     weights = cells.allocate(shape, work, device)
-    _fill_tables(pixels, weights, length, channels, *line[1:], sampling.within(length))
+    _fill_tables(
+        pixels, weights, length, channels, *line[1:], widest_float(device), sampling.within(length)
+    )
     return pixels, weights
 
 
@@ -226,7 +248,9 @@ def _tap_value(source: Any, image: Any, row: Any, i: Any, pixel: Any, cval: Any,
 
 
 @unchecked_kernel
-def _apply_tables(source: In, pixels: In, weights: In, out: Out, cval, taps: Const, down: Const):  # type: ignore[no-untyped-def]
+def _apply_tables(
+    source: In, pixels: In, weights: In, out: Out, cval: Work, taps: Const, down: Const
+) -> None:
     """Resample the middle one of three axes if `down`, and else the last."""
     for chunk in groups(out.shape[2], _CHUNK, out.shape[0] * out.shape[1]):
         image, row = divmod(chunk.batch, out.shape[1])

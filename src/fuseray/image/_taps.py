@@ -5,7 +5,8 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.polynomial import Polynomial
@@ -20,9 +21,11 @@ _SYNONYMS = {"nearest": 0, "linear": 1}
 _METHODS = (*range(6), *_SYNONYMS, "lower", "cosine", "cubic", "catmull-rom", "lanczos")
 _LOBES = 4
 _ARRAYFIRE_MARGIN = 1e-4
+_SINE_SERIES = 0.0, tuple((-1) ** k / math.factorial(2 * k + 1) for k in range(10, -1, -1))
 
 
-class Sampling(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Sampling:
     """An interpolation method and a border mode, as a kernel's constant."""
 
     taps: tuple[int, ...]
@@ -38,7 +41,12 @@ class Sampling(NamedTuple):
     """How many reflections a tap may need to come back into the image."""
 
     def within(self, shortest: int) -> Sampling:
-        return self if shortest >= 6 or len(self.taps) <= 2 else self._replace(folds=4)
+        return self if shortest >= 6 or len(self.taps) <= 2 else _for_short_axes(self)
+
+
+@functools.cache
+def _for_short_axes(sampling: Sampling) -> Sampling:
+    return replace(sampling, folds=4)
 
 
 def _polynomial(fraction: Any, coefficients: Any) -> Any:
@@ -48,14 +56,21 @@ def _polynomial(fraction: Any, coefficients: Any) -> Any:
     return weight
 
 
+def _sine(angle: Any) -> Any:
+    """Return the sine of at most a right angle, with far less code than `sin` compiles to."""
+    return angle * _polynomial(angle * angle, _SINE_SERIES)
+
+
 def _cosine(fraction: Any, sign: Any) -> Any:
-    return 0.5 + 0.5 * sign * np.cos(math.pi * fraction)
+    return 0.5 + 0.5 * sign * _sine(math.pi * (0.5 - fraction))
 
 
 def _lanczos(fraction: Any, pixel: Any) -> Any:
     """Leave out sin(pi * fraction), which all taps share, as the weights are then normalised."""
-    distance = np.where(abs(fraction - pixel) < 1e-18, 1e-18, fraction - pixel)
-    return (1 - pixel % 2 * 2) * np.sin(math.pi / _LOBES * distance) / distance / distance
+    half_turns, nearest = divmod(pixel + 1, _LOBES)
+    rest = np.where(abs(fraction - (nearest - 1)) < 1e-18, 1e-18, fraction - (nearest - 1))
+    distance, sign = rest - half_turns * _LOBES, 1 - (pixel + half_turns) % 2 * 2
+    return sign * _sine(math.pi / _LOBES * rest) / distance / distance
 
 
 def spline_pieces(degree: int) -> list[Polynomial]:
@@ -132,15 +147,24 @@ def locate(position: Any, length: Any, sampling: Any, work: Any) -> Any:
         has_value = (at >= -reach) & (at < size - 1 + reach)
     else:
         has_value = at == at
-    near = min(np.where(at > -reach, at, -reach), size + reach)
+    near = np.where(has_value, at, 0)
+    if sampling.mode not in ("constant", "grid-constant", "arrayfire"):
+        near = min(max(near, -reach), size + reach)
     moved = near + 0.5 if sampling.rounds else near
     whole = np.floor(moved)
     first = length.dtype.type(whole) - (len(sampling.taps) - 1) // 2
     return first, work.type(moved - whole), has_value
 
 
-def tap_pixel(tap: Any, length: Any, sampling: Any) -> Any:
-    """In a kernel, return the pixel that a tap reads, and whether it takes `cval` instead."""
+def tap_pixel(first: Any, k: Any, length: Any, sampling: Any) -> Any:
+    """In a kernel, return the pixel that tap `k` reads, and whether it takes `cval` instead."""
+    tap = first + k
+    is_inside = sampling.mode == "constant" and k == (len(sampling.taps) - 1) // 2
+    pixel = tap if is_inside else _reflected(tap, length, sampling)
+    return pixel, pixel != tap if sampling.mode == "grid-constant" else False
+
+
+def _reflected(tap: Any, length: Any, sampling: Any) -> Any:
     at = tap
     for _ in range(sampling.folds):
         if sampling.mode in ("constant", "mirror", "wrap"):
@@ -150,8 +174,7 @@ def tap_pixel(tap: Any, length: Any, sampling: Any) -> Any:
             at = min(at, 2 * length - 1 - at)
         elif sampling.mode == "grid-wrap":
             at = np.where(at < 0, at + length, np.where(at >= length, at - length, at))
-    pixel = min(max(at, 0), length - 1)
-    return pixel, pixel != tap if sampling.mode == "grid-constant" else False
+    return min(max(at, 0), length - 1)
 
 
 def fill_weights(weights: Any, axis: Any, fraction: Any, sampling: Any) -> None:

@@ -27,7 +27,7 @@ _CHANNELS_WRITTEN: dict[str, dict[str, tuple[int, ...]]] = {
     "bmp": {"uint8": (1, 3)},
 }
 _MODES = (None, "gray", "rgb", "rgba")
-_ORIENTATION_TAG = 274
+_ORIENTATION_TAG, _SAMPLE_FORMAT_TAG = 274, 339
 _LUMA = np.array([0.299, 0.587, 0.114])
 
 
@@ -81,7 +81,7 @@ def imread(
             raise
         except Exception as error:  # Decoders raise many kinds.
             is_unknown = isinstance(error, pillow.UnidentifiedImageError)
-            reason = "it is not a whole picture of a known kind" if is_unknown else error
+            reason = "it is damaged, or not a kind of picture that is read" if is_unknown else error
             raise ValueError(f"imread: cannot read {name}: {reason}") from error
     return asarray(_with_channels(pixels, mode) if mode else pixels, device=device)
 
@@ -111,9 +111,19 @@ def _decode(imageio: Any, pillow: Any, file: BinaryIO, index: int, max_pixels: i
     with imageio.imopen(file, "r", plugin="pillow") as reader:
         pixels = reader.read(index=index, mode=_plain_mode(header), writeable_output=False)
         orientation = reader.metadata(index=index, exclude_applied=False).get("Orientation")
-    if _deep_color.layout_of(header) == "I;32N":
-        pixels = pixels.view(np.uint32)  # Pillow holds these as signed.
-    return _upright(pixels, orientation)
+    return _upright(
+        _tiff_samples(pixels, header) if header.format == "TIFF" else pixels, orientation
+    )
+
+
+def _tiff_samples(pixels: NDArray[Any], header: Any) -> NDArray[Any]:
+    """Put right, or refuse, the kinds of sample to which Pillow gives wrong values."""
+    layout = _deep_color.layout_of(header)
+    if header.use_load_libtiff and layout in ("I;16BS", "I;32BS", "F;32BF"):
+        raise ValueError("signed or float samples cannot be both big-endian and compressed")
+    if layout == "L" and header.tag_v2.get(_SAMPLE_FORMAT_TAG) == (2,):
+        return pixels.view(np.int8)
+    return pixels.view(np.uint32) if layout == "I;32N" else pixels
 
 
 def _plain_mode(header: Any) -> str | None:

@@ -19,7 +19,17 @@ from ..image import correlate1d
 from ..image._common import whole_number
 from ._features import Features
 from ._inputs import grey, number_above, picture, real_number, refuse_unit_range
-from ._peaks import ABOVE_ZERO, FIRST_KEY, FIRST_TILE, Search, find_peaks, lay_out, unpack
+from ._peaks import (
+    ABOVE_ZERO,
+    FIRST_KEY,
+    FIRST_SLOT,
+    FIRST_TILE,
+    Search,
+    find_peaks,
+    keep_strongest,
+    lay_out,
+    unpack,
+)
 
 _RING_RADIUS = 3
 _QUARTER = ((0, -3), (1, -3), (2, -2), (3, -1))
@@ -80,7 +90,7 @@ def _corners(
 ) -> Features:
     """Return the peaks of `pixels`, or of a response function with its threshold and extent."""
     width, (respond, threshold, extent) = pixels.shape[1], response
-    planes = lay_out([pixels.shape], search)
+    planes = lay_out([pixels.shape], search, [most or 0])
     keys = blank(pixels, (int(planes[1, FIRST_KEY]),), np.uint64)
     counts = asarray(np.zeros(1, np.int32), device=pixels.device)
     if tiles := int(planes[1, FIRST_TILE]):
@@ -88,15 +98,17 @@ def _corners(
             pixels.reshape(-1), planes, keys, counts, tiles, search.before, search.after,
             least, threshold, extent, search.non_max, respond, None,
         )  # fmt: skip
-    found = functools.cache(lambda: int(counts[0]))
+    if slots := int(planes[1, FIRST_SLOT]):
+        everything, keys = keys, blank(pixels, (slots,), np.uint64)
+        keep_strongest(everything, planes, counts, keys)
 
     def count() -> int:
-        if when_empty and not found():
+        if not (found := int(counts[0])) and when_empty:
             when_empty()
-        return found() if most is None else min(found(), most)
+        return min(found, len(keys))
 
-    def trim() -> Array:
-        strongest = sort(keys[: found()])[:most]
+    def trim(length: int) -> Array:
+        strongest = sort(keys[:length])
         table = blank(keys, (5, len(strongest)), np.float32)
         if table.size:
             _tabulate(strongest, table, width)

@@ -63,7 +63,7 @@ class Features:
 
     @classmethod
     def _padded(
-        cls, device: Device, count: Callable[[], int], trim: Callable[[], Array]
+        cls, device: Device, count: Callable[[], int], trim: Callable[[int], Array]
     ) -> Features:
         """Wrap a result of unknown size: `count` waits for the size, and `trim` gives the table."""
         features = object.__new__(cls)
@@ -71,7 +71,7 @@ class Features:
         return features
 
     _count: Callable[[], int]
-    _trim: Callable[[], Array]
+    _trim: Callable[[int], Array]
 
     @cached_property
     def _length(self) -> int:
@@ -79,8 +79,7 @@ class Features:
 
     @cached_property
     def _table(self) -> Array:
-        len(self)
-        table = self._trim()
+        table = self._trim(len(self))
         del self._count, self._trim  # They hold the padded arrays.
         return table
 

@@ -52,18 +52,17 @@ class Search(NamedTuple):
 
 
 def lay_out(
-    shapes: Sequence[Sequence[int]], search: Search, quotas: Sequence[int] = ()
+    shapes: Sequence[Sequence[int]], search: Search, quotas: Sequence[int]
 ) -> NDArray[np.int64]:
-    """Return the table of planes, with room for as many peaks as each could ever have."""
+    """Return the table of planes: keys for all the peaks each could have, slots for its quota."""
     table = np.zeros((len(shapes) + 1, 6), np.int64)
     for plane, (height, width) in enumerate(shapes):
         rows, columns = (max(side - search.before - search.after, 0) for side in (height, width))
         tiles = -(-rows // _TILE_HEIGHT) * -(-columns // _TILE_WIDTH)
         keys = -(-rows // 2) * -(-columns // 2) if search.non_max else rows * columns
-        slots = min(quotas[plane], keys) if quotas else 0
+        slots = min(quotas[plane], keys)
         table[plane + 1] = table[plane] + (height * width, 0, 0, tiles, keys, slots)
         table[plane, [HEIGHT, WIDTH]] = height, width
-        table[plane + 1, [HEIGHT, WIDTH]] = 0
     return table
 
 

@@ -56,8 +56,10 @@ def with_opencv(host):
     }, lambda _: None
 
 
-def check(jobs, host):
-    """Compare fuseray's results with SciPy's."""
+def check(host):
+    """Compare fuseray's results with SciPy's, on a corner that SciPy finishes quickly."""
+    host = host[:1024, :1024]
+    jobs, _ = with_fuseray(host)
     for name, oracle in scipy_style(ndimage, np, host).items():
         got, want = np.asarray(jobs[name]()), oracle()
         assert got.dtype == want.dtype and np.abs(got - want).max() < 1e-5, name
@@ -72,6 +74,7 @@ def main():
 
     # Noise is the hard case for labelling: about one pixel in fifteen starts a region.
     host = np.random.default_rng(0).random((options.side, options.side), np.float32)
+    check(host)
     contestants = {f"fuseray on {options.device}": with_fuseray(host)}
     if options.device == "cpu":
         contestants["SciPy"] = scipy_style(ndimage, np, host), lambda _: None
@@ -79,7 +82,6 @@ def main():
     else:
         contestants["CuPy"] = with_cupy(host)
     jobs, _ = next(iter(contestants.values()))
-    check(jobs, host)
     peer = list(contestants)[1]
     print_head("job", *(f"{name}, ms" for name in contestants), f"speed-up over {peer}")
     ratios = []

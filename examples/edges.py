@@ -5,6 +5,7 @@ import statistics
 import sys
 import time
 from importlib.resources import files
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -37,6 +38,8 @@ def main():
     parser.add_argument("photo", nargs="?", type=Path, help="by default scikit-image's astronaut")
     parser.add_argument("-o", "--output", type=Path, default=Path("edges.png"))
     arguments = parser.parse_args()
+    if not arguments.photo and not find_spec("skimage"):
+        parser.error("name a photograph, or install scikit-image for the default one")
     path = arguments.photo or files("skimage.data") / "astronaut.png"
     try:
         on_device = fr.io.imread(path, mode="rgb")

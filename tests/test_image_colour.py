@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from arrayfire_cases import each_case, photo
-from skimage import color, exposure
+from skimage import color, exposure, filters, transform
 from support import pending, same, sample, strided
 
 import fuseray as fr
@@ -56,6 +56,21 @@ def test_axes_forms_and_dtypes(backend):
     close(
         fr.image.hsv2rgb([[-0.25, 1, 1], [1.75, 1, 1]]), color.hsv2rgb(np.array([[0.75, 1, 1]] * 2))
     )
+
+
+@pytest.mark.parametrize(
+    ("name", "oracle", "arguments"),
+    [
+        ("rgb2gray", color, ()),
+        ("resize", transform, ((1, 3),)),
+        ("difference_of_gaussians", filters, (0,)),
+    ],
+)
+def test_wide_integers_are_not_rescaled_silently(cpu, name, oracle, arguments):
+    with pytest.warns(UserWarning, match=f"{name}: int64 values are divided") as caught:
+        got = getattr(fr.image, name)([[255, 0, 9]], *arguments)
+    assert caught[0].filename == __file__
+    same(got, getattr(oracle, name)(np.array([[255, 0, 9]]), *arguments), rtol=1e-12)
 
 
 @pytest.mark.many_kernels

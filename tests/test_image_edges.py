@@ -204,6 +204,14 @@ def test_arrayfire_diffusion(device, case):
     assert nrmsd(got, case) < min(case.tolerance["nrmsd"], nrmsd(image, case))
 
 
+@pytest.mark.many_kernels
+def test_nan_does_not_spoil_all_of_a_diffused_image(device):
+    image = sample((20, 30))
+    image[10, 10] = np.nan
+    spoilt = np.isnan(np.asarray(fi.anisotropic_diffusion(image, iterations=2)))
+    assert spoilt[8:13, 8:13].all() and spoilt.sum() == 25
+
+
 def test_empty_images(backend):
     for function in (fi.bilateral_filter, fi.mean_shift_filter, fi.anisotropic_diffusion):
         same(function(np.ones((0, 7)), 0.1, 1), np.ones((0, 7)))

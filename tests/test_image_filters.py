@@ -163,8 +163,8 @@ def test_a_separable_filter_is_one_kernel_and_new_weights_compile_nothing(device
 def test_difference_of_gaussians(device):
     rocket = photo("rocket.jpg")[100:160, 280:360]
     for sigmas in [(0.5,), (0.5, (1, 0.5))]:
-        want = skimage.filters.difference_of_gaussians(rocket / 1.0, *sigmas, channel_axis=-1)
-        same(fi.difference_of_gaussians(rocket, *sigmas, channel_axis=-1), want, atol=1e-11)
+        want = skimage.filters.difference_of_gaussians(rocket, *sigmas, channel_axis=-1)
+        same(fi.difference_of_gaussians(rocket, *sigmas, channel_axis=-1), want, atol=1e-14)
     grey = rocket[..., 0] / 1.0
     mild, strong = (
         ndimage.gaussian_filter(grey, (2 * r + 1) / 4, mode="constant", radius=r) for r in (1, 2)

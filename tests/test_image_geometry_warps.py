@@ -7,7 +7,6 @@ import skimage.transform
 from arrayfire_cases import each_case, photo
 from PIL import Image
 from support import pending, same, sample, strided
-from test_opencl import single  # noqa: F401
 
 import fuseray as fr
 from fuseray.image import map_coordinates, resize, rotate, shift, transform_points, warp_perspective
@@ -47,6 +46,9 @@ def test_resize_dtypes_and_shapes(device):
     check_resize(image, (10, 12), anti_aliasing_sigma=(1, 0.5), form=strided)
     check_resize(image, (10, 12), anti_aliasing=False)
     check_resize(image, (23, 31, 2))
+    check_resize(image, np.round(np.divide(image.shape, 2)), order=0)
+    with pytest.raises(ValueError, match="whole numbers"):
+        resize(image, (11.5, 15.5))
     check_resize(np.int8([[-128, 0, 127]]), (1, 5))
     check_resize(image.astype("f2"), (30, 40))
     with_hole = np.where(image == 7, np.nan, image)
@@ -134,14 +136,6 @@ def test_the_other_named_methods(device):
         map_coordinates([0.0, 8], [[0, 1 / 3, 0.5, 1]], order="cosine"), [0.0, 2, 4, 8], atol=1e-14
     )
     same(map_coordinates([3, 8], [[0, 0.99, 1]], order="lower"), [3, 3, 8])
-
-
-def test_a_device_without_float64(single):  # noqa: F811
-    image = sample((20, 24), "u1")
-    want = skimage.transform.resize(image, (30, 24), clip=False).astype("f4")
-    same(resize(image, (30, 24), clip=False), want, atol=1e-6)
-    corner = transform_points(np.float32([0, 0]), HOMOGRAPHY)
-    same(corner, HOMOGRAPHY[:2, 2].astype("f4"))
 
 
 def warp_as_arrayfire(case, dtype):

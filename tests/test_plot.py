@@ -39,6 +39,19 @@ def test_a_large_image_is_averaged_and_keeps_its_coordinates(device, window, tmp
     np.testing.assert_allclose(colors, [(255, 0, 0), (0, 0, 127), (0, 0, 0)], atol=1)
 
 
+def test_scattered_nan_does_not_blank_a_large_image(cpu, window):
+    image = np.full((600, 800), 7, "f4")
+    image[::2, ::2] = image[:4, :4] = np.nan
+    drawn = window.imshow(image).get_array()
+    assert np.argwhere(drawn.mask).tolist() == [[0, 0]] and (drawn == 7).all()
+
+
+def test_colours_in_the_wrong_units_are_not_clipped_silently(cpu, window):
+    with pytest.warns(UserWarning, match="white is 1 for float32"):
+        window.imshow(np.full((2, 2, 3), 200, "f4"))
+    assert window.imshow(np.full((2, 2, 3), 1.1)).get_array().max() == 1
+
+
 def test_frames_update_in_place(cpu, window):
     def frame(scale):
         values = scale * fr.arange(6.0)

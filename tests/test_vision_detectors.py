@@ -186,6 +186,7 @@ def test_every_form_of_a_picture_gives_the_same_features(device, name):
         strided(photo),
         photo.astype(np.float16),
         photo[..., None],
+        np.dstack([photo, alpha]).astype(np.uint8),
         np.dstack([photo] * 3),
         strided(np.dstack([photo] * 3 + [alpha]).astype(np.uint16)),
     ):
@@ -231,8 +232,9 @@ def test_pixels_that_are_not_finite_spoil_only_their_surroundings(device, name):
 )
 def test_a_picture_of_zero_to_one_is_refused_with_settings_for_bytes(device, name, options, remedy):
     image = grey_photo("camera.png")[100:220, 200:330].astype(np.float32) / 255
-    with pytest.raises(ValueError, match=f"{name}: .* for 0 to 255.*{next(iter(remedy))}"):
-        len(DETECTORS[name](image, **options))
+    for each in (image, 2 * image - 1):
+        with pytest.raises(ValueError, match=f"{name}: .* for 0 to 255.*{next(iter(remedy))}"):
+            len(DETECTORS[name](each, **options))
     assert len(DETECTORS[name](image, **options, **remedy)) > 10
 
 
@@ -273,7 +275,7 @@ def test_features_are_built_from_vectors_and_pickled(backend):
         (lambda x: susan(x > 0), TypeError, "not bool"),
         (lambda x: fast(x, -1), ValueError, "threshold must be at least 0"),
         (lambda x: fast(x, np.nan), ValueError, "threshold must be finite"),
-        (lambda x: fast(x, "20"), TypeError, "threshold must be a number"),
+        (lambda x: fast(x, "20"), TypeError, "threshold must be a real number"),
         (lambda x: fast(x, arc_length=8), ValueError, "from 9 to 16"),
         (lambda x: fast(x, edge=2), ValueError, "edge must be at least 3"),
         (lambda x: fast(x, max_corners=0), ValueError, "max_corners must be at least 1"),

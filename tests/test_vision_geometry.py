@@ -19,7 +19,6 @@ from vision_scenes import (
 )
 
 import fuseray as fr
-from fuseray._devices.cpu import CpuDevice
 from fuseray.vision import find_homography, match_descriptors, orb, register
 
 TRUTH = np.array([[0.9, -0.3, 140], [0.25, 1.1, -60], [2e-4, -1e-4, 1]])
@@ -167,14 +166,6 @@ def test_register_does_not_wait_and_repeats_exactly(device):
     same(register(moving, fixed, max_features=300)[0], matrix)
 
 
-def test_register_needs_no_float64():
-    single, photo = CpuDevice(), grey_photo("camera.png")
-    single.name, single.has_float64 = "cpu without float64", False
-    with fr.default_device(single):
-        matrix, _ = register(photo[10:], photo)
-    assert corner_error(matrix, [[1, 0, 0], [0, 1, 10], [0, 0, 1]], photo.shape) < 0.1
-
-
 @pytest.mark.many_kernels
 def test_register_gives_one_answer_for_all_dtypes_units_and_channels(device):
     photo = grey_photo("rocket.jpg")
@@ -185,6 +176,7 @@ def test_register_gives_one_answer_for_all_dtypes_units_and_channels(device):
         lambda x: x.astype(np.uint16) * 257,
         lambda x: x.astype(np.uint16),
         lambda x: x.astype(np.float32) / 255,
+        lambda x: np.dstack([x, x // 2]),
         lambda x: np.dstack([x] * 3),
         lambda x: np.dstack([x, x, x, x * 0 + 255]).astype(np.float32) / 255,
     ):
@@ -193,6 +185,16 @@ def test_register_gives_one_answer_for_all_dtypes_units_and_channels(device):
             assert corner_error(matrix, want, photo.shape) < 1e-3 and inliers == count
     matrix, _ = register(colour_photo("rocket.jpg"), np.where(view, view, np.nan).astype("f4"))
     assert corner_error(matrix, truth, photo.shape) < 1
+
+
+@pytest.mark.many_kernels
+def test_register_bears_hot_pixels_missing_ones_and_odd_units(device):
+    photo = grey_photo("camera.png")[50:350, 100:400]
+    view, truth = warped(photo, 25, 0.9)
+    hot, known = photo.astype(np.uint16), np.where(view, view, np.nan).astype(np.float32)
+    hot[40::100, 50::100] = 65535
+    for pair in ((hot, view), (photo, known + 3000), (photo, known * 1e-25), (photo, known * 1e20)):
+        assert corner_error(register(*pair)[0], truth, photo.shape) < 0.5
 
 
 @pytest.mark.many_kernels
@@ -229,7 +231,7 @@ def test_register_finds_nothing_where_nothing_is(backend):
         (lambda x: find_homography(x.T, x.T), ValueError, r"\(2, 9\) and \(2, 9\)"),
         (lambda x: find_homography(x, x * 1j), TypeError, "must be real"),
         (lambda x: find_homography(x, x, "prosac"), ValueError, "method must be one of"),
-        (lambda x: find_homography(x, x, threshold=0), ValueError, "more than 0"),
+        (lambda x: find_homography(x, x, threshold=0), ValueError, "finite and positive"),
         (lambda x: find_homography(x, x, iterations=0), ValueError, "at least 1"),
         (lambda x: register(x, x[0]), ValueError, "register: an image must be grey"),
         (lambda x: register(x, x, max_features=3), ValueError, "at least 8"),

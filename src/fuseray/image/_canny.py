@@ -10,7 +10,7 @@ from .._algorithms.histograms import histogram
 from .._algorithms.quantiles import quantile
 from .._algorithms.scans import cumsum
 from .._array import Array, cells
-from .._array.creation import as_arrays, counting, full
+from .._array.creation import counting, full
 from .._array.joining import stack
 from .._array.operators import select
 from .._functions import ufuncs
@@ -21,6 +21,7 @@ from ._common import (
     real_image,
     real_number,
     widest_float,
+    with_operands,
 )
 from ._forest import Components, neighbours
 from ._intensity import result_float, unit_range
@@ -134,7 +135,7 @@ def canny(
     >>> canny([[0, 0, 0.5, 1, 1]] * 4).astype(int).tolist()
     [[0, 0, 0, 0, 0], [0, 0, 1, 0, 0], [0, 0, 1, 0, 0], [0, 0, 0, 0, 0]]
     """
-    image, *masks = as_arrays(image, *([] if mask is None else [mask]))
+    image, *masks = with_operands(image, *([] if mask is None else [mask]))
     planes = as_planes("canny", real_image("canny", image), channel_axis)
     one_of("canny", "norm", norm, ("l2", "l1"))
     arrayfire = one_of("canny", "convention", convention, ("skimage", "arrayfire")) == "arrayfire"

@@ -21,7 +21,7 @@ from .._array.operators import select
 from .._array.views import moveaxis
 from .._functions import ufuncs
 from ._common import one_of, per_axis, real_image
-from ._intensity import result_float, unit_range
+from ._intensity import result_float, unit_range, warn_of_wide_integers
 
 Channels = Sequence[Array]
 
@@ -55,16 +55,17 @@ _LINEAR: dict[str, Any] = {
 """The spaces that are a matrix times RGB."""
 
 
-def _channels(
-    name: str, image: Any, axis: int, convert: Callable[..., Array] = unit_range
-) -> Channels:
+def _channels(name: str, image: Any, axis: int, rescales: bool = True) -> Channels:
     image = real_image(name, image, 1)
     if image.shape[normalize_axis_index(axis, image.ndim, name)] != 3:
         raise ValueError(
             f"{name}: the image needs 3 channels along axis {axis}, but has shape {image.shape}. "
             "Set channel_axis, or drop an alpha channel with image[..., :3]."
         )
-    return [convert(plane) for plane in moveaxis(image, axis, 0)]
+    if not rescales:
+        return [plane.astype(result_float(image)) for plane in moveaxis(image, axis, 0)]
+    warn_of_wide_integers(name, image, stacklevel=4)
+    return [unit_range(plane) for plane in moveaxis(image, axis, 0)]
 
 
 def _weighted(channels: Channels, weights: Any) -> Array:
@@ -142,7 +143,7 @@ def rgb2ycbcr(rgb: Any, *, channel_axis: int = -1, standard: str = "BT.601") -> 
 def ycbcr2rgb(ycbcr: Any, *, channel_axis: int = -1, standard: str = "BT.601") -> Array:
     """Undo `rgb2ycbcr`. Integers are taken as they are, from 16 to 240."""
     matrix = _YCBCR[one_of("ycbcr2rgb", "standard", standard, list(_YCBCR))]
-    channels = _channels("ycbcr2rgb", ycbcr, channel_axis, lambda a: a.astype(result_float(a)))
+    channels = _channels("ycbcr2rgb", ycbcr, channel_axis, rescales=False)
     centred = [each - zero for each, zero in zip(channels, _YCBCR_ZERO, strict=True)]
     return stack(_mixed(centred, np.linalg.inv(matrix)), channel_axis)
 

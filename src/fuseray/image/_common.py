@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from .._array import Array
-from .._array.creation import asarray
+from .._array import Array, cells
+from .._array.creation import as_arrays, asarray
 from .._array.views import moveaxis
 from .._devices.base import Device
 
@@ -33,6 +33,22 @@ def real_image(name: str, image: Any, at_least: int = 0, at_most: int | None = N
             f"but has shape {array.shape}"
         )
     return array
+
+
+def with_operands(image: Any, *operands: Any) -> list[Array]:
+    """Like `as_arrays`, but operands from the host lose the precision that the device lacks."""
+    first = asarray(image, device=cells.common_device((image, *operands)))
+    if not first.device.has_float64:
+        operands = tuple(map(_in_single_precision, operands))
+    return as_arrays(first, *operands)
+
+
+def _in_single_precision(value: Any) -> Any:
+    if isinstance(value, list | tuple) and any(isinstance(each, Array) for each in value):
+        return [_in_single_precision(each) for each in value]
+    narrower = {"d": np.float32, "D": np.complex64}
+    code = "" if isinstance(value, Array) else np.asarray(value).dtype.char
+    return np.asarray(value, narrower[code]) if code in narrower else value
 
 
 def float_dtype(dtype: Any, device: Device) -> np.dtype[Any]:
@@ -141,7 +157,7 @@ def border_index(at: Any, length: Any, mode: Any) -> Any:
         index = min(max(index, 0), length - 1)
     elif (index < 0) | (index >= length):
         if mode == "constant":
-            index = -1
+            index = np.int64(-1)
         elif mode == "wrap":
             index %= length
         elif mode == "reflect":

@@ -9,7 +9,7 @@ import numpy as np
 
 from .. import fft
 from .._array import Array, cells
-from .._array.creation import as_arrays, asarray, full
+from .._array.creation import asarray, full
 from .._array.operators import select
 from .._array.views import moveaxis
 from .._functions.manipulation import flip, pad, roll
@@ -20,6 +20,7 @@ from ._common import (
     positive_number,
     real_image,
     whole_number,
+    with_operands,
 )
 from ._intensity import result_float
 from ._linear import convolve
@@ -37,7 +38,7 @@ class _Problem:
     def __init__(
         self, name: str, image: Any, psf: Any, mode: str | None, channel_axis: int | None
     ) -> None:
-        image, self.psf = as_arrays(image, psf)
+        image, self.psf = with_operands(image, psf)
         image = real_image(name, image).astype(result_float(image), copy=False)
         self.name, self.channel_axis = name, channel_axis
         if channel_axis is not None:
@@ -147,7 +148,7 @@ def wiener(
     if reg is None:
         penalty = _laplacian_gain(problem.shape, half, problem.image)
     else:
-        reg = as_arrays(problem.image, reg)[1]
+        reg = with_operands(problem.image, reg)[1]
         penalty = abs(problem.transfer("reg", reg, half) if reg.ndim else reg)
     power = abs(blur) ** 2 + balance * penalty.astype(problem.image.dtype) ** 2
     return problem.finished(problem.filtered(blur.conj() / power, half), clip)

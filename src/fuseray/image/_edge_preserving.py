@@ -199,7 +199,8 @@ def _diffusion_rate(planes: Array, conductance: float, flux: str, equation: str)
         return framed[..., 1 + down : 1 + down + height, 1 + across : 1 + across + width]
 
     squares = ((at(1, 0) - at(-1, 0)) / 2) ** 2 + ((at(0, 1) - at(0, -1)) / 2) ** 2
-    scale = ufuncs.maximum(2 * conductance**2 * squares.mean((-2, -1), keepdims=True), tiny)
+    typical = squares.mean((-2, -1), keepdims=True, where=ufuncs.isfinite(squares))
+    scale = ufuncs.maximum(2 * conductance**2 * typical, tiny)
     inflow: Any = 0
     rises = []
     for y, x in ((1, 0), (-1, 0), (0, 1), (0, -1)):
@@ -235,7 +236,7 @@ def anisotropic_diffusion(
     Parameters
     ----------
     image : array_like of shape (..., M, N)
-        As for `bilateral_filter`.
+        As for `bilateral_filter`. NaN spreads by one pixel in each step.
     time_step : float
         Steps beyond 0.25 are unstable.
     conductance : float

@@ -11,12 +11,12 @@ from .._algorithms import histograms
 from .._algorithms.common import pick_in_rows
 from .._algorithms.scans import cumsum
 from .._array import Array
-from .._array.creation import as_arrays, asarray
+from .._array.creation import asarray
 from .._array.elementwise import clip
 from .._array.operators import select
 from .._array.views import broadcast_to, moveaxis
 from .._functions import ufuncs
-from ._common import chosen_axes, real_image, whole_number, widest_float
+from ._common import chosen_axes, real_image, whole_number, widest_float, with_operands
 from ._intensity import result_float
 
 _MOST_LEVELS = 1 << 26
@@ -55,7 +55,7 @@ def equalize_hist(
     rows = moved.reshape(-1, math.prod(moved.shape[last.start :]))
     counted = None
     if mask is not None:
-        chosen = as_arrays(image, mask)[1]
+        chosen = with_operands(image, mask)[1]
         if chosen.shape != image.shape[: chosen.ndim]:
             raise ValueError(
                 f"{name}: a mask of shape {chosen.shape} does not fit shape {image.shape}"
@@ -65,7 +65,7 @@ def equalize_hist(
         )
         counted = moveaxis(spread, axes, last).reshape(rows.shape)
     if histogram is not None:
-        shares = _by_histogram(*as_arrays(rows.astype(dtype, copy=False), *histogram))
+        shares = _by_histogram(*with_operands(rows.astype(dtype, copy=False), *histogram))
     elif image.dtype.kind == "f":
         shares = _by_bins(rows.astype(dtype, copy=False), counted, nbins)
     else:

@@ -13,15 +13,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._array import Array
-from .._array.creation import as_arrays, as_shape, asarray
-from ._common import chosen_axes, per_axis, widest_float
+from .._array.creation import as_shape, asarray
+from ._common import chosen_axes, per_axis, real_number, widest_float, with_operands
 from ._interpolation import Interpolation
 from ._resampling import Line, affine_position, listed_position
 from ._window import table
 
 
 def _numbers(name: str, argument: str, value: Any, count: int) -> list[float]:
-    numbers = [float(each) for each in per_axis(name, argument, value, count)]
+    numbers = [real_number(name, argument, each) for each in per_axis(name, argument, value, count)]
     if not all(map(math.isfinite, numbers)):
         raise ValueError(f"{name}: {argument} must be finite, not {numbers}")
     return numbers
@@ -62,7 +62,7 @@ def map_coordinates(
     >>> fr.image.map_coordinates([[0.0, 1], [2, 3]], [[0.5, 1], [0.5, 2]], order=1).tolist()
     [1.5, 0.0]
     """
-    name, (image, points) = "map_coordinates", as_arrays(input, coordinates)
+    name, (image, points) = "map_coordinates", with_operands(input, coordinates)
     job = Interpolation(name, image, output, order, mode, cval, prefilter)
     axes = _sampled_axes(job, axes)
     if points.dtype.kind == "c":

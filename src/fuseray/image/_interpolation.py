@@ -9,16 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from .._array import Array, cells
+from .._array import Array
 from .._array.creation import asarray, full
 from .._array.elementwise import deliver
 from .._array.views import moveaxis
 from .._functions import ufuncs
 from .._functions.manipulation import pad
-from .._graph.loops import supported
 from ._common import float_dtype, widest_float
 from ._linear import line_window
-from ._outputs import number_as
+from ._outputs import check_output_shape, number_as, output_dtype
 from ._resampling import Line, has_wide_rows, sample_line, sample_points
 from ._sliding import slide
 from ._taps import sampling_of, spline_pieces
@@ -59,11 +58,8 @@ class Interpolation:
         self.cval = cval.item() if isinstance(cval, Array | np.generic | np.ndarray) else cval
         if not self.image.ndim:
             raise ValueError(f"{name}: the image needs at least 1 axis, but has none")
-        if isinstance(output, np.ndarray):
-            raise TypeError(f"{name}: output must be a dtype or a fuseray array, not a NumPy array")
-        cells.common_device((self.image, output))
-        given = self.image if output is None else output
-        self.dtype = given.dtype if isinstance(given, Array) else supported(given)
+        wanted = output_dtype(name, output, self.image)
+        self.dtype = self.image.dtype if wanted is None else wanted
         is_complex = self.image.dtype.kind == "c"
         if is_complex and self.dtype.kind != "c":
             raise TypeError(f"{name}: a complex image needs a complex output, not {self.dtype}")
@@ -147,14 +143,8 @@ class Interpolation:
         return self._by_parts(image, axes, shape, sample)
 
     def delivered(self, result: Array) -> Array:
-        if not isinstance(self.output, Array):
-            return result
-        if self.output.shape != result.shape:
-            raise ValueError(
-                f"{self.name}: output has shape {self.output.shape}, "
-                f"but the result has {result.shape}"
-            )
-        return deliver(self.name, result, self.output)
+        check_output_shape(self.name, self.output, result.shape)
+        return deliver(self.name, result, self.output) if isinstance(self.output, Array) else result
 
     def _by_parts(
         self,

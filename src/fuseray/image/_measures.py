@@ -18,7 +18,7 @@ from ._intensity import result_float
 def integral_image(image: Any, *, dtype: DTypeLike | None = None, axes: Any = None) -> Array:
     """Return, at each pixel, the sum of the box from the first pixel to that one, along `axes`.
 
-    By default the sums have 64 bits.
+    By default the sums have 64 bits. In a narrower integer `dtype` they wrap around.
 
     Examples
     --------

@@ -16,7 +16,7 @@ from .._language.vocabulary import In, Out, parallel
 from ._common import saturated
 
 
-def requested_dtype(name: str, output: Any, image: Array) -> np.dtype[Any] | None:
+def output_dtype(name: str, output: Any, image: Array) -> np.dtype[Any] | None:
     """Check `output`, which is None, a dtype or an array to fill, and return its dtype."""
     if output is None:
         return None
@@ -25,11 +25,18 @@ def requested_dtype(name: str, output: Any, image: Array) -> np.dtype[Any] | Non
     if not isinstance(output, Array):
         return supported(output)
     cells.common_device((image, output))
-    if output.shape != image.shape:
-        raise ValueError(
-            f"{name}: output has shape {output.shape}, but the image has {image.shape}"
-        )
     return output.dtype
+
+
+def check_output_shape(name: str, output: Any, shape: tuple[int, ...]) -> None:
+    if isinstance(output, Array) and output.shape != shape:
+        raise ValueError(f"{name}: output has shape {output.shape}, but the result has {shape}")
+
+
+def requested_dtype(name: str, output: Any, image: Array) -> np.dtype[Any] | None:
+    """Like `output_dtype`, for a result of the image's shape."""
+    check_output_shape(name, output, image.shape)
+    return output_dtype(name, output, image)
 
 
 def limits(dtype: np.dtype[Any]) -> tuple[float, float]:

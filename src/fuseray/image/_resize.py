@@ -4,14 +4,16 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from .._algorithms.missing import nanmax, nanmin
 from .._array import Array
 from .._array.creation import as_shape
 from .._array.operators import select
 from .._functions import ufuncs
-from ._common import one_of, per_axis, real_image
+from ._common import one_of, per_axis, real_image, real_number
 from ._geometry import edge_to_edge
-from ._intensity import result_float, unit_range
+from ._intensity import result_float, unit_range, warn_of_wide_integers
 from ._interpolation import Interpolation
 from ._outputs import number_as
 from ._resampling import Line
@@ -62,7 +64,7 @@ def resize(
     >>> fr.image.resize([0.0, 4], [4], sampling="arrayfire").tolist()
     [0.0, 2.0, 4.0, 4.0]
     """
-    image, shape = _matched(real_image("resize", image, 1), as_shape(output_shape))
+    image, shape = _matched(real_image("resize", image, 1), _lengths(output_shape))
     is_centred = one_of("resize", "sampling", sampling, ("centers", "arrayfire")) == "centers"
     default_mode, kind = "reflect" if is_centred else "edge", image.dtype.kind
     border = _MODES[one_of("resize", "mode", default_mode if mode is None else mode, list(_MODES))]
@@ -75,10 +77,11 @@ def resize(
     if anti_aliasing is None:
         shrinks = any(new < old for old, new in zip(image.shape, shape, strict=True))
         anti_aliasing = is_centred and shrinks and (kind == "f" or not copies)
-    if kind == "f" or not copies:
-        image = (
-            image.astype(result_float(image), copy=False) if preserve_range else unit_range(image)
-        )
+    if not copies and not preserve_range:
+        warn_of_wide_integers("resize", image)
+        image = unit_range(image)
+    elif kind == "f" or not copies:
+        image = image.astype(result_float(image), copy=False)
     blurred = image
     if anti_aliasing and all(shape):
         blurred = gaussian_filter(
@@ -92,6 +95,14 @@ def resize(
     if not clip or not result.size or (copies and not anti_aliasing):
         return result
     return _clipped(result, image, cval if mode == "constant" else None)
+
+
+def _lengths(output_shape: Any) -> tuple[int, ...]:
+    """Take whole floats too, as scikit-image does, since shapes are often computed."""
+    lengths = [real_number("resize", "output_shape", each) for each in np.atleast_1d(output_shape)]
+    if not all(each.is_integer() for each in lengths):
+        raise ValueError(f"resize: output_shape needs whole numbers, not {lengths}")
+    return as_shape([int(each) for each in lengths])
 
 
 def _matched(image: Array, shape: tuple[int, ...]) -> tuple[Array, tuple[int, ...]]:

@@ -23,7 +23,7 @@ from ._common import (
     whole_number,
     widest_float,
 )
-from ._intensity import result_float
+from ._intensity import unit_range, warn_of_wide_integers
 from ._linear import line_window, linear_filter
 from ._rules import MEAN
 from ._window import Reach, Window, box_reaches
@@ -32,7 +32,7 @@ _NEGLIGIBLE_SIGMA = 1e-15
 
 
 @functools.lru_cache(128)
-def _gaussian_weights(sigma: float, order: int, length: int) -> tuple[float, ...]:
+def gaussian_weights(sigma: float, order: int, length: int) -> tuple[float, ...]:
     """Sample a Gaussian, scaled to sum to 1, and differentiate it by Hermite's recurrence."""
     x, variance = np.arange(length) - (length - 1) / 2, sigma * sigma
     # Measured from the innermost taps, so that an even length does not underflow as a whole.
@@ -65,7 +65,7 @@ def gaussian_windows(
             int(truncate * width + 0.5) if reach is None else whole_number(name, "radius", reach, 0)
         )
         if width > _NEGLIGIBLE_SIGMA:
-            weights = _gaussian_weights(width, degree, 2 * half + 1)
+            weights = gaussian_weights(width, degree, 2 * half + 1)
             windows.append(line_window(weights, Reach(axis, len(weights), half, border)))
     return windows
 
@@ -144,7 +144,7 @@ def gaussian_kernel(
         length = whole_number(name, "shape", given, 1)
         width = length / 4 if width is None else positive_number(name, "sigma", width)
         weights = np.multiply.outer(
-            weights, _gaussian_weights(max(width, _NEGLIGIBLE_SIGMA), 0, length)
+            weights, gaussian_weights(max(width, _NEGLIGIBLE_SIGMA), 0, length)
         )
     return asarray(weights, kind, device=device)
 
@@ -162,12 +162,13 @@ def difference_of_gaussians(
 ) -> Array:
     """Subtract a strongly blurred image from a mildly blurred one.
 
-    Integers become floats without rescaling. `high_sigma` is by default 1.6 times `low_sigma`.
-    `radius` gives the reach of the two Gaussians in pixels, in place of `truncate`.
+    As in scikit-image, an integer dtype's largest value becomes 1. `high_sigma` is by default 1.6
+    times `low_sigma`. `radius` gives the reach of the two Gaussians, in place of `truncate`.
     """
     name = "difference_of_gaussians"
     image = real_image(name, image)
-    floats = image.astype(result_float(image), copy=False)
+    warn_of_wide_integers(name, image)
+    floats = unit_range(image)
     channels = None if channel_axis is None else one_axis(name, channel_axis, floats)
     axes = [axis for axis in range(floats.ndim) if axis != channels]
 

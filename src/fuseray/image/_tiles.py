@@ -143,7 +143,7 @@ def _filter_tiles(image: In, weights: In, out: Out, cval, tile: Const) -> None: 
                 x = left - tile.across.before * tile.step
                 _load_row(held, row * tile.pitch, lane, image, chunk.batch, y, x, cval, tile)
         factors = None if weights is None else shared(tile.weights, tile.work)
-        if weights is not None:
+        if factors is not None:
             for k in parallel(range(tile.weights)):
                 factors[k] = weights[k]
         last = tile.stages[-1]
@@ -230,7 +230,9 @@ def plan_tiles(
         for sizes in _tile_shapes(device)
     )
     tile = _best_tile(tiles, plane, device)
-    return tile and Plan(plane, tile, table(weights, work, device) if weights else None)
+    if tile is None:
+        return None
+    return Plan(plane, tile, table(weights, work, device) if weights else None)
 
 
 def filter_tiles(image: Array, plan: Plan, cval: np.generic, dtype: np.dtype[Any]) -> Array:

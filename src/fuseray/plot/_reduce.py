@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .._algorithms.missing import nanmean
 from .._array import Array
 from .._array.gathers import take
 from .._array.joining import concatenate
@@ -26,7 +27,10 @@ def on_host(*arrays: Array) -> list[NDArray[Any]]:
 
 
 def block_means(image: Array, room: tuple[int, int]) -> tuple[NDArray[Any], list[int]]:
-    """Average blocks of pixels so that at least `room` are left; return the blocks' size too."""
+    """Average blocks of pixels so that at least `room` are left; return the blocks' size too.
+
+    NaN is left out, or a few missing pixels would blank most blocks of a large image.
+    """
     sizes = [max(length // most, 1) for length, most in zip(image.shape, room, strict=False)]
     if sizes == [1, 1]:
         return np.asarray(image), sizes
@@ -34,7 +38,7 @@ def block_means(image: Array, room: tuple[int, int]) -> tuple[NDArray[Any], list
     padded = pad(image, extra + [(0, 0)] * (image.ndim - 2), "edge")
     blocks = padded.reshape(-1, sizes[0], padded.shape[1] // sizes[1], sizes[1], *image.shape[2:])
     is_wide = image.dtype.itemsize >= 4 and image.dtype != np.float32 and image.device.has_float64
-    return np.asarray(blocks.mean((1, 3), np.float64 if is_wide else np.float32)), sizes
+    return np.asarray(nanmean(blocks, (1, 3), np.float64 if is_wide else np.float32)), sizes
 
 
 def outline(coordinates: Sequence[Array], stretches: int) -> list[NDArray[Any]]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,17 +12,20 @@ import numpy as np
 from .._algorithms.histograms import histogram
 from .._algorithms.missing import nanmax, nanmin
 from .._array import Array
-from .._array.creation import as_arrays, asarray
+from .._array.creation import asarray
 from .._array.operators import select
 from .._functions import ufuncs
 from .._functions.creation import arange, indices
 from .._functions.manipulation import broadcast_arrays
+from ..image._common import with_operands
 from . import _reduce
 from ._frame import Frame
 from ._panel import Panel
 
 Cell = tuple[int, int]
 
+_MOST_OVERSHOOT = 2
+"""Filters overshoot white a little. So many times white means that the units are wrong."""
 _SURFACE_LINES = 64
 _ARROWS = {1: 1000, 2: 32, 3: 8}
 """The most along each axis, by the number of axes."""
@@ -29,7 +33,7 @@ _ARROWS = {1: 1000, 2: 32, 3: 8}
 
 def _real(name: str, *values: Any) -> list[Array]:
     """Return the values as arrays of one shape."""
-    arrays = as_arrays(*values)
+    arrays = with_operands(*values) if values else []
     if any(each.dtype.kind == "c" for each in arrays):
         raise TypeError(f"{name}: complex numbers cannot be drawn; use abs, real or imag")
     try:
@@ -137,7 +141,14 @@ class Window(Frame):
         pixels, (down, across) = _reduce.block_means(image, panel.pixels())
         if image.ndim == 3:
             white = 65535 if image.dtype == np.uint16 else 255 if image.dtype.kind in "iu" else 1
-            pixels = np.clip(pixels / np.float32(white), 0, 1)
+            pixels = pixels / np.float32(white)
+            if (pixels > _MOST_OVERSHOOT).any():
+                warnings.warn(
+                    f"imshow: white is {white} for {image.dtype} colours, and brighter ones are "
+                    "clipped. Rescale the image, or convert it to uint8.",
+                    stacklevel=2,
+                )
+            pixels = np.clip(pixels, 0, 1)
         bottom, right = len(pixels) * down - 0.5, pixels.shape[1] * across - 0.5
         is_upward = style.get("origin") == "lower"
         own = -0.5, right, *((-0.5, bottom) if is_upward else (bottom, -0.5))
@@ -240,7 +251,7 @@ class Window(Frame):
         self, *grids: Any, cell: Cell = (0, 0), title: str | None = None, **style: Any
     ) -> Any:
         """Draw heights z, or x, y, z. Vectors x and y run along the columns and the rows of z."""
-        panel, arrays = self._panel(cell), as_arrays(*grids)
+        panel, arrays = self._panel(cell), with_operands(*grids) if grids else []
         if len(arrays) not in (1, 3) or arrays[-1].ndim != 2 or min(arrays[-1].shape) < 2:
             shapes = [each.shape for each in arrays]
             raise ValueError(

@@ -16,9 +16,10 @@ from .._array.creation import asarray
 from .._array.joining import stack
 from .._language.vocabulary import In, Out, groups, parallel, private
 from ..image import correlate1d
-from ..image._common import whole_number
+from ..image._common import positive_number, whole_number
+from ..image._smoothing import gaussian_weights
 from ._features import Features
-from ._inputs import grey, number_above, picture, real_number, refuse_unit_range
+from ._inputs import finite_number, grey, picture, refuse_unit_range
 from ._peaks import (
     ABOVE_ZERO,
     FIRST_KEY,
@@ -166,7 +167,7 @@ def fast(
     >>> fast(square).xy.tolist()
     [[8.0, 10.0], [23.0, 10.0], [8.0, 19.0], [23.0, 19.0]]
     """
-    image, threshold = picture("fast", image), real_number("fast", "threshold", threshold, 0)
+    image, threshold = picture("fast", image), finite_number("fast", "threshold", threshold, 0)
     if not 9 <= whole_number("fast", "arc_length", arc_length) <= 16:
         raise ValueError(f"fast: arc_length must be from 9 to 16, not {arc_length}")
     search = fast_search(whole_number("fast", "edge", edge, _RING_RADIUS), bool(non_max))
@@ -212,15 +213,15 @@ def harris(
     >>> sorted(harris(square, max_corners=4).xy.tolist())
     [[8.0, 10.0], [8.0, 19.0], [23.0, 10.0], [23.0, 19.0]]
     """
-    image, k = picture("harris", image), real_number("harris", "k", k, 0)
+    image, k = picture("harris", image), finite_number("harris", "k", k, 0)
     most = None if max_corners == 0 else _cap("harris", max_corners)
-    window = _harris_window(real_number("harris", "sigma", sigma, 0), block_size)
+    window = _harris_window(finite_number("harris", "sigma", sigma, 0), block_size)
     pixels, check = grey(image), None
     if min_response is None:
         min_response = 0 if most else 1e5
         if not most and image.dtype.kind == "f":
             check = functools.partial(refuse_unit_range, "harris", pixels, "a min_response")
-    least, margin = real_number("harris", "min_response", min_response), len(window) // 2 + 2
+    least, margin = finite_number("harris", "min_response", min_response), len(window) // 2 + 2
     if min(pixels.shape) <= 2 * margin:
         return _corners(pixels, Search(margin, margin), most)
     down, across = gradient(pixels)
@@ -231,8 +232,7 @@ def harris(
 
 
 def gaussian_window(sigma: float, radius: int) -> np.ndarray[Any, np.dtype[np.float32]]:
-    weights = np.exp(-0.5 * (np.arange(-radius, radius + 1) / sigma) ** 2)
-    return np.asarray(weights / weights.sum(), np.float32)
+    return np.array(gaussian_weights(sigma, 0, 2 * radius + 1), np.float32)
 
 
 def _harris_window(sigma: float, block_size: Any) -> np.ndarray[Any, np.dtype[np.float32]]:
@@ -303,8 +303,8 @@ def susan(
     [[8.0, 10.0], [23.0, 10.0], [8.0, 19.0], [23.0, 19.0]]
     """
     image, radius = picture("susan", image), whole_number("susan", "radius", radius, 2)
-    difference = number_above("susan", "diff_threshold", diff_threshold)
-    geometric = number_above("susan", "geom_threshold", geom_threshold)
+    difference = positive_number("susan", "diff_threshold", diff_threshold)
+    geometric = positive_number("susan", "geom_threshold", geom_threshold)
     margin = 1 + whole_number("susan", "edge", radius if edge is None else edge, radius)
     most, pixels = _cap("susan", max_corners), grey(image)
     response = blank(pixels, pixels.shape, np.float32)

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from .._array import Array
-from .._array.creation import as_arrays
 from .._array.joining import stack
 from .._array.views import broadcast_to
 from .._devices.base import Device
+from ..image._common import with_operands
 
 FIELDS = ("x", "y", "score", "orientation", "size")
 
@@ -37,7 +37,7 @@ class Features:
     """
 
     def __init__(self, x: Any, y: Any, score: Any = 0, orientation: Any = 0, size: Any = 1) -> None:
-        vectors = as_arrays(x, y, score, orientation, size)
+        vectors = with_operands(x, y, score, orientation, size)
         shape = vectors[0].shape
         if len(shape) != 1 or vectors[1].shape != shape:
             raise ValueError(

@@ -11,9 +11,8 @@ from .._array import Array, cells
 from .._array.creation import as_arrays, asarray, full
 from .._array.joining import concatenate
 from .._language.vocabulary import Const, In, Out, bitcast, groups, parallel
-from ..image._common import one_of, whole_number, widest_float
+from ..image._common import one_of, positive_number, whole_number, widest_float
 from ..random import default_rng
-from ._inputs import number_above
 from ._projective import squared_error, store_matrix, through_four
 from ._refit import NO_MODEL, refit
 
@@ -176,7 +175,7 @@ def find_homography(
     if source.dtype.kind not in "iuf" or target.dtype.kind not in "iuf":
         raise TypeError(f"{name}: points must be real, not {source.dtype} and {target.dtype}")
     one_of(name, "method", method, ("ransac", "lmeds"))
-    threshold = number_above(name, "threshold", threshold)
+    threshold = positive_number(name, "threshold", threshold)
     iterations = whole_number(name, "iterations", iterations, 1)
     is_single = np.result_type(source.dtype, target.dtype, np.float32) == np.float32
     real, device = np.float32 if is_single else widest_float(source.device), source.device

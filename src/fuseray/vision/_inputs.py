@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import numbers
 from typing import Any
 
 import numpy as np
@@ -12,23 +11,24 @@ from .._algorithms.common import blank, unchecked_kernel
 from .._array import Array
 from .._array.creation import asarray
 from .._language.vocabulary import Const, In, Out, groups, parallel
+from ..image._common import real_number
 
 _MOST_PIXELS = 2**31 - 1
 
 
 def picture(name: str, image: Any) -> Array:
-    """Return a grey, RGB or RGBA image of real numbers, or refuse it."""
+    """Return a grey, RGB or RGBA image of real numbers, or refuse it. Grey loses any alpha."""
     array = asarray(image)
     if array.dtype.kind not in "iuf":
         raise TypeError(f"{name}: an image must hold integers or floats, not {array.dtype}")
-    if array.ndim != 2 and (array.ndim != 3 or array.shape[2] not in (1, 3, 4)):
+    if array.ndim != 2 and (array.ndim != 3 or array.shape[2] not in (1, 2, 3, 4)):
         raise ValueError(
             f"{name}: an image must be grey, RGB or RGBA, of shape (H, W), (H, W, 3) or "
             f"(H, W, 4), but this one has shape {array.shape}"
         )
     if array.shape[0] * array.shape[1] > _MOST_PIXELS:
         raise ValueError(f"{name}: an image has fewer than 2**31 pixels, not shape {array.shape}")
-    return array[..., 0] if array.shape[2:] == (1,) else array
+    return array[..., 0] if array.shape[2:] in ((1,), (2,)) else array
 
 
 @unchecked_kernel
@@ -52,33 +52,20 @@ def grey(image: Array) -> Array:
 
 
 def refuse_unit_range(name: str, pixels: Array, advice: str) -> None:
-    """Refuse a float image of 0 to 1 in which settings meant for 0 to 255 have found nothing."""
+    """Refuse a float image within -1 to 1 in which settings for 0 to 255 have found nothing."""
     if pixels.size:
         low, high = pixels.min(), pixels.max()
         # Resampling overshoots a little.
-        if (low >= -0.5) & (low < high) & (high <= 1.5):
+        if (low >= -1.5) & (low < high) & (high <= 1.5):
             raise ValueError(
                 f"{name}: the image's values lie between {float(low):.3g} and {float(high):.3g}, "
                 f"but the settings are for 0 to 255. Multiply the image by 255, or pass {advice}."
             )
 
 
-def real_number(name: str, argument: str, value: Any, least: float = -math.inf) -> float:
-    """Return a finite number that is no less than `least`."""
-    if isinstance(value, Array | np.ndarray) and not value.ndim:
-        value = value.item()
-    if not isinstance(value, numbers.Real):
-        raise TypeError(f"{name}: {argument} must be a number, not {type(value).__name__}")
-    number = float(value)
-    if not math.isfinite(number):
+def finite_number(name: str, argument: str, value: Any, least: float = -math.inf) -> float:
+    if not math.isfinite(number := real_number(name, argument, value)):
         raise ValueError(f"{name}: {argument} must be finite, not {number}")
     if number < least:
         raise ValueError(f"{name}: {argument} must be at least {least:g}, not {number:g}")
-    return number
-
-
-def number_above(name: str, argument: str, value: Any, bound: float = 0) -> float:
-    """Return a finite number that is more than `bound`."""
-    if (number := real_number(name, argument, value)) <= bound:
-        raise ValueError(f"{name}: {argument} must be more than {bound:g}, not {number:g}")
     return number

@@ -14,8 +14,8 @@ from .._array.gathers import take
 from .._array.joining import stack
 from .._functions.manipulation import ascontiguousarray, pad
 from .._language.vocabulary import Const, In, InOut, groups, parallel, popcount, private, shared
-from ..image._common import one_of, whole_number, widest_float
-from ._inputs import number_above, real_number
+from ..image._common import one_of, positive_number, whole_number, widest_float
+from ._inputs import finite_number
 
 _QUERIES = 256
 _BLOCK = 8
@@ -290,12 +290,12 @@ def match_descriptors(
     """
     name = "match_descriptors"
     first, second, metric, dtype = _prepare(name, a, b, metric)
-    if (ratio := number_above(name, "max_ratio", max_ratio)) > 1:
+    if (ratio := positive_number(name, "max_ratio", max_ratio)) > 1:
         raise ValueError(f"{name}: max_ratio must be at most 1, not {ratio:g}")
     if max_distance in (None, np.inf):
         limit = None
     else:
-        limit = real_number(name, "max_distance", max_distance, 0)
+        limit = finite_number(name, "max_distance", max_distance, 0)
     if not first.size or not second.size:
         return full((0, 2), 0, np.int64, device=first.device)
     in_metric = None if ratio == 1 else ratio**2 if metric == "ssd" else ratio

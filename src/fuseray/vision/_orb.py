@@ -27,7 +27,7 @@ from .._language.vocabulary import (
 from ..image._common import whole_number
 from ._corners import fast_score, fast_search, gaussian_window, unit_check
 from ._features import Features
-from ._inputs import grey, number_above, picture, real_number
+from ._inputs import finite_number, grey, picture
 from ._lanes import add_three, combined
 from ._peaks import (
     ABOVE_ZERO,
@@ -270,8 +270,9 @@ def orb(
     (4, (4, 8))
     """
     image, most = picture("orb", image), whole_number("orb", "max_features", max_features, 1)
-    threshold = real_number("orb", "fast_threshold", fast_threshold, 0)
-    factor = number_above("orb", "scale_factor", scale_factor, 1)
+    threshold = finite_number("orb", "fast_threshold", fast_threshold, 0)
+    if (factor := finite_number("orb", "scale_factor", scale_factor)) <= 1:
+        raise ValueError(f"orb: scale_factor must be more than 1, not {factor:g}")
     levels, pixels = whole_number("orb", "levels", levels, 1), grey(image)
     found = describe_images([pixels], most, threshold, factor, levels, bool(blur))
     count = int(found.counts[0]) if found.table.size else 0

@@ -12,15 +12,15 @@ from .._array.creation import as_arrays, asarray, full
 from .._array.operators import select
 from .._functions import ufuncs
 from .._language.vocabulary import In, Out, group_scan, groups, parallel, private
-from ..image._common import whole_number
+from ..image._common import positive_number, whole_number
 from ._alignment import align_matches, level_scale
 from ._homography import fit_again, fit_robustly
-from ._inputs import grey, number_above, picture
+from ._inputs import grey, picture
 from ._matching import choose_matches, differing_bits
 from ._orb import describe_images
 
-_DEVIATION = 64
-"""The standard deviation to which pictures are scaled: that of a lively one from 0 to 255."""
+_DEVIATION = 54
+"""The mean absolute deviation to which pictures are scaled: that of a lively one from 0 to 255."""
 _FAST_THRESHOLD, _SCALE_FACTOR, _LEVELS = 20, 1.2, 8
 _MAX_RATIO = 0.9
 _FEWEST_INLIERS = 8
@@ -28,12 +28,17 @@ _BATCH = 1024
 
 
 def _standardised(image: Array) -> Array:
-    """Return whole grey levels that depend on neither the picture's units nor its exposure."""
+    """Return whole grey levels that depend on neither the picture's units nor its exposure.
+
+    A standard deviation would not do: a few hot pixels of a 16-bit camera outweigh all the rest.
+    """
     pixels = grey(image)
-    pixels = select(ufuncs.isfinite(pixels), pixels, 0)
-    centred = pixels - pixels.mean()
-    deviation = ufuncs.sqrt((centred * centred).mean())
-    return ufuncs.rint(centred * (_DEVIATION / deviation))
+    if image.dtype.kind == "f":
+        is_known = ufuncs.isfinite(pixels)
+        centred = select(is_known, pixels - pixels.mean(where=is_known), 0)
+    else:
+        centred = pixels - pixels.mean()
+    return ufuncs.rint(centred * (_DEVIATION / abs(centred).mean()))
 
 
 @unchecked_kernel
@@ -87,7 +92,7 @@ def register(
     Parameters
     ----------
     moving, fixed : array_like of shape (H, W), (H, W, 3) or (H, W, 4)
-        They may differ in size, dtype, units and exposure. NaN counts as black.
+        They may differ in size, dtype, units and exposure. NaN counts as the mean brightness.
     max_features : int
         For each picture.
     threshold, iterations, rng
@@ -110,7 +115,7 @@ def register(
     images = [picture("register", each) for each in as_arrays(moving, fixed)]
     device = cells.common_device(images)
     most = whole_number("register", "max_features", max_features, _FEWEST_INLIERS)
-    threshold = number_above("register", "threshold", threshold)
+    threshold = positive_number("register", "threshold", threshold)
     iterations = whole_number("register", "iterations", iterations, 1)
     nothing = full((3, 3), np.nan, np.float32, device=device), full((), 0, device=device)
     if not all(image.size for image in images):

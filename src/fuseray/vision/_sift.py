@@ -13,10 +13,10 @@ from .._array import Array
 from .._array.gathers import take
 from .._array.joining import concatenate
 from .._functions import ufuncs
-from ..image._common import whole_number
+from ..image._common import positive_number, whole_number
 from ._features import Features
 from ._gradient_histograms import DIRECTIONS, GRID, RINGS, Layout, describe, orient
-from ._inputs import grey, number_above, picture, real_number, refuse_unit_range
+from ._inputs import finite_number, grey, picture, refuse_unit_range
 from ._scale_space import MOST_SIGMA, find_extrema, octaves
 
 
@@ -34,12 +34,12 @@ def _find_and_describe(
 ) -> tuple[Features, Array]:
     image, layers = picture(name, image), whole_number(name, "layers", layers, 1)
     most = None if max_features is None else whole_number(name, "max_features", max_features, 1)
-    threshold = real_number(name, "contrast_threshold", contrast_threshold, 0)
-    edge_ratio = real_number(name, "edge_threshold", edge_threshold, 1)
-    sigma, pixels = number_above(name, "sigma", sigma), grey(image)
+    threshold = finite_number(name, "contrast_threshold", contrast_threshold, 0)
+    edge_ratio = finite_number(name, "edge_threshold", edge_threshold, 1)
+    sigma, pixels = positive_number(name, "sigma", sigma), grey(image)
     if sigma > MOST_SIGMA:
         raise ValueError(f"{name}: sigma must be at most {MOST_SIGMA}, not {sigma:g}")
-    intensity_scale = number_above(name, "intensity_scale", intensity_scale)
+    intensity_scale = positive_number(name, "intensity_scale", intensity_scale)
     tables = [blank(pixels, (5, 0), np.float32)]
     descriptors = [blank(pixels, (0, layout.length), np.float32)]
     for stack, pixel_size in octaves(pixels, layers, sigma, bool(double_input)):

@@ -8,14 +8,13 @@ import numpy as np
 
 from .._algorithms.common import blank, unchecked_kernel
 from .._array import Array
-from .._array.creation import as_arrays
 from .._array.elementwise import clip
 from .._array.operators import select
 from .._array.views import broadcast_to, moveaxis
 from .._functions import ufuncs
 from .._functions.manipulation import ascontiguousarray, pad
 from .._language.vocabulary import Const, In, Out, groups, parallel, popcount, private
-from ..image._common import float_dtype, one_of, real_image
+from ..image._common import float_dtype, one_of, real_image, with_operands
 
 _METRICS = ("sad", "zsad", "lsad", "ssd", "zssd", "lssd", "ncc", "zncc", "shd")
 _BLOCK = tuple(range(8))
@@ -140,7 +139,7 @@ def match_template(image: Any, template: Any, metric: str = "sad") -> Array:
     [[2.0, 0.0, 7.0, 10.0]]
     """
     name = "match_template"
-    image, template = (real_image(name, each, 2, 3) for each in as_arrays(image, template))
+    image, template = (real_image(name, each, 2, 3) for each in with_operands(image, template))
     if not template.size or template.shape[2:] not in ((), image.shape[2:]):
         raise ValueError(
             f"{name}: the template must have pixels, and be grey or have the image's channels, "

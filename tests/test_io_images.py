@@ -78,6 +78,8 @@ def test_grey_with_alpha(dtype):
         {"tile": (16, 16)},
         {"byteorder": ">", "compression": "zlib"},
         {"rowsperstrip": 2},
+        {"compression": "lzma"},
+        {"byteorder": ">", "compression": "lzma"},
     ],
 )
 @pytest.mark.parametrize("channels", [0, 3])
@@ -86,33 +88,69 @@ def test_layouts_of_deep_tiff(options, channels):
     same(fr.io.imread(tiff(pixels, **options)), pixels)
 
 
-def test_deep_tiff_in_planes_is_refused_and_not_cut_to_8_bits():
-    data = tiff(picture(3, "u2").transpose(2, 0, 1), photometric="rgb", planarconfig="separate")
-    with pytest.raises(ValueError, match="interleaved"):
+@pytest.mark.parametrize("dtype", ["u1", "u2", "i2", "u4", "f4", "f8"])
+@pytest.mark.parametrize(
+    ("channels", "kind"), [(2, "minisblack"), (3, "rgb"), (4, "rgb"), (7, "minisblack")]
+)
+def test_a_tiff_of_measurements_keeps_its_dtype_and_every_channel(dtype, channels, kind):
+    pixels = (picture(channels) / 3).astype(dtype)
+    options = {"photometric": kind, "extrasamples": [0] * (channels - (3 if kind == "rgb" else 1))}
+    same(fr.io.imread(tiff(pixels, planarconfig="contig", byteorder=">", **options)), pixels)
+    planes = tiff(pixels.transpose(2, 0, 1), planarconfig="separate", compression="zlib", **options)
+    same(fr.io.imread(planes), pixels)
+    if channels <= 4:
+        same(fr.io.imread(fr.io.imwrite(None, pixels, format="tiff")), pixels)
+
+
+def test_modes_of_a_tiff_of_measurements():
+    pixels = picture(6) / 255
+    data = tiff(pixels, photometric="rgb", planarconfig="contig")
+    same(fr.io.imread(data, mode="gray"), pixels[..., :3] @ [0.299, 0.587, 0.114], atol=1e-15)
+    same(fr.io.imread(data, mode="rgba"), np.dstack([pixels[..., :3], np.ones((9, 14))]))
+    with pytest.raises(ValueError, match="14 x 9 x 6 is over 4 times max_pixels"):
+        fr.io.imread(data, max_pixels=9 * 14)
+
+
+# LZMA takes the same way through Pillow as LZW, which tifffile cannot write by itself.
+@pytest.mark.parametrize("dtype", ["u1", "u2"])
+def test_other_compression_loses_no_channel_or_bit_silently(dtype):
+    pixels = picture(4, dtype)
+    data = tiff(pixels, photometric="rgb", extrasamples=[0], compression="lzma")
+    with pytest.raises(ValueError, match="its 4 channels"):
         fr.io.imread(data)
+    same(fr.io.imread(data, mode="rgb"), pixels[..., :3])
+    options = {"photometric": "minisblack", "planarconfig": "separate", "compression": "lzma"}
+    with pytest.raises(ValueError, match="its 4 channels"):
+        fr.io.imread(tiff(pixels.transpose(2, 0, 1), **options))
+
+
+def test_deep_tiff_in_planes_is_refused_and_not_cut_to_8_bits():
+    planes = picture(3, "u2").transpose(2, 0, 1)
+    with pytest.raises(ValueError, match="interleaved"):
+        fr.io.imread(tiff(planes, photometric="rgb", planarconfig="separate", compression="lzma"))
 
 
 @pytest.mark.parametrize("dtype", ["i1", "i2", "i4", "f4"])
 @pytest.mark.parametrize("byteorder", "<>")
-@pytest.mark.parametrize("compression", [None, "zlib"])
+@pytest.mark.parametrize("compression", [None, "zlib", "lzma"])
 def test_signed_tiff_is_right_or_refused(dtype, byteorder, compression):
     pixels = picture().view("i1").astype(dtype)
     data = tiff(pixels, byteorder=byteorder, compression=compression)
-    if byteorder == ">" and compression and dtype != "i1":
-        with pytest.raises(ValueError, match="big-endian and compressed"):
+    if byteorder == ">" and compression == "lzma" and dtype != "i1":
+        with pytest.raises(ValueError, match="big-endian signed or float"):
             fr.io.imread(data)
     else:
-        assert fr.io.imread(data).tolist() == pixels.tolist()
+        same(fr.io.imread(data), pixels)
 
 
 def test_wide_grey_tiff_and_pages():
     for pixels in (picture(0, "u4"), picture(0, "i4") - 2**30, picture().astype("f4") / 7):
-        same(fr.io.imread(tiff(pixels)), pixels)
+        same(fr.io.imread(tiff(pixels, compression="lzma")), pixels)
     for pixels in (picture(0, "i4") - 2**30, picture().astype("f4") / 7):
         same(fr.io.imread(fr.io.imwrite(None, pixels, format="tiff")), pixels)
     pages = tiff(np.stack([picture(), ~picture()]), photometric="minisblack")
     same(fr.io.imread(pages, index=1), ~picture())
-    with pytest.raises(ValueError, match="cannot read"):
+    with pytest.raises(ValueError, match="no page at index 2"):
         fr.io.imread(pages, index=2)
 
 
@@ -154,9 +192,11 @@ def test_orientation_tags(tmp_path, kind, mode, orientation):
     same(fr.io.imread(tmp_path / "photo", mode="rgb"), np.asarray(want))
 
 
-def test_orientation_of_deep_color():
+@pytest.mark.parametrize("compression", [None, "lzma"])
+def test_orientation_of_deep_color(compression):
     pixels = picture(3, "u2")
-    same(fr.io.imread(tiff(pixels, extratags=[(274, "H", 1, 6)])), np.rot90(pixels, -1))
+    data = tiff(pixels, extratags=[(274, "H", 1, 6)], compression=compression)
+    same(fr.io.imread(data), np.rot90(pixels, -1))
 
 
 @pytest.mark.parametrize("dtype", ["u1", "u2"])
@@ -224,6 +264,8 @@ def test_bad_sources(tmp_path):
         fr.io.imread(3)
     with pytest.raises(ValueError, match="mode must be"):
         fr.io.imread(b"", mode="bgr")
+    with pytest.raises(TypeError, match="a path or None first, not ndarray"):
+        fr.io.imwrite(picture(), "swapped.png")
 
 
 @pytest.mark.parametrize(

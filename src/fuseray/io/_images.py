@@ -1,4 +1,4 @@
-"""Read and write image files, through imageio and its Pillow plugin."""
+"""Read and write image files, through imageio, Pillow and tifffile."""
 
 from __future__ import annotations
 
@@ -15,7 +15,8 @@ from numpy.typing import NDArray
 from .._array import Array
 from .._array.core import DeviceLike
 from .._array.creation import asarray
-from . import _deep_color
+from ..image._common import one_of, whole_number
+from . import _deep_color, _tiff
 from ._files import FilePath, replacing
 
 _READ_FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "GIF", "WEBP")
@@ -23,11 +24,11 @@ _SPELLINGS = {"jpg": "jpeg", "jpe": "jpeg", "tif": "tiff"}
 _CHANNELS_WRITTEN: dict[str, dict[str, tuple[int, ...]]] = {
     "png": {"uint8": (1, 2, 3, 4), "uint16": (1, 2, 3, 4)},
     "jpeg": {"uint8": (1, 3)},
-    "tiff": {"uint8": (1, 2, 3, 4), "uint16": (1, 3, 4), "int32": (1,), "float32": (1,)},
+    "tiff": {np.dtype(code).name: (1, 2, 3, 4) for code in "BHIQbhiqefd"},
     "bmp": {"uint8": (1, 3)},
 }
 _MODES = (None, "gray", "rgb", "rgba")
-_ORIENTATION_TAG, _SAMPLE_FORMAT_TAG = 274, 339
+_ORIENTATION_TAG = 274
 _LUMA = np.array([0.299, 0.587, 0.114])
 
 
@@ -70,18 +71,18 @@ def imread(
     >>> fr.io.imread(png, mode="rgb").tolist()
     [[[0, 0, 0], [1000, 1000, 1000]]]
     """
-    if mode not in _MODES:
-        raise ValueError(f"imread: mode must be one of {_MODES}, not {mode!r}")
-    imageio, pillow = _library("imageio.v3"), _library("PIL.Image")
+    one_of("imread", "mode", mode, _MODES)
+    index = whole_number("imread", "index", index, 0)
+    max_pixels = whole_number("imread", "max_pixels", max_pixels, 1)
     name, opened = _open(source)
     with opened as file:
         try:
-            pixels = _decode(imageio, pillow, file, index, max_pixels)
-        except MemoryError:
+            pixels = _decode(file, index, max_pixels, mode)
+        except (ImportError, MemoryError):
             raise
         except Exception as error:  # Decoders raise many kinds.
-            is_unknown = isinstance(error, pillow.UnidentifiedImageError)
-            reason = "it is damaged, or not a kind of picture that is read" if is_unknown else error
+            is_absent = isinstance(error, IndexError | EOFError)
+            reason = f"it is damaged, or has no page at index {index}" if is_absent else error
             raise ValueError(f"imread: cannot read {name}: {reason}") from error
     return asarray(_with_channels(pixels, mode) if mode else pixels, device=device)
 
@@ -96,34 +97,42 @@ def _open(source: Any) -> tuple[str, AbstractContextManager[BinaryIO]]:
     return getattr(source, "name", f"these {len(data)} bytes"), nullcontext(io.BytesIO(data))
 
 
-def _decode(imageio: Any, pillow: Any, file: BinaryIO, index: int, max_pixels: int) -> NDArray[Any]:
+def _check_size(width: int, height: int, channels: int, max_pixels: int) -> None:
+    if width * height > max_pixels:
+        raise ValueError(f"{width} x {height} is over max_pixels={max_pixels}")
+    if width * height * channels > 4 * max_pixels:
+        raise ValueError(f"{width} x {height} x {channels} is over 4 times max_pixels={max_pixels}")
+
+
+def _decode(file: BinaryIO, index: int, max_pixels: int, mode: str | None) -> NDArray[Any]:
+    imageio, pillow = _library("imageio.v3"), _library("PIL.Image")
+    if file.read(4) in _tiff.SIGNATURES:
+        with _library("tifffile").TiffFile(file, offset=0) as tiff:
+            page = tiff.pages.get(index, aspage=True)
+            if _tiff.is_plain(page):
+                _check_size(page.imagewidth, page.imagelength, page.samplesperpixel, max_pixels)
+                return _upright(_tiff.samples_of(page), page.tags.valueof(_ORIENTATION_TAG))
+
     def read_header() -> Any:
-        picture = pillow.open(file, formats=_READ_FORMATS)
+        try:
+            picture = pillow.open(file, formats=_READ_FORMATS)
+        except pillow.UnidentifiedImageError:
+            raise ValueError("it is damaged, or not a kind of picture that is read") from None
         picture.seek(index)
         return picture
 
     header = read_header()
-    if header.width * header.height > max_pixels:
-        raise ValueError(f"{header.width} x {header.height} is over max_pixels={max_pixels}")
+    _check_size(header.width, header.height, len(header.getbands()), max_pixels)
     if _deep_color.is_deep_color(header):
-        deep, tags = _deep_color.decode(read_header)
-        return _upright(deep, tags.get(_ORIENTATION_TAG))
-    with imageio.imopen(file, "r", plugin="pillow") as reader:
-        pixels = reader.read(index=index, mode=_plain_mode(header), writeable_output=False)
-        orientation = reader.metadata(index=index, exclude_applied=False).get("Orientation")
-    return _upright(
-        _tiff_samples(pixels, header) if header.format == "TIFF" else pixels, orientation
-    )
-
-
-def _tiff_samples(pixels: NDArray[Any], header: Any) -> NDArray[Any]:
-    """Put right, or refuse, the kinds of sample to which Pillow gives wrong values."""
-    layout = _deep_color.layout_of(header)
-    if header.use_load_libtiff and layout in ("I;16BS", "I;32BS", "F;32BF"):
-        raise ValueError("signed or float samples cannot be both big-endian and compressed")
-    if layout == "L" and header.tag_v2.get(_SAMPLE_FORMAT_TAG) == (2,):
-        return pixels.view(np.int8)
-    return pixels.view(np.uint32) if layout == "I;32N" else pixels
+        pixels, tags = _deep_color.decode(read_header)
+        orientation = tags.get(_ORIENTATION_TAG)
+    else:
+        with imageio.imopen(file, "r", plugin="pillow") as reader:
+            pixels = reader.read(index=index, mode=_plain_mode(header), writeable_output=False)
+            orientation = reader.metadata(index=index, exclude_applied=False).get("Orientation")
+    if header.format == "TIFF":
+        pixels = _tiff.corrected(pixels, header, needs_every_channel=mode is None)
+    return _upright(pixels, orientation)
 
 
 def _plain_mode(header: Any) -> str | None:
@@ -145,17 +154,18 @@ def _upright(pixels: NDArray[Any], orientation: int | None) -> NDArray[Any]:
 def _with_channels(pixels: NDArray[Any], mode: str) -> NDArray[Any]:
     pixels = np.atleast_3d(pixels)
     channels = pixels.shape[2]
+    if mode == "gray" and channels < 3:
+        return pixels[..., 0]
     if mode == "gray":
-        return (
-            pixels[..., 0] if channels < 3 else (pixels[..., :3] @ _LUMA + 0.5).astype(pixels.dtype)
-        )
+        luma = pixels[..., :3] @ _LUMA
+        return (luma.round() if pixels.dtype.kind in "iu" else luma).astype(pixels.dtype)
     colors = pixels[..., :3] if channels > 2 else pixels[..., :1].repeat(3, axis=2)
     if mode == "rgb":
         return colors
-    opaque = 1 if pixels.dtype.kind == "f" else np.iinfo(pixels.dtype).max
-    return np.dstack(
-        [colors, np.full_like(pixels[..., 0], opaque) if channels % 2 else pixels[..., -1]]
-    )
+    if channels in (2, 4):
+        return np.dstack([colors, pixels[..., -1]])
+    opaque = np.iinfo(pixels.dtype).max if pixels.dtype.kind in "iu" else 1
+    return np.dstack([colors, np.full_like(pixels[..., 0], opaque)])
 
 
 @overload
@@ -181,6 +191,8 @@ def imwrite(
     quality : int, optional
         For JPEG, from 1 to 100. The default is 95.
     """
+    if not isinstance(path, str | os.PathLike | None):
+        raise TypeError(f"imwrite takes a path or None first, not {type(path).__name__}")
     given = format or ("" if path is None else Path(path).suffix)
     kind = given.lower().removeprefix(".")
     kind = _SPELLINGS.get(kind, kind)
@@ -219,12 +231,18 @@ def _writable(pixels: NDArray[Any], kind: str) -> NDArray[Any]:
 
 
 def _encode(pixels: NDArray[Any], kind: str, quality: int) -> bytes:
+    if kind == "png" and pixels.ndim == 3 and pixels.dtype == np.uint16:
+        return _deep_color.encode_png(pixels)
     options: dict[str, Any] = {"plugin": "pillow", "extension": "." + kind}
-    if pixels.ndim == 3 and pixels.dtype == np.uint16:
-        if kind == "png":
-            return _deep_color.encode_png(pixels)
+    if kind == "tiff":
         _library("tifffile")
-        options |= {"plugin": "tifffile", "photometric": "rgb", "planarconfig": "contig"}
+        channels = np.atleast_3d(pixels).shape[2]
+        options |= {
+            "plugin": "tifffile",
+            "photometric": "rgb" if channels > 2 else "minisblack",
+            "planarconfig": "contig" if channels > 1 else None,
+            "extrasamples": None if channels % 2 else ["unassalpha"],
+        }
     elif kind == "jpeg":
         options["quality"] = quality
     buffer = io.BytesIO()

@@ -137,6 +137,28 @@ def test_least_squares_rank_and_condition(backend, dtype):
 
 
 @pytest.mark.many_kernels
+def test_small_singular_values_are_dropped_as_numpy_drops_them(backend):
+    def program(xp, powers, y, flat):
+        lstsq, steep = xp.linalg.lstsq, xp.diag(xp.array([2, 1e-20, 1]))
+        return [
+            *(*lstsq(powers, y), xp.linalg.pinv(flat)),
+            *(lstsq(steep, y[1:4], rcond)[0] for rcond in (None, 0, 2)),
+        ]
+
+    x, flat = np.linspace(0, 1, 20000, dtype="f4"), np.tile(np.float32([0, 1, 0, 2]), (5, 1))
+    agree(program, np.vander(x, 6).astype("f4"), np.sin(3 * x), flat, rtol=1e-6, atol=1e-7)
+    with pytest.raises(ValueError, match="not both"):
+        linalg.pinv(flat, 1e-3, rtol=1e-2)
+
+
+@pytest.mark.many_kernels
+def test_a_hermitian_svd_reads_what_eigh_reads(backend):
+    a = sample((5, 5), "c16")
+    a[0, 4] = np.nan
+    agree(lambda xp, a: xp.linalg.svd(a, compute_uv=False, hermitian=True), a, rtol=1e-12)
+
+
+@pytest.mark.many_kernels
 @pytest.mark.parametrize("dtype", ["f4", "c16", "i2"])
 def test_norms(backend, dtype):
     def program(xp, x):

@@ -6,9 +6,10 @@ from .._algorithms.matmul import matmul, set_matmul_precision
 from .._algorithms.products import tensordot, vecdot
 from .._functions.manipulation import matrix_transpose
 from ._decompositions import cholesky, eig, eigh, eigvals, eigvalsh, lu, lu_factor, qr, svd, svdvals
-from ._norms import cond, matrix_norm, matrix_rank, norm, vector_norm
+from ._least_squares import lstsq, matrix_rank, pinv
+from ._norms import cond, matrix_norm, norm, vector_norm
 from ._products import cross, diagonal, gemm, matrix_power, multi_dot, outer, trace
-from ._systems import det, inv, lstsq, lu_solve, pinv, slogdet, solve, solve_triangular
+from ._systems import det, inv, lu_solve, slogdet, solve, solve_triangular
 
 __all__ = [
     "LinAlgError", "cholesky", "cond", "cross", "det", "diagonal", "eig", "eigh", "eigvals",

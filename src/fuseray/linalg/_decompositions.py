@@ -56,7 +56,8 @@ def lu_factor(a: Any) -> tuple[Array, Array]:
 def _follow_exchanges(pivots: In, origins: InOut) -> None:
     for matrix in parallel(range(len(pivots))):
         for row in range(pivots.shape[1]):
-            other = pivots[matrix, row]
+            # No library promises sound pivots for a matrix that holds NaN.
+            other = min(max(pivots[matrix, row], 0), origins.shape[1] - 1)
             origins[matrix, row], origins[matrix, other] = (
                 origins[matrix, other],
                 origins[matrix, row],
@@ -95,10 +96,11 @@ def svd(
     a: Any, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False
 ) -> Any:
     """Return U, the falling singular values and the adjoint of V, or the values alone."""
-    a = _finite("svd", matrices("svd", a, square=hermitian))
+    a = matrices("svd", a, square=hermitian)
     if hermitian:
-        a = tril(a) + adjoint(tril(a, -1))
-    found = compute("svd", a, full_matrices=full_matrices, compute_uv=compute_uv)
+        below = tril(a, -1)
+        a = below + adjoint(below) + triu(tril(a.real))
+    found = compute("svd", _finite("svd", a), full_matrices=full_matrices, compute_uv=compute_uv)
     return SVDResult(*found) if compute_uv else found
 
 

@@ -1,4 +1,4 @@
-"""Norms, rank and condition."""
+"""Norms and condition numbers."""
 
 from __future__ import annotations
 
@@ -9,14 +9,14 @@ from numpy.linalg import LinAlgError
 
 from .._array import Array
 from .._array.core import Axis
-from .._array.creation import as_arrays, asarray
+from .._array.creation import asarray
 from .._array.operators import select
 from .._array.views import axes_of, expand_dims, moveaxis
 from .._functions import ufuncs
 from .._functions.creation import eye
-from ._common import inexact, matrices
-from ._decompositions import svd, svdvals
-from ._systems import above_cutoff, inv, rounding_share, slogdet
+from ._common import matrices
+from ._decompositions import svdvals
+from ._systems import inv, slogdet
 
 
 def _floats(x: Any) -> Array:
@@ -77,19 +77,6 @@ def norm(x: Any, ord: Any = None, axis: Axis = None, keepdims: bool = False) -> 
         raise ValueError(f"norm: one or two axes are needed, not {len(axes)}")
     found = matrix_norm(moveaxis(x, axes, (-2, -1)), ord=ord)
     return expand_dims(found, axes) if keepdims else found
-
-
-def matrix_rank(A: Any, tol: Any = None, hermitian: bool = False, *, rtol: Any = None) -> Array:
-    """Count the singular values above `tol`, or above `rtol` times the largest."""
-    if tol is not None and rtol is not None:
-        raise ValueError("matrix_rank: give either tol or rtol, not both")
-    (a,) = inexact("matrix_rank", A)
-    if a.ndim < 2:
-        return (a != 0).any().astype(int)
-    values = svd(a, compute_uv=False, hermitian=hermitian)
-    if tol is not None:
-        return (values > as_arrays(a, tol)[1][..., None]).sum(-1)
-    return above_cutoff(values, rounding_share(a) if rtol is None else rtol).sum(-1)
 
 
 def cond(x: Any, p: Any = None) -> Array:

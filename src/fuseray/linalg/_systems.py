@@ -12,10 +12,8 @@ from numpy.linalg import LinAlgError
 from .._array import Array
 from .._array.creation import as_arrays, asarray
 from .._array.elementwise import common_shape
-from .._array.operators import select
 from .._array.views import broadcast_to, moveaxis
-from ._common import adjoint, check_matrices, compute, inexact, matrices
-from ._decompositions import svd
+from ._common import check_matrices, compute, inexact, matrices
 
 _TRANSPOSES = {0: 0, 1: 1, 2: 2, "N": 0, "T": 1, "C": 2}
 
@@ -107,47 +105,3 @@ def det(a: Any) -> Array:
 def slogdet(a: Any) -> SlogdetResult:
     """Return the sign of the determinant and the logarithm of its size."""
     return SlogdetResult(*compute("slogdet", matrices("slogdet", a, square=True)))
-
-
-def above_cutoff(values: Array, share: Any) -> Array:
-    """Tell which singular values are larger than a share of the largest."""
-    share = share if np.isscalar(share) else as_arrays(values, share)[1][..., None]
-    return values > share * values[..., :1]
-
-
-def rounding_share(a: Array) -> float:
-    return max(a.shape[-2:]) * float(np.finfo(a.dtype).eps)
-
-
-def pinv(a: Any, rcond: Any = None, hermitian: bool = False, *, rtol: Any = 1e-15) -> Array:
-    """Return the pseudo-inverse, dropping singular values up to `rtol` times the largest.
-
-    `rcond` is another name for `rtol`. With `rtol=None` it is the longer side times the precision.
-    """
-    a = matrices("pinv", a)
-    u, s, vh = svd(a, full_matrices=False, hermitian=hermitian)
-    share = rcond if rcond is not None else rounding_share(a) if rtol is None else rtol
-    return adjoint(vh) @ (select(above_cutoff(s, share), 1 / s, 0)[..., None] * adjoint(u))
-
-
-def lstsq(a: Any, b: Any, rcond: float | None = None) -> tuple[Array, Array, Array, Array]:
-    """Return the least-squares solution of least norm, its residuals, the rank and singular values.
-
-    As in NumPy, the residuals of one matrix are empty unless it is tall and of full rank. Those of
-    a stack are always given.
-    """
-    a, b = inexact("lstsq", a, b)
-    rows, columns = check_matrices("lstsq", a).shape[-2:]
-    if not b.ndim or b.shape[-min(b.ndim, 2)] != rows:
-        raise LinAlgError(f"lstsq: shape {b.shape} does not match matrices of shape {a.shape}")
-    sides = b[:, None] if b.ndim == 1 else b
-    u, s, vh = svd(a, full_matrices=False)
-    share = (
-        rounding_share(a) if rcond is None else float(np.finfo(a.dtype).eps) if rcond < 0 else rcond
-    )
-    kept = above_cutoff(s, share)
-    x = adjoint(vh) @ (select(kept, 1 / s, 0)[..., None] * (adjoint(u) @ sides))
-    rank, residuals = kept.sum(-1, np.int32), (abs(sides - a @ x) ** 2).sum(-2)
-    if x.ndim == 2 and (rows <= columns or rank < columns):
-        residuals = residuals[:0]
-    return x[..., 0] if b.ndim == 1 else x, residuals, rank, s

@@ -55,6 +55,13 @@ def test_operands_are_promoted_and_results_delivered(backend):
             fr.ones(a) @ fr.ones(b)
 
 
+def test_a_long_sum_is_as_accurate_as_numpys(device):
+    if device.language != "opencl":
+        pytest.skip("a BLAS multiplies floats on this device")
+    a, b = np.full((5, 100_000), 0.1, "f4"), np.ones((100_000, 6), "f4")
+    same(fr.matmul(a, b), np.full((5, 6), 1e4, "f4"), rtol=3e-5)
+
+
 def test_transposed_views_cost_no_copy(device):
     a, stack = fr.array(sample((40, 60), "f4")), fr.array(sample((3, 60, 40), "f4"))
     with fr.trace() as counts:
@@ -95,6 +102,22 @@ def test_other_products(backend):
         ]
 
     agree(program, sample((2, 3, 6), "c16"), sample((6, 3), "c16", 1), rtol=1e-12, atol=1e-12)
+
+
+@pytest.mark.many_kernels
+def test_products_take_out_and_einsum_widens_to_it(backend):
+    def program(xp, a):
+        outs = xp.zeros((5, 6), int)
+        xp.einsum("ij,j", a, a[0], out=outs[0])
+        xp.einsum("ij->i", a, out=outs[1])
+        for product, out in zip((xp.vecdot, xp.matvec, xp.vecmat), outs[2:], strict=True):
+            product(*(a, a[0])[:: -1 if product is xp.vecmat else 1], out=out)
+        return outs, xp.tensordot(a, a, np.array([[0], [1]]))
+
+    agree(program, sample((6, 6), "i1"))
+    for product in (fr.matvec, fr.vecmat):
+        with pytest.raises(ValueError, match="not a matrix's"):
+            product(fr.ones(3), fr.ones(3))
 
 
 @pytest.mark.many_kernels

@@ -17,12 +17,10 @@ from .._functions.manipulation import flip, pad
 from .._graph.layout import dense_strides
 from .._language.vocabulary import In, Out, groups, parallel, private
 from .common import blank, positions, unchecked_kernel, with_numpy
-from .matmul import add_product
+from .matmul import RUN, add_product
 
 _CHUNK = 1024
 _TAPS_AT_ONCE = (0, 1, 2, 3)
-_RUN = 256
-"""Taps are added in runs of this many, which keeps the error of a long sum near NumPy's."""
 
 
 @unchecked_kernel
@@ -50,7 +48,7 @@ def _add_taps(x: In, weights: In, offsets: In, out: Out) -> None:
                     for i in parallel(chunk):
                         if (i + offset >= 0) & (i + offset < length):
                             run[i] = add_product(run[i], weight, x[row, i + offset])
-            if stop % _RUN == 0:
+            if stop % RUN == 0:
                 for i in parallel(chunk):
                     total[i], run[i] = total[i] + run[i], out.dtype(0)
         for i in parallel(chunk):

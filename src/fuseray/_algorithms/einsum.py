@@ -115,10 +115,14 @@ def einsum(
     >>> einsum("ij,j", [[1, 2], [3, 4]], [10, 1]).tolist()
     [12, 34]
     """
+    if len(args) < 2:
+        raise ValueError("einsum: subscripts and at least one operand are needed")
     subscripts, given = (args[0], args[1:]) if isinstance(args[0], str) else _from_sublists(args)
     operands = as_arrays(*given)
     labels, output, path = _parsed(subscripts, tuple(each.shape for each in operands))
-    joint = np.result_type(*(x.dtype for x in operands)) if dtype is None else supported(dtype)
+    # Unlike a ufunc, NumPy's einsum widens its sums to suit `out`.
+    dtypes = [x.dtype for x in (*operands, out) if isinstance(x, Array)]
+    joint = np.result_type(*dtypes) if dtype is None else supported(dtype)
     is_view = len(operands) == 1 and set(labels[0]) == set(output)
     wide = np.dtype(np.float32) if joint == np.float16 and not is_view else joint
     terms = [

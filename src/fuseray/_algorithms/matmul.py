@@ -22,6 +22,8 @@ from .common import blank, unchecked_kernel, with_numpy
 _FUSED_LENGTH = 4
 """Sums of so few terms are written out, which fuses them with their neighbours."""
 _SIDE = 4
+RUN = 256
+"""Products are added in runs of this many, which keeps the error of a long sum near NumPy's."""
 _allow_tf32 = False
 
 
@@ -47,16 +49,20 @@ def _multiply(a: In, b: In, out: Out, spacing: Const) -> None:
         for item in parallel(chunk):
             band, place = divmod(item, across)
             top, left = band * _SIDE, place // spacing * (_SIDE * spacing) + place % spacing
-            sums = local((_SIDE, _SIDE), out.dtype)
+            sums, run = local((_SIDE, _SIDE), out.dtype), local((_SIDE, _SIDE), out.dtype)
             for i in range(_SIDE):
                 for j in range(_SIDE):
-                    sums[i, j] = out.dtype(0)
-            for k in range(a.shape[2]):
+                    sums[i, j] = run[i, j] = out.dtype(0)
+            for first in range(0, a.shape[2], RUN):
+                for k in range(first, min(first + RUN, a.shape[2])):
+                    for i in range(_SIDE):
+                        factor = a[chunk.batch, min(top + i, rows - 1), k]
+                        for j in range(_SIDE):
+                            other = b[chunk.batch, k, min(left + j * spacing, columns - 1)]
+                            run[i, j] = add_product(run[i, j], factor, other)
                 for i in range(_SIDE):
-                    factor = a[chunk.batch, min(top + i, rows - 1), k]
                     for j in range(_SIDE):
-                        other = b[chunk.batch, k, min(left + j * spacing, columns - 1)]
-                        sums[i, j] = add_product(sums[i, j], factor, other)
+                        sums[i, j], run[i, j] = sums[i, j] + run[i, j], out.dtype(0)
             for i in range(_SIDE):
                 for j in range(_SIDE):
                     if (top + i < rows) & (left + j * spacing < columns):

@@ -20,7 +20,7 @@ from .matmul import matmul, sum_of_products
 def tensordot(a: Any, b: Any, /, axes: Any = 2) -> Array:
     """Sum products over two lists of axes, or the last `axes` of `a` and the first of `b`."""
     a, b = as_arrays(a, b)
-    if not isinstance(axes, list | tuple):
+    if not isinstance(axes, list | tuple) and not getattr(axes, "ndim", 0):
         axes = range(-operator.index(axes), 0), range(axes)
     left, right = (axes_of(own, x.ndim) for own, x in zip(axes, (a, b), strict=True))
     if [a.shape[i] for i in left] != [b.shape[i] for i in right]:
@@ -65,25 +65,36 @@ def vdot(a: Any, b: Any, /) -> Array:
     return sum_of_products(a.conj(), b if a.shape == b.shape else b.reshape(a.shape), None)
 
 
-def vecdot(x1: Any, x2: Any, /, *, axis: int = -1, keepdims: bool = False) -> Array:
+def vecdot(
+    x1: Any, x2: Any, /, out: Array | None = None, *, axis: int = -1, keepdims: bool = False
+) -> Array:
     """Return dot products along an axis, with the first operand conjugated."""
     a, b = (moveaxis(x, axis, -1) for x in as_arrays(x1, x2))
     if a.shape[-1] != b.shape[-1]:
         raise ValueError(f"vecdot: the vectors have lengths {a.shape[-1]} and {b.shape[-1]}")
     product = sum_of_products(a.conj(), b, -1, keepdims)
-    return moveaxis(product, -1, axis) if keepdims else product
+    return deliver("vecdot", moveaxis(product, -1, axis) if keepdims else product, out)
 
 
-def matvec(x1: Any, x2: Any, /) -> Array:
+def _check_matrix_and_vector(name: str, matrix: Array, vector: Array) -> None:
+    if matrix.ndim < 2 or not vector.ndim:
+        raise ValueError(
+            f"{name}: shapes {matrix.shape} and {vector.shape} are not a matrix's and a vector's"
+        )
+
+
+def matvec(x1: Any, x2: Any, /, out: Array | None = None) -> Array:
     """Multiply a stack of matrices by a stack of vectors."""
     a, b = as_arrays(x1, x2)
-    return matmul(a, b[..., None])[..., 0]
+    _check_matrix_and_vector("matvec", a, b)
+    return deliver("matvec", matmul(a, b[..., None])[..., 0], out)
 
 
-def vecmat(x1: Any, x2: Any, /) -> Array:
+def vecmat(x1: Any, x2: Any, /, out: Array | None = None) -> Array:
     """Multiply a stack of conjugated vectors by a stack of matrices."""
     a, b = as_arrays(x1, x2)
-    return matmul(a.conj()[..., None, :], b)[..., 0, :]
+    _check_matrix_and_vector("vecmat", b, a)
+    return deliver("vecmat", matmul(a.conj()[..., None, :], b)[..., 0, :], out)
 
 
 def kron(a: Any, b: Any) -> Array:
@@ -91,7 +102,7 @@ def kron(a: Any, b: Any) -> Array:
     a, b = as_arrays(a, b)
     a, b = array(a, copy=None, ndmin=b.ndim), array(b, copy=None, ndmin=a.ndim)
     blocks = a[(slice(None), None) * a.ndim] * b[(None, slice(None)) * a.ndim]
-    return blocks.reshape([m * n for m, n in zip(a.shape, b.shape, strict=True)])
+    return _scalar_if_0d(blocks.reshape([m * n for m, n in zip(a.shape, b.shape, strict=True)]))
 
 
 def cross(

@@ -109,6 +109,35 @@ def test_element_wise_work(backend, format):
     ):  # fmt: skip
         check(program(our_a), program(a))
     assert (our_a - our_a).nnz == 0
+    with pytest.raises(NotImplementedError, match="fill"):
+        our_a + 1
+
+
+@pytest.mark.many_kernels
+@every_format
+@pytest.mark.parametrize("dtype", ["?", "u1"])
+def test_duplicates_are_added_in_the_results_dtype(backend, format, dtype):
+    (theirs, ours), x = untidy(format, (5, 5), dtype), sample(5)
+    for program in (lambda a: a @ x, lambda a: x @ a, lambda a: a * 2.5, lambda a: a / 2):
+        wide = theirs.copy()
+        wide.data = wide.data.astype(float)
+        check(program(ours), program(wide))
+    assert ours.sum(0).tolist() == wide.sum(0).tolist()
+
+
+@pytest.mark.many_kernels
+def test_float16_is_multiplied_but_never_held(backend):
+    (theirs, ours), x = untidy("csr", dtype="i1"), sample(31, "f2")
+    check(ours.tocoo().tocsr() @ x, theirs.tocoo().tocsr() @ x)
+    for work in (lambda: ours * x, lambda: sparse.eye_array(3, dtype="f2")):
+        with pytest.raises(ValueError, match="float16"):
+            work()
+
+
+@pytest.mark.many_kernels
+def test_a_diagonal_takes_memory_for_itself_alone(backend):
+    wide = sparse.csr_array(([np.inf, 2j], ([0, 1], [0, 2])), (2, 2**40))
+    assert [wide.diagonal(k).tolist() for k in (0, 1, -2)] == [[np.inf, 0], [0, 2j], []]
 
 
 @pytest.mark.many_kernels
@@ -120,6 +149,7 @@ def test_data_can_change_but_the_pattern_cannot(backend, format):
     for each in (ours, theirs):
         each.data *= 2
         each.data[:9] = 0
+        each *= 3
     check(view @ x, theirs.T @ x)
     check(ours @ sample(31), theirs @ sample(31))
     check(copy.T @ x, np.asarray(before[0]))
@@ -145,6 +175,8 @@ def test_data_can_change_but_the_pattern_cannot(backend, format):
         (([1, 2], ([0, 2], [0, 1])), "row holds 2"),
         (([1, 2], ([0, 1], [0])), "shapes"),
         ([1, 2], "two axes"),
+        ((), "give"),
+        ((3, 4), "is given for"),
     ],
 )
 def test_malformed_parts_are_refused(backend, parts, cause):
@@ -177,6 +209,7 @@ def test_cg_takes_scipys_steps(backend, dtype):
             assert status == info
     same(sparse.linalg.cg(sparse.eye_array(144), b)[0], b, atol=1e-14)
     same(sparse.linalg.cg(matrix, 0 * b, b)[0], 0 * b, signed_zeros=False)
+    assert sparse.linalg.cg(matrix, 1e200 * b)[1] > 0
 
 
 @pytest.mark.many_kernels

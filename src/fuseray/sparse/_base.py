@@ -11,25 +11,18 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import DTypeLike
 
+from .._algorithms.common import positions
 from .._array import Array, cells
-from .._array.core import DeviceLike
 from .._array.creation import as_arrays, asarray, full
-from .._array.operators import select
 from .._array.reductions import accumulator_dtype
 from .._array.views import broadcast_to
 from .._devices.base import Device
 from .._functions.manipulation import ndim
+from ._checks import checked_data
 from ._products import times_dense, times_sparse
 from ._rows import Rows, Shape, pick
 
 FORMATS: dict[str, Any] = {}
-
-
-def checked_data(data: Any, dtype: DTypeLike | None, device: DeviceLike) -> Array:
-    values = asarray(data, dtype, device=device)
-    if values.dtype == np.float16:
-        raise ValueError("a sparse array cannot hold float16; convert to float32")
-    return values
 
 
 class sparray(ABC):  # noqa: N801
@@ -42,8 +35,8 @@ class sparray(ABC):  # noqa: N801
 
     _data: Array
     _shape: Shape
-    _cached: dict[bool, tuple[Any, Rows]]
-    """The canonical rows of the matrix, or of its transpose, and the version of `data` in them."""
+    _cached: dict[tuple[bool, Any], tuple[Any, Rows]]
+    """By transposition and dtype: a version of `data`, and the canonical rows made from it."""
     _is_flipped = False
     """Whether `_cached` is shared with, and keyed for, the matrix that this is the transpose of."""
 
@@ -65,22 +58,26 @@ class sparray(ABC):  # noqa: N801
         made._take_rows(rows)
         return made
 
-    def _rows(self, transposed: bool = False) -> Rows:
-        version = cells.version(self._data)
-        known = self._cached.get(transposed != self._is_flipped)
+    def _rows(self, transposed: bool = False, beside: np.dtype[Any] | None = None) -> Rows:
+        """Duplicates are added in the dtype that they will have `beside` an operand's."""
+        dtype = self.dtype if beside is None else np.promote_types(self.dtype, beside)
+        key, version = (transposed != self._is_flipped, dtype), cells.version(self._data)
+        known = self._cached.get(key)
         if known is None or version is None or known[0] != version:
             row, col = self._entries()[:: -1 if transposed else 1]
             shape = (self._shape[1], self._shape[0]) if transposed else self._shape
             index = getattr(self, "indices", col).dtype
-            known = self._cached[transposed != self._is_flipped] = (
-                version,
-                Rows.from_entries(row, col, self._data, shape, index),
-            )
+            rows = Rows.from_entries(row, col, asarray(self._data, dtype), shape, index)
+            known = self._cached[key] = version, rows
         return known[1]
+
+    def _take_data(self, data: Array) -> None:
+        self._data = data
 
     def _with_data(self, data: Array) -> Self:
         made = copy.copy(self)
-        made._data, made._cached = checked_data(data, None, None), {}
+        made._take_data(checked_data(data))
+        made._cached = {}
         return made
 
     @property
@@ -92,7 +89,7 @@ class sparray(ABC):  # noqa: N801
         values = checked_data(values, None, self.device)
         if values.shape != self._data.shape:
             raise ValueError(f"data must have shape {self._data.shape}, not {values.shape}")
-        self._data = values
+        self._take_data(values)
 
     @property
     def shape(self) -> Shape:
@@ -163,8 +160,7 @@ class sparray(ABC):  # noqa: N801
 
     def astype(self, dtype: DTypeLike) -> Self:
         """Convert the values, after adding up duplicates."""
-        rows = self._rows()
-        return self._of(rows.with_data(checked_data(rows.data.astype(dtype), None, None)))
+        return self._mapped(lambda data: data.astype(dtype))
 
     def sum_duplicates(self) -> None:
         """Sort the entries, and add up those at one place."""
@@ -193,11 +189,9 @@ class sparray(ABC):  # noqa: N801
 
     def diagonal(self, k: int = 0) -> Array:
         """Return diagonal `k` as a dense vector."""
-        rows, (height, width) = self._rows(), self._shape
-        on_it = rows.indices - rows.row() == k
-        picked = rows.with_data(select(on_it, rows.data, self.dtype.type(0)))
-        sums = times_dense(picked, full(width, 1, self.dtype, device=self.device))
-        return sums[max(-k, 0) : max(min(height, width - k), 0)].copy()
+        (height, width), k = self._shape, operator.index(k)
+        length = max(min(height + min(k, 0), width - max(k, 0)), 0)
+        return self._rows().at(positions(self._data, length) * (width + 1) + max(k, -k * width))
 
     def sum(self, axis: int | None = None, dtype: DTypeLike | None = None) -> Array:
         """Add up all entries, or those of each column (axis 0) or row (axis 1)."""
@@ -205,10 +199,9 @@ class sparray(ABC):  # noqa: N801
             return self._data.sum(dtype=dtype)
         if axis not in (0, 1, -1, -2):
             raise ValueError(f"a matrix has no axis {axis}")
-        rows, wide = self._rows(transposed=axis % 2 == 0), accumulator_dtype(self._data, dtype)
-        return times_dense(rows, full(rows.shape[1], 1, wide, device=self.device)).astype(
-            wide, copy=False
-        )
+        wide = accumulator_dtype(self._data, dtype)
+        rows = self._rows(axis % 2 == 0, wide)
+        return asarray(times_dense(rows, full(rows.shape[1], 1, wide, device=self.device)), wide)
 
     # Products
 
@@ -238,7 +231,7 @@ class sparray(ABC):  # noqa: N801
         self._check_product(self._shape, other.shape)
         if other.__class__ is not Array:
             return self._like(times_sparse(self._rows(), other._rows()))
-        return times_dense(self._rows(), other)
+        return times_dense(self._rows(False, other._dtype), other)
 
     dot = __matmul__
 
@@ -247,13 +240,13 @@ class sparray(ABC):  # noqa: N801
         self._check_product(other.shape, self._shape)
         if isinstance(other, sparray):
             return other @ self
-        return asarray(times_dense(self._rows(transposed=True), other.T).T, order="C")
+        return asarray(times_dense(self._rows(True, other.dtype), other.T).T, order="C")
 
     # Element-wise work
 
     def _mapped(self, function: Callable[[Array], Array]) -> Self:
         rows = self._rows()
-        return self._of(rows.with_data(function(rows.data)))
+        return self._of(rows.with_data(checked_data(function(rows.data))))
 
     def _combined(self, other: sparray, op: Callable[[Array, Array], Array]) -> Any:
         if self._shape != other._shape:
@@ -265,9 +258,17 @@ class sparray(ABC):  # noqa: N801
     def _at_entries(self, other: Any, op: Callable[[Array, Any], Array]) -> Any:
         """Apply an operation that leaves a zero as it is, with a number or a dense array."""
         if not ndim(other):
-            return self._mapped(lambda data: op(data, other))
-        rows, dense = self._rows(), broadcast_to(self._operand(other), self._shape)
-        return self._of(rows.with_data(op(rows.data, pick(dense.reshape(-1), rows.keys()))))
+            return self._with_data(op(self._data, other))
+        dense = broadcast_to(self._operand(other), self._shape)
+        rows = self._rows(beside=dense.dtype)
+        values = op(rows.data, pick(dense.reshape(-1), rows.keys()))
+        return self._of(rows.with_data(checked_data(values)))
+
+    def _in_place(self, other: Any, op: Callable[[Array, Any], Array]) -> Any:
+        if hasattr(other, "nnz") or ndim(other):
+            return NotImplemented
+        op(self._data, other)
+        return self
 
     def multiply(self, other: Any) -> Any:
         """Multiply element by element. The result is sparse."""
@@ -275,12 +276,21 @@ class sparray(ABC):  # noqa: N801
             return self._combined(self._operand(other), operator.mul)
         return self._at_entries(other, operator.mul)
 
-    __mul__ = __rmul__ = multiply
+    def __mul__(self, other: Any) -> Any:
+        return self.multiply(other)
+
+    __rmul__ = __mul__
 
     def __truediv__(self, other: Any) -> Any:
         if hasattr(other, "nnz"):
             return self.toarray() / self._operand(other).toarray()
         return self._at_entries(other, operator.truediv)
+
+    def __imul__(self, other: Any) -> Any:
+        return self._in_place(other, operator.imul)
+
+    def __itruediv__(self, other: Any) -> Any:
+        return self._in_place(other, operator.itruediv)
 
     def _summed(self, other: Any, op: Callable[[Any, Any], Array]) -> Any:
         if hasattr(other, "nnz"):
@@ -288,7 +298,7 @@ class sparray(ABC):  # noqa: N801
         if ndim(other):
             return op(self.toarray(), broadcast_to(self._operand(other), self._shape))
         if other != 0:
-            raise ValueError(
+            raise NotImplementedError(
                 "a number other than zero would fill a sparse array; call toarray first"
             )
         return self._mapped(lambda data: op(data, other))
@@ -321,7 +331,9 @@ class sparray(ABC):  # noqa: N801
     def power(self, n: Any) -> Self:
         """Raise each entry to a positive power."""
         if not n > 0:
-            raise ValueError(f"a power of {n} would fill a sparse array; call toarray first")
+            raise NotImplementedError(
+                f"a power of {n} would fill a sparse array; call toarray first"
+            )
         return self._mapped(lambda data: data**n)
 
     __pow__ = power

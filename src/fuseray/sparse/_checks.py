@@ -1,15 +1,24 @@
-"""Refuse malformed index arrays before any kernel can follow them."""
+"""Refuse malformed parts before any kernel can follow them."""
 
 from __future__ import annotations
 
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from .._array import Array, cells
+from .._array.core import DeviceLike
 from .._array.creation import as_shape, asarray
 from .._array.views import restrided
 from ._rows import Shape, expanded, index_dtype
+
+
+def checked_data(data: Any, dtype: DTypeLike | None = None, device: DeviceLike = None) -> Array:
+    values = asarray(data, dtype, device=device)
+    if values.dtype == np.float16:
+        raise ValueError("a sparse array cannot hold float16; convert to float32")
+    return values
 
 
 def checked_shape(shape: Any) -> Shape:
@@ -26,7 +35,9 @@ def read_only(indices: Array) -> Array:
 
 def _integers(name: str, given: Any, data: Array) -> Array:
     cells.common_device((given, data))
-    indices = asarray(given, device=data.device)
+    # NumPy takes an empty list for floats.
+    is_empty = isinstance(given, list | tuple) and not given
+    indices = asarray(given, np.int64 if is_empty else None, device=data.device)
     if indices.ndim != 1 or (indices.size and indices.dtype.kind not in "iu"):
         raise ValueError(
             f"{name} must be a vector of integers, not {indices.dtype} of shape {indices.shape}"
@@ -83,10 +94,8 @@ def compressed(
         raise ValueError("the shape cannot be told from no entries; give `shape`")
     lines = expanded(indptr, len(data))
     in_order = ((indices[1:] > indices[:-1]) | (lines[1:] > lines[:-1])).all()
-    falls, ends = (
-        (indptr[1:] < indptr[:-1]).any(),
-        (indices.min(initial=0), indices.max(initial=-1)),
-    )
+    falls = (indptr[1:] < indptr[:-1]).any()
+    ends = indices.min(initial=0), indices.max(initial=-1)
     first, last, low, high, falls, in_order = asarray(
         [indptr[0], indptr[-1], *ends, falls, in_order]
     ).tolist()

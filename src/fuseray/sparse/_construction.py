@@ -7,12 +7,13 @@ from typing import Any
 from numpy.typing import DTypeLike
 
 from .._algorithms.common import positions
+from .._array import Array, cells
 from .._array.core import DeviceLike
-from .._array.creation import as_arrays, asarray, integers
+from .._array.creation import asarray, integers
 from .._array.joining import concatenate
 from .._array.views import broadcast_to
 from .._functions.manipulation import ndim
-from ._checks import checked_shape
+from ._checks import checked_data, checked_shape
 from ._formats import coo_array, sparray
 from ._rows import index_dtype
 
@@ -36,9 +37,8 @@ def diags_array(
     """
     listed = diagonals if ndim(offsets) else [diagonals]
     offsets = integers(offsets)
-    lines = as_arrays(
-        *(each if device is None else asarray(each, device=device) for each in listed)
-    )
+    place = device or cells.common_device(listed)
+    lines = [asarray(each, dtype, device=place) for each in listed]
     if not lines or len(lines) != len(set(offsets)) or len(lines) != len(offsets):
         raise ValueError(
             f"diags_array: {len(lines)} diagonals need as many distinct offsets, not {offsets}"
@@ -58,18 +58,14 @@ def diags_array(
         row.append(positions(line, length) + max(-offset, 0))
         col.append(positions(line, length) + max(offset, 0))
     return _assembled(
-        asarray(concatenate(data), dtype),
-        concatenate(row),
-        concatenate(col),
-        (rows, columns),
-        format,
+        concatenate(data), concatenate(row), concatenate(col), (rows, columns), format
     )
 
 
-def _assembled(data: Any, row: Any, col: Any, shape: tuple[int, int], format: str) -> Any:
+def _assembled(data: Array, row: Array, col: Array, shape: tuple[int, int], format: str) -> Any:
     index = index_dtype(*checked_shape(shape), data.size)
     row, col = (each.reshape(-1).astype(index) for each in (row, col))
-    return coo_array._assembled(data.reshape(-1), row, col, shape).asformat(format)
+    return coo_array._assembled(checked_data(data).reshape(-1), row, col, shape).asformat(format)
 
 
 def eye_array(
@@ -88,8 +84,8 @@ def eye_array(
 
 def kron(A: Any, B: Any, format: str = "csr") -> Any:
     """Return the Kronecker product of two sparse or dense matrices."""
-    a = coo_array(A)
-    b = coo_array(B, device=None if isinstance(B, sparray) else a.device)
+    placed = [x.data if isinstance(x, sparray) else x for x in (A, B)]
+    a, b = (coo_array(x, device=cells.common_device(placed)) for x in (A, B))
     row, col = (
         outer[:, None].astype(int) * length + inner
         for outer, inner, length in zip(a.coords, b.coords, b.shape, strict=True)

@@ -9,13 +9,12 @@ from numpy.typing import DTypeLike
 
 from .._array import Array, cells
 from .._array.core import DeviceLike
-from .._array.creation import full
 from .._devices.registry import get_device
 from . import _checks
-from ._base import FORMATS, checked_data
+from ._base import FORMATS
 from ._base import sparray as sparray
-from ._checks import checked_shape, read_only
-from ._rows import Rows, expanded
+from ._checks import checked_data, checked_shape, read_only
+from ._rows import Rows, Shape, expanded
 
 
 def issparse(x: Any) -> bool:
@@ -39,40 +38,33 @@ class _Format(sparray):
     ) -> None:
         shape = shape if shape is None else checked_shape(shape)
         if hasattr(arg1, "nnz"):
-            shape = shape or checked_shape(arg1.shape)
-            if shape != arg1.shape:
-                raise ValueError(f"shape {shape} is not that of the sparse array, {arg1.shape}")
-            arg1 = arg1 if arg1.format == self.format else arg1.tocoo()
-            arg1 = _parts(arg1)
+            shape = _own_shape(arg1.shape, shape)
+            arg1 = _parts(arg1 if arg1.format == self.format else arg1.tocoo())
         if not isinstance(arg1, tuple):
             dense = checked_data(arg1, dtype, device)
-            if checked_shape(dense.shape) != (shape or dense.shape):
-                raise ValueError(f"shape {shape} is not that of the dense array, {dense.shape}")
+            _own_shape(dense.shape, shape)
             self._take_rows(Rows.from_dense(dense))
         elif len(arg1) == 2 and np.isscalar(arg1[0]):
-            data = checked_data(full(0, 0.0, device=device), dtype, None)
-            self._take_rows(Rows.from_keys(data.astype(np.int64), data, checked_shape(arg1)))
+            data = checked_data([], float if dtype is None else dtype, device)
+            self._take_rows(Rows.from_keys(data.astype(np.int64), data, _own_shape(arg1, shape)))
         else:
-            places = arg1[1] if len(arg1) == 2 else arg1[1:]
-            data = checked_data(
-                arg1[0], dtype, get_device(device or cells.common_device((arg1[0], *places)))
-            )
-            if device is not None:
-                places = [
-                    each.to_device(device) if isinstance(each, Array) else each for each in places
-                ]
-            if len(places) != 2 or (len(arg1) == 3 and self.format == "coo"):
-                raise ValueError(
-                    "give (data, (row, col)), or unless for COO (data, indices, indptr)"
-                )
-            data, (first, second) = data.copy() if copy else data, places
+            data, first, second = self._unpacked(arg1, device)
+            place = device or cells.common_device((data, first, second))
+            data = checked_data(data, dtype, get_device(place))
+            data = data.copy() if copy else data
             if len(arg1) == 3 and isinstance(self, _Compressed):
                 self._take_parts(data, first, second, shape)
             else:
-                entries = coo_array._assembled(
-                    data, *_checks.coordinates(data, first, second, shape)
-                )
-                vars(self).update(vars(entries.asformat(self.format)))
+                checked = _checks.coordinates(data, first, second, shape)
+                vars(self).update(vars(coo_array._assembled(data, *checked).asformat(self.format)))
+
+    def _unpacked(self, parts: tuple[Any, ...], device: DeviceLike) -> list[Any]:
+        """Return the data and the two index arrays, which are moved if a device is named."""
+        places = parts[1] if len(parts) == 2 else parts[1:]
+        if len(places) != 2 or (len(parts) == 3 and self.format == "coo"):
+            raise ValueError("give (data, (row, col)), or unless for COO (data, indices, indptr)")
+        moved = (x.to_device(device) if device and isinstance(x, Array) else x for x in places)
+        return [parts[0], *moved]
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle the parts, and nothing that has been prepared from them."""
@@ -93,6 +85,13 @@ class _Format(sparray):
         data, *rest = _parts(self)
         rest = [tuple(map(np.asarray, rest[0]))] if len(rest) == 1 else list(map(np.asarray, rest))
         return getattr(scipy.sparse, self.format + "_array")((np.asarray(data), *rest), self._shape)
+
+
+def _own_shape(found: Any, given: Shape | None) -> Shape:
+    shape = checked_shape(found)
+    if given not in (None, shape):
+        raise ValueError(f"shape={given} is given for a matrix of shape {shape}")
+    return shape
 
 
 def _parts(matrix: Any) -> tuple[Any, ...]:
@@ -150,17 +149,16 @@ class coo_array(_Format):  # noqa: N801
 class _Compressed(_Format):
     _by_columns: bool
     _lines: Rows
-    """The pattern, with the compressed axis first. It is canonical only if the flag says so."""
+    """The matrix, with the compressed axis first. It is canonical only if the flag says so."""
     _is_canonical: bool
 
     def _take_lines(self, lines: Rows, is_canonical: bool = True) -> None:
-        self._data, self._lines, self._is_canonical, self._cached = (
-            lines.data,
-            lines,
-            is_canonical,
-            {},
-        )
+        self._data, self._lines, self._cached = lines.data, lines, {}
+        self._is_canonical = is_canonical
         self._shape = (lines.shape[1], lines.shape[0]) if self._by_columns else lines.shape
+
+    def _take_data(self, data: Array) -> None:
+        self._data, self._lines = data, self._lines.with_data(data)
 
     def _take_parts(self, data: Array, indices: Any, indptr: Any, shape: Any) -> None:
         shape = shape[::-1] if shape and self._by_columns else shape
@@ -177,15 +175,14 @@ class _Compressed(_Format):
         lines, indices = expanded(self._lines.indptr, self.nnz), self._lines.indices
         return (indices, lines) if self._by_columns else (lines, indices)
 
-    def _rows(self, transposed: bool = False) -> Rows:
+    def _rows(self, transposed: bool = False, beside: np.dtype[Any] | None = None) -> Rows:
         if self._is_canonical and transposed == self._by_columns:
-            lines = self._lines
-            return lines if lines.data is self._data else lines.with_data(self._data)
-        return super()._rows(transposed)
+            return self._lines
+        return super()._rows(transposed, beside)
 
     def _flipped(self) -> sparray:
         made = object.__new__(csr_array if self._by_columns else csc_array)
-        made._take_lines(self._lines.with_data(self._data), self._is_canonical)
+        made._take_lines(self._lines, self._is_canonical)
         return made
 
     @property

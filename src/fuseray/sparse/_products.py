@@ -61,6 +61,8 @@ def _parts(a: Rows, dtype: np.dtype[Any]) -> list[Array]:
 
 def times_dense(a: Rows, x: Array) -> Array:
     dtype, shape = np.promote_types(a.data.dtype, x.dtype), (a.shape[0], *x.shape[1:])
+    if dtype.char == "e":
+        dtype = np.dtype(np.float32)
     if not (a.data.size and x.size):
         return full(shape, 0, dtype, device=x.device)
     if x.ndim == 2 and shape[1] == 1:

@@ -17,7 +17,9 @@ from .._algorithms.sets import union1d
 from .._algorithms.sorting import sort_by_key
 from .._array import Array, cells
 from .._array.creation import full
+from .._array.elementwise import clip
 from .._array.gathers import take_between
+from .._array.operators import select
 
 Shape = tuple[int, int]
 
@@ -84,6 +86,14 @@ class Rows:
         return Rows.from_keys(
             pick(self.keys(), stays), pick(self.data, stays), self.shape, self.indices.dtype
         )
+
+    def at(self, keys: Array) -> Array:
+        """Return the elements at these positions in the flattened matrix."""
+        if not len(self.data):
+            return full(keys.shape, 0, self.data.dtype, device=keys.device)
+        mine = self.keys()
+        places = clip(searchsorted(mine, keys), 0, len(mine) - 1)
+        return select(pick(mine, places) == keys, pick(self.data, places), self.data.dtype.type(0))
 
     def dense(self) -> Array:
         return _spread(self.data, self.keys(), self.shape[0] * self.shape[1]).reshape(self.shape)

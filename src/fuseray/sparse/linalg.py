@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._algorithms.products import vdot
-from .._array import Array
+from .._array import Array, cells
 from .._array.creation import as_arrays, asarray
 from .._array.operators import select
 from .._functions import ufuncs
@@ -48,8 +48,8 @@ def cg(
     """Solve `A @ x = b` by conjugate gradients, for a Hermitian positive definite `A`.
 
     `A`, and the preconditioner `M`, are sparse or dense matrices, or functions of a vector. A GPU
-    is asked only every 16 steps whether the residual is below `max(rtol * norm(b), atol)`; steps
-    after it is change nothing.
+    is asked only every 16 steps whether the residual is below `max(rtol * norm(b), atol)`; once
+    it is, the steps until then change nothing.
 
     Returns
     -------
@@ -57,12 +57,7 @@ def cg(
     info : int
         Zero on success, else the number of steps that were taken.
     """
-    b = asarray(
-        b,
-        device=None
-        if isinstance(b, Array) or not (issparse(A) or isinstance(A, Array))
-        else A.device,
-    )
+    b = asarray(b, device=cells.common_device((A.data if issparse(A) else A, b, x0)))
     if b.ndim != 1 and b.shape[1:] != (1,):
         raise ValueError(f"cg: b must be a vector, not of shape {b.shape}")
     if not (rtol >= 0 and atol >= 0) or (maxiter is not None and maxiter < 1):
@@ -71,13 +66,12 @@ def cg(
     precondition = None if M is None else _operator("M", M, b)[0]
     dtype = np.result_type(dtype, b.dtype, 1.0)
     b = b.reshape(-1).astype(dtype)
-    x = (
-        zeros_like(b)
-        if x0 is None
-        else select(b.any(), as_arrays(b, x0)[1].reshape(b.shape).astype(dtype), 0)
-    )
-    r = b if x0 is None else b - multiply(x)
+    x, r = zeros_like(b), b
+    if x0 is not None:
+        x = select(b.any(), as_arrays(b, x0)[1].reshape(b.shape).astype(dtype), 0)
+        r = b - multiply(x)
     limit = ufuncs.maximum(rtol**2 * vdot(b, b).real, atol**2)
+    limit = ufuncs.minimum(limit, np.finfo(dtype).max)  # An overflowed residual is not below it.
     interval = _STEPS_BETWEEN_CHECKS if b.device.is_gpu and callback is None else 1
     p, previous, steps = zeros_like(b), None, 10 * len(b) if maxiter is None else maxiter
     for step in range(steps + 1):

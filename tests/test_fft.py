@@ -68,6 +68,9 @@ def test_helpers_other_dtypes_and_empty_batches(backend):
         ]
 
     agree(program, sample((4, 7), "i2"), atol=1e-12)
+    halves = sample((4, 5), "f2")
+    agree(lambda xp, x: [xp.fft.irfft(x), xp.fft.irfft2(x), xp.fft.fft(x)], halves, atol=4e-3)
+    assert fr.fft.fftfreq(4, np.float64(2), dtype="f4").dtype == "f4"
     assert fr.fft.next_fast_len(121) == 125
 
 
@@ -78,6 +81,8 @@ def test_bad_arguments(cpu):
         (ValueError, lambda: fr.fft.fft(x, norm="unit")),
         (ValueError, lambda: fr.fft.fftn(x, (2,), (0, 1))),
         (ValueError, lambda: fr.fft.irfft(x[:, :1])),
+        (ValueError, lambda: fr.fft.fftfreq(-2)),
+        (ValueError, lambda: fr.fft.rfftfreq(2.5)),
         (IndexError, lambda: fr.fft.fft(x, axis=2)),
         (TypeError, lambda: fr.fft.rfft(x * 1j)),
         (ValueError, lambda: fr.fft.set_plan_cache_size(-1)),

@@ -34,6 +34,14 @@ def test_values_that_are_not_finite_stay_where_they_belong(backend):
     a[4000] = v[5] = np.nan
     agree(lambda xp, a, v: xp.convolve(a[:50], v[:9]), a, v, atol=1e-12)
     same(signal.convolve(a, v[9:]), np.convolve(a, v[9:]), atol=1e-11)
+    small, large = a[3996:4005].reshape(3, 3), sample((6, 7))
+    same(signal.convolve2d(small, large), scipy.signal.convolve2d(small, large), atol=1e-12)
+
+
+@pytest.mark.many_kernels
+def test_weights_are_split_only_if_that_keeps_the_results_precision(backend):
+    image, weights = sample((12, 17)), np.outer(sample(6, "f4"), sample(5, "f4", 1))
+    same(signal.convolve2d(image, weights), scipy.signal.convolve2d(image, weights), atol=1e-13)
 
 
 @pytest.mark.many_kernels
@@ -132,6 +140,10 @@ def test_bad_arguments(cpu):
         ("no smaller", lambda: signal.convolve2d(x, x.T, "valid")),
         ("as many axes", lambda: signal.convolve(x, x[0])),
         ("boundary", lambda: signal.convolve2d(x, x, boundary="mirror")),
+        ("fillvalue", lambda: signal.convolve2d(x, x, fillvalue=1j)),
+        ("empty", lambda: signal.fftconvolve(x, x, "valid", ())),
+        ("six numbers", lambda: signal.sosfilt(np.ones((0, 6)), x)),
+        ("either xp", lambda: fr.interp(1, [1, 2], [1, 2], step=2)),
         ("cannot be zero", lambda: signal.lfilter([1], [0, 1], x)),
         ("delays", lambda: signal.lfilter([1], [1, 1], x, zi=x)),
         ("odd", lambda: signal.medfilt(x, 2)),

@@ -55,6 +55,22 @@ def _between(x: Array, places: list[Array], values: list[Array], method: str) ->
     return y0 + (x - x0) * (slope + (x - x1) * bend)
 
 
+def _one_period(grid: Array, fp: Array, axis: int, period: float) -> tuple[Array, Array]:
+    """Sort the samples within a period, and repeat one of them beyond each end."""
+    grid = grid % period
+    order = argsort(grid)
+    order = concatenate([order[-1:], order, order[:1]])
+    turns = ((positions(grid, len(order)) - 1) // len(grid)).astype(grid.dtype)
+    return take(grid, order, mode="clip") + turns * period, take(fp, order, axis, mode="clip")
+
+
+def _below_on_even_grid(x: Array, grid: Array, start: float, step: float) -> Array:
+    guess = clip(ufuncs.floor((x - start) / step), 0, len(grid)).astype(np.int64)
+    # The quotient may round across a sample.
+    here, following = (take(grid, guess + k, mode="clip") for k in (0, 1))
+    return guess - (here > x) + (following <= x)
+
+
 def interp(
     x: Any,
     xp: Any,
@@ -85,6 +101,8 @@ def interp(
     >>> interp([0.5, 9], None, [[0, 2, 4], [1, 1, 0]], right=-1).tolist()
     [[1.0, -1.0], [1.0, -1.0]]
     """
+    if xp is not None and (start, step) != (0, 1):
+        raise ValueError("interp: give either xp, or None with start and step")
     x, fp, *given = as_arrays(x, fp, *[] if xp is None else [xp])
     fp, axis = flat_or_axis(fp, axis)
     count, real = fp.shape[axis], np.float64 if x.device.has_float64 else np.float32
@@ -105,22 +123,12 @@ def interp(
         else start + step * positions(x, count).astype(real)
     )
     if period is not None:
-        x, grid, left, right = x % abs(period), grid % abs(period), None, None
-        order = argsort(grid)
-        order = concatenate([order[-1:], order, order[:1]])
-        turns = (positions(x, count + 2) - 1) // count
-        grid, fp = (
-            take(grid, order, mode="clip") + turns.astype(real) * abs(period),
-            take(fp, order, axis, mode="clip"),
-        )
+        x, left, right = x % abs(period), None, None
+        grid, fp = _one_period(grid, fp, axis, abs(period))
     if given or period is not None:
         below = searchsorted(grid, x, "right") - 1
     else:
-        below = clip(ufuncs.floor((x - start) / step), 0, count).astype(np.int64)
-        # The quotient may round across a sample.
-        below = (
-            below - (take(grid, below, mode="clip") > x) + (take(grid, below + 1, mode="clip") <= x)
-        )
+        below = _below_on_even_grid(x, grid, start, step)
     below = clip(below, 0, len(grid) - 1)
     spread = (..., *(None,) * (fp.ndim - axis - 1))
     places = [take(grid, below + k, mode="clip")[spread] for k in (-1, 0, 1, 2)]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 from typing import Any
 
+import numpy as np
 from numpy.typing import DTypeLike
 
 from .._array import Array
@@ -15,24 +16,31 @@ from .._functions.creation import arange
 from .._functions.manipulation import roll
 
 
-def _frequencies(cycles: Array, n: int, d: Any, dtype: DTypeLike | None) -> Array:
-    return cycles.astype(float if dtype is None else dtype) * (1.0 / (n * d))
+def _spacing(name: str, n: Any, d: Any) -> Any:
+    if not isinstance(n, int | np.integer | Array) or operator.index(n) < 0:
+        raise ValueError(f"{name}: n must be a number of samples, not {n!r}")
+    return 1.0 / (int(n) * d)
+
+
+def _frequencies(cycles: Array, spacing: Any, dtype: DTypeLike | None) -> Array:
+    return asarray(cycles.astype(float if dtype is None else dtype) * spacing, dtype)
 
 
 def fftfreq(
     n: int, d: Any = 1.0, device: DeviceLike = None, *, dtype: DTypeLike | None = None
 ) -> Array:
     """Return the frequency of each element of a transform of `n` samples that are `d` apart."""
-    return _frequencies(
-        (arange(operator.index(n), device=device) + n // 2) % n - n // 2, n, d, dtype
-    )
+    spacing = _spacing("fftfreq", n, d)
+    cycles = (arange(n, device=device) + n // 2) % n - n // 2
+    return _frequencies(cycles, spacing, dtype)
 
 
 def rfftfreq(
     n: int, d: Any = 1.0, device: DeviceLike = None, *, dtype: DTypeLike | None = None
 ) -> Array:
     """Like `fftfreq`, for `rfft`."""
-    return _frequencies(arange(operator.index(n) // 2 + 1, device=device), n, d, dtype)
+    spacing = _spacing("rfftfreq", n, d)
+    return _frequencies(arange(n // 2 + 1, device=device), spacing, dtype)
 
 
 def _shifted(x: Array, axes: Axis, direction: int) -> Array:

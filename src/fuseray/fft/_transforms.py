@@ -72,6 +72,8 @@ def _transform(name: str, a: Array, s: Any, axes: Any, norm: str | None) -> Arra
         return a
     if not axes:
         return a.copy()
+    if kind == "irfft" and a.dtype.char == "e" and len(axes) == 1:
+        return _transform(name, a.astype(np.float32), lengths, axes, norm).astype(a.dtype)
     dtype: Any = _COMPLEX64 if a.dtype.char in "efF" else _COMPLEX128
     halved = [*lengths[:-1], lengths[-1] // 2 + 1]
     a = _fitted(a, axes, halved if kind == "irfft" else lengths)

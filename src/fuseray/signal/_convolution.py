@@ -58,21 +58,20 @@ def _by_fft(a: Array, b: Array, starts: list[int], lengths: list[int]) -> Array:
     return asarray(back(first * second, sizes, axes)[(..., *parts)], order="C")
 
 
-def _factors(weights: Any) -> list[Any] | None:
-    """Return the column and row whose product is a matrix on the host, if it is one to rounding."""
-    weights = np.asarray(weights)
-    if (
-        weights.ndim != 2
-        or weights.dtype.char not in "fd"
-        or weights.size < _LEAST_SEPARATED
-        or 1 in weights.shape
-    ):
+def _factors(weights: Any, dtype: np.dtype[Any]) -> list[Any] | None:
+    """Return a column and a row whose product is a host matrix, to the result's precision."""
+    if isinstance(weights, Array):
         return None
+    weights = np.asarray(weights)
+    is_worth_it = weights.ndim == 2 and weights.size >= _LEAST_SEPARATED and 1 not in weights.shape
+    if not is_worth_it or weights.dtype.kind == "c" or dtype.char not in "fdFD":
+        return None
+    weights = weights.astype(np.finfo(dtype).dtype)
     if not np.isfinite(weights).all() or not weights.any():
         return None
     row, column = np.unravel_index(abs(weights).argmax(), weights.shape)
     down, across = weights[:, [column]], weights[[row]] / weights[row, column]
-    close = np.allclose(down * across, weights, rtol=4 * np.finfo(weights.dtype).eps, atol=0)
+    close = np.allclose(down * across, weights, rtol=4 * np.finfo(dtype).eps, atol=0)
     return [down, across] if close else None
 
 
@@ -91,12 +90,15 @@ def _separated(a: Array, factors: Sequence[Any], starts: list[int], lengths: lis
     return convolve_part(rows, down, [starts[0], 0], lengths)
 
 
+def _is_smaller(a: Array, b: Array, rank: int) -> bool:
+    """The smaller operand makes the quicker weights."""
+    return math.prod(a.shape[-rank:]) < math.prod(b.shape[-rank:])
+
+
 def _windowed(
     a: Array, b: Array, starts: list[int], lengths: list[int], method: str, factors: Any
 ) -> Array:
     rank, dtype = len(starts), np.result_type(a.dtype, b.dtype)
-    if not factors and math.prod(b.shape[-rank:]) > math.prod(a.shape[-rank:]):
-        a, b = b, a
     taps = sum(b.shape[-rank:]) if factors else math.prod(b.shape[-rank:])
     if method == "fft" or (method == "auto" and _prefers_fft(a, b, lengths, taps)):
         result = _by_fft(a, b, starts, lengths)
@@ -104,6 +106,11 @@ def _windowed(
     return (
         _separated(a, factors, starts, lengths) if factors else convolve_part(a, b, starts, lengths)
     )
+
+
+def _reversed(b: Array, rank: int, factors: Any) -> tuple[Array, Any]:
+    """Return the weights, and their factors, with which a convolution is a correlation."""
+    return flip(b, range(-rank, 0)).conj(), factors and [np.flip(each) for each in factors]
 
 
 def _operands(name: str, in1: Any, in2: Any, axes: Axis) -> tuple[Array, Array, tuple[int, ...]]:
@@ -127,19 +134,14 @@ def _convolved(name: str, in1: Any, in2: Any, mode: str, method: str, axes: Axis
     a, b, chosen = _operands(name, in1, in2, axes)
     if not (rank := len(chosen)):
         return a * (b.conj() if name == "correlate" else b)
-    factors = (
-        _factors(in2)
-        if method == "auto" and rank == a.ndim == 2 and not isinstance(in2, Array)
-        else None
-    )
+    may_split = method == "auto" and rank == 2
+    factors = _factors(in2, np.result_type(a.dtype, b.dtype)) if may_split else None
     if name == "correlate":
-        b, factors = (
-            flip(b, range(-rank, 0)).conj(),
-            factors and [np.flip(each) for each in factors],
-        )
-    result = _windowed(
-        a, b, *_window(name, a.shape[-rank:], b.shape[-rank:], mode), method, factors
-    )
+        b, factors = _reversed(b, rank, factors)
+    starts, lengths = _window(name, a.shape[-rank:], b.shape[-rank:], mode)
+    if not factors and _is_smaller(a, b, rank):
+        a, b = b, a
+    result = _windowed(a, b, starts, lengths, method, factors)
     return asarray(moveaxis(result, range(-rank, 0), chosen), order="C")
 
 
@@ -177,7 +179,7 @@ def fftconvolve(in1: Any, in2: Any, mode: str = "full", axes: Axis = None) -> Ar
     a, b = (x if x.dtype.kind in "fc" else x.astype(float) for x in as_arrays(in1, in2))
     if not (a.size and b.size):
         return a.reshape(-1)[:0].astype(float)
-    if mode == "valid" and a.ndim == b.ndim:
+    if mode == "valid" and a.ndim == b.ndim and axes_of(axes, a.ndim):
         # As in SciPy, an axis of length one is broadcast.
         axes = [axis for axis in axes_of(axes, a.ndim) if 1 not in (a.shape[axis], b.shape[axis])]
         if not axes:
@@ -199,16 +201,21 @@ def _planar(
         name, array(a, copy=None, ndmin=b.ndim), array(b, copy=None, ndmin=a.ndim), (-2, -1)
     )
     starts, lengths = _window(name, a.shape[-2:], b.shape[-2:], mode)
-    factors = _factors(in2) if method == "auto" and not isinstance(in2, Array) else None
+    dtype = np.result_type(a.dtype, b.dtype)
+    if np.ndim(fillvalue) or (np.iscomplexobj(fillvalue) and dtype.kind != "c"):
+        raise ValueError(f"{name}: fillvalue must be one number that suits {dtype}")
+    factors = _factors(in2, dtype) if method == "auto" else None
     if name == "correlate2d":
-        b, factors = flip(b, (-2, -1)).conj(), factors and [np.flip(each) for each in factors]
+        b, factors = _reversed(b, 2, factors)
         starts = [n // 2 for n in b.shape[-2:]] if mode == "same" else starts
     if mode != "valid" and (boundary != "fill" or fillvalue != 0):
         margins = [n - 1 for n in b.shape[-2:]]
         widths = [(0, 0)] * (a.ndim - 2) + [(n, n) for n in margins]
-        a = a.astype(np.result_type(a.dtype, b.dtype))
-        a = pad(a, widths, _BOUNDARIES[boundary], constant_values=fillvalue)
+        a = pad(a.astype(dtype), widths, _BOUNDARIES[boundary], constant_values=fillvalue)
         starts = [start + margin for start, margin in zip(starts, margins, strict=True)]
+    # Weights also meet the zeros around the image, from which NaN and infinity would spread.
+    if not factors and _is_smaller(a, b, 2) and (mode == "valid" or ufuncs.isfinite(a).all()):
+        a, b = b, a
     return _windowed(a, b, starts, lengths, method, factors)
 
 

@@ -6,10 +6,11 @@ import math
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
 
-from .._algorithms.common import blank, flat_or_axis, unchecked_kernel
+from .._algorithms.common import blank, unchecked_kernel
 from .._algorithms.correlation import convolve_part
-from .._array import Array
+from .._array import Array, cells
 from .._array.creation import array, as_arrays, asarray, full, integers
 from .._array.elementwise import common_shape
 from .._array.joining import stack
@@ -70,16 +71,8 @@ def _infinite_response(b: Array, a: Array, x: Array, state: Array) -> tuple[Arra
         for each in (_lengthened(b, order + 1), _lengthened(a, order + 1), x, state)
     )
     state, out = state.copy(), blank(x, x.shape, x.dtype)
-    size = 32 if x.device.is_gpu else 1
-    _recur(
-        b,
-        a,
-        signals,
-        state,
-        out.reshape(signals.shape),
-        order * (order <= _MOST_IN_REGISTERS),
-        size,
-    )
+    in_registers, size = order * (order <= _MOST_IN_REGISTERS), 32 if x.device.is_gpu else 1
+    _recur(b, a, signals, state, out.reshape(signals.shape), in_registers, size)
     return out, state.reshape(*batch, order)
 
 
@@ -103,7 +96,7 @@ def lfilter(b: Any, a: Any, x: Any, axis: int = -1, zi: Any = None) -> Any:
     dtype = np.result_type(*(each.dtype for each in operands))
     dtype = np.result_type(dtype, np.float32 if dtype.kind in "fc" else np.float64)
     b, a, x, *given = (array(each, dtype, copy=None, ndmin=1) for each in operands)
-    b, a, (_, axis) = b / a[..., :1], a / a[..., :1], flat_or_axis(operands[2], axis)
+    b, a, axis = b / a[..., :1], a / a[..., :1], normalize_axis_index(axis, operands[2].ndim)
     x, order = moveaxis(x, axis, -1), max(b.shape[-1], a.shape[-1]) - 1
     batch, state = x.shape[:-1], None
     if common_shape(batch, b.shape[:-1]) != batch:
@@ -127,14 +120,11 @@ def lfilter(b: Any, a: Any, x: Any, axis: int = -1, zi: Any = None) -> Any:
 def sosfilt(sos: Any, x: Any, axis: int = -1, zi: Any = None) -> Any:
     """Filter with second-order sections: rows of three coefficients of `b` and three of `a`."""
     sections = np.atleast_2d(np.asarray(sos))
-    if (
-        sections.ndim != 2
-        or sections.shape[1] != 6
-        or (zi is not None and len(zi) != len(sections))
-    ):
-        raise ValueError(
-            f"sosfilt: sos needs six columns, and zi its rows; its shape is {sections.shape}"
-        )
+    if sections.shape[1:] != (6,) or not len(sections):
+        raise ValueError(f"sosfilt: sos must have rows of six numbers, not shape {sections.shape}")
+    if zi is not None and len(zi) != len(sections):
+        raise ValueError(f"sosfilt: zi has delays for {len(zi)} sections, not {len(sections)}")
+    x = asarray(x, device=cells.common_device((sos, x, zi)))
     finals = []
     for number, section in enumerate(sections):
         x = lfilter(section[:3], section[3:], x, axis, None if zi is None else zi[number])

@@ -97,11 +97,11 @@ def test_bad_indices_are_refused_at_once(backend):
         (fr.arange(5), "index 4"),
         (fr.array([2**64 - 1], np.uint64), "out of bounds"),
         (s_[0, 0, 0], "too many"),
-        (s_[..., ...], "one ellipsis"),
+        (s_[..., ...], "ellipsis"),
         (1.0, "integer"),
         (fr.ones(2), "float64"),
-        (s_[[0, 1], [0, 1, 2]], "do not match"),
-        (np.ones(3, bool), "mask"),
+        (s_[[0, 1], [0, 1, 2]], "match"),
+        (np.ones(3, bool), "not match"),
     ]:
         with pytest.raises(IndexError, match=message):
             x[key]

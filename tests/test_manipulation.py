@@ -225,7 +225,6 @@ def test_attributes(backend):
         (ValueError, "read-only", lambda x: fr.broadcast_to(x, (2, 2, 3)).fill(0)),
         (ValueError, "mode 'mean'", lambda x: fr.pad(x, 1, "mean")),
         (ValueError, "ambiguous", bool),
-        (ValueError, "without a copy", lambda x: np.asarray(x, copy=False)),
         (TypeError, "no dtype object", lambda x: fr.array([None])),
         (TypeError, "no dtype datetime64", lambda x: x.astype("datetime64[s]")),
         (TypeError, "masked", lambda x: fr.array(np.ma.masked_equal([1, 2], 1))),

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 from numpy.typing import DTypeLike
 
-from .._array import Array, cells
+from .._array import Array, cells, hosts
 from .._array.creation import asarray, counting
 from .._array.gathers import take_between
 from .._array.kernel import kernel
@@ -30,8 +30,13 @@ def positions(like: Array, length: int) -> Array:
 
 def with_numpy(function: Callable[..., Any], *arrays: Array, **options: Any) -> Array:
     """Apply a NumPy function to arrays that `are_small`."""
-    result = QUIET.copy().run(function, *map(cells.to_numpy, arrays), **options)
-    return asarray(result, device=arrays[0].device)
+    given = [cells.to_numpy(each) if each._host is None else each._host for each in arrays]
+    result, device = QUIET.copy().run(function, *given, **options), arrays[0]._device
+    return (
+        hosts.hosted(result, device)
+        if isinstance(result, np.generic)
+        else cells.from_numpy(result, device)
+    )
 
 
 def flat_or_axis(a: Any, axis: int | None) -> tuple[Array, int]:

@@ -13,7 +13,8 @@ from .._array import Array, cells
 from .._array.creation import array, as_arrays, full
 from .._array.elementwise import common_shape
 from .._array.views import broadcast_to, restrided
-from .._functions.manipulation import flip, pad
+from .._functions.manipulation import flip
+from .._functions.padding import pad
 from .._graph.layout import dense_strides
 from .._language.vocabulary import In, Out, groups, parallel, private
 from .common import blank, positions, unchecked_kernel, with_numpy

@@ -14,6 +14,7 @@ from .._array.creation import asarray, full
 from .._array.elementwise import deliver
 from .._array.joining import stack
 from .._array.operators import select
+from .._array.upper import provides
 from .._array.views import axes_of, broadcast_to, moveaxis
 from .._functions import ufuncs
 from .common import pick_in_rows
@@ -95,6 +96,7 @@ def _median(a: Array, axis: Axis, out: Array | None, keepdims: bool, skip_nan: b
     )
 
 
+@provides
 def median(
     a: Any,
     axis: Axis = None,

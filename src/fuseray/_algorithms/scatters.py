@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._array import Array, cells, gathers, indexing
+from .._array import Array, cells, gathers, hosts, indexing
 from .._array.creation import as_arrays, asarray
 from .._array.operators import select
 from .._array.upper import provides
@@ -97,7 +97,7 @@ def assign_at(view: Array, picks: dict[int, gathers.Pick], apart: bool, value: A
     if not offsets.size:
         return
     if memory._host is not None and cells.are_small(offsets):
-        memory._host[cells.to_numpy(offsets).ravel()] = cells.to_numpy(values)
+        hosts.writable(memory)[cells.to_numpy(offsets).ravel()] = cells.to_numpy(values)
     elif may_differ and not view.device.is_gpu:
         _update_in_order(memory, offsets.reshape(-1), values, _replace)
     else:
@@ -135,8 +135,8 @@ def update(
     """Set `memory[offset] = op(memory[offset], value)`, in `dtype`, for each pair in turn."""
     name = op.__name__
     if memory._host is not None and cells.are_small(offsets) and hasattr(np, name):
-        hosts = [cells.to_numpy(each) for each in (offsets, values) if each is not None]
-        QUIET.copy().run(getattr(np, name).at, memory._host, *hosts)
+        given = [cells.to_numpy(each) for each in (offsets, values) if each is not None]
+        QUIET.copy().run(getattr(np, name).at, hosts.writable(memory), *given)
         return
     regroups = name in ASSOCIATIVE | {"subtract"} and dtype.kind == memory.dtype.kind
     if values is None or not regroups or not memory.device.is_gpu:

@@ -91,6 +91,7 @@ def extract(condition: Any, arr: Any) -> Array:
     return _chosen(_flat_mask(condition), arr.reshape(-1))
 
 
+@provides
 def compress(condition: Any, a: Any, axis: int | None = None, out: Array | None = None) -> Array:
     """Return the slices along an axis at which a vector of conditions holds."""
     condition, a = as_arrays(condition, a)
@@ -101,10 +102,8 @@ def compress(condition: Any, a: Any, axis: int | None = None, out: Array | None 
     return take(a, flatnonzero(condition), axis, out)
 
 
-def where(condition: Any, /, *choices: Any) -> Any:
+def where(condition: Any, x: Any = None, y: Any = None, /) -> Any:
     """Choose from `x` where the condition holds and from `y` elsewhere; alone, it is `nonzero`."""
-    if len(choices) == 2:
-        return select(condition, *choices)
-    if choices:
+    if (x is None) != (y is None):
         raise ValueError("where takes both x and y, or neither")
-    return nonzero(condition)
+    return nonzero(condition) if x is None else select(condition, x, y)

@@ -117,7 +117,12 @@ def unique_all(x: Any, /) -> UniqueAllResult:
 
 
 def isin(
-    element: Any, test_elements: Any, assume_unique: bool = False, invert: bool = False
+    element: Any,
+    test_elements: Any,
+    assume_unique: bool = False,
+    invert: bool = False,
+    *,
+    kind: str | None = None,
 ) -> Array:
     """Tell for each element whether it is among the test elements."""
     element, table = as_arrays(element, test_elements)

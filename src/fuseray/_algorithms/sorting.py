@@ -9,13 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._array import Array, cells
+from .._array.batching import over_leading_axes
 from .._array.creation import as_arrays, asarray, integers
 from .._array.lending import call_library
 from .._array.operators import select
 from .._array.upper import provides
 from .._devices.libraries import has_library
 from .._functions import ufuncs
-from .._functions.manipulation import pad
+from .._functions.padding import pad
 from .common import as_rows, flat_or_axis, from_rows, pick_in_rows, positions, with_numpy
 from .radix import ascending_key, descending_key, sort_rows
 
@@ -27,6 +28,12 @@ class TopK(NamedTuple):
     indices: Array
 
 
+@over_leading_axes
+def _library_order(keys: Array) -> Array:
+    return call_library("sort.argsort", [], [keys])
+
+
+@over_leading_axes
 def _library_sort(rows: Array, stable: bool) -> Array:
     """Sort rows that nothing else refers to in place, with the device's own routine."""
     call_library("sort.sort", [rows], stable=stable)
@@ -52,7 +59,7 @@ def _order(rows: Array, descending: bool = False) -> Array:
             np.uint64
         )
         return (_library_sort(packed, stable=False) & 0xFFFFFFFF).astype(np.int64)
-    return call_library("sort.argsort", [], [key(rows)])
+    return _library_order(key(rows))
 
 
 def _order_by_many(keys: list[Array]) -> Array:
@@ -159,13 +166,15 @@ def _check_kth(a: Array, axis: int, kth: Any) -> None:
             raise ValueError(f"kth {each} is out of bounds for an axis of length {a.shape[axis]}")
 
 
-def partition(a: Any, kth: Any, axis: int | None = -1) -> Array:
+@provides
+def partition(a: Any, kth: Any, axis: int | None = -1, kind: str = "introselect") -> Array:
     """Return a copy in which element `kth` is where sorting would put it. All of them are."""
     _check_kth(*flat_or_axis(a, axis), kth)
     return sort(a, axis)
 
 
-def argpartition(a: Any, kth: Any, axis: int | None = -1) -> Array:
+@provides
+def argpartition(a: Any, kth: Any, axis: int | None = -1, kind: str = "introselect") -> Array:
     """Return the indices that partition the array."""
     _check_kth(*flat_or_axis(a, axis), kth)
     return argsort(a, axis)

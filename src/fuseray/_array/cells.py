@@ -16,11 +16,24 @@ from .._compiler.ir import DType
 from .._devices.base import Device
 from .._devices.registry import lock
 from .._graph import cuts, loops, writes
-from .._graph.evaluate import evaluate, small_values, to_host
+from .._graph.evaluate import evaluate, require_stored, small_values, to_host
 from .._graph.interpret import is_small, strided
 from .._graph.layout import Shape, is_dense
-from .._graph.node import Cell, Fill, Node, load_tag, make, serials, stored, unlisted_load, view
+from .._graph.node import (
+    AT_ONCE,
+    Cell,
+    Fill,
+    Node,
+    batches,
+    load_tag,
+    make,
+    serials,
+    stored,
+    unlisted_load,
+    view,
+)
 from .._graph.ops import OPS
+from . import hosts, upper
 from .core import Array, Window
 
 _LARGEST_SIZE = 2**63 - 1
@@ -34,22 +47,17 @@ def _blank(shape: Shape, dtype: DType, device: Device) -> Array:
     return array
 
 
-def _hold(array: Array, node: Node) -> None:
+def hold(array: Array, node: Node) -> None:
     array._node, node.owner = node, ref(array)
     if node.storage is None:
         cuts.waiting.cells.append(node.owner)
         if len(cuts.waiting.cells) > cuts.waiting.limit:
             cuts.waiting.nodes()
-        if node.depth > cuts.DEPTH_LIMIT:
+        if node.depth >= AT_ONCE:
+            evaluate([node])
+        elif node.depth > cuts.DEPTH_LIMIT and not batches:
             cuts.shorten(node)
             cuts.waiting.relieve(node.device)
-
-
-def hosted(host: NDArray[Any], device: Device) -> Array:
-    """Wrap a small C-contiguous NumPy array that nothing else refers to."""
-    array = _blank(host.shape, host.dtype, device)
-    array._host = host
-    return array
 
 
 def wrap(node: Node, shape: Shape) -> Array:
@@ -61,16 +69,17 @@ def wrap(node: Node, shape: Shape) -> Array:
     if node.size < node.device.eager_below:
         with lock:
             if is_small(node):
-                return hosted(small_values(node).reshape(shape), node.device)
+                return hosts.hosted(small_values(node).reshape(shape), node.device)
     array = _blank(shape, node.dtype, node.device)
-    _hold(array, node)
+    hold(array, node)
     return array
 
 
 def result(node: Node, shape: Shape) -> Array:
     """Like `wrap`, where NumPy returns a scalar in place of a 0-d array."""
     array = wrap(node, shape)
-    array._scalar = not shape
+    if not shape:
+        array._scalar, array._host = True, None if array._host is None else array._host[()]
     return array
 
 
@@ -87,16 +96,19 @@ def allocate(shape: Shape, dtype: DType, device: Device) -> Array:
     """Return a new array whose elements are whatever its memory held."""
     size = prod(shape)
     if size < device.eager_below:
-        return hosted(np.empty(shape, dtype), device)
+        return hosts.hosted(np.empty(shape, dtype), device)
     cuts.waiting.relieve(device)
     with lock:
-        return wrap(stored(device.pool.take(size * dtype.itemsize), dtype, size, device), shape)
+        node = stored(device.pool.take(size * dtype.itemsize), dtype, size, device)
+        for batch in batches:
+            batch.blanks.add(node.serial)
+        return wrap(node, shape)
 
 
 def from_numpy(host: NDArray[Any], device: Device) -> Array:
     """Copy a NumPy array of a supported dtype."""
     if host.size < device.eager_below:
-        return hosted(host.copy(), device)
+        return hosts.hosted(np.array(host, order="C"), device)
     cuts.waiting.relieve(device)
     return wrap(_upload(host, device), host.shape)
 
@@ -114,7 +126,7 @@ def adopt(host: NDArray[Any], device: Device) -> Array:
 
 def to_numpy(array: Array) -> NDArray[Any]:
     if array._host is not None:
-        return array._host.copy()
+        return np.array(array._host, order="C")
     compute_now([array])
     return to_host(read(array)).reshape(array._shape)
 
@@ -122,7 +134,8 @@ def to_numpy(array: Array) -> NDArray[Any]:
 def version(array: Array) -> tuple[Any, ...] | None:
     """Return what stays equal until the array is written to, or None if that cannot be told."""
     base, strides, offset, _ = array._window()
-    return (base._node.serial, strides, offset, array._dtype) if base._node else None
+    node = base._node
+    return (node.serial, strides, offset, array._dtype) if node and node.depth < AT_ONCE else None
 
 
 def are_small(*arrays: Array) -> bool:
@@ -156,9 +169,12 @@ def compute_now(arrays: Iterable[Array]) -> None:
 def view_of(window: Window, shape: Shape, dtype: DType) -> Array:
     base, strides, offset, writeable = window
     array = _blank(shape, dtype, base._device)
-    array._view = window
-    if base._host is not None and prod(shape) < base._device.eager_below:
-        array._host = strided(base._host, dtype, shape, strides, offset)
+    array._view, array._mirror = window, None
+    if prod(shape) >= base._device.eager_below:
+        return array
+    memory = hosts.mirror(base) if base._host is None else hosts.writable(base)
+    if memory is not None:
+        array._host = strided(memory, dtype, shape, strides, offset)
         if not writeable:
             array._host.flags.writeable = False
     return array
@@ -205,14 +221,14 @@ def snapshot(array: Array, dtype: DType | None = None, shape: Shape | None = Non
     """Return a new array with the array's present value."""
     shape = array._shape if shape is None else shape
     if array._host is not None and (dtype is None or dtype == array._dtype):
-        return hosted(array._host.copy().reshape(shape), array._device)
+        return hosts.hosted(np.array(array._host, order="C").reshape(shape), array._device)
     return wrap(loops.copy(read(array), dtype), shape)
 
 
 def _is_whole(array: Array) -> bool:
     if array._view is None:
         return True
-    base, strides, _, _ = array._view
+    base, strides, _, _ = array._window()
     return (
         array._dtype == base._dtype and array.size == base.size and is_dense(array._shape, strides)
     )
@@ -224,6 +240,8 @@ def read_privately(array: Array, part_only: bool = False) -> Node:
     With `part_only`, a pending base is evaluated, and a whole array is read as usual.
     """
     base, strides, offset, _ = array._window()
+    if batches:
+        return read(array)
     if part_only and not _is_whole(array):
         compute_now([base])
     node = base._node
@@ -246,9 +264,11 @@ def take_over(base: Array) -> Node:
     The old node stands for the old value. If pending work refers to it, it is one of the readers.
     """
     compute_now([base])
-    assert base._node is not None and base._node.storage is not None
+    assert base._node is not None
+    require_stored(base._node)
+    assert base._node.storage is not None
     owner = stored(base._node.storage, base._dtype, base.size, base._device)
-    _hold(base, owner)
+    hold(base, owner)
     return owner
 
 
@@ -261,12 +281,17 @@ _PROBE._node = object.__new__(Node)
 _ONLY_THE_CELL = _references(_PROBE)
 
 
+def is_unread(base: Array) -> bool:
+    """Tell whether nothing but the base refers to its node."""
+    return _references(base) == _ONLY_THE_CELL
+
+
 def renew_if_unread(base: Array) -> bool:
     """A quicker `take_over`, if no pending work refers to the base's value, as with a new one."""
-    if base._node is None or _references(base) != _ONLY_THE_CELL:
+    if sys.getrefcount(base._node) != _ONLY_THE_CELL:
         return False
     node = base._node
-    if node.storage is None or len(node.storage.readers) > 1:
+    if node is None or node.storage is None or len(node.storage.readers) > 1:
         return False
     node.serial, node.storage.bounds = next(serials), None
     return True
@@ -279,10 +304,18 @@ def assign(target: Array, value: Node) -> None:
     target._device.require(target._dtype, value.dtype, *getattr(value.tag, "inputs", ()))
     if not value.size:
         return
+    storage = base._node and base._node.storage
+    if value.depth >= AT_ONCE:
+        # Two arrays may share one piece of foreign memory, and then neither knows the other.
+        value = loops.copy(value)
+        evaluate([value])
+    if batches and upper.call("assign_in_batch", target, value):
+        return
     if target._host is not None:
-        target._host[...] = to_host(loops.cast(value, target._dtype)).reshape(target._shape)
-    elif _is_whole(target):
-        _hold(base, loops.copy(value, base._dtype))
+        values = to_host(loops.cast(value, target._dtype)).reshape(target._shape)
+        hosts.writable(target)[...] = values
+    elif _is_whole(target) and not (storage and (storage.shares or hosts.has_views(storage))):
+        hold(base, loops.copy(value, base._dtype))
     else:
         layout = load_tag(target._dtype, target._shape, strides, offset % 16 == 0)
         with lock:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Iterator, Sequence
 from math import prod
-from typing import Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -26,12 +26,17 @@ ShapeLike: TypeAlias = "int | Array | Sequence[Any]"
 Window: TypeAlias = tuple["Array", Shape, int, bool]
 """What a view shows: its base, strides in elements, an offset in bytes, and if it is writeable."""
 
+ARRAY_API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
+
 
 class Flags(NamedTuple):
     c_contiguous: bool
     f_contiguous: bool
     writeable: bool
     owndata: bool
+
+    def __getitem__(self, key: Any) -> Any:
+        return getattr(self, key.lower()) if isinstance(key, str) else tuple(self)[key]
 
 
 class Array(Cell):
@@ -40,13 +45,16 @@ class Array(Cell):
     Operations are recorded, and run as fused kernels when a value is needed.
     """
 
-    __slots__ = ("_device", "_dtype", "_host", "_scalar", "_shape", "_view")
+    __slots__ = ("_device", "_dtype", "_host", "_mirror", "_scalar", "_shape", "_view")
     _shape: Shape
     _dtype: DType
     _device: Device
-    _view: Window | None
-    """None for a base, which has either a node or, if it is small and on the CPU, `_host`."""
-    _host: NDArray[Any] | None
+    _view: tuple[Array, Any, int, bool] | None
+    """None for a base. The strides of a view that NumPy made are None until `_window` is asked."""
+    _host: Any
+    """What NumPy has of a small array on the CPU; see `hosts`. A base has this or a node."""
+    _mirror: Any
+    """What NumPy has of a view that has no `_host`, once small parts of it are being taken."""
     _scalar: bool
     """Whether NumPy would have returned a scalar, which `+=` rebinds and does not change."""
 
@@ -61,6 +69,10 @@ class Array(Cell):
     @property
     def shape(self) -> Shape:
         return self._shape
+
+    @shape.setter
+    def shape(self, shape: ShapeLike) -> None:
+        views.set_shape(self, shape)
 
     @property
     def dtype(self) -> DType:
@@ -102,20 +114,25 @@ class Array(Cell):
         return Flags(is_dense(self._shape, strides), in_columns, writeable, self._view is None)
 
     def _strides(self) -> Shape:
-        return self._view[1] if self._view else dense_strides(self._shape)
+        return self._window()[1] if self._view else dense_strides(self._shape)
 
     def _window(self) -> Window:
-        return self._view or (self, dense_strides(self._shape), 0, True)
+        window = self._view
+        if window is None:
+            return self, dense_strides(self._shape), 0, True
+        return hosts.located(self) if window[1] is None else window
 
     # Reading values
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         if copy is False:
-            raise ValueError("a fuseray array cannot become a NumPy array without a copy")
+            return np.asarray(exchange.shared_with_numpy(self), dtype, copy=False)
         host = cells.to_numpy(self)
         return host if dtype is None else host.astype(dtype, copy=False)
 
     def item(self, *index: Any) -> Any:
+        if self._host is not None:
+            return self._host.item(*index)
         if len(index) == 1 and not isinstance(index[0], tuple):
             return self.reshape(-1)[index[0]].item()
         chosen = self[index[0] if len(index) == 1 else index] if index else self
@@ -126,8 +143,11 @@ class Array(Cell):
     def tolist(self) -> Any:
         return cells.to_numpy(self).tolist()
 
-    def tobytes(self) -> bytes:
-        return cells.to_numpy(self).tobytes()
+    def tobytes(self, order: Any = "C") -> bytes:
+        return cells.to_numpy(self).tobytes(order)
+
+    def tofile(self, *args: Any, **options: Any) -> None:
+        cells.to_numpy(self).tofile(*args, **options)
 
     def _number(self) -> Any:
         if self._shape:
@@ -137,6 +157,8 @@ class Array(Cell):
         return self.item()
 
     def __bool__(self) -> bool:
+        if self._scalar and self._host is not None:
+            return bool(self._host)
         if self.size != 1:
             raise ValueError(
                 f"the truth value of an array of shape {self._shape} is ambiguous; "
@@ -157,6 +179,9 @@ class Array(Cell):
         if self._dtype.kind not in "iu":
             raise TypeError(f"an array of dtype {self._dtype} cannot be used as an integer")
         return operator.index(self._number())
+
+    def __trunc__(self) -> int:
+        return int(self)
 
     def __round__(self, digits: int | None = None) -> Any:
         return round(self._number()) if digits is None else self.round(digits)
@@ -191,6 +216,40 @@ class Array(Cell):
     def __deepcopy__(self, memo: object) -> Array:
         return self.copy()
 
+    # Other libraries
+
+    def __array_namespace__(self, /, *, api_version: str | None = None) -> Any:
+        if api_version not in (None, *ARRAY_API_VERSIONS):
+            raise ValueError(f"fuseray has no version {api_version!r} of the array API standard")
+        return dispatch.namespace()
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        return dispatch.array_ufunc(self, ufunc, method, inputs, options)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
+        return dispatch.array_function(self, function, types, args, options)
+
+    def __dlpack__(
+        self,
+        /,
+        *,
+        stream: Any = None,
+        max_version: Any = None,
+        dl_device: Any = None,
+        copy: bool | None = None,
+    ) -> Any:
+        return exchange.to_dlpack(self, stream, max_version, dl_device, copy)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return exchange.dlpack_device(self._device)
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        return exchange.cuda_interface(self)
+
+    def __dask_tokenize__(self) -> Any:
+        return dispatch.dask_token(self)
+
     # Indexing
 
     def __len__(self) -> int:
@@ -204,11 +263,22 @@ class Array(Cell):
     def __contains__(self, value: Any) -> bool:
         return bool((self == value).any())
 
-    def __getitem__(self, key: Any) -> Array:
-        return indexing.get(self, key)
+    if TYPE_CHECKING:
 
-    def __setitem__(self, key: Any, value: Any) -> None:
-        indexing.put(self, key, value)
+        def __getitem__(self, key: Any) -> Array: ...
+
+        def __setitem__(self, key: Any, value: Any) -> None: ...
+
+    @property
+    def flat(self) -> Any:
+        return flat.FlatIterator(self)
+
+    @flat.setter
+    def flat(self, values: Any) -> None:
+        self.flat[:] = values
+
+    def put(self, indices: Any, values: Any, mode: str = "raise") -> None:
+        upper.call("put", self, indices, values, mode)
 
     def fill(self, value: Any) -> None:
         self[...] = value
@@ -221,10 +291,17 @@ class Array(Cell):
     # Copies and views
 
     def copy(self, order: str = "C") -> Array:
+        if self._host is not None and order == "C":
+            return hosts.hosted(self._host.copy(), self._device)
         return self.astype(self._dtype, order)
 
     def astype(
-        self, dtype: DTypeLike, order: str = "K", casting: Any = "unsafe", *, copy: bool = True
+        self,
+        dtype: DTypeLike,
+        order: str = "K",
+        casting: Any = "unsafe",
+        subok: bool = True,
+        copy: bool = True,
     ) -> Array:
         if not np.can_cast(self._dtype, dtype, casting):
             raise TypeError(
@@ -234,8 +311,10 @@ class Array(Cell):
         converted._scalar = self._scalar
         return converted
 
-    def to_device(self, device: Device | str) -> Array:
+    def to_device(self, device: Device | str, /, *, stream: Any = None) -> Array:
         """Return the array on `device`: itself if it is there already, else a copy."""
+        if stream is not None:
+            raise ValueError("to_device works on the devices' own streams, and takes no other")
         return creation.asarray(self, device=get_device(device))
 
     def reshape(self, *shape: Any, order: str = "C", copy: bool | None = None) -> Array:
@@ -348,6 +427,16 @@ class Array(Cell):
     def searchsorted(self, *args: Any, **options: Any) -> Array:
         return upper.call("searchsorted", self, *args, **options)
 
+    def partition(self, kth: Any, axis: int = -1) -> None:
+        """Partition in place."""
+        self[...] = upper.call("partition", self, kth, operator.index(axis))
+
+    def argpartition(self, *args: Any, **options: Any) -> Array:
+        return upper.call("argpartition", self, *args, **options)
+
+    def compress(self, condition: Any, *args: Any, **options: Any) -> Array:
+        return upper.call("compress", condition, self, *args, **options)
+
     def nonzero(self) -> tuple[Array, ...]:
         return tuple(upper.call("nonzero", self))
 
@@ -361,7 +450,7 @@ class Array(Cell):
         return upper.call("matrix_trace", self, *args, **options)
 
     def __matmul__(self, other: Any) -> Array:
-        is_operand = elementwise.is_operand(other)
+        is_operand = other.__class__ is Array or elementwise.is_operand(other)
         return upper.call("matmul", self, other) if is_operand else NotImplemented
 
     def __rmatmul__(self, other: Any) -> Array:
@@ -428,6 +517,20 @@ class Array(Cell):
 _conjugate = unary("conjugate")
 
 # These modules make arrays, so they can only be imported once the class exists.
+from . import (  # noqa: E402
+    brackets,
+    creation,
+    dispatch,
+    exchange,
+    flat,
+    gathers,
+    reductions,
+    views,
+)
 from . import cells as cells  # noqa: E402
-from . import creation, gathers, indexing, reductions, views  # noqa: E402
 from . import elementwise as elementwise  # noqa: E402
+from . import hosts as hosts  # noqa: E402
+
+# With no method in between, indexing costs one call less.
+Array.__getitem__ = brackets.get  # type: ignore[method-assign]
+Array.__setitem__ = brackets.put  # type: ignore[method-assign]

@@ -17,10 +17,11 @@ from .._graph import loops
 from .._graph.interpret import QUIET
 from .._graph.layout import Shape, is_dense
 from .._graph.node import Range, make
-from . import cells
+from . import cells, exchange, hosts
 from .core import Array, DeviceLike, ShapeLike
 
 _MOST_AXES = 64
+_ON_HOST = frozenset({np.ndarray, list, tuple, bool, int, float, complex})
 
 
 def integers(value: Any) -> tuple[int, ...]:
@@ -49,6 +50,11 @@ def is_fortran(order: str | None) -> bool:
     return order == "F"
 
 
+def placed(device: DeviceLike, like: Any) -> DeviceLike:
+    """Return the device that NumPy's two keywords ask for."""
+    return like.device if device is None and isinstance(like, Array) else device
+
+
 def _arrays_within(obj: Any) -> list[Array]:
     """Return arrays found in nested lists, which must then be joined on their device."""
     if isinstance(obj, list | tuple):
@@ -61,20 +67,31 @@ def _arrays_within(obj: Any) -> list[Array]:
 
 
 def array(
-    obj: Any,
+    object: Any,
     dtype: DTypeLike | None = None,
     *,
     copy: bool | None = True,
     order: str | None = "K",
+    subok: bool = False,
     ndmin: int = 0,
     device: DeviceLike = None,
+    like: Any = None,
 ) -> Array:
-    """Make an array from anything that `numpy.array` takes. Foreign data is always copied."""
-    wanted = None if dtype is None else loops.supported(dtype)
+    """Make an array from anything that `numpy.array` takes, or another library's array on a GPU.
+
+    Foreign data is copied, unless `copy=False` asks to share its memory.
+    """
+    obj, wanted = object, None if dtype is None else loops.supported(dtype)
+    device = placed(device, like)
     if not isinstance(obj, Array):
-        if copy is False:
-            raise ValueError("copy=False cannot be met: data from outside fuseray is copied")
-        obj, copy = _from_outside(obj, wanted, device), None
+        shared = None if obj.__class__ in _ON_HOST else exchange.from_gpu(obj)
+        if shared is None and copy is False:
+            shared = exchange.borrowed(np.asarray(obj, copy=False), get_device("cpu"))
+        obj, copy = (
+            (_from_outside(obj, wanted, device), None)
+            if shared is None
+            else (shared, copy is not False)
+        )
     moves = device is not None and get_device(device) is not obj._device
     flags_suit = not is_fortran(order) or obj.flags.f_contiguous
     flags_suit = flags_suit and (order != "C" or obj.flags.c_contiguous)
@@ -88,13 +105,21 @@ def array(
     return made
 
 
+def _unwrapped(obj: Any) -> Any:
+    if isinstance(obj, list | tuple):
+        return [_unwrapped(each) for each in obj]
+    return obj._host if isinstance(obj, Array) and obj._host is not None else obj
+
+
 def _from_outside(obj: Any, dtype: Any, device: DeviceLike) -> Array:
-    if inner := _arrays_within(obj):
+    inner = _arrays_within(obj)
+    if inner and any(each._host is None for each in inner):
         from .joining import stack
 
         place = get_device(device or cells.common_device(inner))
         return stack([asarray(each, dtype, device=place) for each in obj])
-    host = QUIET.copy().run(np.asarray, obj, dtype)
+    device = device or cells.common_device(inner)
+    host = QUIET.copy().run(np.asarray, _unwrapped(obj) if inner else obj, dtype)
     if isinstance(obj, np.ma.MaskedArray):
         raise TypeError("fuseray has no masked arrays; pass x.filled(value) or x.compressed()")
     return cells.from_numpy(
@@ -103,19 +128,21 @@ def _from_outside(obj: Any, dtype: Any, device: DeviceLike) -> Array:
 
 
 def asarray(
-    obj: Any,
+    a: Any,
     dtype: DTypeLike | None = None,
     order: str | None = None,
     *,
     device: DeviceLike = None,
     copy: bool | None = None,
+    like: Any = None,
 ) -> Array:
-    """Return `obj` if it is a suitable array already, and a copy of it otherwise."""
+    """Return `a` if it is a suitable array already, and a copy of it otherwise."""
+    obj = a
     is_plain = obj.__class__ is Array and device is None and not copy
     is_plain = is_plain and (dtype is None or dtype is obj._dtype)
     if is_plain and (order is None or (order == "C" and is_dense(obj._shape, obj._strides()))):
         return obj
-    return array(obj, dtype, copy=copy, order=order, device=device)
+    return array(obj, dtype, copy=copy, order=order, device=device, like=like)
 
 
 def as_arrays(*operands: Any) -> list[Array]:
@@ -131,14 +158,19 @@ def full(
     order: str = "C",
     *,
     device: DeviceLike = None,
+    like: Any = None,
 ) -> Array:
     """Return an array of one value. It takes no memory until it is evaluated."""
-    shape = as_shape(shape)
+    shape, device = as_shape(shape), placed(device, like)
     if isinstance(fill_value, int | float | complex | np.generic):
         wanted = loops.supported(np.asarray(fill_value).dtype if dtype is None else dtype)
         is_zero = fill_value.__class__ is int and not fill_value
         value = 0 if is_zero else QUIET.copy().run(np.full, (), fill_value, wanted).item()
-        node = cells.constant_node(value, wanted, prod(shape), get_device(device))
+        if prod(shape) < (device := get_device(device)).eager_below and not is_fortran(order):
+            return hosts.hosted(
+                np.zeros(shape, wanted) if is_zero else np.full(shape, value, wanted), device
+            )
+        node = cells.constant_node(value, wanted, prod(shape), device)
     else:
         node = loops.copy(cells.read(asarray(fill_value, dtype, device=device), shape))
     if node.nbytes >= 2**63:

@@ -17,7 +17,7 @@ from .._graph import loops
 from .._graph.interpret import QUIET
 from .._graph.layout import Shape
 from .._graph.ops import OPS, Op
-from . import cells
+from . import cells, hosts, upper
 from .core import Array
 from .creation import asarray
 
@@ -78,7 +78,7 @@ def _check_power(base_dtype: DType, exponent: Any) -> None:
         isinstance(exponent, Array) and exponent._dtype.kind in "bu"
     ):
         negative = exponent < 0
-        if negative.any() if isinstance(negative, Array) else negative:
+        if upper.call("in_all_items", negative).any() if isinstance(negative, Array) else negative:
             raise ValueError("integers cannot be raised to negative integer powers; use a float")
 
 
@@ -139,23 +139,21 @@ def compute(
     return out
 
 
-def _with_numpy(op: Op, values: list[Any], given: Sequence[Any], out: Array | None) -> Array:
+def _with_numpy(op: Op, values: list[Any], kinds: Sequence[Any], out: Array | None) -> Array:
     ufunc: Any = op.numpy
-    hosts = [
+    given = [
         value._host
         if value.__class__ is Array
         else value
         if isinstance(kind, type)
         else kind.type(value)
-        for value, kind in zip(values, given, strict=True)
+        for value, kind in zip(values, kinds, strict=True)
     ]
     if out is not None:
-        QUIET.copy().run(ufunc, *hosts, out=out._host, casting="unsafe")
+        QUIET.copy().run(ufunc, *given, out=hosts.writable(out), casting="unsafe")
         return out
     device = next(value._device for value in values if value.__class__ is Array)
-    array = cells.hosted(np.asarray(QUIET.copy().run(ufunc, *hosts, order="C")), device)
-    array._scalar = not array._shape
-    return array
+    return hosts.hosted(QUIET.copy().run(ufunc, *given, order="C"), device)
 
 
 def _check_cast(name: str, source: DType, target: DType, casting: Any) -> None:
@@ -187,12 +185,12 @@ def call(name: str, *operands: Any) -> Array:
 
 def clip(
     a: Any,
-    a_min: Any = None,
-    a_max: Any = None,
-    out: Array | None = None,
-    *,
     min: Any = None,
     max: Any = None,
+    out: Array | None = None,
+    *,
+    a_min: Any = None,
+    a_max: Any = None,
 ) -> Array:
     """Limit values to a range. Either end may be None."""
     a = asarray(a, device=cells.common_device((a, a_min, a_max, min, max)))

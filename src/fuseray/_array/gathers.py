@@ -10,8 +10,8 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from .._compiler.ir import I64
 from .._graph.layout import Shape
-from .._graph.node import Node, Take, add_reader, make, unpack
-from . import cells
+from .._graph.node import Node, Take, add_reader, batches, make, unpack
+from . import cells, upper
 from .core import Array
 from .creation import as_arrays, asarray, counting
 from .elementwise import call, common_shape, deliver
@@ -64,6 +64,8 @@ def in_range(pick: Pick, length: int, like: Array) -> Array:
 
 
 def _measured_range(indices: Any) -> tuple[int, int]:
+    if batches and isinstance(indices, Array):
+        indices = upper.call("in_all_items", indices)
     ends = [indices.min(), indices.max()]
     # Joined, the two cost one kernel and one wait.
     low, high = (asarray(ends) if isinstance(indices, Array) else np.array(ends)).tolist()

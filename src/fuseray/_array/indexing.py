@@ -12,17 +12,17 @@ from .._graph.interpret import QUIET
 from .._graph.layout import Shape
 from .._graph.loops import copy
 from .._graph.node import Node
-from . import cells, gathers, upper
+from . import cells, gathers, hosts, upper
 from .core import Array
 from .creation import asarray
 from .operators import select
 from .views import restrided
 
-_PLAIN = frozenset({int, slice, type(None), type(...)})
+PLAIN = frozenset({int, slice, type(None), type(...)})
 
 
 def _as_index(item: Any) -> Any:
-    if item.__class__ in _PLAIN:
+    if item.__class__ in PLAIN:
         return item
     if not isinstance(item, Array):
         if hasattr(item, "__index__") and not isinstance(item, bool | np.bool_ | np.ndarray):
@@ -54,9 +54,9 @@ def parse(a: Array, key: Any) -> tuple[Array, dict[int, gathers.Pick], bool, boo
     items = key if isinstance(key, tuple) else (key,)
     shape, strides = a._shape, a._strides()
     spare, ellipses = len(shape), 0
-    if not _PLAIN.issuperset(map(type, items)):
+    if not PLAIN.issuperset(map(type, items)):
         items = tuple(map(_as_index, items))
-        masks = [item for item in items if item.__class__ not in _PLAIN and item.dtype.kind == "b"]
+        masks = [item for item in items if item.__class__ not in PLAIN and item.dtype.kind == "b"]
         spare -= sum(mask.ndim - 1 for mask in masks)
     for item in items:
         if item is ...:
@@ -143,7 +143,7 @@ def put(a: Array, key: Any, value: Any) -> None:
         # Python ends `a[i] += b` by assigning the changed view to itself.
         return
     elif view._host is not None and (host := _on_host(value)) is not None:
-        QUIET.copy().run(view._host.__setitem__, ..., host)
+        QUIET.copy().run(hosts.writable(view).__setitem__, ..., host)
     else:
         cells.assign(view, value_for(a, value, view._shape))
 

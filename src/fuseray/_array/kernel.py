@@ -16,9 +16,11 @@ from .._devices.kernel_cache import Memo
 from .._devices.registry import get_device, lock
 from .._devices.tracing import note
 from .._graph.loops import constant
+from .._graph.node import batches
 from .._language.signature import ArrayType, Constant, NumberType, argument_types, check_number
 from .._language.vocabulary import Role
 from . import cells
+from .batching import innermost
 from .core import Array
 from .creation import asarray
 from .lending import Lent
@@ -72,20 +74,38 @@ class Kernel:
         kinds, arrays, roles, numbers = self._sorted_out(args)
         device = get_device(cells.common_device(arrays))
         arrays = [a if a.__class__ is Array else asarray(a, device=device) for a in arrays]
+        self._run(kinds, arrays, roles, numbers, device)
+
+    def _run(
+        self,
+        kinds: list[Any],
+        arrays: list[Array],
+        roles: list[str],
+        numbers: list[Any],
+        device: Device,
+        depth: int = 0,
+    ) -> None:
+        """The first `depth` axes of every array are those of batches."""
+        written = [role != "In" for role in roles]
+        if batches and (batch := innermost(arrays)):
+            wholes, finish = batch.for_kernel(arrays, written)
+            self._run(kinds, wholes, roles, numbers, device, depth + 1)
+            finish()
+            return
         with lock:
-            lent = Lent(arrays, [role != "In" for role in roles])
+            lent = Lent(arrays, written)
             lengths: tuple[int, ...] = ()
             layouts = []
             for array, strides in zip(arrays, lent.strides, strict=True):
                 shape = array._shape
                 lengths += shape + strides
-                is_dense = bool(shape) and (strides[-1] == 1 or shape[-1] < 2)
+                is_dense = len(shape) > depth and (strides[-1] == 1 or shape[-1] < 2)
                 layouts.append((array._dtype, len(shape), is_dense))
-            key = (self, device.name, *kinds, *layouts)
+            key = (self, device.name, depth, *kinds, *layouts)
             ready = _ready.get(key)
             if ready is None:
                 types = [ArrayType(role, *each) for role, each in zip(roles, layouts, strict=True)]
-                ready = _ready.put(key, self._prepared(kinds, types, device))
+                ready = _ready.put(key, self._prepared(kinds, types, device, depth))
             self._launch(ready, device, lent, lengths, numbers)
 
     def _sorted_out(self, args: tuple[Any, ...]) -> tuple[list[Any], ...]:
@@ -115,12 +135,14 @@ class Kernel:
                     roles.append(role)
         return kinds, arrays, roles, numbers
 
-    def _prepared(self, kinds: list[Any], arrays: list[ArrayType], device: Device) -> _Ready:
+    def _prepared(
+        self, kinds: list[Any], arrays: list[ArrayType], device: Device, depth: int
+    ) -> _Ready:
         from .._graph.plan import target_of
         from .._language.translate import translate
 
         types = argument_types(self._name, self._signature, kinds, arrays, device)
-        translation = translate(self._function, types, target_of(device), self._checked)
+        translation = translate(self._function, types, target_of(device), self._checked, depth)
         if translation.program.argument_bytes > device.argument_bytes:
             raise ValueError(f"{self._name} has more arguments than {device} can pass")
         return _Ready(

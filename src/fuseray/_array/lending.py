@@ -14,11 +14,11 @@ from .._devices.libraries import library
 from .._devices.registry import lock
 from .._devices.tracing import note
 from .._graph import writes
-from .._graph.evaluate import to_host
+from .._graph.evaluate import require_stored, to_host
 from .._graph.interpret import QUIET, strided
 from .._graph.layout import Shape, reshaped_strides
 from .._graph.node import Node, load_tag
-from . import cells
+from . import cells, hosts
 from .core import Array
 
 
@@ -47,6 +47,7 @@ class Lent:
                 strides = reshaped_strides(tag.shape, tag.strides, arrays[at]._shape) or ()
             elif node is None:
                 node = self._owners[id(base)][1]
+            require_stored(node)
             self.pointers.append((node.storage, offset))
             self.strides.append(strides)
 
@@ -65,7 +66,7 @@ class Lent:
         """Bring what was written back to the small arrays that NumPy holds."""
         for base, owner in self._owners.values():
             if base._host is not None:
-                base._host[...] = to_host(owner).reshape(base._shape)
+                hosts.writable(base)[...] = to_host(owner).reshape(base._shape)
 
 
 def call_library(
@@ -85,8 +86,8 @@ def call_library(
             note("host_fallbacks", routine)
             return on_device(function(*map(cells.to_numpy, inputs), **options), device)
         if on_host and all(array._host is not None for array in arrays):
-            hosts = [array._host for array in arrays]
-            return on_device(QUIET.copy().run(function, *hosts, **options), device)
+            given = [*map(hosts.writable, outputs), *(np.asarray(each._host) for each in inputs)]
+            return on_device(QUIET.copy().run(function, *given, **options), device)
         lent = Lent(arrays, [True] * len(outputs) + [False] * len(inputs))
         places = zip(arrays, lent.pointers, lent.strides, strict=True)
         args: list[Any] = [Buffer(*place, a._shape, steps, a._dtype) for a, place, steps in places]

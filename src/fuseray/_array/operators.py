@@ -6,7 +6,9 @@ that NumPy holds, and operands that have one shape or none. All else goes to `el
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable
+from math import prod
 from typing import TYPE_CHECKING, Any
 from weakref import ref
 
@@ -16,7 +18,7 @@ from .._graph.cuts import DEPTH_LIMIT, waiting
 from .._graph.interpret import QUIET
 from .._graph.loops import constant, resolve
 from .._graph.node import Node, nobody, serials
-from .._graph.ops import OPS
+from .._graph.ops import OPERATORS, OPS
 from . import core
 
 if TYPE_CHECKING:
@@ -24,7 +26,9 @@ if TYPE_CHECKING:
 
 _new = object.__new__
 _waiting = waiting.cells
+_NUMBERS = frozenset({int, float, np.float64})
 _WHERE = OPS["where"]
+_OPERATORS = {name: function for function, name in OPERATORS.items()}
 
 
 def _record(loop: Any, args: tuple[Any, ...], model: Array, size: int, depth: int) -> Array:
@@ -58,49 +62,68 @@ def _record(loop: Any, args: tuple[Any, ...], model: Array, size: int, depth: in
 
 
 def _hosted(host: Any, model: Array) -> Array:
+    """Wrap a result of NumPy's, which has the shape of `model`."""
     array = _new(core.Array)
-    array._host, array._dtype = host, host.dtype
-    array._shape, array._device = model._shape, model._device
+    array._shape = shape = model._shape
+    if len(shape) > 1 and not host.flags.c_contiguous:
+        host = host.copy()
+    array._host, array._dtype, array._device = host, host.dtype, model._device
     array._node = array._view = None
-    array._scalar = False
+    array._scalar = not shape
     return array
 
 
 def binary(name: str, reflected: bool = False) -> Callable[[Array, Any], Array]:
     op = OPS[name]
     ufunc: Any = op.numpy
-    loops, quiet = op.loops, QUIET.copy
+    # On NumPy's scalars an operator is many times quicker than the ufunc.
+    with_numpy: Any = _OPERATORS.get(name, ufunc)
+    loops, quiet, is_power = op.loops, QUIET.copy, name == "power"
 
     def method(self: Array, other: Any) -> Array:
-        node, kind = self._node, other.__class__
-        if kind is float or kind is int:
-            if self._host is None:
-                node = node or core.cells.read(self)
-                given: tuple[Any, ...] = (kind, node.dtype) if reflected else (node.dtype, kind)
-                loop = loops.get(given) or resolve(op, given)
-                try:
-                    packed = constant(other, loop.inputs[not reflected])
-                except OverflowError:
-                    return general(self, other)
-                args = (packed, node) if reflected else (node, packed)
-                return _record(loop, args, self, node.size, node.depth)
-            if self._shape:
-                if reflected:
-                    return _hosted(quiet().run(ufunc, other, self._host, order="C"), self)
-                return _hosted(quiet().run(ufunc, self._host, other, order="C"), self)
-        elif kind is core.Array and self._shape == other._shape and not reflected:
-            if self._host is None or other._host is None:
-                if self._device is other._device:
-                    node, right = (
-                        node or core.cells.read(self),
-                        other._node or core.cells.read(other),
+        mine, kind = self._host, other.__class__
+        if mine is not None:
+            theirs = other._host if kind is self.__class__ else other if kind in _NUMBERS else None
+            if theirs is not None:
+                left = theirs if reflected else mine
+                right: Any = mine if reflected else theirs
+                shape = () if theirs is other else other._shape
+                if not (shape or self._shape):
+                    array = _new(self.__class__)
+                    array._host = host = quiet().run(with_numpy, left, right)
+                    array._dtype, array._device = host.dtype, self._device
+                    array._shape, array._scalar = (), True
+                    array._node = array._view = None
+                    return array
+                if not shape or not self._shape or shape == self._shape:
+                    return _hosted(quiet().run(with_numpy, left, right), other if shape else self)
+                if (
+                    prod(core.elementwise.common_shape(self._shape, shape))
+                    < self._device.eager_below
+                ):
+                    return core.hosts.hosted(
+                        quiet().run(ufunc, left, right, order="C"), self._device
                     )
-                    given = (node.dtype, right.dtype)
-                    depth = node.depth if node.depth > right.depth else right.depth
-                    loop = loops.get(given) or resolve(op, given)
-                    return _record(loop, (node, right), self, node.size, depth)
-            elif self._shape:
-                return _hosted(quiet().run(ufunc, self._host, other._host, order="C"), self)
+        node = self._node
+        if is_power:
+            return general(self, other)
+        if kind is float or kind is int:
+            node = node or core.cells.read(self)
+            given: tuple[Any, ...] = (kind, node.dtype) if reflected else (node.dtype, kind)
+            loop = loops.get(given) or resolve(op, given)
+            try:
+                packed = constant(other, loop.inputs[not reflected])
+            except OverflowError:
+                return general(self, other)
+            args = (packed, node) if reflected else (node, packed)
+            return _record(loop, args, self, node.size, node.depth)
+        if kind is core.Array and self._shape == other._shape and not reflected:
+            if self._device is other._device:
+                node, right = node or core.cells.read(self), other._node or core.cells.read(other)
+                given = (node.dtype, right.dtype)
+                depth = node.depth if node.depth > right.depth else right.depth
+                loop = loops.get(given) or resolve(op, given)
+                return _record(loop, (node, right), self, node.size, depth)
         elif kind is core.Array and self._device is other._device and not reflected:
             model = other if not self._shape else self if not other._shape else None
             if model is not None and model._node is not None:
@@ -114,11 +137,12 @@ def binary(name: str, reflected: bool = False) -> Callable[[Array, Any], Array]:
         return general(self, other)
 
     def general(self: Array, other: Any) -> Array:
-        if not core.elementwise.is_operand(other):
+        repeats_list = name == "multiply" and self._scalar and isinstance(other, list | tuple)
+        if repeats_list or not core.elementwise.is_operand(other):
             return NotImplemented
         return core.elementwise.compute(op, (other, self) if reflected else (self, other))
 
-    return general if name == "power" else method
+    return method
 
 
 def unary(name: str) -> Callable[[Array], Array]:
@@ -132,8 +156,8 @@ def unary(name: str) -> Callable[[Array], Array]:
             return _record(
                 loops.get(given) or resolve(op, given), (node,), self, node.size, node.depth
             )
-        if self._host is not None and self._shape and op.typing is None:
-            return _hosted(quiet().run(ufunc, self._host, order="C"), self)  # type: ignore[arg-type]
+        if self._host is not None and op.typing is None:
+            return _hosted(quiet().run(ufunc, self._host), self)  # type: ignore[arg-type]
         return core.elementwise.compute(op, (self,))
 
     return method
@@ -145,7 +169,7 @@ def select(condition: Any, x: Any, y: Any) -> Array:
         condition._shape == x._shape == y._shape != ()
     ):
         if not (condition._host is None or x._host is None or y._host is None):
-            return _hosted(np.ascontiguousarray(np.where(condition._host, x._host, y._host)), x)
+            return _hosted(np.where(condition._host, x._host, y._host), x)
         nodes: tuple[Any, ...] = (condition._node, x._node, y._node)
         if all(nodes) and condition._device is x._device is y._device:
             loop = resolve(_WHERE, (condition._dtype, x._dtype, y._dtype))
@@ -156,11 +180,19 @@ def select(condition: Any, x: Any, y: Any) -> Array:
 
 
 def in_place(name: str) -> Callable[[Array, Any], Array]:
-    op = OPS[name]
+    op, rebinding = OPS[name], binary(name)
+    with_numpy = getattr(operator, f"__i{_OPERATORS[name].__name__.rstrip('_')}__")
 
     def method(self: Array, other: Any) -> Any:
+        if self._scalar:
+            return rebinding(self, other)
+        kind = other.__class__
+        theirs = other._host if kind is core.Array else other if kind in (int, float) else None
+        if self._host is not None and theirs is not None:
+            QUIET.copy().run(with_numpy, core.hosts.writable(self), theirs)
+            return self
         if not core.elementwise.is_operand(other):
             return NotImplemented
-        return core.elementwise.compute(op, (self, other), None if self._scalar else self)
+        return core.elementwise.compute(op, (self, other), self)
 
     return method

@@ -21,6 +21,7 @@ from . import cells
 from .core import Array, Axis
 from .creation import asarray
 from .elementwise import call, deliver
+from .hosts import left_to_numpy
 from .operators import select
 from .views import axes_of, broadcast_to, moveaxis
 
@@ -112,6 +113,7 @@ def _with_initial(name: str, result: Array, initial: Any) -> Array:
     )
 
 
+@left_to_numpy(np.ndarray.sum)
 def sum(
     a: Any,
     axis: Axis = None,
@@ -128,6 +130,7 @@ def sum(
     return deliver("sum", _with_initial("add", total, initial), out, "unsafe")
 
 
+@left_to_numpy(np.ndarray.prod)
 def prod(
     a: Any,
     axis: Axis = None,
@@ -153,6 +156,7 @@ def _extreme(name: str, a: Array, axis: Axis, keepdims: bool, initial: Any, wher
     return _with_initial(name, found, initial)
 
 
+@left_to_numpy(np.ndarray.max)
 def max(
     a: Any,
     axis: Axis = None,
@@ -167,6 +171,7 @@ def max(
     )
 
 
+@left_to_numpy(np.ndarray.min)
 def min(
     a: Any,
     axis: Axis = None,
@@ -190,6 +195,7 @@ def _position(name: str, a: Array, axis: int | None, out: Array | None, keepdims
     )
 
 
+@left_to_numpy(np.ndarray.argmax)
 def argmax(
     a: Any, axis: int | None = None, out: Array | None = None, *, keepdims: bool = False
 ) -> Array:
@@ -197,6 +203,7 @@ def argmax(
     return _position("argmax", asarray(a), axis, out, keepdims)
 
 
+@left_to_numpy(np.ndarray.argmin)
 def argmin(
     a: Any, axis: int | None = None, out: Array | None = None, *, keepdims: bool = False
 ) -> Array:
@@ -204,6 +211,7 @@ def argmin(
     return _position("argmin", asarray(a), axis, out, keepdims)
 
 
+@left_to_numpy(np.ndarray.any)
 def any(
     a: Any,
     axis: Axis = None,
@@ -216,6 +224,7 @@ def any(
     return sum(a, axis, BOOL, out, keepdims, where=where)
 
 
+@left_to_numpy(np.ndarray.all)
 def all(
     a: Any,
     axis: Axis = None,
@@ -252,6 +261,7 @@ def _mean_dtypes(a: Array, dtype: DTypeLike | None) -> tuple[DType, DType]:
     return F32 if final == F16 else final, final
 
 
+@left_to_numpy(np.ndarray.mean)
 def mean(
     a: Any,
     axis: Axis = None,
@@ -291,6 +301,7 @@ def _variance(
     return _divided(total, a, axis, keepdims, where, correction or ddof), final
 
 
+@left_to_numpy(np.ndarray.var)
 def var(
     a: Any,
     axis: Axis = None,
@@ -308,6 +319,7 @@ def var(
     return deliver("var", _as(variance, final), out, "unsafe")
 
 
+@left_to_numpy(np.ndarray.std)
 def std(
     a: Any,
     axis: Axis = None,

@@ -59,6 +59,21 @@ def reshape(a: Any, /, shape: ShapeLike, order: str = "C", *, copy: bool | None 
     return cells.snapshot(a, shape=new)
 
 
+def set_shape(a: Array, shape: ShapeLike) -> None:
+    new, strides = _reshaped(a._shape, a._strides(), integers(shape))
+    if strides is None:
+        raise AttributeError(f"a view with these strides cannot have shape {new}; use reshape")
+    if a._view is not None:
+        base, _, offset, writeable = a._window()
+        a._view, a._mirror = (base, strides, offset, writeable), None
+    if a._host is not None:
+        a._host = np.asarray(a._host).reshape(new)
+    a._shape, a._scalar = new, False
+    if a._node and a._node.storage and a._node.storage.mirror:
+        flat = a._node.storage.mirror[0]
+        a._node.storage.mirror = flat, flat.reshape(new)
+
+
 def ravel(a: Any, order: str = "C") -> Array:
     """Return the elements in one contiguous row, as a view if they are that already."""
     a = asarray(a)
@@ -119,7 +134,7 @@ def expand_dims(a: Any, axis: Axis = 0) -> Array:
     return reshape(a, [1 if i in added else next(lengths) for i in range(ndim)])
 
 
-def broadcast_to(array: Any, shape: ShapeLike) -> Array:
+def broadcast_to(array: Any, shape: ShapeLike, subok: bool = False) -> Array:
     """Return a read-only view that repeats the array to fill `shape`."""
     array, shape = asarray(array), as_shape(shape)
     return restrided(

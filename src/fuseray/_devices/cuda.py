@@ -27,6 +27,12 @@ def device_count() -> int:
     return int(checked(driver.cuDeviceGetCount()))
 
 
+def ordinal_of(address: int) -> int:
+    """Return the number of the device that memory is on."""
+    wanted = driver.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
+    return int(checked(driver.cuPointerGetAttribute(wanted, address)))
+
+
 class _Function:
     """A loaded kernel. Its module is unloaded when this object goes."""
 
@@ -55,7 +61,8 @@ class CudaDevice(Device):
         )
         self._context = checked(driver.cuDevicePrimaryCtxRetain(self._handle))
         self.enter()
-        self._stream = checked(driver.cuStreamCreate(driver.CUstream_flags.CU_STREAM_NON_BLOCKING))
+        # Such a stream keeps in step with the legacy one, which is the default of CuPy and PyTorch.
+        self._stream = checked(driver.cuStreamCreate(driver.CUstream_flags.CU_STREAM_DEFAULT))
         self._ordered_allocation = attribute(self._handle, "MEMORY_POOLS_SUPPORTED")
         self._total_bytes = checked(driver.cuDeviceTotalMem(self._handle))
         self.pool = Pool(self._allocate, self._free, self._total_bytes // 4)
@@ -136,6 +143,14 @@ class CudaDevice(Device):
         self.enter()
         note("waits", "synchronize")
         checked(driver.cuStreamSynchronize(self._stream))
+
+    def order_streams(self, first: int | None, second: int | None) -> None:
+        """Make later work on one stream wait for what another has queued. None is this one."""
+        self.enter()
+        event = checked(driver.cuEventCreate(driver.CUevent_flags.CU_EVENT_DISABLE_TIMING))
+        checked(driver.cuEventRecord(event, first or self.stream))
+        checked(driver.cuStreamWaitEvent(second or self.stream, event, 0))
+        checked(driver.cuEventDestroy(event))
 
     def describe(self) -> dict[str, str]:
         from cuda.pathfinder import load_nvidia_dynamic_lib

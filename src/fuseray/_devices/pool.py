@@ -30,7 +30,10 @@ class MemoryStats(NamedTuple):
 class Storage:
     """A block of device memory, which returns to its pool when the last reference goes."""
 
-    __slots__ = ("address", "block", "bounds", "nbytes", "pool", "readers", "readers_limit")
+    __slots__ = (
+        "address", "block", "bounds", "mirror", "nbytes", "pool", "readers", "readers_limit",
+        "shares",
+    )  # fmt: skip
 
     def __init__(self, pool: Pool, nbytes: int, block: Block) -> None:
         self.pool, self.nbytes, self.block, self.address = pool, nbytes, block, block[0]
@@ -39,6 +42,10 @@ class Storage:
         self.readers_limit = 64
         self.bounds: tuple[int, int] | None = None
         """What its int64 contents are known to lie within, until it is written to."""
+        self.mirror: tuple[Any, Any] | None = None
+        """On the CPU, a flat NumPy array of the contents, and a view of that in their shape."""
+        self.shares = 0
+        """How many holds other libraries have on it."""
 
     def __del__(self) -> None:
         self.pool.give_back(self.nbytes, self.block)
@@ -64,7 +71,7 @@ class Pool:
     def __init__(
         self, allocate: Callable[[int], Block], free: Callable[[Block], None], cache_limit: int
     ) -> None:
-        self._allocate, self._free, self._cache_limit = allocate, free, cache_limit
+        self._allocate, self._free, self.cache_limit = allocate, free, cache_limit
         self._spare: dict[int, list[Block]] = {}
         self._returned: deque[tuple[int, Block | None]] = deque()
         self._lock = threading.Lock()
@@ -116,8 +123,8 @@ class Pool:
             if block is not None:
                 self._spare.setdefault(size, []).append(block)
                 self._cached += size
-        if self._cached > self._cache_limit:
-            self._trim(self._cache_limit)
+        if self._cached > self.cache_limit:
+            self._trim(self.cache_limit)
 
     def _trim(self, keep: int) -> None:
         for size, spare in list(self._spare.items()):

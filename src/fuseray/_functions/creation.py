@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from numpy.typing import DTypeLike
 
 from .._array import Array, cells
 from .._array.core import DeviceLike, ShapeLike
-from .._array.creation import as_arrays, as_shape, asarray, counting, full, is_fortran
+from .._array.creation import as_arrays, as_shape, asarray, counting, full, is_fortran, placed
 from .._array.operators import select
 from .._array.views import broadcast_to, diagonal, moveaxis
 from .._devices.registry import get_device
@@ -20,16 +21,28 @@ from . import ufuncs
 
 
 def zeros(
-    shape: ShapeLike, dtype: DTypeLike | None = None, order: str = "C", *, device: DeviceLike = None
+    shape: ShapeLike,
+    dtype: DTypeLike | None = None,
+    order: str = "C",
+    *,
+    device: DeviceLike = None,
+    like: Any = None,
 ) -> Array:
     """Return an array of zeros."""
+    device = placed(device, like)
     return full(shape, 0, float if dtype is None else dtype, order, device=device)
 
 
 def ones(
-    shape: ShapeLike, dtype: DTypeLike | None = None, order: str = "C", *, device: DeviceLike = None
+    shape: ShapeLike,
+    dtype: DTypeLike | None = None,
+    order: str = "C",
+    *,
+    device: DeviceLike = None,
+    like: Any = None,
 ) -> Array:
     """Return an array of ones."""
+    device = placed(device, like)
     return full(shape, 1, float if dtype is None else dtype, order, device=device)
 
 
@@ -38,8 +51,9 @@ def full_like(
     fill_value: Any,
     dtype: DTypeLike | None = None,
     order: str = "K",
-    *,
+    subok: bool = True,
     shape: ShapeLike | None = None,
+    *,
     device: DeviceLike = None,
 ) -> Array:
     """Return an array of one value, by default with the shape, dtype and device of `a`."""
@@ -53,32 +67,45 @@ def full_like(
     )
 
 
-def zeros_like(a: Any, dtype: DTypeLike | None = None, order: str = "K", **options: Any) -> Array:
-    """Return zeros, as `full_like` would."""
-    return full_like(a, 0, dtype, order, **options)
+def _like_function(name: str, value: int | None, summary: str) -> Callable[..., Array]:
+    def function(
+        a: Any,
+        dtype: DTypeLike | None = None,
+        order: str = "K",
+        subok: bool = True,
+        shape: ShapeLike | None = None,
+        *,
+        device: DeviceLike = None,
+    ) -> Array:
+        made = full_like(a, value or 0, dtype, order, subok, shape, device=device)
+        return empty(made.shape, made.dtype, order, device=made.device) if value is None else made
+
+    function.__name__ = function.__qualname__ = name
+    function.__doc__ = summary
+    return function
 
 
-def ones_like(a: Any, dtype: DTypeLike | None = None, order: str = "K", **options: Any) -> Array:
-    """Return ones, as `full_like` would."""
-    return full_like(a, 1, dtype, order, **options)
+zeros_like = _like_function("zeros_like", 0, "Return zeros, as `full_like` would.")
+ones_like = _like_function("ones_like", 1, "Return ones, as `full_like` would.")
+empty_like = _like_function("empty_like", None, "Like `full_like`, but with no values.")
 
 
 def empty(
-    shape: ShapeLike, dtype: DTypeLike | None = None, order: str = "C", *, device: DeviceLike = None
+    shape: ShapeLike,
+    dtype: DTypeLike | None = None,
+    order: str = "C",
+    *,
+    device: DeviceLike = None,
+    like: Any = None,
 ) -> Array:
     """Return an array whose elements are whatever its memory held."""
+    device = placed(device, like)
     lengths, wanted = as_shape(shape), supported(float if dtype is None else dtype)
     if math.prod(lengths) * wanted.itemsize >= 2**63:
         raise ValueError(f"an array of shape {lengths} and dtype {wanted} is too big")
     if is_fortran(order):
         return cells.allocate(lengths[::-1], wanted, get_device(device)).T
     return cells.allocate(lengths, wanted, get_device(device))
-
-
-def empty_like(a: Any, dtype: DTypeLike | None = None, order: str = "K", **options: Any) -> Array:
-    """Return an array as `full_like` would, but with no values."""
-    model = zeros_like(a, dtype, **options)
-    return empty(model.shape, model.dtype, order, device=model.device)
 
 
 def _host_number(value: Any) -> Any:
@@ -92,8 +119,10 @@ def arange(
     dtype: DTypeLike | None = None,
     *,
     device: DeviceLike = None,
+    like: Any = None,
 ) -> Array:
     """Return evenly spaced numbers in [start, stop)."""
+    device = placed(device, like)
     if stop is None:
         start, stop = None, start
     start, stop, step = map(
@@ -180,20 +209,32 @@ def eye(
     order: str = "C",
     *,
     device: DeviceLike = None,
+    like: Any = None,
 ) -> Array:
     """Return a matrix with ones on diagonal `k`."""
+    device = placed(device, like)
     return (_above_diagonal(N, M, device) == k).astype(float if dtype is None else dtype, order)
 
 
-def identity(n: int, dtype: DTypeLike | None = None, *, device: DeviceLike = None) -> Array:
+def identity(
+    n: int, dtype: DTypeLike | None = None, *, device: DeviceLike = None, like: Any = None
+) -> Array:
     """Return the identity matrix."""
+    device = placed(device, like)
     return eye(n, dtype=dtype, device=device)
 
 
 def tri(
-    N: int, M: int | None = None, k: int = 0, dtype: DTypeLike = float, *, device: DeviceLike = None
+    N: int,
+    M: int | None = None,
+    k: int = 0,
+    dtype: DTypeLike = float,
+    *,
+    device: DeviceLike = None,
+    like: Any = None,
 ) -> Array:
     """Return a matrix with ones on and below diagonal `k`."""
+    device = placed(device, like)
     return (_above_diagonal(N, M, device) <= k).astype(dtype)
 
 

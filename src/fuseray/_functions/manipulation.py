@@ -13,7 +13,7 @@ from numpy.typing import DTypeLike
 
 from .._array import Array
 from .._array.core import Axis, DeviceLike
-from .._array.creation import array, as_arrays, asarray, full, integers
+from .._array.creation import array, as_arrays, asarray, integers
 from .._array.elementwise import common_shape
 from .._array.joining import concatenate, extend
 from .._array.views import axes_of, broadcast_to, moveaxis, swapaxes
@@ -40,14 +40,19 @@ def astype(x: Any, dtype: DTypeLike, /, *, copy: bool = True, device: DeviceLike
     return array(x, dtype, copy=copy or None, device=device)
 
 
-def copy(a: Any, order: str = "K") -> Array:
+def copy(a: Any, order: str = "K", subok: bool = False) -> Array:
     """Return a copy. It costs nothing until it is evaluated."""
     return array(a, order=order)
 
 
-def ascontiguousarray(a: Any, dtype: DTypeLike | None = None) -> Array:
+def ascontiguousarray(a: Any, dtype: DTypeLike | None = None, *, like: Any = None) -> Array:
     """Return `a` in row-major order with at least one axis, copying only if need be."""
-    return array(a, dtype, copy=None, order="C", ndmin=1)
+    return array(a, dtype, copy=None, order="C", ndmin=1, like=like)
+
+
+def asfortranarray(a: Any, dtype: DTypeLike | None = None, *, like: Any = None) -> Array:
+    """Like `ascontiguousarray`, in column-major order."""
+    return array(a, dtype, copy=None, order="F", ndmin=1, like=like)
 
 
 def along(a: Array, axis: int, part: Any) -> Array:
@@ -60,7 +65,7 @@ def matrix_transpose(x: Any, /) -> Array:
     return swapaxes(x, -1, -2)
 
 
-def broadcast_arrays(*args: Any) -> tuple[Array, ...]:
+def broadcast_arrays(*args: Any, subok: bool = False) -> tuple[Array, ...]:
     """Return views of the arrays in their common shape."""
     arrays = as_arrays(*args)
     common = common_shape((), *(each.shape for each in arrays))
@@ -118,61 +123,6 @@ def roll(a: Any, shift: Any, axis: Axis = None) -> Array:
         # A whole turn stands for none, so that every shift uses the same kernel.
         a = extend(a, which, shifts[at % len(shifts)] % (length or 1) or length, length, "wrap")
     return a if count else a.copy()
-
-
-def _is_pair(value: Any) -> bool:
-    return value.__class__ is tuple and tuple(map(type, value)) == (int, int)
-
-
-def _per_side(name: str, value: Any, count: int) -> list[Any]:
-    if value.__class__ in (int, float):
-        return [(value, value)] * count
-    if isinstance(value, tuple) and len(value) == count and all(map(_is_pair, value)):
-        return list(value)
-    try:
-        return np.broadcast_to(np.asarray(value), (count, 2)).tolist()
-    except ValueError:
-        raise ValueError(
-            f"pad: {name} {value!r} does not give two sides for {count} axes"
-        ) from None
-
-
-def pad(array: Any, pad_width: Any, mode: str = "constant", *, constant_values: Any = 0) -> Array:
-    """Add elements at the ends of each axis.
-
-    The modes are "constant", "empty", "edge", "wrap", "reflect" and "symmetric".
-    """
-    padded = given = asarray(array)
-    widths = _per_side("pad_width", pad_width, padded.ndim)
-    if mode not in ("constant", "empty", "edge", "wrap", "reflect", "symmetric"):
-        raise ValueError(
-            f"pad: mode {mode!r} is not one of constant, empty, edge, wrap, reflect and symmetric"
-        )
-    if not all(type(width) is int for pair in widths for width in pair):
-        raise TypeError(f"pad: pad_width must be integers, not {pad_width!r}")
-    if min(map(min, widths), default=0) < 0:
-        raise ValueError(f"pad: pad_width cannot be negative, as {pad_width!r} is")
-    values = _per_side("constant_values", constant_values, padded.ndim)
-    for axis, (before, after) in enumerate(widths):
-        lengths = padded.shape
-        if not before + after:
-            continue
-        if mode in ("constant", "empty"):
-            low, high = (
-                full(
-                    (*lengths[:axis], width, *lengths[axis + 1 :]),
-                    value,
-                    padded.dtype,
-                    device=padded.device,
-                )
-                for width, value in zip((before, after), values[axis], strict=True)
-            )
-            padded = concatenate([low, padded, high], axis)
-        elif lengths[axis]:
-            padded = extend(padded, axis, before, before + lengths[axis] + after, mode)
-        else:
-            raise ValueError(f"pad: axis {axis} is empty, so only mode 'constant' can extend it")
-    return given.copy() if padded is given else padded
 
 
 def tile(A: Any, reps: Any) -> Array:

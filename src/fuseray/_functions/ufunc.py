@@ -9,8 +9,10 @@ from numpy.typing import DTypeLike
 from .._array import Array, upper
 from .._array.creation import as_arrays, is_fortran
 from .._array.elementwise import compute, deliver
-from .._array.operators import select, unary
+from .._array.operators import binary, select, unary
 from .._graph.ops import OPS
+
+_PLAIN = (Array, int, float)
 
 
 class ufunc:  # noqa: N801
@@ -23,6 +25,12 @@ class ufunc:  # noqa: N801
         self._op = OPS[name]
         self._unary = unary(name)
         self.nin: int = getattr(self._op.numpy, "nin", inputs)
+        self._binary = binary(name) if self.nin == 2 and self._op.typing is None else None
+
+    @property
+    def identity(self) -> Any:
+        """The result of reducing no elements, or None."""
+        return getattr(self._op.numpy, "identity", None)
 
     def __repr__(self) -> str:
         return f"<fuseray.ufunc {self.__name__!r}>"
@@ -34,6 +42,9 @@ class ufunc:  # noqa: N801
         if self.nin == len(operands) == 1 and not options and operands[0].__class__ is Array:
             return self._unary(operands[0])
         if self.nin == len(operands) and not options:
+            first = operands[0]
+            if self._binary and first.__class__ is Array and operands[1].__class__ in _PLAIN:
+                return self._binary(first, operands[1])
             return compute(self._op, operands)
         if len(operands) - self.nin not in (0, 1):
             raise TypeError(
@@ -71,6 +82,7 @@ class ufunc:  # noqa: N801
         dtype: DTypeLike | None = None,
         casting: str = "same_kind",
         order: str = "K",
+        subok: bool = True,
     ) -> Array:
         if isinstance(out, tuple):
             (out,) = out

@@ -91,7 +91,10 @@ class Waiting:
 
 def _dropped_bytes(root: Node) -> int:
     """Return how much memory that no array has any more is read by a node."""
-    memory = {node.storage for node in ancestry([root]) if node.storage and node is not root}
+    nodes = ancestry([root])
+    if any(node.tag.kind == "item" for node in nodes):
+        return 0
+    memory = {node.storage for node in nodes if node.storage and node is not root}
     return sum(storage.nbytes for storage in memory if not _is_in_use(storage))
 
 

@@ -12,7 +12,7 @@ from .._devices.registry import lock
 from .._devices.tracing import note
 from .interpret import interpret, is_small
 from .loops import copy
-from .node import Node, ancestry
+from .node import Node, ancestry, batches
 from .walk import Walk, plans, walk
 
 _CHEAP_DEPTH = 8
@@ -23,7 +23,7 @@ def evaluate(nodes: Iterable[Node]) -> None:
     with lock:
         by_device: dict[str, dict[Node, None]] = {}
         for node in nodes:
-            if node.storage is not None:
+            if node.storage is not None or (batches and node.size and _varies(node)):
                 continue
             if not node.size:
                 node.become_load(node.device.pool.take(0))
@@ -39,10 +39,23 @@ def evaluate(nodes: Iterable[Node]) -> None:
             run(list(targets))
 
 
+def _varies(root: Node) -> bool:
+    return any(node.tag.kind == "item" for node in ancestry([root]))
+
+
+def require_stored(node: Node) -> None:
+    if node.storage is None:
+        raise ValueError(
+            "this needs the values of an array that differs from item to item under vmap; "
+            "use `where` in place of `if` or a mask"
+        )
+
+
 def to_host(node: Node) -> NDArray[Any]:
     """Return the node's values as a new flat NumPy array."""
     with lock:
         evaluate([node])
+        require_stored(node)
         if node.tag.strides not in ((), (1,)):
             node = copy(node)
             evaluate([node])
@@ -100,6 +113,10 @@ def run(targets: list[Node], destination: Pointer | None = None) -> None:
         # The planner and the compiler are imported only once they are needed.
         from .plan import prepare
 
+        if any(map(_varies, targets)):
+            raise ValueError(
+                "an array that was made under vmap is used after it; return it instead"
+            )
         stages = plans.put(graph.key, prepare(graph))
     for stage in stages:
         pointers: list[Pointer | None] = []

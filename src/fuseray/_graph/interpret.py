@@ -26,7 +26,7 @@ def is_small(root: Node) -> bool:
     limit = root.device.eager_below
     found, known = [root], {root}
     for node in found:
-        if node.size >= limit:
+        if node.size >= limit or node.tag.kind == "item":
             return False
         for arg in node.operands():
             if arg not in known:

@@ -113,6 +113,19 @@ class Reduce(NamedTuple):
     kind: str = "reduce"
 
 
+class Item(NamedTuple):
+    """Stands for each item of a batch, under `vmap`."""
+
+    kind: str = "item"
+
+
+batches: list[Any] = []
+"""The calls of `vmap` that are running, outermost first. Their thread holds the lock."""
+
+AT_ONCE = 1 << 30
+"""The depth of a load from memory that another library can change. What reads it cannot wait."""
+
+
 def nobody() -> None:
     return None
 
@@ -161,7 +174,7 @@ class Node:
         self.tag = tag or load_tag(self.dtype, (self.size,), (1,), True)
         self.storage = storage
         self.args = ()
-        self.depth = 0
+        self.depth = AT_ONCE if storage.shares else 0
         self.seen = False
         add_reader(storage, id(self), self)
 
@@ -198,6 +211,15 @@ def add_reader(storage: Storage, key: Any, reader: Node) -> None:
         storage.readers_limit = 2 * len(readers) + 64
 
 
+def set_shared(storage: Storage, change: int) -> None:
+    """Count one more or one fewer hold of another library on a storage."""
+    storage.shares += change
+    storage.bounds = None
+    for link in list(storage.readers.values()):
+        if (node := link()) and node.storage is storage:
+            node.depth = AT_ONCE if storage.shares else 0
+
+
 def stored(storage: Storage, dtype: DType, size: int, device: Device) -> Node:
     """Return a node for the dense contents of `storage`."""
     node = Node(None, (), dtype, size, device, 0)
@@ -207,7 +229,7 @@ def stored(storage: Storage, dtype: DType, size: int, device: Device) -> Node:
 
 def unlisted_load(storage: Storage, tag: Load, offset: int, device: Device) -> Node:
     """Return a load that no write will serve. The caller sees to that."""
-    node = Node(tag, (), tag.dtype, prod(tag.shape), device, 0)
+    node = Node(tag, (), tag.dtype, prod(tag.shape), device, AT_ONCE if storage.shares else 0)
     node.storage, node.offset = storage, offset
     return node
 

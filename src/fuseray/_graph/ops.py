@@ -249,3 +249,14 @@ _ROWS = (
     Op("copy", _same, _same, _same, _same, typing=lambda x: (x, x), numpy=np.copy),
 )
 OPS = {op.name: op for op in _ROWS}
+
+OPERATORS: dict[Any, str] = {
+    operator.add: "add", operator.sub: "subtract", operator.mul: "multiply",
+    operator.truediv: "divide", operator.floordiv: "floor_divide", operator.mod: "remainder",
+    operator.pow: "power", operator.lshift: "left_shift", operator.rshift: "right_shift",
+    operator.and_: "bitwise_and", operator.or_: "bitwise_or", operator.xor: "bitwise_xor",
+    operator.neg: "negative", operator.pos: "positive", operator.invert: "invert",
+    operator.not_: "logical_not", operator.eq: "equal", operator.ne: "not_equal",
+    operator.lt: "less", operator.le: "less_equal", operator.gt: "greater",
+    operator.ge: "greater_equal",
+}  # fmt: skip

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from .._compiler.ir import I32, Builder, DType, Value, least
+from .._compiler.ir import I32, Builder, DType, Value, greatest, least
 from .machine import Items, Machine
 from .machine_gpu import GpuMachine
 from .values import Numbers, Slot, Typed, whole
@@ -43,6 +43,9 @@ class Context:
         self.item: Item | None = None
         self.group_count: Value | None = None
         self.in_group = False
+        self.batch_shape: tuple[Typed, ...] = ()
+        self.batch_item: list[Value] = []
+        """Under `vmap`, the place in the batch that a group works on."""
         self.calls: list[Any] = []
         """The functions being translated, outermost first."""
         self.checks: dict[str, int] = {}
@@ -126,6 +129,15 @@ class Context:
         )
         count = distance if abs(step) == 1 else (distance + (abs(step) - 1)) / abs(step)
         return Span(Items(first, count, step), start, stop)
+
+    def within_item(self, group: Value, per_item: Value) -> Value:
+        """Find the item of a batch that a group works on, and return its number in that item."""
+        for length in (per_item, *(each.value for each in self.batch_shape[:0:-1])):
+            rest = group / greatest(length, 1)
+            self.batch_item.insert(0, group - rest * length)
+            group = rest
+        self.batch_item.insert(0, group)
+        return self.batch_item.pop()
 
     def chunk(self, group: Value, length: Value, size: Any, chunks: Value, batched: bool) -> Span:
         batch = group / chunks if batched else group.like(0)

@@ -11,8 +11,9 @@ import numpy as np
 
 from .._compiler.maths.conversion import stored_dtype
 from .._graph.layout import dense_strides
+from .._graph.ops import OPERATORS
 from .context import Context, Span
-from .intrinsics import OPERATORS, Intrinsics, is_constant
+from .intrinsics import Intrinsics, is_constant
 from .memory import Memory, Private, Zipped
 from .values import Slot, Typed, describe
 

@@ -16,7 +16,7 @@ from .._compiler.body import field_count
 from .._compiler.ir import I32, U32, Value, fma, greatest
 from .._compiler.maths.conversion import from_stored, stored_dtype, to_stored
 from .._graph.layout import dense_strides
-from .._graph.ops import OPS
+from .._graph.ops import OPERATORS, OPS
 from .context import Context, Span
 from .memory import Memory, Private, Zipped
 from .values import Typed, describe, whole
@@ -26,16 +26,7 @@ _MATH_NAMES = {
     "acosh": "arccosh", "atanh": "arctanh", "pow": "power", "lgamma": "gammaln",
     "radians": "deg2rad", "degrees": "rad2deg", "remainder": "ieee_remainder",
 }  # fmt: skip
-OPERATORS = {
-    operator.add: "add", operator.sub: "subtract", operator.mul: "multiply",
-    operator.truediv: "divide", operator.floordiv: "floor_divide", operator.mod: "remainder",
-    operator.pow: "power", operator.lshift: "left_shift", operator.rshift: "right_shift",
-    operator.and_: "bitwise_and", operator.or_: "bitwise_or", operator.xor: "bitwise_xor",
-    operator.neg: "negative", operator.pos: "positive", operator.invert: "invert",
-    operator.not_: "logical_not", operator.eq: "equal", operator.ne: "not_equal",
-    operator.lt: "less", operator.le: "less_equal", operator.gt: "greater",
-    operator.ge: "greater_equal", abs: "absolute", pow: "power",
-}  # fmt: skip
+_CALLABLES = OPERATORS | {abs: "absolute", pow: "power"}
 _MOST_RANKED = 1 << 15
 
 
@@ -88,8 +79,8 @@ class Intrinsics:
             raise TypeError(f"{name} takes no keywords in a kernel")
         if is_ufunc and len(args) != function.nin:
             raise TypeError(f"{name} takes {function.nin} operands, not {len(args)}")
-        if is_ufunc or name == "where" or function in OPERATORS:
-            return self.numbers.apply(OPERATORS.get(function, name), *args)
+        if is_ufunc or name == "where" or function in _CALLABLES:
+            return self.numbers.apply(_CALLABLES.get(function, name), *args)
         if _is_dtype(function) or function in (bool, int, float):
             return self.conversion(function, *args)
         if getattr(math, name, None) is function:

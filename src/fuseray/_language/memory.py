@@ -28,6 +28,7 @@ class Memory:
     strides: tuple[Any, ...] = (1,)
     readable: bool = True
     writable: bool = True
+    batch_strides: tuple[Any, ...] = ()
 
     @property
     def ndim(self) -> int:
@@ -42,6 +43,10 @@ class Memory:
             )
         numbers, builder = context.numbers, context.builder
         offset, checks = builder.constant(0, I64), []
+        if len(self.batch_strides) > len(context.batch_item):
+            raise SyntaxError("under vmap, a kernel can only read arrays inside its loop")
+        for item, step in zip(context.batch_item, self.batch_strides, strict=False):
+            offset += item * numbers.index(step)
         for index, length, stride in zip(indices, self.shape, self.strides, strict=True):
             at, size = numbers.index(index), numbers.index(length)
             if type(index) is int and index < 0:

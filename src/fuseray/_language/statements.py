@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import functools
 import inspect
+import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -360,7 +361,9 @@ class Function:
             )
         length, size = greatest(index(over.length), 0), greatest(index(over.size), 1)
         chunks = (length + size - 1) / size
-        context.group_count, context.in_group = chunks * index(over.batch), True
+        per_item = chunks * index(over.batch)
+        context.group_count = math.prod(map(index, context.batch_shape), start=per_item)
+        context.in_group = True
         before = {
             name: value for name, value in self.scopes[0].names.items() if isinstance(value, Slot)
         }
@@ -371,7 +374,7 @@ class Function:
                 slot.set(value)
             batched = isinstance(over.batch, Typed) or over.batch != 1
             yield context.chunk(
-                group,
+                context.within_item(group, per_item) if context.batch_shape else group,
                 length,
                 over.size if is_constant(over.size) else whole(size),
                 greatest(chunks, 1),

@@ -32,9 +32,12 @@ def _leaves(types: Sequence[Any]) -> list[Any]:
 
 
 def translate(
-    function: FunctionType, types: dict[str, Any], target: Target, checked: bool
+    function: FunctionType, types: dict[str, Any], target: Target, checked: bool, depth: int = 0
 ) -> Translation:
-    """The slots hold the arrays' pointers, a report's, their lengths and strides, then numbers."""
+    """The slots hold the arrays' pointers, a report's, their lengths and strides, then numbers.
+
+    The first `depth` axes of every array are a batch, which the kernel's own code does not see.
+    """
     leaves = _leaves(list(types.values()))
     arrays = [each for each in leaves if isinstance(each, ArrayType)]
     numbers = sum(field_count(each.dtype) for each in leaves if isinstance(each, NumberType))
@@ -57,9 +60,10 @@ def translate(
         shape, strides = tuple(lengths[: type_.ndim]), tuple(lengths[type_.ndim :])
         steps = (*strides[:-1], 1) if type_.dense_rows else strides
         pointer = builder.pointer(next(next_pointer))
-        return Memory(
-            name, pointer, type_.dtype, shape, steps, type_.role != "Out", type_.role != "In"
-        )
+        context.batch_shape = shape[:depth]
+        readable, writable = type_.role != "Out", type_.role != "In"
+        own = shape[depth:], steps[depth:]
+        return Memory(name, pointer, type_.dtype, *own, readable, writable, steps[:depth])
 
     context = Context(builder, checked)
     Function(context, function, {name: argument(name, each) for name, each in types.items()}).run()

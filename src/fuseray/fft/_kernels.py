@@ -12,7 +12,8 @@ from .._array import Array
 from .._array.creation import asarray
 from .._array.joining import concatenate
 from .._devices.kernel_cache import Memo
-from .._functions.manipulation import along, flip, pad
+from .._functions.manipulation import along, flip
+from .._functions.padding import pad
 from .._language.vocabulary import Const, In, Out, groups, local, parallel
 
 _RADICES = (8, 4, 2, 3, 5, 7, 11, 13)

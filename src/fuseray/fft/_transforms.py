@@ -17,7 +17,8 @@ from .._array.elementwise import deliver
 from .._array.lending import call_library
 from .._devices.libraries import has_library
 from .._devices.workers import usable_cores
-from .._functions.manipulation import along, pad
+from .._functions.manipulation import along
+from .._functions.padding import pad
 from .._graph.layout import Shape
 from . import _kernels, _libraries
 

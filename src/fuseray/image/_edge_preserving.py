@@ -11,7 +11,7 @@ from .._algorithms.common import blank, unchecked_kernel
 from .._array import Array, cells
 from .._array.operators import select
 from .._functions import ufuncs
-from .._functions.manipulation import pad
+from .._functions.padding import pad
 from .._language.vocabulary import Const, In, Out, groups, local, parallel, private
 from ._common import (
     as_float,

@@ -20,7 +20,7 @@ from .._algorithms.common import blank, unchecked_kernel
 from .._algorithms.scans import cumsum
 from .._array import Array
 from .._functions import ufuncs
-from .._functions.manipulation import pad
+from .._functions.padding import pad
 from .._language.vocabulary import (
     Const,
     In,

@@ -14,7 +14,7 @@ from .._array.creation import asarray, full
 from .._array.elementwise import deliver
 from .._array.views import moveaxis
 from .._functions import ufuncs
-from .._functions.manipulation import pad
+from .._functions.padding import pad
 from ._common import float_dtype, widest_float
 from ._linear import line_window
 from ._outputs import check_output_shape, number_as, output_dtype

@@ -16,7 +16,7 @@ from .._algorithms.common import blank, unchecked_kernel
 from .._algorithms.radix import ascending_key
 from .._array import Array
 from .._array.views import moveaxis
-from .._functions.manipulation import pad
+from .._functions.padding import pad
 from .._language.vocabulary import Const, In, Out, groups, parallel, private
 from ._rules import GREATEST, LEAST, Rank, fold_step, from_work, select_by_network
 from ._tiles import MOST_RANKED, filter_tiles, plan_tiles

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.linalg import LinAlgError
 
 from .._array import Array
+from .._array.batching import over_leading_axes
 from .._array.creation import as_arrays
 from .._array.lending import call_library, on_device
 from .._devices.libraries import has_library, lapack
@@ -40,6 +41,7 @@ def adjoint(a: Array) -> Array:
     return a.conj().mT
 
 
+@over_leading_axes
 def compute(name: str, *arrays: Array, **options: Any) -> Any:
     """Call the function of this name in `_in_place` or `lapack`. The two mean the same."""
     device = arrays[0].device

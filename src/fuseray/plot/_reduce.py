@@ -18,7 +18,7 @@ from .._array.operators import select
 from .._functions import ufuncs
 from .._functions.control import eval
 from .._functions.creation import arange
-from .._functions.manipulation import pad
+from .._functions.padding import pad
 
 
 def on_host(*arrays: Array) -> list[NDArray[Any]]:

@@ -16,7 +16,8 @@ from .._array.creation import array, as_arrays, asarray
 from .._array.elementwise import common_shape
 from .._array.views import axes_of, moveaxis
 from .._functions import ufuncs
-from .._functions.manipulation import flip, pad
+from .._functions.manipulation import flip
+from .._functions.padding import pad
 
 _TAPS_PER_FFT_LEVEL = 24
 """A product of three transforms costs about as much as this many taps for each doubling of size."""

@@ -15,7 +15,8 @@ from .._array.creation import array, as_arrays, asarray, full, integers
 from .._array.elementwise import common_shape
 from .._array.joining import stack
 from .._array.views import broadcast_to, moveaxis
-from .._functions.manipulation import atleast_1d, pad
+from .._functions.manipulation import atleast_1d
+from .._functions.padding import pad
 from .._language.vocabulary import Const, In, InOut, Out, groups, local, parallel
 
 _MOST_IN_REGISTERS = 32

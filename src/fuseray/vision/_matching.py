@@ -12,7 +12,8 @@ from .._array import Array, cells
 from .._array.creation import as_arrays, full
 from .._array.gathers import take
 from .._array.joining import stack
-from .._functions.manipulation import ascontiguousarray, pad
+from .._functions.manipulation import ascontiguousarray
+from .._functions.padding import pad
 from .._language.vocabulary import Const, In, InOut, groups, parallel, popcount, private, shared
 from ..image._common import one_of, positive_number, whole_number, widest_float
 from ._inputs import finite_number

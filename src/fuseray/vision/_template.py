@@ -12,7 +12,8 @@ from .._array.elementwise import clip
 from .._array.operators import select
 from .._array.views import broadcast_to, moveaxis
 from .._functions import ufuncs
-from .._functions.manipulation import ascontiguousarray, pad
+from .._functions.manipulation import ascontiguousarray
+from .._functions.padding import pad
 from .._language.vocabulary import Const, In, Out, groups, parallel, popcount, private
 from ..image._common import float_dtype, one_of, real_image, with_operands
 

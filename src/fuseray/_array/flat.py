@@ -1,0 +1,63 @@
+"""`Array.flat`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from .core import Array
+from .creation import asarray, counting
+
+
+class FlatIterator:
+    """The elements in row-major order, to loop over, read and write."""
+
+    def __init__(self, base: Array) -> None:
+        self.base, self.index = base, 0
+
+    def __len__(self) -> int:
+        return self.base.size
+
+    def __iter__(self) -> FlatIterator:
+        return self
+
+    def __next__(self) -> Array:
+        if self.index >= len(self):
+            raise StopIteration
+        self.index += 1
+        return self[self.index - 1]
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        return np.asarray(self.copy(), dtype)
+
+    def copy(self) -> Array:
+        return self.base.flatten()
+
+    def _key(self, key: Any) -> tuple[Any, ...]:
+        """Return the index into the base that a flat one stands for."""
+        if isinstance(key, int | np.integer):
+            rest: Any = range(len(self))[key]
+        else:
+            rest = counting(len(self), self.base.device)[key]
+        indices = []
+        for length in self.base.shape[:0:-1]:
+            rest, index = divmod(rest, length)
+            indices.append(index)
+        return (rest, *indices[::-1])
+
+    def _target(self) -> Array:
+        return self.base if self.base.ndim else self.base[None]
+
+    def __getitem__(self, key: Any) -> Array:
+        return self._target()[self._key(key)]
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        """Values repeat if there are too few."""
+        index, values = self._key(key), asarray(value, self.base.dtype, device=self.base.device)
+        shape = np.shape(index[0])
+        if values.size > 1 and not shape:
+            raise ValueError(f"{values.size} values cannot be assigned to one element")
+        if values.size:
+            order = counting(int(np.prod(shape)), self.base.device).reshape(shape)
+            self._target()[index] = values.take(order, mode="wrap")

@@ -1,0 +1,1 @@
+"""NumPy's convenience functions, composed from the others so that they stay on the device."""

@@ -1,0 +1,84 @@
+"""NumPy's files, buffers and text, which it reads and writes on the host."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from .._array import Array
+from .._array.core import DeviceLike
+from .._array.creation import asarray, placed
+
+
+def _reading(read: Callable[..., Any]) -> Callable[..., Any]:
+    def function(*args: Any, device: DeviceLike = None, like: Any = None, **options: Any) -> Any:
+        found, device = read(*args, **options), placed(device, like)
+        if isinstance(found, np.lib.npyio.NpzFile):
+            return Archive(found, device)
+        return (
+            [asarray(x, device=device) for x in found]
+            if isinstance(found, list)
+            else asarray(found, device=device)
+        )
+
+    function.__name__ = function.__qualname__ = read.__name__
+    function.__doc__ = f"Like `numpy.{read.__name__}`, with a copy of the result on `device`."
+    return function
+
+
+def on_copies(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Wrap a function of NumPy's that only reads arrays."""
+
+    def copied(value: Any) -> Any:
+        return np.asarray(value) if isinstance(value, Array) else value
+
+    @functools.wraps(function, assigned=("__name__", "__qualname__"), updated=())
+    def wrapped(*args: Any, **options: Any) -> Any:
+        return function(*map(copied, args), **{name: copied(x) for name, x in options.items()})
+
+    wrapped.__doc__ = f"Like NumPy's `{function.__name__}`, on copies of the arrays."
+    return wrapped
+
+
+class Archive(Mapping[str, Array]):
+    """The arrays of a .npz file, each read when it is asked for."""
+
+    def __init__(self, archive: Any, device: DeviceLike) -> None:
+        self._archive, self._device, self.files, self.close = (
+            archive,
+            device,
+            archive.files,
+            archive.close,
+        )
+
+    def __getitem__(self, name: str) -> Array:
+        return asarray(self._archive[name], device=self._device)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._archive)
+
+    def __len__(self) -> int:
+        return len(self._archive)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._archive
+
+    def __enter__(self) -> Archive:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+load, loadtxt, genfromtxt = _reading(np.load), _reading(np.loadtxt), _reading(np.genfromtxt)
+frombuffer, fromfile, fromiter = (
+    _reading(np.frombuffer),
+    _reading(np.fromfile),
+    _reading(np.fromiter),
+)
+save, savez, savetxt = on_copies(np.save), on_copies(np.savez), on_copies(np.savetxt)
+savez_compressed = on_copies(np.savez_compressed)
+array2string, array_str = on_copies(np.array2string), on_copies(np.array_str)

@@ -1,0 +1,112 @@
+"""`pad`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from .._array import Array, upper
+from .._array.creation import asarray, full
+from .._array.joining import concatenate, extend
+from .._array.views import broadcast_to
+from . import ufuncs
+from .creation import linspace
+from .manipulation import along, flip
+
+_KEYWORDS = {
+    "constant": "constant_values", "linear_ramp": "end_values", "empty": "", "edge": "", "wrap": "",
+    **dict.fromkeys(("reflect", "symmetric"), "reflect_type"),
+    **dict.fromkeys(("maximum", "minimum", "mean", "median"), "stat_length"),
+}  # fmt: skip
+
+
+def _is_pair(value: Any) -> bool:
+    return value.__class__ is tuple and tuple(map(type, value)) == (int, int)
+
+
+def _per_side(name: str, value: Any, count: int) -> list[Any]:
+    if value is None or value.__class__ in (int, float, str):
+        return [(value, value)] * count
+    if isinstance(value, tuple) and len(value) == count and all(map(_is_pair, value)):
+        return list(value)
+    try:
+        return np.broadcast_to(np.asarray(value), (count, 2)).tolist()
+    except ValueError:
+        raise ValueError(
+            f"pad: {name} {value!r} does not give two sides for {count} axes"
+        ) from None
+
+
+def _margin(a: Array, axis: int, width: int, mode: str, setting: Any) -> Array:
+    """Return what goes before the start of an axis."""
+    shape = (*a.shape[:axis], width, *a.shape[axis + 1 :])
+    if mode in ("constant", "empty"):
+        return full(shape, setting, a.dtype, device=a.device)
+    if mode == "linear_ramp":
+        return linspace(setting, along(a, axis, 0), width, False, dtype=a.dtype, axis=axis)
+    near = along(a, axis, slice(setting))
+    if mode == "median":
+        value = upper.call("median", near, axis, keepdims=True)
+    else:
+        value = getattr(near, mode.removesuffix("imum"))(axis, keepdims=True)
+    return broadcast_to(
+        (
+            value
+            if a.dtype.kind in "fc"
+            else ufuncs.rint(value)
+            if value.dtype.kind == "f"
+            else value
+        ).astype(a.dtype),
+        shape,
+    )
+
+
+def _reflected_oddly(a: Array, axis: int, width: int, mode: str) -> Array:
+    """Extend the start of an axis by its mirror image, turned about the outermost value."""
+    skip, period = int(mode == "reflect"), a.shape[axis]
+    while width:
+        count = min(width, period - skip)
+        mirrored = flip(along(a, axis, slice(skip, skip + count)), axis)
+        a, width = concatenate([2 * along(a, axis, slice(1)) - mirrored, a], axis), width - count
+    return a
+
+
+def pad(array: Any, pad_width: Any, mode: str = "constant", **options: Any) -> Array:
+    """Add elements at the ends of each axis, in any of NumPy's named modes."""
+    padded = given = asarray(array)
+    if mode not in _KEYWORDS:
+        raise ValueError(f"pad: mode {mode!r} is not one of {', '.join(_KEYWORDS)}")
+    if unknown := options.keys() - {_KEYWORDS[mode]}:
+        raise ValueError(f"pad: mode {mode!r} takes no keyword {min(unknown)}")
+    widths = _per_side("pad_width", pad_width, padded.ndim)
+    if not all(type(width) is int for pair in widths for width in pair):
+        raise TypeError(f"pad: pad_width must be integers, not {pad_width!r}")
+    if min(map(min, widths), default=0) < 0:
+        raise ValueError(f"pad: pad_width cannot be negative, as {pad_width!r} is")
+    keyword = _KEYWORDS[mode]
+    settings = _per_side(
+        keyword, options.get(keyword, None if keyword == "stat_length" else 0), padded.ndim
+    )
+    for axis, ((before, after), (low, high)) in enumerate(zip(widths, settings, strict=True)):
+        length = padded.shape[axis]
+        if not before + after:
+            continue
+        if mode in ("constant", "empty"):
+            ends = (
+                _margin(padded, axis, before, mode, low),
+                _margin(padded, axis, after, mode, high),
+            )
+            padded = concatenate([ends[0], padded, ends[1]], axis)
+        elif not length:
+            raise ValueError(f"pad: axis {axis} is empty, so only mode 'constant' can extend it")
+        elif keyword in ("end_values", "stat_length"):
+            last = flip(_margin(flip(padded, axis), axis, after, mode, high), axis)
+            padded = concatenate([_margin(padded, axis, before, mode, low), padded, last], axis)
+        elif low == "odd" and length > 1:
+            last = flip(_reflected_oddly(flip(padded, axis), axis, after, mode), axis)
+            first = along(_reflected_oddly(padded, axis, before, mode), axis, slice(before))
+            padded = concatenate([first, last], axis)
+        else:
+            padded = extend(padded, axis, before, before + length + after, mode)
+    return given.copy() if padded is given else padded

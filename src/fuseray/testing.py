@@ -1,0 +1,17 @@
+"""The assertions of `numpy.testing`, for arrays on any device."""
+
+import numpy.testing
+
+from ._composed.files import on_copies
+
+__all__ = [
+    "assert_allclose", "assert_almost_equal", "assert_array_almost_equal", "assert_array_equal",
+    "assert_array_less", "assert_equal",
+]  # fmt: skip
+
+assert_allclose = on_copies(numpy.testing.assert_allclose)
+assert_almost_equal = on_copies(numpy.testing.assert_almost_equal)
+assert_array_almost_equal = on_copies(numpy.testing.assert_array_almost_equal)
+assert_array_equal = on_copies(numpy.testing.assert_array_equal)
+assert_array_less = on_copies(numpy.testing.assert_array_less)
+assert_equal = on_copies(numpy.testing.assert_equal)

@@ -89,27 +89,18 @@ def get(a: Array, key: Any) -> Array:
 def put(a: Array, key: Any, value: Any) -> None:
     kind = value.__class__
     source = value._host if kind is Array else value if kind in _NUMBERS else None
-    host = None if source is None or not a._device.eager_below else hosts.unread(a)
-    if host is not None:
-        axes, is_same = len(a._shape), kind is Array and value._dtype is a._dtype
+    if source is not None and a._device.eager_below and (host := hosts.unread(a)) is not None:
         if key.__class__ is tuple:
-            is_element = axes == len(key) == 2 and key[0].__class__ is key[1].__class__ is int
+            is_pair = len(key) == 2 and key[0].__class__ is key[1].__class__ is int
+            is_plain = is_pair or PLAIN.issuperset(map(type, key))
         else:
-            is_element = axes == 1 and key.__class__ is int
-        if is_element and is_same:
+            is_plain = key.__class__ is int or key.__class__ is slice
+        if is_plain and kind is Array and value._dtype is a._dtype:
             host[key] = source
             return
-        plain = is_element or key.__class__ is slice
-        if translated := (key, True) if plain else axes and _translated(a, host, key):
-            key, is_plain = translated
-            if (
-                is_element
-                or a._host is not None
-                or not is_plain
-                or host[key].size < a._device.eager_below
-            ):
-                _quiet().run(host.__setitem__, key, source)
-                return
+        if translated := (key,) if is_plain else a._shape and _translated(a, host, key):
+            _quiet().run(host.__setitem__, translated[0], source)
+            return
     indexing.put(a, key, value)
     if key.__class__ is int and len(a._shape) == 1 and a._view is not None and a._host is None:
         hosts.remember_mirror(a)

@@ -293,7 +293,8 @@ def renew_if_unread(base: Array) -> bool:
     node = base._node
     if node is None or node.storage is None or len(node.storage.readers) > 1:
         return False
-    node.serial, node.storage.bounds = next(serials), None
+    node.serial = next(serials)
+    node.storage.bounds = None
     return True
 
 

@@ -124,7 +124,10 @@ def unread(array: Array) -> Any:
             return host
     if not cells.renew_if_unread(base):
         return None
-    return host if window else (base._node.storage.mirror or (None, None))[1]  # type: ignore[union-attr]
+    if window is None:
+        mirrors = base._node.storage.mirror  # type: ignore[union-attr]
+        return mirrors and mirrors[1]
+    return host
 
 
 def writable(array: Array) -> NDArray[Any]:

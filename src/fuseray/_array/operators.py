@@ -187,7 +187,7 @@ def in_place(name: str) -> Callable[[Array, Any], Array]:
         if self._scalar:
             return rebinding(self, other)
         kind = other.__class__
-        theirs = other._host if kind is core.Array else other if kind in (int, float) else None
+        theirs = other._host if kind is self.__class__ else other if kind in _NUMBERS else None
         if self._host is not None and theirs is not None:
             QUIET.copy().run(with_numpy, core.hosts.writable(self), theirs)
             return self

@@ -87,7 +87,7 @@ def main():
     print()
     count_false_transforms(count)
     print()
-    compare_descriptors(max(count // 5, 1))
+    compare_descriptors(count)
 
 
 if __name__ == "__main__":

@@ -8,13 +8,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from .._array import Array, cells, reductions
+from .._array import Array, cells, hosts, reductions
+from .._array.batching import over_leading_axes
 from .._array.creation import as_arrays, full
 from .._array.elementwise import common_shape, deliver
 from .._array.lending import call_library
 from .._array.upper import provides
 from .._array.views import broadcast_to
 from .._devices.libraries import has_library
+from .._graph.interpret import QUIET
 from .._graph.loops import supported
 from .._language.vocabulary import Const, In, Out, fma, groups, local, parallel
 from .common import blank, unchecked_kernel, with_numpy
@@ -103,9 +105,18 @@ def _product(a: Array, b: Array, batch: tuple[int, ...]) -> Array:
         return _product(a.astype(np.float32), b.astype(np.float32), batch).astype(dtype)
     if not has_blas and 1 in (rows, columns):
         return sum_of_products(a[..., None], b[..., None, :, :], -2)
+    if a.ndim != b.ndim:
+        a, b = (x[(None,) * (len(shape) - x.ndim)] for x in (a, b))
+    return _product_in_memory(a, b, has_blas)
+
+
+@over_leading_axes
+def _product_in_memory(a: Array, b: Array, has_blas: bool) -> Array:
+    batch = () if a.ndim == 2 else common_shape(a.shape[:-2], b.shape[:-2])
+    inner, columns = b.shape[-2:]
+    out = blank(a, (*batch, a.shape[-2], columns), a.dtype)
     if batch and math.prod(b.shape[:-2]) == 1 and a.flags.c_contiguous:
         a, b, batch = a.reshape(-1, inner), b.reshape(inner, columns), ()
-    out = blank(a, shape, dtype)
     stacks = _as_stack(a, batch), _as_stack(b, batch), out.reshape(-1, a.shape[-2], columns)
     if has_blas:
         call_library("blas.matmul", stacks[2:], stacks[:2], allow_tf32=_allow_tf32)
@@ -113,6 +124,17 @@ def _product(a: Array, b: Array, batch: tuple[int, ...]) -> Array:
         # Neighbouring threads of a GPU should read neighbouring columns, and a CPU's lanes too.
         _multiply(*stacks, 32 if a.device.is_gpu else 1)
     return out
+
+
+def is_small_product(a: Any, b: Any) -> bool:
+    """Tell whether NumPy holds both operands, and one is a vector, so that the result is small."""
+    return (
+        type(a) is type(b) is Array
+        and a._host is not None
+        and b._host is not None
+        and 0 < len(a._shape) * len(b._shape) <= 2
+        and a._shape[-1] == b._shape[0]
+    )
 
 
 @provides
@@ -124,6 +146,8 @@ def matmul(x1: Any, x2: Any, /, out: Array | None = None, *, dtype: DTypeLike | 
     >>> matmul([[1, 2], [3, 4]], [10, 1]).tolist()
     [12, 34]
     """
+    if out is None and dtype is None and is_small_product(x1, x2):
+        return hosts.fresh(QUIET.copy().run(np.matmul, x1._host, x2._host), x1._device)
     if hasattr(x1, "nnz") or hasattr(x2, "nnz"):
         if out is not None or dtype is not None:
             raise TypeError("matmul takes no out or dtype with a sparse operand")

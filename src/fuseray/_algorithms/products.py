@@ -8,13 +8,14 @@ from typing import Any
 
 from numpy.typing import DTypeLike
 
-from .._array import Array
+from .._array import Array, hosts
 from .._array.creation import array, as_arrays, asarray
 from .._array.elementwise import deliver
 from .._array.joining import stack
 from .._array.upper import provides
 from .._array.views import axes_of, diagonal, moveaxis
-from .matmul import matmul, sum_of_products
+from .._graph.interpret import QUIET
+from .matmul import is_small_product, matmul, sum_of_products
 
 
 def tensordot(a: Any, b: Any, /, axes: Any = 2) -> Array:
@@ -39,6 +40,8 @@ def _scalar_if_0d(result: Array) -> Array:
 @provides
 def dot(a: Any, b: Any, out: Array | None = None) -> Array:
     """Sum products over the last axis of `a` and the second to last, or only, axis of `b`."""
+    if out is None and is_small_product(a, b):
+        return hosts.fresh(QUIET.copy().run(a._host.dot, b._host), a._device)
     a, b = as_arrays(a, b)
     if not a.ndim or not b.ndim:
         return deliver("dot", a * b, out)

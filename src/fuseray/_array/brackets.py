@@ -12,9 +12,13 @@ import numpy as np
 from .._graph.interpret import QUIET
 from . import cells, hosts, indexing
 from .core import Array
+from .hosts import unread
 from .indexing import PLAIN
 
 _NUMBERS = frozenset({bool, int, float})
+_WIDE = frozenset({np.dtype(np.float64), np.dtype(np.int64)})
+"""NumPy gives no warning when a Python number is written to these."""
+_LONGEST_LIST = 1024
 _new, _ndarray, _quiet = object.__new__, np.ndarray, QUIET.copy
 
 
@@ -22,8 +26,10 @@ def _for_numpy(item: Any) -> Any:
     """Return an integer for a scalar and NumPy's array for a small one, or raise LookupError."""
     if item.__class__ in PLAIN:
         return item
-    if item.__class__ is list and {int}.issuperset(map(type, item)) and item:
-        return np.array(item)
+    if item.__class__ is list and 0 < len(item) <= _LONGEST_LIST:
+        numbers = list(map(_for_numpy, item))
+        if {int}.issuperset(map(type, numbers)):
+            return np.array(numbers)
     found = item._host if item.__class__ is Array else item
     if isinstance(found, np.integer):
         return int(found)
@@ -53,49 +59,60 @@ def get(a: Array, key: Any) -> Array:
         node = a._node
         if node is None:
             host = a._mirror
-        elif (storage := node.storage) and storage.mirror:
-            host = storage.mirror[1]
+        elif node.storage is not None and node.storage.mirror is not None:
+            host = node.storage.mirror[1]
     if host is None or not a._shape:
-        found = indexing.get(a, key)
-        if found._host is not None and a._view is not None and a._host is None:
-            hosts.remember_mirror(a)
-        return found
-    kind = key.__class__
-    if kind is tuple:
-        is_pair = len(key) == 2 and key[0].__class__ is key[1].__class__ is int
-        is_plain = is_pair or PLAIN.issuperset(map(type, key))
-    else:
-        is_plain = kind is int or kind is slice
-    if not is_plain:
-        if not (translated := _translated(a, host, key)):
-            return indexing.get(a, key)
-        key, is_plain = translated
-        if not is_plain:
-            return cells.from_numpy(host[key], a._device)
-    item, array = host[key], _new(Array)
-    array._host, array._node = item, None
-    array._dtype, array._device = a._dtype, a._device
-    if item.__class__ is not _ndarray:
-        array._shape, array._view, array._scalar = (), None, True
+        return _get_first(a, key)
+    if type(key) is tuple:
+        for item in key:
+            if type(item) is not int and type(item) not in PLAIN:
+                return _get_by_arrays(a, host, key)
+    elif type(key) is not int and type(key) is not slice:
+        return _get_by_arrays(a, host, key)
+    array = _new(Array)
+    array._host = item = host[key]
+    array._dtype = a._dtype
+    array._device = a._device
+    if type(item) is not _ndarray:
+        array._shape = ()
+        array._node = array._view = None
+        array._scalar = True
         return array
     if item.size >= a._device.eager_below:
         return indexing.get(a, key)
     window = a._view
     array._view = (window[0], None, 0, window[3]) if window else (a, None, 0, True)
-    array._shape, array._scalar = item.shape, False
+    array._shape = item.shape
+    array._node = None
+    array._scalar = False
     return array
 
 
+def _get_first(a: Array, key: Any) -> Array:
+    found = indexing.get(a, key)
+    if found._host is not None and a._view is not None and a._host is None:
+        hosts.remember_mirror(a)
+    return found
+
+
+def _get_by_arrays(a: Array, host: Any, key: Any) -> Array:
+    if not (translated := _translated(a, host, key)):
+        return indexing.get(a, key)
+    key, is_plain = translated
+    return get(a, key) if is_plain else cells.from_numpy(host[key], a._device)
+
+
 def put(a: Array, key: Any, value: Any) -> None:
-    kind = value.__class__
+    kind = type(value)
     source = value._host if kind is Array else value if kind in _NUMBERS else None
-    if source is not None and a._device.eager_below and (host := hosts.unread(a)) is not None:
-        if key.__class__ is tuple:
-            is_pair = len(key) == 2 and key[0].__class__ is key[1].__class__ is int
-            is_plain = is_pair or PLAIN.issuperset(map(type, key))
-        else:
-            is_plain = key.__class__ is int or key.__class__ is slice
-        if is_plain and kind is Array and value._dtype is a._dtype:
+    if source is not None and (host := unread(a)) is not None:
+        is_plain = type(key) is int or type(key) is slice
+        if type(key) is tuple:
+            is_plain = True
+            for item in key:
+                if type(item) is not int and type(item) not in PLAIN:
+                    is_plain = False
+        if is_plain and (value._dtype is a._dtype if kind is Array else a._dtype in _WIDE):
             host[key] = source
             return
         if translated := (key,) if is_plain else a._shape and _translated(a, host, key):

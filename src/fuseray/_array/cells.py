@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Iterable
 from functools import lru_cache
 from math import prod
+from sys import getrefcount
 from typing import Any
 from weakref import ref
 
@@ -273,7 +273,7 @@ def take_over(base: Array) -> Node:
 
 
 def _references(cell: Cell) -> int:
-    return sys.getrefcount(cell._node)
+    return getrefcount(cell._node)
 
 
 _PROBE = Cell()
@@ -288,13 +288,13 @@ def is_unread(base: Array) -> bool:
 
 def renew_if_unread(base: Array) -> bool:
     """A quicker `take_over`, if no pending work refers to the base's value, as with a new one."""
-    if sys.getrefcount(base._node) != _ONLY_THE_CELL:
+    if getrefcount(base._node) != _ONLY_THE_CELL:
         return False
     node = base._node
-    if node is None or node.storage is None or len(node.storage.readers) > 1:
+    if node is None or (storage := node.storage) is None or len(storage.readers) > 1:
         return False
     node.serial = next(serials)
-    node.storage.bounds = None
+    storage.bounds = None
     return True
 
 

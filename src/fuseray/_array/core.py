@@ -158,7 +158,7 @@ class Array(Cell):
 
     def __bool__(self) -> bool:
         if self._scalar and self._host is not None:
-            return bool(self._host)
+            return True if self._host else False  # noqa: SIM210
         if self.size != 1:
             raise ValueError(
                 f"the truth value of an array of shape {self._shape} is ambiguous; "

@@ -29,15 +29,18 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _MOST_COMPUTED_FOR_A_PART = 1 << 24
 """A pending array up to this size is computed when a small part is taken, since more will be."""
 _PLAIN_OPTIONS = {"axis", "keepdims"}
-_new = object.__new__
+_new, _ndarray = object.__new__, np.ndarray
 
 
 def hosted(host: Any, device: Device) -> Array:
     """Wrap a NumPy scalar, or a small C-contiguous NumPy array that nothing else refers to."""
     array = _new(Array)
-    array._host, array._shape, array._dtype, array._device = host, host.shape, host.dtype, device
+    array._host = host
+    array._scalar = is_scalar = type(host) is not _ndarray
+    array._shape = () if is_scalar else host.shape
+    array._dtype = host.dtype
+    array._device = device
     array._node = array._view = None
-    array._scalar = host.__class__ is not np.ndarray
     return array
 
 
@@ -61,7 +64,9 @@ def left_to_numpy(with_numpy: Callable[..., Any]) -> Callable[[Function], Functi
 
 def fresh(result: Any, device: Device) -> Array:
     """Wrap what one of NumPy's functions has computed."""
-    if result.ndim and (result.size >= device.eager_below or not result.flags.c_contiguous):
+    if type(result) is _ndarray and (
+        result.size >= device.eager_below or not result.flags.c_contiguous
+    ):
         return cells.from_numpy(result, device)
     return hosted(result, device)
 
@@ -111,13 +116,16 @@ def remember_mirror(view: Array) -> None:
 
 def unread(array: Array) -> Any:
     """Return a NumPy view of the array to write to, if it has one and no pending work reads it."""
-    window, host = array._view, array._host
+    window = array._view
+    host = array._host
     if window is None:
         if host is not None:
             return host if array._shape else None
         base = array
     else:
-        base, host = window[0], array._mirror if host is None else host
+        base = window[0]
+        if host is None:
+            host = array._mirror
         if host is None or not window[3]:
             return None
         if base._host is not None:

@@ -26,7 +26,8 @@ if TYPE_CHECKING:
 
 _new = object.__new__
 _waiting = waiting.cells
-_NUMBERS = frozenset({int, float, np.float64})
+_FLOAT64 = np.float64
+_NUMBERS = frozenset({int, float, _FLOAT64})
 _WHERE = OPS["where"]
 _OPERATORS = {name: function for function, name in OPERATORS.items()}
 
@@ -81,29 +82,38 @@ def binary(name: str, reflected: bool = False) -> Callable[[Array, Any], Array]:
     loops, quiet, is_power = op.loops, QUIET.copy, name == "power"
 
     def method(self: Array, other: Any) -> Array:
-        mine, kind = self._host, other.__class__
+        mine = self._host
+        kind = type(other)
         if mine is not None:
-            theirs = other._host if kind is self.__class__ else other if kind in _NUMBERS else None
+            if kind is type(self):
+                theirs = other._host
+                shape = other._shape
+            else:
+                theirs = other if kind is int or kind is float or kind is _FLOAT64 else None
+                shape = ()
             if theirs is not None:
-                left = theirs if reflected else mine
-                right: Any = mine if reflected else theirs
-                shape = () if theirs is other else other._shape
-                if not (shape or self._shape):
-                    array = _new(self.__class__)
-                    array._host = host = quiet().run(with_numpy, left, right)
-                    array._dtype, array._device = host.dtype, self._device
-                    array._shape, array._scalar = (), True
-                    array._node = array._view = None
-                    return array
-                if not shape or not self._shape or shape == self._shape:
-                    return _hosted(quiet().run(with_numpy, left, right), other if shape else self)
-                if (
-                    prod(core.elementwise.common_shape(self._shape, shape))
-                    < self._device.eager_below
-                ):
-                    return core.hosts.hosted(
-                        quiet().run(ufunc, left, right, order="C"), self._device
-                    )
+                if not shape:
+                    shape = self._shape
+                elif self._shape and shape != self._shape:
+                    return broadcast(self, other)
+                if reflected:
+                    host = quiet().run(with_numpy, theirs, mine)
+                else:
+                    host = quiet().run(with_numpy, mine, theirs)
+                array = _new(type(self))
+                if shape:
+                    array._dtype = host.dtype
+                    array._scalar = False
+                    if len(shape) > 1 and not host.flags.c_contiguous:
+                        host = host.copy()
+                else:
+                    array._dtype = self._dtype if type(host) is type(mine) else host.dtype
+                    array._scalar = True
+                array._host = host
+                array._shape = shape
+                array._device = self._device
+                array._node = array._view = None
+                return array
         node = self._node
         if is_power:
             return general(self, other)
@@ -135,6 +145,13 @@ def binary(name: str, reflected: bool = False) -> Callable[[Array, Any], Array]:
                 loop = loops.get(given) or resolve(op, given)
                 return _record(loop, (node, right), model, node.size, max(node.depth, right.depth))
         return general(self, other)
+
+    def broadcast(self: Array, other: Array) -> Array:
+        shape = core.elementwise.common_shape(self._shape, other._shape)
+        if reflected or prod(shape) >= self._device.eager_below:
+            return general(self, other)
+        result = quiet().run(ufunc, self._host, other._host, order="C")
+        return core.hosts.hosted(result, self._device)
 
     def general(self: Array, other: Any) -> Array:
         repeats_list = name == "multiply" and self._scalar and isinstance(other, list | tuple)
@@ -180,16 +197,16 @@ def select(condition: Any, x: Any, y: Any) -> Array:
 
 
 def in_place(name: str) -> Callable[[Array, Any], Array]:
-    op, rebinding = OPS[name], binary(name)
+    op, rebinding, quiet = OPS[name], binary(name), QUIET.copy
     with_numpy = getattr(operator, f"__i{_OPERATORS[name].__name__.rstrip('_')}__")
 
     def method(self: Array, other: Any) -> Any:
         if self._scalar:
             return rebinding(self, other)
-        kind = other.__class__
-        theirs = other._host if kind is self.__class__ else other if kind in _NUMBERS else None
+        kind = type(other)
+        theirs = other._host if kind is type(self) else other if kind in _NUMBERS else None
         if self._host is not None and theirs is not None:
-            QUIET.copy().run(with_numpy, core.hosts.writable(self), theirs)
+            quiet().run(with_numpy, core.hosts.writable(self), theirs)
             return self
         if not core.elementwise.is_operand(other):
             return NotImplemented

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from .._array import Array
+from .._array.batching import over_leading_axes
 from .._array.creation import asarray, full, integers
 from .._array.elementwise import deliver
 from .._array.lending import call_library
@@ -86,6 +87,14 @@ def _transform(name: str, a: Array, s: Any, axes: Any, norm: str | None) -> Arra
     # SciPy has a quicker way with real input.
     stays_real = kind == "rfft" or (a.dtype.kind != "c" and not a.device.is_gpu)
     a = asarray(a, np.finfo(dtype).dtype if stays_real else dtype)
+    return _compute(a, kind, [axis - a.ndim for axis in axes], lengths, norm)
+
+
+@over_leading_axes
+def _compute(
+    a: Array, kind: str, from_end: list[int], lengths: list[int], norm: str | None
+) -> Array:
+    axes = [axis + a.ndim for axis in from_end]
     if not a.device.is_gpu:
         workers = usable_cores() if a.size >= _WORTH_THREADS else 1
         options = {"s": lengths, "axes": axes, "norm": norm, "workers": workers}

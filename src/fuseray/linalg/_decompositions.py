@@ -11,6 +11,7 @@ from numpy.linalg import LinAlgError
 from .._algorithms.common import blank, positions, unchecked_kernel
 from .._algorithms.sorting import argsort
 from .._array import Array
+from .._array.batching import in_all_items
 from .._array.gathers import take_along_axis
 from .._array.operators import select
 from .._functions import ufuncs
@@ -37,7 +38,7 @@ class EigResult(NamedTuple):
 
 def _finite(name: str, a: Array) -> Array:
     """Iterations need not end on other values."""
-    if not ufuncs.isfinite(a).all():
+    if not ufuncs.isfinite(in_all_items(a)).all():
         raise LinAlgError(f"{name}: the matrix holds infinity or NaN")
     return a
 

@@ -5,15 +5,17 @@ from __future__ import annotations
 import math
 from typing import Any
 
+import numpy as np
 from numpy.linalg import LinAlgError
 
-from .._array import Array
+from .._array import Array, hosts
 from .._array.core import Axis
 from .._array.creation import asarray
 from .._array.operators import select
 from .._array.views import axes_of, expand_dims, moveaxis
 from .._functions import ufuncs
 from .._functions.creation import eye
+from .._graph.interpret import QUIET
 from ._common import matrices
 from ._decompositions import svdvals
 from ._systems import inv, slogdet
@@ -69,6 +71,8 @@ def norm(x: Any, ord: Any = None, axis: Axis = None, keepdims: bool = False) -> 
     >>> float(norm([3, 4]))
     5.0
     """
+    if type(x) is Array and x._host is not None and ord is None and axis is None and not keepdims:
+        return hosts.fresh(QUIET.copy().run(np.linalg.norm, x._host), x._device)
     x = asarray(x)
     axes = axes_of(axis, x.ndim)
     if len(axes) == 1 or (axis is None and ord is None):

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.linalg import LinAlgError
 
 from .._array import Array
+from .._array.batching import in_all_items
 from .._array.creation import as_arrays, asarray
 from .._array.elementwise import common_shape
 from .._array.views import broadcast_to, moveaxis
@@ -60,7 +61,7 @@ def _transposition(name: str, trans: Any) -> int:
 
 
 def _check_diagonal(name: str, a: Array) -> None:
-    if (check_matrices(name, a, square=True).diagonal(0, -2, -1) == 0).any():
+    if in_all_items(check_matrices(name, a, square=True).diagonal(0, -2, -1) == 0).any():
         raise LinAlgError(f"{name}: the matrix is singular, with a zero on its factor's diagonal")
 
 
@@ -82,7 +83,7 @@ def lu_solve(lu_and_piv: tuple[Any, Any], b: Any, trans: int | str = 0) -> Array
     pivots, turn = as_arrays(factors, lu_and_piv[1])[1], _transposition("lu_solve", trans)
     _check_diagonal("lu_solve", factors)
     fits = pivots.dtype.kind in "iu" and pivots.shape == factors.shape[:-1]
-    if not fits or ((pivots < 0) | (pivots >= factors.shape[-1])).any():
+    if not fits or in_all_items((pivots < 0) | (pivots >= factors.shape[-1])).any():
         raise ValueError("lu_solve: the pivots must be a row number for each row of the factors")
 
     def solver(a: Array, b: Array) -> Array:

@@ -66,6 +66,12 @@ def cuda():
 
 
 @pytest.fixture
+def opencl():
+    with fr.default_device(open_or_skip("opencl")) as chosen:
+        yield chosen
+
+
+@pytest.fixture
 def cpu():
     with fr.default_device("cpu") as chosen:
         yield chosen

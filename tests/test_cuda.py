@@ -62,7 +62,7 @@ def test_another_thread_can_use_the_device(cuda):
 def test_running_out_of_memory_loses_nothing(cuda):
     x = fr.arange(1000) * 2
     with pytest.raises(MemoryError, match="free"):
-        fr.eval(fr.ones(2**42), x)
+        fr.eval(fr.arange(2**42), x)
     same(x, np.arange(1000) * 2)
 
 

@@ -139,7 +139,8 @@ def test_a_long_loop_settles_on_a_few_kernels(device):
     with fr.trace() as late:
         advance(mine, 3000)
     assert early.compiles <= 8 and late.compiles == 0
-    assert 0 < late.launches < 300
+    # A device that takes fewer arguments needs more kernels for the same steps.
+    assert 0 < late.launches < (300 if device.argument_bytes >= 4096 else 600)
     advance(theirs, 4000)
     for got, want in zip(mine, theirs, strict=True):
         same(got, want)

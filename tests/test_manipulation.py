@@ -223,7 +223,7 @@ def test_attributes(backend):
         (ValueError, "too big", lambda x: fr.zeros((2**40, 2**40))),
         (ValueError, "differ outside axis 0", lambda x: fr.concatenate([x, x.T])),
         (ValueError, "read-only", lambda x: fr.broadcast_to(x, (2, 2, 3)).fill(0)),
-        (ValueError, "mode 'mean'", lambda x: fr.pad(x, 1, "mean")),
+        (ValueError, "mode 'mirror'", lambda x: fr.pad(x, 1, "mirror")),
         (ValueError, "ambiguous", bool),
         (TypeError, "no dtype object", lambda x: fr.array([None])),
         (TypeError, "no dtype datetime64", lambda x: x.astype("datetime64[s]")),

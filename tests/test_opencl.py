@@ -5,14 +5,12 @@ import pytest
 from support import same, sample
 
 import fuseray as fr
-from conftest import open_or_skip
 
 
 @pytest.fixture
-def single():
+def single(opencl):
     """A device as it is where the hardware has no float64."""
-    model = open_or_skip("opencl")
-    device = type(model)("opencl without float64", 0)
+    device = type(opencl)("opencl without float64", opencl.native_handles["device"])
     device.has_float64 = False
     with fr.default_device(device):
         yield device

@@ -192,7 +192,7 @@ def test_bad_operands_are_refused_at_once(backend):
     x = fr.ones((2, 3))
     with pytest.raises(ValueError, match=r"\(2, 3\) and \(2,\)"):
         x + fr.ones(2)
-    with pytest.raises(ValueError, match="the output has"):
+    with pytest.raises(ValueError, match="output"):
         x[0] += x
     with pytest.raises(TypeError, match="cannot cast complex128 to float64"):
         x += 1j

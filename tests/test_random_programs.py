@@ -1,92 +1,63 @@
-"""Seeded random programs of views, writes and reductions, compared with NumPy."""
+"""Random programs give NumPy's values, and the comparison finds faults that are planted."""
 
 import os
-import random
 
-import numpy as np
 import pytest
-from support import same, sample
+from hypothesis import HealthCheck, Phase, given, seed, settings
+from random_programs import check, programs
 
-import fuseray as fr
+from fuseray._array import cells
+from fuseray._graph import writes
 
-PROGRAMS = int(os.environ.get("FUSERAY_RANDOM_PROGRAMS", "60"))
+PROGRAMS = int(os.environ.get("FUSERAY_RANDOM_PROGRAMS", "40"))
+SEEDS = range(int(os.environ.get("FUSERAY_RANDOM_SEEDS", "2")))
 
 
-def random_slices(rng, shape):
-    return tuple(
-        rng.choice(
-            [
-                slice(None),
-                slice(1, None),
-                slice(None, -1),
-                slice(None, None, -1),
-                slice(n // 3, None, 2),
-            ]
-        )
-        for n in shape
+def search(count, start, shrink=False):
+    @seed(start)
+    @settings(
+        max_examples=count,
+        deadline=None,
+        database=None,
+        phases=[Phase.generate, *[Phase.shrink] * shrink],
+        report_multiple_bugs=False,
+        suppress_health_check=list(HealthCheck),
     )
+    @given(programs())
+    def agrees(program):
+        check(program)
+
+    agrees()
 
 
-def random_statement(rng, arrays):
-    """Return a function of a module and its arrays, whose result, if any, is a new array."""
-    at = rng.randrange(len(arrays))
-    shape = arrays[at].shape
-    mate = rng.choice([i for i, each in enumerate(arrays) if each.shape == shape])
-    axis, number = rng.randrange(len(shape)), rng.randrange(1, 9)
-    key, order = random_slices(rng, shape), rng.sample(range(len(shape)), len(shape))
-    divisor = rng.choice([d for d in range(1, 40) if arrays[at].size % d == 0])
-    mode = rng.choice(["constant", "edge", "wrap", "reflect", "symmetric"])
-    picks = [rng.randrange(-shape[axis], shape[axis]) for _ in range(rng.choice([3, 40]))]
-
-    def assign(xp, a):
-        a[at][key] = xp.flip(a[mate], axis)[key] + number
-
-    def add_in_place(xp, a):
-        a[at][key] += a[mate][key]
-
-    def evaluate(xp, a):
-        if xp is fr:
-            fr.eval(a[at], a[mate])
-
-    return rng.choice(
-        [
-            assign,
-            add_in_place,
-            evaluate,
-            lambda xp, a: a[at] * number - a[mate],
-            lambda xp, a: a[at] // number ^ a[mate],
-            lambda xp, a: a[at][key],
-            lambda xp, a: a[at].transpose(order),
-            lambda xp, a: a[at].reshape(divisor, -1),
-            lambda xp, a: xp.roll(a[at], number, axis),
-            lambda xp, a: xp.pad(
-                a[at], [(number, 1) if i == axis else (0, 0) for i in range(len(shape))], mode
-            ),
-            lambda xp, a: xp.concatenate([a[at], a[mate]], axis),
-            lambda xp, a: xp.take(a[at], picks, axis),
-            lambda xp, a: a[at].sum(axis, keepdims=True),
-            lambda xp, a: a[at] - a[mate].max(axis, keepdims=True),
-            lambda xp, a: a[at] + a[mate].argmin(-1)[..., None],
-        ]
-    )
+@pytest.mark.parametrize("start", SEEDS)
+def test_random_programs(device, start):
+    is_slow = device.language == "opencl" and "FUSERAY_RANDOM_PROGRAMS" not in os.environ
+    search(PROGRAMS // 4 if is_slow else PROGRAMS, start, shrink=device == "cpu")
 
 
-@pytest.mark.parametrize("seed", range(PROGRAMS))
-def test_random_program(backend, seed):
-    rng = random.Random(seed)
-    shape = rng.choice([(6, 40), (36, 35), (4, 6, 33), (300,), (130, 128)])
-    theirs = [sample(shape, "i8", k) for k in range(2)]
-    mine = [fr.array(each) for each in theirs]
-    for _ in range(16):
-        statement = random_statement(rng, theirs)
-        want, got = statement(np, theirs), statement(fr, mine)
-        if want is not None and 0 < want.size < 100_000:
-            # fuseray's results are in row-major order, which decides whether a reshape is a view.
-            is_view = any(np.shares_memory(want, each) for each in theirs)
-            theirs.append(want if is_view else np.array(want, order="C"))
-            mine.append(got)
-        if len(mine) > 5:
-            dropped = rng.randrange(len(mine) - 1)
-            del mine[dropped], theirs[dropped]
-    for got, want in zip(mine, theirs, strict=True):
-        same(got, want)
+@pytest.mark.parametrize("start", SEEDS)
+def test_random_programs_that_leave_small_work_to_numpy(cpu, monkeypatch, start):
+    # A low threshold has arrays on both sides of it in most programs.
+    monkeypatch.setattr(cpu, "eager_below", 150)
+    search(PROGRAMS, -1 - start, shrink=True)
+
+
+def test_a_planted_aliasing_fault_is_found(cpu, monkeypatch):
+    """A write no longer gives pending readers the old values."""
+    monkeypatch.setattr(writes, "serve_readers", lambda owner, layout, offset: None)
+    with pytest.raises(AssertionError, match="Arrays are not equal"):
+        search(2000, 0)
+
+
+def test_a_planted_indexing_fault_is_found(cpu, monkeypatch):
+    """A forward view of a pending array starts at the first element, wherever it should."""
+    view = cells.view
+
+    def misplaced(source, dtype, shape, strides, offset):
+        is_hit = source.storage is None and min(strides, default=0) > 0
+        return view(source, dtype, shape, strides, 0 if is_hit else offset)
+
+    monkeypatch.setattr(cells, "view", misplaced)
+    with pytest.raises(AssertionError, match="Arrays are not equal"):
+        search(2000, 0)

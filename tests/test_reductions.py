@@ -119,5 +119,5 @@ def test_empty_and_zero_dimensional_input(backend):
 def test_bad_axes(backend):
     with pytest.raises(np.exceptions.AxisError):
         fr.ones((2, 3)).sum(2)
-    with pytest.raises(ValueError, match="repeated axis"):
+    with pytest.raises(ValueError, match=r"repeated axis|duplicate value"):
         fr.ones((2, 3)).sum((0, -2))

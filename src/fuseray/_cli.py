@@ -3,42 +3,13 @@
 from __future__ import annotations
 
 import argparse
-import platform
 import sys
 from collections.abc import Sequence
 
-import numpy as np
-
 from . import cache
 from ._devices.base import UnavailableError
-from ._devices.registry import BACK_ENDS, device_names, get_device
+from ._devices.report import cache_line, info
 from ._version import __version__
-
-
-def _describe(name: str) -> list[str]:
-    try:
-        facts = get_device(name).describe()
-    except UnavailableError as error:
-        return [str(error)]
-    return [name, *(f"  {label:<20}{text}" for label, text in facts.items())]
-
-
-def _cache_line() -> str:
-    held = cache.info()
-    used = f"{held.bytes / 2**20:.1f} of {held.limit_bytes >> 20} MiB"
-    return f"kernel cache: {held.entries} kernels, {used}, in {held.directory}"
-
-
-def info() -> None:
-    """Print the devices, versions and compile targets, and why a back end is unavailable."""
-    print(f"fuseray {__version__}, NumPy {np.__version__}, Python {platform.python_version()}")
-    for back_end in BACK_ENDS:
-        try:
-            lines = [line for name in device_names(back_end) for line in _describe(name)]
-        except UnavailableError as error:
-            lines = [f"{back_end} is unavailable: {error}"]
-        print("", *lines, sep="\n")
-    print(f"\ndefault device: {get_device()}\n{_cache_line()}")
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -55,6 +26,6 @@ def main(arguments: Sequence[str] | None = None) -> None:
             return
         if chosen.action == "clear":
             cache.clear()
-        print(_cache_line())
+        print(cache_line())
     except (OSError, UnavailableError, ValueError) as error:
         sys.exit(f"fuseray: {error}")

@@ -1,13 +1,19 @@
-"""The pools from which arrays get their memory."""
+"""The pools from which arrays get their memory, and transfers to and from the host."""
 
 from __future__ import annotations
 
+from ._array.exchange import native
 from ._devices import libraries
+from ._devices.allocators import ALIGNMENT, Allocator, Pool
 from ._devices.base import Device
 from ._devices.pool import MemoryStats
 from ._devices.registry import get_device, lock, opened
+from ._functions.transfers import download, pinned_empty, upload
 
-__all__ = ["release", "stats"]
+__all__ = [
+    "Allocator", "Pool", "download", "native", "pinned_empty", "release", "set_allocator", "stats",
+    "upload",
+]  # fmt: skip
 
 
 def stats(device: Device | str | None = None) -> MemoryStats:
@@ -19,6 +25,31 @@ def release(device: Device | str | None = None) -> None:
     """Free cached memory and the libraries' handles and plans, on one device or on all."""
     with lock:
         for each in list(opened.values()) if device is None else [get_device(device)]:
+            if device is None and each.is_gpu and each.is_forked():
+                continue
             libraries.release(each)
             each.pool.release()
             each.synchronize()
+            for queue in each.queues():
+                queue.drop_finished()
+            each.pinned_pool.release()
+
+
+def set_allocator(allocator: Allocator | Pool | None, device: Device | str | None = None) -> None:
+    """Choose where a device's new arrays and pinned arrays get memory. None restores the default.
+
+    An `Allocator` is called for every array, and a `Pool` keeps its blocks for reuse. Existing
+    arrays give their memory back to where it came from.
+    """
+    pool = Pool(allocator, cache_limit=0) if isinstance(allocator, Allocator) else allocator
+    pool = Pool() if pool is None else pool
+    if not isinstance(pool, Pool) or not isinstance(pool.source, Allocator):
+        raise TypeError(f"set_allocator takes an Allocator or a Pool of one, not {allocator!r}")
+    if pool.step <= 0 or pool.step % ALIGNMENT or (pool.cache_limit or 0) < 0:
+        raise ValueError(
+            f"a pool needs a step that is a positive multiple of {ALIGNMENT} and a cache_limit "
+            f"that is not negative, not {pool.step} and {pool.cache_limit}"
+        )
+    with lock:
+        get_device(device).pool.configure(pool)
+        get_device(device).pinned_pool.configure(pool)

@@ -21,6 +21,7 @@ from .._graph.interpret import is_small, strided
 from .._graph.layout import Shape, is_dense
 from .._graph.node import (
     AT_ONCE,
+    MOST_ELEMENTS,
     Cell,
     Fill,
     Node,
@@ -36,7 +37,7 @@ from .._graph.ops import OPS
 from . import hosts, upper
 from .core import Array, Window
 
-_LARGEST_SIZE = 2**63 - 1
+_MOST_BYTES = 2**63 - 1
 
 
 def _blank(shape: Shape, dtype: DType, device: Device) -> Array:
@@ -62,8 +63,11 @@ def hold(array: Array, node: Node) -> None:
 
 def wrap(node: Node, shape: Shape) -> Array:
     """Return a new array with the value of a node that no other array holds."""
-    if node.size > _LARGEST_SIZE:
-        raise ValueError(f"an array of shape {shape} is too big")
+    if node.size > MOST_ELEMENTS:
+        error = ValueError if node.nbytes > _MOST_BYTES else MemoryError
+        raise error(
+            f"an array of shape {shape} is too big: the limit is {MOST_ELEMENTS:,} elements"
+        )
     if not node.device.has_float64:
         node.device.require(node.dtype, *getattr(node.tag, "inputs", ()))
     if node.size < node.device.eager_below:
@@ -120,7 +124,7 @@ def adopt(host: NDArray[Any], device: Device) -> Array:
     if device.is_gpu or not is_plain or host.size < max(device.eager_below, 1):
         return from_numpy(host, device)
     cuts.waiting.relieve(device)
-    storage = device.pool.borrow(host.nbytes, (host.ctypes.data, host.reshape(-1).view(np.uint8)))
+    storage = device.pool.borrow(host.nbytes, host.ctypes.data, host.reshape(-1).view(np.uint8))
     return wrap(stored(storage, host.dtype, host.size, device), host.shape)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from math import prod
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
@@ -313,9 +314,10 @@ class Array(Cell):
 
     def to_device(self, device: Device | str, /, *, stream: Any = None) -> Array:
         """Return the array on `device`: itself if it is there already, else a copy."""
-        if stream is not None:
-            raise ValueError("to_device works on the devices' own streams, and takes no other")
-        return creation.asarray(self, device=get_device(device))
+        if stream is not None and not hasattr(stream, "record_event"):
+            raise TypeError(f"to_device takes a fuseray.Stream, not {type(stream).__name__}")
+        with stream or nullcontext():
+            return creation.asarray(self, device=get_device(device))
 
     def reshape(self, *shape: Any, order: str = "C", copy: bool | None = None) -> Array:
         return views.reshape(self, shape[0] if len(shape) == 1 else shape, order, copy=copy)

@@ -21,6 +21,8 @@ from . import cells, exchange, hosts
 from .core import Array, DeviceLike, ShapeLike
 
 _MOST_AXES = 64
+_MOST_MEMORIES = 16
+"""A constant may fuse away, so it is refused only at this many times the device's memory."""
 _ON_HOST = frozenset({np.ndarray, list, tuple, bool, int, float, complex})
 
 
@@ -173,9 +175,12 @@ def full(
         node = cells.constant_node(value, wanted, prod(shape), device)
     else:
         node = loops.copy(cells.read(asarray(fill_value, dtype, device=device), shape))
-    if node.nbytes >= 2**63:
-        raise ValueError(f"an array of shape {shape} and dtype {node.dtype} is too big")
     filled = cells.wrap(node, shape)
+    if node.nbytes > _MOST_MEMORIES * node.device.total_bytes:
+        raise MemoryError(
+            f"an array of shape {shape} and dtype {node.dtype} needs {node.nbytes:,} bytes, but "
+            f"{node.device} has {node.device.free_bytes():,} free"
+        )
     return filled.copy("F") if is_fortran(order) else filled
 
 

@@ -7,6 +7,8 @@ an array that is never read, with the device in its capsule changed on the way.
 from __future__ import annotations
 
 import ctypes
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -32,24 +34,48 @@ class _Export:
     """Keeps a storage alive, and shared, for as long as another library holds it."""
 
     def __init__(self, storage: Storage) -> None:
-        self.storage = storage
         set_shared(storage, 1)
+        self.storage = storage
 
     def __del__(self) -> None:
         set_shared(self.storage, -1)
 
 
-def _exported(array: Array) -> NDArray[Any]:
-    """Return a NumPy array at the address of this one, whose pending readers have been served."""
-    base, strides, offset, writeable = array._window()
+def _share(base: Array) -> tuple[Any, int]:
+    """Serve pending readers, and return what keeps the memory shared, and its address."""
     if base._host is not None:
-        owner, address = hosts.writable(base), base._host.ctypes.data
-    else:
-        with lock:
-            node = cells.take_over(base)
-            writes.serve_readers(node, load_tag(base._dtype, base._shape, base._strides(), True), 0)
-            assert node.storage is not None
-            owner, address = _Export(node.storage), node.storage.address  # type: ignore[assignment]
+        return hosts.writable(base), base._host.ctypes.data
+    with lock:
+        node = cells.take_over(base)
+        writes.serve_readers(node, load_tag(base._dtype, base._shape, base._strides(), True), 0)
+        assert node.storage is not None
+        export = _Export(node.storage)
+        base._device.use(node.storage, writes=True)
+        return export, node.storage.address
+
+
+@contextmanager
+def native(x: Array) -> Iterator[tuple[Any, int]]:
+    """Lend an array's memory to other code, which works on it in the current stream.
+
+    The block gets a handle and the offset in bytes of the first element; `x.strides` gives the
+    rest. The handle is a `pyopencl.Buffer` on OpenCL, and elsewhere an address.
+    """
+    cells.check_writeable(x)
+    base, _, offset, _ = x._window()
+    owner, address = _share(base)
+    try:
+        yield owner.storage.block[1] if x._device.language == "opencl" else address, offset
+    finally:
+        if x._device.is_gpu:
+            with lock:
+                x._device.use(owner.storage, writes=True)
+
+
+def _exported(array: Array) -> NDArray[Any]:
+    """Return a NumPy array at the address of this one."""
+    base, strides, offset, writeable = array._window()
+    owner, address = _share(base)
     interface = {
         "data": (address + offset, not writeable),
         "shape": array._shape,
@@ -145,8 +171,10 @@ def borrowed(foreign: NDArray[Any], device: Device) -> Array:
         base = hosts.hosted(flat, device)
     else:
         holder = _Lender(foreign, device) if device.is_gpu else flat.view(np.uint8)
-        storage = device.pool.borrow(length * size, (start, holder))
+        storage = device.pool.borrow(length * size, start, holder)
         set_shared(storage, 1)
+        with lock:
+            device.use(storage, writes=True)
         base = cells.wrap(stored(storage, dtype, length, device), (length,))
     return cells.view_of((base, strides, -low * size, not is_read_only), foreign.shape, dtype)
 

@@ -51,6 +51,8 @@ def left_to_numpy(with_numpy: Callable[..., Any]) -> Callable[[Function], Functi
         @functools.wraps(function)
         def wrapped(a: Any, *args: Any, **options: Any) -> Any:
             is_small = a.__class__ is Array and a._host is not None and 0 not in a._shape
+            # NumPy rounds each step of a float16 reduction, where fuseray rounds once.
+            is_small = is_small and a._dtype.char != "e"
             if is_small and len(args) <= 1 and (not options or options.keys() <= _PLAIN_OPTIONS):
                 return fresh(
                     QUIET.copy().run(with_numpy, np.asarray(a._host), *args, **options), a._device
@@ -99,10 +101,11 @@ def mirror(base: Array) -> NDArray[Any] | None:
     storage = node.storage
     if storage is None:
         return None
-    if storage.mirror is None:
-        layout = {"shape": (node.size,), "typestr": node.dtype.str}
-        flat = described(layout | {"data": (storage.address, False)}, storage.block)
-        storage.mirror = flat, flat.reshape(base._shape)
+    with lock:
+        if storage.mirror is None:
+            layout = {"shape": (node.size,), "typestr": node.dtype.str}
+            flat = described(layout | {"data": (storage.address, False)}, storage.block)
+            storage.mirror = flat, flat.reshape(base._shape)
     return storage.mirror[1]
 
 

@@ -48,6 +48,7 @@ class Lent:
             elif node is None:
                 node = self._owners[id(base)][1]
             require_stored(node)
+            node.device.use(node.storage, written[at])
             self.pointers.append((node.storage, offset))
             self.strides.append(strides)
 

@@ -11,10 +11,14 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from . import kernel_cache
-from .pool import Pool, Storage
+from .pool import BlockPool, Storage
+from .queues import Ordering, Queue
+from .tracing import note
 
 GROUP_SIZE = 256
 """The threads in a group, on every GPU."""
+
+HOST_CACHE_LIMIT = 1 << 30
 
 Pointer: TypeAlias = tuple[Storage, int]
 """A block and a byte offset into it."""
@@ -47,7 +51,10 @@ class UnavailableError(RuntimeError):
 class Device(ABC):
     """A place where arrays live and kernels run. It prints as, and equals, its name."""
 
-    pool: Pool
+    queue: Queue
+    """The queue that launches and copies go to."""
+    order: Ordering | None = None
+    """The waits between queues, once the device has several."""
     language: str
     """What the device compiles: "llvm", "cuda" or "opencl"."""
     is_gpu = True
@@ -56,9 +63,30 @@ class Device(ABC):
     eager_below = 0
     """Work on fewer elements than this goes straight to NumPy."""
 
-    def __init__(self, name: str) -> None:
-        self.name = name
+    def __init__(self, name: str, total_bytes: int) -> None:
+        self.name, self.total_bytes = name, total_bytes
+        self.pool = BlockPool(self, total_bytes // 4 if self.is_gpu else HOST_CACHE_LIMIT)
+        self.pinned_pool = BlockPool(self, HOST_CACHE_LIMIT, pinned=True)
         self._forks = _forks[0]
+
+    @staticmethod
+    def from_opencl(queue: Any) -> Device:
+        """Return a device that works in the context, and on the in-order queue, of other code.
+
+        `queue` is a `pyopencl.CommandQueue`, or a `cl_command_queue` as an integer.
+        """
+        from .registry import adopt_opencl
+
+        return adopt_opencl(queue)
+
+    @property
+    @abstractmethod
+    def native_handles(self) -> dict[str, Any]:
+        """What other code needs to work beside fuseray, with the thread's current stream.
+
+        On CUDA these are the integers "ordinal", "context" and "stream", and on OpenCL PyOpenCL's
+        "device", "context" and "queue". The CPU has none.
+        """
 
     def is_forked(self) -> bool:
         return self._forks != _forks[0]
@@ -123,8 +151,57 @@ class Device(ABC):
     def download(self, pointer: Pointer, size: int, dtype: np.dtype[Any]) -> NDArray[Any]:
         host = np.empty(size, dtype)
         if size:
+            self.use(pointer[0], writes=False)
             self.copy_out(host.view(np.uint8), pointer)
         return host
+
+    def queues(self) -> list[Queue]:
+        return self.order.queues.copy() if self.order else [self.queue]
+
+    def thread_queue(self) -> Queue:
+        """Return the queue that this thread's work goes to."""
+        return (self.order and self.order.chosen.queue) or self.queues()[0]
+
+    def start_ordering(self) -> Ordering | None:
+        """Prepare for several queues, if the device can have them. Hold the lock."""
+        if self.is_gpu and self.order is None:
+            self.order = self.pool.order = Ordering(self)
+        return self.order
+
+    def use(self, storage: Storage, writes: bool) -> None:
+        """Announce that this thread's next work reads or writes a storage. Hold the lock."""
+        if self.order:
+            self.order.use(storage, writes)
+
+    def synchronize(self) -> None:
+        """Wait for the work on all queues."""
+        if self.is_gpu:
+            note("waits", "synchronize")
+            for queue in self.queues():
+                queue.finish()
+
+    def new_queue(self) -> Queue:
+        return Queue()
+
+    def free_bytes(self) -> int:
+        return max(self.total_bytes - self.pool.in_use, 0)
+
+    @abstractmethod
+    def allocate(self, nbytes: int) -> Any: ...
+
+    @abstractmethod
+    def address_of(self, memory: Any, nbytes: int) -> int:
+        """Check what an allocator has returned, and return its address."""
+
+    def free(self, memory: Any) -> None:
+        """Free memory that does not go by itself with the object that stands for it."""
+        return
+
+    def allocate_pinned(self, nbytes: int) -> Any:
+        return self.allocate(nbytes)
+
+    def free_pinned(self, memory: Any) -> None:
+        return
 
     @abstractmethod
     def code_options(self) -> dict[str, Any]:
@@ -152,8 +229,12 @@ class Device(ABC):
     @abstractmethod
     def copy_out(self, host: NDArray[np.uint8], pointer: Pointer) -> None: ...
 
-    @abstractmethod
-    def synchronize(self) -> None: ...
+    def start_copy(self, host: NDArray[np.uint8], pointer: Pointer, upward: bool) -> None:
+        """Queue a copy that goes straight from or to the host's memory, if the device can."""
+        if upward:
+            self.copy_in(pointer[0], host)
+        else:
+            self.copy_out(host, pointer)
 
     @abstractmethod
     def describe(self) -> dict[str, str]:

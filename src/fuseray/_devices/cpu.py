@@ -11,20 +11,22 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .allocators import ALIGNMENT
 from .base import Device, Pointer, addresses
-from .pool import Block, Pool, Storage
+from .pool import Storage, host_address
+from .queues import Queue
 from .workers import Workers
 
 EAGER_BELOW = 16384
 """NumPy takes a few microseconds an operation below this, less than planning a kernel does."""
-_ALIGNMENT = 64
-_CACHE_LIMIT = 1 << 30
+_UNKNOWN_MEMORY = 1 << 40
 
 
-def _allocate(nbytes: int) -> Block:
-    raw = np.empty(nbytes + _ALIGNMENT, np.uint8)
-    address = raw.ctypes.data
-    return address + -address % _ALIGNMENT, raw[-address % _ALIGNMENT :]
+def _memory(pages: str) -> int | None:
+    """Return the bytes in all or in free pages, where the system tells."""
+    if pages not in getattr(os, "sysconf_names", ()):
+        return None
+    return os.sysconf(pages) * os.sysconf("SC_PAGE_SIZE")
 
 
 def _eager_below() -> int:
@@ -39,10 +41,26 @@ class CpuDevice(Device):
     is_gpu = False
 
     def __init__(self) -> None:
-        super().__init__("cpu")
+        super().__init__("cpu", _memory("SC_PHYS_PAGES") or _UNKNOWN_MEMORY)
         self.eager_below = _eager_below()
-        self.pool = Pool(_allocate, lambda block: None, _CACHE_LIMIT)
-        self.workers = Workers()
+        self.queue, self.workers = Queue(), Workers()
+
+    @property
+    def native_handles(self) -> dict[str, Any]:
+        return {}
+
+    def free_bytes(self) -> int:
+        return _memory("SC_AVPHYS_PAGES") or super().free_bytes()
+
+    def allocate(self, nbytes: int) -> Any:
+        try:
+            raw = np.empty(nbytes + ALIGNMENT, np.uint8)
+        except MemoryError:
+            raise MemoryError("the system refuses") from None
+        return raw[-raw.ctypes.data % ALIGNMENT :]
+
+    def address_of(self, memory: Any, nbytes: int) -> int:
+        return host_address(memory, nbytes)
 
     def code_options(self) -> dict[str, Any]:
         from . import llvm
@@ -79,9 +97,6 @@ class CpuDevice(Device):
     def copy_out(self, host: NDArray[np.uint8], pointer: Pointer) -> None:
         storage, offset = pointer
         host[:] = storage.block[1][offset : offset + host.size]
-
-    def synchronize(self) -> None:
-        """Return at once: a launch on the CPU ends before it returns."""
 
     def describe(self) -> dict[str, str]:
         from . import llvm

@@ -13,9 +13,10 @@ from numpy.typing import NDArray
 from . import cuda_driver, nvrtc
 from .base import GROUP_SIZE, Device, Pointer, UnavailableError, addresses
 from .cuda_driver import attribute, checked, driver
-from .cuda_staging import Staging
+from .cuda_queue import CudaQueue
+from .cuda_staging import pinned_bytes
 from .cuda_target import choose_target, dotted, install_command
-from .pool import Block, Pool, Storage
+from .pool import Storage
 from .tracing import note
 
 
@@ -48,10 +49,11 @@ class _Function:
 
 class CudaDevice(Device):
     language = "cuda"
+    queue: CudaQueue
 
     def __init__(self, name: str, ordinal: int) -> None:
-        super().__init__(name)
-        self._handle = checked(driver.cuDeviceGet(ordinal))
+        self._ordinal, self._handle = ordinal, checked(driver.cuDeviceGet(ordinal))
+        super().__init__(name, checked(driver.cuDeviceTotalMem(self._handle)))
         self.capability = (
             attribute(self._handle, "COMPUTE_CAPABILITY_MAJOR"),
             attribute(self._handle, "COMPUTE_CAPABILITY_MINOR"),
@@ -60,14 +62,8 @@ class CudaDevice(Device):
             self.capability, _architectures(), nvrtc.version(), cuda_driver.version()
         )
         self._context = checked(driver.cuDevicePrimaryCtxRetain(self._handle))
-        self.enter()
-        # Such a stream keeps in step with the legacy one, which is the default of CuPy and PyTorch.
-        self._stream = checked(driver.cuStreamCreate(driver.CUstream_flags.CU_STREAM_DEFAULT))
+        self.queue = self.new_queue()
         self._ordered_allocation = attribute(self._handle, "MEMORY_POOLS_SUPPORTED")
-        self._total_bytes = checked(driver.cuDeviceTotalMem(self._handle))
-        self.pool = Pool(self._allocate, self._free, self._total_bytes // 4)
-        self._staging = Staging(self._stream)
-        self.stream = int(self._stream)
         self.retired_modules: list[Any] = []
         # The driver copies a kernel's arguments during the launch, so one buffer serves all.
         self._arguments = ctypes.create_string_buffer(self.argument_bytes)
@@ -80,26 +76,47 @@ class CudaDevice(Device):
         if reply[0]:
             checked(reply)
 
-    def _allocate(self, nbytes: int) -> Block:
-        self.enter()
-        try:
-            if self._ordered_allocation:
-                return int(checked(driver.cuMemAllocAsync(nbytes, self._stream))), None
-            return int(checked(driver.cuMemAlloc(nbytes))), None
-        except MemoryError:
-            free, _ = checked(driver.cuMemGetInfo())
-            raise MemoryError(
-                f"cannot allocate {nbytes:,} bytes on {self.name}, which has {free:,} free"
-            ) from None
+    @property
+    def stream(self) -> int:
+        """The stream that this thread's work goes to."""
+        return self.thread_queue().handle
 
-    def _free(self, block: Block) -> None:
-        if self.is_forked():
-            return
+    @property
+    def native_handles(self) -> dict[str, Any]:
+        return {"ordinal": self._ordinal, "context": int(self._context), "stream": self.stream}
+
+    def new_queue(self) -> CudaQueue:
+        return CudaQueue(self)
+
+    def free_bytes(self) -> int:
+        self.enter()
+        return int(checked(driver.cuMemGetInfo())[0])
+
+    def allocate(self, nbytes: int) -> Any:
         self.enter()
         if self._ordered_allocation:
-            checked(driver.cuMemFreeAsync(block[0], self._stream))
+            return int(checked(driver.cuMemAllocAsync(nbytes, self.queue.stream)))
+        return int(checked(driver.cuMemAlloc(nbytes)))
+
+    def address_of(self, memory: Any, nbytes: int) -> int:
+        if not isinstance(memory, int) or not memory:
+            raise TypeError(f"an allocator for {self} must return an address, not {memory!r}")
+        return memory
+
+    def free(self, memory: Any) -> None:
+        self.enter()
+        if self._ordered_allocation:
+            checked(driver.cuMemFreeAsync(memory, self.queue.stream))
         else:
-            checked(driver.cuMemFree(block[0]))
+            checked(driver.cuMemFree(memory))
+
+    def allocate_pinned(self, nbytes: int) -> Any:
+        self.enter()
+        return pinned_bytes(nbytes)
+
+    def free_pinned(self, memory: Any) -> None:
+        self.enter()
+        checked(driver.cuMemFreeHost(memory.ctypes.data))
 
     def code_options(self) -> dict[str, Any]:
         return {}
@@ -125,24 +142,27 @@ class CudaDevice(Device):
         self.enter()
         self._arguments.raw = struct.pack(f"{len(pointers)}Q", *addresses(pointers)) + values
         reply = driver.cuLaunchKernel(
-            kernel.handle, width, 1, 1, GROUP_SIZE, 1, 1, 0, self._stream, self._listed, 0
+            kernel.handle, width, 1, 1, GROUP_SIZE, 1, 1, 0, self.queue.stream, self._listed, 0
         )
         if reply[0]:
             checked(reply)
 
     def copy_in(self, storage: Storage, host: NDArray[Any]) -> None:
         self.enter()
-        self._staging.upload(storage.address, host.ravel().view(np.uint8))
+        self.queue.staging.upload(storage.address, host.ravel().view(np.uint8))
 
     def copy_out(self, host: NDArray[np.uint8], pointer: Pointer) -> None:
         self.enter()
         note("waits", "copy to the host")
-        self._staging.download(host, pointer[0].address + pointer[1])
+        self.queue.staging.download(host, pointer[0].address + pointer[1])
 
-    def synchronize(self) -> None:
+    def start_copy(self, host: NDArray[np.uint8], pointer: Pointer, upward: bool) -> None:
         self.enter()
-        note("waits", "synchronize")
-        checked(driver.cuStreamSynchronize(self._stream))
+        here, there, stream = host.ctypes.data, pointer[0].address + pointer[1], self.queue.stream
+        if upward:
+            checked(driver.cuMemcpyHtoDAsync(there, here, host.size, stream))
+        else:
+            checked(driver.cuMemcpyDtoHAsync(here, there, host.size, stream))
 
     def order_streams(self, first: int | None, second: int | None) -> None:
         """Make later work on one stream wait for what another has queued. None is this one."""
@@ -159,7 +179,7 @@ class CudaDevice(Device):
 
         model = checked(driver.cuDeviceGetName(128, self._handle)).split(b"\0")[0].decode()
         return {
-            "model": f"{model}, {self._total_bytes / 2**30:.0f} GiB",
+            "model": f"{model}, {self.total_bytes / 2**30:.0f} GiB",
             "compute capability": dotted(self.capability),
             "driver": f"CUDA {dotted(cuda_driver.version())}",
             "compiler": f"NVRTC {dotted(nvrtc.version())}",

@@ -6,7 +6,7 @@ for queued kernels. Large copies go in pieces, and the host's copying overlaps t
 
 from __future__ import annotations
 
-import ctypes
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -19,10 +19,23 @@ _PIECE = 8 << 20
 _UPLOAD_BUFFERS = 4
 
 
+def pinned_bytes(count: int) -> NDArray[np.uint8]:
+    """Allocate page-locked memory, which every device can use."""
+    address = int(checked(driver.cuMemHostAlloc(count, driver.CU_MEMHOSTALLOC_PORTABLE)))
+    interface = {"data": (address, False), "shape": (count,), "typestr": "|u1"}
+    return np.asarray(SimpleNamespace(__array_interface__=interface))
+
+
+def _is_pinned(host: NDArray[np.uint8]) -> bool:
+    wanted = driver.CUpointer_attribute.CU_POINTER_ATTRIBUTE_MEMORY_TYPE
+    (kind,) = checked(driver.cuPointerGetAttributes(1, [wanted], host.ctypes.data))
+    return int(kind) == int(driver.CUmemorytype.CU_MEMORYTYPE_HOST)
+
+
 class _Pinned:
     def __init__(self) -> None:
-        self.address = int(checked(driver.cuMemHostAlloc(_PIECE, 0)))
-        self.bytes = np.ctypeslib.as_array((ctypes.c_uint8 * _PIECE).from_address(self.address))
+        self.bytes = pinned_bytes(_PIECE)
+        self.address = self.bytes.ctypes.data
         self.done = checked(driver.cuEventCreate(driver.CUevent_flags.CU_EVENT_DISABLE_TIMING))
 
 
@@ -47,6 +60,12 @@ class Staging:
         self._filled = 0
 
     def upload(self, address: int, host: NDArray[np.uint8]) -> None:
+        if host.size > _UPLOAD_BUFFERS * _PIECE and _is_pinned(host):
+            # The ring would have to be waited for as well, and costs a copy on the host.
+            checked(driver.cuMemcpyHtoDAsync(address, host.ctypes.data, host.size, self._stream))
+            note("waits", "an upload from pinned memory")
+            checked(driver.cuStreamSynchronize(self._stream))
+            return
         for start in range(0, host.size, _PIECE):
             piece = host[start : start + _PIECE]
             if self._filled + piece.size > _PIECE:

@@ -56,6 +56,8 @@ class CacheInfo(NamedTuple):
     bytes: int
     limit_bytes: int
     in_memory: int
+    is_trusted: bool
+    """False if the folder is not used, because it is another user's or others can write to it."""
 
 
 def directory() -> Path:
@@ -71,13 +73,37 @@ def directory() -> Path:
 def info() -> CacheInfo:
     """Return where the cache is and how much it holds."""
     sizes = [size for _, size, _ in _entries()]
-    return CacheInfo(directory(), len(sizes), sum(sizes), DISK_LIMIT, len(loaded.entries))
+    held = len(loaded.entries)
+    return CacheInfo(
+        directory(), len(sizes), sum(sizes), DISK_LIMIT, held, _is_trusted(directory())
+    )
+
+
+def _is_private(status: os.stat_result) -> bool:
+    """Windows has no such modes, and keeps a user's cache folder private by itself."""
+    return not hasattr(os, "geteuid") or (
+        status.st_uid == os.geteuid() and not status.st_mode & 0o022
+    )
+
+
+def _is_trusted(folder: Path) -> bool:
+    with suppress(OSError):
+        return _is_private(folder.stat())
+    return True
+
+
+def _read(path: Path) -> bytes:
+    if not _is_trusted(path.parent):
+        return b""
+    with path.open("rb") as file:
+        # The open file is checked too, since the folder may have been swapped in between.
+        return file.read() if _is_private(os.fstat(file.fileno())) else b""
 
 
 def clear() -> None:
     """Forget every compiled kernel, in memory and on disk. Other files in the folder stay."""
     for memo in _memos:
-        memo.entries.clear()
+        memo.entries = {}
     for _, _, path in _entries():
         path.unlink(missing_ok=True)
 
@@ -93,7 +119,7 @@ def binary(name: str, compiler: str, source: str, compile_: Callable[[str], byte
         return sha256(key.digest() + code).digest()
 
     with suppress(OSError):
-        stored = path.read_bytes()
+        stored = _read(path)
         if stored[:_DIGEST_BYTES] == checksum(stored[_DIGEST_BYTES:]):
             with suppress(OSError):
                 os.utime(path)
@@ -108,10 +134,13 @@ def binary(name: str, compiler: str, source: str, compile_: Callable[[str], byte
 def _write(path: Path, content: bytes) -> None:
     global _written_since_pruning
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if not _is_trusted(path.parent):
+        return
     # It has the suffix of an entry, so one left by a killed process is pruned like any other.
     partial = path.with_name(f"partial-{os.urandom(8).hex()}{_SUFFIX}")
     try:
-        partial.write_bytes(content)
+        with open(partial, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+            file.write(content)
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)

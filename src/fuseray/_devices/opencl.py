@@ -1,11 +1,11 @@
-"""The OpenCL back end, through PyOpenCL. Each device has one in-order queue."""
+"""The OpenCL back end, through PyOpenCL."""
 
 from __future__ import annotations
 
+import atexit
 import functools
 import struct
 import warnings
-from collections import deque
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,10 +14,11 @@ import pyopencl as cl
 from numpy.typing import NDArray
 
 from .base import GROUP_SIZE, Device, Pointer, UnavailableError
-from .pool import Block, Pool, Storage
+from .opencl_queue import OpenClQueue
+from .pool import Storage
 from .tracing import note
 
-_UPLOADS_IN_FLIGHT = 256 << 20
+_adopted: dict[int, Device] = {}
 
 
 @functools.cache
@@ -50,10 +51,11 @@ def _miscompiles_barriers(handle: Any) -> bool:
 
 class OpenClDevice(Device):
     language = "opencl"
+    queue: OpenClQueue
 
-    def __init__(self, name: str, ordinal: int) -> None:
-        super().__init__(name)
-        self._handle = handle = _found()[ordinal]
+    def __init__(self, name: str, handle: Any, queue: Any = None) -> None:
+        super().__init__(name, handle.global_mem_size)
+        self._handle = handle
         if handle.max_work_group_size < GROUP_SIZE:
             raise UnavailableError(
                 f"{handle.name} runs work-groups of {handle.max_work_group_size} items at most, "
@@ -64,25 +66,56 @@ class OpenClDevice(Device):
         self._is_exact = handle.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT
         self._options = ["-w", *["-cl-fp32-correctly-rounded-divide-sqrt"] * bool(self._is_exact)]
         self._options += ["-cl-opt-disable"] * _miscompiles_barriers(handle)
-        self._context = cl.Context([handle])
-        self._queue = cl.CommandQueue(self._context)
-        self._uploads: deque[tuple[Any, int]] = deque()
-        self.pool = Pool(self._allocate, lambda block: None, handle.global_mem_size // 4)
+        self._context = cl.Context([handle]) if queue is None else queue.context
+        self.queue = self.new_queue() if queue is None else OpenClQueue(self, queue)
+        atexit.register(self._drain)
 
-    def _allocate(self, nbytes: int) -> Block:
+    def _drain(self) -> None:
+        """A driver may crash if it is unloaded with work still queued."""
+        if not self.is_forked():
+            self.synchronize()
+
+    @property
+    def native_handles(self) -> dict[str, Any]:
+        queue = self.thread_queue().handle
+        return {"device": self._handle, "context": self._context, "queue": queue}
+
+    def new_queue(self) -> OpenClQueue:
+        self.refuse_if_forked()
+        return OpenClQueue(self, cl.CommandQueue(self._context, self._handle))
+
+    def allocate(self, nbytes: int) -> Any:
         self.refuse_if_forked()
         try:
             buffer = cl.Buffer(self._context, cl.mem_flags.READ_WRITE, nbytes)
             # Drivers find memory only at first use. Asking now puts the error where it can be met.
             undefined = cl.mem_migration_flags.CONTENT_UNDEFINED
-            cl.enqueue_migrate_mem_objects(self._queue, [buffer], undefined)
+            cl.enqueue_migrate_mem_objects(self.queue.handle, [buffer], undefined)
         except cl.Error:
-            raise MemoryError(
-                f"cannot allocate {nbytes:,} bytes on {self.name}, which has "
-                f"{self._handle.global_mem_size:,} in all and allows "
-                f"{self._handle.max_mem_alloc_size:,} in one piece"
-            ) from None
-        return 0, buffer
+            most = self._handle.max_mem_alloc_size
+            raise MemoryError(f"the driver refuses; it allows {most:,} in one piece") from None
+        return buffer
+
+    def address_of(self, memory: Any, nbytes: int) -> int:
+        is_buffer = isinstance(memory, cl.MemoryObjectHolder)
+        if not (is_buffer and memory.size >= nbytes and memory.context == self._context):
+            raise TypeError(
+                f"an allocator for {self} must return a buffer of {nbytes} bytes in its context"
+            )
+        return 0
+
+    def allocate_pinned(self, nbytes: int) -> Any:
+        self.refuse_if_forked()
+        # A queue of its own need not wait for kernels.
+        queue, access = cl.CommandQueue(self._context, self._handle), cl.map_flags
+        try:
+            buffer = cl.Buffer(self._context, cl.mem_flags.ALLOC_HOST_PTR, nbytes)
+            mapped = cl.enqueue_map_buffer(
+                queue, buffer, access.READ | access.WRITE, 0, nbytes, "u1"
+            )
+        except cl.Error:
+            raise MemoryError("the driver refuses") from None
+        return mapped[0]
 
     def code_options(self) -> dict[str, Any]:
         # Few devices have float16, so it is always converted with integer operations.
@@ -97,11 +130,12 @@ class OpenClDevice(Device):
 
     def _built(self, program: Any) -> Any:
         with warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
-            return program.build(self._options, cache_dir=False)
+            return program.build(self._options, [self._handle], cache_dir=False)
 
     def compile(self, source: str) -> bytes:
         self.refuse_if_forked()
-        return bytes(self._built(cl.Program(self._context, source)).binaries[0])
+        program = self._built(cl.Program(self._context, source))
+        return bytes(program.binaries[program.devices.index(self._handle)])
 
     def load(self, code: bytes) -> Any:
         self.refuse_if_forked()
@@ -115,33 +149,25 @@ class OpenClDevice(Device):
         kernel.set_arg(0, struct.pack(f"{len(offsets)}Q", *offsets) + values)
         for position, pointer in enumerate(pointers, 1):
             kernel.set_arg(position, None if pointer is None else pointer[0].block[1])
-        cl.enqueue_nd_range_kernel(self._queue, kernel, (width * GROUP_SIZE,), (GROUP_SIZE,))
-        self._queue.flush()
+        self.queue.launch(kernel, width * GROUP_SIZE, GROUP_SIZE)
 
     def copy_in(self, storage: Storage, host: NDArray[Any]) -> None:
         """Queue a copy of a private copy, so that the host need not wait for earlier kernels."""
         self.refuse_if_forked()
-        uploads, complete = self._uploads, cl.command_execution_status.COMPLETE
-        while uploads and uploads[0][0].command_execution_status == complete:
-            uploads.popleft()
-        if len(uploads) > 1024 or sum(size for _, size in uploads) > _UPLOADS_IN_FLIGHT:
-            self.synchronize()
-        staged = host.flatten().view(np.uint8)
-        uploads.append(
-            (cl.enqueue_copy(self._queue, storage.block[1], staged, is_blocking=False), staged.size)
-        )
+        self.queue.start_copy(storage.block[1], host.flatten().view(np.uint8), host.nbytes)
 
     def copy_out(self, host: NDArray[np.uint8], pointer: Pointer) -> None:
         self.refuse_if_forked()
         note("waits", "copy to the host")
-        cl.enqueue_copy(self._queue, host, pointer[0].block[1], src_offset=pointer[1])
-        self._uploads.clear()
+        cl.enqueue_copy(self.queue.handle, host, pointer[0].block[1], src_offset=pointer[1])
+        self.queue.drop_finished()
 
-    def synchronize(self) -> None:
+    def start_copy(self, host: NDArray[np.uint8], pointer: Pointer, upward: bool) -> None:
         self.refuse_if_forked()
-        note("waits", "synchronize")
-        self._queue.finish()
-        self._uploads.clear()
+        if upward:
+            self.queue.start_copy(pointer[0].block[1], host, dst_offset=pointer[1])
+        else:
+            self.queue.start_copy(host, pointer[0].block[1], src_offset=pointer[1])
 
     def describe(self) -> dict[str, str]:
         handle = self._handle
@@ -154,4 +180,18 @@ class OpenClDevice(Device):
         }
 
 
-open_device = OpenClDevice
+def open_device(name: str, ordinal: int) -> Device:
+    return OpenClDevice(name, _found()[ordinal])
+
+
+def adopt(queue: Any) -> Device:
+    """Make a device of a caller's queue, numbered after the others."""
+    queue = cl.CommandQueue.from_int_ptr(queue) if isinstance(queue, int) else queue
+    if not isinstance(queue, cl.CommandQueue):
+        raise TypeError(f"from_opencl takes a pyopencl.CommandQueue, not {type(queue).__name__}")
+    if queue.properties & cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE:
+        raise ValueError("from_opencl needs a queue that runs in order")
+    if queue.int_ptr not in _adopted:
+        _adopted[queue.int_ptr] = OpenClDevice(f"opencl:{len(_found())}", queue.device, queue)
+        _found().append(queue.device)
+    return _adopted[queue.int_ptr]

@@ -1,20 +1,29 @@
 """The memory pool that every device uses.
 
-A device runs its work in order on one stream, so a block may be handed out again as soon as it is
-given back, even while a kernel that reads it is still queued.
+Work on one queue runs in order, so a block may be handed out again as soon as it is given back,
+even while a kernel that reads it is still queued. Between queues, `Ordering` adds the waits.
 """
 
 from __future__ import annotations
 
+import gc
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from functools import lru_cache
-from typing import Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
-Block: TypeAlias = tuple[int, Any]
-"""An address, and whatever object keeps the memory alive."""
+import numpy as np
+
+from .allocators import ALIGNMENT, DRIVER, Allocator, Pool
+
+if TYPE_CHECKING:
+    from .base import Device
+    from .queues import Ordering
+
+Block: TypeAlias = tuple[int, Any, Allocator | None]
+"""An address, the memory as its allocator gave it, and that allocator unless it is borrowed."""
 
 _SLACK = 64 << 20
 
@@ -35,7 +44,7 @@ class Storage:
         "shares",
     )  # fmt: skip
 
-    def __init__(self, pool: Pool, nbytes: int, block: Block) -> None:
+    def __init__(self, pool: BlockPool, nbytes: int, block: Block) -> None:
         self.pool, self.nbytes, self.block, self.address = pool, nbytes, block, block[0]
         self.readers: dict[Hashable, Any] = {}
         """Weak references to the graph's nodes that read it, which a write has to serve."""
@@ -60,18 +69,30 @@ class Borrowed(Storage):
         self.pool.give_back(self.nbytes, None)
 
 
+def host_address(memory: Any, nbytes: int) -> int:
+    """Return where an allocator's host memory is."""
+    is_bytes = isinstance(memory, np.ndarray) and memory.dtype == np.uint8 and memory.ndim == 1
+    if not (
+        is_bytes and memory.size >= nbytes and memory.flags.c_contiguous and memory.flags.writeable
+    ):
+        raise TypeError(f"an allocator of host memory must return a vector of {nbytes} uint8")
+    return int(memory.ctypes.data)
+
+
 @lru_cache(1024)
-def _size_class(nbytes: int) -> int:
+def _size_class(nbytes: int, step: int) -> int:
     """Round up by at most a sixteenth, so that similar sizes share blocks."""
-    unit = 1 << max(nbytes.bit_length() - 5, 9)
+    unit = max(1 << max(nbytes.bit_length() - 5, 0), step)
     return max(-(-nbytes // unit), 1) * unit
 
 
-class Pool:
-    def __init__(
-        self, allocate: Callable[[int], Block], free: Callable[[Block], None], cache_limit: int
-    ) -> None:
-        self._allocate, self._free, self.cache_limit = allocate, free, cache_limit
+class BlockPool:
+    """A device's memory, or with `pinned` its page-locked host memory."""
+
+    def __init__(self, device: Device, cache_limit: int, pinned: bool = False) -> None:
+        self._device, self._pinned, self._usual_limit = device, pinned, cache_limit
+        self.source, self._step, self.cache_limit = DRIVER, Pool().step, cache_limit
+        self.order: Ordering | None = None
         self._spare: dict[int, list[Block]] = {}
         self._returned: deque[tuple[int, Block | None]] = deque()
         self._lock = threading.Lock()
@@ -79,35 +100,81 @@ class Pool:
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=lambda: setattr(self, "_lock", threading.Lock()))
 
+    def configure(self, pool: Pool) -> None:
+        with self._lock:
+            self._settle()
+            self._trim(0)
+            self.source, self._step = pool.source, pool.step
+            self.cache_limit = self._usual_limit if pool.cache_limit is None else pool.cache_limit
+
     def take(self, nbytes: int) -> Storage:
-        size = _size_class(nbytes)
+        """Return memory for the current queue to write. Hold the lock of the devices."""
+        size, order = _size_class(nbytes, self._step), self.order
         with self._lock:
             if self._returned:
                 self._settle()
-            if spare := self._spare.get(size):
-                self._cached -= size
-                block = spare.pop()
+            spare = self._spare.get(size)
+            if order is None:
+                block = spare.pop() if spare else None
             else:
+                order.activate()
+                block = order.reusable(spare) if spare else None
+            if block is None:
+                if not spare:
+                    # Never hold much more than the program has itself needed at once.
+                    self._trim(max(self._peak - self.in_use - size, 0) + _SLACK)
                 block = self._fresh(size)
+            else:
+                self._cached -= size
             self.in_use += size
             if self.in_use > self._peak:
                 self._peak = self.in_use
-        return Storage(self, size, block)
+        storage = Storage(self, size, block)
+        if order is not None:
+            order.use(storage, writes=True)
+        return storage
 
-    def borrow(self, nbytes: int, block: Block) -> Storage:
+    def borrow(self, nbytes: int, address: int, holder: object) -> Storage:
         with self._lock:
             self.in_use += nbytes
             self._peak = max(self._peak, self.in_use)
-        return Borrowed(self, nbytes, block)
+        return Borrowed(self, nbytes, (address, holder, None))
 
     def _fresh(self, size: int) -> Block:
-        # Never hold much more than the program has itself needed at once.
-        self._trim(max(self._peak - self.in_use - size, 0) + _SLACK)
         try:
-            return self._allocate(size)
+            return self._allocated(size)
         except MemoryError:
-            self._trim(0)
-            return self._allocate(size)
+            gc.collect()
+            self._empty()
+        try:
+            return self._allocated(size)
+        except MemoryError as error:
+            if self._pinned:
+                raise MemoryError(f"cannot pin {size:,} bytes of host memory: {error}") from None
+            raise MemoryError(
+                f"cannot allocate {size:,} bytes on {self._device}, which has "
+                f"{self._device.free_bytes():,} free while arrays use {self.in_use:,}: {error}"
+            ) from None
+
+    def _allocated(self, size: int) -> Block:
+        source, device = self.source, self._device
+        memory = (source.allocate_pinned if self._pinned else source.allocate)(device, size)
+        address = host_address(memory, size) if self._pinned else device.address_of(memory, size)
+        if address % ALIGNMENT and not self._pinned:
+            source.free(device, memory)
+            raise ValueError(f"the allocator's memory is not aligned to {ALIGNMENT} bytes")
+        return address, memory, source
+
+    def _free(self, block: Block) -> None:
+        device, (_, memory, source) = self._device, block
+        if source is None or (device.is_gpu and device.is_forked()):
+            return
+        # The driver frees in the order of one queue, and other allocators know of none.
+        if device.is_gpu and not self._pinned and (self.order or source is not DRIVER):
+            device.synchronize()
+        if self.order:
+            self.order.forget(block)
+        (source.free_pinned if self._pinned else source.free)(device, memory)
 
     def give_back(self, size: int, block: Block | None) -> None:
         self._returned.append((size, block))
@@ -120,9 +187,11 @@ class Pool:
         while self._returned:
             size, block = self._returned.popleft()
             self.in_use -= size
-            if block is not None:
-                self._spare.setdefault(size, []).append(block)
+            if block is not None and block[2] is self.source:
                 self._cached += size
+                self._spare.setdefault(size, []).append(block)
+            elif block is not None:
+                self._free(block)
         if self._cached > self.cache_limit:
             self._trim(self.cache_limit)
 
@@ -134,12 +203,16 @@ class Pool:
             if not spare:
                 del self._spare[size]
 
+    def _empty(self) -> None:
+        self._settle()
+        self._trim(0)
+        self.source.release(self._device)
+
     def release(self) -> None:
         with self._lock:
-            self._settle()
-            self._trim(0)
+            self._empty()
 
     def stats(self) -> MemoryStats:
-        with self._lock:
-            self._settle()
-            return MemoryStats(self.in_use, self._cached, self._peak)
+        # An allocator may ask from inside `take`, so the lock is not waited for.
+        self.give_back(0, None)
+        return MemoryStats(self.in_use, self._cached, self._peak)

@@ -94,6 +94,12 @@ def get_device(device: Device | str | None = None) -> Device:
         return opened[name]
 
 
+def adopt_opencl(queue: object) -> Device:
+    with lock:
+        device = _opencl().adopt(queue)
+        return opened.setdefault(device.name, device)
+
+
 def _best() -> Device:
     with suppress(UnavailableError):
         return get_device("cuda")
@@ -141,5 +147,5 @@ def default_device(device: Device | str | None = None) -> Iterator[Device]:
 def synchronize(device: Device | str | None = None) -> None:
     """Wait for the work started on one device, or on all. Only timing needs this."""
     for each in tuple(opened.values()) if device is None else (get_device(device),):
-        if each.is_gpu and not (device is None and each.is_forked()):
+        if not (device is None and each.is_forked()):
             each.synchronize()

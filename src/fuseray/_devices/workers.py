@@ -77,5 +77,8 @@ class Workers:
             for _ in range(helpers):
                 self._jobs.put(job)
             function.call(arguments)
-        finally:
             job.finish()
+        except BaseException:
+            # Ctrl-C may come during the wait too, and no helper must be left writing.
+            job.finish()
+            raise

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, overload
 
 from .._array import Array, cells, upper
 from .._devices import tracing
+from .._graph.cuts import automatic
 
 if TYPE_CHECKING:
     from .._graph.explain import Explanation
@@ -56,6 +57,23 @@ def eval(*arrays: Any) -> None:
         if each.__class__ is not Array or each._host is None:
             cells.compute_now(_arrays("eval", arrays))
             return
+
+
+class auto_eval:  # noqa: N801
+    """Choose whether this thread's graphs are cut when they grow deep or keep much memory alive.
+
+    The choice holds from the call on, or to the end of a `with` block. With cuts off, work runs
+    only where a value is needed, so a long loop has to call `eval`.
+    """
+
+    def __init__(self, enabled: bool) -> None:
+        self._before, automatic.enabled = automatic.enabled, bool(enabled)
+
+    def __enter__(self) -> None:
+        return
+
+    def __exit__(self, *_: object) -> None:
+        automatic.enabled = self._before
 
 
 def explain(*arrays: Any) -> Explanation:

@@ -72,6 +72,11 @@ def _reflected_oddly(a: Array, axis: int, width: int, mode: str) -> Array:
     return a
 
 
+def pad_with_border(array: Array, widths: Any, mode: str, fill: Any) -> Array:
+    """Like `pad`, with a fill value that only the constant mode reads."""
+    return pad(array, widths, mode, **{"constant_values": fill} if mode == "constant" else {})
+
+
 def pad(array: Any, pad_width: Any, mode: str = "constant", **options: Any) -> Array:
     """Add elements at the ends of each axis, in any of NumPy's named modes."""
     padded = given = asarray(array)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import threading
 from collections.abc import Callable
 
 from .._devices.base import Device
@@ -17,12 +18,21 @@ _SIGNATURE_LENGTH = 32
 _LEAST_GROWTH = 128 << 20
 
 
+class _Setting(threading.local):
+    enabled = True
+
+
+automatic = _Setting()
+
+
 def shorten(root: Node) -> None:
     """Evaluate the older part of a graph that may have passed `DEPTH_LIMIT`.
 
     The cut goes where the fewest bytes cross it, and among such places the operations before it
     decide. So a loop is cut at the same point of its body each time, and needs no new kernel.
     """
+    if not automatic.enabled:
+        return
     with lock:
         nodes = [node for node in ancestry([root]) if node.storage is None]
         _measure(nodes)
@@ -80,7 +90,10 @@ class Waiting:
         """If memory use has grown, evaluate the arrays that keep much dropped data alive."""
         in_use = device.pool.in_use
         low = self._low_water[device.name] = min(self._low_water.get(device.name, 0), in_use)
-        if in_use - low < max(_LEAST_GROWTH, low // 4):
+        has_grown = in_use - low >= max(_LEAST_GROWTH, low // 4)
+        if not (has_grown or (in_use > low and device.pool.source.is_under_pressure(device))):
+            return
+        if not automatic.enabled:
             return
         with lock:
             for node in self.nodes():

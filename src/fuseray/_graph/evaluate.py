@@ -23,7 +23,7 @@ def evaluate(nodes: Iterable[Node]) -> None:
     with lock:
         by_device: dict[str, dict[Node, None]] = {}
         for node in nodes:
-            if node.storage is not None or (batches and node.size and _varies(node)):
+            if node.storage is not None or (batches and node.size and varies(node)):
                 continue
             if not node.size:
                 node.become_load(node.device.pool.take(0))
@@ -39,7 +39,8 @@ def evaluate(nodes: Iterable[Node]) -> None:
             run(list(targets))
 
 
-def _varies(root: Node) -> bool:
+def varies(root: Node) -> bool:
+    """Tell whether a node stands for each item of a batch."""
     return any(node.tag.kind == "item" for node in ancestry([root]))
 
 
@@ -51,16 +52,21 @@ def require_stored(node: Node) -> None:
         )
 
 
+def dense_pointer(node: Node) -> Pointer:
+    """Return where the node's values lie side by side. Hold the lock."""
+    evaluate([node])
+    require_stored(node)
+    if node.tag.strides not in ((), (1,)):
+        node = copy(node)
+        evaluate([node])
+    assert node.storage is not None
+    return node.storage, node.offset
+
+
 def to_host(node: Node) -> NDArray[Any]:
     """Return the node's values as a new flat NumPy array."""
     with lock:
-        evaluate([node])
-        require_stored(node)
-        if node.tag.strides not in ((), (1,)):
-            node = copy(node)
-            evaluate([node])
-        assert node.storage is not None
-        return node.device.download((node.storage, node.offset), node.size, node.dtype)
+        return node.device.download(dense_pointer(node), node.size, node.dtype)
 
 
 def small_values(node: Node) -> NDArray[Any]:
@@ -113,7 +119,7 @@ def run(targets: list[Node], destination: Pointer | None = None) -> None:
         # The planner and the compiler are imported only once they are needed.
         from .plan import prepare
 
-        if any(map(_varies, targets)):
+        if any(map(varies, targets)):
             raise ValueError(
                 "an array that was made under vmap is used after it; return it instead"
             )
@@ -131,6 +137,9 @@ def run(targets: list[Node], destination: Pointer | None = None) -> None:
                 storage = take(node.size * node.dtype.itemsize)
                 results.append((node, storage))
                 pointers.append((storage, 0))
+        if device.order:
+            for pointer in filter(None, pointers):
+                device.order.use(pointer[0], writes=pointer is destination)
         pointers.append((take(stage.scratch_bytes), 0) if stage.scratch_bytes else None)
         constants = b"".join(map(scalars.__getitem__, stage.scalars))
         for width, integers in stage.launches:

@@ -20,6 +20,7 @@ from .._compiler.maths.ciphers import Cipher
 from .._compiler.reducers import Reducer
 from .._devices.base import Device
 from .._devices.pool import Storage
+from .._devices.registry import lock
 from .layout import Shape, coalesce
 
 Scalar: TypeAlias = bytes
@@ -126,6 +127,10 @@ AT_ONCE = 1 << 30
 """The depth of a load from memory that another library can change. What reads it cannot wait."""
 
 
+MOST_ELEMENTS = 1 << 46
+"""No device holds more, and the quickest would need hours to pass over them."""
+
+
 def nobody() -> None:
     return None
 
@@ -170,13 +175,15 @@ class Node:
         return cell is not None and cell._node is self
 
     def become_load(self, storage: Storage, tag: Load | None = None, offset: int = 0) -> None:
+        # Ctrl-C lands in calls, so they come first: the node changes in one go.
+        tag = tag or load_tag(self.dtype, (self.size,), (1,), True)
+        add_reader(storage, id(self), self)
         self.offset = offset
-        self.tag = tag or load_tag(self.dtype, (self.size,), (1,), True)
+        self.tag = tag
         self.storage = storage
         self.args = ()
         self.depth = AT_ONCE if storage.shares else 0
         self.seen = False
-        add_reader(storage, id(self), self)
 
 
 class Cell:
@@ -243,16 +250,18 @@ def view(source: Node, dtype: DType, shape: Shape, strides: Shape, offset: int) 
     size = prod(tag.shape)
     if size == source.size and tag.strides in ((), (1,)) and dtype == source.dtype and not offset:
         return source
-    storage = source.storage
-    if storage is not None:
-        link = storage.readers.get((tag, offset))
-        node: Node | None = link and link()
-        if node is None:
-            node = unlisted_load(storage, tag, offset, source.device)
-            add_reader(storage, (tag, offset), node)
-        return node
-    if source.tag.kind == "fill":
-        return make(Fill(dtype, size), source.args, dtype, size, source.device)
+    # Another thread may be evaluating the source, or serving the readers of its memory.
+    with lock:
+        storage = source.storage
+        if storage is not None:
+            link = storage.readers.get((tag, offset))
+            node: Node | None = link and link()
+            if node is None or node.storage is not storage:
+                node = unlisted_load(storage, tag, offset, source.device)
+                add_reader(storage, (tag, offset), node)
+            return node
+        if source.tag.kind == "fill":
+            return make(Fill(dtype, size), source.args, dtype, size, source.device)
     layout = View(tag.shape, tag.strides, offset // dtype.itemsize)
     return Node(layout, (source,), dtype, size, source.device, source.depth + 1)
 

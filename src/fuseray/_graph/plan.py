@@ -16,7 +16,7 @@ from .._devices.base import Device
 from .._devices.kernel_cache import Memo
 from .describe import Description, describe
 from .grouping import Group, group
-from .node import Node
+from .node import MOST_ELEMENTS, Node
 from .walk import Stage, Walk
 
 _programs: Memo[Program] = Memo(1024)
@@ -86,6 +86,8 @@ def kernels(
 
 def prepare(graph: Walk) -> list[Stage]:
     device = graph.nodes[0].device
+    if (largest := max(node.size for node in graph.nodes)) > MOST_ELEMENTS:
+        raise MemoryError(f"work on {largest:,} elements is over the limit of {MOST_ELEMENTS:,}")
     positions = {node: position for position, node in enumerate(graph.nodes)}
     operands = [
         (node, at)

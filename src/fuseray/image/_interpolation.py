@@ -14,7 +14,7 @@ from .._array.creation import asarray, full
 from .._array.elementwise import deliver
 from .._array.views import moveaxis
 from .._functions import ufuncs
-from .._functions.padding import pad
+from .._functions.padding import pad_with_border
 from ._common import float_dtype, widest_float
 from ._linear import line_window
 from ._outputs import check_output_shape, number_as, output_dtype
@@ -182,7 +182,7 @@ class Interpolation:
         if self.is_padded:
             widths = [(self.margin * (axis in axes),) * 2 for axis in range(image.ndim)]
             extension = "edge" if mode == "nearest" else "constant"
-            image = pad(image.astype(work, copy=False), widths, extension, constant_values=cval)
+            image = pad_with_border(image.astype(work, copy=False), widths, extension, cval)
         weights = _prefilter_weights(self.sampling.degree, work)
         radius, border = len(weights) // 2, _PREFILTER_MODES.get(mode, "mirror")
         windows = [line_window(weights, Reach(axis, len(weights), radius, border)) for axis in axes]

@@ -16,7 +16,7 @@ from .._algorithms.common import blank, unchecked_kernel
 from .._algorithms.radix import ascending_key
 from .._array import Array
 from .._array.views import moveaxis
-from .._functions.padding import pad
+from .._functions.padding import pad_with_border
 from .._language.vocabulary import Const, In, Out, groups, parallel, private
 from ._rules import GREATEST, LEAST, Rank, fold_step, from_work, select_by_network
 from ._tiles import MOST_RANKED, filter_tiles, plan_tiles
@@ -77,7 +77,7 @@ def extended(image: Array, reaches: Sequence[Reach], cval: Any = 0) -> Array:
     for axis, length, before, mode in reaches:
         widths = [(0, 0)] * image.ndim
         widths[axis] = before, length - 1 - before
-        image = pad(image, widths, _PAD_MODES.get(mode, mode), constant_values=cval)
+        image = pad_with_border(image, widths, _PAD_MODES.get(mode, mode), cval)
     return image
 
 

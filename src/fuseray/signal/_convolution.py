@@ -17,7 +17,7 @@ from .._array.elementwise import common_shape
 from .._array.views import axes_of, moveaxis
 from .._functions import ufuncs
 from .._functions.manipulation import flip
-from .._functions.padding import pad
+from .._functions.padding import pad_with_border
 
 _TAPS_PER_FFT_LEVEL = 24
 """A product of three transforms costs about as much as this many taps for each doubling of size."""
@@ -212,7 +212,7 @@ def _planar(
     if mode != "valid" and (boundary != "fill" or fillvalue != 0):
         margins = [n - 1 for n in b.shape[-2:]]
         widths = [(0, 0)] * (a.ndim - 2) + [(n, n) for n in margins]
-        a = pad(a.astype(dtype), widths, _BOUNDARIES[boundary], constant_values=fillvalue)
+        a = pad_with_border(a.astype(dtype), widths, _BOUNDARIES[boundary], fillvalue)
         starts = [start + margin for start, margin in zip(starts, margins, strict=True)]
     # Weights also meet the zeros around the image, from which NaN and infinity would spread.
     if not factors and _is_smaller(a, b, 2) and (mode == "valid" or ufuncs.isfinite(a).all()):

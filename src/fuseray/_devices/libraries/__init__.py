@@ -10,6 +10,7 @@ from importlib import import_module
 from typing import Any
 
 from ..base import Device
+from ..queues import Queue
 
 _TABLE = {
     "llvm": dict.fromkeys(("sort", "blas", "fft", "sparse"), "host") | {"lapack": "lapack"},
@@ -17,7 +18,8 @@ _TABLE = {
     "opencl": {"lapack": "lapack"},
 }
 
-_loaded: dict[tuple[Device, str], Any] = {}
+_loaded: dict[tuple[Device, str, Queue], Any] = {}
+"""A library's handle has a work area, so each queue gets its own."""
 
 
 def has_library(device: Device, subject: str) -> bool:
@@ -26,11 +28,12 @@ def has_library(device: Device, subject: str) -> bool:
 
 def library(device: Device, subject: str) -> Any:
     """Return a subject's routines, ready to call on this thread. Hold the lock."""
-    found = _loaded.get((device, subject))
+    key = device, subject, device.order.activate() if device.order else device.queue
+    found = _loaded.get(key)
     if found is None:
         found = import_module("." + _TABLE[device.language][subject], __name__)
         found = found.Routines(device) if hasattr(found, "Routines") else found
-        _loaded[device, subject] = found
+        _loaded[key] = found
     device.enter()
     return found
 

@@ -79,6 +79,7 @@ class Routines:
         if kept.get(kind, (None,))[0] != key:
             kept[kind] = key, _Product(self, parts, x, out)
         product = kept[kind][1]
+        self.device.use(product.work, writes=True)
         self.api.sp_mat_set_values(product.matrix, parts[0].address)
         product.point(product.x, x.address)
         product.point(product.out, out.address)

@@ -185,7 +185,9 @@ class Writer:
         dtype = self.pick(*DTYPES)
         stored = f"xp.array(sample({shape}, {dtype!r}, {self.number()}))"
         counted = f"xp.arange({math.prod(shape)}).reshape({shape})"
-        return self.bind(self.pick(stored, stored, counted, f"xp.full({shape}, 3, {dtype!r})"))
+        # A constant hides a wrong index, so no program starts from one.
+        constant = [f"xp.full({shape}, 3, {dtype!r})"] if self.program else []
+        return self.bind(self.pick(stored, stored, counted, *constant))
 
     def view(self):
         name, x = self.array()

@@ -3,7 +3,7 @@
 import os
 
 import pytest
-from hypothesis import HealthCheck, Phase, given, seed, settings
+from hypothesis import HealthCheck, Phase, assume, given, seed, settings
 from random_programs import check, programs
 
 from fuseray._array import cells
@@ -14,6 +14,9 @@ SEEDS = range(int(os.environ.get("FUSERAY_RANDOM_SEEDS", "2")))
 
 
 def search(count, start, shrink=False):
+    """Check `count` different programs."""
+    passed = set()
+
     @seed(start)
     @settings(
         max_examples=count,
@@ -25,9 +28,12 @@ def search(count, start, shrink=False):
     )
     @given(programs())
     def agrees(program):
+        assume(tuple(program) not in passed)
         check(program)
+        passed.add(tuple(program))
 
     agrees()
+    assert len(passed) == count
 
 
 @pytest.mark.parametrize("start", SEEDS)

@@ -120,3 +120,12 @@ def test_the_cluster_example_works_on_more_than_its_workers_can_hold():
     printed = run_python(script, "--gigabytes", 1.5, FUSERAY_DEVICE="cpu").stdout
     assert "1.50 GB on 2 worker processes with 1.20 GB between them" in printed
     assert "agrees" in printed
+
+
+def test_labelled_arrays_answer_for_themselves(cpu):
+    xr = pytest.importorskip("xarray")
+    labelled = xr.DataArray([1.0, np.nan, 4.0], dims="time")
+    assert [float(f(labelled)) for f in (fr.mean, fr.sum, fr.max, fr.std)] == [2.5, 5, 4, 1.5]
+    assert fr.sqrt(labelled).identical(labelled**0.5)
+    assert fr.maximum(labelled, fr.ones(3)).dims == ("time",)
+    assert fr.fmax(labelled.to_pandas(), fr.full(3, 2)).values.tolist() == [2, 2, 4]

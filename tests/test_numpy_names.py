@@ -1,6 +1,7 @@
 """NumPy's convenience functions give NumPy's results."""
 
 import io
+from collections import deque
 
 import numpy as np
 import pytest
@@ -195,8 +196,93 @@ def test_files(backend, tmp_path):
         (IndexError, "out of bounds", lambda x: fr.insert(x, 7, 0)),
         (IndexError, "out of", lambda x: fr.delete(x, [6])),
         (TypeError, "cannot cast", lambda x: fr.copyto(x, 1j)),
+        (ValueError, "not 'K'", lambda x: x.reshape(-1, order="K")),
+        (ValueError, "one value", lambda x: x.fill(x)),
+        (ValueError, "one boolean", lambda x: fr.delete(x, True)),
+        (ValueError, "two axes", lambda x: fr.vsplit(x, 2)),
+        (ValueError, "no values", lambda x: fr.place(x, x > 0, [])),
+        (OverflowError, "uint8", lambda x: fr.r_[x.astype("u1"), -1]),
+        (AttributeError, "use numpy.roots", lambda x: fr.roots(x)),
     ],
 )
 def test_refusals(cpu, error, cause, work):
     with pytest.raises(error, match=cause):
         work(fr.ones(6))
+
+
+@pytest.mark.many_kernels
+def test_a_scalar_is_not_changed_through_what_is_made_of_it(backend):
+    def program(xp, x):
+        scalars = [x[0], x.sum(), x[::2][1]]
+        for s in scalars:
+            for array in (xp.asarray(s), xp.atleast_1d(s), s.reshape(1), s[None], s[...]):
+                array[...] = 0
+            for other in (s.copy(), s.T, xp.squeeze(s), xp.nan_to_num(s), s.imag):
+                before = other
+                other += 1
+                assert other == before + 1
+        return scalars
+
+    agree(program, sample(40_000, "i4"))
+    assert repr(fr.asarray([1 / 3])[0]) == f"Array({1 / 3})"
+
+
+@pytest.mark.many_kernels
+def test_orders(backend):
+    def program(xp, x):
+        assert x.T.tobytes("A") == x.tobytes() and x.T.flags["F"] and x.flags.contiguous
+        made = x.T.copy("A"), xp.zeros_like(x.T, order="A"), xp.empty_like(x.T, order="A")
+        assert all(each.flags.f_contiguous for each in (*made, xp.ndarray((2, 3), order="f")))
+        return x.T.flatten("K"), x.ravel("f"), xp.broadcast_to(x, (2, 4, 6)).ravel("K")
+
+    agree(program, sample((4, 6)))
+
+
+@pytest.mark.many_kernels
+def test_old_habits(backend):
+    def program(xp, x):
+        halves, small, mask = (x / 2).astype("f4"), x.astype("u1"), x > 0
+        return [
+            *(x == None, x != None, x[0] == deque(x[0].tolist()), x.flat == x.flat[1]),  # noqa: E711
+            *(x[range(0)], xp.roll(x, 1.0), *xp.split(x, len(x) / 2), x.astype(None)),
+            *(mask**2, xp.power(mask, 2), xp.choose(mask, [halves, 1.0]), xp.pad(mask, 1, "mean")),
+            xp.choose(mask, (0, small)),
+            xp.isclose(x, 50, rtol=[1] * 6),
+            xp.power(2, x % 5 - 2, out=xp.zeros_like(x), where=x % 5 > 1),
+            xp.clip(halves, 0, 9, x.copy(), where=mask, casting="unsafe"),
+            xp.clip(x, 0, 9, dtype="f8"),
+            xp.add.reduceat(x, [0, 2], out=xp.zeros((2, 6))),
+            *xp.divmod(x, 7, out=(halves.copy(), None)),
+            *xp.modf(halves, x * 0.0, x * 0.0),
+            xp.vectorize(otypes=[float])(lambda n: n % 2)(x),
+        ]
+
+    agree(program, sample((4, 6), "i4"))
+    x = fr.ones((2, 2))
+    same(fr.pad(x, {-1: (1, 2)}), np.pad(np.ones((2, 2)), ((0, 0), (1, 2))))
+    assert fr.geomspace(np.float32(1), np.float32(4), 3).dtype == np.float64
+    assert not fr.array_equal(x, None)
+    fr.testing.assert_equal([x, {"a": x[0, 0]}], [x, {"a": 1}])
+
+
+@pytest.mark.many_kernels
+def test_numpy_arrays_are_written_to(backend):
+    """SciPy gives NumPy's arrays to a program whose `np` is fuseray."""
+
+    def program(xp, x):
+        hosts = [np.full((4, 4), np.nan) for _ in range(10)]
+        xp.fill_diagonal(hosts[0], x[0])
+        xp.copyto(dst=hosts[1], src=x, where=x > 0)
+        xp.put(hosts[2], x.argmax(), 1)
+        xp.putmask(hosts[3], x > 0, 1)
+        xp.place(hosts[4], x > 0, [1, 2])
+        xp.nan_to_num(hosts[5], copy=False)
+        xp.add.at(hosts[5], xp.zeros(2, int), 1)
+        assert xp.add(x, 1, out=hosts[6], where=x > 0) is hosts[6]
+        assert xp.clip(x, 0, 9, hosts[7]) is hosts[7]
+        np.sum(x, 0, None, hosts[8][1])
+        hosts[9][...] = 2
+        hosts[9] @= x
+        return [xp.asarray(each) for each in hosts]
+
+    agree(program, sample((4, 4), "i4"))

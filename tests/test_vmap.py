@@ -101,3 +101,18 @@ def test_what_cannot_be_batched_is_refused(backend):
     with pytest.raises(ValueError, match="made under vmap"):
         escaped[0].tolist()
     assert not outside.any()
+
+
+@pytest.mark.many_kernels
+def test_bits_and_indices_of_each_item(backend):
+    def function(xp, m):
+        at, marked = m[0].argmax(), xp.zeros(4)
+        marked[at] = m[1, at]
+        return m.view("i8"), (m * 1j).view("f8")[:, 1::2], m.T[at], xp.arange(4)[at], marked
+
+    host = sample((5, 3, 4))
+    wanted = zip(*(function(np, item) for item in host), strict=True)
+    for got, want in zip(fr.vmap(lambda m: function(fr, m))(host), wanted, strict=True):
+        same(got, np.array(want))
+    with pytest.raises(ValueError, match="read-only"):
+        fr.vmap(lambda m: m[m[:, 0].argmax()].fill(0))(host)

@@ -145,7 +145,7 @@ from ._algorithms.statistics import (
 )
 from ._array import Array
 from ._array.core import ARRAY_API_VERSIONS as _ARRAY_API_VERSIONS
-from ._array.creation import array, asarray, full
+from ._array.creation import array, full
 from ._array.elementwise import clip, round
 from ._array.exchange import from_dlpack
 from ._array.gathers import take, take_along_axis
@@ -228,7 +228,6 @@ from ._composed.numerics import (
     isneginf,
     isposinf,
     isreal,
-    modf,
     nth_root,
     polyfit,
     polyval,
@@ -241,6 +240,7 @@ from ._devices.base import Device
 from ._devices.registry import default_device, devices, set_default_device, synchronize
 from ._devices.report import info
 from ._functions.control import auto_eval, eval, explain, trace
+from ._functions.conversion import asarray
 from ._functions.creation import (
     arange,
     diag,
@@ -261,7 +261,16 @@ from ._functions.creation import (
     zeros_like,
 )
 from ._functions.dtypes import can_cast, finfo, iinfo, result_type
-from ._functions.elementwise import allclose, angle, array_equal, divmod, isclose, nan_to_num, rsqrt
+from ._functions.elementwise import (
+    allclose,
+    angle,
+    array_equal,
+    divmod,
+    isclose,
+    modf,
+    nan_to_num,
+    rsqrt,
+)
 from ._functions.manipulation import (
     array_split,
     ascontiguousarray,
@@ -426,7 +435,10 @@ else:
         # A subject is imported when it is first used, which keeps `import fuseray` quick.
         if name in _SUBJECTS:
             return _import_module("." + name, __name__)
-        raise AttributeError(f"module 'fuseray' has no attribute {name!r}")
+        message = f"module 'fuseray' has no attribute {name!r}"
+        if name in _import_module("numpy").__all__:
+            message += f"; use numpy.{name}, which works on the host"
+        raise AttributeError(message)
 
 
 __array_api_version__ = _ARRAY_API_VERSIONS[-1]

@@ -103,8 +103,9 @@ class Batch:
         first, *others = map(self._rows_of, node.operands())
         match tag.kind:
             case "view":
-                shape, strides = (count, *tag.shape), (first.shape[1], *tag.strides)
-                return restrided(first.copy(), shape, strides, tag.offset)
+                rows = first.copy().view(node.dtype)
+                shape, strides = (count, *tag.shape), (rows.shape[1], *tag.strides)
+                return restrided(rows, shape, strides, tag.offset)
             case "extend":
                 return extend(
                     first.reshape(count, *tag[:3]), 2, tag.shift, tag.new_length, tag.mode
@@ -134,6 +135,11 @@ def innermost(arrays: Sequence[Any]) -> Batch | None:
         if any(isinstance(each, Array) and batch.varies(each) for each in arrays):
             return cast(Batch, batch)
     return None
+
+
+@provides
+def differs_in_batch(array: Array) -> bool:
+    return innermost([array]) is not None
 
 
 @provides

@@ -6,6 +6,7 @@ import operator
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from math import prod
+from types import GenericAlias
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -36,8 +37,18 @@ class Flags(NamedTuple):
     writeable: bool
     owndata: bool
 
+    @property
+    def contiguous(self) -> bool:
+        return self.c_contiguous
+
+    @property
+    def fortran(self) -> bool:
+        return self.f_contiguous
+
     def __getitem__(self, key: Any) -> Any:
-        return getattr(self, key.lower()) if isinstance(key, str) else tuple(self)[key]
+        if not isinstance(key, str):
+            return tuple(self)[key]
+        return self["CFWO".index(key)] if len(key) == 1 else getattr(self, key.lower())
 
 
 class Array(Cell):
@@ -63,9 +74,17 @@ class Array(Cell):
     __module__ = "fuseray"
 
     def __new__(
-        cls, shape: ShapeLike, dtype: DTypeLike = float, *, device: DeviceLike = None
+        cls,
+        shape: ShapeLike,
+        dtype: DTypeLike = float,
+        *,
+        order: str = "C",
+        device: DeviceLike = None,
     ) -> Array:
-        return creation.full(shape, 0, dtype, device=device)
+        return creation.full(shape, 0, np.dtype(dtype), order, device=device)
+
+    def __class_getitem__(cls, item: Any) -> GenericAlias:
+        return GenericAlias(cls, item)
 
     @property
     def shape(self) -> Shape:
@@ -134,9 +153,8 @@ class Array(Cell):
     def item(self, *index: Any) -> Any:
         if self._host is not None:
             return self._host.item(*index)
-        if len(index) == 1 and not isinstance(index[0], tuple):
-            return self.reshape(-1)[index[0]].item()
-        chosen = self[index[0] if len(index) == 1 else index] if index else self
+        index = index[0] if len(index) == 1 and isinstance(index[0], tuple) else index
+        chosen = self.flat[index[0]] if len(index) == 1 else self[index] if index else self
         if chosen.size != 1:
             raise ValueError(f"item needs an array of one element, not of shape {chosen.shape}")
         return cells.to_numpy(chosen).item()
@@ -145,7 +163,7 @@ class Array(Cell):
         return cells.to_numpy(self).tolist()
 
     def tobytes(self, order: Any = "C") -> bytes:
-        return cells.to_numpy(self).tobytes(order)
+        return cells.to_numpy(self).tobytes("F" if creation.is_fortran(order, self) else "C")
 
     def tofile(self, *args: Any, **options: Any) -> None:
         cells.to_numpy(self).tofile(*args, **options)
@@ -181,6 +199,9 @@ class Array(Cell):
             raise TypeError(f"an array of dtype {self._dtype} cannot be used as an integer")
         return operator.index(self._number())
 
+    def is_integer(self) -> bool:
+        return float(self).is_integer()
+
     def __trunc__(self) -> int:
         return int(self)
 
@@ -193,7 +214,9 @@ class Array(Cell):
         return hash(self.item())
 
     def __repr__(self) -> str:
-        return "Array" + repr(cells.to_numpy(self)).removeprefix("array")
+        # Like NumPy's scalars, ours show all their digits.
+        with np.printoptions(floatmode="unique") if self._scalar else nullcontext():
+            return "Array" + repr(cells.to_numpy(self)).removeprefix("array")
 
     def __str__(self) -> str:
         return str(cells.to_numpy(self))
@@ -282,6 +305,8 @@ class Array(Cell):
         upper.call("put", self, indices, values, mode)
 
     def fill(self, value: Any) -> None:
+        if shape := np.shape(value):
+            raise ValueError(f"fill takes one value, not an array of shape {shape}")
         self[...] = value
 
     def take(
@@ -292,7 +317,7 @@ class Array(Cell):
     # Copies and views
 
     def copy(self, order: str = "C") -> Array:
-        if self._host is not None and order == "C":
+        if self._host is not None and order == "C" and not self._scalar:
             return hosts.hosted(self._host.copy(), self._device)
         return self.astype(self._dtype, order)
 
@@ -304,10 +329,9 @@ class Array(Cell):
         subok: bool = True,
         copy: bool = True,
     ) -> Array:
+        dtype = np.dtype(dtype)
         if not np.can_cast(self._dtype, dtype, casting):
-            raise TypeError(
-                f"cannot cast {self._dtype} to {np.dtype(dtype)} by the rule {casting!r}"
-            )
+            raise TypeError(f"cannot cast {self._dtype} to {dtype} by the rule {casting!r}")
         converted = creation.array(self, dtype, copy=copy or None, order=order)
         converted._scalar = self._scalar
         return converted
@@ -326,7 +350,7 @@ class Array(Cell):
         return views.ravel(self, order)
 
     def flatten(self, order: str = "C") -> Array:
-        return views.reshape(self, -1, order, copy=True)
+        return views.in_one_row(self, order, copy=True)
 
     def transpose(self, *axes: Any) -> Array:
         return views.transpose(self, axes[0] if len(axes) == 1 else axes or None)
@@ -341,7 +365,7 @@ class Array(Cell):
         return views.diagonal(self, offset, axis1, axis2)
 
     def view(self, dtype: DTypeLike | None = None) -> Array:
-        return views.reinterpret(self, self._dtype if dtype is None else dtype)
+        return views.reinterpret(self, self._dtype if dtype is None or dtype is Array else dtype)
 
     @property
     def T(self) -> Array:  # noqa: N802
@@ -521,7 +545,6 @@ _conjugate = unary("conjugate")
 # These modules make arrays, so they can only be imported once the class exists.
 from . import (  # noqa: E402
     brackets,
-    creation,
     dispatch,
     exchange,
     flat,
@@ -530,6 +553,7 @@ from . import (  # noqa: E402
     views,
 )
 from . import cells as cells  # noqa: E402
+from . import creation as creation  # noqa: E402
 from . import elementwise as elementwise  # noqa: E402
 from . import hosts as hosts  # noqa: E402
 

@@ -46,10 +46,13 @@ def as_shape(shape: ShapeLike) -> Shape:
     return lengths
 
 
-def is_fortran(order: str | None) -> bool:
-    if order not in ("C", "F", "A", "K", None):
+def is_fortran(order: str | None, like: Array | None = None) -> bool:
+    """Tell whether column-major order is meant, which for "A" depends on the array `like`."""
+    if order not in ("C", "K", None, "F", "A", "c", "k", "f", "a"):
         raise ValueError(f"order must be 'C', 'F', 'A' or 'K', not {order!r}")
-    return order == "F"
+    if order in ("A", "a") and like is not None:
+        return like.flags.f_contiguous and not like.flags.c_contiguous
+    return order in ("F", "f")
 
 
 def placed(device: DeviceLike, like: Any) -> DeviceLike:
@@ -95,14 +98,15 @@ def array(
             else (shared, copy is not False)
         )
     moves = device is not None and get_device(device) is not obj._device
-    flags_suit = not is_fortran(order) or obj.flags.f_contiguous
-    flags_suit = flags_suit and (order != "C" or obj.flags.c_contiguous)
+    in_columns = is_fortran(order, obj)
+    flags_suit = not in_columns or obj.flags.f_contiguous
+    flags_suit = flags_suit and (order not in ("C", "c") or obj.flags.c_contiguous)
     if copy or moves or not flags_suit or (wanted is not None and wanted != obj._dtype):
         if copy is False:
             raise ValueError("copy=False cannot be met with another dtype, order or device")
         if moves:
             obj = cells.from_numpy(cells.to_numpy(obj), get_device(device))
-        obj = cells.snapshot(obj.T, wanted).T if order == "F" else cells.snapshot(obj, wanted)
+        obj = cells.snapshot(obj.T, wanted).T if in_columns else cells.snapshot(obj, wanted)
     made: Array = obj[(None,) * (ndmin - obj.ndim)] if ndmin > obj.ndim else obj
     return made
 
@@ -151,6 +155,12 @@ def as_arrays(*operands: Any) -> list[Array]:
     """Return the operands as arrays on the device of those that are arrays already."""
     device = cells.common_device(operands)
     return [each if isinstance(each, Array) else asarray(each, device=device) for each in operands]
+
+
+def joint_dtype(given: Iterable[Any], arrays: Iterable[Array], *others: Any) -> np.dtype[Any]:
+    """Promote the arrays that were made of some operands, among which Python's numbers are weak."""
+    pairs = zip(given, arrays, strict=True)
+    return np.result_type(*(x if np.isscalar(x) else made._dtype for x, made in pairs), *others)
 
 
 def full(

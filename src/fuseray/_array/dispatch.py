@@ -6,7 +6,7 @@ import functools
 import sys
 from collections.abc import Callable
 from importlib import import_module
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from .._graph.loops import DTYPES
 from . import cells
 from .core import Array
 from .creation import asarray
+from .upper import Function
 
 _FRIENDS = (Array, np.ndarray, np.generic)
 
@@ -55,21 +56,50 @@ def _counterpart(function: Any) -> Any:
     return None if found is function else found
 
 
-def _converted(value: Any, convert: Callable[[Any], Any]) -> Any:
-    if type(value) in (list, tuple):
-        return type(value)(_converted(each, convert) for each in value)
+def each_leaf(value: Any, convert: Callable[[Any], Any]) -> Any:
+    """Convert what lies in nested lists, tuples and dictionaries."""
+    if isinstance(value, dict):
+        return {key: each_leaf(each, convert) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        leaves = [each_leaf(each, convert) for each in value]
+        return getattr(value, "_make", list if isinstance(value, list) else tuple)(leaves)
     return convert(value)
+
+
+def _read_only_copy(value: Any) -> Any:
+    if not isinstance(value, Array):
+        return value
+    host = cells.to_numpy(value)
+    host.flags.writeable = False
+    return host[()] if value._scalar else host
+
+
+def on_copies(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Wrap a function of NumPy's that only reads fuseray's arrays."""
+
+    @functools.wraps(function, assigned=("__name__", "__qualname__"), updated=())
+    def wrapped(*args: Any, **options: Any) -> Any:
+        return function(*each_leaf(args, _read_only_copy), **each_leaf(options, _read_only_copy))
+
+    wrapped.__module__ = "fuseray"
+    wrapped.__doc__ = f"Like NumPy's `{function.__name__}`, on copies of the arrays."
+    return wrapped
+
+
+def also_changes_numpy(function: Function) -> Function:
+    """Leave it to NumPy's function of this name if the first argument is NumPy's array."""
+    first, numpys = function.__code__.co_varnames[0], on_copies(getattr(np, function.__name__))
+
+    @functools.wraps(function)
+    def wrapped(*args: Any, **options: Any) -> Any:
+        target = args[0] if args else options.get(first)
+        return (numpys if isinstance(target, np.ndarray) else function)(*args, **options)
+
+    return cast(Function, wrapped)
 
 
 def on_host(like: Array, function: Callable[..., Any], *args: Any, **options: Any) -> Any:
     """Call a function that fuseray lacks on copies. They are read-only, so no write is lost."""
-
-    def down(value: Any) -> Any:
-        if not isinstance(value, Array):
-            return value
-        host = cells.to_numpy(value)
-        host.flags.writeable = False
-        return host[()] if value._scalar else host
 
     def up(value: Any) -> Any:
         if type(value) is np.ndarray and value.dtype in DTYPES:
@@ -78,8 +108,7 @@ def on_host(like: Array, function: Callable[..., Any], *args: Any, **options: An
 
     if like._device.is_gpu:
         note("host_fallbacks", function.__name__)
-    options = {name: _converted(value, down) for name, value in options.items()}
-    return _converted(function(*_converted(args, down), **options), up)
+    return each_leaf(on_copies(function)(*args, **options), up)
 
 
 def _delivered(outputs: tuple[Any, ...], results: Any) -> Any:
@@ -105,11 +134,9 @@ def array_ufunc(
             return NotImplemented
     ours = _counterpart(ufunc)
     function = getattr(ours, method, None) if ours else None
-    if method == "at" and not isinstance(inputs[0], Array):
-        function = None
-    if function is None or (
-        ufunc.__name__ in namespace().special.__all__ and np.iscomplexobj(inputs[0])
-    ):
+    is_complex = ufunc.__name__ in namespace().special.__all__ and np.iscomplexobj(inputs[0])
+    # NumPy's own `@=` passes `axes`.
+    if function is None or is_complex or "axes" in options:
         options = options | ({"out": tuple(map(_host_copy, outputs))} if outputs else {})
         if method == "at" and isinstance(inputs[0], Array):
             changed = cells.to_numpy(inputs[0])
@@ -118,16 +145,10 @@ def array_ufunc(
             return None
         results = on_host(self, getattr(ufunc, method), *inputs, **options)
         return _delivered(outputs, results) if outputs else results
-    staged = tuple(out if out is None else asarray(out, device=self._device) for out in outputs)
-    if outputs:
-        options = options | {"out": staged if len(staged) > 1 else staged[0]}
+    if len(outputs) == 1:
+        options = options | {"out": outputs[0]}
     with default_device(self._device):
-        results = function(*inputs, **options)
-    return (
-        _delivered(outputs, results)
-        if any(isinstance(out, np.ndarray) for out in outputs)
-        else results
-    )
+        return function(*inputs, **options)
 
 
 def _host_copy(out: Any) -> Any:
@@ -141,12 +162,9 @@ def array_function(
     if not all(kind in (Array, np.ndarray) for kind in types):
         return NotImplemented
     ours, out = _counterpart(function), options.get("out")
-    changes_numpy = function.__name__ in _IN_PLACE and args and isinstance(args[0], np.ndarray)
+    changes_numpy = function is np.put_along_axis and args and isinstance(args[0], np.ndarray)
     if ours is None or changes_numpy or isinstance(out, np.ndarray):
         result = on_host(self, function, *args, **options)
         return out if isinstance(out, np.ndarray) else result
     with default_device(self._device):
         return ours(*args, **options)
-
-
-_IN_PLACE = ("copyto", "fill_diagonal", "place", "put", "put_along_axis", "putmask")

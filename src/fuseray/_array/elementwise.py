@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import array
 import math
 import operator
+from collections import deque
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
@@ -28,7 +30,13 @@ _POWERS = {2: OPS["square"], 0.5: OPS["sqrt"], -1: OPS["reciprocal"], 1: OPS["po
 
 
 def is_operand(value: Any) -> bool:
-    return isinstance(value, _OPERAND_TYPES)
+    """Tell whether an operator takes this value, rather than leave the work to it."""
+    if isinstance(value, _OPERAND_TYPES):
+        return True
+    if hasattr(value, "__array_ufunc__") or hasattr(value, "__array_priority__"):
+        return False
+    is_sequence = isinstance(value, deque | array.array | memoryview)
+    return is_sequence or hasattr(value, "__array__") or hasattr(value, "__array_interface__")
 
 
 @lru_cache(4096)
@@ -91,7 +99,7 @@ def compute(
 ) -> Array:
     """Return the result of `op`, which is `out` if that is given."""
     if out is not None and not isinstance(out, Array):
-        raise TypeError(f"out must be a fuseray array, not {type(out).__name__}")
+        raise TypeError(f"out must be an array, not {type(out).__name__}")
     values, given = _sorted_out(operands, out)
     loop = loops.resolve(op, given, None if dtype is None else loops.supported(dtype))
     if dtype is not None or casting != "same_kind":
@@ -168,12 +176,16 @@ def _check_out(name: str, out: Array, shape: Shape, dtype: DType, casting: Any) 
         raise ValueError(f"{name}: the result has shape {shape}, but the output has {out._shape}")
 
 
-def deliver(name: str, result: Array, out: Array | None, casting: Any = "same_kind") -> Array:
+def deliver(name: str, result: Array, out: Any, casting: Any = "same_kind") -> Array:
     """Return a finished result, after copying it into `out` if that is given."""
     if out is None:
         return result
+    if isinstance(out, np.ndarray):
+        staged = cells.allocate(out.shape, loops.supported(out.dtype), result._device)
+        out[...] = cells.to_numpy(deliver(name, result, staged, casting))
+        return out  # type: ignore[return-value]
     if not isinstance(out, Array):
-        raise TypeError(f"{name}: out must be a fuseray array, not {type(out).__name__}")
+        raise TypeError(f"{name}: out must be an array, not {type(out).__name__}")
     _check_out(name, out, result._shape, result._dtype, casting)
     out[...] = result
     return out
@@ -191,6 +203,9 @@ def clip(
     *,
     a_min: Any = None,
     a_max: Any = None,
+    where: Any = True,
+    dtype: DTypeLike | None = None,
+    casting: Any = "same_kind",
 ) -> Array:
     """Limit values to a range. Either end may be None."""
     a = asarray(a, device=cells.common_device((a, a_min, a_max, min, max)))
@@ -199,8 +214,14 @@ def clip(
         limits = np.iinfo(a._dtype)
         low = None if low.__class__ is int and low <= limits.min else low
         high = None if high.__class__ is int and high >= limits.max else high
-    clipped = a.copy() if low is None else call("maximum", a, low)
-    return deliver("clip", clipped if high is None else call("minimum", clipped, high), out)
+    clipped = a.astype(a._dtype if dtype is None else dtype) if low is None and high is None else a
+    for name, limit in (("maximum", low), ("minimum", high)):
+        if limit is not None:
+            clipped = compute(OPS[name], (clipped, limit), None, dtype, casting)
+    if where is not True and out is not None:
+        _check_cast("clip", clipped._dtype, out.dtype, casting)
+        clipped = call("where", where, clipped.astype(out.dtype), out)
+    return deliver("clip", clipped, out, casting)
 
 
 def round(a: Any, decimals: int = 0, out: Array | None = None) -> Array:

@@ -10,8 +10,16 @@ from .core import Array
 from .creation import asarray, counting
 
 
+def _comparison(name: str) -> Any:
+    return lambda self, other: getattr(self.copy(), name)(other)
+
+
 class FlatIterator:
-    """The elements in row-major order, to loop over, read and write."""
+    """The elements in row-major order, to loop over, compare, read and write."""
+
+    __eq__, __ne__ = _comparison("__eq__"), _comparison("__ne__")
+    __lt__, __le__ = _comparison("__lt__"), _comparison("__le__")
+    __gt__, __ge__ = _comparison("__gt__"), _comparison("__ge__")
 
     def __init__(self, base: Array) -> None:
         self.base, self.index = base, 0

@@ -44,6 +44,13 @@ def hosted(host: Any, device: Device) -> Array:
     return array
 
 
+def is_container(value: Any) -> bool:
+    """Tell whether NumPy's functions leave their work to this, as to pandas, xarray or Dask."""
+    return getattr(value, "__array_ufunc__", None) is not None and not (
+        hasattr(value, "__dlpack__") or hasattr(value, "__cuda_array_interface__")
+    )
+
+
 def left_to_numpy(with_numpy: Callable[..., Any]) -> Callable[[Function], Function]:
     """Let NumPy reduce a small array that has elements, if no more than its axes are given."""
 
@@ -57,6 +64,9 @@ def left_to_numpy(with_numpy: Callable[..., Any]) -> Callable[[Function], Functi
                 return fresh(
                     QUIET.copy().run(with_numpy, np.asarray(a._host), *args, **options), a._device
                 )
+            if a.__class__ is not Array and is_container(a):
+                # Its own method may skip NaN, and keeps its labels.
+                return getattr(np, with_numpy.__name__)(a, *args, **options)
             return function(a, *args, **options)
 
         return cast(Function, wrapped)

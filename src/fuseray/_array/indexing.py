@@ -11,12 +11,12 @@ import numpy as np
 from .._graph.interpret import QUIET
 from .._graph.layout import Shape
 from .._graph.loops import copy
-from .._graph.node import Node
+from .._graph.node import Node, batches
 from . import cells, gathers, hosts, upper
 from .core import Array
 from .creation import asarray
 from .operators import select
-from .views import restrided
+from .views import broadcast_to
 
 PLAIN = frozenset({int, slice, type(None), type(...)})
 
@@ -27,7 +27,7 @@ def _as_index(item: Any) -> Any:
     if not isinstance(item, Array):
         if hasattr(item, "__index__") and not isinstance(item, bool | np.bool_ | np.ndarray):
             return operator.index(item)
-        listed = isinstance(item, list | tuple)
+        listed = isinstance(item, list | tuple | range)
         item = (
             asarray(item)
             if listed and any(isinstance(each, Array) for each in item)
@@ -41,6 +41,8 @@ def _as_index(item: Any) -> Any:
             f"not of {item.dtype}"
         )
     is_number = item.dtype.kind != "b" and not item.ndim and getattr(item, "_scalar", True)
+    if is_number and batches and isinstance(item, Array) and upper.call("differs_in_batch", item):
+        return item
     return operator.index(item) if is_number else item
 
 
@@ -98,7 +100,9 @@ def parse(a: Array, key: Any) -> tuple[Array, dict[int, gathers.Pick], bool, boo
             lengths += shape[axis:stop] if stop > axis or item is ... else (1,)
             steps += strides[axis:stop] if stop > axis or item is ... else (0,)
             axis = stop
-    view = restrided(a, (*lengths, *shape[axis:]), (*steps, *strides[axis:]), skip)
+    base, _, offset, writeable = a._window()
+    window = (base, (*steps, *strides[axis:]), offset + skip * a._dtype.itemsize, writeable)
+    view = cells.view_of(window, (*lengths, *shape[axis:]), a._dtype)
     apart = bool(picks) and advanced[-1] - advanced[0] >= len(advanced)
     return view, picks, apart, not view._shape and not ellipses
 
@@ -120,9 +124,13 @@ def _is_full_mask(a: Array, key: Any) -> bool:
 def get(a: Array, key: Any) -> Array:
     if _is_full_mask(a, key):
         return upper.call("extract", key, a)
-    view, picks, apart, is_element = parse(a, key)
+    view, picks, apart, is_element = parse(cells.snapshot(a) if a._scalar else a, key)
     if picks:
-        return gathers.gather(view, picks, apart)
+        found = gathers.gather(view, picks, apart)
+        if batches and found._shape and not any(pick.indices.ndim for pick in picks.values()):
+            # For one item this would be a view, so a write to it must not be lost.
+            return broadcast_to(found, found._shape)
+        return found
     if is_element:
         view = cells.snapshot(view)
         view._scalar = True

@@ -74,12 +74,16 @@ def _hosted(host: Any, model: Array) -> Array:
     return array
 
 
-def binary(name: str, reflected: bool = False) -> Callable[[Array, Any], Array]:
+def binary(
+    name: str, reflected: bool = False, as_ufunc: bool = False
+) -> Callable[[Array, Any], Array]:
     op = OPS[name]
     ufunc: Any = op.numpy
-    # On NumPy's scalars an operator is many times quicker than the ufunc.
-    with_numpy: Any = _OPERATORS.get(name, ufunc)
     loops, quiet, is_power = op.loops, QUIET.copy, name == "power"
+    # On NumPy's scalars an operator is many times quicker than the ufunc.
+    with_numpy: Any = ufunc if is_power and as_ufunc else _OPERATORS.get(name, ufunc)
+    # Unlike `power`, NumPy's `** 2` is `square`, which gives booleans another dtype.
+    squares = is_power and not as_ufunc and not reflected
 
     def method(self: Array, other: Any) -> Array:
         mine = self._host
@@ -154,6 +158,10 @@ def binary(name: str, reflected: bool = False) -> Callable[[Array, Any], Array]:
         return core.hosts.hosted(result, self._device)
 
     def general(self: Array, other: Any) -> Array:
+        if other is None and name in ("equal", "not_equal") and not self._scalar:
+            return core.creation.full(self._shape, name == "not_equal", device=self._device)
+        if squares and other.__class__ is int and other == 2 and not self._scalar:
+            return core.elementwise.compute(OPS["square"], (self,))
         repeats_list = name == "multiply" and self._scalar and isinstance(other, list | tuple)
         if repeats_list or not core.elementwise.is_operand(other):
             return NotImplemented

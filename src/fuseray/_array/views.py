@@ -24,6 +24,11 @@ def restrided(
     a: Array, shape: Shape, strides: Shape, skip: int = 0, writeable: bool = True
 ) -> Array:
     """Return a view that starts `skip` elements after `a` does."""
+    if a._scalar and writeable:
+        if not shape:
+            return a
+        # NumPy's scalars cannot be changed through a view.
+        a = cells.snapshot(a)
     base, _, offset, allowed = a._window()
     window = (base, strides, offset + skip * a._dtype.itemsize, allowed and writeable)
     return cells.view_of(window, shape, a._dtype)
@@ -49,8 +54,11 @@ def _reshaped(shape: Shape, strides: Shape, asked: Shape) -> tuple[Shape, Shape 
 def reshape(a: Any, /, shape: ShapeLike, order: str = "C", *, copy: bool | None = None) -> Array:
     """Give the elements a new shape, as a view where NumPy would make one."""
     a, asked = asarray(a), integers(shape)
-    if is_fortran(order) or (order == "A" and a.flags.f_contiguous and not a.flags.c_contiguous):
-        return reshape(a.T, asked[::-1], copy=copy).T
+    if order != "C":
+        if order in ("K", "k"):
+            raise ValueError("reshape: order must be 'C', 'F' or 'A', not 'K'")
+        if is_fortran(order, a):
+            return reshape(a.T, asked[::-1], copy=copy).T
     new, strides = _reshaped(a._shape, a._strides(), asked)
     if strides is not None and not copy:
         return restrided(a, new, strides)
@@ -76,12 +84,18 @@ def set_shape(a: Array, shape: ShapeLike) -> None:
 
 def ravel(a: Any, order: str = "C") -> Array:
     """Return the elements in one contiguous row, as a view if they are that already."""
-    a = asarray(a)
-    if order == "K":
-        strides = a._strides()
-        a = transpose(a, sorted(range(a.ndim), key=lambda axis: -abs(strides[axis])))
-    flat = reshape(a, -1, order)
+    flat = in_one_row(asarray(a), order)
     return flat if flat.flags.c_contiguous else flat.copy()
+
+
+def in_one_row(a: Array, order: str, copy: bool | None = None) -> Array:
+    if order in ("K", "k"):
+        # An axis that is broadcast has no place in memory, so it keeps its own.
+        sizes = [abs(stride) * (n > 1) for stride, n in zip(a._strides(), a._shape, strict=True)]
+        by_size = iter(sorted(range(a.ndim), key=lambda axis: -sizes[axis]))
+        axes = [next(by_size) if size else axis for axis, size in enumerate(sizes)]
+        a, order = transpose(a, axes), "C"
+    return reshape(a, -1, order, copy=copy)
 
 
 def transpose(a: Any, axes: Sequence[int] | None = None) -> Array:
@@ -173,7 +187,8 @@ def imag(val: Any) -> Array:
     a = asarray(val)
     if a._dtype.kind == "c":
         return _part(a, 1)
-    return broadcast_to(full((), 0, a._dtype, device=a._device), a._shape)
+    zero = full((), 0, a._dtype, device=a._device)
+    return zero[()] if a._scalar else broadcast_to(zero, a._shape)
 
 
 def reinterpret(a: Array, dtype: DTypeLike) -> Array:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import functools
-import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,7 +12,8 @@ from .._algorithms.scans import cumsum
 from .._algorithms.selection import compress, flatnonzero
 from .._algorithms.sorting import argsort
 from .._array import Array, cells, operators
-from .._array.creation import array, as_arrays, as_shape, asarray, full
+from .._array.creation import array, as_arrays, as_shape, asarray, full, joint_dtype
+from .._array.dispatch import also_changes_numpy
 from .._array.elementwise import deliver
 from .._array.gathers import take, take_along_axis
 from .._array.joining import concatenate, stack
@@ -31,6 +30,8 @@ def append(arr: Any, values: Any, axis: int | None = None) -> Array:
 def delete(arr: Any, obj: Any, axis: int | None = None) -> Array:
     """Return the array without the slices that an index along an axis selects."""
     a, axis = flat_or_axis(arr, axis)
+    if isinstance(obj, bool | np.bool_):
+        raise ValueError("delete: a mask must be as long as the axis, not one boolean")
     if isinstance(obj, int | np.integer):
         at = range(a.shape[axis])[obj]
         return concatenate([along(a, axis, slice(at)), along(a, axis, slice(at + 1, None))], axis)
@@ -105,6 +106,8 @@ def hsplit(ary: Any, indices_or_sections: Any) -> list[Array]:
 
 def vsplit(ary: Any, indices_or_sections: Any) -> list[Array]:
     """Split along the first axis."""
+    if np.ndim(ary) < 2:
+        raise ValueError(f"vsplit: two axes or more are needed, not shape {np.shape(ary)}")
     return split(ary, indices_or_sections, 0)
 
 
@@ -127,9 +130,7 @@ def select(condlist: Sequence[Any], choicelist: Sequence[Any], default: Any = 0)
     conditions, choices = arrays[: len(condlist)], arrays[len(condlist) :]
     if any(each.dtype != bool for each in conditions):
         raise TypeError("select: the conditions must be boolean")
-    joint = np.result_type(
-        *(x if np.isscalar(x) else a.dtype for x, a in zip(given, choices, strict=True))
-    )
+    joint = joint_dtype(given, choices)
     result = choices[-1].astype(joint)
     for condition, choice in zip(conditions[::-1], choices[-2::-1], strict=True):
         result = operators.select(condition, choice.astype(joint), result)
@@ -139,37 +140,37 @@ def select(condlist: Sequence[Any], choicelist: Sequence[Any], default: Any = 0)
 def choose(a: Any, choices: Any, out: Array | None = None, mode: str = "raise") -> Array:
     """Take each element from the choice that `a` numbers there."""
     index, *options = broadcast_arrays(a, *choices)
+    joined = stack(options, dtype=joint_dtype(choices, options), casting="unsafe")
     if mode == "raise" and ((index < 0) | (index >= len(options))).any():
         raise ValueError(f"choose: an index is not the number of one of {len(options)} choices")
     index = take(positions(index, len(options)), index, mode=mode)
-    return deliver("choose", take_along_axis(stack(options), index[None], 0)[0], out, "unsafe")
+    return deliver("choose", take_along_axis(joined, index[None], 0)[0], out, "unsafe")
 
 
 def _target(name: str, a: Any) -> Array:
     if not isinstance(a, Array):
-        raise TypeError(f"{name} changes a fuseray array, not a {type(a).__name__}")
+        raise TypeError(f"{name} changes an array, not a {type(a).__name__}")
     cells.check_writeable(a)
     return a
 
 
+@also_changes_numpy
 def copyto(dst: Array, src: Any, casting: Any = "same_kind", where: Any = True) -> None:
     """Copy values into an array, wherever a mask holds."""
-    is_weak = type(src) in (int, float, complex)
-    source = asarray(
-        src,
-        np.result_type(dst.dtype, src) if is_weak else None,
-        device=_target("copyto", dst).device,
-    )
+    device, is_weak = _target("copyto", dst).device, type(src) in (int, float, complex)
+    source = asarray(src, np.result_type(dst.dtype, src) if is_weak else None, device=device)
     values = source.astype(dst.dtype, casting=casting, copy=False)
     dst[...] = values if where is True else operators.select(where, values, dst)
 
 
 @provides
+@also_changes_numpy
 def put(a: Array, ind: Any, v: Any, mode: str = "raise") -> None:
     """Write values, which repeat if they are few, at positions in the flattened array."""
     _target("put", a).flat[take(positions(a, a.size), ind, mode=mode).reshape(-1)] = v
 
 
+@also_changes_numpy
 def putmask(a: Array, mask: Any, values: Any) -> None:
     """Write the values that lie at the same flat positions, or repeat to, where a mask holds."""
     _, mask, values = as_arrays(_target("putmask", a), mask, values)
@@ -177,15 +178,21 @@ def putmask(a: Array, mask: Any, values: Any) -> None:
         a[...] = operators.select(mask.reshape(a.shape), resize(values.astype(a.dtype), a.shape), a)
 
 
+@also_changes_numpy
 def place(arr: Array, mask: Any, vals: Any) -> None:
     """Write values in turn, again and again, where a mask holds."""
     _, mask, vals = as_arrays(_target("place", arr), mask, vals)
+    if not vals.size:
+        if mask.any():
+            raise ValueError("place: there are no values to write")
+        return
     turns = cumsum(mask.astype(bool)).reshape(arr.shape) - 1
     arr[...] = operators.select(
         mask.reshape(arr.shape), take(vals.astype(arr.dtype), turns, mode="wrap"), arr
     )
 
 
+@also_changes_numpy
 def fill_diagonal(a: Array, val: Any, wrap: bool = False) -> None:
     """Write the main diagonal. With `wrap`, that of a tall matrix starts again further down."""
     if _target("fill_diagonal", a).ndim < 2 or (a.ndim > 2 and len(set(a.shape)) > 1):
@@ -193,7 +200,7 @@ def fill_diagonal(a: Array, val: Any, wrap: bool = False) -> None:
     if wrap and a.ndim == 2:
         a.flat[:: a.shape[1] + 1] = val
         return
-    diagonal = restrided(a, (min(a.shape),), (functools.reduce(operator.add, a._strides()),))
+    diagonal = restrided(a, (min(a.shape),), (sum(a._strides()),))
     if np.isscalar(val):
         diagonal[...] = val
     else:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -11,6 +10,7 @@ import numpy as np
 from .._array import Array
 from .._array.core import DeviceLike
 from .._array.creation import asarray, placed
+from .._array.dispatch import on_copies
 
 
 def _reading(read: Callable[..., Any]) -> Callable[..., Any]:
@@ -27,20 +27,6 @@ def _reading(read: Callable[..., Any]) -> Callable[..., Any]:
     function.__name__ = function.__qualname__ = read.__name__
     function.__doc__ = f"Like `numpy.{read.__name__}`, with a copy of the result on `device`."
     return function
-
-
-def on_copies(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Wrap a function of NumPy's that only reads arrays."""
-
-    def copied(value: Any) -> Any:
-        return np.asarray(value) if isinstance(value, Array) else value
-
-    @functools.wraps(function, assigned=("__name__", "__qualname__"), updated=())
-    def wrapped(*args: Any, **options: Any) -> Any:
-        return function(*map(copied, args), **{name: copied(x) for name, x in options.items()})
-
-    wrapped.__doc__ = f"Like NumPy's `{function.__name__}`, on copies of the arrays."
-    return wrapped
 
 
 class Archive(Mapping[str, Array]):

@@ -13,7 +13,7 @@ from numpy.typing import DTypeLike
 from .._algorithms.selection import nonzero
 from .._array import Array
 from .._array.core import DeviceLike, ShapeLike
-from .._array.creation import array, as_arrays, as_shape, asarray, is_fortran, placed
+from .._array.creation import array, as_arrays, as_shape, asarray, is_fortran, joint_dtype, placed
 from .._array.elementwise import clip
 from .._array.joining import concatenate, stack
 from .._array.operators import select
@@ -66,6 +66,8 @@ class _Joiner:
     def __getitem__(self, key: Any) -> Array:
         items, settings = list(key) if isinstance(key, tuple) else [key], self._settings
         if items and isinstance(items[0], str):
+            if items[0] in ("r", "c"):
+                raise ValueError(f"r_[{items[0]!r}, ...] makes a matrix, which fuseray lacks")
             given = tuple(map(int, items.pop(0).split(",")))
             settings = (*given, *settings[len(given) :])
         axis, ndim, first = settings
@@ -78,10 +80,10 @@ class _Joiner:
                     else _arange(item)
                 )
         parts = as_arrays(*items)
-        joint = np.result_type(
-            *(x if np.isscalar(x) else a.dtype for x, a in zip(items, parts, strict=True))
-        )
+        joint = joint_dtype(items, parts)
         for at, part in enumerate(parts):
+            if items[at].__class__ is int:
+                joint.type(items[at])  # This raises if it does not fit.
             own, padded = max(part.ndim, 1), array(part, copy=None, ndmin=ndim)
             start = first % (ndim - own + 1) if own < ndim else None
             parts[at] = (
@@ -137,7 +139,7 @@ def geomspace(
     start, stop = as_arrays(start, stop)
     if ((start == 0) | (stop == 0)).any():
         raise ValueError("geomspace: a geometric sequence cannot include zero")
-    wide = np.result_type(start.dtype, stop.dtype, 1.0, np.float16 if dtype is None else dtype)
+    wide = np.result_type(start.dtype, stop.dtype, 1.0, float if dtype is None else dtype)
     start, stop = start.astype(wide), stop.astype(wide)
     sign = ufuncs.sign(start)
     points = sign * logspace(ufuncs.log10(start / sign), ufuncs.log10(stop / sign), num, endpoint)

@@ -71,13 +71,6 @@ def nth_root(x: Any, n: Any) -> Array:
     return select(x < 0, select(asarray(n % 2 == 1, device=x.device), -root, math.nan), root)[()]
 
 
-def modf(x: Any, /) -> tuple[Array, Array]:
-    """Return the fractional and the whole part, both with the sign of `x`."""
-    x = ufuncs.copysign(x, x)
-    whole = ufuncs.trunc(x)
-    return ufuncs.copysign(select(ufuncs.isinf(x), 0, x - whole), x), whole
-
-
 def isposinf(x: Any, out: Array | None = None) -> Array:
     """Tell which elements are positive infinity."""
     return deliver("isposinf", ufuncs.isinf(x) & ~ufuncs.signbit(x), out)
@@ -159,7 +152,7 @@ def polyfit(
     from ..linalg import inv, lstsq, norm
 
     x, y = (each + 0.0 for each in as_arrays(x, y))
-    if deg < 0:
+    if (deg := int(deg)) < 0:
         raise ValueError(f"polyfit: the degree cannot be {deg}")
     if x.ndim != 1 or not x.size or y.ndim not in (1, 2) or len(x) != len(y):
         raise TypeError(f"polyfit: shapes {x.shape} and {y.shape} are not those of samples")

@@ -12,7 +12,16 @@ from numpy.typing import DTypeLike
 
 from .._array import Array, cells
 from .._array.core import DeviceLike, ShapeLike
-from .._array.creation import as_arrays, as_shape, asarray, counting, full, is_fortran, placed
+from .._array.creation import (
+    as_arrays,
+    as_shape,
+    asarray,
+    counting,
+    full,
+    is_fortran,
+    joint_dtype,
+    placed,
+)
 from .._array.operators import select
 from .._array.views import broadcast_to, diagonal, moveaxis
 from .._devices.registry import get_device
@@ -62,7 +71,7 @@ def full_like(
         model.shape if shape is None else shape,
         fill_value,
         model.dtype if dtype is None else dtype,
-        order,
+        "F" if is_fortran(order, a if isinstance(a, Array) else None) else "C",
         device=device or (a.device if isinstance(a, Array) else None),
     )
 
@@ -78,7 +87,11 @@ def _like_function(name: str, value: int | None, summary: str) -> Callable[..., 
         device: DeviceLike = None,
     ) -> Array:
         made = full_like(a, value or 0, dtype, order, subok, shape, device=device)
-        return empty(made.shape, made.dtype, order, device=made.device) if value is None else made
+        if value is not None:
+            return made
+        return empty(
+            made.shape, made.dtype, "F" if is_fortran("A", made) else "C", device=made.device
+        )
 
     function.__name__ = function.__qualname__ = name
     function.__doc__ = summary
@@ -172,11 +185,7 @@ def linspace(
     start, stop = as_arrays(
         *(each if device is None else asarray(each, device=device) for each in given)
     )
-    kinds = [
-        each if type(each) in (int, float, complex) else made.dtype
-        for each, made in zip(given, (start, stop), strict=True)
-    ]
-    wide = np.result_type(*kinds, 1.0)
+    wide = joint_dtype(given, (start, stop), 1.0)
     start, stop, gaps = start.astype(wide), stop.astype(wide), num - 1 if endpoint else num
     span = stop - start
     count = counting(num, span.device).reshape(num, *(1,) * span.ndim)

@@ -9,13 +9,28 @@ import numpy as np
 
 from .._array import Array
 from .._array.creation import as_arrays, asarray
+from .._array.elementwise import deliver
 from .._array.operators import select
 from . import ufuncs
 
 
-def divmod(x1: Any, x2: Any, /) -> tuple[Array, Array]:
+def divmod(
+    x1: Any, x2: Any, out1: Any = None, out2: Any = None, /, *, out: Any = None
+) -> tuple[Array, Array]:
     """Return `floor_divide` and `remainder`."""
-    return ufuncs.floor_divide(x1, x2), ufuncs.remainder(x1, x2)
+    quotient, rest = ufuncs.floor_divide(x1, x2), ufuncs.remainder(x1, x2)
+    out1, out2 = out or (out1, out2)
+    return deliver("divmod", quotient, out1), deliver("divmod", rest, out2)
+
+
+def modf(x: Any, out1: Any = None, out2: Any = None, /, *, out: Any = None) -> tuple[Array, Array]:
+    """Return the fractional and the whole part, both with the sign of `x`."""
+    x = asarray(x)
+    x = ufuncs.copysign(x, x)
+    whole = ufuncs.trunc(x)
+    fraction = ufuncs.copysign(select(ufuncs.isinf(x), 0, x - whole), x)
+    out1, out2 = out or (out1, out2)
+    return deliver("modf", fraction, out1), deliver("modf", whole, out2)
 
 
 def angle(z: Any, deg: bool = False) -> Array:
@@ -39,7 +54,7 @@ def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool 
     y = y.astype(
         np.result_type(*((x.dtype, b) if type(b) in (int, float, complex) else (y.dtype,)), 1.0)
     )
-    close = (abs(x - y) <= atol + rtol * abs(y)) & ufuncs.isfinite(y) | (x == y)
+    close = (abs(x - y) <= atol + ufuncs.multiply(rtol, abs(y))) & ufuncs.isfinite(y) | (x == y)
     return close | (ufuncs.isnan(x) & ufuncs.isnan(y)) if equal_nan else close
 
 
@@ -50,6 +65,8 @@ def allclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool
 
 def array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> bool:
     """Tell whether two arrays have the same shape and elements."""
+    if a1 is None or a2 is None:
+        return a1 is a2
     a, b = as_arrays(a1, a2)
     if a.shape != b.shape:
         return False
@@ -62,13 +79,16 @@ def nan_to_num(
     nan: float = 0.0,
     posinf: float | None = None,
     neginf: float | None = None,
-) -> Array:
+) -> Any:
     """Replace NaN, and infinities, which by default become the largest finite numbers."""
-    result = asarray(x, copy=copy or None)
+    if isinstance(x, np.ndarray) and not copy:
+        x[...] = nan_to_num(x, True, nan, posinf, neginf)
+        return x
+    result = asarray(x, copy=copy or (isinstance(x, Array) and x._scalar) or None)
     if result.dtype.kind in "fc":
         limit = float(np.finfo(result.dtype).max)
         for part in (result.real, result.imag) if result.dtype.kind == "c" else (result,):
             finite = select(part == math.inf, limit if posinf is None else posinf, part)
             finite = select(part == -math.inf, -limit if neginf is None else neginf, finite)
             part[...] = select(ufuncs.isnan(part), nan, finite)
-    return result
+    return result if result.ndim else result[()]

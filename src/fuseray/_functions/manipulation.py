@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import operator
 from collections.abc import Iterable
 from typing import Any
 
@@ -115,7 +114,7 @@ def roll(a: Any, shift: Any, axis: Axis = None) -> Array:
     a = asarray(a)
     if axis is None:
         return roll(a.reshape(-1), shift, 0).reshape(a.shape)
-    shifts, axes = integers(shift), integers(axis)
+    shifts, axes = integers(int(shift) if isinstance(shift, float) else shift), integers(axis)
     (count,) = common_shape((len(shifts),), (len(axes),))
     for at in range(count):
         which = normalize_axis_index(axes[at % len(axes)], a.ndim)
@@ -169,7 +168,7 @@ def array_split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[Array
     length = ary.shape[normalize_axis_index(axis, ary.ndim)]
     if ndim(indices_or_sections):
         ends = [0, *integers(indices_or_sections), length]
-    elif (count := operator.index(indices_or_sections)) > 0:
+    elif (count := int(indices_or_sections)) > 0:
         ends = [part * (length // count) + min(part, length % count) for part in range(count + 1)]
     else:
         raise ValueError(f"array_split: cannot split into {count} parts")
@@ -179,8 +178,8 @@ def array_split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[Array
 def split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[Array]:
     """Split into views at the given places, or into a number of equal parts."""
     parts = array_split(ary, indices_or_sections, axis)
-    if not ndim(indices_or_sections) and parts[0].shape != parts[-1].shape:
+    if not ndim(indices_or_sections) and shape(ary)[axis] % indices_or_sections:
         raise ValueError(
-            f"split: axis {axis} of shape {shape(ary)} has no {len(parts)} equal parts"
+            f"split: axis {axis} of shape {shape(ary)} has no {indices_or_sections} equal parts"
         )
     return parts

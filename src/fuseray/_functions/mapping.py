@@ -13,7 +13,7 @@ from numpy.lib.array_utils import normalize_axis_index
 from .._array import Array, cells
 from .._array.batching import Batch
 from .._array.creation import as_arrays, asarray
-from .._array.dispatch import on_host
+from .._array.dispatch import each_leaf, on_host
 from .._array.joining import stack
 from .._array.views import moveaxis
 from .._devices.base import Device
@@ -35,15 +35,6 @@ def _running(batch: Batch, device: Device) -> Iterator[None]:
             device.eager_below = threshold
 
 
-def _each_leaf(result: Any, function: Callable[[Any], Any]) -> Any:
-    if isinstance(result, dict):
-        return {key: _each_leaf(value, function) for key, value in result.items()}
-    if isinstance(result, list | tuple):
-        leaves = [_each_leaf(each, function) for each in result]
-        return getattr(type(result), "_make", type(result))(leaves)
-    return result if result is None else function(result)
-
-
 def vmap(
     function: Callable[..., Any], in_axes: int | Sequence[int | None] = 0, out_axes: int = 0
 ) -> Callable[..., Any]:
@@ -53,8 +44,8 @@ def vmap(
     ----------
     function : callable
         It is called once, on copies. It cannot read a value that differs from item to item, so
-        `if`, masks and `unique` cannot be used on those; `where` can. All items get the same
-        random draws.
+        `if`, masks and `unique` cannot be used on those; `where` can, and so can an index,
+        though a row that it selects is read-only. All items get the same random draws.
     in_axes : int, or a sequence with an int or None for each positional argument
         The axis along which the items lie. None, and keywords, pass an argument as it is.
     out_axes : int
@@ -78,14 +69,16 @@ def vmap(
             raise ValueError(f"vmap: the mapped axes need one length, not {sorted(lengths)}")
         batch, device = Batch(len(wholes[0])), wholes[0].device
 
-        def gathered(result: Any) -> Array:
+        def gathered(result: Any) -> Array | None:
+            if result is None:
+                return None
             return moveaxis(batch.whole(asarray(result)), 0, out_axes).copy()
 
         with _running(batch, device):
             copies = [cells.wrap(copy(cells.read(each)), each.shape) for each in wholes]
             items = dict(zip(places, map(batch.stand_in, copies), strict=True))
             given = [items.get(at, arg) for at, arg in enumerate(args)]
-            return _each_leaf(function(*given, **options), gathered)
+            return each_leaf(function(*given, **options), gathered)
 
     return mapped
 
@@ -105,13 +98,12 @@ def apply_along_axis(
     return asarray(moveaxis(joined, range(-len(own), 0), range(axis, axis + len(own))), order="C")
 
 
-class vectorize:  # noqa: N801
+class vectorize(np.vectorize):  # noqa: N801
     """Call a Python function for each element, on the host, as `numpy.vectorize` does."""
 
-    def __init__(self, pyfunc: Callable[..., Any], *args: Any, **options: Any) -> None:
-        self.pyfunc, self._looped = pyfunc, np.vectorize(pyfunc, *args, **options)
-        functools.update_wrapper(self, pyfunc)
-
     def __call__(self, *args: Any, **options: Any) -> Any:
+        def vectorized(*args: Any, **options: Any) -> Any:
+            return np.vectorize.__call__(self, *args, **options)
+
         like = asarray(0, np.int8, device=cells.common_device((*args, *options.values())))
-        return on_host(like, self._looped, *args, **options)
+        return on_host(like, vectorized, *args, **options)

@@ -9,7 +9,7 @@ import numpy as np
 from .._array import Array, upper
 from .._array.creation import asarray, full
 from .._array.joining import concatenate, extend
-from .._array.views import broadcast_to
+from .._array.views import axes_of, broadcast_to
 from . import ufuncs
 from .creation import linspace
 from .manipulation import along, flip
@@ -50,16 +50,9 @@ def _margin(a: Array, axis: int, width: int, mode: str, setting: Any) -> Array:
         value = upper.call("median", near, axis, keepdims=True)
     else:
         value = getattr(near, mode.removesuffix("imum"))(axis, keepdims=True)
-    return broadcast_to(
-        (
-            value
-            if a.dtype.kind in "fc"
-            else ufuncs.rint(value)
-            if value.dtype.kind == "f"
-            else value
-        ).astype(a.dtype),
-        shape,
-    )
+    if a.dtype.kind in "iu" and value.dtype.kind == "f":
+        value = ufuncs.rint(value)
+    return broadcast_to(value.astype(a.dtype), shape)
 
 
 def _reflected_oddly(a: Array, axis: int, width: int, mode: str) -> Array:
@@ -84,6 +77,9 @@ def pad(array: Any, pad_width: Any, mode: str = "constant", **options: Any) -> A
         raise ValueError(f"pad: mode {mode!r} is not one of {', '.join(_KEYWORDS)}")
     if unknown := options.keys() - {_KEYWORDS[mode]}:
         raise ValueError(f"pad: mode {mode!r} takes no keyword {min(unknown)}")
+    if isinstance(pad_width, dict):
+        by_axis = dict(zip(axes_of(list(pad_width), padded.ndim), pad_width.values(), strict=True))
+        pad_width = [_per_side("pad_width", by_axis.get(at, 0), 1)[0] for at in range(padded.ndim)]
     widths = _per_side("pad_width", pad_width, padded.ndim)
     if not all(type(width) is int for pair in widths for width in pair):
         raise TypeError(f"pad: pad_width must be integers, not {pad_width!r}")

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
 from numpy.typing import DTypeLike
 
-from .._array import Array, upper
-from .._array.creation import as_arrays, is_fortran
+from .._array import Array, cells, upper
+from .._array.creation import as_arrays, asarray, is_fortran
+from .._array.dispatch import on_copies
 from .._array.elementwise import compute, deliver
+from .._array.hosts import is_container
 from .._array.operators import binary, select, unary
 from .._graph.ops import OPS
 
@@ -25,7 +28,8 @@ class ufunc:  # noqa: N801
         self._op = OPS[name]
         self._unary = unary(name)
         self.nin: int = getattr(self._op.numpy, "nin", inputs)
-        self._binary = binary(name) if self.nin == 2 and self._op.typing is None else None
+        is_plain = self.nin == 2 and self._op.typing is None
+        self._binary = binary(name, as_ufunc=True) if is_plain else None
 
     @property
     def identity(self) -> Any:
@@ -45,6 +49,9 @@ class ufunc:  # noqa: N801
             first = operands[0]
             if self._binary and first.__class__ is Array and operands[1].__class__ in _PLAIN:
                 return self._binary(first, operands[1])
+            is_foreign = first.__class__ not in _PLAIN or operands[-1].__class__ not in _PLAIN
+            if is_foreign and self._op.typing is None and any(map(is_container, operands)):
+                return self._in_containers(operands)
             return compute(self._op, operands)
         if len(operands) - self.nin not in (0, 1):
             raise TypeError(
@@ -60,18 +67,30 @@ class ufunc:  # noqa: N801
         """Return the running combination along an axis."""
         return upper.call("ufunc_accumulate", self, array, axis, dtype, out)
 
-    def reduceat(self, array: Any, indices: Any, axis: int = 0, dtype: Any = None) -> Array:
+    def reduceat(
+        self, array: Any, indices: Any, axis: int = 0, dtype: Any = None, out: Any = None
+    ) -> Array:
         """Combine the stretches that begin at the indices."""
-        return upper.call("ufunc_reduceat", self, array, indices, axis, dtype)
+        found = upper.call("ufunc_reduceat", self, array, indices, axis, dtype)
+        return deliver(self.__name__, found, out, "unsafe")
 
-    def at(self, a: Array, indices: Any, b: Any = None, /) -> None:
+    def at(self, a: Any, indices: Any, b: Any = None, /) -> None:
         """Change `a[indices]` in place, once for each time that an index occurs."""
-        upper.call("ufunc_at", self, a, indices, b)
+        if isinstance(a, np.ndarray) and isinstance(self._op.numpy, np.ufunc):
+            on_copies(self._op.numpy.at)(a, indices, *() if b is None else (b,))
+        else:
+            upper.call("ufunc_at", self, a, indices, b)
 
     def outer(self, a: Any, b: Any, /, **options: Any) -> Array:
         """Apply the function to every pair of an element of `a` and one of `b`."""
         a, b = as_arrays(a, b)
         return self(a.reshape(*a.shape, *(1,) * b.ndim) if a.ndim else a, b, **options)
+
+    def _in_containers(self, operands: tuple[Any, ...]) -> Any:
+        numpys: Any = self._op.numpy
+        # xarray and Dask take fuseray's arrays, but pandas only NumPy's.
+        has_pandas = any(hasattr(each, "__pandas_priority__") for each in operands)
+        return (on_copies(numpys) if has_pandas else numpys)(*operands)
 
     def _call(
         self,
@@ -86,12 +105,20 @@ class ufunc:  # noqa: N801
     ) -> Array:
         if isinstance(out, tuple):
             (out,) = out
+        if isinstance(out, np.ndarray):
+            staged = asarray(out, device=cells.common_device((*operands, where)))
+            self._call(operands, staged, where=where, dtype=dtype, casting=casting)
+            return deliver(self.__name__, staged, out)
         if where is True:
             result = compute(self._op, operands, out, dtype, casting)
         elif out is None:
             result = compute(self._op, operands, None, dtype, casting)
             result = select(where, result, result.dtype.type(0))
         else:
+            if self.__name__ == "power" and np.ndim(operands[1]):
+                # An exponent that is left out may be negative.
+                exponents = as_arrays(out, operands[1])[1]
+                operands = operands[0], select(where, exponents, exponents.dtype.type(0))
             everywhere = compute(self._op, operands, out.copy(), dtype, casting)
             result = deliver(self.__name__, select(where, everywhere, out), out)
         return result.copy("F") if is_fortran(order) and out is None else result

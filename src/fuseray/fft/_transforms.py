@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import math
 import operator
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -111,46 +110,100 @@ def _compute(
     return result * (1 / math.prod(lengths)) if (norm == "forward") != (kind[0] == "i") else result
 
 
-def _along_one_axis(name: str, summary: str) -> Callable[..., Array]:
-    def function(
-        a: Any,
-        n: int | None = None,
-        axis: int = -1,
-        norm: str | None = None,
-        out: Array | None = None,
-    ) -> Array:
-        if n == -1:
-            raise ValueError(f"{name}: a transform needs at least one point, not {n}")
-        return deliver(name, _transform(name, asarray(a), [n], [axis], norm), out)
-
-    function.__name__ = function.__qualname__ = name
-    function.__doc__ = f"{summary} The input is cut or padded with zeros to suit `n` points."
-    return function
+def _along_axes(name: str, a: Any, s: Any, axes: Any, norm: str | None, out: Array | None) -> Array:
+    return deliver(name, _transform(name, asarray(a), s, axes, norm), out)
 
 
-def _along_axes(name: str, default_axes: Any) -> Callable[..., Array]:
-    def function(
-        a: Any,
-        s: Any = None,
-        axes: Any = default_axes,
-        norm: str | None = None,
-        out: Array | None = None,
-    ) -> Array:
-        return deliver(name, _transform(name, asarray(a), s, axes, norm), out)
-
-    function.__name__ = function.__qualname__ = name
-    function.__doc__ = f"Like `{name[:-1]}`, along several axes, with the lengths in `s`."
-    return function
+def _along_one_axis(
+    name: str, a: Any, n: int | None, axis: int, norm: str | None, out: Array | None
+) -> Array:
+    if n == -1:
+        raise ValueError(f"{name}: a transform needs at least one point, not {n}")
+    return _along_axes(name, a, [n], [axis], norm, out)
 
 
-fft = _along_one_axis("fft", "Return the discrete Fourier transform.")
-ifft = _along_one_axis("ifft", "Undo `fft`.")
-rfft = _along_one_axis("rfft", "Return the frequencies from zero up of a real signal.")
-irfft = _along_one_axis("irfft", "Undo `rfft`.")
-fft2, ifft2, rfft2, irfft2 = (
-    _along_axes(f.__name__ + "2", (-2, -1)) for f in (fft, ifft, rfft, irfft)
-)
-fftn, ifftn, rfftn, irfftn = (_along_axes(f.__name__ + "n", None) for f in (fft, ifft, rfft, irfft))
+def fft(
+    a: Any, n: int | None = None, axis: int = -1, norm: str | None = None, out: Array | None = None
+) -> Array:
+    """Return the discrete Fourier transform of the input, cut or padded with zeros to `n`."""
+    return _along_one_axis("fft", a, n, axis, norm, out)
+
+
+def ifft(
+    a: Any, n: int | None = None, axis: int = -1, norm: str | None = None, out: Array | None = None
+) -> Array:
+    """Undo `fft`, giving `n` points."""
+    return _along_one_axis("ifft", a, n, axis, norm, out)
+
+
+def rfft(
+    a: Any, n: int | None = None, axis: int = -1, norm: str | None = None, out: Array | None = None
+) -> Array:
+    """Return the frequencies from zero up of a real signal, cut or padded with zeros to `n`."""
+    return _along_one_axis("rfft", a, n, axis, norm, out)
+
+
+def irfft(
+    a: Any, n: int | None = None, axis: int = -1, norm: str | None = None, out: Array | None = None
+) -> Array:
+    """Undo `rfft`, giving `n` points, or by default an even number."""
+    return _along_one_axis("irfft", a, n, axis, norm, out)
+
+
+def fft2(
+    a: Any, s: Any = None, axes: Any = (-2, -1), norm: str | None = None, out: Array | None = None
+) -> Array:
+    """Like `fft`, along two axes, with the lengths in `s`."""
+    return _along_axes("fft2", a, s, axes, norm, out)
+
+
+def ifft2(
+    a: Any, s: Any = None, axes: Any = (-2, -1), norm: str | None = None, out: Array | None = None
+) -> Array:
+    """Like `ifft`, along two axes, with the lengths in `s`."""
+    return _along_axes("ifft2", a, s, axes, norm, out)
+
+
+def rfft2(
+    a: Any, s: Any = None, axes: Any = (-2, -1), norm: str | None = None, out: Array | None = None
+) -> Array:
+    """Like `rfft`, along two axes, with the lengths in `s`."""
+    return _along_axes("rfft2", a, s, axes, norm, out)
+
+
+def irfft2(
+    a: Any, s: Any = None, axes: Any = (-2, -1), norm: str | None = None, out: Array | None = None
+) -> Array:
+    """Like `irfft`, along two axes, with the lengths in `s`."""
+    return _along_axes("irfft2", a, s, axes, norm, out)
+
+
+def fftn(
+    a: Any, s: Any = None, axes: Any = None, norm: str | None = None, out: Array | None = None
+) -> Array:
+    """Like `fft`, along several axes, with the lengths in `s`."""
+    return _along_axes("fftn", a, s, axes, norm, out)
+
+
+def ifftn(
+    a: Any, s: Any = None, axes: Any = None, norm: str | None = None, out: Array | None = None
+) -> Array:
+    """Like `ifft`, along several axes, with the lengths in `s`."""
+    return _along_axes("ifftn", a, s, axes, norm, out)
+
+
+def rfftn(
+    a: Any, s: Any = None, axes: Any = None, norm: str | None = None, out: Array | None = None
+) -> Array:
+    """Like `rfft`, along several axes, with the lengths in `s`."""
+    return _along_axes("rfftn", a, s, axes, norm, out)
+
+
+def irfftn(
+    a: Any, s: Any = None, axes: Any = None, norm: str | None = None, out: Array | None = None
+) -> Array:
+    """Like `irfft`, along several axes, with the lengths in `s`."""
+    return _along_axes("irfftn", a, s, axes, norm, out)
 
 
 def hfft(

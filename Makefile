@@ -10,7 +10,7 @@ CUDA := $(if $(DRIVER),$(if $(filter 12,$(DRIVER)),cuda12,cuda13),)
 COMMA := ,
 WITH_CUDA := $(if $(CUDA),$(COMMA)$(CUDA))
 
-.PHONY: demo test lint
+.PHONY: demo test lint docs
 
 demo: $(VENV)/demo.installed
 	$(BIN)/python examples/edges.py
@@ -23,6 +23,9 @@ lint: $(VENV)/lint.installed $(VENV)/test.installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: $(VENV)/docs.installed
+	PATH="$(CURDIR)/$(BIN):$$PATH" mkdocs build --strict
 
 $(VENV)/%.installed: pyproject.toml | $(BIN)/python
 	$(INSTALL) -e '.[$*$(WITH_CUDA)]'

@@ -215,9 +215,10 @@ def test_a_scalar_is_not_changed_through_what_is_made_of_it(backend):
     def program(xp, x):
         scalars = [x[0], x.sum(), x[::2][1]]
         for s in scalars:
-            for array in (xp.asarray(s), xp.atleast_1d(s), s.reshape(1), s[None], s[...]):
+            arrays = xp.asarray(s), xp.atleast_1d(s), *xp.broadcast_arrays(s)
+            for array in (*arrays, s.reshape(1), s[None], s[...]):
                 array[...] = 0
-            for other in (s.copy(), s.T, xp.squeeze(s), xp.nan_to_num(s), s.imag):
+            for other in (s.copy(), s.T, xp.squeeze(s), xp.nan_to_num(s), s.imag, s.view()):
                 before = other
                 other += 1
                 assert other == before + 1

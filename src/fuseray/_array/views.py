@@ -193,6 +193,8 @@ def imag(val: Any) -> Array:
 
 def reinterpret(a: Array, dtype: DTypeLike) -> Array:
     """View the same bytes as another dtype."""
+    if a._scalar:
+        return reinterpret(a[...], dtype)[()]
     new: np.dtype[Any] = supported(dtype)
     base, strides, offset, writeable = a._window()
     shape, old_size = a._shape, a._dtype.itemsize

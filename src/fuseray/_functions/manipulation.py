@@ -66,7 +66,7 @@ def matrix_transpose(x: Any, /) -> Array:
 
 def broadcast_arrays(*args: Any, subok: bool = False) -> tuple[Array, ...]:
     """Return views of the arrays in their common shape."""
-    arrays = as_arrays(*args)
+    arrays = [each[...] if each._scalar else each for each in as_arrays(*args)]
     common = common_shape((), *(each.shape for each in arrays))
     return tuple(each if each.shape == common else broadcast_to(each, common) for each in arrays)
 

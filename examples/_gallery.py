@@ -4,6 +4,7 @@ import argparse
 import sys
 import time
 from contextlib import contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 
 import fuseray as fr
@@ -22,6 +23,8 @@ def start(description, **sizes):
             parser.error(f"--{name} must be at least {least}")
     if chosen.output.suffix.lower() != ".png" or not chosen.output.parent.is_dir():
         parser.error(f"{chosen.output} is not a .png in a folder that exists")
+    if not find_spec("matplotlib"):
+        parser.error('the picture needs Matplotlib, which comes with: pip install "fuseray[plot]"')
     try:
         with fr.default_device(chosen.device) as device:
             fr.set_default_device(device)

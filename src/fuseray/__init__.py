@@ -1,7 +1,7 @@
 """NumPy code as fused kernels, compiled at run time for CPUs and GPUs."""
 
+import typing as _typing
 from importlib import import_module as _import_module
-from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 from numpy import (
     False_,
@@ -417,7 +417,7 @@ _SUBJECTS = (
     "vision",
 )
 
-if _TYPE_CHECKING:
+if _typing.TYPE_CHECKING:
     from . import fft as fft
     from . import image as image
     from . import io as io

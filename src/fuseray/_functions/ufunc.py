@@ -19,7 +19,7 @@ _PLAIN = (Array, int, float)
 
 
 class ufunc:  # noqa: N801
-    """An element-wise function, which takes the arguments of the NumPy ufunc of its name."""
+    """An element-wise function, with the keywords and methods that the ufuncs of NumPy have."""
 
     nout = 1
 

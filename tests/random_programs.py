@@ -199,8 +199,8 @@ class Writer:
         ways += [".imag", ".real"] * (x.dtype.kind == "c")
         ways += [f".view('u{x.itemsize}')"] * (x.dtype.kind == "i")
         expression = self.pick(*(name + way for way in ways))
-        is_view = not x.size or np.may_share_memory(self.value(expression), x)
-        return self.bind(expression, view=is_view)
+        result = self.value(expression)
+        return self.bind(expression, view=not result.size or np.may_share_memory(result, x))
 
     def combine(self):
         name, x = self.array()

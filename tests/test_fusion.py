@@ -146,6 +146,34 @@ def test_a_long_loop_settles_on_a_few_kernels(device):
         same(got, want)
 
 
+def test_a_loop_of_costly_steps_is_split_at_one_point_of_its_body(cpu):
+    def program(xp, price):
+        total = 0
+        for step in range(150):
+            price = price * xp.exp(0.01 * xp.sin(xp.arange(100.0) + step))
+            total = total + price
+        return total
+
+    host = sample(100)
+    with fr.auto_eval(False):
+        total = program(fr, fr.array(host))
+    sources = [kernel.source for kernel in fr.explain(total).kernels]
+    assert len(sources) > 8 and len(set(sources)) <= 4
+    same(total, program(np, host), rtol=1e-13)
+
+
+@pytest.mark.many_kernels
+def test_a_record_of_figures_keeps_no_old_fields_alive(device):
+    x, record = fr.array(np.zeros(10_000, "i4")), []
+    before = fr.memory.stats().in_use
+    for _ in range(1000):
+        x = x + 1
+        record.append(x.max())
+    assert len(fr.explain(record).kernels) < 200
+    assert fr.memory.stats().in_use - before < 30 * x.nbytes
+    assert [int(each) for each in record[::50]] == list(range(1, 1000, 50))
+
+
 def test_a_loop_that_is_watched_does_not_redo_its_past(device):
     x = fr.array(sample(1000, "u4"))
     with fr.trace() as counts:

@@ -63,7 +63,7 @@ def test_info_and_cache_commands(device, capsys):
 def test_info_tells_how_to_get_cuda():
     without = "import sys; sys.modules['cuda'] = None; import runpy; runpy.run_module('fuseray')"
     printed = run_python(without, "info").stdout
-    assert "cuda is unavailable" in printed and 'pip install "cuda-bindings==13.*"' in printed
+    assert "cuda is unavailable" in printed and 'pip install "fuseray[cuda13]"' in printed
 
 
 def test_trace_prints_a_table(cpu):

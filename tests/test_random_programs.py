@@ -3,7 +3,7 @@
 import os
 
 import pytest
-from hypothesis import HealthCheck, Phase, assume, given, seed, settings
+from hypothesis import HealthCheck, Phase, given, seed, settings
 from random_programs import check, programs
 
 from fuseray._array import cells
@@ -14,26 +14,25 @@ SEEDS = range(int(os.environ.get("FUSERAY_RANDOM_SEEDS", "2")))
 
 
 def search(count, start, shrink=False):
-    """Check `count` different programs."""
+    """Check `count` different programs. Hypothesis draws some more than once."""
     passed = set()
 
-    @seed(start)
+    @given(programs())
     @settings(
-        max_examples=count,
+        max_examples=min(count, 500),
         deadline=None,
         database=None,
         phases=[Phase.generate, *[Phase.shrink] * shrink],
         report_multiple_bugs=False,
         suppress_health_check=list(HealthCheck),
     )
-    @given(programs())
     def agrees(program):
-        assume(tuple(program) not in passed)
-        check(program)
-        passed.add(tuple(program))
+        if len(passed) < count and tuple(program) not in passed:
+            check(program)
+            passed.add(tuple(program))
 
-    agrees()
-    assert len(passed) == count
+    while len(passed) < count:
+        seed(f"{start} {len(passed)}")(agrees)()
 
 
 @pytest.mark.parametrize("start", SEEDS)

@@ -26,6 +26,22 @@ def test_selection_and_assignment_of_every_dtype(backend, dtype):
     agree(program, sample(5000, dtype), sample(5000, bool), sample(700, "i2"))
 
 
+def test_a_mask_takes_as_many_values_as_it_selects(device):
+    def program(xp, x):
+        x[x > 1000] = x[:0, 0]
+        x[x > 0] = x.ravel()[::-1][: int((x > 0).sum())].copy()
+        x[x < -2] = xp.arange(int((x < -2).sum()))
+        return x
+
+    agree(program, sample((90, 100)))
+    x = fr.arange(5)
+    with pytest.raises(ValueError, match="3 values to the 2"):
+        x[x > 2] = x[:3]
+    host = np.zeros((2, 2))
+    fr.put_along_axis(host, [[0], [1]], 1, 1)
+    assert host.tolist() == [[1, 0], [0, 1]]
+
+
 def test_masks_of_several_axes(backend):
     def program(xp, x):
         rows, plane = x[:, 0, 0] > 0, x[..., 0] > 0

@@ -8,6 +8,7 @@ import numpy as np
 
 from .._array import Array, cells, gathers, hosts, indexing
 from .._array.creation import as_arrays, asarray
+from .._array.dispatch import also_changes_numpy
 from .._array.operators import select
 from .._array.upper import provides
 from .._array.views import broadcast_to, restrided
@@ -160,6 +161,7 @@ def update(
         scatter(memory, select(run_ends(starts), offsets, -1), changed)
 
 
+@also_changes_numpy
 def put_along_axis(arr: Array, indices: Any, values: Any, axis: int | None) -> None:
     """Write into each line along `axis` at the indices in the matching line of `indices`."""
     _, indices = as_arrays(arr, indices)

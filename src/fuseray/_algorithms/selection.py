@@ -13,7 +13,7 @@ from .._array.joining import stack
 from .._array.operators import select
 from .._array.upper import provides
 from .._functions import ufuncs
-from .._language.vocabulary import In, Out, group_scan, groups, parallel, private
+from .._language.vocabulary import Const, In, InOut, group_scan, groups, parallel, private
 from .common import blank, unchecked_kernel, with_numpy
 from .scans import chunk_totals, cumsum
 
@@ -21,30 +21,48 @@ _CHUNK = 4096
 
 
 @unchecked_kernel
-def _compact(mask: In, values: In, ends: In, out: Out) -> None:
-    """Write the chosen values in order, or their positions if there are no values."""
+def _move(mask: In, counts: In, ends: In, source: In, target: InOut, gathers: Const) -> None:
+    """Copy between the chosen places and a packed row. With no source, pack the positions."""
     for chunk in groups(len(mask), _CHUNK):
-        places = private(chunk, np.int32)
-        for i in parallel(chunk):
-            places[i] = mask[i]
-        before = ends[chunk.index] - group_scan(places, ufuncs.add) - 1
-        for i in parallel(chunk):
-            # Loading before the test keeps many loads in flight.
-            value = i if values is None else values[i]
-            if mask[i]:
-                out[before + places[i]] = value
+        if counts[0, chunk.index]:
+            places = private(chunk, np.int32)
+            for i in parallel(chunk):
+                places[i] = mask[i]
+            before = ends[chunk.index] - group_scan(places, ufuncs.add) - 1
+            for i in parallel(chunk):
+                if gathers:
+                    # Loading before the test keeps many loads in flight.
+                    value = i if source is None else source[i]
+                    if mask[i]:
+                        target[before + places[i]] = value
+                elif mask[i]:
+                    target[i] = source[before + places[i]]
 
 
-def _chosen(mask: Array, values: Array | None) -> Array:
+def _counted(mask: Array) -> tuple[Array, Array, int]:
+    """Return how many are chosen in each chunk, up to the end of each, and in all."""
     counts = blank(mask, (1, -(-mask.size // _CHUNK)), np.int32)
     chunk_totals(mask[None], counts, ufuncs.add, _CHUNK)
     ends = cumsum(counts)
-    out = blank(
-        mask, (int(ends[-1]) if mask.size else 0,), np.int64 if values is None else values.dtype
-    )
-    if out.size:
-        _compact(mask, values, ends, out)
+    return counts, ends, int(ends[-1]) if mask.size else 0
+
+
+def _chosen(mask: Array, values: Array | None) -> Array:
+    counts, ends, total = _counted(mask)
+    out = blank(mask, (total,), np.int64 if values is None else values.dtype)
+    if total:
+        _move(mask, counts, ends, values, out, True)
     return out
+
+
+@provides
+def assign_chosen(a: Array, mask: Array, values: Array) -> None:
+    """Do `a[mask] = values` for a contiguous array, a mask of its shape, and a vector."""
+    counts, ends, total = _counted(mask := mask.reshape(-1))
+    if len(values) != total:
+        raise ValueError(f"cannot assign {len(values)} values to the {total} that a mask selects")
+    if total:
+        _move(mask, counts, ends, asarray(values, a.dtype), a.reshape(-1), False)
 
 
 def _flat_mask(a: Array) -> Array:

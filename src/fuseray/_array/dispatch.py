@@ -162,8 +162,7 @@ def array_function(
     if not all(kind in (Array, np.ndarray) for kind in types):
         return NotImplemented
     ours, out = _counterpart(function), options.get("out")
-    changes_numpy = function is np.put_along_axis and args and isinstance(args[0], np.ndarray)
-    if ours is None or changes_numpy or isinstance(out, np.ndarray):
+    if ours is None or isinstance(out, np.ndarray):
         result = on_host(self, function, *args, **options)
         return out if isinstance(out, np.ndarray) else result
     with default_device(self._device):

@@ -144,6 +144,11 @@ def put(a: Array, key: Any, value: Any) -> None:
         # One value for the whole selection needs no count of it, and so no wait.
         put(a, ..., select(key, cells.wrap(copy(value_for(a, value, ()), a._dtype), ()), a))
         return
+    is_vector = isinstance(value, Array) and value.ndim == 1 and value.size != 1
+    if is_vector and _is_full_mask(a, key) and a._host is None and a.flags.c_contiguous:
+        cells.common_device((a, key))
+        upper.call("assign_chosen", a, key, value)
+        return
     view, picks, apart, _ = parse(a, key)
     if picks:
         upper.call("assign_at", view, picks, apart, value)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from itertools import compress
 from math import prod
 from typing import Any
 
@@ -64,6 +65,19 @@ def concatenate(
             joined[(slice(None),) * axis + (slice(start, start + part.shape[axis]),)] = part
             start += part.shape[axis]
     return deliver("concatenate", joined, out, casting)
+
+
+def zero_padded(a: Array, axis: int, before: int, after: int) -> Array:
+    """Put zeros around an axis of an array with elements. Stencils do so on every step."""
+    shape, dtype, device = a._shape, a._dtype, a._device
+    outer, inner = prod(shape[:axis]), prod(shape[axis + 1 :])
+    lengths = before, shape[axis], after
+    low = cells.constant_node(0, dtype, outer * before * inner, device)
+    high = cells.constant_node(0, dtype, outer * after * inner, device)
+    parts = tuple(compress((low, cells.read(a), high), lengths))
+    tag = Concat(outer, tuple(filter(None, lengths)), inner)
+    joined = make(tag, parts, dtype, outer * sum(lengths) * inner, device)
+    return cells.wrap(joined, (*shape[:axis], sum(lengths), *shape[axis + 1 :]))
 
 
 def stack(

@@ -10,7 +10,6 @@ from types import ModuleType
 
 from .base import Device, UnavailableError
 from .cpu import CpuDevice
-from .cuda_target import install_command
 
 BACK_ENDS = ("cpu", "cuda", "opencl")
 
@@ -37,7 +36,7 @@ def _cuda() -> ModuleType:
     except ImportError as error:
         raise UnavailableError(
             f"cuda-bindings cannot be imported ({error}). With a driver for CUDA 13 run: "
-            f"{install_command(13)}; with one for CUDA 12: {install_command(12)}"
+            'pip install "fuseray[cuda13]"; with one for CUDA 12: pip install "fuseray[cuda12]"'
         ) from None
     return cuda
 
@@ -47,7 +46,7 @@ def _opencl() -> ModuleType:
         from . import opencl
     except ImportError as error:
         raise UnavailableError(
-            f"PyOpenCL cannot be imported ({error}). Run: pip install pyopencl"
+            f'PyOpenCL cannot be imported ({error}). Run: pip install "fuseray[opencl]"'
         ) from None
     return opencl
 

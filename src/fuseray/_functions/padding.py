@@ -8,7 +8,7 @@ import numpy as np
 
 from .._array import Array, upper
 from .._array.creation import asarray, full
-from .._array.joining import concatenate, extend
+from .._array.joining import concatenate, extend, zero_padded
 from .._array.views import axes_of, broadcast_to
 from . import ufuncs
 from .creation import linspace
@@ -93,7 +93,14 @@ def pad(array: Any, pad_width: Any, mode: str = "constant", **options: Any) -> A
         length = padded.shape[axis]
         if not before + after:
             continue
-        if mode in ("constant", "empty"):
+        if (
+            mode == "constant"
+            and padded.size
+            and type(low) is type(high) is int
+            and low == high == 0
+        ):
+            padded = zero_padded(padded, axis, before, after)
+        elif mode in ("constant", "empty"):
             ends = (
                 _margin(padded, axis, before, mode, low),
                 _margin(padded, axis, after, mode, high),

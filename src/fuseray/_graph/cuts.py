@@ -5,16 +5,18 @@ from __future__ import annotations
 import itertools
 import threading
 from collections.abc import Callable
+from operator import attrgetter
 
 from .._devices.base import Device
 from .._devices.pool import Storage
 from .._devices.registry import lock
+from .crossings import TRIVIAL_DEPTH, Crossings
 from .evaluate import evaluate
 from .node import Cell, Node, ancestry
 
 DEPTH_LIMIT = 192
-_TRIVIAL_DEPTH = 2
-_SIGNATURE_LENGTH = 32
+_SERIAL = attrgetter("serial")
+_MOST_RECENT = 4096
 _LEAST_GROWTH = 128 << 20
 
 
@@ -26,11 +28,7 @@ automatic = _Setting()
 
 
 def shorten(root: Node) -> None:
-    """Evaluate the older part of a graph that may have passed `DEPTH_LIMIT`.
-
-    The cut goes where the fewest bytes cross it, and among such places the operations before it
-    decide. So a loop is cut at the same point of its body each time, and needs no new kernel.
-    """
+    """Evaluate the older part of a graph that may have passed `DEPTH_LIMIT`."""
     if not automatic.enabled:
         return
     with lock:
@@ -38,22 +36,39 @@ def shorten(root: Node) -> None:
         _measure(nodes)
         if root.depth <= DEPTH_LIMIT:
             return
-        last_use = {arg: at for at, node in enumerate(nodes) for arg in node.operands()}
-        changes = [0] * len(nodes)
-        crossing = [(at, node) for at, node in enumerate(nodes[:-1]) if node.depth > _TRIVIAL_DEPTH]
-        for at, node in crossing:
-            changes[at] += node.nbytes
-            changes[last_use[node]] -= node.nbytes
-        widths = list(itertools.accumulate(changes))
-        depths = list(itertools.accumulate((node.depth for node in nodes), max))
-        kinds = [node.tag.kind for node in nodes]
+        nodes = _with_followers(nodes)
+        crossings = Crossings(nodes)
+        depths = itertools.accumulate((node.depth for node in nodes), max)
         # The newest nodes are spared: other arrays of the loop may still be computed from them.
-        cut = min(
-            (at for at, depth in enumerate(depths) if 0.4 <= depth / DEPTH_LIMIT <= 0.9),
-            key=lambda at: (widths[at], kinds[max(at - _SIGNATURE_LENGTH, 0) : at + 1][::-1], -at),
-        )
-        evaluate([node for at, node in crossing if at <= cut < last_use[node]])
+        cut = crossings.best(at for at, n in enumerate(depths) if 0.4 <= n / DEPTH_LIMIT <= 0.9)
+        # A loop's record of figures is cheap to store, and would else repeat the loop at its end.
+        largest = max(node.size for node in nodes)
+        figures = [node for node in nodes[: cut + 1] if 4 * node.size < largest and node.is_held()]
+        evaluate(crossings.after(cut) + figures)
         _measure([node for node in nodes[cut:] if node.storage is None])
+
+
+def _with_followers(nodes: list[Node]) -> list[Node]:
+    """Add the pending work of other arrays that follows from these nodes, such as a running total.
+
+    If that were cut at other times, it would repeat their work, in ever different kernels.
+    """
+    known = set(nodes)
+    sources = {node for node in nodes if node.depth > TRIVIAL_DEPTH}
+    unvisited = [node for node in waiting.since(nodes[0].serial) if node not in known]
+    known.update(unvisited)
+    for node in unvisited:
+        for arg in node.args:
+            if arg.__class__ is Node and arg.storage is None and arg not in known:
+                known.add(arg)
+                unvisited.append(arg)
+    followers = []
+    for node in sorted(unvisited, key=_SERIAL):
+        if not sources.isdisjoint(node.args):
+            sources.add(node)
+            followers.append(node)
+    _measure(followers)
+    return sorted(nodes + followers, key=_SERIAL)
 
 
 def _measure(nodes: list[Node]) -> None:
@@ -76,15 +91,23 @@ class Waiting:
     def nodes(self) -> list[Node]:
         """Return their nodes, and forget the arrays that have gone or been evaluated."""
         with lock:
-            # Other threads append without the lock, so only the part seen here is replaced.
-            count = len(self.cells)
-            cells = [cell for link in self.cells[:count] if (cell := link()) is not None]
-            pending = {
-                node: None for cell in cells if (node := cell._node) and node.storage is None
-            }
-            self.cells[:count] = [node.owner for node in pending]
+            pending = self._tidied(0, len(self.cells))
             self.limit = 2 * len(pending) + 4096
-            return list(pending)
+            return pending
+
+    def since(self, serial: int) -> list[Node]:
+        """Like `nodes`, for the latest arrays alone. Hold the lock."""
+        count = len(self.cells)
+        start = max(count - _MOST_RECENT, 0)
+        pending = self._tidied(start, count)
+        return [node for node in pending if node.serial > serial]
+
+    def _tidied(self, start: int, stop: int) -> list[Node]:
+        # Other threads append without the lock, so only the part seen here is replaced.
+        cells = [cell for link in self.cells[start:stop] if (cell := link()) is not None]
+        pending = {node: None for cell in cells if (node := cell._node) and node.storage is None}
+        self.cells[start:stop] = [node.owner for node in pending]
+        return list(pending)
 
     def relieve(self, device: Device) -> None:
         """If memory use has grown, evaluate the arrays that keep much dropped data alive."""

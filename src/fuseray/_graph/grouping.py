@@ -7,12 +7,15 @@ form a cycle.
 
 from __future__ import annotations
 
-from collections import Counter
+import bisect
+import itertools
+from collections import Counter, defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from math import prod
 from typing import Any, NamedTuple
 
+from .crossings import Crossings
 from .loops import Loop
 from .node import Axes, Node
 
@@ -21,6 +24,10 @@ _CHEAP = 4
 _TRIP_TO_MEMORY = 24
 _KERNEL_COST = 640
 """Past this, compiling takes more than about a second and registers run out."""
+_FULL = "the kernel was full"
+_MANY_OVERFLOWS = 3
+_PIECE = 0.4, 0.8
+"""The least and most of a kernel that a piece of a long program fills."""
 _KERNEL_REDUCTIONS = 8
 _LOAD_SLOTS = 2
 _SHORT_ROW = 1 << 15
@@ -34,6 +41,7 @@ class Group:
     size: int
     """The number of elements along all axes, reduced ones included."""
     axes: Axes | None = None
+    piece: int = 0
     members: list[Node] = field(default_factory=list)
     """The nodes that it stores."""
     cost: int = 0
@@ -79,11 +87,37 @@ def _own_slots(node: Node) -> int:
 
 def group(nodes: list[Node], targets: Collection[Node], slot_budget: int) -> Grouping:
     """Schedule `nodes`, which come operands first."""
-    return _Scheduler(nodes, targets, slot_budget).run()
+    grouping = _Scheduler(nodes, targets, slot_budget, {}).run()
+    if sum(reason == _FULL for reason in grouping.reasons.values()) < _MANY_OVERFLOWS:
+        return grouping
+    return _Scheduler(nodes, targets, slot_budget, _pieces(nodes, slot_budget)).run()
+
+
+def _pieces(nodes: list[Node], slot_budget: int) -> dict[Node, int]:
+    """Number the stretches of a long program that each fit a kernel.
+
+    Kernels that are filled to the brim end anywhere in a loop's body, and so all differ.
+    """
+    program = sorted((node for node in nodes if node.storage is None), key=lambda node: node.serial)
+    shares = (max(own_cost(x) / _KERNEL_COST, _own_slots(x) / max(slot_budget, 1)) for x in program)
+    filled, crossings = list(itertools.accumulate(shares)), Crossings(program)
+    ends, before = [-1], 0.0
+    while filled[-1] - before > _PIECE[1]:
+        first, last = (bisect.bisect(filled, before + share) for share in _PIECE)
+        ends.append(crossings.best(range(first, max(last, first + 1))))
+        before = filled[ends[-1]]
+    return {node: bisect.bisect_left(ends, at) for at, node in enumerate(program)}
 
 
 class _Scheduler:
-    def __init__(self, nodes: list[Node], targets: Collection[Node], slot_budget: int) -> None:
+    def __init__(
+        self,
+        nodes: list[Node],
+        targets: Collection[Node],
+        slot_budget: int,
+        pieces: dict[Node, int],
+    ) -> None:
+        self.pieces = defaultdict(int, pieces)
         self.nodes, self.targets, self.slot_budget = nodes, set(targets), slot_budget
         self.reads: dict[Node, dict[_Read, None]] = {node: {} for node in nodes}
         self.groups: list[Group] = []
@@ -118,7 +152,7 @@ class _Scheduler:
                 continue
             reads = list(self.reads[node])
             crowded = self.crowded(node, reads)
-            reason = self.reason_to_store(node, reads) or (crowded and "the kernel was full")
+            reason = self.reason_to_store(node, reads) or (crowded and _FULL)
             if reason:
                 self.reasons[node] = reason
                 home = self.place(node, reads, crowded)
@@ -155,11 +189,13 @@ class _Scheduler:
         cost = self.costs[node]
         if cost <= _CHEAP or (node.tag.kind == "view" and node.size > node.args[0].size):
             return None
+        # What a broadcast has blown up is computed again by each kernel, to keep memory small.
+        blown_up = node.size > 4 * self.inputs[node] > 0
+        if not blown_up and any(read.group.piece != self.pieces[node] for read in reads):
+            return _FULL
         work: Counter[Group] = Counter()
         for read in reads:
             work[read.group] += read.size
-        # What a broadcast has blown up is computed again by each kernel, to keep memory small.
-        blown_up = node.size > 4 * self.inputs[node] > 0
         repeats = (max(work.values()) if blown_up else work.total()) / node.size
         if (repeats - 1) * cost <= _TRIP_TO_MEMORY:
             return None
@@ -172,7 +208,8 @@ class _Scheduler:
         axes = node.tag.axes if node.tag.kind == "reduce" else None
         level = max((read.group.level for read in reads), default=-1)
         first = [read for read in reads if read.group.level == level]
-        if first and not crowded:
+        piece = self.pieces[node]
+        if first and not crowded and first[0].group.piece == piece:
             reader = first[0].group
             if all(read.group is reader and read.is_aligned(node) for read in first) and (
                 axes is None or reader.accepts(axes)
@@ -182,11 +219,10 @@ class _Scheduler:
                 return reader
         size = node.args[0].size if axes else node.size
         for other in self.groups:
-            if (other.level, other.size, other.axes) == (level + 1, size, axes) and self.suits(
-                other, node
-            ):
+            is_alike = (other.level, other.size, other.axes) == (level + 1, size, axes)
+            if is_alike and other.piece == piece and self.suits(other, node):
                 return other
-        self.groups.append(Group(level + 1, size, axes))
+        self.groups.append(Group(level + 1, size, axes, piece))
         return self.groups[-1]
 
     def suits(self, other: Group, node: Node) -> bool:

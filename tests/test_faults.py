@@ -75,7 +75,7 @@ def test_an_interrupted_statement_has_happened_or_not(backend, action):
     after, wanted = state(np, host)
     action(np, after, wanted)
     action(fr, *state(fr, host))
-    for step in itertools.count(0, 7 if backend.language == "opencl" else 1):
+    for step in itertools.count(0, 7 if backend.is_gpu else 1):
         x, pending = state(fr, host)
         was_hit = interrupted(step, lambda x=x, pending=pending: action(fr, x, pending))
         allowed = (host, after) if was_hit else (after,)

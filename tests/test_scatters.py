@@ -38,7 +38,7 @@ def test_a_mask_takes_as_many_values_as_it_selects(device):
     with pytest.raises(ValueError, match="3 values to the 2"):
         x[x > 2] = x[:3]
     host = np.zeros((2, 2))
-    fr.put_along_axis(host, [[0], [1]], 1, 1)
+    fr.put_along_axis(host, fr.array([[0], [1]]), 1, 1)
     assert host.tolist() == [[1, 0], [0, 1]]
 
 

@@ -3,6 +3,7 @@
 import linecache
 import math
 import operator
+import random
 import re
 from typing import TypeVar
 
@@ -98,12 +99,31 @@ def mathematics(n):
     return math.sqrt(abs(angle)) + np.copysign(2.0**3, n) + math.atan2(0, 1) + complex(n, 2).imag
 
 
+def operands_of_and_or(n):
+    return (n > 1 and n / 4) + ((n % 2 == 0 and 5) or 7) + (n < 0 or n * 3)
+
+
+def large_integers(n):
+    large = 2**60 + n
+    return round(large) + math.floor(large) - 2**61 + round(math.log(8, 2 + 6 * (n % 2)))
+
+
 def tables(n):
     return PRIMES[n % 2, n % 4] * (1.5, -np.inf, 4)[n % 3] + PRIMES[-1, -1]
 
 
 @pytest.mark.parametrize(
-    "function", [expressions, collatz_steps, loops, early_returns, mathematics, tables]
+    "function",
+    [
+        expressions,
+        collatz_steps,
+        loops,
+        early_returns,
+        mathematics,
+        tables,
+        operands_of_and_or,
+        large_integers,
+    ],
 )
 def test_a_helper_means_what_it_does_in_python(device, function):
     numbers = np.arange(-99, 200)
@@ -348,7 +368,14 @@ def test_an_index_out_of_bounds_is_reported_and_harms_nothing(backend):
 def defined_in_a_cell(text, name="<cell>"):
     """Run code as a notebook does, with its source in linecache and in no file."""
     linecache.cache[name] = (len(text), None, text.splitlines(keepends=True), name)
-    names = {"fr": fr, "np": np, **vars(fr.lang)}
+    names = {
+        "fr": fr,
+        "np": np,
+        "math": math,
+        "random": random,
+        "outside": fr.ones(4),
+        **vars(fr.lang),
+    }
     exec(compile(text, name, "exec"), names)
     return names["work"]
 
@@ -378,6 +405,18 @@ FAULTS = [
     (TypeError, "marked Out", "out[i] += 1"),
     (TypeError, "bitwise_and", "out[i] = x[i] & 1"),
     (TypeError, "print cannot be called", "print(x[i])"),
+    (TypeError, "would run only once", "print('here')"),
+    (TypeError, "would run only once", "out[i] = int(np.random.rand())"),
+    (TypeError, "would run only once", "out[i] = random.randrange(9)"),
+    (TypeError, "counts in Python", "out[i] = (x[i] > 0) + (i > 0)"),
+    (TypeError, "arguments of hypot is 2", "out[i] = math.hypot(x[i], 1, 2)"),
+    (TypeError, "arguments of a cast is 1", "out[i] = int(x[i], 2)"),
+    (TypeError, "passed as an argument", "out[i] = outside[i]"),
+    (SyntaxError, "use an atomic operation", "out[chunk.index] += 1"),
+    (OverflowError, "300 out of bounds for uint8", "out[i] = np.uint8(i) // (x.size + 296)"),
+    (OverflowError, "-4 out of bounds for uint64", "out[i] = min(np.uint64(i), -len(x))"),
+    (OverflowError, "400 out of bounds for int8", "small = np.int8(i); small = 100 * len(x)"),
+    (ValueError, "negative power -4", "out[i] = 2 ** -len(x)"),
     (TypeError, "count holds int64", "count = 0; count += x[i]"),
     (NameError, "missing is not defined", "out[i] = missing"),
     (NameError, "may have no value", "out[i] = after"),
@@ -403,6 +442,32 @@ def work(x: In, out: Out):
     place = 2 if "forever" in line else 8
     with pytest.raises(error, match=rf"<cell>:{place}: .*{re.escape(message)}"):
         defined_in_a_cell(text)(fr.ones(4), fr.zeros(4, int))
+
+
+def test_a_python_integer_has_to_fit_unless_it_is_cast(device):
+    @fr.kernel
+    def brighten(x: In, out: Out, by: int):
+        for i in parallel(range(x.size)):
+            out[i] = np.clip(x[i] + by, 0, 200) + np.uint8(by + 256)
+
+    x, out = np.arange(99, dtype="u1"), fr.empty(99, int)
+    brighten(fr.array(x), out, 150)
+    same(out, (np.clip(x + 150, 0, 200) + 150).astype(int))
+    with pytest.raises(OverflowError, match="256 out of bounds for uint8"):
+        brighten(fr.array(x), out, 256)
+
+
+def test_an_output_cannot_be_read_before_the_loop(cpu):
+    @fr.kernel
+    def subtract_first(x: InOut):
+        first = x[0]
+        for i in parallel(range(len(x))):
+            x[i] -= first
+
+    with pytest.raises(SyntaxError, match="x is read before the loop"):
+        subtract_first(fr.ones(9))
+    with pytest.raises(TypeError, match="taps is a Const"):
+        weigh(fr.ones(9), fr.ones(9), [(0, 1)])
 
 
 def test_bad_calls_are_refused(device):

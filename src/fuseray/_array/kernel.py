@@ -122,6 +122,11 @@ class Kernel:
                 kinds.append(arg.__class__)
                 numbers.append(arg.item() if isinstance(arg, np.generic) else arg)
             elif role == "Const" or arg is None:
+                if arg.__class__.__hash__ is None:
+                    raise TypeError(
+                        f"{self._name}: {name} is a Const, so it must be hashable, as a tuple is, "
+                        f"not a {type(arg).__name__}"
+                    )
                 kinds.append(Constant(arg, repr(arg) if isinstance(arg, _SPELT_OUT) else ""))
             else:
                 is_tuple = isinstance(arg, tuple)
@@ -171,8 +176,10 @@ class Kernel:
         if report:
             found = device.download(report, 3, I64)
             if failed := int(found.view(np.int32)[0]):
-                before, between, after = checks[failed - 1].split("\0")
-                raise IndexError(f"{before}{found[1]}{between}{found[2]}{after}")
+                error, message = checks[failed - 1]
+                for value in found[1:]:
+                    message = message.replace("\0", str(value), 1)
+                raise error(message)
 
 
 @overload
@@ -182,8 +189,9 @@ def kernel(*, boundscheck: bool = True) -> Callable[[Callable[..., Any]], Kernel
 def kernel(function: Any = None, /, *, boundscheck: bool = True) -> Any:
     """Make a function in the kernel language of `fuseray.lang` callable with arrays.
 
-    An index out of bounds raises IndexError, at the price of a wait for each call. With
-    `boundscheck=False` nothing is checked, and such an index can corrupt memory.
+    An index out of bounds raises IndexError, and a Python integer that does not fit the dtype it
+    meets OverflowError, at the price of a wait for each call. With `boundscheck=False` nothing is
+    checked, and such an index can corrupt memory.
 
     Examples
     --------

@@ -38,7 +38,7 @@ class Span:
 class Context:
     def __init__(self, builder: Builder, checked: bool) -> None:
         self.builder, self.checked = builder, checked
-        self.numbers = Numbers(builder)
+        self.numbers = Numbers(builder, self._forbid if checked else None)
         self.machine = (GpuMachine if builder.target.is_gpu else Machine)(builder)
         self.item: Item | None = None
         self.group_count: Value | None = None
@@ -48,8 +48,8 @@ class Context:
         """Under `vmap`, the place in the batch that a group works on."""
         self.calls: list[Any] = []
         """The functions being translated, outermost first."""
-        self.checks: dict[str, int] = {}
-        """The number of each bounds check, by its message, which has NULs for index and length."""
+        self.checks: dict[tuple[type[Exception], str], int] = {}
+        """The number of each check, by its error and message, which has NULs for the values."""
         self.describe_place: Callable[[str], str] = str
 
     @contextmanager
@@ -97,25 +97,26 @@ class Context:
         result.set(self.numbers.cast(0, dtype))
         with builder.scope() as attempt:
             for axis, (index, length) in enumerate(indices):
-                message = self.describe_place(
-                    f"index \0 is out of bounds for axis {axis} of {array} with size \0"
-                )
+                message = f"index \0 is out of bounds for axis {axis} of {array} with size \0"
                 with builder.when(index.bits() >= length.bits()):
-                    self._report(
-                        self.checks.setdefault(message, len(self.checks) + 1), index, length
-                    )
+                    self._report(IndexError, message, index, length)
                     builder.jump_past(attempt)
             value = action()
             if value is not None:
                 result.set(value)
         return None if value is None else result.get()
 
-    def _report(self, number: int, index: Value, length: Value) -> None:
+    def _forbid(self, fault: Value, error: type[Exception], message: str, value: Value) -> None:
+        with self.builder.when(fault):
+            self._report(error, message, value)
+
+    def _report(self, error: type[Exception], message: str, *values: Value) -> None:
         builder = self.builder
+        number = self.checks.setdefault((error, self.describe_place(message)), len(self.checks) + 1)
         report, zero = builder.pointer(builder.pointers - 1), builder.constant(0, I32)
         with builder.when(builder.atomic("cas", report, zero, zero, zero.like(number)).eq(0)):
-            builder.store(report, zero.like(1), index)
-            builder.store(report, zero.like(2), length)
+            for place, value in enumerate(values, 1):
+                builder.store(report, zero.like(place), value)
 
     def span(self, start: Any, stop: Any, step: Any) -> Span:
         if type(step) is not int or not step:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import functools
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -30,7 +31,7 @@ _SYMBOLS: dict[type[ast.AST], Callable[..., Any]] = {
 }  # fmt: skip
 _ATTRIBUTES = {
     Typed: ("dtype", "real", "imag"),
-    Memory: ("dtype", "shape", "ndim"),
+    Memory: ("dtype", "shape", "ndim", "size"),
     Private: ("dtype",),
     Zipped: ("dtype", "shape"),
     Span: ("start", "stop", "index", "batch"),
@@ -40,6 +41,17 @@ _LARGEST_TABLE = 32 << 10
 
 def unsupported(node: ast.AST) -> SyntaxError:
     return SyntaxError(f"a kernel cannot use this syntax ({type(node).__name__})")
+
+
+def _check_not_counting(node: ast.BinOp, operands: tuple[Any, Any]) -> None:
+    if (
+        isinstance(node.op, ast.Add)
+        and any(isinstance(each, ast.Compare | ast.BoolOp) for each in (node.left, node.right))
+        and all(isinstance(each, Typed) and each.dtype.kind == "b" for each in operands)
+    ):
+        raise TypeError(
+            "+ on two conditions counts in Python, but is `or` in NumPy; write int(a) + b, or a | b"
+        )
 
 
 class Expressions:
@@ -58,7 +70,9 @@ class Expressions:
             case ast.Tuple():
                 return tuple(map(self.value, node.elts))
             case ast.BinOp():
-                return self.operate(node.op, self.value(node.left), self.value(node.right))
+                operands = self.value(node.left), self.value(node.right)
+                _check_not_counting(node, operands)
+                return self.operate(node.op, *operands)
             case ast.UnaryOp():
                 return self.operate(node.op, self.value(node.operand))
             case ast.BoolOp():
@@ -106,17 +120,18 @@ class Expressions:
         first = operands[0]()
         if len(operands) == 1:
             return first
-        if isinstance(first, Typed) and first.dtype.kind == "b":
-            # The usual case needs no second look at the rest to learn its type.
-            result = Slot(self.numbers, first, "a condition")
-            result.set(first)
+        if is_constant(first):
+            return first if bool(first) == is_or else self.either(is_or, operands[1:])
+        holds = self.numbers.condition(first)
+        self.context.settle()
+        with self.builder.when(~holds if is_or else holds):
+            rest = self.either(is_or, operands[1:])
+            result = Slot(self.numbers, self.numbers.common([first, rest]), "the result")
+            result.set(rest)
             self.context.settle()
-            with self.builder.when(~first.value if is_or else first.value):
-                result.set(self.numbers.cast(self.either(is_or, operands[1:]), first.dtype))
-                self.context.settle()
-            return result.get()
-        arms = [lambda: self.either(is_or, operands[1:]), lambda: first]
-        return self.choose(first, *(arms[::-1] if is_or else arms))
+        with self.builder.otherwise():
+            result.set(first)
+        return result.get()
 
     def choose(self, test: Any, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
         if is_constant(test):
@@ -136,11 +151,15 @@ class Expressions:
     def attribute(self, owner: Any, name: str) -> Any:
         if name not in _ATTRIBUTES.get(type(owner), (name,)):
             raise AttributeError(f"{describe(owner)} has no attribute {name!r} in a kernel")
+        if isinstance(owner, Memory) and name == "size":
+            return functools.reduce(functools.partial(self.operate, ast.Mult()), owner.shape, 1)
         return getattr(owner, name)
 
     def element(self, owner: Any, key: Any) -> Any:
         if isinstance(owner, Memory | Private | Zipped):
             return owner.get(self.context, key)
+        if hasattr(owner, "to_device") and not isinstance(owner, np.ndarray | np.generic):
+            raise TypeError("a kernel can only index a fuseray array that is passed as an argument")
         if not isinstance(owner, tuple | list | dict | np.ndarray) or not (
             is_constant(key) or is_constant(owner)
         ):

@@ -52,6 +52,19 @@ def _is_dtype(function: Any) -> bool:
     )
 
 
+def _must_run_each_time(function: Any) -> bool:
+    """Tell whether this prints, reads a clock or draws random numbers."""
+    owners = function, type(getattr(function, "__self__", None))
+    homes = {part for each in owners for part in str(getattr(each, "__module__", "")).split(".")}
+    return function is print or bool(homes & {"random", "_random", "time"})
+
+
+def _check_count(name: str, args: Sequence[Any], *counts: int) -> None:
+    if len(args) not in counts:
+        wanted = " or ".join(map(str, counts))
+        raise TypeError(f"the number of arguments of {name} is {wanted} here, not {len(args)}")
+
+
 class Intrinsics:
     def __init__(self, context: Context, inline: Callable[..., Any]) -> None:
         self.context, self.numbers, self.machine = context, context.numbers, context.machine
@@ -65,7 +78,13 @@ class Intrinsics:
             if name.startswith("atomic_"):
                 return self.atomic(name.removeprefix("atomic_"), *bound.args)
             return getattr(self, name)(*bound.args)
+        if _must_run_each_time(function):
+            raise TypeError(
+                f"{name} cannot be called in a kernel, as it would run only once, when the kernel "
+                "is compiled; pass values in and out as arrays"
+            )
         if function is range:
+            _check_count(name, args, 1, 2, 3)
             return self.context.span(*{1: (0, *args, 1), 2: (*args, 1)}.get(len(args), args))
         is_ufunc = name in OPS and hasattr(function, "nin")
         if inspect.isfunction(function) and not function.__module__.startswith(
@@ -77,15 +96,25 @@ class Intrinsics:
             return (function.type if isinstance(function, np.dtype) else function)(*args, **options)
         if options:
             raise TypeError(f"{name} takes no keywords in a kernel")
-        if is_ufunc and len(args) != function.nin:
-            raise TypeError(f"{name} takes {function.nin} operands, not {len(args)}")
         if is_ufunc or name == "where" or function in _CALLABLES:
-            return self.numbers.apply(_CALLABLES.get(function, name), *args)
+            return self.apply(_CALLABLES.get(function, name), *args)
         if _is_dtype(function) or function in (bool, int, float):
+            _check_count("a cast", args, 1)
             return self.conversion(function, *args)
         if getattr(math, name, None) is function:
             return self.from_math(name, args)
         return self.built_in(function, args)
+
+    def apply(self, name: str, *operands: Any) -> Typed:
+        op = OPS[name]
+        takes = len(inspect.signature(op.real).parameters) if op.real else len(operands)
+        _check_count(name, operands, getattr(op.numpy, "nin", takes))
+        return self.numbers.apply(name, *operands)
+
+    def rounded(self, name: str, value: Any) -> Typed:
+        """Round to a Python integer. One that is whole already would lose digits as a float."""
+        is_whole = self.numbers.typed(value).dtype.kind in "biu"
+        return self.conversion(int, value if is_whole else self.apply(name, value))
 
     def conversion(self, kind: Any, value: Any) -> Typed:
         if _is_dtype(kind):
@@ -96,15 +125,19 @@ class Intrinsics:
     def from_math(self, name: str, args: Sequence[Any]) -> Typed:
         if (op := _MATH_NAMES.get(name, name)) not in OPS:
             raise TypeError(f"math.{name} cannot be used in a kernel")
+        if op in ("floor", "ceil", "trunc"):
+            _check_count(name, args, 1)
+            return self.rounded(op, args[0])
+        if op == "log" and len(args) == 2:
+            return self.apply("divide", *(self.from_math(op, [each]) for each in args))
         reals = [
             each if self.numbers.typed(each).dtype.kind == "f" else self.conversion(float, each)
             for each in args
         ]
-        result = self.numbers.apply(op, *(args if op == "ldexp" else reals))
-        return self.conversion(int, result) if op in ("floor", "ceil", "trunc") else result
+        return self.apply(op, *(args if op == "ldexp" else reals))
 
     def built_in(self, function: Any, args: Sequence[Any]) -> Any:
-        apply = self.numbers.apply
+        apply = self.apply
         if function is len and len(args) == 1:
             return self.length(args[0])
         if function in (min, max) and len(args) > 1:
@@ -119,15 +152,19 @@ class Intrinsics:
         if function is divmod:
             return apply("floor_divide", *args), apply("remainder", *args)
         if function is round and len(args) == 1:
-            return self.conversion(int, apply("rint", *args))
+            return self.rounded("rint", args[0])
         if function is complex:
             return apply("make_complex", *args)
         name = getattr(function, "__name__", describe(function))
+        if name == "clip" and len(args) == 3:
+            return apply("minimum", apply("maximum", *args[:2]), args[2])
         raise TypeError(f"{name} cannot be called like this in a kernel")
 
     def length(self, value: Any) -> Any:
         if isinstance(value, Span):
             return whole(greatest(value.items.count, 0))
+        if isinstance(value, Typed | Private):
+            raise TypeError(f"{describe(value)} has no length")
         return value.shape[0] if isinstance(value, Memory | Zipped) else len(value)
 
     def groups(self, length: Any, size: Any, batch: Any) -> Groups:

@@ -70,6 +70,11 @@ class Memory:
     def get(self, context: Context, key: Any) -> Any:
         if not self.readable:
             raise TypeError(f"{self.description} is marked Out and cannot be read; mark it InOut")
+        if self.writable and context.checked and context.group_count is None:
+            raise SyntaxError(
+                f"{self.description} is read before the loop while other groups may be writing it; "
+                "pass it a second time, as In"
+            )
         if self.writable and context.item is None:
             context.machine.is_reading = True
         return self.access(context, key, self.read_at)

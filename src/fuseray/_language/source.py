@@ -19,7 +19,9 @@ _FAULTS = (
     AttributeError,
     IndexError,
     ValueError,
-    ArithmeticError,
+    OverflowError,
+    ZeroDivisionError,
+    KeyError,
 )
 
 

@@ -238,6 +238,11 @@ class Function:
         operate = self.expressions.operate
         if isinstance(node.target, ast.Subscript):
             array, key = self.array(node.target), self.value(node.target.slice)
+            if self.context.checked and self.is_contended(array, node.target.slice):
+                raise SyntaxError(
+                    "every turn of the parallel loop changes this one element at once; "
+                    "use an atomic operation, such as atomic_add"
+                )
             array.set(
                 self.context,
                 key,
@@ -247,6 +252,20 @@ class Function:
             self.assign(
                 node.target, operate(node.op, self.value(node.target), self.value(node.value))
             )
+
+    def is_contended(self, array: Any, index: ast.expr) -> bool:
+        """Tell whether all turns of a parallel loop plainly reach one element that they share."""
+        item = self.context.item
+        if item is None or item.items.bound == 1 or len(self.scopes) < 2 or self.branches:
+            return False
+        return (
+            isinstance(array, Memory)
+            and array.description != "a local array"
+            and not any(
+                isinstance(each, ast.Call) or getattr(each, "id", None) in self.scopes[-1].names
+                for each in ast.walk(index)
+            )
+        )
 
     def branch(self, node: ast.If) -> bool:
         test = self.value(node.test)

@@ -24,7 +24,7 @@ class Translation(NamedTuple):
     program: Program
     count_groups: Callable[[tuple[Any, ...]], int] | None
     """Gives the number of groups from the values of the slots, unless that depends on data."""
-    checks: list[str]
+    checks: list[tuple[type[Exception], str]]
 
 
 def _leaves(types: Sequence[Any]) -> list[Any]:

@@ -5,9 +5,9 @@ Operations are typed by the same table as array code, so a kernel computes what 
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -19,6 +19,9 @@ from .._graph.ops import OPS
 
 _WEAK_TYPES = {"i": int, "f": float, "c": complex}
 _KIND_ORDER = {"b": 0, "i": 1, "u": 1, "f": 2, "c": 3}
+
+Forbid: TypeAlias = Callable[[Value, type[Exception], str, Value], None]
+"""Make the call fail if a condition holds, with a message that has a NUL for a number."""
 
 
 @dataclass(eq=False, frozen=True)
@@ -59,8 +62,8 @@ def describe(value: Any) -> str:
 class Numbers:
     """Arithmetic on the values of one kernel."""
 
-    def __init__(self, builder: Builder) -> None:
-        self.builder = builder
+    def __init__(self, builder: Builder, forbid: Forbid | None) -> None:
+        self.builder, self.forbid = builder, forbid
 
     def usable(self, dtype: Any) -> DType:
         found = supported(dtype)
@@ -94,6 +97,20 @@ class Numbers:
         value = self.typed(value)
         return Typed(value.number if value.dtype == dtype else convert(value.number, dtype), dtype)
 
+    def fitted(self, value: Any, dtype: DType) -> Typed:
+        """Convert where no cast is written, so that a Python integer has to fit, as in NumPy."""
+        is_python_int = isinstance(value, Typed) and value.weak and value.dtype == I64
+        if self.forbid and is_python_int and dtype.kind in "iu" and dtype != I64:
+            number, limits = value.value, np.iinfo(dtype)
+            self.forbid(
+                (number < limits.min) | (number > min(limits.max, 2**63 - 1)),
+                OverflowError,
+                f"Python integer \0 out of bounds for {dtype}; "
+                "widen the other operand with int(x), or cast this one to wrap it",
+                number,
+            )
+        return self.cast(value, dtype)
+
     def assigned(self, value: Any, dtype: DType, target: str) -> Typed:
         """Convert for an assignment, which may narrow a value but not change its kind."""
         own = self.typed(0 if type(value) is int else value).dtype
@@ -101,7 +118,7 @@ class Numbers:
             raise TypeError(
                 f"{target} holds {dtype} and cannot take a {own}; convert it, as in {dtype}(x)"
             )
-        return self.cast(value, dtype)
+        return self.fitted(value, dtype)
 
     def condition(self, value: Any) -> Value:
         return self.cast(value, BOOL).value
@@ -147,7 +164,11 @@ class Numbers:
             ]
         loop = resolve(op, tuple(kinds))
         exponent = operands[-1]
-        if name == "power" and not isinstance(exponent, Typed):
+        if name == "power" and isinstance(exponent, Typed):
+            if self.forbid and loop.dtype.kind == exponent.dtype.kind == "i":
+                message = "an integer cannot be raised to the negative power \0; use a float"
+                self.forbid(exponent.value < 0, ValueError, message, exponent.value.to(I64))
+        elif name == "power":
             if loop.dtype.kind == "i" and exponent < 0:
                 raise ValueError("integers cannot be raised to negative integer powers")
             if exponent == 2 or (exponent == 0.5 and loop.dtype.kind == "f"):
@@ -156,7 +177,7 @@ class Numbers:
                     operands[0] if weak else self.cast(operands[0], loop.dtype),
                 )
         args = [
-            self.cast(each, self.usable(dtype if isinstance(kind, type) else kind)).number
+            self.fitted(each, self.usable(dtype if isinstance(kind, type) else kind)).number
             for each, kind, dtype in zip(operands, kinds, loop.inputs, strict=True)
         ]
         for dtype in (*loop.inputs, loop.dtype):

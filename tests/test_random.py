@@ -201,3 +201,28 @@ def test_state_can_be_kept_and_restored(backend):
     fr.random.set_bit_generator(fr.random.PCG64(2))
     same(fr.random.randn(3), np.random.default_rng(2).standard_normal(3))
     fr.random.set_bit_generator(before)
+
+
+@pytest.mark.many_kernels
+def test_a_few_choices_from_a_huge_pool(backend):
+    rng = fr.random.default_rng(5)
+    assert rng.choice(10**15, 0, replace=False).shape == (0,)
+    for length in (100_000, 10**15):
+        chosen = np.asarray(rng.choice(length, (3, 1000), replace=False))
+        assert chosen.shape == (3, 1000)
+        assert len(np.unique(chosen)) == 3000
+        assert scipy.stats.kstest(chosen[0] / length, "uniform").pvalue > 1e-3
+
+
+def test_parameters_that_would_be_lost_are_refused(cpu):
+    rng = fr.random.default_rng(0)
+    for error, message, draw in [
+        (TypeError, "real numbers", lambda: rng.normal([1j])),
+        (TypeError, "real numbers", lambda: rng.uniform("0")),
+        (TypeError, "are real", lambda: rng.standard_exponential(2, complex)),
+        (ValueError, "method", lambda: rng.standard_exponential(2, method="other")),
+        (NotImplementedError, "axis", lambda: rng.shuffle([[1, 2]], 1)),
+        (ValueError, "empty", lambda: rng.integers([0.2], [0.7])),
+    ]:
+        with pytest.raises(error, match=message):
+            draw()

@@ -29,19 +29,19 @@ from ._global import (
 from ._host import RandomState
 from ._streams import Philox, Threefry
 
-random = random_sample = _global.method("random")
+random = random_sample = ranf = sample = _global.method("random")
 standard_normal = _global.method("standard_normal")
 uniform = _global.method("uniform")
 normal = _global.method("normal")
 choice = _global.method("choice")
 permutation = _global.method("permutation")
-shuffle = _global.method("shuffle")
+shuffle: Callable[..., Any] = _global.method("shuffle")
 
 __all__ = [
     "MT19937", "PCG64", "PCG64DXSM", "SFC64", "Generator", "Philox", "RandomState", "SeedSequence",
     "Threefry", "choice", "default_rng", "get_bit_generator", "get_state", "normal", "permutation",
-    "rand", "randint", "randn", "random", "random_sample", "seed", "set_bit_generator", "set_state",
-    "shuffle", "standard_normal", "uniform",
+    "rand", "randint", "randn", "random", "random_sample", "ranf", "sample", "seed",
+    "set_bit_generator", "set_state", "shuffle", "standard_normal", "uniform",
 ]  # fmt: skip
 
 

@@ -13,10 +13,11 @@ from numpy.typing import DTypeLike
 from .._algorithms.common import as_rows, from_rows, pick_in_rows
 from .._algorithms.scans import cumsum
 from .._algorithms.searching import searchsorted
-from .._algorithms.sorting import argsort, topk
+from .._algorithms.sets import unique
+from .._algorithms.sorting import argsort, sort, topk
 from .._array import Array, cells
 from .._array.core import DeviceLike
-from .._array.creation import as_shape, asarray, counting
+from .._array.creation import as_shape, asarray
 from .._array.elementwise import call, common_shape, deliver
 from .._array.gathers import take, take_between
 from .._array.operators import select
@@ -29,10 +30,17 @@ from ._host import HostDraws, drawn_on_host
 from ._streams import CounterBased, Philox
 
 _LOW_HALF = 2**32 - 1
+_SMALL_POOL = 1 << 16
 
 
 def _holds(condition: Any) -> bool:
     return bool(condition.all() if isinstance(condition, Array) else np.all(condition))
+
+
+def _truncated(bound: Any) -> Any:
+    if not isinstance(bound, Array):
+        return int(bound)
+    return bound.astype(np.int64) if bound.dtype.kind == "f" else bound
 
 
 def _product(a: Any, b: Any) -> tuple[Any, Any]:
@@ -59,6 +67,11 @@ class _Draw:
             else asarray(each, device=self.device)
             for each in parameters
         ]
+        if any(
+            np.result_type(getattr(each, "dtype", type(each))).kind not in "biuf"
+            for each in self.parameters
+        ):
+            raise TypeError("the parameters of a distribution must be real numbers")
         shapes = [shape_of(each) for each in self.parameters]
         self.shape = common_shape((), *shapes) if size is None else as_shape(size)
         if common_shape(self.shape, *shapes) != self.shape:
@@ -83,6 +96,10 @@ class _Draw:
         return (words >> (8 * words.itemsize - digits)).astype(wanted) * 2.0**-digits
 
     def exponentials(self, dtype: DTypeLike) -> Array:
+        if supported(dtype).kind == "c":
+            raise TypeError(
+                f"exponential draws are real, so their dtype cannot be {np.dtype(dtype)}"
+            )
         return 0 - ufuncs.log(1 - self.reals(dtype, normal=False))
 
     def below(self, count: Any, is_narrow: bool) -> Array:
@@ -131,11 +148,7 @@ class Generator:
             raise AttributeError(f"a Generator has no attribute {name!r}")
 
         def draw(*args: Any, **options: Any) -> Any:
-            place = self.bit_generator.state["state"]
-            self.bit_generator.advance(1)
-            return drawn_on_host(getattr(np.random.default_rng(list(place.values())), name))(
-                *args, **options
-            )
+            return drawn_on_host(getattr(self.bit_generator.for_host(), name))(*args, **options)
 
         return draw
 
@@ -186,7 +199,9 @@ class Generator:
         *,
         device: DeviceLike = None,
     ) -> Array:
-        """Draw from the exponential distribution with mean one."""
+        """Draw from the exponential distribution with mean one. Both methods invert it."""
+        if method not in ("zig", "inv"):
+            raise ValueError(f"standard_exponential: method must be 'zig' or 'inv', not {method!r}")
         return self._standard("exponential", size, dtype, out, device)
 
     def _scaled(
@@ -266,7 +281,7 @@ class Generator:
         if wanted.kind not in "biu":
             raise TypeError(f"integers: an integer or boolean dtype is needed, not {wanted}")
         draw = _Draw(self.bit_generator, size, device, *((0, low) if high is None else (low, high)))
-        low, high = (each if isinstance(each, Array) else int(each) for each in draw.parameters)
+        low, high = map(_truncated, draw.parameters)
         least, most = (0, 1) if wanted.kind == "b" else (np.iinfo(wanted).min, np.iinfo(wanted).max)
         fits = (
             (low >= least)
@@ -288,6 +303,14 @@ class Generator:
     def _shuffled(self, shape: tuple[int, ...], device: Device) -> Array:
         return argsort(self.bit_generator.words(shape, np.uint64, device))
 
+    def _few_distinct(self, length: int, count: int, device: Device) -> Array:
+        """Draw with replacement and drop the repeats, at a cost that `length` does not affect."""
+        while True:
+            drawn = self.integers(length, size=2 * count, device=device)
+            firsts = sort(unique(drawn, return_index=True)[1])
+            if len(firsts) >= count:
+                return take_between(drawn, firsts[:count], 0, 1)
+
     def permutation(self, x: Any, axis: int = 0, *, device: DeviceLike = None) -> Array:
         """Return `arange(x)`, or the slices of an array, in random order."""
         if not shape_of(x):
@@ -303,6 +326,8 @@ class Generator:
             x[...] = self.permutation(x, normalize_axis_index(axis, x.ndim))
         elif isinstance(x, np.ndarray):
             x[...] = x.take(np.asarray(self.permutation(x.shape[axis])), axis)
+        elif axis:
+            raise NotImplementedError(f"shuffle: a {type(x).__name__} only has axis 0")
         else:
             x[:] = [x[i] for i in self.permutation(len(x)).tolist()]
 
@@ -331,16 +356,18 @@ class Generator:
     ) -> Array:
         """Draw from `arange(a)` or from the slices of an array, with chances `p` if given."""
         place = get_device(device or cells.common_device((a, p)))
-        pool = (
-            asarray(a, device=place) if shape_of(a) else counting(max(operator.index(a), 0), place)
-        )
-        axis, shape = normalize_axis_index(axis, pool.ndim), () if size is None else as_shape(size)
-        length, count = pool.shape[axis], math.prod(shape)
+        pool = asarray(a, device=place) if shape_of(a) else None
+        lengths = (max(operator.index(a), 0),) if pool is None else pool.shape
+        axis = normalize_axis_index(axis, len(lengths))
+        shape = () if size is None else as_shape(size)
+        length, count = lengths[axis], math.prod(shape)
         chances = None if p is None else _checked_chances(asarray(p, device=place), length)
         available = length if chances is None or replace else int((chances > 0).sum())
         if count > (available if not replace or not available else math.inf):
             raise ValueError(f"choice: cannot take {count} from {available} that can be chosen")
-        if not replace:
+        if not replace and chances is None and length > max(32 * count, _SMALL_POOL):
+            index = self._few_distinct(length, count, place).reshape(shape)
+        elif not replace:
             # The items whose exponential clocks ring first are a weighted sample.
             keys = self.bit_generator.words((length,), np.uint64, place)
             if chances is not None:
@@ -358,7 +385,9 @@ class Generator:
             index = searchsorted(
                 edges / edges[-1], self.random(shape, chances.dtype, device=place), "right"
             )
-        return take_between(pool, index, axis, axis + 1)
+        if pool is not None:
+            return take_between(pool, index, axis, axis + 1)
+        return index if shape else index[()]
 
 
 def _checked_chances(p: Array, length: int) -> Array:

@@ -40,7 +40,7 @@ def set_state(state: dict[str, Any]) -> None:
     get_bit_generator().state = state
 
 
-def method(name: str) -> Callable[..., Any]:
+def method(name: str) -> Callable[..., Array]:
     def draw(*args: Any, **options: Any) -> Any:
         return getattr(_generator, name)(*args, **options)
 

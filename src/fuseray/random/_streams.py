@@ -61,6 +61,10 @@ class CounterBased:
         """Return independent bit generators."""
         return [type(self)(child) for child in self.seed_seq.spawn(n_children)]
 
+    def for_host(self) -> np.random.Generator:
+        """Return a NumPy generator that is seeded by the key and the next block's number."""
+        return np.random.default_rng([self._key, self._reserve(1)])
+
     def _reserve(self, blocks: int) -> int:
         with _counters:
             first, self._counter = self._counter, (self._counter + blocks) % 2**64

@@ -135,3 +135,36 @@ def test_ragged_max(backend):
     same(indices, masked.argmax(0))
     with pytest.raises(ValueError, match="below one"):
         fr.ragged_max(x, 0)
+
+
+@pytest.mark.many_kernels
+def test_running_sums_have_the_precision_of_out(backend):
+    x = np.float32([2**24, 1, 1, 1])
+    agree(lambda xp, x: xp.cumsum(x, out=xp.zeros(4)), x)
+    agree(lambda xp, x: xp.add.accumulate(x, out=xp.zeros(4)), x)
+    agree(lambda xp, x: xp.cumsum(x[0, ...], 0), x)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x: fr.scan(x, axis=None),
+        lambda x: fr.scan_by_key(x, x, axis=None),
+        lambda x: fr.reduce_by_key(x[0], x, axis=None),
+        lambda x: fr.ragged_max(x, 1, None),
+        lambda x: fr.sort_by_key(x, x, None),
+        lambda x: fr.lexsort([x], None),
+        lambda x: fr.add.accumulate(x, None),
+        lambda x: fr.add.reduceat(x, [0], None),
+    ],
+)
+def test_no_axis_is_not_taken_for_the_first(cpu, call):
+    with pytest.raises(ValueError, match="needs an axis"):
+        call(fr.ones((2, 2)))
+
+
+def test_an_inclusive_scan_refuses_an_identity(cpu):
+    with pytest.raises(ValueError, match="exclusive"):
+        fr.scan([1, 2], identity=5)
+    with pytest.raises(ValueError, match="exclusive"):
+        fr.scan_by_key([0, 0], [1, 2], identity=5)

@@ -161,3 +161,19 @@ def test_unique_slices_and_the_standards_functions(backend):
     assert fr.unique_counts([np.nan, 1, np.nan, 1]).counts.tolist() == [2, 1, 1]
     assert fr.unique_inverse([[5, 3], [5, 5]]).inverse_indices.tolist() == [[1, 0], [1, 1]]
     assert fr.unique_values([1, 1, 4], assume_sorted=True).tolist() == [1, 4]
+
+
+@pytest.mark.parametrize(
+    ("message", "call"),
+    [
+        ("kind", lambda xp, x: xp.sort(x, kind="stable", stable=False)),
+        ("kind", lambda xp, x: xp.partition(x, 1, kind="other")),
+        ("kind", lambda xp, x: xp.isin(x, x, kind="other")),
+        ("sorter", lambda xp, x: xp.searchsorted(x, 2, sorter=x[:3])),
+        ("[sS]orter", lambda xp, x: xp.searchsorted(x, 2, sorter=-x)),
+    ],
+)
+def test_options_that_numpy_refuses(cpu, message, call):
+    for xp in (np, fr):
+        with pytest.raises(ValueError, match=message):
+            call(xp, xp.arange(6))

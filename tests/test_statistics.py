@@ -144,3 +144,28 @@ def test_differences(backend):
     agree(rounded, sample((3, 40)), np.cumsum(0.5 + abs(sample(40))), rtol=1e-12, atol=1e-14)
     with pytest.raises(ValueError, match="too few"):
         fr.gradient(fr.ones(1))
+
+
+@pytest.mark.many_kernels
+def test_a_weight_stays_in_its_own_bin(backend):
+    weights = np.array([1e20, 1, 1, np.nan, 1, 1])
+    agree(lambda xp, x, w: xp.histogram(x, 6, weights=w), np.arange(6), weights)
+
+
+@pytest.mark.many_kernels
+def test_limits_and_shares_have_numpys_precision(backend):
+    x = np.linspace(0, 1, 101, dtype="f4")
+    agree(lambda xp, x: xp.histogram(x, 10, (x[1].astype("f8"), x[91].astype("f8"))), x)
+    agree(lambda xp, x: xp.histogram2d(x, x, 8, [(0.1, 0.9), (0, 1)]), x)
+    for name in ("quantile", "nanquantile"):
+        agree(lambda xp, x, name=name: getattr(xp, name)(x, np.float32(0.7), method="lower"), x)
+
+
+@pytest.mark.many_kernels
+def test_skipping_nan_with_every_argument(backend):
+    x = np.array([[1, np.nan, 3], [np.nan, np.nan, 5]])
+    agree(lambda xp, x: xp.nanmax(x, 1, None, False, np.nan, x != 5), x)
+    agree(lambda xp, x: xp.nanmin(x, 1, None, True, 2), x)
+    out = fr.zeros(3)
+    fr.nanquantile(fr.zeros((0, 3)), 0.5, 0, out)
+    same(out, np.full(3, np.nan))

@@ -45,6 +45,13 @@ def flat_or_axis(a: Any, axis: int | None) -> tuple[Array, int]:
     return (a.reshape(-1), 0) if axis is None else (a, normalize_axis_index(axis, a.ndim))
 
 
+def one_axis(name: str, a: Array, axis: int | None) -> int:
+    """Return a checked axis for a function that does not flatten; None only suits a vector."""
+    if axis is None and a.ndim > 1:
+        raise ValueError(f"{name}: an array of shape {a.shape} needs an axis, not None")
+    return normalize_axis_index(axis or 0, a.ndim)
+
+
 def as_rows(a: Array, axis: int) -> Array:
     """Return the lines along an axis as the rows of a matrix."""
     moved = a if axis == a.ndim - 1 else moveaxis(a, axis, -1)

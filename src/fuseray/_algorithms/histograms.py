@@ -170,11 +170,8 @@ def _host_edges(a: Array, bins: Any, limits: Any, weights: Any = None) -> Any:
         sample = np.asarray(a).astype(sample.dtype)
     elif limits is None and not np.ndim(bins) and a.size:
         sample = np.asarray(asarray([a.min(), a.max()])).astype(sample.dtype)
-    limits = (
-        limits
-        if limits is None
-        else tuple(each.item() if isinstance(each, Array) else each for each in limits)
-    )
+    if limits is not None:
+        limits = tuple(np.asarray(each)[()] if isinstance(each, Array) else each for each in limits)
     edges = np.histogram_bin_edges(sample, bins, limits)
     return edges if a.device.supports(edges.dtype) else edges.astype(np.float32)
 
@@ -206,13 +203,10 @@ def histogram(
         )
     edges = _host_edges(a, bins, range, weights)
     lines, along_axis = flat_or_axis(a, axis)
-    if axis is None and cells.are_small(a):
+    # Given edges, NumPy subtracts running sums of the weights, so one bin can spoil the next.
+    if axis is None and not weighted and cells.are_small(a):
         counts = with_numpy(
-            lambda x, w=None: np.histogram(
-                x.view(np.uint8) if x.dtype == bool else x, edges, weights=w
-            )[0],
-            a,
-            *weighted,
+            lambda x: np.histogram(x, edges)[0], a.view(np.uint8) if a.dtype == bool else a
         )
     else:
         given = [as_rows(each.reshape(lines.shape), along_axis) for each in weighted]
@@ -251,6 +245,8 @@ def histogramdd(
         zip(per_axis, [None] * count if range is None else range, strict=True)
     ):
         column = along(points, 1, axis)
+        if limits is not None:
+            limits = [np.float64(each) if type(each) in (int, float) else each for each in limits]
         all_edges.append(edges := _host_edges(column, own, limits))
         at = _bins_of(column, *_binning(column, edges, even=False))
         flat = select((at < 0) | (flat < 0), -1, flat * (len(edges) - 1) + at)

@@ -40,27 +40,41 @@ def nancumprod(a: Any, *args: Any, **options: Any) -> Array:
 
 
 def _extreme(
-    name: str, a: Array, axis: Axis, out: Array | None, keepdims: bool, options: Any
+    name: str, a: Array, axis: Axis, out: Array | None, keepdims: bool, initial: Any, where: Any
 ) -> Array:
     far = math.inf if name == "min" else -math.inf
-    found: Array = getattr(_filled(a, far), name)(axis, keepdims=keepdims, **options)
-    if a.dtype.kind in "fc" and options.get("initial") is None:
-        found = select(isnan(a).all(axis, keepdims=keepdims), math.nan, found)[()]
+    starts_with_nan = initial is not None and bool(initial != initial)
+    found: Array = getattr(_filled(a, far), name)(
+        axis, None, keepdims, far if starts_with_nan else initial, where
+    )
+    if a.dtype.kind in "fc" and (initial is None or starts_with_nan):
+        missing = isnan(a).all(axis, keepdims=keepdims, where=where)
+        found = select(missing, math.nan, found)[()]
     return deliver("nan" + name, found, out, "unsafe")
 
 
 def nanmin(
-    a: Any, axis: Axis = None, out: Array | None = None, keepdims: bool = False, **options: Any
+    a: Any,
+    axis: Axis = None,
+    out: Array | None = None,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: Any = True,
 ) -> Array:
     """Like `min`, skipping NaN."""
-    return _extreme("min", asarray(a), axis, out, keepdims, options)
+    return _extreme("min", asarray(a), axis, out, keepdims, initial, where)
 
 
 def nanmax(
-    a: Any, axis: Axis = None, out: Array | None = None, keepdims: bool = False, **options: Any
+    a: Any,
+    axis: Axis = None,
+    out: Array | None = None,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: Any = True,
 ) -> Array:
     """Like `max`, skipping NaN."""
-    return _extreme("max", asarray(a), axis, out, keepdims, options)
+    return _extreme("max", asarray(a), axis, out, keepdims, initial, where)
 
 
 def _with_a_number(name: str, a: Array, axis: int | None) -> Array:

@@ -125,13 +125,18 @@ def _quantile(
     q = np.asarray(q) if isinstance(q, Array) else q
     # NumPy checks q, the method and the dtype, and says what the result's dtype is.
     dtype = getattr(np, name)(np.zeros(1, a.dtype), q, method=method).dtype
-    shares = np.asarray(q, float) / (100 if "percentile" in name else 1)
+    # Where the result jumps, it matters that NumPy works out the position in the dtype of q.
+    is_narrow = np.asarray(q).dtype == np.float32 and method not in (*_CONTINUOUS, "linear")
+    shares = np.asarray(q, np.float32 if is_narrow else float) / (
+        100 if "percentile" in name else 1
+    )
     lines = _Lines(a, axis, keepdims, skip_nan="nan" in name)
     if not a.size:
-        return full(
-            (*shares.shape, *lines.shape), math.nan, np.result_type(dtype, 1.0), device=a.device
-        )[()]
-    position = _position(lines.count, shares.reshape(-1), method)
+        shape = (*shares.shape, *lines.shape)
+        nothing = full(shape, math.nan, np.result_type(dtype, 1.0), device=a.device)[()]
+        return deliver(name, nothing, out, "unsafe")
+    count = lines.count.astype(np.float32) if lines.skips and is_narrow else lines.count
+    position = _position(count, shares.reshape(-1), method)
     whole = (ufuncs.floor if lines.skips else np.floor)(position)
     values = lines.at(whole).astype(dtype)
     if dtype.kind == "f":

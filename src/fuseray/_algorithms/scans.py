@@ -16,7 +16,7 @@ from .._array.joining import concatenate
 from .._array.reductions import accumulator_dtype
 from .._array.upper import provides
 from .._functions import ufuncs
-from .._functions.manipulation import along, broadcast_arrays
+from .._functions.manipulation import along, atleast_1d, broadcast_arrays
 from .._functions.ufunc import ufunc
 from .._language.vocabulary import (
     Const,
@@ -29,7 +29,7 @@ from .._language.vocabulary import (
     parallel,
     private,
 )
-from .common import as_rows, blank, flat_or_axis, from_rows, unchecked_kernel, with_numpy
+from .common import as_rows, blank, flat_or_axis, from_rows, one_axis, unchecked_kernel, with_numpy
 
 ASSOCIATIVE = frozenset({
     "add", "multiply", "minimum", "maximum", "fmin", "fmax", "logical_and", "logical_or",
@@ -206,6 +206,11 @@ def accumulate(x: Array, op: Any, axis: int, dtype: DTypeLike | None = None) -> 
     return scanned.astype(final, copy=False)
 
 
+def check_identity(exclusive: bool, identity: Any) -> None:
+    if identity is not None and not exclusive:
+        raise ValueError("only an exclusive scan starts with `identity`; pass exclusive=True")
+
+
 def identity_of(op: Any, dtype: np.dtype[Any], given: Any) -> Any:
     """Return what an exclusive scan starts with."""
     if given is not None:
@@ -258,7 +263,8 @@ def scan(
     op = as_function(op)
     is_tuple = isinstance(x, tuple) and not isinstance(op, ufunc) and len(x) > 1
     fields = broadcast_arrays(*as_arrays(*x)) if is_tuple else (asarray(x),)
-    _, axis = flat_or_axis(fields[0], axis)
+    axis = one_axis("scan", fields[0], axis)
+    check_identity(exclusive, identity)
     if is_tuple:
         results = scan_fields(
             fields, op, axis, tuple(each.dtype if dtype is None else dtype for each in fields)
@@ -274,13 +280,30 @@ def scan(
     return _one_or_all(results)
 
 
+def accumulate_into(
+    out: Array | None, op: ufunc, x: Array, axis: int | None, dtype: Any, initial: bool = False
+) -> Array:
+    """Accumulate as NumPy does, which keeps the running value in the precision of `out`."""
+    name = f"{op.__name__}.accumulate"
+    axis = one_axis(name, x, axis)
+    if dtype is None and out is not None and out.dtype.kind in "fc":
+        dtype = np.result_type(x.dtype, out.dtype) if op in (ufuncs.add, ufuncs.multiply) else None
+    running = accumulate(x, op, axis, dtype)
+    if initial:
+        running = prepend(running, identity_of(op, running.dtype, None), axis)
+    return deliver(name, running, out, "unsafe")
+
+
+def _at_least_a_vector(a: Any, axis: int | None) -> tuple[Array, int]:
+    return flat_or_axis(atleast_1d(a), axis)
+
+
 @provides
 def cumsum(
     a: Any, axis: int | None = None, dtype: DTypeLike | None = None, out: Array | None = None
 ) -> Array:
     """Return running sums along an axis, or of the flattened array."""
-    a, axis = flat_or_axis(a, axis)
-    return deliver("cumsum", accumulate(a, ufuncs.add, axis, dtype), out, "unsafe")
+    return accumulate_into(out, ufuncs.add, *_at_least_a_vector(a, axis), dtype)
 
 
 @provides
@@ -288,21 +311,7 @@ def cumprod(
     a: Any, axis: int | None = None, dtype: DTypeLike | None = None, out: Array | None = None
 ) -> Array:
     """Return running products along an axis, or of the flattened array."""
-    a, axis = flat_or_axis(a, axis)
-    return deliver("cumprod", accumulate(a, ufuncs.multiply, axis, dtype), out, "unsafe")
-
-
-def _cumulative(
-    op: ufunc, x: Any, axis: int | None, dtype: Any, out: Any, include_initial: bool
-) -> Array:
-    x = asarray(x)
-    if axis is None and x.ndim > 1:
-        raise ValueError(f"an array of shape {x.shape} needs an axis to accumulate along")
-    x, axis = flat_or_axis(x, axis if x.ndim else None)
-    running = accumulate(x, op, axis, dtype)
-    if include_initial:
-        running = prepend(running, int(op is ufuncs.multiply), axis)
-    return deliver("cumulative", running, out, "unsafe")
+    return accumulate_into(out, ufuncs.multiply, *_at_least_a_vector(a, axis), dtype)
 
 
 def cumulative_sum(
@@ -315,7 +324,7 @@ def cumulative_sum(
     include_initial: bool = False,
 ) -> Array:
     """Return running sums, with a leading zero if asked."""
-    return _cumulative(ufuncs.add, x, axis, dtype, out, include_initial)
+    return accumulate_into(out, ufuncs.add, atleast_1d(x), axis, dtype, include_initial)
 
 
 def cumulative_prod(
@@ -328,4 +337,4 @@ def cumulative_prod(
     include_initial: bool = False,
 ) -> Array:
     """Return running products, with a leading one if asked."""
-    return _cumulative(ufuncs.multiply, x, axis, dtype, out, include_initial)
+    return accumulate_into(out, ufuncs.multiply, atleast_1d(x), axis, dtype, include_initial)

@@ -58,7 +58,12 @@ def searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> Arra
     if a.ndim != 1:
         raise ValueError(f"searchsorted: a vector is needed to search in, not shape {a.shape}")
     if sorter is not None:
-        a = take(a, sorter)
+        _, sorter = as_arrays(a, sorter)
+        if sorter.shape != a.shape or ((sorter < 0) | (sorter >= len(a))).any():
+            raise ValueError(
+                f"searchsorted: sorter must hold {len(a)} indices, from 0 to below that"
+            )
+        a = take(a, sorter, mode="clip")
     if cells.are_small(a, v):
         found = with_numpy(np.searchsorted, a, v, side=side)
     else:

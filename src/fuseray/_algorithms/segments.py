@@ -17,8 +17,16 @@ from .._array.views import broadcast_to
 from .._functions import ufuncs
 from .._functions.manipulation import along
 from .._functions.ufunc import ufunc
-from .common import as_rows, flat_or_axis, pick_in_rows, positions
-from .scans import ASSOCIATIVE, as_function, identity_of, prepend, scan_fields, scanned_dtype
+from .common import as_rows, one_axis, pick_in_rows, positions
+from .scans import (
+    ASSOCIATIVE,
+    as_function,
+    check_identity,
+    identity_of,
+    prepend,
+    scan_fields,
+    scanned_dtype,
+)
 from .selection import flatnonzero
 
 
@@ -55,13 +63,13 @@ def scan_runs(starts: Array, values: Array, op: Any, axis: int, dtype: Any = Non
     )
 
 
-def _along(vector: Array, axis: int, ndim: int) -> Array:
+def lying_along(vector: Array, axis: int, ndim: int) -> Array:
     return vector.reshape(len(vector), *(1,) * (ndim - axis - 1))
 
 
 def _checked(name: str, keys: Any, values: Any, axis: int, nan: Any) -> tuple[Array, Array, int]:
     keys, values = as_arrays(keys, values)
-    _, axis = flat_or_axis(values, axis)
+    axis = one_axis(name, values, axis)
     if keys.shape != (values.shape[axis],) and (
         name == "reduce_by_key" or keys.shape != values.shape
     ):
@@ -93,8 +101,11 @@ def scan_by_key(
     [1, 3, 3, 7, 5]
     """
     (keys, values, axis), op = _checked("scan_by_key", keys, values, axis, nan), as_function(op)
+    check_identity(exclusive, identity)
     starts = (
-        _along(run_starts(keys), axis, values.ndim) if keys.ndim == 1 else run_starts(keys, axis)
+        lying_along(run_starts(keys), axis, values.ndim)
+        if keys.ndim == 1
+        else run_starts(keys, axis)
     )
     scanned = scan_runs(starts, values, op, axis)
     if not exclusive:
@@ -120,7 +131,7 @@ def reduce_by_key(
     if op == "count":
         op, values = "add", values != 0
     starts = run_starts(keys)
-    scanned = scan_runs(_along(starts, axis, values.ndim), values, as_function(op), axis)
+    scanned = scan_runs(lying_along(starts, axis, values.ndim), values, as_function(op), axis)
     ends = flatnonzero(run_ends(starts))
     return take(keys, ends), take(scanned, ends, axis)
 
@@ -136,7 +147,7 @@ def ragged_max(x: Any, lengths: Any, axis: int = -1) -> tuple[Array, Array]:
     [[5, 4], [1, 0]]
     """
     x, lengths = as_arrays(x, lengths)
-    _, axis = flat_or_axis(x, axis)
+    axis = one_axis("ragged_max", x, axis)
     shape = x.shape[:axis] + x.shape[axis + 1 :]
     if lengths.dtype.kind not in "iu":
         raise TypeError(f"ragged_max: lengths must be integers, not {lengths.dtype}")

@@ -125,6 +125,8 @@ def isin(
     kind: str | None = None,
 ) -> Array:
     """Tell for each element whether it is among the test elements."""
+    if kind not in (None, "sort", "table"):
+        raise ValueError(f"isin: kind must be None, 'sort' or 'table', not {kind!r}")
     element, table = as_arrays(element, test_elements)
     if not table.size:
         return full(element.shape, invert, bool, device=element.device)

@@ -17,7 +17,7 @@ from .._array.upper import provides
 from .._devices.libraries import has_library
 from .._functions import ufuncs
 from .._functions.padding import pad
-from .common import as_rows, flat_or_axis, from_rows, pick_in_rows, positions, with_numpy
+from .common import as_rows, flat_or_axis, from_rows, one_axis, pick_in_rows, positions, with_numpy
 from .radix import ascending_key, descending_key, sort_rows
 
 _SORT_WHOLE = 4096
@@ -81,6 +81,8 @@ def _wants_stable(kind: str | None, stable: bool | None) -> bool:
         raise ValueError(
             f"kind must be 'quicksort', 'mergesort', 'heapsort' or 'stable', not {kind!r}"
         )
+    if kind is not None and stable is not None:
+        raise ValueError("give either `kind` or `stable`, not both")
     return bool(stable) or kind in ("mergesort", "stable")
 
 
@@ -134,7 +136,7 @@ def lexsort(keys: Any, axis: int = -1) -> Array:
     columns = as_arrays(*keys)
     if len({each.shape for each in columns}) != 1:
         raise ValueError("lexsort: one or more keys of the same shape are needed")
-    first, axis = flat_or_axis(columns[0], axis)
+    first, axis = columns[0], one_axis("lexsort", columns[0], axis)
     return _as_indices(_order_by_many([as_rows(each, axis) for each in columns]), first.shape, axis)
 
 
@@ -151,7 +153,7 @@ def sort_by_key(
     keys, values = as_arrays(keys, values)
     if keys.shape != values.shape:
         raise ValueError(f"sort_by_key: keys have shape {keys.shape}, but values {values.shape}")
-    _, axis = flat_or_axis(keys, axis)
+    axis = one_axis("sort_by_key", keys, axis)
     order = _order(as_rows(keys, axis), descending)
     sorted_keys, moved = (
         from_rows(pick_in_rows(as_rows(each, axis), order), keys.shape, axis)
@@ -160,7 +162,9 @@ def sort_by_key(
     return sorted_keys, moved
 
 
-def _check_kth(a: Array, axis: int, kth: Any) -> None:
+def _check_kth(a: Array, axis: int, kth: Any, kind: str) -> None:
+    if kind != "introselect":
+        raise ValueError(f"kind must be 'introselect', not {kind!r}")
     for each in integers(kth):
         if not -a.shape[axis] <= each < a.shape[axis]:
             raise ValueError(f"kth {each} is out of bounds for an axis of length {a.shape[axis]}")
@@ -169,14 +173,14 @@ def _check_kth(a: Array, axis: int, kth: Any) -> None:
 @provides
 def partition(a: Any, kth: Any, axis: int | None = -1, kind: str = "introselect") -> Array:
     """Return a copy in which element `kth` is where sorting would put it. All of them are."""
-    _check_kth(*flat_or_axis(a, axis), kth)
+    _check_kth(*flat_or_axis(a, axis), kth, kind)
     return sort(a, axis)
 
 
 @provides
 def argpartition(a: Any, kth: Any, axis: int | None = -1, kind: str = "introselect") -> Array:
     """Return the indices that partition the array."""
-    _check_kth(*flat_or_axis(a, axis), kth)
+    _check_kth(*flat_or_axis(a, axis), kth, kind)
     return argsort(a, axis)
 
 

@@ -136,6 +136,8 @@ def cov(
     x = concatenate(
         [atleast_2d(each if rowvar else each.T) for each in given], dtype=dtype, casting="unsafe"
     )
+    if ddof is not None and ddof != int(ddof):
+        raise ValueError(f"cov: ddof must be a whole number, not {ddof}")
     ddof = int(not bias) if ddof is None else ddof
     weights: Any = None
     if fweights is not None:

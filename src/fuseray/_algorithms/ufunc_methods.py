@@ -16,10 +16,18 @@ from .._array.upper import provides
 from .._array.views import axes_of, expand_dims, moveaxis
 from .._functions import ufuncs
 from .._functions.ufunc import ufunc
-from .common import flat_or_axis, positions
-from .scans import ASSOCIATIVE, accumulate, cumsum, identity_of, prepend, scanned_dtype
+from .common import one_axis, positions
+from .scans import (
+    ASSOCIATIVE,
+    accumulate,
+    accumulate_into,
+    cumsum,
+    identity_of,
+    prepend,
+    scanned_dtype,
+)
 from .searching import repeat
-from .segments import run_starts, scan_runs
+from .segments import lying_along, run_starts, scan_runs
 
 _SUMS = {"add": reductions.sum, "multiply": reductions.prod}
 _EXTREMES = {"minimum": reductions.min, "maximum": reductions.max}
@@ -69,8 +77,7 @@ def ufunc_reduce(
 @provides
 def ufunc_accumulate(op: ufunc, array: Any, axis: int, dtype: Any, out: Array | None) -> Array:
     _check_binary(op)
-    a, axis = flat_or_axis(array, axis)
-    return deliver(op.__name__, accumulate(a, op, axis, dtype), out, "unsafe")
+    return accumulate_into(out, op, asarray(array), axis, dtype)
 
 
 @provides
@@ -78,10 +85,8 @@ def ufunc_reduceat(op: ufunc, array: Any, indices: Any, axis: int, dtype: Any) -
     """Stretches may overlap, so each gets its own copy of its elements."""
     _check_binary(op)
     a, starts = as_arrays(array, indices)
-    (_, axis), starts = (
-        flat_or_axis(a, axis),
-        starts.astype(np.int64, casting="same_kind" if starts.size else "unsafe"),
-    )
+    axis = one_axis("reduceat", a, axis)
+    starts = starts.astype(np.int64, casting="same_kind" if starts.size else "unsafe")
     if ((starts < 0) | (starts >= a.shape[axis])).any():
         raise IndexError(
             f"reduceat: an index is out of bounds for an axis of length {a.shape[axis]}"
@@ -90,5 +95,5 @@ def ufunc_reduceat(op: ufunc, array: Any, indices: Any, axis: int, dtype: Any) -
     lengths = ufuncs.maximum(stops - starts, 1)
     ends, stretch = cumsum(lengths), repeat(positions(a, len(starts)), lengths)
     elements = take(a, positions(a, len(stretch)) + (starts + lengths - ends)[stretch], axis)
-    firsts = run_starts(stretch).reshape(len(stretch), *(1,) * (a.ndim - axis - 1))
+    firsts = lying_along(run_starts(stretch), axis, a.ndim)
     return take(scan_runs(firsts, elements, op, axis, dtype), ends - 1, axis)

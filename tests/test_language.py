@@ -413,9 +413,10 @@ FAULTS = [
     (TypeError, "arguments of a cast is 1", "out[i] = int(x[i], 2)"),
     (TypeError, "passed as an argument", "out[i] = outside[i]"),
     (SyntaxError, "use an atomic operation", "out[chunk.index] += 1"),
-    (OverflowError, "300 out of bounds for uint8", "out[i] = np.uint8(i) // (x.size + 296)"),
-    (OverflowError, "-4 out of bounds for uint64", "out[i] = min(np.uint64(i), -len(x))"),
-    (OverflowError, "400 out of bounds for int8", "small = np.int8(i); small = 100 * len(x)"),
+    (OverflowError, "300 is out of bounds for uint8", "out[i] = np.uint8(i) // (x.size + 296)"),
+    (OverflowError, "-4 is out of bounds for uint64", "out[i] = min(np.uint64(i), -len(x))"),
+    (OverflowError, "400 is out of bounds for int8", "small = np.int8(i); small = 100 * len(x)"),
+    (OverflowError, "400 is out of bounds for int8", "v = np.int8(4); v = v * np.int32(100)"),
     (ValueError, "negative power -4", "out[i] = 2 ** -len(x)"),
     (TypeError, "count holds int64", "count = 0; count += x[i]"),
     (NameError, "missing is not defined", "out[i] = missing"),
@@ -453,7 +454,7 @@ def test_a_python_integer_has_to_fit_unless_it_is_cast(device):
     x, out = np.arange(99, dtype="u1"), fr.empty(99, int)
     brighten(fr.array(x), out, 150)
     same(out, (np.clip(x + 150, 0, 200) + 150).astype(int))
-    with pytest.raises(OverflowError, match="256 out of bounds for uint8"):
+    with pytest.raises(OverflowError, match="256 is out of bounds for uint8"):
         brighten(fr.array(x), out, 256)
 
 

@@ -3,6 +3,7 @@ import pytest
 from support import DTYPES, agree, agree_in_every_form, edges, same, sample
 
 import fuseray as fr
+from fuseray._algorithms import radix
 
 LENGTHS = [0, 1, 2, 255, 257, 512, 513, 2047, 2049, 4095, 4096, 4097, 8192, 8193, 70_001]
 
@@ -177,3 +178,10 @@ def test_options_that_numpy_refuses(cpu, message, call):
     for xp in (np, fr):
         with pytest.raises(ValueError, match=message):
             call(xp, xp.arange(6))
+
+
+@pytest.mark.many_kernels
+def test_the_radix_sort_with_the_wide_counters_of_very_long_rows(device, monkeypatch):
+    monkeypatch.setattr(radix, "_LONG_ROW", 0)
+    x = with_ties((2, 9000), "i2")
+    same(radix.sort_rows(fr.array(x), radix.ascending_key, True), x.argsort(stable=True))

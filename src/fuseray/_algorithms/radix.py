@@ -27,6 +27,7 @@ from .scans import cumsum
 _BASE = 256
 _STAGED_BYTES = 16384
 _SHORT_ROW = 512
+_LONG_ROW = 2**31
 _FEW_COMPARISONS = 1 << 24
 _UNSIGNED: dict[int, Any] = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)}
 
@@ -115,7 +116,7 @@ def sort_rows(rows: Array, key: Any, want_order: bool) -> Array:
         _sort_by_counting(keys, None if want_order else rows, out)
         return out
     values, origins = rows.view(np.uint8) if rows.dtype == bool else rows, None
-    index = np.dtype(np.int32 if length < 2**31 else np.int64)
+    index = np.dtype(np.int32 if length < _LONG_ROW else np.int64)
     size = _STAGED_BYTES // max(rows.itemsize, index.itemsize)
     for shift in range(0, 8 * rows.itemsize, 8):
         is_last = shift + 8 == 8 * rows.itemsize

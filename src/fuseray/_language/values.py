@@ -105,8 +105,8 @@ class Numbers:
             self.forbid(
                 (number < limits.min) | (number > min(limits.max, 2**63 - 1)),
                 OverflowError,
-                f"Python integer \0 out of bounds for {dtype}; "
-                "widen the other operand with int(x), or cast this one to wrap it",
+                f"integer \0 is out of bounds for {dtype}; "
+                "widen what it meets with int(x), or cast it so that it wraps",
                 number,
             )
         return self.cast(value, dtype)
@@ -211,9 +211,17 @@ def rebuild(model: Any, parts: Iterator[Value]) -> Any:
     return Typed(from_parts([next(parts) for _ in parts_of(model.number)]), model.dtype, model.weak)
 
 
+def _narrows(value: Any, dtype: DType) -> bool:
+    is_integer = isinstance(value, Typed) and value.dtype.kind in "iu" and dtype.kind in "iu"
+    return is_integer and np.can_cast(value.dtype, I64) and not np.can_cast(value.dtype, dtype)
+
+
 def conform(numbers: Numbers, value: Any, model: Any, target: str) -> Any:
     """Convert a value, or a tuple of them, for assignment to something of the type of `model`."""
     if not isinstance(model, tuple):
+        if numbers.forbid and _narrows(value, model.dtype):
+            # In Python the variable would widen, so a value that needs that has to be reported.
+            value = whole(value.value)
         return numbers.assigned(value, model.dtype, target)
     if not isinstance(value, tuple) or len(value) != len(model):
         raise TypeError(f"{target} holds a tuple of {len(model)} and cannot take {describe(value)}")

@@ -185,3 +185,11 @@ def test_the_radix_sort_with_the_wide_counters_of_very_long_rows(device, monkeyp
     monkeypatch.setattr(radix, "_LONG_ROW", 0)
     x = with_ties((2, 9000), "i2")
     same(radix.sort_rows(fr.array(x), radix.ascending_key, True), x.argsort(stable=True))
+
+
+@pytest.mark.many_kernels
+def test_float16_with_many_ties_is_in_order(backend):
+    x = (40 * sample(70_001)).round().astype("f2")
+    want = np.sort(x.astype(float)).astype("f2")
+    same(fr.sort(fr.array(x)), want, signed_zeros=False)
+    same(fr.sort(fr.array(-x), descending=True), -want, signed_zeros=False)

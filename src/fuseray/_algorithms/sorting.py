@@ -100,6 +100,10 @@ def sort(
     rows = as_rows(a, axis)
     if not a.size:
         return from_rows(rows.copy(), a.shape, axis)
+    if a.dtype == np.float16 and has_library(a.device, "sort"):
+        # NumPy's AVX-512 sort of float16 can leave negative numbers out of order (seen in 2.4.6).
+        wide = sort(a.astype(np.float32), axis, stable=stable, descending=descending)
+        return wide.astype(np.float16)
     if cells.are_small(a) and not descending:
         return with_numpy(np.sort, a, axis=axis, stable=stable)
     if a.dtype.kind == "c" or cells.are_small(a):

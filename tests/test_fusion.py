@@ -76,6 +76,21 @@ def test_a_row_reduction_that_an_earlier_kernel_needs_too(device, shape):
     agree(program, sample(shape, "i4"))
 
 
+@pytest.mark.parametrize("dtype", ["f4", "i2", "i8", "c8"])
+@pytest.mark.parametrize("shape", [(3, 20_001), (70, 8192), (700, 37), (5000, 5)])
+def test_rows_that_are_swept_several_times(device, dtype, shape):
+    """A GPU carries the start of a row from sweep to sweep, and computes the rest again."""
+
+    def program(xp, x):
+        shifted = (x - x.max(1, keepdims=True)) * 2
+        marks = shifted == shifted.min(1, keepdims=True)
+        return shifted + marks * marks.any(1, keepdims=True)
+
+    host = sample(shape, dtype)
+    agree(program, host, signed_zeros=False)
+    same(program(fr, fr.array(host.T).T), program(np, host), signed_zeros=False)
+
+
 def test_costly_values_are_stored_and_explained(device):
     x = fr.array(sample(5000))
     costly = fr.exp(fr.sin(x))

@@ -59,7 +59,13 @@ EXACT = {
         xp.array(list(x[:2].flat)),
     ],
     "parts": lambda xp, x: [
-        *(*xp.modf(x / 4), *xp.modf(x / 0), xp.isposinf(x / 0), xp.isneginf(x / 0), xp.fix(x / 7)),
+        *(
+            *xp.modf(x / 4),
+            *xp.modf(x / 0),
+            xp.isposinf(x / 0),
+            xp.isneginf(x / 0),
+            (fr.fix if xp is fr else np.trunc)(x / 7),
+        ),
         *(
             xp.isreal(x + 1j * (x > 0)),
             xp.iscomplex(x),

@@ -64,7 +64,8 @@ def test_launches_do_not_grow_with_the_batch(device, name):
                 fr.eval(result)
         return counts.launches
 
-    few, many = (launches(fr.vmap, (length, 6, 8)) for length in (20, 200))
+    # Both are past the size at which a GPU shares a reduction between two launches.
+    few, many = (launches(fr.vmap, (length, 6, 8)) for length in (200, 400))
     assert few == many
     if name == "softmax":
         assert many == launches(lambda plain: plain, (6, 8))

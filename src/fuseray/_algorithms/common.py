@@ -14,14 +14,14 @@ from .._array import Array, cells, hosts
 from .._array.creation import asarray, counting
 from .._array.gathers import take_between
 from .._array.kernel import kernel
-from .._array.views import moveaxis
+from .._array.views import moveaxis, reshape
 from .._graph.interpret import QUIET
 
 unchecked_kernel = kernel(boundscheck=False)
 
 
 def blank(like: Array, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
-    return cells.allocate(shape, np.dtype(dtype), like.device)
+    return cells.allocate(shape, np.dtype(dtype), like._device)
 
 
 def positions(like: Array, length: int) -> Array:
@@ -42,7 +42,11 @@ def with_numpy(function: Callable[..., Any], *arrays: Array, **options: Any) -> 
 def flat_or_axis(a: Any, axis: int | None) -> tuple[Array, int]:
     """Return the array and a checked axis; for None, the flattened array and zero."""
     a = asarray(a)
-    return (a.reshape(-1), 0) if axis is None else (a, normalize_axis_index(axis, a.ndim))
+    return (
+        (a if len(a._shape) == 1 else a.reshape(-1), 0)
+        if axis is None
+        else (a, normalize_axis_index(axis, a.ndim))
+    )
 
 
 def one_axis(name: str, a: Array, axis: int | None) -> int:
@@ -54,8 +58,9 @@ def one_axis(name: str, a: Array, axis: int | None) -> int:
 
 def as_rows(a: Array, axis: int) -> Array:
     """Return the lines along an axis as the rows of a matrix."""
-    moved = a if axis == a.ndim - 1 else moveaxis(a, axis, -1)
-    return moved.reshape(math.prod(moved.shape[:-1]), moved.shape[-1])
+    moved = a if axis == len(a._shape) - 1 else moveaxis(a, axis, -1)
+    shape = moved._shape
+    return moved if len(shape) == 2 else reshape(moved, (math.prod(shape[:-1]), shape[-1]))
 
 
 def from_rows(rows: Array, shape: tuple[int, ...], axis: int) -> Array:

@@ -123,14 +123,19 @@ def _scan_rows(rows: Fields, combine: Any, dtypes: tuple[Any, ...]) -> Fields:
     widest = _CHUNK_BYTES // max(sum(np.dtype(each).itemsize for each in dtypes), 4)
     size = 256 if length <= 512 else 1 << max(widest.bit_length() - 1, 8)
     chunks = -(-length // size)
-    out = tuple(blank(rows[0], (count, length), each) for each in dtypes)
+
+    def new(width: int) -> Fields:
+        return tuple([blank(rows[0], (count, width), each) for each in dtypes])
+
     if 1 < chunks <= _FEW_CHUNKS:
+        out = new(length)
         _scan_lines(_one_or_all(rows), _one_or_all(out), combine, size)
         return out
-    carries = tuple(blank(rows[0], (count, chunks), each) for each in dtypes)
+    carries = new(chunks)
     if chunks > 1:
         chunk_totals(_one_or_all(rows), _one_or_all(carries), combine, size)
         carries = _scan_rows(carries, combine, dtypes)
+    out = new(length)
     _scan_chunks(*map(_one_or_all, (rows, carries, out)), combine, size)
     return out
 
@@ -295,7 +300,8 @@ def accumulate_into(
 
 
 def _at_least_a_vector(a: Any, axis: int | None) -> tuple[Array, int]:
-    return flat_or_axis(atleast_1d(a), axis)
+    a = asarray(a)
+    return flat_or_axis(a if a._shape else a[None], axis)
 
 
 @provides

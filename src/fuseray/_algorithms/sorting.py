@@ -12,12 +12,22 @@ from .._array import Array, cells
 from .._array.batching import over_leading_axes
 from .._array.creation import as_arrays, asarray, integers
 from .._array.lending import call_library
-from .._array.operators import select
 from .._array.upper import provides
 from .._devices.libraries import has_library
 from .._functions import ufuncs
 from .._functions.padding import pad
-from .common import as_rows, flat_or_axis, from_rows, one_axis, pick_in_rows, positions, with_numpy
+from .._language.vocabulary import Const, In, Out, groups, parallel
+from .common import (
+    as_rows,
+    blank,
+    flat_or_axis,
+    from_rows,
+    one_axis,
+    pick_in_rows,
+    positions,
+    unchecked_kernel,
+    with_numpy,
+)
 from .radix import ascending_key, descending_key, sort_rows
 
 _SORT_WHOLE = 4096
@@ -188,21 +198,38 @@ def argpartition(a: Any, kth: Any, axis: int | None = -1, kind: str = "introsele
     return argsort(a, axis)
 
 
-def _lowest(rows: Array, k: int, key: Any = asarray) -> Array:
+def _itself(x: Any) -> Any:
+    return x
+
+
+@unchecked_kernel
+def _list_blocks(rows: In, chosen: In, places: Out, keys: Out, bits: int, key: Const) -> None:
+    """List the places and keys in chosen blocks of `2**bits`. Keys past a row's end come last."""
+    for chunk in groups(places.shape[1], 1024, len(rows)):
+        row, length = chunk.batch, rows.shape[1]
+        for i in parallel(chunk):
+            place = (chosen[row, i >> bits] << bits) + (i & ((1 << bits) - 1))
+            found = key(rows[row, min(place, length - 1)])
+            places[row, i], keys[row, i] = place, found if place < length else ~keys.dtype(0)
+
+
+def _lowest(rows: Array, k: int, key: Any = _itself) -> Array:
     """Return the indices of the `k` elements of each row with the lowest unsigned keys, in order.
 
     They all lie in the `k` blocks whose own lowest keys come first, so little is left to sort.
     """
-    count, length = rows.shape
-    if length <= max(16 * k, _SORT_WHOLE) or not count:
-        return _order(key(rows))[:, :k]
-    width = 1 << max(math.isqrt(length // k).bit_length() - 1, 3)
-    blocks, last = -(-length // width), 2 ** (8 * rows.itemsize) - 1
-    keys = pad(key(rows), ((0, 0), (0, -length % width)), constant_values=last)
-    chosen = sort(_lowest(keys.reshape(count, blocks, width).min(2), k))
-    candidates = (chosen[:, :, None] * width + positions(rows, width)).reshape(count, -1)
-    keys = select(candidates < length, key(pick_in_rows(rows, candidates)), last)
-    return pick_in_rows(candidates, _lowest(keys, k))
+    (count, length), keys = rows.shape, key(rows)
+    if length <= max(16 * k, _SORT_WHOLE) or not count or cells.are_small(rows):
+        return _order(keys)[:, :k]
+    bits = max(math.isqrt(length // k).bit_length() - 1, 3)
+    if missing := -length % (1 << bits):
+        keys = pad(keys, ((0, 0), (0, missing)), constant_values=np.iinfo(keys.dtype).max)
+    # The blocks are read again below, so they are stored first and not computed twice.
+    cells.compute_now([rows])
+    chosen = sort(_lowest(keys.reshape(count, -1, 1 << bits).min(2), k))
+    places, keys = (blank(rows, (count, k << bits), each) for each in (np.int64, keys.dtype))
+    _list_blocks(rows, chosen, places, keys, bits, key)
+    return pick_in_rows(places, _lowest(keys, k))
 
 
 def _reversed_key(x: Array) -> Array:

@@ -62,7 +62,10 @@ def get(a: Array, key: Any) -> Array:
         elif node.storage is not None and node.storage.mirror is not None:
             host = node.storage.mirror[1]
     if host is None or not a._shape:
-        return _get_first(a, key)
+        found = indexing.get(a, key)
+        if found._host is not None and a._view is not None and a._host is None:
+            hosts.remember_mirror(a)
+        return found
     if type(key) is tuple:
         for item in key:
             if type(item) is not int and type(item) not in PLAIN:
@@ -86,13 +89,6 @@ def get(a: Array, key: Any) -> Array:
     array._node = None
     array._scalar = False
     return array
-
-
-def _get_first(a: Array, key: Any) -> Array:
-    found = indexing.get(a, key)
-    if found._host is not None and a._view is not None and a._host is None:
-        hosts.remember_mirror(a)
-    return found
 
 
 def _get_by_arrays(a: Array, host: Any, key: Any) -> Array:

@@ -37,12 +37,15 @@ from .._graph.ops import OPS
 from . import hosts, upper
 from .core import Array, Window
 
+_new = object.__new__
 _MOST_BYTES = 2**63 - 1
 
 
 def _blank(shape: Shape, dtype: DType, device: Device) -> Array:
-    array = object.__new__(Array)
-    array._shape, array._dtype, array._device = shape, dtype, device
+    array = _new(Array)
+    array._shape = shape
+    array._dtype = dtype
+    array._device = device
     array._node = array._host = array._view = None
     array._scalar = False
     return array
@@ -106,7 +109,11 @@ def allocate(shape: Shape, dtype: DType, device: Device) -> Array:
         node = stored(device.pool.take(size * dtype.itemsize), dtype, size, device)
         for batch in batches:
             batch.blanks.add(node.serial)
-        return wrap(node, shape)
+        if not device.has_float64:
+            device.require(dtype)
+        array = _blank(shape, dtype, device)
+        array._node, node.owner = node, ref(array)
+        return array
 
 
 def from_numpy(host: NDArray[Any], device: Device) -> Array:
@@ -200,14 +207,15 @@ def read(array: Array, shape: Shape | None = None) -> Node:
             return node
         if array._host is not None:
             return _upload(array._host, array._device)
-        shape, strides = array._shape, array._strides()
+        shape = array._shape
+        base, strides, offset, _ = array._window()
     elif node is not None and not array._shape:
         return view(node, array._dtype, shape, (0,) * len(shape), 0)
     else:
-        strides = broadcast_strides(array._shape, array._strides(), shape)
-    base, _, offset, _ = array._window()
+        base, strides, offset, _ = array._window()
+        strides = broadcast_strides(array._shape, strides, shape)
     source, dtype = base._node or read(base), array._dtype
-    if dtype != source.dtype and source.storage is None:
+    if source.storage is None and dtype != source.dtype:
         pairs = (
             source.dtype.kind == "c" and dtype.kind == "f" and base.itemsize == 2 * dtype.itemsize
         )

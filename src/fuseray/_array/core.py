@@ -330,6 +330,8 @@ class Array(Cell):
         copy: bool = True,
     ) -> Array:
         dtype = np.dtype(dtype)
+        if not copy and dtype is self._dtype and order == "K":
+            return self
         if not np.can_cast(self._dtype, dtype, casting):
             raise TypeError(f"cannot cast {self._dtype} to {dtype} by the rule {casting!r}")
         converted = creation.array(self, dtype, copy=copy or None, order=order)

@@ -19,6 +19,10 @@ from .operators import select
 from .views import broadcast_to
 
 PLAIN = frozenset({int, slice, type(None), type(...)})
+_ENDS = frozenset({int, type(None)})
+_REMEMBERED_VIEWS = 1024
+_views: dict[tuple[Any, ...], tuple[Shape, Shape, int]] = {}
+"""The shape, strides and change of offset that an index gives. A stencil repeats its own."""
 
 
 def _as_index(item: Any) -> Any:
@@ -121,7 +125,37 @@ def _is_full_mask(a: Array, key: Any) -> bool:
     return key.__class__ is Array and key._dtype.kind == "b" and key._shape == a._shape
 
 
+def _hashable(key: Any) -> list[Any] | None:
+    """Spell out an index that has nothing but Python's integers, slices of them, None and `...`."""
+    items = []
+    for item in key if type(key) is tuple else (key,):
+        if type(item) is slice:
+            item = start, stop, step = item.start, item.stop, item.step
+            if type(start) not in _ENDS or type(stop) not in _ENDS or type(step) not in _ENDS:
+                return None
+        elif type(item) not in PLAIN:
+            return None
+        items.append(item)
+    return items
+
+
 def get(a: Array, key: Any) -> Array:
+    items = None if a._scalar else _hashable(key)
+    if items is None:
+        return _get(a, key)
+    base, strides, offset, writeable = a._window()
+    question = (a._shape, strides, a._dtype.itemsize, *items)
+    if known := _views.get(question):
+        return cells.view_of((base, known[1], offset + known[2], writeable), known[0], a._dtype)
+    found = _get(a, key)
+    if found._view is not None:
+        if len(_views) > _REMEMBERED_VIEWS:
+            _views.clear()
+        _views[question] = found._shape, found._view[1], found._view[2] - offset
+    return found
+
+
+def _get(a: Array, key: Any) -> Array:
     if _is_full_mask(a, key):
         return upper.call("extract", key, a)
     view, picks, apart, is_element = parse(cells.snapshot(a) if a._scalar else a, key)

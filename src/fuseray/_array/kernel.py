@@ -28,6 +28,7 @@ from .lending import Lent
 _UNKNOWN_GROUPS = 2048
 """How many groups start when their number depends on data. Each takes every so-many-th chunk."""
 _MOST_GROUPS = 2**31 - 1
+_SLOT = struct.Struct("q").pack
 _PYTHON_NUMBERS = frozenset({bool, int, float, complex})
 _SPELT_OUT = (int, float, complex, tuple, np.generic)
 
@@ -72,8 +73,10 @@ class Kernel:
             bound.apply_defaults()
             args = tuple(bound.arguments.values())
         kinds, arrays, roles, numbers = self._sorted_out(args)
-        device = get_device(cells.common_device(arrays))
-        arrays = [a if a.__class__ is Array else asarray(a, device=device) for a in arrays]
+        device = cells.common_device(arrays) or get_device()
+        for at, each in enumerate(arrays):
+            if type(each) is not Array:
+                arrays[at] = asarray(each, device=device)
         self._run(kinds, arrays, roles, numbers, device)
 
     def _run(
@@ -114,7 +117,11 @@ class Kernel:
         arrays, roles, numbers = [], [], []
         for (name, role), arg in zip(self._roles.items(), args, strict=True):
             role = role or ("In" if isinstance(arg, Array | np.ndarray) else "number")
-            if role == "number":
+            if type(arg) is Array and role != "number" and role != "Const":
+                kinds.append(None)
+                arrays.append(arg)
+                roles.append(role)
+            elif role == "number":
                 if arg.__class__ not in _PYTHON_NUMBERS:
                     if isinstance(arg, Array) and not arg._shape:
                         arg = cells.to_numpy(arg)[()]
@@ -168,7 +175,7 @@ class Kernel:
         if groups > _MOST_GROUPS:
             raise ValueError(f"{self._name} has {groups} groups, over the limit of {_MOST_GROUPS}")
         for name in program.named_slots:
-            packed += struct.pack("q", groups * (name == "groups"))
+            packed += _SLOT(groups * (name == "groups"))
         report = (device.upload(np.zeros(3, I64)), 0) if checks else None
         note("launches", self._name)
         device.launch(ready.function, groups, [*lent.pointers, report], packed)

@@ -26,10 +26,29 @@ class Lent:
     """Where some arrays are, once evaluated and safe to write. Hold the lock throughout."""
 
     def __init__(self, arrays: Sequence[Array], written: Sequence[bool]) -> None:
-        cells.compute_now(arrays)
         self._owners: dict[int, tuple[Array, Node]] = {}
         self.pointers: list[Pointer] = []
         self.strides: list[Shape] = []
+        if not self._found_ready(arrays, written):
+            self.pointers, self.strides = [], []
+            self._find(arrays, written)
+
+    def _found_ready(self, arrays: Sequence[Array], written: Sequence[bool]) -> bool:
+        """The usual case: separate, stored arrays, and no pending reader of those to be written."""
+        bases = set()
+        for array, is_written in zip(arrays, written, strict=True):
+            base, strides, offset, writeable = array._window()
+            if is_written and not (writeable and cells.renew_if_unread(base)):
+                return False
+            if base._node is None or (storage := base._node.storage) is None or base._device.order:
+                return False
+            bases.add(id(base))
+            self.pointers.append((storage, offset))
+            self.strides.append(strides)
+        return len(bases) == len(arrays)
+
+    def _find(self, arrays: Sequence[Array], written: Sequence[bool]) -> None:
+        cells.compute_now(arrays)
         windows = [array._window() for array in arrays]
         changed = [id(window[0]) for window in compress(windows, written)]
         # An input that may overlap an output becomes one of its readers, and so gets a copy.

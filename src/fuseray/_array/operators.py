@@ -16,8 +16,9 @@ import numpy as np
 
 from .._graph.cuts import DEPTH_LIMIT, waiting
 from .._graph.interpret import QUIET
-from .._graph.loops import constant, resolve
-from .._graph.node import Node, nobody, serials
+from .._graph.layout import Shape
+from .._graph.loops import constant, remembered, resolve
+from .._graph.node import MOST_ELEMENTS, Node, nobody, serials
 from .._graph.ops import OPERATORS, OPS
 from . import core
 
@@ -28,23 +29,26 @@ _new = object.__new__
 _waiting = waiting.cells
 _FLOAT64 = np.float64
 _NUMBERS = frozenset({int, float, _FLOAT64})
+_DEPTH = operator.attrgetter("depth")
 _WHERE = OPS["where"]
 _OPERATORS = {name: function for function, name in OPERATORS.items()}
 
 
-def _record(loop: Any, args: tuple[Any, ...], model: Array, size: int, depth: int) -> Array:
-    """Do the work of `Node.__init__` and `cells.result` without their calls, where it can."""
+def _record(loop: Any, args: tuple[Any, ...], shape: Shape, model: Node, depth: int) -> Array:
+    """Do the work of `Node.__init__` and `cells.result` without their calls, where it can.
+
+    `model` is an operand, and `depth` that of the deepest.
+    """
     node = _new(Node)
     node.tag = loop
     node.args = args
-    node.size = size
+    node.size = size = model.size
     node.storage = None
     node.seen = False
     node.dtype = dtype = loop.dtype
-    node.device = device = model._device
+    node.device = device = model.device
     node.depth = depth = depth + loop.depth
     node.serial = serial = next(serials)
-    shape = model._shape
     # Now and then, `result` also has to tidy the list of waiting arrays.
     unusual = size < device.eager_below or not shape or not device.has_float64
     if unusual or depth > DEPTH_LIMIT or not serial % 1021:
@@ -85,6 +89,8 @@ def binary(
     # Unlike `power`, NumPy's `** 2` is `square`, which gives booleans another dtype.
     squares = is_power and not as_ufunc and not reflected
 
+    with_numbers: dict[type, dict[Any, Any]] = {int: {}, float: {}}
+
     def method(self: Array, other: Any) -> Array:
         mine = self._host
         kind = type(other)
@@ -118,37 +124,35 @@ def binary(
                 array._device = self._device
                 array._node = array._view = None
                 return array
-        node = self._node
-        if is_power:
-            return general(self, other)
         if kind is float or kind is int:
-            node = node or core.cells.read(self)
-            given: tuple[Any, ...] = (kind, node.dtype) if reflected else (node.dtype, kind)
-            loop = loops.get(given) or resolve(op, given)
+            if is_power:
+                return general(self, other)
+            node = self._node or core.cells.read(self)
+            loop = with_numbers[kind].get(node.dtype)
+            if loop is None:
+                given: tuple[Any, ...] = (kind, node.dtype) if reflected else (node.dtype, kind)
+                loop = with_numbers[kind][node.dtype] = resolve(op, given)
+            wanted = loop.inputs[not reflected]
             try:
-                packed = constant(other, loop.inputs[not reflected])
+                packed = remembered[wanted].get(other) or constant(other, wanted)
             except OverflowError:
                 return general(self, other)
             args = (packed, node) if reflected else (node, packed)
-            return _record(loop, args, self, node.size, node.depth)
-        if kind is core.Array and self._shape == other._shape and not reflected:
-            if self._device is other._device:
-                node, right = node or core.cells.read(self), other._node or core.cells.read(other)
-                given = (node.dtype, right.dtype)
-                depth = node.depth if node.depth > right.depth else right.depth
-                loop = loops.get(given) or resolve(op, given)
-                return _record(loop, (node, right), self, node.size, depth)
-        elif kind is core.Array and self._device is other._device and not reflected:
-            model = other if not self._shape else self if not other._shape else None
-            if model is not None and model._node is not None:
-                node, right = (
-                    core.cells.read(self, model._shape),
-                    core.cells.read(other, model._shape),
-                )
-                given = (node.dtype, right.dtype)
-                loop = loops.get(given) or resolve(op, given)
-                return _record(loop, (node, right), model, node.size, max(node.depth, right.depth))
-        return general(self, other)
+            return _record(loop, args, self._shape, node, node.depth)
+        if kind is not type(self) or self._device is not other._device or is_power or reflected:
+            return general(self, other)
+        shape = self._shape
+        if shape == other._shape:
+            node = self._node or core.cells.read(self)
+            right = other._node or core.cells.read(other)
+        else:
+            shape = core.elementwise.common_shape(shape, other._shape)
+            node, right = core.cells.read(self, shape), core.cells.read(other, shape)
+            if node.size > MOST_ELEMENTS:
+                return general(self, other)
+        given = (node.dtype, right.dtype)
+        depth = node.depth if node.depth > right.depth else right.depth
+        return _record(loops.get(given) or resolve(op, given), (node, right), shape, node, depth)
 
     def broadcast(self: Array, other: Array) -> Array:
         shape = core.elementwise.common_shape(self._shape, other._shape)
@@ -161,7 +165,7 @@ def binary(
         if other is None and name in ("equal", "not_equal") and not self._scalar:
             return core.creation.full(self._shape, name == "not_equal", device=self._device)
         if squares and other.__class__ is int and other == 2 and not self._scalar:
-            return core.elementwise.compute(OPS["square"], (self,))
+            return _square(self)
         repeats_list = name == "multiply" and self._scalar and isinstance(other, list | tuple)
         if repeats_list or not core.elementwise.is_operand(other):
             return NotImplemented
@@ -179,13 +183,16 @@ def unary(name: str) -> Callable[[Array], Array]:
         if node is not None:
             given = (node.dtype,)
             return _record(
-                loops.get(given) or resolve(op, given), (node,), self, node.size, node.depth
+                loops.get(given) or resolve(op, given), (node,), self._shape, node, node.depth
             )
         if self._host is not None and op.typing is None:
             return _hosted(quiet().run(ufunc, self._host), self)  # type: ignore[arg-type]
         return core.elementwise.compute(op, (self,))
 
     return method
+
+
+_square = unary("square")
 
 
 def select(condition: Any, x: Any, y: Any) -> Array:
@@ -198,7 +205,7 @@ def select(condition: Any, x: Any, y: Any) -> Array:
         nodes: tuple[Any, ...] = (condition._node, x._node, y._node)
         if all(nodes) and condition._device is x._device is y._device:
             loop = resolve(_WHERE, (condition._dtype, x._dtype, y._dtype))
-            return _record(loop, nodes, x, nodes[0].size, max([node.depth for node in nodes]))
+            return _record(loop, nodes, x._shape, nodes[0], max(map(_DEPTH, nodes)))
     chosen = core.elementwise.compute(_WHERE, (condition, x, y))
     chosen._scalar = False
     return chosen

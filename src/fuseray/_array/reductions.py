@@ -16,7 +16,7 @@ from .._compiler.ir import BOOL, F16, F32, F64, I64, U64, DType
 from .._compiler.reducers import Extreme, ExtremePosition, Product, Reducer, Sum
 from .._graph import loops
 from .._graph.layout import Shape
-from .._graph.node import Axes, Reduce, make
+from .._graph.node import Axes, Node, Reduce
 from . import cells
 from .core import Array, Axis
 from .creation import asarray
@@ -26,10 +26,14 @@ from .operators import select
 from .views import axes_of, broadcast_to, moveaxis
 
 _TINY_AXIS = 4
+_WIDEST_INTEGERS = {"b": I64, "i": I64, "u": U64}
 
 
 def _reduced_axes(a: Array, axis: Axis) -> tuple[int, ...]:
-    return () if not a._shape and axis in (0, -1) else axes_of(axis, len(a._shape))
+    ndim = len(a._shape)
+    if type(axis) is int and -ndim <= axis < ndim:
+        return (axis % ndim,)
+    return () if not ndim and axis in (0, -1) else axes_of(axis, ndim)
 
 
 def _neutral(reducer: Reducer) -> Any:
@@ -45,38 +49,44 @@ def _mask(a: Array, where: Any) -> Array:
 
 
 @functools.lru_cache(1024)
-def _arrangement(shape: Shape, axes: Shape, keepdims: bool) -> tuple[Shape, Axes]:
-    """Return the result's shape, and the fewest kept and reduced axes that describe the work."""
+def _arrangement(shape: Shape, axes: Shape, keepdims: bool) -> tuple[Shape, Axes, int | None]:
+    """Return the result's shape, and the fewest kept and reduced axes that describe the work.
+
+    If all that is reduced is one tiny axis among others, its number comes third.
+    """
     flagged = [(length, i in axes) for i, length in enumerate(shape)]
     runs = itertools.groupby((pair for pair in flagged if pair[0] != 1), operator.itemgetter(1))
+    merged = tuple((math.prod(n for n, _ in run), reduced) for reduced, run in runs)
+    reduced = [at for at, (_, flag) in enumerate(merged) if flag]
+    is_tiny = len(reduced) == 1 < len(merged) and merged[reduced[0]][0] <= _TINY_AXIS
     return (
-        tuple(1 if reduced else n for n, reduced in flagged if keepdims or not reduced),
-        tuple((math.prod(n for n, _ in run), reduced) for reduced, run in runs),
+        tuple(1 if flag else n for n, flag in flagged if keepdims or not flag),
+        merged,
+        reduced[0] if is_tiny and 0 not in shape else None,
     )
 
 
-def _written_out(a: Array, reducer: Reducer, axes: Axes) -> Array | None:
+def _written_out(a: Array, reducer: Reducer, axes: Axes, tiny: int) -> Array | None:
     """Reduce a tiny axis with element-wise operations, which fuse with whatever follows."""
-    reduced = [at for at, (_, flag) in enumerate(axes) if flag]
-    if len(reduced) != 1 or len(axes) == 1 or not a.size or axes[reduced[0]][0] > _TINY_AXIS:
-        return None
     if type(reducer) is Extreme:
         name = "maximum" if reducer.largest else "minimum"
     elif type(reducer) is Sum and reducer.dtype != F16:
         name = "add"
     else:
         return None
-    parts = moveaxis(_as(a.reshape([length for length, _ in axes]), reducer.dtype), reduced[0], 0)
+    parts = moveaxis(_as(a.reshape([length for length, _ in axes]), reducer.dtype), tiny, 0)
     # NumPy starts a sum from zero, which turns a negative zero into a positive one.
     return functools.reduce(functools.partial(call, name), parts, *[0] * (name == "add"))
 
 
 def reduce(a: Array, reducer: Reducer, axis: Axis, keepdims: bool, where: Any = True) -> Array:
-    shape, axes = _arrangement(a._shape, _reduced_axes(a, axis), bool(keepdims))
+    shape, axes, tiny = _arrangement(a._shape, _reduced_axes(a, axis), bool(keepdims))
     if where is not True:
         a = select(_mask(a, where), _as(a, reducer.dtype), _neutral(reducer))
-    if a._host is None and (unrolled := _written_out(a, reducer, axes)) is not None:
-        return cells.snapshot(unrolled, shape=shape)
+    if tiny is not None and a._host is None:
+        unrolled = _written_out(a, reducer, axes, tiny)
+        if unrolled is not None:
+            return cells.snapshot(unrolled, shape=shape)
     source, size, dtype = cells.read(a), math.prod(shape), reducer.result_dtype
     if not source.size or (source.size == size and reducer.uses_position):
         value = 0 if reducer.uses_position else _neutral(reducer).item()
@@ -84,20 +94,19 @@ def reduce(a: Array, reducer: Reducer, axis: Axis, keepdims: bool, where: Any = 
     elif source.size == size:
         node = loops.copy(source, dtype)
     else:
-        node = make(
-            Reduce(reducer, axes), (loops.cast(source, reducer.dtype),), dtype, size, a._device
-        )
+        source = loops.cast(source, reducer.dtype)
+        node = Node(Reduce(reducer, axes), (source,), dtype, size, a._device, source.depth + 1)
     return cells.result(node, shape)
 
 
 def count(a: Array, axis: Axis) -> int:
-    return math.prod(a._shape[i] for i in _reduced_axes(a, axis))
+    return math.prod(map(a._shape.__getitem__, _reduced_axes(a, axis)))
 
 
 def accumulator_dtype(a: Array, dtype: DTypeLike | None, out: Any = None) -> DType:
     if dtype is not None:
         return loops.supported(dtype)
-    own = {"b": I64, "i": I64, "u": U64}.get(a._dtype.kind, a._dtype)
+    own = _WIDEST_INTEGERS.get(a._dtype.kind, a._dtype)
     return (
         np.result_type(a._dtype, out._dtype)
         if isinstance(out, Array) and out._dtype.kind in "fc"

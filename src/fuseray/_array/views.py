@@ -53,7 +53,7 @@ def _reshaped(shape: Shape, strides: Shape, asked: Shape) -> tuple[Shape, Shape 
 
 def reshape(a: Any, /, shape: ShapeLike, order: str = "C", *, copy: bool | None = None) -> Array:
     """Give the elements a new shape, as a view where NumPy would make one."""
-    a, asked = asarray(a), integers(shape)
+    a, asked = a if type(a) is Array else asarray(a), integers(shape)
     if order != "C":
         if order in ("K", "k"):
             raise ValueError("reshape: order must be 'C', 'F' or 'A', not 'K'")

@@ -55,15 +55,12 @@ class Body:
         lanes: int,
         count: Value,
         reduced: Callable[[int], Number],
+        known: dict[int, Any] | None = None,
     ) -> None:
         self.builder, self.fused, self.counters, self.reduced = builder, fused, counters, reduced
         self.lanes, self.count = lanes, count
-        self.values: dict[int, Any] = {}
-        needed = set(wanted)
-        for number in range(max(needed), -1, -1):
-            if number in needed:
-                needed.update(fused.steps[number].operands)
-        order = sorted(needed)
+        self.values: dict[int, Any] = dict(known or {})
+        order = sorted(fused.needed(wanted, self.values) - self.values.keys())
         for number in order:
             step = fused.steps[number]
             if step.kind in _INDEX_STEPS and all(each in self.values for each in step.operands):
@@ -208,7 +205,7 @@ def field_count(dtype: DType) -> int:
 
 
 def interleave(fields: Sequence[Value], lanes: int) -> Value:
-    """Lay one, two or four fields side by side, record after record."""
+    """Lay a power of two of fields side by side, record after record."""
     if len(fields) == 1:
         return fields[0].widen(lanes)
     even, odd = interleave(fields[::2], lanes), interleave(fields[1::2], lanes)

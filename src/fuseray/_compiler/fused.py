@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection, Iterable
 from typing import Any, NamedTuple
 
 from .ir import DType
@@ -72,6 +73,14 @@ class Fused(NamedTuple):
     def sweeps(self) -> int:
         sweeps = [each.sweep for each in self.reductions] + [each.sweep for each in self.stores]
         return 1 + max(filter(None, sweeps), default=0)
+
+    def needed(self, wanted: Iterable[int], known: Collection[int] = ()) -> set[int]:
+        """Return the wanted steps and those they depend on, going no further than known ones."""
+        needed = set(wanted)
+        for number in range(max(needed), -1, -1):
+            if number in needed and number not in known:
+                needed.update(self.steps[number].operands)
+        return needed
 
     @property
     def can_split(self) -> bool:

@@ -6,10 +6,11 @@ share of the elements in any grouping.
 
 from __future__ import annotations
 
+import functools
 import math
-from abc import ABC, abstractmethod
+from abc import ABCMeta, abstractmethod
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -21,8 +22,16 @@ from .maths.conversion import convert, from_parts, part_dtype, parts_of
 State: TypeAlias = tuple[Value, ...]
 
 
-@dataclass(frozen=True)
-class Reducer(ABC):
+class _Interned(ABCMeta):
+    """Equal arguments give one object, which the plan cache hashes and compares by identity."""
+
+    @functools.cache  # noqa: B019
+    def __call__(cls, *args: Any) -> Any:
+        return super().__call__(*args)
+
+
+@dataclass(frozen=True, eq=False)
+class Reducer(metaclass=_Interned):
     dtype: DType
     """Of the elements."""
 
@@ -55,7 +64,7 @@ def last_position(builder: Builder, dtype: DType) -> Value:
     return builder.constant(np.iinfo(dtype).max, dtype)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Sum(Reducer):
     """Floats are added in float64 if they are narrower, else with the rounding errors kept."""
 
@@ -87,7 +96,7 @@ class Sum(Reducer):
         return convert(from_parts(state), self.dtype)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Product(Reducer):
     """The exponent is kept apart, so that no grouping of the factors overflows on the way."""
 
@@ -124,7 +133,7 @@ class Product(Reducer):
         return convert(from_parts(parts), self.dtype)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Extreme(Reducer):
     """The largest or smallest element, or NaN if there is one. On booleans, `any` or `all`."""
 
@@ -148,7 +157,7 @@ class Extreme(Reducer):
         return ((arithmetic.maximum if self.largest else arithmetic.minimum)(a[0], b[0]),)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class ExtremePosition(Extreme):
     """Where the first largest or smallest element is, or the first NaN."""
 

@@ -10,6 +10,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from .body import Body, Index, Line, field_count, from_raw, interleave, separated
+from .carrying import Carrier, carried_steps
 from .fused import Fused, Geometry, Launch, Reduction
 from .ir import GROUP_SIZE, I32, Builder, Target, Value, Variable, greatest, least, where
 from .maths.complexes import Number
@@ -134,6 +135,9 @@ class _GpuSchedule(Schedule):
         if not any(fused.reduced):
             self.write_rows(self.body(None, self.kept, self.live))
             return
+        wanted = [self.wanted_in(sweep) for sweep in range(fused.sweeps)]
+        self.carried = [*carried_steps(fused, wanted), None] if len(wanted) > 1 else [None, None]
+        self.carrier = Carrier(builder, self.lanes)
         for sweep in range(fused.sweeps):
             states = self.sweep(sweep)
             for number, state in states.items():
@@ -161,7 +165,12 @@ class _GpuSchedule(Schedule):
         return self.body(None, self.kept, self.live, [self.fused.row])
 
     def body(
-        self, sweep: int | None, at: dict[int, Value], live: Value, wanted: Sequence[int] = ()
+        self,
+        sweep: int | None,
+        at: dict[int, Value],
+        live: Value,
+        wanted: Sequence[int] = (),
+        known: dict[int, Value] | None = None,
     ) -> Body:
         counters: dict[int, Index] = dict(at)
         lanes, count = 1, self.one
@@ -181,6 +190,7 @@ class _GpuSchedule(Schedule):
             lanes,
             where(live, count, 0),
             self.results.__getitem__,
+            known,
         )
 
     def sweep(self, sweep: int) -> dict[int, State]:
@@ -194,7 +204,7 @@ class _GpuSchedule(Schedule):
         down, depth = self.member >> self.span_bits, self.team >> self.span_bits
         start, stop = self.share_bounds(self.share)
         with builder.count(start + down, stop, depth) as unit:
-            body = self.body(sweep, self.kept | self.counters(unit, reduced=True), self.live)
+            body = self.body_in_turn(sweep, unit)
             for number, reduction in reductions.items():
                 totals[number].include(self.contribution(body, reduction))
             for store in self.stores_in(sweep):
@@ -207,6 +217,23 @@ class _GpuSchedule(Schedule):
         if totals:
             self.combine_team(list(totals.values()))
         return {number: total.get() for number, total in totals.items()}
+
+    def body_in_turn(self, sweep: int, unit: Value) -> Body:
+        """Take over a value from the sweep before, and leave one for the next."""
+        at, known = self.kept | self.counters(unit, reduced=True), {}
+        turn, (taken, left) = unit >> self.named("depth_bits"), self.carried[sweep : sweep + 2]
+        if taken is not None:
+            known[taken] = self.carrier.recall(
+                turn, lambda: self.body(sweep, at, self.live, [taken]).values[taken]
+            )
+        body = self.body(sweep, at, self.live, known=known)
+        if (
+            left is not None
+            and left != taken
+            and not self.carrier.keep(turn, body.values.get(left))
+        ):
+            self.carried[sweep + 1] = None
+        return body
 
     def contribution(self, body: Body, reduction: Reduction) -> State:
         reducer = reduction.reducer

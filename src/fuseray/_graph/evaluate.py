@@ -78,10 +78,8 @@ def small_values(node: Node) -> NDArray[Any]:
 def prepared_walk(targets: list[Node]) -> Walk:
     """Walk the graph, with the arrays that would otherwise be recomputed as further targets."""
     graph = walk(targets)
-    for node in graph.nodes:
-        if node.seen:
-            extra = _worth_keeping(targets)
-            return walk(targets + extra) if extra else graph
+    if graph.is_seen and (extra := _worth_keeping(targets)):
+        return walk(targets + extra)
     return graph
 
 

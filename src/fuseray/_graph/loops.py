@@ -19,7 +19,7 @@ DTYPES: dict[DType, DType] = {np.dtype(code): np.dtype(code) for code in (
 
 _MOST_DEPTH = 24
 _REMEMBERED_CONSTANTS = 512
-_constants: dict[DType, dict[Any, Scalar]] = {dtype: {} for dtype in DTYPES}
+remembered: dict[DType, dict[Any, Scalar]] = {dtype: {} for dtype in DTYPES}
 
 
 def supported(dtype: Any) -> DType:
@@ -35,7 +35,7 @@ def supported(dtype: Any) -> DType:
 
 
 def constant(value: Any, dtype: DType) -> Scalar:
-    known = _constants[dtype]
+    known = remembered[dtype]
     # Numbers that are equal convert alike, except for the two zeros.
     key = value if value and value.__class__ is not complex else repr(value)
     packed = known.get(key)
@@ -95,7 +95,10 @@ def resolve(op: Op, given: tuple[Any, ...], dtype: DType | None = None) -> Loop:
 
 def apply(loop: Loop, args: tuple[Node | Scalar, ...]) -> Node:
     """Return an element-wise node. Its one or more node operands agree in size."""
-    model = next(arg for arg in args if isinstance(arg, Node))
+    for model in args:
+        if isinstance(model, Node):
+            break
+    assert isinstance(model, Node)
     return make(loop, args, loop.dtype, model.size, model.device, loop.depth)
 
 

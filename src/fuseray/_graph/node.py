@@ -7,6 +7,7 @@ node at all. Evaluating a node turns it into a load of its result, which lets go
 from __future__ import annotations
 
 import itertools
+import struct
 from collections.abc import Callable, Iterable
 from functools import lru_cache
 from math import prod
@@ -254,11 +255,13 @@ def view(source: Node, dtype: DType, shape: Shape, strides: Shape, offset: int) 
     with lock:
         storage = source.storage
         if storage is not None:
-            link = storage.readers.get((tag, offset))
+            key = tag, offset
+            link = storage.readers.get(key)
             node: Node | None = link and link()
             if node is None or node.storage is not storage:
-                node = unlisted_load(storage, tag, offset, source.device)
-                add_reader(storage, (tag, offset), node)
+                node = Node(tag, (), dtype, size, source.device, AT_ONCE if storage.shares else 0)
+                node.storage, node.offset = storage, offset
+                add_reader(storage, key, node)
             return node
         if source.tag.kind == "fill":
             return make(Fill(dtype, size), source.args, dtype, size, source.device)
@@ -266,8 +269,22 @@ def view(source: Node, dtype: DType, shape: Shape, strides: Shape, offset: int) 
     return Node(layout, (source,), dtype, size, source.device, source.depth + 1)
 
 
+_PACKERS = {
+    (kind, np.dtype(code)): struct.Struct(layout).pack
+    for kind, code, layout in (
+        (float, "f8", "d"), (float, "f4", "=f4x"), (int, "i8", "q"), (int, "u8", "Q"),
+    )
+}  # fmt: skip
+"""NumPy is slow at this, and a loop may have a new number on every step."""
+
+
 def pack(value: Any, dtype: DType) -> Scalar:
     """Convert as NumPy does, and pad each real part to an argument slot."""
+    if quick := _PACKERS.get((type(value), dtype)):
+        try:
+            return quick(value)
+        except (OverflowError, struct.error):
+            pass
     with np.errstate(all="ignore"):
         raw = np.array(value, dtype).tobytes()
     half = len(raw) // 2

@@ -15,6 +15,8 @@ class Walk(NamedTuple):
     scalars: list[bytes]
     key: tuple[Any, ...]
     target_count: int
+    is_seen: bool
+    """Whether an earlier kernel has computed one of the nodes without storing it."""
 
 
 def walk(targets: list[Node]) -> Walk:
@@ -22,10 +24,13 @@ def walk(targets: list[Node]) -> Walk:
     positions = {node: position for position, node in enumerate(nodes)}
     scalars = []
     key: list[Any] = [targets[0].device.name, len(targets)]
+    is_seen = False
     for node in nodes:
         key.append(node.tag)
+        if node.seen:
+            is_seen = True
         for arg in node.args:
-            if arg.__class__ is bytes:
+            if type(arg) is bytes:
                 scalars.append(arg)
                 key.append(None)
             elif arg in positions:
@@ -34,7 +39,7 @@ def walk(targets: list[Node]) -> Walk:
                 positions[arg] = len(nodes)
                 nodes.append(arg)
                 key.append(-1)
-    return Walk(nodes, scalars, tuple(key), len(targets))
+    return Walk(nodes, scalars, tuple(key), len(targets), is_seen)
 
 
 class Stage(NamedTuple):

@@ -133,7 +133,7 @@ def is_small_product(a: Any, b: Any) -> bool:
         and a._host is not None
         and b._host is not None
         and 0 < len(a._shape) * len(b._shape) <= 2
-        and a._shape[-1] == b._shape[0]
+        and a._shape[-1] == b._shape[0] > 0
     )
 
 
@@ -147,7 +147,7 @@ def matmul(x1: Any, x2: Any, /, out: Array | None = None, *, dtype: DTypeLike | 
     [12, 34]
     """
     if out is None and dtype is None and is_small_product(x1, x2):
-        return hosts.fresh(QUIET.copy().run(np.matmul, x1._host, x2._host), x1._device)
+        return hosts.hosted(QUIET.copy().run(np.matmul, x1._host, x2._host), x1._device)
     if hasattr(x1, "nnz") or hasattr(x2, "nnz"):
         if out is not None or dtype is not None:
             raise TypeError("matmul takes no out or dtype with a sparse operand")

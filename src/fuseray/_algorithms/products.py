@@ -41,7 +41,7 @@ def _scalar_if_0d(result: Array) -> Array:
 def dot(a: Any, b: Any, out: Array | None = None) -> Array:
     """Sum products over the last axis of `a` and the second to last, or only, axis of `b`."""
     if out is None and is_small_product(a, b):
-        return hosts.fresh(QUIET.copy().run(a._host.dot, b._host), a._device)
+        return hosts.hosted(QUIET.copy().run(a._host.dot, b._host), a._device)
     a, b = as_arrays(a, b)
     if not a.ndim or not b.ndim:
         return deliver("dot", a * b, out)

@@ -11,8 +11,8 @@ import numpy as np
 
 from .._graph.interpret import QUIET
 from . import cells, hosts, indexing
+from .cells import renew_if_unread
 from .core import Array
-from .hosts import unread
 from .indexing import PLAIN
 
 _NUMBERS = frozenset({bool, int, float})
@@ -101,7 +101,20 @@ def _get_by_arrays(a: Array, host: Any, key: Any) -> Array:
 def put(a: Array, key: Any, value: Any) -> None:
     kind = type(value)
     source = value._host if kind is Array else value if kind in _NUMBERS else None
-    if source is not None and (host := unread(a)) is not None:
+    window = a._view
+    host = None if source is None else a._host
+    if window is not None:
+        if host is None and source is not None:
+            host = a._mirror
+        if host is not None and not (
+            window[3] and (window[0]._host is not None or renew_if_unread(window[0]))
+        ):
+            host = None
+    elif host is None and source is not None and renew_if_unread(a):
+        mirrors = a._node.storage.mirror  # type: ignore[union-attr]
+        host = mirrors and mirrors[1]
+    # Now `host` is NumPy's view of memory that may be written, and that no pending work reads.
+    if host is not None and a._shape:
         is_plain = type(key) is int or type(key) is slice
         if type(key) is tuple:
             is_plain = True
@@ -111,7 +124,7 @@ def put(a: Array, key: Any, value: Any) -> None:
         if is_plain and (value._dtype is a._dtype if kind is Array else a._dtype in _WIDE):
             host[key] = source
             return
-        if translated := (key,) if is_plain else a._shape and _translated(a, host, key):
+        if translated := (key,) if is_plain else _translated(a, host, key):
             _quiet().run(host.__setitem__, translated[0], source)
             return
     indexing.put(a, key, value)

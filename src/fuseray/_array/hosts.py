@@ -127,30 +127,6 @@ def remember_mirror(view: Array) -> None:
         view._mirror.flags.writeable = writeable
 
 
-def unread(array: Array) -> Any:
-    """Return a NumPy view of the array to write to, if it has one and no pending work reads it."""
-    window = array._view
-    host = array._host
-    if window is None:
-        if host is not None:
-            return host if array._shape else None
-        base = array
-    else:
-        base = window[0]
-        if host is None:
-            host = array._mirror
-        if host is None or not window[3]:
-            return None
-        if base._host is not None:
-            return host
-    if not cells.renew_if_unread(base):
-        return None
-    if window is None:
-        mirrors = base._node.storage.mirror  # type: ignore[union-attr]
-        return mirrors and mirrors[1]
-    return host
-
-
 def writable(array: Array) -> NDArray[Any]:
     """Return the `_host` of an array, after serving the pending work that reads it."""
     window = array._view

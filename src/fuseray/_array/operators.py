@@ -221,7 +221,8 @@ def in_place(name: str) -> Callable[[Array, Any], Array]:
         kind = type(other)
         theirs = other._host if kind is type(self) else other if kind in _NUMBERS else None
         if self._host is not None and theirs is not None:
-            quiet().run(with_numpy, core.hosts.writable(self), theirs)
+            is_own = self._view is None and self._shape
+            quiet().run(with_numpy, self._host if is_own else core.hosts.writable(self), theirs)
             return self
         if not core.elementwise.is_operand(other):
             return NotImplemented

@@ -26,6 +26,11 @@ def _floats(x: Any) -> Array:
     return x if x.dtype.kind in "fc" else x.astype(float)
 
 
+def _small_norm(x: Any) -> Any:
+    is_plain = x.ndim == 1 and x.dtype.kind == "f"
+    return np.sqrt(x.dot(x)) if is_plain else np.linalg.norm(x)
+
+
 def vector_norm(x: Any, /, *, axis: Axis = None, keepdims: bool = False, ord: Any = 2) -> Array:
     """Return the `ord`-norm of the elements along some axes, or of all."""
     x = _floats(x)
@@ -72,7 +77,7 @@ def norm(x: Any, ord: Any = None, axis: Axis = None, keepdims: bool = False) -> 
     5.0
     """
     if type(x) is Array and x._host is not None and ord is None and axis is None and not keepdims:
-        return hosts.fresh(QUIET.copy().run(np.linalg.norm, x._host), x._device)
+        return hosts.hosted(QUIET.copy().run(_small_norm, x._host), x._device)
     x = asarray(x)
     axes = axes_of(axis, x.ndim)
     if len(axes) == 1 or (axis is None and ord is None):

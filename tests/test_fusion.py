@@ -91,6 +91,24 @@ def test_rows_that_are_swept_several_times(device, dtype, shape):
     same(program(fr, fr.array(host.T).T), program(np, host), signed_zeros=False)
 
 
+@pytest.mark.parametrize("dtype", ["f4", "u1", "f8", "c8"])
+@pytest.mark.parametrize("step", [3, -1, 2, -3, 7, 16, 17])
+def test_evenly_spaced_lanes(device, step, dtype):
+    """A CPU picks near lanes from wide accesses, and must leave what lies between them alone."""
+
+    def program(xp, x, square):
+        some = x[::step] + x[1:][::step][:1]
+        x[::step] += some
+        return x, square + square.T, (square[0] == square.T).sum(0)
+
+    agree(program, sample(331 * abs(step), dtype), sample((141, 141), dtype))
+
+
+def test_a_costly_row_is_carried_or_computed_again(device):
+    for shape in (100, 1001), (2, 40_000):
+        agree(WORKLOADS["softmax"][0], sample(shape, "f4"), rtol=2e-6)
+
+
 def test_costly_values_are_stored_and_explained(device):
     x = fr.array(sample(5000))
     costly = fr.exp(fr.sin(x))

@@ -118,7 +118,7 @@ def sources(family, target):
 @pytest.mark.parametrize("name", PROCESSORS)
 def test_llvm_compiles_for_other_processors(cpu, name, family):
     processor = PROCESSORS[name]
-    target = Target("llvm", processor.vector_bytes, processor.converts_half)
+    target = Target("llvm", **processor.code_options())
     for source in sources(family, target):
         code = llvm.compile_for(processor, source)
         assert code[:4] in (b"\x7fELF", b"\xcf\xfa\xed\xfe")

@@ -2,20 +2,27 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from typing import TypeVar
 
-from .body import interleave
+from .body import Body, interleave
 from .fused import Fused
-from .ir import BOOL, GROUP_SIZE, I32, Builder, Value, Variable
+from .ir import BOOL, GROUP_SIZE, I32, Builder, DType, Value, Variable
 
 _LOAD_COST = 8
 _MOST_BYTES = 32 << 10
 """Of a group's shared memory. More would leave a multiprocessor too few groups."""
-_TURN_BYTES = 16
+
+Made = TypeVar("Made", bound=Body)
 
 
-def carried_steps(fused: Fused, wanted: Sequence[Sequence[int]]) -> list[int | None]:
-    """For each sweep, return the value of the sweep before that spares it the most work."""
+def carried_steps(
+    fused: Fused, wanted: Sequence[Sequence[int]], least: int = 0
+) -> list[int | None]:
+    """For each sweep, return the value of the sweep before that spares it most, if over `least`."""
+    if len(wanted) == 1:
+        return [None]
     steps = fused.steps
     varies: list[bool] = []
     for step in steps:
@@ -36,46 +43,98 @@ def carried_steps(fused: Fused, wanted: Sequence[Sequence[int]]) -> list[int | N
         edge = {*own, *(each for step in needed - before for each in steps[step].operands)}
         options = [n for n in edge & before if varies[n] and steps[n].kind in ("load", "apply")]
         best = min(options, key=lambda n: (cost(fused.needed(own, [n])), n), default=None)
+        if best is not None and cost(needed) - cost(fused.needed(own, [best])) < least:
+            best = None
         chosen.append(best)
         before = fused.needed(own, [] if best is None else [best])
     return chosen
 
 
-class Carrier:
-    """Shared memory in which each thread keeps a value for its first turns along a row."""
+class Carrier(ABC):
+    """Memory in which a value is kept for the first `turns` turns along a row."""
 
-    def __init__(self, builder: Builder, lanes: int) -> None:
-        self.builder, self.lanes = builder, lanes
-        room = min(_MOST_BYTES, builder.target.shared_bytes)
-        self.turns = room // (GROUP_SIZE * _TURN_BYTES)
-        self.memory: Value | None = None
+    turns: int
+    memory: Value | None = None
 
-    def _place(self, turn: Value, lane: int) -> Value:
-        item = self.builder.pure("item_id", I32, ())
-        return (turn.to(I32) * self.lanes + lane) * GROUP_SIZE + item
+    def __init__(self, builder: Builder, lanes: int, steps: list[int | None]) -> None:
+        self.builder, self.lanes, self.steps = builder, lanes, [*steps, None]
 
-    def keep(self, turn: Value, value: object) -> bool:
-        """Keep a value in place of the one before, and tell whether its type allows that."""
-        if not isinstance(value, Value) or value.dtype == BOOL or not self.turns:
+    @abstractmethod
+    def _reserved(self, dtype: DType) -> Value | None: ...
+
+    @abstractmethod
+    def _store(self, memory: Value, turn: Value, value: Value) -> None: ...
+
+    @abstractmethod
+    def _load(self, memory: Value, turn: Value) -> Value: ...
+
+    def body(
+        self, sweep: int, turn: Value, make: Callable[[list[int], dict[int, Value]], Made]
+    ) -> Made:
+        """Make a sweep's body with a value from the sweep before, and leave one for the next.
+
+        `make` is given the steps wanted, if not the sweep's own, and those that are known.
+        """
+        builder, known, (taken, left) = self.builder, {}, self.steps[sweep : sweep + 2]
+        if taken is not None:
+            assert self.memory is not None
+            value = Variable(builder.constant(0, self.memory.dtype).widen(self.lanes))
+            with builder.when(turn < self.turns):
+                value.set(self._load(self.memory, turn))
+            with builder.otherwise():
+                value.set(make([taken], {}).values[taken].widen(self.lanes))
+            known[taken] = value.get()
+        body = make([], known)
+        if left is not None and left != taken and not self._keep(turn, body.values.get(left)):
+            self.steps[sweep + 1] = None
+        return body
+
+    def _keep(self, turn: Value, value: object) -> bool:
+        if not isinstance(value, Value) or value.dtype == BOOL:
             return False
-        if self.memory is None and value.dtype.itemsize * self.lanes <= _TURN_BYTES:
-            length = self.turns * self.lanes * GROUP_SIZE
-            self.memory = self.builder.declare("shared", value.dtype, length)
+        if self.memory is None:
+            self.memory = self._reserved(value.dtype)
         if self.memory is None or self.memory.dtype != value.dtype:
             return False
-        lanes = value.widen(self.lanes)
         with self.builder.when(turn < self.turns):
-            for lane in range(self.lanes):
-                self.builder.store(self.memory, self._place(turn, lane), lanes.pick([lane]))
+            self._store(self.memory, turn, value.widen(self.lanes))
         return True
 
-    def recall(self, turn: Value, compute_again: Callable[[], Value]) -> Value:
-        builder, memory = self.builder, self.memory
-        assert memory is not None
-        value = Variable(builder.constant(0, memory.dtype).widen(self.lanes))
-        with builder.when(turn < self.turns):
-            places = (self._place(turn, lane) for lane in range(self.lanes))
-            value.set(interleave([builder.load(memory, at, memory.dtype) for at in places], 1))
-        with builder.otherwise():
-            value.set(compute_again().widen(self.lanes))
-        return value.get()
+
+class SharedCarrier(Carrier):
+    """On a GPU, each thread has its own places in the group's shared memory."""
+
+    def _reserved(self, dtype: DType) -> Value | None:
+        room = min(_MOST_BYTES, self.builder.target.shared_bytes)
+        self.turns = room // (GROUP_SIZE * self.lanes * dtype.itemsize)
+        length = self.turns * self.lanes * GROUP_SIZE
+        return self.builder.declare("shared", dtype, length) if length else None
+
+    def _places(self, turn: Value) -> list[Value]:
+        item = self.builder.pure("item_id", I32, ())
+        return [
+            (turn.to(I32) * self.lanes + lane) * GROUP_SIZE + item for lane in range(self.lanes)
+        ]
+
+    def _store(self, memory: Value, turn: Value, value: Value) -> None:
+        for lane, place in enumerate(self._places(turn)):
+            self.builder.store(memory, place, value.pick([lane]))
+
+    def _load(self, memory: Value, turn: Value) -> Value:
+        return interleave(
+            [self.builder.load(memory, at, memory.dtype) for at in self._places(turn)], 1
+        )
+
+
+class StackCarrier(Carrier):
+    """On a CPU the row lies on the thread's stack."""
+
+    def _reserved(self, dtype: DType) -> Value | None:
+        self.turns = 2 * _MOST_BYTES // (self.lanes * dtype.itemsize)
+        return self.builder.declare("private", dtype, self.turns * self.lanes)
+
+    def _store(self, memory: Value, turn: Value, value: Value) -> None:
+        self.builder.store(memory, turn * self.lanes, value)
+
+    def _load(self, memory: Value, turn: Value) -> Value:
+        return self.builder.load_lanes(memory, turn * self.lanes, memory.dtype, self.lanes)

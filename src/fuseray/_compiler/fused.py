@@ -16,7 +16,7 @@ class Step(NamedTuple):
     kind     attr                       value
     ======== ========================== ==================================================
     axis     axis                       the loop counter
-    affine   #constant, #coefficients   a weighted sum of indices; 0 and 1 are literal
+    affine   #constant, #coefficients   a weighted sum of indices; or small literals
     divide   #divisor                   an index divided, rounding down
     fold     slope, #length, #low #high an index in [0, length), else slope * it + low|high
     inside   #length                    whether an index is in [0, length)
@@ -68,6 +68,10 @@ class Fused(NamedTuple):
     index_dtype: DType
     widest_stored: int
     widest_computed: int
+    longest_step: int = 1
+    """Of the steps between lanes that are compiled in."""
+    is_crossed: bool = False
+    """Whether an access lies across the lanes, as a transposed operand does."""
 
     @property
     def sweeps(self) -> int:

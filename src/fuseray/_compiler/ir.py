@@ -231,6 +231,8 @@ class Target:
     converts_half: bool = True
     has_float64: bool = True
     shared_bytes: int = 48 << 10
+    masks_from: int = 16
+    """The least size of the elements that a CPU can load and store under a mask."""
 
     @property
     def is_gpu(self) -> bool:

@@ -95,6 +95,9 @@ class Schedule:
     def counters(self, unit: Value, reduced: bool) -> dict[int, Value]:
         """Return the position along each kept or reduced axis; for the lane axis, its tile."""
         axes = [axis for axis, flag in enumerate(self.fused.reduced) if flag == reduced]
+        if self.fused.is_crossed:
+            # Going down a strip of tiles uses each cache line of a transposed operand in full.
+            axes.sort(key=lambda axis: axis != self.fused.lane_axis)
         counters = {}
         for axis in axes[:0:-1]:
             unit, counters[axis] = self.divmod(unit, f"count{axis}")

@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from .body import Body, Index, Line, interleave, separated
+from .carrying import StackCarrier, carried_steps
 from .fused import Fused, Geometry, Launch, Step
 from .ir import BOOL, I64, U8, Builder, DType, Run, Target, Value, Variable, least, where
 from .maths.complexes import Number
@@ -20,12 +21,16 @@ from .schedule import Accumulator, Schedule, ceiling, fold_lanes, phases, scratc
 
 _TILE = 4096
 _STATE_TILE = 1024
+_STRIP = 128
+_WORTH_CARRYING = 16
 _TASK_STEPS = 1 << 19
 """Elements times steps in a task: enough to repay waking a thread."""
 _MOST_SHARES = 64
 
 
 def _tile(fused: Fused) -> int:
+    if fused.is_crossed and not fused.lanes_are_reduced:
+        return _STRIP
     if fused.lanes_are_reduced or not fused.reductions:
         return _TILE
     # The states lie on a thread's stack, which can be as small as half a megabyte.
@@ -50,6 +55,9 @@ def build(fused: Fused, target: Target) -> Builder:
     # Four registers a value give the processor independent chains to overlap.
     registers = 4 if len(fused.steps) < 200 else 2
     lanes = min(64, registers * target.vector_bytes // fused.widest_computed)
+    if fused.longest_step > 4:
+        # Picking lanes from many registers is slow to compile.
+        lanes = min(lanes, target.vector_bytes // min(fused.widest_stored, 4))
     schedule = _CpuSchedule(fused, target, lanes)
     schedule.build()
     return schedule.builder
@@ -142,9 +150,16 @@ class _CpuSchedule(Schedule):
 
     @contextmanager
     def along_tile(
-        self, at: dict[int, Value], wanted: list[int], reduced: Callable[[int, Value], Number]
+        self,
+        at: dict[int, Value],
+        wanted: list[int],
+        reduced: Callable[[int, Value], Number],
+        sweep: int | None = None,
     ) -> Iterator[tuple[Body, Value]]:
-        """Loop over a tile, giving the body and its offset from the start of the tile."""
+        """Loop over a tile, giving the body and its offset from the start of the tile.
+
+        A `sweep` takes over values from the one before it.
+        """
         builder, axis, tile = self.builder, self.fused.lane_axis, _tile(self.fused)
         start = at[axis] * tile
         stop = least(self.named("length") - start, tile)
@@ -154,15 +169,19 @@ class _CpuSchedule(Schedule):
             builder.leave_unless(offset < stop)
             counters: dict[int, Index] = {**at, axis: Line(start + offset, self.one)}
             count = least(stop - offset, self.lanes)
-            body = _CpuBody(
-                builder,
-                self.fused,
-                wanted,
-                counters,
-                self.lanes,
-                count,
-                lambda number: reduced(number, offset),
-            )
+
+            def make(some: list[int], known: dict[int, Value]) -> Body:
+                lanes, result = self.lanes, lambda number: reduced(number, offset)
+                return _CpuBody(
+                    builder, self.fused, some or wanted, counters, lanes, count, result, known
+                )
+
+            if sweep is None:
+                body = make([], {})
+            else:
+                body = self.carrier.body(
+                    sweep, (start + offset) >> self.lanes.bit_length() - 1, make
+                )
             yield body, offset
             cursor.set(offset + body.count)
 
@@ -183,6 +202,15 @@ class _CpuSchedule(Schedule):
         def row_body(wanted: list[int]) -> Body:
             return Body(builder, fused, wanted, dict(self.kept), 1, self.one, results.__getitem__)
 
+        # At a seam the lanes lose step with the turns.
+        is_regular = sum(fused.reduced) == 1 and not any(
+            step.kind in ("fold", "inside") for step in fused.steps
+        )
+        wanted = [self.wanted_in(sweep) for sweep in range(fused.sweeps)]
+        carried = (
+            carried_steps(fused, wanted, _WORTH_CARRYING) if is_regular else [None] * len(wanted)
+        )
+        self.carrier = StackCarrier(builder, self.lanes, [*carried])
         for sweep in range(fused.sweeps):
             reductions = self.reductions_in(sweep)
             totals = {
@@ -191,7 +219,7 @@ class _CpuSchedule(Schedule):
             }
             with (
                 self.each_reduced_unit() as at,
-                self.along_tile(at, self.wanted_in(sweep), lambda n, _: results[n]) as (body, _),
+                self.along_tile(at, wanted[sweep], lambda n, _: results[n], sweep) as (body, _),
             ):
                 for number, each in reductions.items():
                     totals[number].include(each.reducer.lift(*self.element(body, each)))

@@ -7,10 +7,11 @@ next to each other where that allows 16-byte accesses and `span` apart otherwise
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 
 from .body import Body, Index, Line, field_count, from_raw, interleave, separated
-from .carrying import Carrier, carried_steps
+from .carrying import SharedCarrier, carried_steps
 from .fused import Fused, Geometry, Launch, Reduction
 from .ir import GROUP_SIZE, I32, Builder, Target, Value, Variable, greatest, least, where
 from .maths.complexes import Number
@@ -136,8 +137,7 @@ class _GpuSchedule(Schedule):
             self.write_rows(self.body(None, self.kept, self.live))
             return
         wanted = [self.wanted_in(sweep) for sweep in range(fused.sweeps)]
-        self.carried = [*carried_steps(fused, wanted), None] if len(wanted) > 1 else [None, None]
-        self.carrier = Carrier(builder, self.lanes)
+        self.carrier = SharedCarrier(builder, self.lanes, carried_steps(fused, wanted))
         for sweep in range(fused.sweeps):
             states = self.sweep(sweep)
             for number, state in states.items():
@@ -219,21 +219,8 @@ class _GpuSchedule(Schedule):
         return {number: total.get() for number, total in totals.items()}
 
     def body_in_turn(self, sweep: int, unit: Value) -> Body:
-        """Take over a value from the sweep before, and leave one for the next."""
-        at, known = self.kept | self.counters(unit, reduced=True), {}
-        turn, (taken, left) = unit >> self.named("depth_bits"), self.carried[sweep : sweep + 2]
-        if taken is not None:
-            known[taken] = self.carrier.recall(
-                turn, lambda: self.body(sweep, at, self.live, [taken]).values[taken]
-            )
-        body = self.body(sweep, at, self.live, known=known)
-        if (
-            left is not None
-            and left != taken
-            and not self.carrier.keep(turn, body.values.get(left))
-        ):
-            self.carried[sweep + 1] = None
-        return body
+        at, turn = self.kept | self.counters(unit, reduced=True), unit >> self.named("depth_bits")
+        return self.carrier.body(sweep, turn, functools.partial(self.body, sweep, at, self.live))
 
     def contribution(self, body: Body, reduction: Reduction) -> State:
         reducer = reduction.reducer

@@ -65,8 +65,7 @@ class CpuDevice(Device):
     def code_options(self) -> dict[str, Any]:
         from . import llvm
 
-        host = llvm.host()
-        return {"vector_bytes": host.vector_bytes, "converts_half": host.converts_half}
+        return llvm.host().code_options()
 
     def compiler(self) -> str:
         from . import llvm

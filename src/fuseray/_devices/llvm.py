@@ -31,6 +31,15 @@ class Processor(NamedTuple):
         return 64 if self.has("avx512f") else 32 if self.has("avx") else 16
 
     @property
+    def masks_from(self) -> int:
+        return 1 if self.has("avx512bw") else 4 if self.has("avx") else 16
+
+    def code_options(self) -> dict[str, Any]:
+        return {
+            name: getattr(self, name) for name in ("vector_bytes", "converts_half", "masks_from")
+        }
+
+    @property
     def converts_half(self) -> bool:
         return self.has("f16c") or self.triple.startswith(("aarch64", "arm64"))
 

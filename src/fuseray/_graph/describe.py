@@ -17,6 +17,8 @@ from .node import Axes, Load, Node
 _NARROW_INDEX_LIMIT = 1 << 30
 """Half of int32's range, which leaves room for the two parts of a complex number."""
 _SHORT_AXIS = 32
+_TINY_STEP = 16
+"""Lanes that lie no further apart are picked from wide accesses on a CPU."""
 
 Request: TypeAlias = tuple[Node, Sum, tuple[int, ...]]
 """A node, the index at which it is wanted, and the guards under which that index is valid."""
@@ -89,6 +91,11 @@ class _Describer:
         stores = [self.store(node) for node in self.group.members]
         lane_axis = self.choose_lane_axis(is_gpu)
         row = self.indices.step_of(self.row)
+        moves = [self.indices.slopes_of(access.place) for access in self.accesses]
+        is_crossed = any(
+            abs(each.get(lane_axis, 0)) > _TINY_STEP and 1 in each.values() for each in moves
+        )
+        longest_step = 1 if is_gpu else self.indices.spell_out(lane_axis, _TINY_STEP)
         wide = max(self.indices.largest, self.group.size) >= _NARROW_INDEX_LIMIT
         fused = Fused(
             reduced=tuple(flag for _, flag in self.axes),
@@ -102,6 +109,8 @@ class _Describer:
             index_dtype=I64 if wide else I32,
             widest_stored=max((access.dtype.itemsize for access in self.accesses), default=4),
             widest_computed=max(part_dtype(dtype).itemsize for dtype in self.dtypes),
+            longest_step=longest_step,
+            is_crossed=is_crossed and not is_gpu,
         )
         packed = all(
             self.is_packed(access, lane_axis) for access in self.accesses + self.row_stores

@@ -89,6 +89,19 @@ class Indices:
             self._known[key] = self.add(Step(kind, operands, name(*values)))
         return self._known[key]
 
+    def spell_out(self, axis: int, most: int) -> int:
+        """Compile in the small weights of what counts along an axis, and return the largest."""
+        largest = 1
+        for number, step in enumerate(self.steps):
+            if step.kind == "affine" and 0 < abs(self.slopes[number].get(axis, 0)) <= most:
+                names = list(step.attr)
+                for at, operand in enumerate(step.operands, 1):
+                    weight = self.integers.get(names[at], 1)
+                    if self.slopes[operand].get(axis) == 1 and abs(weight) <= most:
+                        names[at], largest = weight, max(largest, abs(weight))
+                self.steps[number] = step._replace(attr=tuple(names))
+        return largest
+
     def range_of(self, index: Sum) -> tuple[int, int]:
         low = high = index.constant
         for step, weight in index.terms:

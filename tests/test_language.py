@@ -172,7 +172,7 @@ def test_python_numbers_are_weak(device):
     weigh(fr.array(x), out, 0.1, 1)
     same(out[1::2], np.where(x < 1, x * 0.1 * np.arange(99, dtype="f4"), 0)[1::2].astype(float))
     with fr.trace() as counts:
-        weigh(fr.array(x[:50]), out, 7.5, 2)
+        weigh(fr.array(x[:50]), fr.array(np.zeros(50)), 7.5, 2)
     assert (counts.compiles, counts.launches) == (0, 1)
     weigh(fr.array(np.full(99, 200, np.uint8)), out, np.int32(2), 300)
     assert out[:4].tolist() == [0, 400, 0, 1200]

@@ -118,6 +118,7 @@ class OpenClDevice(Device):
         return mapped[0]
 
     def code_options(self) -> dict[str, Any]:
+        self.refuse_if_forked()
         # Few devices have float16, so it is always converted with integer operations.
         return {
             "converts_half": False,
@@ -125,6 +126,7 @@ class OpenClDevice(Device):
         }
 
     def compiler(self) -> str:
+        self.refuse_if_forked()
         handle = self._handle
         return f"{handle.platform.version} {handle.name} {handle.driver_version} {self._options}"
 

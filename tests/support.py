@@ -114,6 +114,11 @@ def ulp_error(got, exact, scale=None):
     return np.where(np.isfinite(error), error, np.where(matches, 0, np.inf))
 
 
+def held_bytes():
+    """Return the memory in use and cached, which a garbage collection leaves as it is."""
+    return sum(fr.memory.stats()[:2])
+
+
 def run_python(code, *arguments, check=True, **environment):
     """Run code, or a script, in a new interpreter."""
     command = [str(code)] if isinstance(code, Path) else ["-c", textwrap.dedent(code)]

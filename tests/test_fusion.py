@@ -4,7 +4,7 @@ import gc
 
 import numpy as np
 import pytest
-from support import agree, same, sample
+from support import agree, held_bytes, same, sample
 from workloads import SMALL, WORKLOADS, black_scholes, softmax
 
 import fuseray as fr
@@ -232,6 +232,7 @@ def test_a_whole_write_is_lazy_and_a_partial_one_costs_the_slice(device):
     fr.eval(x)
     elsewhere, gathered = x[5000:5100] * 2, x[[1, 2]]
     fr.eval(gathered)
+    gc.collect()
     before = fr.memory.stats().in_use
     with fr.trace() as counts:
         x[:100] = fr.exp(y) + 1
@@ -270,10 +271,9 @@ def test_more_inputs_than_a_kernel_can_take(device):
 def test_intermediates_are_freed_as_the_plan_runs(device):
     u = fr.array(sample((700, 700)))
     fr.memory.release()
-    before = fr.memory.stats().in_use
+    before = held_bytes()
     fr.eval(WORKLOADS["heat"][0](fr, u))
-    after = fr.memory.stats()
-    assert after.in_use + after.cached - before <= 2.2 * u.nbytes
+    assert held_bytes() - before <= 2.2 * u.nbytes
 
 
 def test_indices_past_32_bits(device):

@@ -34,6 +34,7 @@ class Budget(Allocator):
 
 @pytest.fixture(autouse=True)
 def _default_allocator(device):
+    gc.collect()
     yield
     fr.memory.set_allocator(None)
 

@@ -4,7 +4,7 @@ import threading
 
 import numpy as np
 import pytest
-from support import run_python, same, sample
+from support import held_bytes, run_python, same, sample
 
 import fuseray as fr
 from fuseray.lang import In, Out, parallel
@@ -91,7 +91,7 @@ def test_a_pipeline_of_transfers_holds_bounded_memory(device):
     source[...] = sample(source.shape)
     up, work, down = fr.Stream(), fr.Stream(), fr.Stream()
     fr.memory.release()
-    before = fr.memory.stats().in_use
+    before = held_bytes()
     for part, out in zip(source, result, strict=True):
         with up:
             x, _ = fr.memory.upload(part)
@@ -99,7 +99,7 @@ def test_a_pipeline_of_transfers_holds_bounded_memory(device):
             y = x * 2 + 1
         with down:
             done = fr.memory.download(y[::-1], out)
-    assert sum(fr.memory.stats()[:2]) - before <= 12 * source[0].nbytes
+    assert held_bytes() - before <= 12 * source[0].nbytes
     done.synchronize()
     np.testing.assert_array_equal(result, source[:, ::-1] * 2 + 1)
 

@@ -6,7 +6,7 @@ from arrayfire_cases import each_case
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy.spatial.distance import cdist
 from skimage import feature
-from support import pending, same, sample, strided
+from support import held_bytes, pending, same, sample, strided
 
 import fuseray as fr
 from fuseray.vision import match_descriptors, match_template, nearest_neighbors
@@ -85,12 +85,11 @@ def test_nan_is_farthest_and_never_a_match(device):
 def test_neighbours_need_no_wait_and_no_distance_matrix(device):
     a, b = (fr.array(sample((4000, 8), "u4", seed)) for seed in range(2))
     fr.memory.release()
-    before = fr.memory.stats()
+    before = held_bytes()
     with fr.trace() as counts:
         fr.eval(nearest_neighbors(a, b, 2))
-    after = fr.memory.stats()
     assert counts.waits == counts.host_fallbacks == 0
-    assert after.in_use + after.cached - before.in_use < 4000 * 4000 / 4
+    assert held_bytes() - before < 4000 * 4000 / 4
 
 
 @pytest.mark.many_kernels

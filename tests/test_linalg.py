@@ -218,3 +218,22 @@ def test_only_opencl_leaves_factorisations_to_the_host(device):
     with fr.trace() as counts:
         linalg.inv(regular((5, 5), "f4"))
     assert counts.host_fallbacks == (device.language == "opencl")
+
+
+@pytest.mark.many_kernels
+def test_a_stack_longer_than_a_library_takes_at_once(device):
+    host = sample((3, 10_923, 3, 3))
+    host += host.mT.copy()
+    values, vectors = fr.linalg.eigh(fr.array(host))
+    same(values, np.linalg.eigvalsh(host), atol=1e-12)
+    same((vectors * values[..., None, :]) @ vectors.mT, host, atol=1e-12)
+    same(
+        fr.linalg.svdvals(fr.array(host[..., :2, :])),
+        np.linalg.svdvals(host[..., :2, :]),
+        atol=1e-12,
+    )
+    for name in ("det", "inv"):
+        heavy = host + 20 * np.eye(3)
+        same(
+            getattr(fr.linalg, name)(fr.array(heavy)), getattr(np.linalg, name)(heavy), 1e-12, 1e-14
+        )

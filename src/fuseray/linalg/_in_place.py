@@ -5,7 +5,9 @@ Operands have elements, one inexact dtype, and the same leading axes.
 
 from __future__ import annotations
 
+import functools
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -24,6 +26,23 @@ from .._functions.manipulation import roll
 
 _MOST_BATCHED_ROWS = 256
 _MOST_JACOBI_ROWS = 32
+_LONGEST_SPECTRAL_STACK = 1 << 14
+"""Batched `syev` is reported to refuse about 32,000 matrices, and `gesvdj` counts in 32 bits."""
+
+
+def _in_parts(function: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(function)
+    def wrapped(a: Array, *args: Any, **options: Any) -> Any:
+        count, step = math.prod(a.shape[:-2]), _LONGEST_SPECTRAL_STACK
+        if count <= step:
+            return function(a, *args, **options)
+        stack = a.reshape(count, *a.shape[-2:])
+        parts = [function(stack[at : at + step], *args, **options) for at in range(0, count, step)]
+        if isinstance(parts[0], tuple):
+            return tuple(_unstacked(concatenate(each), a) for each in zip(*parts, strict=True))
+        return _unstacked(concatenate(parts), a)
+
+    return wrapped
 
 
 def _columns(a: Array) -> Array:
@@ -135,6 +154,7 @@ def qr(a: Array, mode: str) -> Any:
     return _unstacked(q, a), r
 
 
+@_in_parts
 def svd(a: Array, full_matrices: bool, compute_uv: bool) -> Any:
     rows, columns = a.shape[-2:]
     if rows < columns:
@@ -155,6 +175,7 @@ def svd(a: Array, full_matrices: bool, compute_uv: bool) -> Any:
     return tuple(_unstacked(x, a) for x in (u, values, vh)) if compute_uv else _unstacked(values, a)
 
 
+@_in_parts
 def eigh(a: Array, UPLO: str, vectors: bool = True) -> tuple[Array, Array]:
     work = _columns(a)
     values = blank(a, work.shape[:2], a.real.dtype)

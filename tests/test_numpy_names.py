@@ -293,3 +293,30 @@ def test_numpy_arrays_are_written_to(backend):
         return [xp.asarray(each) for each in hosts]
 
     agree(program, sample((4, 4), "i4"))
+
+
+@pytest.mark.many_kernels
+def test_aliases_and_layouts(backend):
+    def program(xp, x):
+        turned = xp.matrix_transpose(x)
+        rows, columns = xp.ascontiguousarray(turned), xp.asfortranarray(x)
+        assert rows.flags.c_contiguous and columns.flags.f_contiguous and xp.asanyarray(x) is x
+        assert xp.can_cast(x.dtype, "i8") and not xp.can_cast(x.dtype, "f4")
+        return [
+            *(xp.amax(x, 0), xp.amin(x), xp.atleast_2d(x[0]), rows, columns),
+            *(xp.linalg.matrix_transpose(x), xp.fromiter(range(5), "i2")),
+        ]
+
+    host = sample((4, 6), "i4")
+    agree_in_every_form(program, host)
+    assert fr.array_str(fr.array(host)) == np.array_str(host)
+
+
+@pytest.mark.many_kernels
+def test_raw_and_compressed_files(backend, tmp_path):
+    host = sample(50, "f4")
+    fr.array(host).tofile(tmp_path / "raw")
+    same(fr.fromfile(tmp_path / "raw", "f4", offset=8), host[2:])
+    fr.savez_compressed(tmp_path / "packed.npz", x=fr.array(host) * 2)
+    with np.load(tmp_path / "packed.npz") as packed:
+        np.testing.assert_array_equal(packed["x"], host * 2)

@@ -283,3 +283,26 @@ def test_indices_past_32_bits(device):
         np.arange(0, 2**13, 4000)[:, None] * 2**20 + np.arange(2**20 - 5, 2**20),
     )
     same(fr.roll(numbers, 1).T.reshape(-1)[:3] + 0, [2**33 - 1, 2**20 - 1, 2**21 - 1])
+
+
+def counted_up(x, steps):
+    for _ in range(steps):
+        x = x + 1
+    return x
+
+
+@pytest.mark.many_kernels
+@pytest.mark.parametrize("other_steps", [100, 180, 188])
+def test_a_loop_is_cut_although_a_deep_array_follows_from_its_start(device, other_steps):
+    def program(xp, x):
+        deep, x = counted_up(x, other_steps), counted_up(x, 3)
+        return deep + x, counted_up(x, 300)
+
+    agree(program, sample(50, "i8"))
+
+
+@pytest.mark.many_kernels
+def test_a_loop_is_cut_although_an_array_from_under_vmap_follows_from_it(device):
+    x, kept = counted_up(fr.arange(50), 100), []
+    fr.vmap(lambda row: kept.append((row + x).sum()) or row)(fr.ones((2, 50)))
+    same(counted_up(x, 300), np.arange(50) + 400)

@@ -36,9 +36,11 @@ def shorten(root: Node) -> None:
         _measure(nodes)
         if root.depth <= DEPTH_LIMIT:
             return
+        own = set(nodes)
         nodes = _with_followers(nodes)
         crossings = Crossings(nodes)
-        depths = itertools.accumulate((node.depth for node in nodes), max)
+        # A follower's depth may come from another chain, and leap over every place for a cut.
+        depths = itertools.accumulate((node.depth if node in own else 0 for node in nodes), max)
         # The newest nodes are spared: other arrays of the loop may still be computed from them.
         cut = crossings.best(at for at, n in enumerate(depths) if 0.4 <= n / DEPTH_LIMIT <= 0.9)
         # A loop's record of figures is cheap to store, and would else repeat the loop at its end.
@@ -63,8 +65,11 @@ def _with_followers(nodes: list[Node]) -> list[Node]:
                 known.add(arg)
                 unvisited.append(arg)
     followers = []
+    left_by_vmap: set[Node] = set()
     for node in sorted(unvisited, key=_SERIAL):
-        if not sources.isdisjoint(node.args):
+        if node.tag.kind == "item" or (left_by_vmap and not left_by_vmap.isdisjoint(node.args)):
+            left_by_vmap.add(node)
+        elif not sources.isdisjoint(node.args):
             sources.add(node)
             followers.append(node)
     _measure(followers)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import threading
+from contextlib import suppress
 from queue import SimpleQueue
 from typing import Any
 
@@ -63,15 +64,22 @@ class Workers:
         while True:
             self._jobs.get().help()
 
+    def _start(self, helpers: int) -> None:
+        # No thread starts past a container's limit, or while Python exits. Fewer do the same work.
+        with suppress(RuntimeError):
+            while self._started < helpers:
+                threading.Thread(target=self._serve, name="fuseray-worker", daemon=True).start()
+                self._started += 1
+
     def run(self, function: Any, arguments: Any, threads: int, memory: object) -> None:
         """Call `function` on up to `threads` threads, this one among them."""
         helpers = min(threads, self.count) - 1
         if helpers <= 0:
             function.call(arguments)
             return
-        while self._started < helpers:
-            threading.Thread(target=self._serve, name="fuseray-worker", daemon=True).start()
-            self._started += 1
+        if self._started < helpers:
+            self._start(helpers)
+            helpers = self._started
         job = _Job(function, arguments, memory)
         try:
             for _ in range(helpers):

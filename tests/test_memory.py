@@ -77,6 +77,9 @@ def test_bad_allocators_are_refused():
         fr.memory.set_allocator(print)
     with pytest.raises(ValueError, match="multiple of 64"):
         fr.memory.set_allocator(Pool(step=100))
+    for pool in (Pool(step=512.0), Pool(step=None), Pool(cache_limit="1 GB")):
+        with pytest.raises(TypeError, match="integer as its step"):
+            fr.memory.set_allocator(pool)
     fr.memory.set_allocator(Wrong())
     with pytest.raises(TypeError, match="must return"):
         stored(10)

@@ -120,6 +120,22 @@ def test_transfers_refuse_what_does_not_fit(device):
         fr.memory.upload(np.ones((4, 4)).T)
     with pytest.raises(ValueError, match=r"shape \(3,\)"):
         fr.memory.download(fr.ones(3), np.ones(4))
+    with pytest.raises(ValueError, match="read-only"):
+        fr.memory.download(fr.ones(3), np.broadcast_to(np.ones(3), 3))
+
+
+def test_arguments_of_the_wrong_kind_are_named(device):
+    stream, event = fr.Stream(), fr.Event().record()
+    for call in (
+        lambda: stream.wait_event(stream),
+        lambda: stream.wait_stream(event),
+        lambda: event.record(0),
+        lambda: event.elapsed_time(None),
+        lambda: fr.memory.download(np.ones(3), np.ones(3)),
+        lambda: fr.memory.native(np.ones(3)).__enter__(),
+    ):
+        with pytest.raises(TypeError, match=r"takes a fuseray.*, not \w+"):
+            call()
 
 
 def test_events(device, host):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from numbers import Integral, Real
+
 from ._array.exchange import native
 from ._devices import libraries
 from ._devices.allocators import ALIGNMENT, Allocator, Pool
@@ -45,7 +47,14 @@ def set_allocator(allocator: Allocator | Pool | None, device: Device | str | Non
     pool = Pool() if pool is None else pool
     if not isinstance(pool, Pool) or not isinstance(pool.source, Allocator):
         raise TypeError(f"set_allocator takes an Allocator or a Pool of one, not {allocator!r}")
-    if pool.step <= 0 or pool.step % ALIGNMENT or (pool.cache_limit or 0) < 0:
+    step: object = pool.step
+    limit: object = pool.cache_limit
+    if not (isinstance(step, Integral) and isinstance(limit, Real | None)):
+        raise TypeError(
+            "a pool needs an integer as its step and a number or None as its cache_limit, "
+            f"not {step!r} and {limit!r}"
+        )
+    if pool.step <= 0 or pool.step % ALIGNMENT or not (pool.cache_limit or 0) >= 0:
         raise ValueError(
             f"a pool needs a step that is a positive multiple of {ALIGNMENT} and a cache_limit "
             f"that is not negative, not {pool.step} and {pool.cache_limit}"

@@ -61,6 +61,8 @@ def native(x: Array) -> Iterator[tuple[Any, int]]:
     The block gets a handle and the offset in bytes of the first element; `x.strides` gives the
     rest. The handle is a `pyopencl.Buffer` on OpenCL, and elsewhere an address.
     """
+    if not isinstance(x, Array):
+        raise TypeError(f"native takes a fuseray array, not {type(x).__name__}")
     cells.check_writeable(x)
     base, _, offset, _ = x._window()
     owner, address = _share(base)

@@ -104,7 +104,7 @@ class BlockPool:
         with self._lock:
             self._settle()
             self._trim(0)
-            self.source, self._step = pool.source, pool.step
+            self.source, self._step = pool.source, int(pool.step)
             self.cache_limit = self._usual_limit if pool.cache_limit is None else pool.cache_limit
 
     def take(self, nbytes: int) -> Storage:

@@ -25,6 +25,11 @@ class _Entered(threading.local):
 _entered = _Entered()
 
 
+def _check(name: str, given: object, wanted: type) -> None:
+    if not isinstance(given, wanted):
+        raise TypeError(f"{name} takes a fuseray.{wanted.__name__}, not {type(given).__name__}")
+
+
 class Stream:
     """A queue of work on a device, which can run beside the device's other streams.
 
@@ -111,6 +116,7 @@ class Stream:
 
     def wait_event(self, event: Event) -> None:
         """Let later work begin only after an event. The host waits if that is another device's."""
+        _check("wait_event", event, Event)
         if event._device is not self.device:
             event.synchronize()
         else:
@@ -118,6 +124,7 @@ class Stream:
 
     def wait_stream(self, other: Stream) -> None:
         """Let later work begin only after the work that another stream has started."""
+        _check("wait_stream", other, Stream)
         self.wait_event(other.record_event())
 
     def query(self) -> bool:
@@ -145,7 +152,8 @@ class Event:
 
         Pending work has not started: `eval` it first.
         """
-        stream = stream or Stream.current()
+        stream = Stream.current() if stream is None else stream
+        _check("record", stream, Stream)
         self._device, self._mark = stream.device, stream._queue.mark(timed=True)
         return self
 
@@ -161,6 +169,7 @@ class Event:
 
     def elapsed_time(self, end: Event) -> float:
         """Wait for both events, and return the milliseconds from this one to `end`."""
+        _check("elapsed_time", end, Event)
         if self._device is None or self._device is not end._device:
             raise ValueError("elapsed_time needs two events that were recorded on one device")
         self.synchronize()

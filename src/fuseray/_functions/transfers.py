@@ -60,10 +60,14 @@ def upload(host: NDArray[Any], device: DeviceLike = None) -> tuple[Array, Event]
 
 def download(x: Array, out: NDArray[Any]) -> Event:
     """Start a copy into a NumPy array on the current stream. `out` is valid after the event."""
+    if not isinstance(x, Array):
+        raise TypeError(f"download takes a fuseray array first, not {type(x).__name__}")
     _check_host("download", out)
-    if (x.shape, x.dtype) != (out.shape, out.dtype) or not out.flags.writeable:
+    if not out.flags.writeable:
+        raise ValueError("download needs a writeable array, but out is read-only")
+    if (x.shape, x.dtype) != (out.shape, out.dtype):
         raise ValueError(
-            f"download needs a writeable array of shape {x.shape} and dtype {x.dtype}, but out has "
+            f"download needs an array of shape {x.shape} and dtype {x.dtype}, but out has "
             f"shape {out.shape} and dtype {out.dtype}"
         )
     if not (x.device.is_gpu and x.size):

@@ -4,9 +4,9 @@ from contextlib import suppress
 import pytest
 
 import fuseray as fr
-from fuseray._devices.base import UnavailableError
-from fuseray._devices.cpu import EAGER_BELOW
-from fuseray._devices.registry import BACK_ENDS, get_device
+from fuseray._runtime.base import UnavailableError
+from fuseray._runtime.cpu.device import EAGER_BELOW
+from fuseray._runtime.registry import BACK_ENDS, get_device
 
 TESTED = os.environ.get("FUSERAY_TEST_DEVICES", ",".join(BACK_ENDS)).split(",")
 REQUIRED = os.environ.get("FUSERAY_REQUIRE", "").split(",")
@@ -14,9 +14,9 @@ REQUIRED = os.environ.get("FUSERAY_REQUIRE", "").split(",")
 
 def opencl_is_a_gpu():
     with suppress(ImportError, UnavailableError):
-        from fuseray._devices import opencl
+        from fuseray._runtime.opencl import device
 
-        return opencl.first_is_gpu()
+        return device.first_is_gpu()
     return False
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import mpmath as mp
 
 mp.mp.dps = 80
-OUTPUT = Path(__file__).parent.parent / "src/fuseray/_compiler/maths/coefficients.py"
+OUTPUT = Path(__file__).parent.parent / "src/fuseray/_codegen/maths/coefficients.py"
 # The fitted quotients are 0 / 0 at zero itself.
 ZERO = 1e-12
 LOG_RANGE = (ZERO, 0.02944)

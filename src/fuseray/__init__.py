@@ -71,86 +71,13 @@ from numpy import (
 )
 
 from . import cache, lang, lib, memory, special
-from ._algorithms.correlation import convolve, correlate
-from ._algorithms.differences import diff, gradient
-from ._algorithms.einsum import einsum
-from ._algorithms.histograms import (
-    bincount,
-    histogram,
-    histogram2d,
-    histogram_bin_edges,
-    histogramdd,
-)
-from ._algorithms.interpolation import interp
-from ._algorithms.matmul import matmul
-from ._algorithms.missing import (
-    nanargmax,
-    nanargmin,
-    nancumprod,
-    nancumsum,
-    nanmax,
-    nanmean,
-    nanmin,
-    nanprod,
-    nanstd,
-    nansum,
-    nanvar,
-)
-from ._algorithms.products import (
-    cross,
-    dot,
-    inner,
-    kron,
-    matvec,
-    outer,
-    tensordot,
-    vdot,
-    vecdot,
-    vecmat,
-)
-from ._algorithms.quantiles import (
-    median,
-    nanmedian,
-    nanpercentile,
-    nanquantile,
-    percentile,
-    quantile,
-)
-from ._algorithms.scans import cumprod, cumsum, cumulative_prod, cumulative_sum, scan
-from ._algorithms.scatters import put_along_axis
-from ._algorithms.searching import digitize, repeat, searchsorted
-from ._algorithms.segments import ragged_max, reduce_by_key, scan_by_key
-from ._algorithms.selection import argwhere, compress, extract, flatnonzero, nonzero, where
-from ._algorithms.sets import (
-    intersect1d,
-    isin,
-    setdiff1d,
-    setxor1d,
-    union1d,
-    unique,
-    unique_all,
-    unique_counts,
-    unique_inverse,
-    unique_values,
-)
-from ._algorithms.sorting import argpartition, argsort, lexsort, partition, sort, sort_by_key, topk
-from ._algorithms.statistics import (
-    average,
-    corrcoef,
-    count_nonzero,
-    cov,
-    mean_var,
-    ptp,
-    weighted_var,
-)
 from ._array import Array
 from ._array.core import ARRAY_API_VERSIONS as _ARRAY_API_VERSIONS
 from ._array.creation import array, full
 from ._array.elementwise import clip, round
-from ._array.exchange import from_dlpack
 from ._array.gathers import take, take_along_axis
+from ._array.interop.exchange import from_dlpack
 from ._array.joining import concatenate, stack
-from ._array.kernel import kernel
 from ._array.reductions import all, any, argmax, argmin, max, mean, min, prod, std, sum, var
 from ._array.views import (
     broadcast_to,
@@ -165,83 +92,11 @@ from ._array.views import (
     swapaxes,
     transpose,
 )
-from ._composed.editing import (
-    append,
-    block,
-    choose,
-    copyto,
-    delete,
-    fill_diagonal,
-    hsplit,
-    insert,
-    place,
-    put,
-    putmask,
-    resize,
-    rot90,
-    select,
-    vsplit,
-)
-from ._composed.files import (
-    array2string,
-    array_str,
-    frombuffer,
-    fromfile,
-    fromiter,
-    genfromtxt,
-    load,
-    loadtxt,
-    save,
-    savetxt,
-    savez,
-    savez_compressed,
-)
-from ._composed.grids import (
-    c_,
-    diag_indices,
-    fromfunction,
-    geomspace,
-    ix_,
-    logspace,
-    mgrid,
-    ogrid,
-    r_,
-    ravel_multi_index,
-    tril_indices,
-    triu_indices,
-    unravel_index,
-)
-from ._composed.inspection import __array_namespace_info__ as __array_namespace_info__
-from ._composed.inspection import (
-    iscomplexobj,
-    isrealobj,
-    isscalar,
-    may_share_memory,
-    ndenumerate,
-    shares_memory,
-)
-from ._composed.numerics import (
-    blackman,
-    hamming,
-    hanning,
-    iscomplex,
-    isneginf,
-    isposinf,
-    isreal,
-    nth_root,
-    polyfit,
-    polyval,
-    sinc,
-    trapezoid,
-    unwrap,
-    vander,
-)
-from ._devices.base import Device, UnavailableError
-from ._devices.registry import default_device, devices, set_default_device, synchronize
-from ._devices.report import info
-from ._functions.control import auto_eval, eval, explain, trace
-from ._functions.conversion import asarray
-from ._functions.creation import (
+from ._kernel.call import kernel
+from ._numpy.control import auto_eval, eval, explain, trace
+from ._numpy.conversion import asarray
+from ._numpy.correlation import convolve, correlate
+from ._numpy.creation import (
     arange,
     diag,
     empty,
@@ -260,8 +115,27 @@ from ._functions.creation import (
     zeros,
     zeros_like,
 )
-from ._functions.dtypes import can_cast, finfo, iinfo, result_type
-from ._functions.elementwise import (
+from ._numpy.differences import diff, gradient
+from ._numpy.dtypes import can_cast, finfo, iinfo, result_type
+from ._numpy.editing import (
+    append,
+    block,
+    choose,
+    copyto,
+    delete,
+    fill_diagonal,
+    hsplit,
+    insert,
+    place,
+    put,
+    putmask,
+    resize,
+    rot90,
+    select,
+    vsplit,
+)
+from ._numpy.einsum import einsum
+from ._numpy.elementwise import (
     allclose,
     angle,
     array_equal,
@@ -271,7 +145,47 @@ from ._functions.elementwise import (
     nan_to_num,
     rsqrt,
 )
-from ._functions.manipulation import (
+from ._numpy.files import (
+    array2string,
+    array_str,
+    frombuffer,
+    fromfile,
+    fromiter,
+    genfromtxt,
+    load,
+    loadtxt,
+    save,
+    savetxt,
+    savez,
+    savez_compressed,
+)
+from ._numpy.grids import (
+    c_,
+    diag_indices,
+    fromfunction,
+    geomspace,
+    ix_,
+    logspace,
+    mgrid,
+    ogrid,
+    r_,
+    ravel_multi_index,
+    tril_indices,
+    triu_indices,
+    unravel_index,
+)
+from ._numpy.histograms import bincount, histogram, histogram2d, histogram_bin_edges, histogramdd
+from ._numpy.inspection import __array_namespace_info__ as __array_namespace_info__
+from ._numpy.inspection import (
+    iscomplexobj,
+    isrealobj,
+    isscalar,
+    may_share_memory,
+    ndenumerate,
+    shares_memory,
+)
+from ._numpy.interpolation import interp
+from ._numpy.manipulation import (
     array_split,
     ascontiguousarray,
     asfortranarray,
@@ -297,11 +211,62 @@ from ._functions.manipulation import (
     unstack,
     vstack,
 )
-from ._functions.mapping import apply_along_axis, vectorize, vmap
-from ._functions.padding import pad
-from ._functions.streams import Event, Stream
-from ._functions.ufunc import ufunc
-from ._functions.ufuncs import (
+from ._numpy.mapping import apply_along_axis, vectorize, vmap
+from ._numpy.matmul import matmul
+from ._numpy.missing import (
+    nanargmax,
+    nanargmin,
+    nancumprod,
+    nancumsum,
+    nanmax,
+    nanmean,
+    nanmin,
+    nanprod,
+    nanstd,
+    nansum,
+    nanvar,
+)
+from ._numpy.numerics import (
+    blackman,
+    hamming,
+    hanning,
+    iscomplex,
+    isneginf,
+    isposinf,
+    isreal,
+    nth_root,
+    polyfit,
+    polyval,
+    sinc,
+    trapezoid,
+    unwrap,
+    vander,
+)
+from ._numpy.padding import pad
+from ._numpy.products import cross, dot, inner, kron, matvec, outer, tensordot, vdot, vecdot, vecmat
+from ._numpy.quantiles import median, nanmedian, nanpercentile, nanquantile, percentile, quantile
+from ._numpy.scans import cumprod, cumsum, cumulative_prod, cumulative_sum, scan
+from ._numpy.scatters import put_along_axis
+from ._numpy.searching import digitize, repeat, searchsorted
+from ._numpy.segments import ragged_max, reduce_by_key, scan_by_key
+from ._numpy.selection import argwhere, compress, extract, flatnonzero, nonzero, where
+from ._numpy.sets import (
+    intersect1d,
+    isin,
+    setdiff1d,
+    setxor1d,
+    union1d,
+    unique,
+    unique_all,
+    unique_counts,
+    unique_inverse,
+    unique_values,
+)
+from ._numpy.sorting import argpartition, argsort, lexsort, partition, sort, sort_by_key, topk
+from ._numpy.statistics import average, corrcoef, count_nonzero, cov, mean_var, ptp, weighted_var
+from ._numpy.streams import Event, Stream
+from ._numpy.ufunc import ufunc
+from ._numpy.ufuncs import (
     abs,
     absolute,
     acos,
@@ -400,6 +365,9 @@ from ._functions.ufuncs import (
     true_divide,
     trunc,
 )
+from ._runtime.base import Device, UnavailableError
+from ._runtime.registry import default_device, devices, set_default_device, synchronize
+from ._runtime.report import info
 from ._version import __version__ as __version__
 from .lib.stride_tricks import as_strided
 

@@ -7,8 +7,8 @@ import sys
 from collections.abc import Sequence
 
 from . import cache
-from ._devices.base import UnavailableError
-from ._devices.report import cache_line, info
+from ._runtime.base import UnavailableError
+from ._runtime.report import cache_line, info
 from ._version import __version__
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ._array import Array, cells
-from ._devices.registry import get_device
+from ._runtime.registry import get_device
 
 _WORKER_CACHE = 32 << 20
 

@@ -1,5 +1,5 @@
 """The cache of compiled kernels. Deleting it costs only the time to compile them again."""
 
-from ._devices.kernel_cache import clear, directory, info
+from ._runtime.kernel_cache import clear, directory, info
 
 __all__ = ["clear", "directory", "info"]

@@ -1,6 +1,6 @@
 """The names of the kernel language. See `fuseray.kernel`."""
 
-from ._language.vocabulary import (
+from ._kernel.vocabulary import (
     Const,
     In,
     InOut,

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from numbers import Integral, Real
 
-from ._array.exchange import native
-from ._devices import libraries
-from ._devices.allocators import ALIGNMENT, Allocator, Pool
-from ._devices.base import Device
-from ._devices.pool import MemoryStats
-from ._devices.registry import get_device, lock, opened
-from ._functions.transfers import download, pinned_empty, upload
+from ._array.interop.exchange import native
+from ._numpy.transfers import download, pinned_empty, upload
+from ._runtime import libraries
+from ._runtime.allocators import ALIGNMENT, Allocator, Pool
+from ._runtime.base import Device
+from ._runtime.pool import MemoryStats
+from ._runtime.registry import get_device, lock, opened
 
 __all__ = [
     "Allocator", "Pool", "download", "native", "pinned_empty", "release", "set_allocator", "stats",

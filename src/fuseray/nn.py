@@ -12,7 +12,7 @@ from ._array import Array
 from ._array.creation import as_arrays, full, integers
 from ._array.joining import concatenate
 from ._array.views import restrided
-from ._functions.padding import pad
+from ._numpy.padding import pad
 
 __all__ = ["conv2d", "conv2d_grad"]
 

@@ -10,7 +10,7 @@ from typing import Any
 from ._array import Array
 from ._array.creation import asarray
 from ._array.operators import select
-from ._functions.ufunc import ufunc
+from ._numpy.ufunc import ufunc
 
 __all__ = ["erf", "erfc", "expit", "factorial", "gamma", "gammaln"]
 

@@ -2,7 +2,7 @@
 
 import numpy.testing
 
-from ._array.dispatch import on_copies
+from ._array.interop.dispatch import on_copies
 
 __all__ = [
     "assert_allclose", "assert_almost_equal", "assert_approx_equal", "assert_array_almost_equal",

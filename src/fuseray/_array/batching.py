@@ -12,7 +12,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, cast
 from weakref import WeakKeyDictionary
 
-from .._graph import loops
+from .._graph import typed_ops
 from .._graph.node import Item, Node, ancestry, batches, make, serials
 from . import cells, reductions
 from .core import Array
@@ -96,7 +96,9 @@ class Batch:
     def _rows_of(self, node: Node) -> Array:
         if node in self._rows:
             return self._rows[node]
-        return broadcast_to(cells.wrap(loops.copy(node), (node.size,)), (self.length, node.size))
+        return broadcast_to(
+            cells.wrap(typed_ops.copy(node), (node.size,)), (self.length, node.size)
+        )
 
     def _recorded(self, node: Node) -> Array:
         tag, count = node.tag, self.length
@@ -126,7 +128,7 @@ class Batch:
                 lines = first.reshape(count, *(length for length, _ in tag.axes))
                 return reductions.reduce(lines, tag.reducer, axes, False)
         args = [cells.read(self._rows_of(x)) if isinstance(x, Node) else x for x in node.args]
-        return cells.wrap(loops.apply(tag, tuple(args)), (count, node.size))
+        return cells.wrap(typed_ops.apply(tag, tuple(args)), (count, node.size))
 
 
 def innermost(arrays: Sequence[Any]) -> Batch | None:
@@ -153,7 +155,7 @@ def in_all_items(array: Array) -> Array:
 @provides
 def assign_in_batch(target: Array, value: Node) -> bool:
     """Do an assignment if either side differs from item to item, and tell whether that is so."""
-    item = cells.wrap(loops.copy(value), target.shape)
+    item = cells.wrap(typed_ops.copy(value), target.shape)
     if not (batch := innermost([target, item])):
         return False
     (view, values), finish = batch.for_kernel([target, item], [True, False])

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from .._graph.interpret import QUIET
+from .._execute.numpy_executor import QUIET
 from . import cells, hosts, indexing
 from .cells import renew_if_unread
 from .core import Array

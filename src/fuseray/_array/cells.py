@@ -12,12 +12,11 @@ from weakref import ref
 import numpy as np
 from numpy.typing import NDArray
 
-from .._compiler.ir import DType
-from .._devices.base import Device
-from .._devices.registry import lock
-from .._graph import cuts, loops, writes
-from .._graph.evaluate import evaluate, require_stored, small_values, to_host
-from .._graph.interpret import is_small, strided
+from .._codegen.ir import DType
+from .._execute import cuts, writes
+from .._execute.evaluate import evaluate, require_stored, small_values, to_host
+from .._execute.numpy_executor import is_small, strided
+from .._graph import typed_ops
 from .._graph.layout import Shape, dense_strides, is_dense
 from .._graph.node import (
     AT_ONCE,
@@ -35,6 +34,8 @@ from .._graph.node import (
     view,
 )
 from .._graph.ops import OPS
+from .._runtime.base import Device
+from .._runtime.registry import lock
 from . import hosts, upper
 from .core import Array, Window
 
@@ -103,7 +104,7 @@ def result(node: Node, shape: Shape) -> Array:
 
 
 def constant_node(value: Any, dtype: DType, size: int, device: Device) -> Node:
-    return make(Fill(dtype, size), (loops.constant(value, dtype),), dtype, size, device)
+    return make(Fill(dtype, size), (typed_ops.constant(value, dtype),), dtype, size, device)
 
 
 def _upload(host: NDArray[Any], device: Device) -> Node:
@@ -246,8 +247,8 @@ def read(array: Array, shape: Shape | None = None) -> Node:
         )
         if pairs and not any(stride % 2 for stride in strides):
             pair, is_imag = divmod(offset // dtype.itemsize, 2)
-            loop = loops.resolve(OPS["imag" if is_imag else "real"], (source.dtype,))
-            source = loops.apply(loop, (source,))
+            loop = typed_ops.resolve(OPS["imag" if is_imag else "real"], (source.dtype,))
+            source = typed_ops.apply(loop, (source,))
             strides, offset = tuple(stride // 2 for stride in strides), pair * dtype.itemsize
         else:
             evaluate([source])
@@ -259,7 +260,7 @@ def snapshot(array: Array, dtype: DType | None = None, shape: Shape | None = Non
     shape = array._shape if shape is None else shape
     if array._host is not None and (dtype is None or dtype == array._dtype):
         return hosts.hosted(np.array(array._host, order="C").reshape(shape), array._device)
-    return wrap(loops.copy(read(array), dtype), shape)
+    return wrap(typed_ops.copy(read(array), dtype), shape)
 
 
 def _is_whole(array: Array) -> bool:
@@ -345,19 +346,19 @@ def assign(target: Array, value: Node) -> None:
     storage = base._node and base._node.storage
     if value.depth >= AT_ONCE:
         # Two arrays may share one piece of foreign memory, and then neither knows the other.
-        value = loops.copy(value)
+        value = typed_ops.copy(value)
         evaluate([value])
     if batches and upper.call("assign_in_batch", target, value):
         return
     if target._host is not None:
-        values = to_host(loops.cast(value, target._dtype)).reshape(target._shape)
+        values = to_host(typed_ops.cast(value, target._dtype)).reshape(target._shape)
         hosts.writable(target)[...] = values
     elif _is_whole(target) and not (storage and (storage.shares or hosts.has_views(storage))):
-        hold(base, loops.copy(value, base._dtype))
+        hold(base, typed_ops.copy(value, base._dtype))
     else:
         layout = load_tag(target._dtype, target._shape, strides, offset % 16 == 0)
         with lock:
-            writes.write(take_over(base), layout, offset, loops.cast(value, target._dtype))
+            writes.write(take_over(base), layout, offset, typed_ops.cast(value, target._dtype))
 
 
 def common_device(operands: Iterable[Any]) -> Device | None:

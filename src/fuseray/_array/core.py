@@ -1,4 +1,5 @@
 """The array class. Its methods hand their work to the modules beside it."""
+# ruff: noqa: E402
 
 from __future__ import annotations
 
@@ -12,11 +13,11 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from .._compiler.ir import DType
-from .._devices.base import Device
-from .._devices.registry import get_device
+from .._codegen.ir import DType
 from .._graph.layout import Shape, dense_strides, is_dense
 from .._graph.node import Cell
+from .._runtime.base import Device
+from .._runtime.registry import get_device
 from . import upper
 from .flags import Flags
 from .operators import binary, in_place, unary
@@ -507,19 +508,14 @@ class Array(Cell):
 _conjugate = unary("conjugate")
 
 # These modules make arrays, so they can only be imported once the class exists.
-from . import (  # noqa: E402
-    brackets,
-    exchange,
-    gathers,
-    reductions,
-    views,
-)
-from . import cells as cells  # noqa: E402
-from . import creation as creation  # noqa: E402
-from . import dispatch as dispatch  # noqa: E402
-from . import elementwise as elementwise  # noqa: E402
-from . import hosts as hosts  # noqa: E402
-from .flat import FlatIterator  # noqa: E402
+from . import brackets, gathers, reductions, views
+from . import cells as cells
+from . import creation as creation
+from . import elementwise as elementwise
+from . import hosts as hosts
+from .flat import FlatIterator
+from .interop import dispatch as dispatch
+from .interop import exchange
 
 # With no method in between, indexing and reductions cost one call less.
 Array.__getitem__ = brackets.get  # type: ignore[method-assign]

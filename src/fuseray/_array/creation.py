@@ -10,15 +10,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from .._compiler.ir import I64, U64
-from .._devices.base import Device
-from .._devices.registry import get_device
-from .._graph import loops
-from .._graph.interpret import QUIET
+from .._codegen.ir import I64, U64
+from .._execute.numpy_executor import QUIET
+from .._graph import typed_ops
 from .._graph.layout import Shape, is_dense
 from .._graph.node import Range, make
-from . import cells, exchange, hosts
+from .._runtime.base import Device
+from .._runtime.registry import get_device
+from . import cells, hosts
 from .core import Array, DeviceLike, ShapeLike
+from .interop import exchange
 
 _MOST_AXES = 64
 _MOST_MEMORIES = 16
@@ -86,7 +87,7 @@ def array(
 
     Foreign data is copied, unless `copy=False` asks to share its memory.
     """
-    obj, wanted = object, None if dtype is None else loops.supported(dtype)
+    obj, wanted = object, None if dtype is None else typed_ops.supported(dtype)
     device = placed(device, like)
     if not isinstance(obj, Array):
         shared = None if obj.__class__ in _ON_HOST else exchange.from_gpu(obj)
@@ -129,7 +130,7 @@ def _from_outside(obj: Any, dtype: Any, device: DeviceLike) -> Array:
     if isinstance(obj, np.ma.MaskedArray):
         raise TypeError("fuseray has no masked arrays; pass x.filled(value) or x.compressed()")
     return cells.from_numpy(
-        host.astype(loops.supported(host.dtype), copy=False), get_device(device)
+        host.astype(typed_ops.supported(host.dtype), copy=False), get_device(device)
     )
 
 
@@ -175,7 +176,7 @@ def full(
     """Return an array of one value. It takes no memory until it is evaluated."""
     shape, device = as_shape(shape), placed(device, like)
     if isinstance(fill_value, int | float | complex | np.generic):
-        wanted = loops.supported(np.asarray(fill_value).dtype if dtype is None else dtype)
+        wanted = typed_ops.supported(np.asarray(fill_value).dtype if dtype is None else dtype)
         is_zero = fill_value.__class__ is int and not fill_value
         value = 0 if is_zero else QUIET.copy().run(np.full, (), fill_value, wanted).item()
         if prod(shape) < (device := get_device(device)).eager_below and not is_fortran(order):
@@ -184,7 +185,7 @@ def full(
             )
         node = cells.constant_node(value, wanted, prod(shape), device)
     else:
-        node = loops.copy(cells.read(asarray(fill_value, dtype, device=device), shape))
+        node = typed_ops.copy(cells.read(asarray(fill_value, dtype, device=device), shape))
     filled = cells.wrap(node, shape)
     if node.nbytes > _MOST_MEMORIES * node.device.total_bytes:
         raise MemoryError(
@@ -196,5 +197,5 @@ def full(
 
 def counting(size: int, device: Device, start: int = 0, step: int = 1) -> Array:
     """Return the int64 numbers `start + i * step`, which wrap around."""
-    ends = tuple(loops.constant(each % 2**64, U64) for each in (start, step))
+    ends = tuple(typed_ops.constant(each % 2**64, U64) for each in (start, step))
     return cells.wrap(make(Range(size), ends, I64, size, device), (size,))

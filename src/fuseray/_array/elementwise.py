@@ -13,12 +13,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from .._compiler.ir import BOOL, DType
-from .._devices.registry import get_device
-from .._graph import loops
-from .._graph.interpret import QUIET
+from .._codegen.ir import BOOL, DType
+from .._execute.numpy_executor import QUIET
+from .._graph import typed_ops
 from .._graph.layout import Shape
 from .._graph.ops import OPS, Op
+from .._runtime.registry import get_device
 from . import cells, hosts, upper
 from .core import Array
 from .creation import asarray
@@ -76,7 +76,7 @@ def _sorted_out(operands: Sequence[Any], out: Array | None) -> tuple[list[Any], 
         if kind is Array:
             kind = operand._dtype
         elif isinstance(operand, bool | np.generic):
-            kind, operand = loops.supported(kind), np.asarray(operand).item()
+            kind, operand = typed_ops.supported(kind), np.asarray(operand).item()
         elif kind not in _WEAK:
             operand = asarray(operand, device=device)
             kind, device = operand._dtype, operand._device
@@ -110,7 +110,7 @@ def compute(
     if out is not None and not isinstance(out, Array):
         raise TypeError(f"out must be an array, not {type(out).__name__}")
     values, given = _sorted_out(operands, out)
-    loop = loops.resolve(op, given, None if dtype is None else loops.supported(dtype))
+    loop = typed_ops.resolve(op, given, None if dtype is None else typed_ops.supported(dtype))
     if dtype is not None or casting != "same_kind":
         for kind, wanted in zip(given, loop.inputs, strict=True):
             own = np.result_type(kind(), wanted) if isinstance(kind, type) else kind
@@ -119,7 +119,7 @@ def compute(
         _check_power(loop.dtype, values[1])
         if isinstance(given[1], type) and given[0] == loop.dtype and values[1] in _POWERS:
             op, values, given = _POWERS[values[1]], values[:1], given[:1]
-            loop = loops.resolve(op, given)
+            loop = typed_ops.resolve(op, given)
     arrays = [value for value in values if value.__class__ is Array]
     shape = common_shape(*[each._shape for each in (arrays if out is None else [*arrays, out])])
     if out is not None:
@@ -137,7 +137,7 @@ def compute(
     for value, wanted in zip(values, loop.inputs, strict=True):
         if value.__class__ is not Array:
             try:
-                args.append(loops.constant(value, wanted))
+                args.append(typed_ops.constant(value, wanted))
             except OverflowError:
                 if op.name not in _COMPARISONS:
                     raise
@@ -149,7 +149,7 @@ def compute(
             args.append(cells.read_privately(value, part_only=True))
         else:
             args.append(cells.read(value, shape))
-    node = loops.apply(loop, tuple(args))
+    node = typed_ops.apply(loop, tuple(args))
     if out is None:
         return cells.result(node, shape)
     cells.assign(out, node)
@@ -190,7 +190,7 @@ def deliver(name: str, result: Array, out: Any, casting: Any = "same_kind") -> A
     if out is None:
         return result
     if isinstance(out, np.ndarray):
-        staged = cells.allocate(out.shape, loops.supported(out.dtype), result._device)
+        staged = cells.allocate(out.shape, typed_ops.supported(out.dtype), result._device)
         out[...] = cells.to_numpy(deliver(name, result, staged, casting))
         return out  # type: ignore[return-value]
     if not isinstance(out, Array):

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from .._compiler.ir import I64
+from .._codegen.ir import I64
 from .._graph.layout import Shape
 from .._graph.node import Node, Take, add_reader, batches, make, unpack
 from . import cells, upper

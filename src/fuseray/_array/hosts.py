@@ -15,12 +15,12 @@ from typing import Any, TypeVar, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from .._devices.base import Device
-from .._devices.pool import Storage
-from .._devices.registry import lock
-from .._graph import writes
-from .._graph.interpret import QUIET, strided
+from .._execute import writes
+from .._execute.numpy_executor import QUIET, strided
 from .._graph.node import load_tag
+from .._runtime.base import Device
+from .._runtime.pool import Storage
+from .._runtime.registry import lock
 from . import cells
 from .core import Array
 

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from .._graph.interpret import QUIET
+from .._execute.numpy_executor import QUIET
 from .._graph.layout import Shape
-from .._graph.loops import copy
 from .._graph.node import Node, batches
+from .._graph.typed_ops import copy
 from . import cells, gathers, hosts, upper
 from .core import Array
 from .creation import asarray

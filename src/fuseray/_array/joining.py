@@ -11,7 +11,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 from numpy.typing import DTypeLike
 
-from .._graph import loops
+from .._graph import typed_ops
 from .._graph.node import Concat, Extend, make
 from . import cells
 from .core import Array
@@ -43,7 +43,7 @@ def concatenate(
     axis = normalize_axis_index(axis, parts[0].ndim)
     before, after = parts[0].shape[:axis], parts[0].shape[axis + 1 :]
     dtypes = {part._dtype for part in parts}
-    joint = loops.supported(np.result_type(*dtypes) if dtype is None else dtype)
+    joint = typed_ops.supported(np.result_type(*dtypes) if dtype is None else dtype)
     for part in parts:
         own = part._shape
         if len(own) <= axis or own[:axis] != before or own[axis + 1 :] != after:
@@ -57,7 +57,7 @@ def concatenate(
     parts = [part for part in parts if part.size]
     if 0 < len(parts) <= _FUSED_PARTS:
         tag = Concat(prod(before), tuple(part.shape[axis] for part in parts), prod(after))
-        nodes = tuple(loops.cast(cells.read(part), joint) for part in parts)
+        nodes = tuple(typed_ops.cast(cells.read(part), joint) for part in parts)
         joined = cells.wrap(make(tag, nodes, joint, prod(shape), device), shape)
     else:
         joined, start = full(shape, 0, joint, device=device), 0

@@ -9,15 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from .._devices.base import Buffer, Device, Pointer
-from .._devices.libraries import library
-from .._devices.registry import lock
-from .._devices.tracing import note
-from .._graph import writes
-from .._graph.evaluate import require_stored, to_host
-from .._graph.interpret import QUIET, strided
+from .._execute import writes
+from .._execute.evaluate import require_stored, to_host
+from .._execute.numpy_executor import QUIET, strided
 from .._graph.layout import Shape, reshaped_strides
 from .._graph.node import Node, load_tag
+from .._runtime.base import Buffer, Device, Pointer
+from .._runtime.libraries import library
+from .._runtime.registry import lock
+from .._runtime.tracing import note
 from . import cells, hosts
 from .core import Array
 

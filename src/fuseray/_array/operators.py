@@ -14,12 +14,12 @@ from weakref import ref
 
 import numpy as np
 
-from .._graph.cuts import DEPTH_LIMIT, waiting
-from .._graph.interpret import QUIET
+from .._execute.cuts import DEPTH_LIMIT, waiting
+from .._execute.numpy_executor import QUIET
 from .._graph.layout import Shape
-from .._graph.loops import constant, resolve
 from .._graph.node import MOST_ELEMENTS, Node, nobody, serials
 from .._graph.ops import OPERATORS, OPS
+from .._graph.typed_ops import constant, resolve
 from . import core
 
 if TYPE_CHECKING:

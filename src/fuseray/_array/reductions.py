@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from .._compiler.ir import BOOL, F16, F32, F64, I64, U64, DType
-from .._compiler.reducers import Extreme, ExtremePosition, Product, Reducer, Sum
-from .._graph import loops
+from .._codegen.ir import BOOL, F16, F32, F64, I64, U64, DType
+from .._codegen.reducers import Extreme, ExtremePosition, Product, Reducer, Sum
+from .._graph import typed_ops
 from .._graph.layout import Shape
 from .._graph.node import LARGE, SHORT_AXIS, Axes, Node, Reduce
 from . import cells
@@ -76,9 +76,9 @@ def reduce(a: Array, reducer: Reducer, axis: Axis, keepdims: bool, where: Any = 
         value = 0 if reducer.uses_position else _neutral(reducer).item()
         node = cells.constant_node(value, dtype, size, a._device)
     elif source.size == size:
-        node = loops.copy(source, dtype)
+        node = typed_ops.copy(source, dtype)
     else:
-        source = loops.cast(source, reducer.dtype)
+        source = typed_ops.cast(source, reducer.dtype)
         tag = Reduce(reducer, axes, kind)
         node = Node(tag, (source,), dtype, size, a._device, source.depth + 1)
     return cells.result(node, shape)
@@ -90,7 +90,7 @@ def count(a: Array, axis: Axis) -> int:
 
 def accumulator_dtype(a: Array, dtype: DTypeLike | None, out: Any = None) -> DType:
     if dtype is not None:
-        return loops.supported(dtype)
+        return typed_ops.supported(dtype)
     own = _WIDEST_INTEGERS.get(a._dtype.kind, a._dtype)
     return (
         np.result_type(a._dtype, out._dtype)
@@ -257,7 +257,11 @@ def _as(a: Array, dtype: DType) -> Array:
 def _mean_dtypes(a: Array, dtype: DTypeLike | None) -> tuple[DType, DType]:
     """Return the dtype to add in, and that of the result."""
     final = (
-        loops.supported(dtype) if dtype is not None else F64 if a._dtype.kind in "biu" else a._dtype
+        typed_ops.supported(dtype)
+        if dtype is not None
+        else F64
+        if a._dtype.kind in "biu"
+        else a._dtype
     )
     return F32 if final == F16 else final, final
 

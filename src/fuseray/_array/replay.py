@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar, cast
 
-from .._compiler.ir import DType
+from .._codegen.ir import DType
 from .._graph.layout import Shape
 from .._graph.node import Node, serials
 from . import cells

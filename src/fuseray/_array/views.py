@@ -12,9 +12,9 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from numpy.typing import DTypeLike
 
-from .._compiler.maths.conversion import part_dtype
+from .._codegen.maths.conversion import part_dtype
 from .._graph.layout import Shape, reshaped_strides
-from .._graph.loops import supported
+from .._graph.typed_ops import supported
 from . import cells
 from .core import Array, Axis, ShapeLike
 from .creation import as_shape, asarray, full, integers, is_fortran

@@ -16,12 +16,12 @@ from weakref import ref
 
 import numpy as np
 
-from .._compiler.ir import DType
-from .._compiler.maths.ciphers import Cipher
-from .._compiler.reducers import Reducer
-from .._devices.base import Device
-from .._devices.pool import Storage
-from .._devices.registry import lock
+from .._codegen.ir import DType
+from .._codegen.maths.ciphers import Cipher
+from .._codegen.reducers import Reducer
+from .._runtime.base import Device
+from .._runtime.pool import Storage
+from .._runtime.registry import lock
 from .layout import Shape, coalesce
 
 Scalar: TypeAlias = bytes

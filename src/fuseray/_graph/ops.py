@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from .._compiler.ir import BOOL, F32, F64, I32, DType, Value, greatest, least
-from .._compiler.maths import arithmetic, complexes, conversion, floats, special
-from .._compiler.maths import exponential as exps
-from .._compiler.maths import trigonometric as trig
-from .._compiler.maths.complexes import Complex
+from .._codegen.ir import BOOL, F32, F64, I32, DType, Value, greatest, least
+from .._codegen.maths import arithmetic, complexes, conversion, floats, special
+from .._codegen.maths import exponential as exps
+from .._codegen.maths import trigonometric as trig
+from .._codegen.maths.complexes import Complex
 
 Lowering = Callable[..., Any]
 

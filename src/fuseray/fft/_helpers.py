@@ -12,8 +12,8 @@ from .._array import Array
 from .._array.core import Axis, DeviceLike
 from .._array.creation import asarray
 from .._array.views import axes_of
-from .._functions.creation import arange
-from .._functions.manipulation import roll
+from .._numpy.creation import arange
+from .._numpy.manipulation import roll
 
 
 def _spacing(name: str, n: Any, d: Any) -> Any:

@@ -10,15 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from .._algorithms.common import blank, unchecked_kernel
 from .._array import Array
 from .._array.creation import asarray
 from .._array.joining import concatenate
-from .._devices.kernel_cache import Memo
-from .._functions.manipulation import along, flip
-from .._functions.padding import pad
 from .._graph.layout import Shape
-from .._language.vocabulary import Const, In, Out, groups, local, parallel
+from .._kernel.vocabulary import Const, In, Out, groups, local, parallel
+from .._numpy.common import blank, unchecked_kernel
+from .._numpy.manipulation import along, flip
+from .._numpy.padding import pad
+from .._runtime.kernel_cache import Memo
 
 _RADICES = (8, 4, 2, 3, 5, 7, 11, 13)
 _LONGEST_KEPT = 1 << 20

@@ -11,13 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from .._algorithms.alignment import aligned
 from .._array import Array, cells
 from .._array.creation import asarray
 from .._array.lending import call_library
 from .._array.views import moveaxis
-from .._functions.manipulation import along, flip, roll
 from .._graph.layout import Shape
+from .._numpy.alignment import aligned
+from .._numpy.manipulation import along, flip, roll
 
 _MOST_AXES = 3
 _ENDS = [tuple(range(-rank, 0)) for rank in range(_MOST_AXES + 1)]

@@ -14,12 +14,12 @@ from .._array import Array
 from .._array.batching import over_leading_axes
 from .._array.creation import asarray, full
 from .._array.lending import call_library
-from .._devices.base import Device
-from .._devices.libraries import has_library
-from .._devices.workers import usable_cores
-from .._functions.manipulation import along
-from .._functions.padding import pad
 from .._graph.layout import Shape
+from .._numpy.manipulation import along
+from .._numpy.padding import pad
+from .._runtime.base import Device
+from .._runtime.cpu.workers import usable_cores
+from .._runtime.libraries import has_library
 from . import _kernels, _libraries
 
 Step = Callable[[Array], Array]

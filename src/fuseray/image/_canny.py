@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from .._algorithms.histograms import histogram
-from .._algorithms.quantiles import quantile
-from .._algorithms.scans import cumsum
 from .._array import Array, cells
 from .._array.creation import counting, full
 from .._array.joining import stack
 from .._array.operators import select
-from .._functions import ufuncs
+from .._numpy import ufuncs
+from .._numpy.histograms import histogram
+from .._numpy.quantiles import quantile
+from .._numpy.scans import cumsum
 from ._common import (
     as_planes,
     from_planes,

@@ -19,7 +19,7 @@ from .._array.elementwise import clip
 from .._array.joining import stack
 from .._array.operators import select
 from .._array.views import moveaxis
-from .._functions import ufuncs
+from .._numpy import ufuncs
 from ._common import one_of, per_axis, real_image
 from ._intensity import result_float, unit_range, warn_of_wide_integers
 

@@ -13,7 +13,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from .._array import Array, cells
 from .._array.creation import as_arrays, asarray
 from .._array.views import moveaxis
-from .._devices.base import Device
+from .._runtime.base import Device
 
 Choice = TypeVar("Choice")
 

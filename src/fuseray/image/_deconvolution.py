@@ -12,8 +12,8 @@ from .._array import Array, cells
 from .._array.creation import asarray, full
 from .._array.operators import select
 from .._array.views import moveaxis
-from .._functions.manipulation import flip, roll
-from .._functions.padding import pad
+from .._numpy.manipulation import flip, roll
+from .._numpy.padding import pad
 from ._common import (
     border_mode,
     one_axis,

@@ -8,8 +8,8 @@ import numpy as np
 
 from .._array import Array, cells
 from .._array.operators import select
-from .._functions import ufuncs
-from .._functions.padding import pad
+from .._numpy import ufuncs
+from .._numpy.padding import pad
 from ._common import (
     as_float,
     as_planes,

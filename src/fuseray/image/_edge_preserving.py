@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from .._algorithms.common import blank, unchecked_kernel
 from .._array import Array
-from .._language.vocabulary import Const, In, Out, groups, local, parallel, private
+from .._kernel.vocabulary import Const, In, Out, groups, local, parallel, private
+from .._numpy.common import blank, unchecked_kernel
 from ._common import (
     as_float,
     as_planes,

@@ -7,15 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from .._algorithms import histograms
-from .._algorithms.common import pick_in_rows
-from .._algorithms.scans import cumsum
 from .._array import Array
 from .._array.creation import asarray
 from .._array.elementwise import clip
 from .._array.operators import select
 from .._array.views import broadcast_to, moveaxis
-from .._functions import ufuncs
+from .._numpy import histograms, ufuncs
+from .._numpy.common import pick_in_rows
+from .._numpy.scans import cumsum
 from ._common import chosen_axes, real_image, whole_number, widest_float, with_operands
 from ._intensity import result_float
 

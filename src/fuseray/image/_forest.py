@@ -17,12 +17,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._algorithms.common import blank, unchecked_kernel
-from .._algorithms.scans import cumsum
 from .._array import Array
-from .._functions import ufuncs
-from .._functions.padding import pad
-from .._language.vocabulary import (
+from .._kernel.vocabulary import (
     Const,
     In,
     InOut,
@@ -34,6 +30,10 @@ from .._language.vocabulary import (
     popcount,
     private,
 )
+from .._numpy import ufuncs
+from .._numpy.common import blank, unchecked_kernel
+from .._numpy.padding import pad
+from .._numpy.scans import cumsum
 from ._window import table
 
 _BITS = 32

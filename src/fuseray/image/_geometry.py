@@ -16,8 +16,8 @@ from numpy.typing import NDArray
 
 from .._array import Array
 from .._array.creation import as_shape, asarray
-from .._devices.base import Device
 from .._graph.layout import Shape
+from .._runtime.base import Device
 from ._common import chosen_axes, per_axis, real_number, widest_float, with_operands
 from ._interpolation import Interpolation
 from ._lines import Line, centre_to_centre, edge_to_edge

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._array import Array
-from .._functions import ufuncs
+from .._numpy import ufuncs
 from ._common import float_dtype, widest_float
 
 

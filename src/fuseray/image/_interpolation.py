@@ -13,8 +13,8 @@ from .._array import Array
 from .._array.creation import asarray, full
 from .._array.elementwise import deliver
 from .._array.views import moveaxis
-from .._functions import ufuncs
-from .._functions.padding import pad_with_border
+from .._numpy import ufuncs
+from .._numpy.padding import pad_with_border
 from ._common import float_dtype, widest_float
 from ._linear import line_window
 from ._lines import Line, has_wide_rows, sample_line

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from .._array import Array
 from .._array.creation import asarray
-from .._functions import ufuncs
+from .._numpy import ufuncs
 from ._common import chosen_axes, float_dtype, one_axis, real_number, widest_float
 from ._outputs import delivered, holding, limits, requested_dtype
 from ._rules import EVEN_SUM, MEAN, ODD_SUM, WEIGHTED_SUM

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._algorithms.common import blank, unchecked_kernel
 from .._array import Array, cells
-from .._devices.base import Device
-from .._language.vocabulary import Const, In, Out, groups, local, parallel
+from .._kernel.vocabulary import Const, In, Out, groups, local, parallel
+from .._numpy.common import blank, unchecked_kernel
+from .._runtime.base import Device
 from ._common import widest_float
 from ._taps import Sampling, Work, find_taps, index_dtype, stored
 

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from .._algorithms.scans import cumsum
 from .._array import Array
 from .._array.creation import asarray
 from .._array.views import moveaxis
+from .._numpy.scans import cumsum
 from ._common import chosen_axes, per_axis, real_image, whole_number, widest_float
 from ._intensity import result_float
 

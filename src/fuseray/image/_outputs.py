@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from .._algorithms.common import blank, unchecked_kernel
 from .._array import Array, cells
 from .._array.elementwise import deliver
-from .._graph.loops import supported
-from .._language.vocabulary import In, Out, parallel
+from .._graph.typed_ops import supported
+from .._kernel.vocabulary import In, Out, parallel
+from .._numpy.common import blank, unchecked_kernel
 from ._common import saturated
 
 

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._algorithms.common import blank, unchecked_kernel
 from .._array import Array
 from .._array.creation import asarray
-from .._language.vocabulary import Const, In, Out, groups, parallel
+from .._kernel.vocabulary import Const, In, Out, groups, parallel
+from .._numpy.common import blank, unchecked_kernel
 from ._common import per_axis, whole_number
 
 _CHUNK = 256

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from .._algorithms.common import blank, unchecked_kernel
 from .._array import Array
-from .._language.vocabulary import Const, In, Out, groups, local, parallel
+from .._kernel.vocabulary import Const, In, Out, groups, local, parallel
+from .._numpy.common import blank, unchecked_kernel
 from ._common import widest_float
 from ._taps import FILLING_MODES, Sampling, Work, find_taps, index_dtype, stored
 

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from .._algorithms.common import blank, unchecked_kernel
 from .._array import Array, cells
 from .._array.creation import as_shape, asarray
 from .._array.views import broadcast_to, moveaxis
-from .._language.vocabulary import Const, In, Out, local, parallel
+from .._kernel.vocabulary import Const, In, Out, local, parallel
+from .._numpy.common import blank, unchecked_kernel
 from ._common import float_dtype, widest_float
 from ._interpolation import Interpolation
 from ._points import projected_position

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from .._algorithms.missing import nanmax, nanmin
 from .._array import Array
 from .._array.creation import as_shape
 from .._array.operators import select
-from .._functions import ufuncs
+from .._numpy import ufuncs
+from .._numpy.missing import nanmax, nanmin
 from ._common import one_of, per_axis, real_image, real_number
 from ._intensity import result_float, unit_range, warn_of_wide_integers
 from ._interpolation import Interpolation

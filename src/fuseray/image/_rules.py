@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._algorithms.radix import ascending_key
-from .._language.vocabulary import bitcast, local
+from .._kernel.vocabulary import bitcast, local
+from .._numpy.radix import ascending_key
 from ._common import saturated
 
 

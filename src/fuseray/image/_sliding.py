@@ -12,12 +12,12 @@ from typing import Any
 
 import numpy as np
 
-from .._algorithms.common import blank, unchecked_kernel
-from .._algorithms.radix import ascending_key
 from .._array import Array
 from .._array.views import moveaxis
-from .._functions.padding import pad_with_border
-from .._language.vocabulary import Const, In, Out, groups, parallel, private
+from .._kernel.vocabulary import Const, In, Out, groups, parallel, private
+from .._numpy.common import blank, unchecked_kernel
+from .._numpy.padding import pad_with_border
+from .._numpy.radix import ascending_key
 from ._rules import EXTREMES, Rank, fold_step, from_work, key_dtype, select_by_network
 from ._tiles import MOST_RANKED, filter_tiles, plan_tiles
 from ._window import Reach, Window, table

@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike, NDArray
 from .._array import Array
 from .._array.core import DeviceLike
 from .._array.creation import asarray
-from .._devices.registry import get_device
+from .._runtime.registry import get_device
 from ._common import (
     border_mode,
     chosen_axes,

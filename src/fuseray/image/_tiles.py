@@ -15,11 +15,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._algorithms.common import blank, unchecked_kernel
 from .._array import Array
-from .._devices.base import GROUP_SIZE, Device
-from .._graph.plan import target_of
-from .._language.vocabulary import Const, In, Out, groups, parallel, shared
+from .._kernel.vocabulary import Const, In, Out, groups, parallel, shared
+from .._numpy.common import blank, unchecked_kernel
+from .._runtime.base import GROUP_SIZE, Device
+from .._schedule.passes import target_of
 from ._common import border_index
 from ._rules import (
     EXTREMES,

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from .._array import Array
 from .._array.creation import asarray
-from .._devices.base import Device
+from .._runtime.base import Device
 from ._common import border_mode, per_axis, whole_number
 from ._rules import Fold, Rank
 

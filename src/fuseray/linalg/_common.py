@@ -11,7 +11,7 @@ from .._array import Array
 from .._array.batching import over_leading_axes
 from .._array.creation import as_arrays
 from .._array.lending import call_library, on_device
-from .._devices.libraries import has_library, lapack
+from .._runtime.libraries import has_library, lapack
 from . import _in_place
 
 

@@ -8,15 +8,15 @@ from typing import Any, Literal, NamedTuple, overload
 import numpy as np
 from numpy.linalg import LinAlgError
 
-from .._algorithms.common import blank, positions, unchecked_kernel
-from .._algorithms.sorting import argsort
 from .._array import Array
 from .._array.batching import in_all_items
 from .._array.gathers import take_along_axis
 from .._array.operators import select
-from .._functions import ufuncs
-from .._functions.creation import eye, tril, triu
-from .._language.vocabulary import In, InOut, parallel
+from .._kernel.vocabulary import In, InOut, parallel
+from .._numpy import ufuncs
+from .._numpy.common import blank, positions, unchecked_kernel
+from .._numpy.creation import eye, tril, triu
+from .._numpy.sorting import argsort
 from ._common import adjoint, compute, matrices
 from ._in_place import hermitian_lower
 

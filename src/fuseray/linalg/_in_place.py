@@ -13,17 +13,17 @@ from typing import Any
 import numpy as np
 from numpy.linalg import LinAlgError
 
-from .._algorithms.common import blank, positions
 from .._array import Array, cells
 from .._array.creation import asarray, full
 from .._array.joining import concatenate
 from .._array.lending import call_library
 from .._array.operators import select
 from .._array.views import broadcast_to, restrided
-from .._devices.libraries import MOST_BATCHED_ROWS
-from .._functions import ufuncs
-from .._functions.creation import eye, tril, triu
-from .._functions.manipulation import roll
+from .._numpy import ufuncs
+from .._numpy.common import blank, positions
+from .._numpy.creation import eye, tril, triu
+from .._numpy.manipulation import roll
+from .._runtime.libraries import MOST_BATCHED_ROWS
 
 _MOST_JACOBI_ROWS = 32
 _NO_SPECTRUM = "Eigenvalues did not converge"

@@ -14,9 +14,9 @@ from .._array.core import Axis
 from .._array.creation import asarray
 from .._array.operators import select
 from .._array.views import axes_of, expand_dims, moveaxis
-from .._functions import ufuncs
-from .._functions.creation import eye
-from .._graph.interpret import QUIET
+from .._execute.numpy_executor import QUIET
+from .._numpy import ufuncs
+from .._numpy.creation import eye
 from ._common import matrices
 from ._decompositions import svdvals
 from ._systems import inv, slogdet

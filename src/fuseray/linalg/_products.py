@@ -8,11 +8,11 @@ from typing import Any
 
 from numpy.typing import DTypeLike
 
-from .._algorithms import products
 from .._array import Array, views
 from .._array.creation import as_arrays, asarray
 from .._array.elementwise import deliver
-from .._functions.creation import eye
+from .._numpy import products
+from .._numpy.creation import eye
 from ._common import adjoint, check_matrices
 from ._systems import inv
 

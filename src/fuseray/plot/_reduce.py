@@ -10,15 +10,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._algorithms.missing import nanmean
 from .._array import Array
 from .._array.gathers import take
 from .._array.joining import concatenate
 from .._array.operators import select
-from .._functions import ufuncs
-from .._functions.control import eval
-from .._functions.creation import arange
-from .._functions.padding import pad
+from .._numpy import ufuncs
+from .._numpy.control import eval
+from .._numpy.creation import arange
+from .._numpy.missing import nanmean
+from .._numpy.padding import pad
 
 
 def on_host(*arrays: Array) -> list[NDArray[Any]]:

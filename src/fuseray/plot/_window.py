@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from .._algorithms.histograms import histogram
-from .._algorithms.missing import nanmax, nanmin
 from .._array import Array
 from .._array.creation import asarray
 from .._array.operators import select
-from .._functions import ufuncs
-from .._functions.creation import arange, indices
-from .._functions.manipulation import broadcast_arrays
+from .._numpy import ufuncs
+from .._numpy.creation import arange, indices
+from .._numpy.histograms import histogram
+from .._numpy.manipulation import broadcast_arrays
+from .._numpy.missing import nanmax, nanmin
 from ..image._common import with_operands
 from . import _reduce
 from ._frame import Frame

@@ -13,10 +13,10 @@ from .._array.core import DeviceLike
 from .._array.creation import as_shape, asarray
 from .._array.elementwise import call, common_shape
 from .._array.operators import select
-from .._devices.registry import get_device
-from .._functions import ufuncs
-from .._functions.manipulation import shape as shape_of
-from .._graph.loops import supported
+from .._graph.typed_ops import supported
+from .._numpy import ufuncs
+from .._numpy.manipulation import shape as shape_of
+from .._runtime.registry import get_device
 from ._streams import CounterBased
 
 _LOW_HALF = 2**32 - 1

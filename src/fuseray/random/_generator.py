@@ -10,22 +10,22 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 from numpy.typing import DTypeLike
 
-from .._algorithms.common import as_rows, from_rows, pick_in_rows
-from .._algorithms.scans import cumsum
-from .._algorithms.searching import searchsorted
-from .._algorithms.sets import unique
-from .._algorithms.sorting import argsort, sort, topk
 from .._array import Array, cells
 from .._array.core import DeviceLike
 from .._array.creation import as_shape, asarray
 from .._array.elementwise import deliver
 from .._array.gathers import take, take_between
 from .._array.operators import select
-from .._devices.base import Device
-from .._devices.registry import get_device
-from .._functions import ufuncs
-from .._functions.manipulation import shape as shape_of
-from .._graph.loops import supported
+from .._graph.typed_ops import supported
+from .._numpy import ufuncs
+from .._numpy.common import as_rows, from_rows, pick_in_rows
+from .._numpy.manipulation import shape as shape_of
+from .._numpy.scans import cumsum
+from .._numpy.searching import searchsorted
+from .._numpy.sets import unique
+from .._numpy.sorting import argsort, sort, topk
+from .._runtime.base import Device
+from .._runtime.registry import get_device
 from ._draw import Draw
 from ._host import HostGenerator, drawn_on_host
 from ._streams import CounterBased, Philox

@@ -10,8 +10,8 @@ import numpy as np
 
 from .._array import Array, cells
 from .._array.creation import asarray
-from .._devices.registry import get_device
-from .._devices.tracing import note
+from .._runtime.registry import get_device
+from .._runtime.tracing import note
 
 
 def drawn_on_host(draw: Callable[..., Any]) -> Callable[..., Any]:

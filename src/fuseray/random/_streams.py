@@ -9,11 +9,11 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from .._array import Array, cells
-from .._compiler.ir import U64
-from .._compiler.maths.ciphers import PHILOX, THREEFRY, Cipher
-from .._devices.base import Device
-from .._graph.loops import constant
+from .._codegen.ir import U64
+from .._codegen.maths.ciphers import PHILOX, THREEFRY, Cipher
 from .._graph.node import Random, make
+from .._graph.typed_ops import constant
+from .._runtime.base import Device
 
 _counters = threading.RLock()
 """Re-entrant, since in Python 3.14 Ctrl-C can leave a `with` statement's lock held."""

@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 
 from .. import fft
-from .._algorithms.correlation import convolve_part
 from .._array import Array
 from .._array.core import Axis
 from .._array.creation import array, as_arrays, asarray
 from .._array.elementwise import common_shape
 from .._array.views import axes_of, moveaxis
-from .._functions import ufuncs
-from .._functions.manipulation import flip
-from .._functions.padding import pad_with_border
+from .._numpy import ufuncs
+from .._numpy.correlation import convolve_part
+from .._numpy.manipulation import flip
+from .._numpy.padding import pad_with_border
 
 _TAPS_PER_FFT_LEVEL = 24
 """A product of three transforms costs about as much as this many taps for each doubling of size."""

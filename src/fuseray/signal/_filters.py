@@ -9,16 +9,16 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 from numpy.typing import ArrayLike
 
-from .._algorithms.common import blank, unchecked_kernel
-from .._algorithms.correlation import convolve_part
 from .._array import Array, cells
 from .._array.creation import array, as_arrays, asarray, full, integers
 from .._array.elementwise import common_shape
 from .._array.joining import stack
 from .._array.views import broadcast_to, moveaxis
-from .._functions.manipulation import atleast_1d
-from .._functions.padding import pad
-from .._language.vocabulary import Const, In, InOut, Out, groups, local, parallel
+from .._kernel.vocabulary import Const, In, InOut, Out, groups, local, parallel
+from .._numpy.common import blank, unchecked_kernel
+from .._numpy.correlation import convolve_part
+from .._numpy.manipulation import atleast_1d
+from .._numpy.padding import pad
 
 _MOST_IN_REGISTERS = 32
 

@@ -11,14 +11,14 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self, overload
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from .._algorithms.common import positions
 from .._array import Array, cells
 from .._array.core import DeviceLike
 from .._array.creation import as_arrays, asarray, full
 from .._array.reductions import accumulator_dtype
 from .._array.views import broadcast_to
-from .._devices.base import Device
-from .._functions.manipulation import ndim
+from .._numpy.common import positions
+from .._numpy.manipulation import ndim
+from .._runtime.base import Device
 from ._checks import checked_data
 from ._products import times_dense, times_sparse
 from ._rows import Rows, Shape, pick

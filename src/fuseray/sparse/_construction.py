@@ -6,13 +6,13 @@ from typing import Any
 
 from numpy.typing import DTypeLike
 
-from .._algorithms.common import positions
 from .._array import Array, cells
 from .._array.core import DeviceLike
 from .._array.creation import asarray, integers
 from .._array.joining import concatenate
 from .._array.views import broadcast_to
-from .._functions.manipulation import ndim
+from .._numpy.common import positions
+from .._numpy.manipulation import ndim
 from ._checks import checked_data, checked_shape
 from ._formats import coo_array, sparray
 from ._rows import index_dtype

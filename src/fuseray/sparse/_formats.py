@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike
 
 from .._array import Array, cells
 from .._array.core import DeviceLike
-from .._devices.registry import get_device
+from .._runtime.registry import get_device
 from . import _checks
 from ._base import FORMATS
 from ._base import sparray as sparray

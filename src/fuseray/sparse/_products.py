@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from .._algorithms.alignment import aligned
-from .._algorithms.common import blank, positions, unchecked_kernel
-from .._algorithms.scans import cumulative_sum
 from .._array import Array, cells
 from .._array.creation import asarray, full
 from .._array.lending import Lent, call_library
-from .._devices.libraries import has_library
 from .._graph.node import batches
-from .._language.vocabulary import In, Out, groups, local, parallel
+from .._kernel.vocabulary import In, Out, groups, local, parallel
+from .._numpy.alignment import aligned
+from .._numpy.common import blank, positions, unchecked_kernel
+from .._numpy.scans import cumulative_sum
+from .._runtime.libraries import has_library
 from ._rows import Rows, expanded, pick
 
 _MOST_LIBRARY_COLUMNS = 1 << 18

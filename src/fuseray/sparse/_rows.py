@@ -8,18 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from .._algorithms.common import positions
-from .._algorithms.scatters import scatter
-from .._algorithms.searching import searchsorted
-from .._algorithms.segments import reduce_by_key
-from .._algorithms.selection import flatnonzero
-from .._algorithms.sets import union1d
-from .._algorithms.sorting import sort_by_key
 from .._array import Array, cells
 from .._array.creation import full
 from .._array.elementwise import clip
 from .._array.gathers import take_between
 from .._array.operators import select
+from .._numpy.common import positions
+from .._numpy.scatters import scatter
+from .._numpy.searching import searchsorted
+from .._numpy.segments import reduce_by_key
+from .._numpy.selection import flatnonzero
+from .._numpy.sets import union1d
+from .._numpy.sorting import sort_by_key
 
 Shape = tuple[int, int]
 

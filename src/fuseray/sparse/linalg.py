@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from .._algorithms.products import vdot
 from .._array import Array, cells
 from .._array.creation import as_arrays, asarray
 from .._array.operators import select
-from .._functions import ufuncs
-from .._functions.control import eval
-from .._functions.creation import zeros_like
+from .._numpy import ufuncs
+from .._numpy.control import eval
+from .._numpy.creation import zeros_like
+from .._numpy.products import vdot
 from ._formats import csr_array, issparse
 
 __all__ = ["cg"]

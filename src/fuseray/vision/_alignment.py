@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from .._algorithms.common import unchecked_kernel
-from .._language.vocabulary import In, Out, groups, parallel
+from .._kernel.vocabulary import In, Out, groups, parallel
+from .._numpy.common import unchecked_kernel
 from ._peaks import HEIGHT, START, WIDTH
 from ._projective import lands_within, load_matrix, project
 from ._pyramid import blend

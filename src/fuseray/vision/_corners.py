@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._algorithms.common import blank, unchecked_kernel
-from .._algorithms.differences import gradient
-from .._algorithms.sorting import sort
 from .._array import Array
 from .._array.creation import asarray
 from .._array.joining import stack
-from .._language.vocabulary import In, Out, groups, parallel, private
+from .._kernel.vocabulary import In, Out, groups, parallel, private
+from .._numpy.common import blank, unchecked_kernel
+from .._numpy.differences import gradient
+from .._numpy.sorting import sort
 from ..image import correlate1d
 from ..image._common import positive_number, whole_number
 from ..image._smoothing import gaussian_weights

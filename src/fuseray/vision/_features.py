@@ -11,7 +11,7 @@ import numpy as np
 from .._array import Array
 from .._array.joining import stack
 from .._array.views import broadcast_to
-from .._devices.base import Device
+from .._runtime.base import Device
 from ..image._common import with_operands
 
 FIELDS = ("x", "y", "score", "orientation", "size")

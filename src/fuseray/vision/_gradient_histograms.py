@@ -10,10 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._algorithms.common import unchecked_kernel
-from .._devices.base import Device
-from .._functions import ufuncs
-from .._language.vocabulary import (
+from .._kernel.vocabulary import (
     Const,
     In,
     Out,
@@ -24,6 +21,9 @@ from .._language.vocabulary import (
     shared,
     shared_zeros,
 )
+from .._numpy import ufuncs
+from .._numpy.common import unchecked_kernel
+from .._runtime.base import Device
 from ..image._rules import each_below
 from ._scale_space import fit_extremum
 

@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from .._algorithms.common import blank, positions, unchecked_kernel
-from .._algorithms.selection import flatnonzero
 from .._array import Array, cells
 from .._array.creation import as_arrays, full
 from .._array.gathers import take
 from .._array.joining import stack
-from .._functions.manipulation import ascontiguousarray
-from .._functions.padding import pad
-from .._language.vocabulary import Const, In, InOut, groups, parallel, popcount, private, shared
+from .._kernel.vocabulary import Const, In, InOut, groups, parallel, popcount, private, shared
+from .._numpy.common import blank, positions, unchecked_kernel
+from .._numpy.manipulation import ascontiguousarray
+from .._numpy.padding import pad
+from .._numpy.selection import flatnonzero
 from ..image._common import one_of, positive_number, whole_number, widest_float
 from ._inputs import finite_number
 

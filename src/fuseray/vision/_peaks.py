@@ -13,9 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .._algorithms.common import unchecked_kernel
-from .._functions import ufuncs
-from .._language.vocabulary import (
+from .._kernel.vocabulary import (
     Const,
     In,
     InOut,
@@ -30,6 +28,8 @@ from .._language.vocabulary import (
     shared,
     shared_zeros,
 )
+from .._numpy import ufuncs
+from .._numpy.common import unchecked_kernel
 from ..image._forest import lowest_bit
 
 START, HEIGHT, WIDTH, FIRST_TILE, FIRST_KEY, FIRST_SLOT = range(6)

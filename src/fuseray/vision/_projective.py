@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from .._language.vocabulary import fma
+from .._kernel.vocabulary import fma
 
 _FLATTEST = 1e-3
 """A triangle whose height is a smaller part of its longest side counts as a line."""

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .._algorithms.common import blank, unchecked_kernel
 from .._array import Array
 from .._array.creation import asarray
-from .._language.vocabulary import In, InOut, groups, parallel, shared
+from .._kernel.vocabulary import In, InOut, groups, parallel, shared
+from .._numpy.common import blank, unchecked_kernel
 from ._peaks import HEIGHT, START, WIDTH, Search, lay_out
 
 PATCH_SIZE = 31

@@ -7,17 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from .._algorithms.common import unchecked_kernel
-from .._language.vocabulary import (
-    In,
-    InOut,
-    Out,
-    groups,
-    local,
-    parallel,
-    private,
-    shared,
-)
+from .._kernel.vocabulary import In, InOut, Out, groups, local, parallel, private, shared
+from .._numpy.common import unchecked_kernel
 from ._lanes import add_three, combined
 from ._projective import (
     into_frame,

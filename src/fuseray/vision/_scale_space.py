@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from .._algorithms.common import blank, unchecked_kernel
-from .._algorithms.selection import flatnonzero
 from .._array import Array
 from .._array.creation import full
-from .._language.vocabulary import In, Out, groups, parallel, private, shared
+from .._kernel.vocabulary import In, Out, groups, parallel, private, shared
+from .._numpy.common import blank, unchecked_kernel
+from .._numpy.selection import flatnonzero
 from ..image._common import border_index
 from ._corners import gaussian_window
 from ._pyramid import blend

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from .._algorithms.common import blank
-from .._algorithms.selection import flatnonzero
-from .._algorithms.sorting import argsort
 from .._array import Array
 from .._array.gathers import take
 from .._array.joining import concatenate
-from .._functions import ufuncs
+from .._numpy import ufuncs
+from .._numpy.common import blank
+from .._numpy.selection import flatnonzero
+from .._numpy.sorting import argsort
 from ..image._common import positive_number, whole_number
 from ._features import Features
 from ._gradient_histograms import DIRECTIONS, GRID, RINGS, Layout, describe, orient, row_lanes

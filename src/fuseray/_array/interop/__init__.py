@@ -1,0 +1,1 @@
+"""How other libraries reach fuseray's arrays, and fuseray theirs."""

@@ -1,0 +1,170 @@
+"""Answer NumPy's functions and ufuncs with fuseray's, when they are given a fuseray array."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from collections.abc import Callable
+from importlib import import_module
+from typing import Any, TypeVar, cast
+
+import numpy as np
+
+from ..._graph.typed_ops import DTYPES
+from ..._runtime.registry import default_device
+from ..._runtime.tracing import note
+from .. import cells
+from ..core import Array
+from ..creation import asarray
+from ..upper import Function
+
+_Result = TypeVar("_Result")
+_FRIENDS = (Array, np.ndarray, np.generic)
+
+
+def namespace() -> Any:
+    return import_module("fuseray")
+
+
+def meet_dask() -> None:
+    """Dask has no hook for the types of its chunks, so it is told when it first touches one."""
+    if "dask.array" in sys.modules:
+        import_module("fuseray._dask").register_chunks()
+
+
+def dask_token(array: Array) -> Any:
+    from dask.tokenize import normalize_token
+
+    meet_dask()
+    return normalize_token(("fuseray", array._device.name, cells.to_numpy(array)))
+
+
+@functools.cache
+def _counterpart(function: Any) -> Any:
+    """Return fuseray's function for one of NumPy's, or for a ufunc of `scipy.special`."""
+    name = function.__name__
+    module = getattr(function, "__module__", None) or "scipy.special"
+    if isinstance(function, np.ufunc):
+        module = "numpy" if getattr(np, name, None) is function else "scipy.special"
+    package, *path = module.split(".")
+    if (
+        package not in ("numpy", "scipy")
+        or getattr(sys.modules.get(module), name, None) is not function
+    ):
+        return None
+    found = functools.reduce(lambda at, part: getattr(at, part, None), (*path, name), namespace())
+    # Some names are NumPy's own functions, which would only lead back here.
+    return None if found is function else found
+
+
+def each_leaf(value: Any, convert: Callable[[Any], Any]) -> Any:
+    """Convert what lies in nested lists, tuples and dictionaries."""
+    if isinstance(value, dict):
+        return {key: each_leaf(each, convert) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        leaves = [each_leaf(each, convert) for each in value]
+        return getattr(value, "_make", list if isinstance(value, list) else tuple)(leaves)
+    return convert(value)
+
+
+def _read_only_copy(value: Any) -> Any:
+    if not isinstance(value, Array):
+        return value
+    host = cells.to_numpy(value)
+    host.flags.writeable = False
+    return host[()] if value._scalar else host
+
+
+def on_copies(function: Callable[..., _Result]) -> Callable[..., _Result]:
+    """Wrap a function of NumPy's that only reads fuseray's arrays."""
+
+    @functools.wraps(function, assigned=("__name__", "__qualname__"), updated=())
+    def wrapped(*args: Any, **options: Any) -> _Result:
+        return function(*each_leaf(args, _read_only_copy), **each_leaf(options, _read_only_copy))
+
+    wrapped.__module__ = "fuseray"
+    wrapped.__doc__ = f"Like NumPy's `{function.__name__}`, on copies of the arrays."
+    return wrapped
+
+
+def also_changes_numpy(function: Function) -> Function:
+    """Leave it to NumPy's function of this name if the first argument is NumPy's array."""
+    first, numpys = function.__code__.co_varnames[0], on_copies(getattr(np, function.__name__))
+
+    @functools.wraps(function)
+    def wrapped(*args: Any, **options: Any) -> Any:
+        target = args[0] if args else options.get(first)
+        return (numpys if isinstance(target, np.ndarray) else function)(*args, **options)
+
+    return cast(Function, wrapped)
+
+
+def on_host(like: Array, function: Callable[..., Any], *args: Any, **options: Any) -> Any:
+    """Call a function that fuseray lacks on copies. They are read-only, so no write is lost."""
+
+    def up(value: Any) -> Any:
+        if type(value) is np.ndarray and value.dtype in DTYPES:
+            return asarray(value, device=like._device)
+        return value
+
+    if like._device.is_gpu:
+        note("host_fallbacks", function.__name__)
+    return each_leaf(on_copies(function)(*args, **options), up)
+
+
+def _delivered(outputs: tuple[Any, ...], results: Any) -> Any:
+    results = results if isinstance(results, tuple) else (results,)
+    for out, result in zip(outputs, results, strict=True):
+        if out is not None:
+            out[...] = np.asarray(result) if isinstance(out, np.ndarray) else result
+    done = tuple(
+        result if out is None else out for out, result in zip(outputs, results, strict=True)
+    )
+    return done if len(done) > 1 else done[0]
+
+
+def array_ufunc(
+    self: Array, ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], options: dict[str, Any]
+) -> Any:
+    meet_dask()
+    outputs = options.get("out", ())
+    for each in (*inputs, *outputs):
+        if isinstance(each, np.ma.MaskedArray) or (
+            hasattr(each, "__array_ufunc__") and not isinstance(each, _FRIENDS)
+        ):
+            return NotImplemented
+    ours = _counterpart(ufunc)
+    function = getattr(ours, method, None) if ours else None
+    is_complex = ufunc.__name__ in namespace().special.__all__ and np.iscomplexobj(inputs[0])
+    # NumPy's own `@=` passes `axes`.
+    if function is None or is_complex or "axes" in options:
+        options = options | ({"out": tuple(map(_host_copy, outputs))} if outputs else {})
+        if method == "at" and isinstance(inputs[0], Array):
+            changed = cells.to_numpy(inputs[0])
+            on_host(self, ufunc.at, changed, *inputs[1:])
+            inputs[0][...] = changed
+            return None
+        results = on_host(self, getattr(ufunc, method), *inputs, **options)
+        return _delivered(outputs, results) if outputs else results
+    if len(outputs) == 1:
+        options = options | {"out": outputs[0]}
+    with default_device(self._device):
+        return function(*inputs, **options)
+
+
+def _host_copy(out: Any) -> Any:
+    return out if out is None else np.array(out)
+
+
+def array_function(
+    self: Array, function: Any, types: Any, args: tuple[Any, ...], options: dict[str, Any]
+) -> Any:
+    meet_dask()
+    if not all(kind in (Array, np.ndarray) for kind in types):
+        return NotImplemented
+    ours, out = _counterpart(function), options.get("out")
+    if ours is None or isinstance(out, np.ndarray):
+        result = on_host(self, function, *args, **options)
+        return out if isinstance(out, np.ndarray) else result
+    with default_device(self._device):
+        return ours(*args, **options)

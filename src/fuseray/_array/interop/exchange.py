@@ -1,0 +1,230 @@
+"""Share memory with other libraries, through DLPack and the array interfaces.
+
+NumPy builds and reads the capsules and runs their deleters. Memory on a GPU passes through it as
+an array that is never read, with the device in its capsule changed on the way.
+"""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..._execute import writes
+from ..._graph import typed_ops
+from ..._graph.layout import reach
+from ..._graph.node import load_tag, set_shared, stored
+from ..._runtime.base import Device
+from ..._runtime.pool import Storage
+from ..._runtime.registry import get_device, lock
+from .. import cells, hosts
+from ..core import Array, DeviceLike
+
+_CPU, _CUDA, _PINNED, _OPENCL, _MANAGED = 1, 2, 3, 4, 13
+_KINDS = {"llvm": _CPU, "cuda": _CUDA, "opencl": _OPENCL}
+_DEVICE_OFFSETS = {b"dltensor": 8, b"dltensor_versioned": 40}
+_LEGACY_STREAM = 1
+_ALIGNMENT = 16
+
+
+class _Export:
+    """Keeps a storage alive, and shared, for as long as another library holds it."""
+
+    def __init__(self, storage: Storage) -> None:
+        set_shared(storage, 1)
+        self.storage = storage
+
+    def __del__(self) -> None:
+        set_shared(self.storage, -1)
+
+
+def _share(base: Array) -> tuple[Any, int]:
+    """Serve pending readers, and return what keeps the memory shared, and its address."""
+    if base._host is not None:
+        return hosts.writable(base), base._host.ctypes.data
+    with lock:
+        node = cells.take_over(base)
+        writes.serve_readers(node, load_tag(base._dtype, base._shape, base._strides(), True), 0)
+        assert node.storage is not None
+        export = _Export(node.storage)
+        base._device.use(node.storage, writes=True)
+        return export, node.storage.address
+
+
+@contextmanager
+def native(x: Array) -> Iterator[tuple[Any, int]]:
+    """Lend an array's memory to other code, which works on it in the current stream.
+
+    The block gets a handle and the offset in bytes of the first element; `x.strides` gives the
+    rest. The handle is a `pyopencl.Buffer` on OpenCL, and elsewhere an address.
+    """
+    if not isinstance(x, Array):
+        raise TypeError(f"native takes a fuseray array, not {type(x).__name__}")
+    cells.check_writeable(x)
+    base, _, offset, _ = x._window()
+    owner, address = _share(base)
+    try:
+        yield owner.storage.block[1] if x._device.language == "opencl" else address, offset
+    finally:
+        if x._device.is_gpu:
+            with lock:
+                x._device.use(owner.storage, writes=True)
+
+
+def _exported(array: Array) -> NDArray[Any]:
+    """Return a NumPy array at the address of this one."""
+    base, strides, offset, writeable = array._window()
+    owner, address = _share(base)
+    interface = {
+        "data": (address + offset, not writeable),
+        "shape": array._shape,
+        "strides": tuple(stride * array.itemsize for stride in strides),
+        "typestr": array._dtype.str,
+    }
+    return hosts.described(interface, owner)
+
+
+def shared_with_numpy(array: Array) -> NDArray[Any]:
+    if array._device.is_gpu:
+        raise ValueError(f"an array on {array._device} cannot become a NumPy array without a copy")
+    return _exported(array)
+
+
+def dlpack_device(device: Device) -> tuple[int, int]:
+    return _KINDS[device.language], int(device.name.partition(":")[2] or 0)
+
+
+def _relabelled(capsule: Any, place: tuple[int, int]) -> Any:
+    api = ctypes.pythonapi
+    name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", api))(capsule)
+    pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+    tensor = pointer(("PyCapsule_GetPointer", api))(capsule, name)
+    (ctypes.c_int32 * 2).from_address(tensor + _DEVICE_OFFSETS[name])[:] = list(place)
+    return capsule
+
+
+def to_dlpack(
+    array: Array, stream: Any, max_version: Any, dl_device: Any, copy: bool | None
+) -> Any:
+    device = array._device
+    place = dlpack_device(device)
+    wanted = place if dl_device is None else tuple(map(int, dl_device))
+    if wanted != place or place[0] == _OPENCL:
+        if wanted != (_CPU, 0) or copy is False:
+            raise BufferError(f"an array on {device} can only be copied to the CPU from here")
+        return cells.to_numpy(array).__dlpack__(max_version=max_version)
+    if place[0] == _CPU and stream is not None:
+        raise ValueError("an array on the CPU has no stream")
+    # PyTorch and others do not survive negative strides.
+    is_reversed = any(
+        n > 1 and step < 0 for n, step in zip(array._shape, array._strides(), strict=True)
+    )
+    if is_reversed and copy is False:
+        raise BufferError("a view that runs backwards can only be exported as a copy")
+    exported = _exported(array.copy() if copy or is_reversed else array)
+    if place[0] == _CUDA and stream != -1:
+        device.order_streams(first=None, second=stream or _LEGACY_STREAM)  # type: ignore[attr-defined]
+    return _relabelled(exported.__dlpack__(max_version=max_version), place)
+
+
+def cuda_interface(array: Array) -> dict[str, Any]:
+    """This protocol never says when its user has finished, so the memory stays shared."""
+    device: Any = array._device
+    if device.language != "cuda":
+        raise AttributeError(f"an array on {device} has no __cuda_array_interface__")
+    exported = _exported(array)
+    set_shared(exported.base.owner.storage, 1)  # type: ignore[union-attr]
+    interface = exported.__array_interface__
+    address = interface["data"] if array.size else (0, False)
+    return interface | {"data": address, "version": 3, "stream": device.stream}
+
+
+class _Lender:
+    """Keeps another library's memory until the work that is queued on it has ended."""
+
+    def __init__(self, foreign: NDArray[Any], device: Device) -> None:
+        self.foreign, self.device = foreign, device
+
+    def __del__(self) -> None:
+        if not self.device.is_forked():
+            self.device.synchronize()
+
+
+def borrowed(foreign: NDArray[Any], device: Device) -> Array:
+    """Return an array in the memory at which a NumPy array lies, which is the device's."""
+    dtype, size = typed_ops.supported(foreign.dtype), foreign.itemsize
+    address, is_read_only = foreign.__array_interface__["data"]
+    if not foreign.size:
+        return cells.allocate(foreign.shape, dtype, device)
+    unit = size if device.is_gpu else dtype.alignment
+    if not foreign.dtype.isnative or address % unit or any(step % size for step in foreign.strides):
+        raise ValueError("memory that is unaligned or in another byte order cannot be shared")
+    strides = tuple(step // size for step in foreign.strides)
+    low, high = reach(foreign.shape, strides)
+    # Kernels on a GPU take the start of a storage to be aligned for their widest accesses.
+    low -= (address + low * size) % _ALIGNMENT // size * device.is_gpu
+    start, length = address + low * size, high - low
+    interface = {"data": (start, False), "shape": (length,), "typestr": dtype.str}
+    flat = hosts.described(interface, foreign)
+    if length < device.eager_below:
+        base = hosts.hosted(flat, device)
+    else:
+        holder = _Lender(foreign, device) if device.is_gpu else flat.view(np.uint8)
+        storage = device.pool.borrow(length * size, start, holder)
+        set_shared(storage, 1)
+        with lock:
+            device.use(storage, writes=True)
+        base = cells.wrap(stored(storage, dtype, length, device), (length,))
+    return cells.view_of((base, strides, -low * size, not is_read_only), foreign.shape, dtype)
+
+
+class _AsIfOnHost:
+    def __init__(self, producer: Any, stream: int) -> None:
+        self.producer, self.stream = producer, stream
+
+    def __dlpack__(self, max_version: Any = None, **_: Any) -> Any:
+        newer = {} if max_version is None else {"max_version": max_version}
+        return _relabelled(self.producer.__dlpack__(stream=self.stream, **newer), (_CPU, 0))
+
+
+def _gpu_of(x: Any) -> Any:
+    """Return the CUDA device that another library's array is on, if DLPack says that it is."""
+    kind, ordinal = x.__dlpack_device__() if hasattr(x, "__dlpack_device__") else (_CPU, 0)
+    return get_device(f"cuda:{ordinal}") if kind in (_CUDA, _MANAGED) else None
+
+
+def from_gpu(x: Any) -> Array | None:
+    """Return a view of another library's array if that is on a GPU."""
+    if device := _gpu_of(x):
+        return borrowed(np.from_dlpack(_AsIfOnHost(x, device.stream)), device)
+    if (interface := getattr(x, "__cuda_array_interface__", None)) is None:
+        return None
+    from ..._runtime.cuda.device import ordinal_of
+
+    if interface.get("mask") is not None:
+        raise TypeError("fuseray has no masked arrays")
+    address, is_read_only = interface["data"]
+    device = get_device(f"cuda:{ordinal_of(address) if address else 0}")
+    if interface.get("stream"):
+        device.order_streams(first=interface["stream"], second=None)  # type: ignore[attr-defined]
+    layout = {key: interface.get(key) for key in ("shape", "strides", "typestr")}
+    return borrowed(hosts.described(layout | {"data": (address or 1, is_read_only)}, x), device)
+
+
+def from_dlpack(x: Any, /, *, device: DeviceLike = None, copy: bool | None = None) -> Array:
+    """Return an array that shares the memory of another library's, unless it has to be a copy.
+
+    Work on shared memory runs at once, so it is not fused. `copy=True` gives an array of its own.
+    """
+    shared = x[...] if isinstance(x, Array) else from_gpu(x)
+    if shared is None:
+        shared = borrowed(np.from_dlpack(x), get_device("cpu"))
+    if device is None or get_device(device) is shared._device:
+        return shared.copy() if copy else shared
+    if copy is False:
+        raise ValueError(f"copy=False cannot be met: the array is on {shared._device}")
+    return shared.to_device(device)

@@ -1,0 +1,1 @@
+"""The loops of fused kernels on a GPU."""

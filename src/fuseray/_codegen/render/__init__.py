@@ -1,0 +1,1 @@
+"""From the IR to source text: LLVM assembly, CUDA C or OpenCL C."""

@@ -1,0 +1,97 @@
+"""The OpenCL dialect of C. It needs version 1.2 and no subgroups."""
+
+from __future__ import annotations
+
+from ..ir import GROUP_SIZE, WARP_SIZE, DType, Value
+from .c import CRenderer, c_type
+
+_PRELUDE = """\
+#pragma OPENCL FP_CONTRACT OFF
+typedef char i8; typedef short i16; typedef int i32; typedef long i64;
+typedef uchar u8; typedef ushort u16; typedef uint u32; typedef ulong u64; typedef float f32;"""
+_FLOAT64 = "#pragma OPENCL EXTENSION cl_khr_fp64 : enable\ntypedef double f64;"
+_LONG_ATOMICS = """\
+#pragma OPENCL EXTENSION cl_khr_int64_base_atomics : enable
+#pragma OPENCL EXTENSION cl_khr_int64_extended_atomics : enable"""
+_BARRIER = "barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);"
+_NAMES = {
+    "i32": "int",
+    "u32": "uint",
+    "i64": "long",
+    "u64": "ulong",
+    "f32": "float",
+    "f64": "double",
+}
+_SPACES = {"pointer": "__global ", "shared": "__local ", "table": "__constant ", "private": ""}
+
+
+class OpenClRenderer(CRenderer):
+    long_suffix = "UL"
+    shared_space = "__local"
+    table_space = "__constant"
+    _has_mailboxes = False
+
+    def prelude(self) -> str:
+        slots = self.builder.fixed_slots + len(self.builder.named_slots)
+        arguments = f"typedef struct {{ u64 slots[{slots}]; }} Arguments;"
+        return "\n".join([_PRELUDE, *[_FLOAT64] * self.builder.target.has_float64, arguments])
+
+    def signature(self) -> str:
+        buffers = "".join(
+            f", __global u8* {'restrict ' * (slot in self.builder.read_only)}buffer{slot}"
+            for slot in range(self.builder.pointers)
+        )
+        size = f"__attribute__((reqd_work_group_size({GROUP_SIZE}, 1, 1)))"
+        return f"__kernel {size} void run(const Arguments arguments{buffers})"
+
+    def reinterpret(self, text: str, source: str, target: str) -> str:
+        return f"as_{_NAMES[target]}({text})"
+
+    def function(self, name: str, dtype: DType) -> str:
+        return "popcount" if name == "ctpop" else name
+
+    def address_space(self, pointer: Value) -> str:
+        return _SPACES[pointer.op]
+
+    def _pointer(self, value: Value) -> list[str]:
+        return [f"(buffer{value.attr} + arguments.slots[{value.attr}])"]
+
+    def _item_id(self, value: Value) -> list[str]:
+        return self.define(value, ["get_local_id(0)"])
+
+    def _group_id(self, value: Value) -> list[str]:
+        return self.define(value, ["get_group_id(0)"])
+
+    def _barrier(self, value: Value) -> None:
+        self.do(_BARRIER)
+
+    _warp_barrier = _barrier
+
+    def _from_thread(self, value: Value, thread: str) -> list[str]:
+        """Give each thread the operand of another, through local memory."""
+        if not self._has_mailboxes:
+            self.lines.insert(0, f"  __local u64 mailboxes[{GROUP_SIZE}];")
+            self._has_mailboxes = True
+        type_ = c_type(value.dtype) if value.dtype.itemsize >= 4 else "i32"
+        names = self._variable(value)
+        for name, mine in zip(names, self.names[value.args[0]], strict=True):
+            self.do(f"((__local {type_}*)mailboxes)[get_local_id(0)] = {mine}; {_BARRIER}")
+            self.do(f"{name} = ((__local {type_}*)mailboxes)[{thread}]; {_BARRIER}")
+        return names
+
+    def _exchange(self, value: Value) -> list[str]:
+        return self._from_thread(value, f"get_local_id(0) ^ {self.lane(value.args[1])}")
+
+    def _shuffle(self, value: Value) -> list[str]:
+        source = f"{self.lane(value.args[1])} & {WARP_SIZE - 1}"
+        return self._from_thread(value, f"(get_local_id(0) & -{WARP_SIZE}) | ({source})")
+
+    def _atomic(self, value: Value) -> list[str]:
+        pointer, index, *operands = value.args
+        if value.dtype.itemsize == 8:
+            self.helpers[_LONG_ATOMICS] = None
+        family = "atom" if value.dtype.itemsize == 8 else "atomic"
+        kind = {"exchange": "xchg", "cas": "cmpxchg"}.get(value.attr, value.attr)
+        address = f"{self.elements(pointer, value.dtype)} + {self.lane(index)}"
+        listed = ", ".join(map(self.lane, operands))
+        return self.define(value, [f"{family}_{kind}({address}, {listed})"])

@@ -1,1 +1,0 @@
-"""NumPy's convenience functions, composed from the others so that they stay on the device."""

@@ -1,0 +1,1 @@
+"""Evaluation: the plan cache, automatic cuts, and small work by NumPy."""

@@ -1,1 +1,0 @@
-"""Functions with NumPy's names, written as array code."""

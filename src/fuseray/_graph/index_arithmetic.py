@@ -1,0 +1,204 @@
+"""Index arithmetic for one fused kernel.
+
+Indices are sums of terms with known bounds, so most of the divisions that a view would need cancel
+here. What remains becomes steps, in which every size is replaced by the name of a launch integer.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterable
+from typing import Any, NamedTuple
+
+from .._codegen.fused import Step
+from .layout import Shape
+
+IRREGULAR = 1 << 70
+"""The slope of an index that does not move evenly along an axis."""
+
+# Outside [0, n), an index c becomes slope * c + low below and slope * c + high above.
+_FOLDS: dict[str, Callable[[int], tuple[int, int, int]]] = {
+    "wrap": lambda n: (1, n, -n),
+    "edge": lambda n: (0, 0, n - 1),
+    "reflect": lambda n: (-1, 0, 2 * n - 2),
+    "symmetric": lambda n: (-1, -1, 2 * n - 1),
+}
+
+
+class Sum(NamedTuple):
+    """`constant` plus each step times its weight."""
+
+    constant: int = 0
+    terms: tuple[tuple[int, int], ...] = ()
+
+    def shifted(self, amount: int) -> Sum:
+        return Sum(self.constant + amount, self.terms)
+
+
+def of_step(step: int) -> Sum:
+    return Sum(0, ((step, 1),))
+
+
+def weighted(parts: Iterable[Sum], weights: Iterable[int], constant: int = 0) -> Sum:
+    terms: dict[int, int] = {}
+    for part, weight in zip(parts, weights, strict=True):
+        constant += part.constant * weight
+        for step, own in part.terms:
+            terms[step] = terms.get(step, 0) + own * weight
+    return Sum(constant, tuple(sorted(term for term in terms.items() if term[1])))
+
+
+class SplitAxis(Exception):  # noqa: N818
+    """Not an error: making two loops of one would spare a division, so start again with that."""
+
+    def __init__(self, axis: int, inner: int) -> None:
+        self.axis, self.inner = axis, inner
+
+
+class Indices:
+    def __init__(self, lengths: list[int]) -> None:
+        self.lengths = lengths
+        self.steps: list[Step] = []
+        self.integers: dict[str, int] = {}
+        self.bounds: dict[int, tuple[int, int]] = {}
+        self.slopes: dict[int, dict[int, int]] = {}
+        """How far each index step moves for one move along each axis."""
+        self.largest = 0
+        self._known: dict[Hashable, int] = {}
+        for axis, length in enumerate(lengths):
+            self.add(Step("axis", (), axis))
+            self.bounds[axis], self.slopes[axis] = (0, length - 1), {axis: 1}
+
+    def add(self, step: Step) -> int:
+        number = self._known.setdefault(step, len(self.steps))
+        if number == len(self.steps):
+            self.steps.append(step)
+        return number
+
+    def _name(self, value: int) -> str:
+        name = f"n{len(self.integers)}"
+        self.integers[name] = value
+        self.largest = max(self.largest, abs(value))
+        return name
+
+    def _index_step(
+        self, kind: str, operands: tuple[int, ...], values: tuple[int, ...], name: Any
+    ) -> int:
+        """Add a step, whose `attr` is what `name` makes of the values, unless it is there."""
+        key = (kind, operands, values, None)
+        if key not in self._known:
+            self._known[key] = self.add(Step(kind, operands, name(*values)))
+        return self._known[key]
+
+    def spell_out(self, axis: int, most: int) -> int:
+        """Compile in the small weights of what counts along an axis, and return the largest."""
+        largest = 1
+        for number, step in enumerate(self.steps):
+            if step.kind == "affine" and 0 < abs(self.slopes[number].get(axis, 0)) <= most:
+                names = list(step.attr)
+                for at, operand in enumerate(step.operands, 1):
+                    weight = self.integers.get(names[at], 1)
+                    if self.slopes[operand].get(axis) == 1 and abs(weight) <= most:
+                        names[at], largest = weight, max(largest, abs(weight))
+                self.steps[number] = step._replace(attr=tuple(names))
+        return largest
+
+    def range_of(self, index: Sum) -> tuple[int, int]:
+        low = high = index.constant
+        for step, weight in index.terms:
+            ends = self.bounds[step]
+            low += weight * ends[weight < 0]
+            high += weight * ends[weight > 0]
+        return low, high
+
+    def slopes_of(self, index: Sum) -> dict[int, int]:
+        slopes: dict[int, int] = {}
+        for step, weight in index.terms:
+            for axis, slope in self.slopes[step].items():
+                slopes[axis] = slopes.get(axis, 0) + slope * weight
+        return slopes
+
+    def step_of(self, index: Sum) -> int:
+        if not index.constant and len(index.terms) == 1 and index.terms[0][1] == 1:
+            return index.terms[0][0]
+        bounds = self.range_of(index)
+        if index.constant and index.terms:
+            # Neighbouring elements then share all but one addition.
+            index = of_step(self.step_of(Sum(0, index.terms))).shifted(index.constant)
+        return self._affine(index, bounds)
+
+    def _affine(self, index: Sum, bounds: tuple[int, int], label: str = "") -> int:
+        """Add a sum as a step. One with a label is a step of its own, with narrower bounds."""
+        key = (index, label, bounds)
+        if key not in self._known:
+            names: list[int | str] = [index.constant and self._name(index.constant)]
+            names += [1 if weight == 1 else self._name(weight) for _, weight in index.terms]
+            self._known[key] = step = len(self.steps)
+            self.steps.append(Step("affine", tuple(each for each, _ in index.terms), tuple(names)))
+            self.bounds[step], self.slopes[step] = bounds, self.slopes_of(index)
+            self.largest = max(self.largest, *map(abs, self.range_of(index)))
+        return self._known[key]
+
+    def _bounded(self, step: int, length: int, slopes: dict[int, int]) -> Sum:
+        self.bounds[step], self.slopes[step] = (0, length - 1), slopes
+        return of_step(step)
+
+    def divmod(self, index: Sum, divisor: int) -> tuple[Sum, Sum]:
+        whole = tuple(
+            (step, weight // divisor) for step, weight in index.terms if weight % divisor == 0
+        )
+        rest = Sum(index.constant, tuple(term for term in index.terms if term[1] % divisor))
+        low, high = self.range_of(rest)
+        carried = low // divisor
+        quotient, rest = Sum(carried, whole), rest.shifted(-carried * divisor)
+        if high // divisor == carried:
+            return quotient, rest
+        for step, weight in rest.terms:
+            if step < len(self.lengths) and divisor % weight == 0:
+                inner = divisor // abs(weight)
+                if inner < self.lengths[step] and self.lengths[step] % inner == 0:
+                    raise SplitAxis(step, inner)
+        step = self._index_step("divide", (self.step_of(rest),), (divisor,), self._name)
+        irregular = dict.fromkeys(self.slopes_of(rest), IRREGULAR)
+        more = self._bounded(step, high // divisor - carried + 1, irregular)
+        remainder = self._affine(weighted((rest, more), (1, -divisor)), (0, divisor - 1), "rest")
+        return weighted((quotient, more), (1, 1)), of_step(remainder)
+
+    def unravel(self, index: Sum, shape: Shape) -> list[Sum]:
+        coordinates = []
+        for length in shape[:0:-1]:
+            index, coordinate = self.divmod(index, length)
+            coordinates.append(coordinate)
+        return [index, *coordinates[::-1]][: len(shape)]
+
+    def strided(self, index: Sum, shape: Shape, strides: Shape, offset: int = 0) -> Sum:
+        return weighted(self.unravel(index, shape), strides, offset)
+
+    def fold(self, index: Sum, length: int, mode: str) -> Sum:
+        """Bring an index into [0, length) as `numpy.pad` does in that mode."""
+        if length == 1:
+            return Sum()
+        slope, low, high = _FOLDS[mode](length)
+        first, last = self.range_of(index)
+        if slope and (first < 1 - length or last > 2 * length - 2):
+            index = self.divmod(index, length if mode == "wrap" else high - low)[1]
+        if not index.terms:
+            at = index.constant
+            return Sum(at if 0 <= at < length else slope * at + (low if at < 0 else high))
+        step = self._index_step(
+            "fold",
+            (self.step_of(index),),
+            (slope, length, low, high),
+            lambda slope, *values: (slope, *map(self._name, values)),
+        )
+        return self._bounded(step, length, self.slopes_of(index))
+
+    def window(self, index: Sum, length: int) -> tuple[Sum, int]:
+        """Return the index, to be used only where it is in [0, length), and the test for that."""
+        step = self._affine(index, (0, length - 1), "window")
+        guard = self._index_step("inside", (step,), (length,), self._name)
+        self.slopes[guard] = self.slopes[step]
+        return of_step(step) if length > 1 else Sum(), guard
+
+    def from_data(self, data: int, length: int, read_at: Sum) -> Sum:
+        step = self._index_step("as_index", (data,), (length,), self._name)
+        return self._bounded(step, length, dict.fromkeys(self.slopes_of(read_at), IRREGULAR))

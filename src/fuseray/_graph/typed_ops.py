@@ -1,0 +1,111 @@
+"""An operation with its dtypes settled, as NumPy settles them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from .._codegen.ir import BOOL, F16, U8, DType
+from .._codegen.maths.complexes import Number
+from .._codegen.maths.conversion import convert
+from .node import Node, Scalar, make, pack
+from .ops import OPS, Op
+
+DTYPES: dict[DType, DType] = {np.dtype(code): np.dtype(code) for code in (
+    "?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8", "c8", "c16",
+)}  # fmt: skip
+"""Maps every spelling of a supported dtype to one object."""
+
+_MOST_DEPTH = 24
+_REMEMBERED_CONSTANTS = 512
+_remembered: dict[DType, dict[Any, Scalar]] = {dtype: {} for dtype in DTYPES}
+
+
+def supported(dtype: Any) -> DType:
+    """Return the native dtype that `dtype` names, or refuse it."""
+    named = np.dtype(dtype)
+    found = DTYPES.get(named if named.isnative else named.newbyteorder("="))
+    if found is None:
+        raise TypeError(
+            f"fuseray has no dtype {named}; it has bool, 8 to 64-bit integers, float16, float32, "
+            "float64, complex64 and complex128"
+        )
+    return found
+
+
+def constant(value: Any, dtype: DType) -> Scalar:
+    known = _remembered[dtype]
+    # Numbers that are equal convert alike, except for the two zeros.
+    key = value if value and value.__class__ is not complex else repr(value)
+    packed = known.get(key)
+    if packed is None:
+        if len(known) > _REMEMBERED_CONSTANTS:
+            known.clear()
+        packed = known[key] = pack(value, dtype)
+    return packed
+
+
+class Loop:
+    """The tag of an element-wise node. It converts its operands to `inputs` by itself."""
+
+    __slots__ = ("cost", "depth", "dtype", "given", "inputs", "kind", "op")
+
+    def __init__(self, op: Op, given: tuple[Any, ...], signature: tuple[DType, ...]) -> None:
+        self.op, self.kind, self.given = op, op.name, given
+        self.inputs = tuple(map(supported, signature[:-1]))
+        self.dtype = supported(signature[-1])
+        self.cost = op.cost * (4 if self.inputs[-1].kind == "c" else 1)
+        self.depth = min(self.cost, _MOST_DEPTH)
+
+    def __call__(self, *operands: Number) -> Number:
+        """Emit the operation for operands in the IR."""
+        op, last = self.op, self.inputs[-1 if self.op.name == "where" else 0]
+        operands = tuple(
+            operand if isinstance(given, type) or given == dtype else convert(operand, dtype)
+            for operand, given, dtype in zip(operands, self.given, self.inputs, strict=True)
+        )
+        if last == BOOL and op.boolean is None:
+            operands = tuple(convert(operand, U8) for operand in operands)
+        lower = {
+            "b": op.boolean or op.integer,
+            "f": (last == F16 and op.half) or op.real,
+            "c": op.complex,
+        }.get(last.kind, op.integer)
+        assert lower is not None, (op.name, self.inputs)
+        result: Number = lower(*operands)
+        return convert(result, self.dtype)
+
+
+def resolve(op: Op, given: tuple[Any, ...], dtype: DType | None = None) -> Loop:
+    """Return the loop for operands of the given dtypes or Python types, which are weak."""
+    key = given if dtype is None else (*given, None, dtype)
+    loop: Loop | None = op.loops.get(key)
+    if loop is None:
+        if op.typing is not None:
+            signature = op.typing(*given) if dtype is None else (dtype,) * (len(given) + 1)
+        else:
+            wanted = {} if dtype is None else {"signature": (*(None for _ in given), dtype)}
+            ufunc: Any = op.numpy
+            casting = "unsafe" if wanted else "same_kind"
+            signature = ufunc.resolve_dtypes((*given, None), casting=casting, **wanted)
+        loop = op.loops[key] = Loop(op, given, signature)
+    return loop
+
+
+def apply(loop: Loop, args: tuple[Node | Scalar, ...]) -> Node:
+    """Return an element-wise node. Its one or more node operands agree in size."""
+    for model in args:
+        if isinstance(model, Node):
+            break
+    assert isinstance(model, Node)
+    return make(loop, args, loop.dtype, model.size, model.device, loop.depth)
+
+
+def copy(node: Node, dtype: DType | None = None) -> Node:
+    """Return a new node with the same values, converted to `dtype` if one is given."""
+    return apply(resolve(OPS["copy"], (node.dtype,), dtype), (node,))
+
+
+def cast(node: Node, dtype: DType) -> Node:
+    return node if node.dtype == dtype else copy(node, dtype)

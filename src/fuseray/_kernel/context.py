@@ -1,0 +1,149 @@
+"""The state of one kernel's translation that outlives any single function in it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from .._codegen.ir import I32, Builder, DType, Value, greatest, least
+from .machine import Items, Machine
+from .machine_gpu import GpuMachine
+from .values import Numbers, Slot, Typed, whole
+
+
+@dataclass(frozen=True)
+class Item:
+    """The turn of a parallel loop that is being translated."""
+
+    items: Items
+    index: Typed
+    place: Value
+    """Where its elements are in private arrays."""
+
+
+@dataclass(frozen=True)
+class Span:
+    """A range, or a group's chunk."""
+
+    items: Items
+    start: Any
+    stop: Any
+    index: Typed | None = None
+    batch: Typed | None = None
+    description = "a range"
+
+
+class Context:
+    def __init__(self, builder: Builder, checked: bool) -> None:
+        self.builder, self.checked = builder, checked
+        self.numbers = Numbers(builder, self._forbid if checked else None)
+        self.machine = (GpuMachine if builder.target.is_gpu else Machine)(builder)
+        self.item: Item | None = None
+        self.group_count: Value | None = None
+        self.in_group = False
+        self.batch_shape: tuple[Typed, ...] = ()
+        self.batch_item: list[Value] = []
+        """Under `vmap`, the place in the batch that a group works on."""
+        self.calls: list[Any] = []
+        """The functions being translated, outermost first."""
+        self.checks: dict[tuple[type[Exception], str], int] = {}
+        """The number of each check, by its error and message, which has NULs for the values."""
+        self.describe_place: Callable[[str], str] = str
+
+    @contextmanager
+    def rehearsal(self) -> Iterator[None]:
+        """Translate code only to learn the types of its results."""
+        reading, reserved = self.machine.is_reading, dict(self.machine.reserved)
+        with self.builder.discarded():
+            yield
+        self.machine.is_reading, self.machine.reserved = reading, reserved
+
+    @contextmanager
+    def as_pure_function(self) -> Iterator[None]:
+        """Translate code that only some threads run, so it may not act for the group."""
+        reading, self.in_group = self.machine.is_reading, False
+        yield
+        self.in_group, self.machine.is_reading = True, reading
+
+    def change(self, action: Callable[[], Any]) -> Any:
+        """Do something to memory: for each item in a parallel loop, else once for the group."""
+        if self.item is not None:
+            return action()
+        if not self.in_group:
+            raise SyntaxError(
+                "arrays can only be changed in the loop over groups, and not while combining"
+            )
+        return self.machine.once(action)
+
+    def settle(self) -> None:
+        """Before control flow that the whole group follows, let its reads of memory end."""
+        if self.item is None and self.in_group:
+            self.machine.settle()
+
+    def within_bounds(
+        self,
+        array: str,
+        indices: Sequence[tuple[Value, Value]],
+        dtype: DType,
+        action: Callable[[], Any],
+    ) -> Any:
+        """Run `action` if each index is below its length, or report the first and give zero."""
+        if not self.checked:
+            return action()
+        builder = self.builder
+        result = Slot(self.numbers, self.numbers.cast(0, dtype), array)
+        result.set(self.numbers.cast(0, dtype))
+        with builder.scope() as attempt:
+            for axis, (index, length) in enumerate(indices):
+                message = f"index \0 is out of bounds for axis {axis} of {array} with size \0"
+                with builder.when(index.bits() >= length.bits()):
+                    self._report(IndexError, message, index, length)
+                    builder.jump_past(attempt)
+            value = action()
+            if value is not None:
+                result.set(value)
+        return None if value is None else result.get()
+
+    def _forbid(self, fault: Value, error: type[Exception], message: str, value: Value) -> None:
+        with self.builder.when(fault):
+            self._report(error, message, value)
+
+    def _report(self, error: type[Exception], message: str, *values: Value) -> None:
+        builder = self.builder
+        number = self.checks.setdefault((error, self.describe_place(message)), len(self.checks) + 1)
+        report, zero = builder.pointer(builder.pointers - 1), builder.constant(0, I32)
+        with builder.when(builder.atomic("cas", report, zero, zero, zero.like(number)).eq(0)):
+            for place, value in enumerate(values, 1):
+                builder.store(report, zero.like(place), value)
+
+    def span(self, start: Any, stop: Any, step: Any) -> Span:
+        if type(step) is not int or not step:
+            raise TypeError("the step of a range in a kernel is a constant integer other than zero")
+        first = self.numbers.index(start)
+        if not isinstance(start, Typed) and not isinstance(stop, Typed):
+            bound = len(range(start, stop, step))
+            return Span(Items(first, first.like(bound), step, bound), start, stop)
+        distance = (
+            self.numbers.index(stop) - first if step > 0 else first - self.numbers.index(stop)
+        )
+        count = distance if abs(step) == 1 else (distance + (abs(step) - 1)) / abs(step)
+        return Span(Items(first, count, step), start, stop)
+
+    def within_item(self, group: Value, per_item: Value) -> Value:
+        """Find the item of a batch that a group works on, and return its number in that item."""
+        for length in (per_item, *(each.value for each in self.batch_shape[:0:-1])):
+            rest = group / greatest(length, 1)
+            self.batch_item.insert(0, group - rest * length)
+            group = rest
+        self.batch_item.insert(0, group)
+        return self.batch_item.pop()
+
+    def chunk(self, group: Value, length: Value, size: Any, chunks: Value, batched: bool) -> Span:
+        batch = group / chunks if batched else group.like(0)
+        index, step = group - batch * chunks if batched else group, self.numbers.index(size)
+        start = index * step
+        count = least(step, length - start)
+        items = Items(start, count, 1, None if isinstance(size, Typed) else int(size))
+        return Span(items, whole(start), whole(start + count), whole(index), whole(batch))

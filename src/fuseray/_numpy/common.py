@@ -1,0 +1,76 @@
+"""What the algorithms share."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+from numpy.typing import DTypeLike
+
+from .._array import Array, cells, hosts
+from .._array.creation import asarray, counting
+from .._array.gathers import take_between
+from .._array.views import moveaxis, reshape
+from .._execute.numpy_executor import QUIET
+from .._kernel.call import kernel
+
+unchecked_kernel = kernel(boundscheck=False)
+
+
+def blank(like: Array, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
+    return cells.allocate(shape, np.dtype(dtype), like._device)
+
+
+def positions(like: Array, length: int) -> Array:
+    return counting(length, like.device)
+
+
+def with_numpy(function: Callable[..., Any], *arrays: Array, **options: Any) -> Array:
+    """Apply a NumPy function to arrays that `are_small`."""
+    given = [cells.to_numpy(each) if each._host is None else each._host for each in arrays]
+    result, device = QUIET.copy().run(function, *given, **options), arrays[0]._device
+    return (
+        hosts.hosted(result, device)
+        if isinstance(result, np.generic)
+        else cells.from_numpy(result, device)
+    )
+
+
+def flat_or_axis(a: Any, axis: int | None) -> tuple[Array, int]:
+    """Return the array and a checked axis; for None, the flattened array and zero."""
+    a = asarray(a)
+    return (
+        (a if len(a._shape) == 1 else a.reshape(-1), 0)
+        if axis is None
+        else (a, normalize_axis_index(axis, a.ndim))
+    )
+
+
+def one_axis(name: str, a: Array, axis: int | None) -> int:
+    """Return a checked axis for a function that does not flatten; None only suits a vector."""
+    if axis is None and a.ndim > 1:
+        raise ValueError(f"{name}: an array of shape {a.shape} needs an axis, not None")
+    return normalize_axis_index(axis or 0, a.ndim)
+
+
+def as_rows(a: Array, axis: int) -> Array:
+    """Return the lines along an axis as the rows of a matrix."""
+    moved = a if axis == len(a._shape) - 1 else moveaxis(a, axis, -1)
+    shape = moved._shape
+    return moved if len(shape) == 2 else reshape(moved, (math.prod(shape[:-1]), shape[-1]))
+
+
+def from_rows(rows: Array, shape: tuple[int, ...], axis: int) -> Array:
+    """Undo `as_rows` for an array of `shape`, whose lines may have another length now."""
+    lines = rows.reshape((*shape[:axis], *shape[axis + 1 :], rows.shape[1]))
+    return asarray(lines if axis == len(shape) - 1 else moveaxis(lines, -1, axis), order="C")
+
+
+def pick_in_rows(rows: Array, indices: Array) -> Array:
+    """Return `rows[i, indices[i, j]]` for indices that are known to be in range."""
+    if len(rows) != 1:
+        indices = indices + positions(rows, len(rows))[:, None] * rows.shape[1]
+    return take_between(rows, indices, 0, 2)

@@ -1,0 +1,93 @@
+"""Questions about arrays and about this installation."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from .._array import Array, hosts
+from .._array.core import DeviceLike
+from .._array.creation import asarray
+from .._graph.typed_ops import DTYPES
+from .._runtime.base import Device
+from .._runtime.registry import devices, get_device
+
+
+def isscalar(element: Any) -> bool:
+    """Tell whether this is a number, or an array that stands where NumPy would give a scalar."""
+    return element._scalar if isinstance(element, Array) else np.isscalar(element)
+
+
+def iscomplexobj(x: Any) -> bool:
+    """Tell whether the dtype is complex."""
+    return x.dtype.kind == "c" if isinstance(x, Array) else bool(np.iscomplexobj(np.asarray(x)))
+
+
+def isrealobj(x: Any) -> bool:
+    """Tell whether the dtype is not complex."""
+    return not iscomplexobj(x)
+
+
+def ndenumerate(arr: Any) -> Iterator[tuple[tuple[int, ...], Array]]:
+    """Give each index with its element."""
+    a = asarray(arr)
+    return ((index, a[index]) for index in np.ndindex(a.shape))
+
+
+def _footprint(a: Any) -> Any:
+    """Return a NumPy array, not to be read, that overlaps others as this one does."""
+    if not isinstance(a, Array):
+        return np.asarray(a)
+    base, _, offset, _ = a._window()
+    storage = base._node and base._node.storage
+    # A pending array has no memory yet, so its identity stands in for an address.
+    start = storage.address if storage and storage.shares else (id(base) % 2**22 << 40) + (1 << 62)
+    start = start if base._host is None else np.asarray(base._host).ctypes.data
+    interface = {
+        "data": (start + offset, True),
+        "shape": a.shape,
+        "strides": a.strides,
+        "typestr": a.dtype.str,
+    }
+    return hosts.described(interface, None)
+
+
+def shares_memory(a: Any, b: Any, /, max_work: Any = -1) -> bool:
+    """Tell whether two arrays have an element in common."""
+    return np.shares_memory(_footprint(a), _footprint(b), max_work)
+
+
+def may_share_memory(a: Any, b: Any, /, max_work: Any = 0) -> bool:
+    """Tell whether the stretches of memory that two arrays span overlap."""
+    return np.may_share_memory(_footprint(a), _footprint(b), max_work)
+
+
+class __array_namespace_info__:  # noqa: N801
+    """The array API standard's questions about the library."""
+
+    def capabilities(self) -> dict[str, Any]:
+        return {"boolean indexing": True, "data-dependent shapes": True, "max dimensions": 64}
+
+    def default_device(self) -> Device:
+        return get_device()
+
+    def devices(self) -> tuple[Device, ...]:
+        return tuple(devices())
+
+    def default_dtypes(self, *, device: DeviceLike = None) -> dict[str, np.dtype[Any]]:
+        real = np.dtype(np.float64 if get_device(device).has_float64 else np.float32)
+        whole = np.dtype(np.int64)
+        inexact = {"real floating": real, "complex floating": np.result_type(real, 1j)}
+        return inexact | {"integral": whole, "indexing": whole}
+
+    def dtypes(self, *, device: DeviceLike = None, kind: Any = None) -> dict[str, np.dtype[Any]]:
+        """Return the standard's dtypes that the device has. float16 is not one of them."""
+        return {
+            dtype.name: dtype
+            for dtype in DTYPES
+            if dtype != np.float16
+            and get_device(device).supports(dtype)
+            and (kind is None or np.isdtype(dtype, kind))
+        }

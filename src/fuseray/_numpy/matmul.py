@@ -1,0 +1,188 @@
+"""The matrix product, by a device's BLAS where it has one for the dtype."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from .._array import Array, cells, hosts, reductions
+from .._array.batching import over_leading_axes
+from .._array.creation import as_arrays, full
+from .._array.elementwise import common_shape, deliver
+from .._array.lending import call_library
+from .._array.upper import provides
+from .._array.views import broadcast_to
+from .._codegen.reducers import Sum
+from .._execute.numpy_executor import QUIET
+from .._graph.typed_ops import supported
+from .._kernel.vocabulary import Const, In, Out, fma, groups, local, parallel
+from .._runtime.libraries import has_library
+from .common import blank, unchecked_kernel, with_numpy
+
+_FUSED_LENGTH = 4
+"""Sums of so few terms are written out, which fuses them with their neighbours."""
+_SIDE = 4
+RUN = 256
+"""Products are added in runs of this many, which keeps the error of a long sum near NumPy's."""
+_allow_tf32 = False
+
+
+def set_matmul_precision(precision: str) -> None:
+    """Choose "highest", the default, or "high", which lets CUDA round float32 factors to TF32."""
+    global _allow_tf32
+    if precision not in ("highest", "high"):
+        raise ValueError(f"the precision is 'highest' or 'high', not {precision!r}")
+    _allow_tf32 = precision == "high"
+
+
+def add_product(total: Any, a: Any, b: Any) -> Any:
+    """In a kernel, return `total + a * b`."""
+    return fma(a, b, total) if total.dtype.kind == "f" else total + a * b
+
+
+@unchecked_kernel
+def _multiply(a: In, b: In, out: Out, spacing: Const) -> None:
+    """Each item keeps a small tile in registers. Its columns lie `spacing` apart."""
+    count, rows, columns = out.shape
+    across = (columns + _SIDE * spacing - 1) // (_SIDE * spacing) * spacing
+    for chunk in groups((rows + _SIDE - 1) // _SIDE * across, 256, count):
+        for item in parallel(chunk):
+            band, place = divmod(item, across)
+            top, left = band * _SIDE, place // spacing * (_SIDE * spacing) + place % spacing
+            sums, run = local((_SIDE, _SIDE), out.dtype), local((_SIDE, _SIDE), out.dtype)
+            for i in range(_SIDE):
+                for j in range(_SIDE):
+                    sums[i, j] = run[i, j] = out.dtype(0)
+            for first in range(0, a.shape[2], RUN):
+                for k in range(first, min(first + RUN, a.shape[2])):
+                    for i in range(_SIDE):
+                        factor = a[chunk.batch, min(top + i, rows - 1), k]
+                        for j in range(_SIDE):
+                            other = b[chunk.batch, k, min(left + j * spacing, columns - 1)]
+                            run[i, j] = add_product(run[i, j], factor, other)
+                for i in range(_SIDE):
+                    for j in range(_SIDE):
+                        sums[i, j], run[i, j] = sums[i, j] + run[i, j], out.dtype(0)
+            for i in range(_SIDE):
+                for j in range(_SIDE):
+                    if (top + i < rows) & (left + j * spacing < columns):
+                        out[chunk.batch, top + i, left + j * spacing] = sums[i, j]
+
+
+def sum_of_products(a: Array, b: Array, axis: Any, keepdims: bool = False) -> Array:
+    """Multiply and add as one fused reduction, in the operands' dtype but for float16."""
+    terms = a * b
+    dtype = terms._dtype
+    if dtype.char == "e":
+        return (a.astype(np.float32) * b).sum(axis, keepdims=keepdims).astype(dtype)
+    if terms._host is None and dtype.kind != "b":
+        return reductions.reduce(terms, Sum(dtype), axis, keepdims)
+    return reductions.sum(terms, axis, dtype, keepdims=keepdims)
+
+
+def _as_stack(x: Array, batch: tuple[int, ...]) -> Array:
+    """Return the matrices along one axis, with the strides that BLAS takes."""
+    rows, columns = x.shape[-2:]
+    down, across = x._strides()[-2:]
+    in_rows = (across == 1 or columns == 1) and (down >= columns or rows == 1)
+    in_columns = (down == 1 or rows == 1) and (across >= rows or columns == 1)
+    if not (in_rows or in_columns) or min(x._strides()[:-2], default=0) < 0:
+        x = x.copy()
+    if x.shape[:-2] != batch:
+        x = broadcast_to(x, (*batch, rows, columns))
+    return x.reshape((-1, rows, columns))
+
+
+def _product(a: Array, b: Array, batch: tuple[int, ...]) -> Array:
+    """Multiply stacks of one dtype."""
+    (rows, inner), columns, dtype = a.shape[-2:], b.shape[-1], a.dtype
+    shape = (*batch, rows, columns)
+    if not (a.size and b.size):
+        return full(shape, 0, dtype, device=a.device)
+    if inner <= _FUSED_LENGTH or rows == columns == 1:
+        return sum_of_products(a[..., None], b[..., None, :, :], -2)
+    has_blas = dtype.kind in "fc" and has_library(a.device, "blas")
+    if dtype == np.float16 and not (has_blas and a.device.is_gpu):
+        return _product(a.astype(np.float32), b.astype(np.float32), batch).astype(dtype)
+    if not has_blas and 1 in (rows, columns):
+        return sum_of_products(a[..., None], b[..., None, :, :], -2)
+    if a.ndim != b.ndim:
+        a, b = (x[(None,) * (len(shape) - x.ndim)] for x in (a, b))
+    return _product_in_memory(a, b, has_blas)
+
+
+@over_leading_axes
+def _product_in_memory(a: Array, b: Array, has_blas: bool) -> Array:
+    batch = () if a.ndim == 2 else common_shape(a.shape[:-2], b.shape[:-2])
+    inner, columns = b.shape[-2:]
+    out = blank(a, (*batch, a.shape[-2], columns), a.dtype)
+    if batch and math.prod(b.shape[:-2]) == 1 and a.flags.c_contiguous:
+        a, b, batch = a.reshape(-1, inner), b.reshape(inner, columns), ()
+    stacks = _as_stack(a, batch), _as_stack(b, batch), out.reshape(-1, a.shape[-2], columns)
+    if has_blas:
+        call_library("blas.matmul", stacks[2:], stacks[:2], allow_tf32=_allow_tf32)
+    else:
+        # Neighbouring threads of a GPU should read neighbouring columns, and a CPU's lanes too.
+        _multiply(*stacks, 32 if a.device.is_gpu else 1)
+    return out
+
+
+def is_small_product(a: Any, b: Any) -> bool:
+    """Tell whether NumPy holds both operands, and one is a vector, so that the result is small."""
+    return (
+        type(a) is type(b) is Array
+        and a._host is not None
+        and b._host is not None
+        and 0 < len(a._shape) * len(b._shape) <= 2
+        and a._shape[-1] == b._shape[0] > 0
+    )
+
+
+def is_long_dot(a: Any, b: Any) -> bool:
+    """Tell whether the operands are vectors of one length that NumPy does not hold."""
+    return (
+        type(a) is type(b) is Array
+        and len(a._shape) == 1
+        and a._shape == b._shape
+        and a._shape[0] >= a._device.eager_below
+    )
+
+
+@provides
+def matmul(
+    x1: Any, x2: Any, /, out: Array | None = None, *, dtype: DTypeLike | None = None
+) -> Array:
+    """Multiply matrices, over broadcast leading axes. Either operand may be a vector, or sparse.
+
+    Examples
+    --------
+    >>> matmul([[1, 2], [3, 4]], [10, 1]).tolist()
+    [12, 34]
+    """
+    if out is None and dtype is None and is_small_product(x1, x2):
+        return hosts.hosted(QUIET.copy().run(np.matmul, x1._host, x2._host), x1._device)
+    if dtype is None and is_long_dot(x1, x2):
+        return deliver("matmul", sum_of_products(x1, x2, None), out)
+    if hasattr(x1, "nnz") or hasattr(x2, "nnz"):
+        if out is not None or dtype is not None:
+            raise TypeError("matmul takes no out or dtype with a sparse operand")
+        return x1 @ x2
+    a, b = as_arrays(x1, x2)
+    if not a.ndim or not b.ndim or a.shape[-1] != b.shape[-min(b.ndim, 2)]:
+        raise ValueError(f"matmul: shapes {a.shape} and {b.shape} cannot be multiplied")
+    joint = np.result_type(a.dtype, b.dtype) if dtype is None else supported(dtype)
+    a, b = (x if x.dtype == joint else x.astype(joint, casting="same_kind") for x in (a, b))
+    batch = common_shape(a.shape[:-2], b.shape[:-2])
+    shape = (*batch, *a.shape[-2:-1], *b.shape[-1:] * (b.ndim > 1))
+    if cells.are_small(a, b) and math.prod(shape) < a.device.eager_below:
+        product = with_numpy(np.matmul, a, b)
+        product._scalar = not shape
+    elif not shape:
+        product = sum_of_products(a, b, None)
+    else:
+        product = _product(a if a.ndim > 1 else a[None], b if b.ndim > 1 else b[:, None], batch)
+        product = product if product.shape == shape else product.reshape(shape)
+    return deliver("matmul", product, out)

@@ -1,0 +1,144 @@
+"""Reductions and scans that skip NaN. A line of nothing but NaN gives NaN, and no warning."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from .._array import Array, reductions
+from .._array.core import Axis
+from .._array.creation import asarray
+from .._array.elementwise import deliver
+from .._array.operators import select
+from .scans import cumprod, cumsum
+from .ufuncs import isnan
+
+
+def _filled(a: Any, value: Any) -> Array:
+    a = asarray(a)
+    return select(isnan(a), value, a) if a.dtype.kind in "fc" else a
+
+
+def nansum(a: Any, *args: Any, nan: Any = 0, **options: Any) -> Array:
+    """Like `sum`, with NaN counted as `nan`."""
+    return reductions.sum(_filled(a, nan), *args, **options)
+
+
+def nanprod(a: Any, *args: Any, nan: Any = 1, **options: Any) -> Array:
+    """Like `prod`, with NaN counted as `nan`."""
+    return reductions.prod(_filled(a, nan), *args, **options)
+
+
+def nancumsum(a: Any, *args: Any, **options: Any) -> Array:
+    """Like `cumsum`, with NaN counted as zero."""
+    return cumsum(_filled(a, 0), *args, **options)
+
+
+def nancumprod(a: Any, *args: Any, **options: Any) -> Array:
+    """Like `cumprod`, with NaN counted as one."""
+    return cumprod(_filled(a, 1), *args, **options)
+
+
+def _extreme(
+    name: str, a: Array, axis: Axis, out: Array | None, keepdims: bool, initial: Any, where: Any
+) -> Array:
+    far = math.inf if name == "min" else -math.inf
+    starts_with_nan = initial is not None and bool(initial != initial)
+    found: Array = getattr(_filled(a, far), name)(
+        axis, None, keepdims, far if starts_with_nan else initial, where
+    )
+    if a.dtype.kind in "fc" and (initial is None or starts_with_nan):
+        missing = isnan(a).all(axis, keepdims=keepdims, where=where)
+        found = select(missing, math.nan, found)[()]
+    return deliver("nan" + name, found, out, "unsafe")
+
+
+def nanmin(
+    a: Any,
+    axis: Axis = None,
+    out: Array | None = None,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: Any = True,
+) -> Array:
+    """Like `min`, skipping NaN."""
+    return _extreme("min", asarray(a), axis, out, keepdims, initial, where)
+
+
+def nanmax(
+    a: Any,
+    axis: Axis = None,
+    out: Array | None = None,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: Any = True,
+) -> Array:
+    """Like `max`, skipping NaN."""
+    return _extreme("max", asarray(a), axis, out, keepdims, initial, where)
+
+
+def _with_a_number(name: str, a: Array, axis: int | None) -> Array:
+    if a.dtype.kind in "fc" and a.size and isnan(a).all(axis).any():
+        raise ValueError(f"{name}: a line holds nothing but NaN")
+    return a
+
+
+def nanargmin(
+    a: Any, axis: int | None = None, out: Array | None = None, *, keepdims: bool = False
+) -> Array:
+    """Like `argmin`, skipping NaN."""
+    return _filled(_with_a_number("nanargmin", asarray(a), axis), math.inf).argmin(
+        axis, out, keepdims=keepdims
+    )
+
+
+def nanargmax(
+    a: Any, axis: int | None = None, out: Array | None = None, *, keepdims: bool = False
+) -> Array:
+    """Like `argmax`, skipping NaN."""
+    return _filled(_with_a_number("nanargmax", asarray(a), axis), -math.inf).argmax(
+        axis, out, keepdims=keepdims
+    )
+
+
+def nanmean(a: Any, *args: Any, where: Any = True, **options: Any) -> Array:
+    """Like `mean`, skipping NaN."""
+    a = asarray(a)
+    return reductions.mean(a, *args, where=~isnan(a) & where, **options)
+
+
+def _spread(
+    name: str, a: Array, axis: Axis, dtype: Any, out: Any, ddof: float, keepdims: bool, options: Any
+) -> Array:
+    present = ~isnan(a) & options.pop("where", True)
+    found: Array = getattr(a, name)(axis, dtype, None, ddof, keepdims, where=present, **options)
+    if a.dtype.kind in "fc":
+        enough = present.sum(axis, keepdims=keepdims) > options.get("correction", ddof)
+        found = select(enough, found, math.nan)[()]
+    return deliver("nan" + name, found, out, "unsafe")
+
+
+def nanvar(
+    a: Any,
+    axis: Axis = None,
+    dtype: Any = None,
+    out: Array | None = None,
+    ddof: float = 0,
+    keepdims: bool = False,
+    **options: Any,
+) -> Array:
+    """Like `var`, skipping NaN."""
+    return _spread("var", asarray(a), axis, dtype, out, ddof, keepdims, options)
+
+
+def nanstd(
+    a: Any,
+    axis: Axis = None,
+    dtype: Any = None,
+    out: Array | None = None,
+    ddof: float = 0,
+    keepdims: bool = False,
+    **options: Any,
+) -> Array:
+    """Like `std`, skipping NaN."""
+    return _spread("std", asarray(a), axis, dtype, out, ddof, keepdims, options)

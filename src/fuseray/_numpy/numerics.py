@@ -1,0 +1,186 @@
+"""Windows, polynomials, integration and other small formulas."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, overload
+
+import numpy as np
+
+from .._array import Array
+from .._array.creation import as_arrays, asarray, full
+from .._array.elementwise import deliver
+from .._array.operators import select
+from .._array.views import broadcast_to
+from . import ufuncs
+from .common import flat_or_axis, positions
+from .creation import arange
+from .differences import diff
+from .manipulation import along
+from .scans import cumprod, cumsum, prepend
+
+
+def _window(length: int, *weights: float) -> Array:
+    if length <= 1:
+        return full(max(length, 0), 1.0)
+    phases = math.pi * arange(1 - length, length, 2, float) / (length - 1)
+    return sum(
+        (weight * ufuncs.cos(n * phases) for n, weight in enumerate(weights[1:], 1)), weights[0]
+    )  # type: ignore[return-value]
+
+
+def hamming(M: int) -> Array:
+    """Return Hamming's window."""
+    return _window(M, 0.54, 0.46)
+
+
+def hanning(M: int) -> Array:
+    """Return Hann's window."""
+    return _window(M, 0.5, 0.5)
+
+
+def blackman(M: int) -> Array:
+    """Return Blackman's window."""
+    return _window(M, 0.42, 0.5, 0.08)
+
+
+def sinc(x: Any) -> Array:
+    """Return `sin(pi x) / (pi x)`, and one at zero."""
+    angle = math.pi * asarray(x)
+    return select(angle == 0, 1, ufuncs.sin(angle) / angle)[()]
+
+
+def nth_root(x: Any, n: Any) -> Array:
+    """Return the `n`th root. That of a negative number is real if `n` is odd.
+
+    Examples
+    --------
+    >>> nth_root([-32, 243], 5).tolist()
+    [-2.0, 3.0]
+    """
+    x = asarray(x)
+    x = x if x.dtype.kind in "fc" else x.astype(float)
+    n = n if np.isscalar(n) else as_arrays(x, n)[1]
+    if x.dtype.kind == "c":
+        return x ** (1 / n)
+    size = abs(x)
+    root = size ** ufuncs.divide(x.dtype.type(1), asarray(n, x.dtype, device=x.device))
+    # 1 / n is rounded, which one of Newton's steps makes up for.
+    step = root * (size / root**n - 1) / n
+    root = select(ufuncs.isfinite(step), root + step, root)
+    return select(x < 0, select(asarray(n % 2 == 1, device=x.device), -root, math.nan), root)[()]
+
+
+def isposinf(x: Any, out: Array | None = None) -> Array:
+    """Tell which elements are positive infinity."""
+    return deliver("isposinf", ufuncs.isinf(x) & ~ufuncs.signbit(x), out)
+
+
+def isneginf(x: Any, out: Array | None = None) -> Array:
+    """Tell which elements are negative infinity."""
+    return deliver("isneginf", ufuncs.isinf(x) & ufuncs.signbit(x), out)
+
+
+def iscomplex(x: Any) -> Array:
+    """Tell which elements have an imaginary part."""
+    return asarray(x).imag != 0
+
+
+def isreal(x: Any) -> Array:
+    """Tell which elements have no imaginary part."""
+    return asarray(x).imag == 0
+
+
+def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Array:
+    """Integrate along an axis by the trapezoidal rule, with samples at `x` or `dx` apart."""
+    y, axis = flat_or_axis(y if x is None else as_arrays(y, x)[0], axis)
+    if x is not None:
+        x = as_arrays(y, x)[1]
+        dx = (
+            diff(x).reshape(-1, *(1,) * (y.ndim - axis - 1))
+            if x.ndim == 1
+            else diff(x, axis=axis - y.ndim)
+        )
+    return (dx * (along(y, axis, slice(1, None)) + along(y, axis, slice(-1))) / 2.0).sum(
+        axis - y.ndim
+    )
+
+
+def unwrap(p: Any, discont: Any = None, axis: int = -1, *, period: Any = 2 * math.pi) -> Array:
+    """Add multiples of the period, so that no step along an axis is more than half of it."""
+    p, axis = flat_or_axis(p, axis)
+    steps = diff(p, axis=axis)
+    is_whole = np.result_type(steps.dtype, period).kind in "iu"
+    half = period // 2 if is_whole else period / 2
+    wrapped = (steps + half) % period - half
+    if not (is_whole and period % 2):
+        wrapped = select((wrapped == -half) & (steps > 0), half, wrapped)
+    changes = select(abs(steps) < (period / 2 if discont is None else discont), 0, wrapped - steps)
+    totals = cumsum(changes, axis, changes.dtype)
+    return p + (prepend(totals, 0, axis) if p.shape[axis] else totals)
+
+
+def vander(x: Any, N: int | None = None, increasing: bool = False) -> Array:
+    """Return the matrix whose columns are the first `N` powers of a vector, highest first."""
+    x = asarray(x)
+    if x.ndim != 1:
+        raise ValueError(f"vander: a vector is needed, not shape {x.shape}")
+    factors = select(positions(x, len(x) if N is None else N) > 0, x[:, None], x.dtype.type(1))
+    powers = cumprod(factors, 1, np.promote_types(x.dtype, int))
+    return powers if increasing else powers[:, ::-1].copy()
+
+
+def polyval(p: Any, x: Any) -> Array:
+    """Evaluate the polynomial with coefficients `p`, highest power first."""
+    p, x = as_arrays(p, x)
+    value = broadcast_to(asarray(0, x.dtype, device=x.device), x.shape).copy()
+    for coefficient in p:
+        value = value * x + coefficient
+    return value
+
+
+@overload
+def polyfit(x: Any, y: Any, deg: int, rcond: float | None = ..., *, w: Any = ...) -> Array: ...
+@overload
+def polyfit(
+    x: Any,
+    y: Any,
+    deg: int,
+    rcond: float | None = ...,
+    full: bool = ...,
+    w: Any = ...,
+    cov: Any = ...,
+) -> Any: ...
+def polyfit(
+    x: Any,
+    y: Any,
+    deg: int,
+    rcond: float | None = None,
+    full: bool = False,
+    w: Any = None,
+    cov: Any = False,
+) -> Any:
+    """Return the least-squares polynomial's coefficients, and as asked its fit or covariance."""
+    from ..linalg import inv, lstsq, norm
+
+    x, y = (each + 0.0 for each in as_arrays(x, y))
+    if (deg := int(deg)) < 0:
+        raise ValueError(f"polyfit: the degree cannot be {deg}")
+    if x.ndim != 1 or not x.size or y.ndim not in (1, 2) or len(x) != len(y):
+        raise TypeError(f"polyfit: shapes {x.shape} and {y.shape} are not those of samples")
+    rcond = len(x) * float(np.finfo(x.dtype).eps) if rcond is None else rcond
+    powers, column = vander(x, deg + 1), (slice(None), *(None,) * (y.ndim - 1))
+    if w is not None:
+        w = broadcast_to(as_arrays(x, w)[1], x.shape)
+        powers, y = powers * w[:, None], y * w[column]
+    sizes = norm(powers, axis=0)
+    powers = powers / sizes
+    solution, residuals, rank, values = lstsq(powers, y, rcond)
+    coefficients = solution / sizes[column]
+    if full or not cov:
+        return (coefficients, residuals, rank, values, rcond) if full else coefficients
+    if cov != "unscaled" and len(x) <= deg + 1:
+        raise ValueError("polyfit: a scaled covariance needs more samples than coefficients")
+    unscaled = inv(powers.T @ powers) / (sizes[:, None] * sizes)
+    scale = 1 if cov == "unscaled" else residuals / (len(x) - deg - 1)
+    return coefficients, (unscaled if y.ndim == 1 else unscaled[..., None]) * scale

@@ -1,0 +1,374 @@
+"""Running combinations along an axis."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any, overload
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from .._array import Array, cells
+from .._array.creation import as_arrays, asarray, full
+from .._array.elementwise import deliver
+from .._array.joining import concatenate
+from .._array.reductions import accumulator_dtype
+from .._array.upper import provides
+from .._kernel.vocabulary import (
+    Const,
+    In,
+    InOut,
+    Out,
+    group_reduce,
+    group_scan,
+    groups,
+    parallel,
+    private,
+)
+from . import ufuncs
+from .common import as_rows, blank, flat_or_axis, from_rows, one_axis, unchecked_kernel, with_numpy
+from .manipulation import along, atleast_1d, broadcast_arrays
+from .ufunc import ufunc
+
+ASSOCIATIVE = frozenset({
+    "add", "multiply", "minimum", "maximum", "fmin", "fmax", "logical_and", "logical_or",
+    "logical_xor", "bitwise_and", "bitwise_or", "bitwise_xor", "logaddexp", "logaddexp2", "hypot",
+})  # fmt: skip
+_NAMED = {
+    "sum": "add",
+    "prod": "multiply",
+    "min": "minimum",
+    "max": "maximum",
+    "all": "logical_and",
+    "any": "logical_or",
+}
+_CHUNK_BYTES = 16384
+_FEW_CHUNKS = 8
+_SHORT_LINE = 64
+_STEPS = 16
+_exponent = ufunc("exponent")
+
+Fields = tuple[Array, ...]
+
+
+@unchecked_kernel
+def chunk_totals(values: In, totals: Out, combine: Const, size: Const) -> None:
+    for chunk in groups(values.shape[1], size, values.shape[0]):
+        held = private(chunk, totals.dtype)
+        for i in parallel(chunk):
+            held[i] = values[chunk.batch, i]
+        totals[chunk.batch, chunk.index] = group_reduce(held, combine)
+
+
+@unchecked_kernel
+def _scan_chunks(values: In, carries: In, out: Out, combine: Const, size: Const) -> None:
+    for chunk in groups(values.shape[1], size, values.shape[0]):
+        held = private(chunk, out.dtype)
+        for i in parallel(chunk):
+            held[i] = values[chunk.batch, i]
+        group_scan(held, combine)
+        if chunk.index > 0:
+            carry = carries[chunk.batch, chunk.index - 1]
+            for i in parallel(chunk):
+                held[i] = combine(carry, held[i])
+        for i in parallel(chunk):
+            out[chunk.batch, i] = held[i]
+
+
+@unchecked_kernel
+def _scan_lines(values: In, out: InOut, combine: Const, size: Const) -> None:
+    """One group takes a whole row, a chunk at a time."""
+    length = values.shape[1]
+    for line in groups(values.shape[0]):
+        row, chunk = line.index, range(size)
+        held = private(chunk, out.dtype)
+        for first in range(0, length, size):
+            for i in parallel(chunk):
+                held[i] = values[row, min(first + i, length - 1)]
+            group_scan(held, combine)
+            if first > 0:
+                carry = out[row, first - 1]
+                for i in parallel(chunk):
+                    held[i] = combine(carry, held[i])
+            for i in parallel(chunk):
+                if first + i < length:
+                    out[row, first + i] = held[i]
+
+
+@unchecked_kernel
+def _scan_in_order(values: In, out: Out, combine: Const) -> None:
+    """Walk down each column of a batch of matrices, a few rows at a time so that caches keep up."""
+    batch, length, width = values.shape
+    for chunk in groups(batch * width, 256):
+        running = private(chunk, out.dtype)
+        for first in range(0, length, _STEPS):
+            for i in parallel(chunk):
+                matrix, column = divmod(i, width)
+                for row in range(first, min(first + _STEPS, length)):
+                    if row == 0:
+                        running[i] = values[matrix, row, column]
+                    else:
+                        running[i] = combine(running[i], values[matrix, row, column])
+                    out[matrix, row, column] = running[i]
+
+
+def _one_or_all(fields: Fields) -> Any:
+    return fields[0] if len(fields) == 1 else fields
+
+
+def _scan_rows(rows: Fields, combine: Any, dtypes: tuple[Any, ...]) -> Fields:
+    """Total each chunk, scan the totals, then scan each chunk from its carry."""
+    count, length = rows[0].shape
+    widest = _CHUNK_BYTES // max(sum(np.dtype(each).itemsize for each in dtypes), 4)
+    size = 256 if length <= 512 else 1 << max(widest.bit_length() - 1, 8)
+    chunks = -(-length // size)
+
+    def new(width: int) -> Fields:
+        return tuple([blank(rows[0], (count, width), each) for each in dtypes])
+
+    if 1 < chunks <= _FEW_CHUNKS:
+        out = new(length)
+        _scan_lines(_one_or_all(rows), _one_or_all(out), combine, size)
+        return out
+    carries = new(chunks)
+    if chunks > 1:
+        chunk_totals(_one_or_all(rows), _one_or_all(carries), combine, size)
+        carries = _scan_rows(carries, combine, dtypes)
+    out = new(length)
+    _scan_chunks(*map(_one_or_all, (rows, carries, out)), combine, size)
+    return out
+
+
+def scan_fields(
+    fields: Fields, combine: Any, axis: int, dtypes: tuple[Any, ...], in_order: bool = False
+) -> Fields:
+    """Scan arrays of one shape together, widening them to `dtypes` as they are read."""
+    first = fields[0]
+    shape = first.shape
+    batch, length, width = math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :])
+    if not first.size:
+        return tuple(each.astype(dtype) for each, dtype in zip(fields, dtypes, strict=True))
+    many_lines = batch * width >= (1 << 14 if first.device.is_gpu else 1 << 8)
+    if in_order or (many_lines and (width >= 16 or length <= _SHORT_LINE)):
+        out = tuple(blank(first, shape, each) for each in dtypes)
+        columns = ([each.reshape(batch, length, width) for each in side] for side in (fields, out))
+        _scan_in_order(*(_one_or_all(tuple(side)) for side in columns), combine)
+        return out
+    scanned = _scan_rows(tuple(as_rows(each, axis) for each in fields), combine, dtypes)
+    return tuple(from_rows(each, shape, axis) for each in scanned)
+
+
+def _scaled(z: Any, power: Any) -> Any:
+    if z.dtype.kind == "c":
+        return ufuncs.make_complex(ufuncs.ldexp(z.real, power), ufuncs.ldexp(z.imag, power))
+    return ufuncs.ldexp(z, power)
+
+
+def _normalised(z: Any) -> tuple[Any, Any]:
+    power = _exponent(ufuncs.maximum(abs(z.real), abs(z.imag)) if z.dtype.kind == "c" else z)
+    return _scaled(z, -power), power
+
+
+def _multiply_scaled(a: Any, b: Any) -> tuple[Any, Any]:
+    factor, power = _normalised(a[0] * b[0])
+    return factor, a[1] + b[1] + power
+
+
+def as_function(op: Any) -> Any:
+    """Return fuseray's ufunc for a name or a NumPy ufunc, and any other function as it is."""
+    if not isinstance(op, str | np.ufunc):
+        return op
+    name = _NAMED.get(op, op) if isinstance(op, str) else op.__name__
+    found = getattr(ufuncs, name, None)
+    if not isinstance(found, ufunc) or found.nin != 2:
+        raise ValueError(f"{op!r} is not a function of two operands that fuseray has")
+    return found
+
+
+def scanned_dtype(x: Array, op: Any, dtype: DTypeLike | None) -> Any:
+    if not isinstance(op, ufunc):
+        return x.dtype if dtype is None else np.dtype(dtype)
+    if op in (ufuncs.add, ufuncs.multiply):
+        return accumulator_dtype(x, dtype)
+    probe = np.ones(1, x.dtype)
+    return getattr(np, op.__name__).accumulate(probe, dtype=dtype).dtype
+
+
+def accumulate(x: Array, op: Any, axis: int, dtype: DTypeLike | None = None) -> Array:
+    final = scanned_dtype(x, op, dtype)
+    if isinstance(op, ufunc) and cells.are_small(x):
+        return with_numpy(getattr(np, op.__name__).accumulate, x, axis=axis, dtype=final)
+    if not np.can_cast(x.dtype, final):
+        x = x.astype(final)
+    wide = np.result_type(final, np.float32) if final.kind == "f" else final
+    if op is ufuncs.multiply and final.kind in "fc":
+        # With the exponent apart, no grouping of the factors overflows where the answer does not.
+        fields = scan_fields(_normalised(x.astype(wide)), _multiply_scaled, axis, (wide, np.int64))
+        return _scaled(*fields).astype(final, copy=False)
+    in_order = isinstance(op, ufunc) and op.__name__ not in ASSOCIATIVE
+    (scanned,) = scan_fields((x,), op, axis, (final if in_order else wide,), in_order)
+    return scanned.astype(final, copy=False)
+
+
+def check_exponents(op: Any, exponents: Array, dtype: Any) -> None:
+    """Scans check nothing, so let `power` itself refuse an integer's negative power."""
+    if op is ufuncs.power and (wanted := scanned_dtype(exponents, op, dtype)).kind == "i":
+        op(1, exponents.astype(wanted))
+
+
+def check_identity(exclusive: bool, identity: Any) -> None:
+    if identity is not None and not exclusive:
+        raise ValueError("only an exclusive scan starts with `identity`; pass exclusive=True")
+
+
+def identity_of(op: Any, dtype: np.dtype[Any], given: Any) -> Any:
+    """Return what an exclusive scan starts with."""
+    if given is not None:
+        return given
+    name = getattr(op, "__name__", "")
+    if name in ("minimum", "fmin", "maximum", "fmax") and isinstance(op, ufunc):
+        ends: Any = {
+            "b": (False, True),
+            "f": (-math.inf, math.inf),
+            "c": (-math.inf, math.inf),
+        }.get(dtype.kind)
+        return (ends or (np.iinfo(dtype).min, np.iinfo(dtype).max))["min" in name]
+    if not isinstance(op, ufunc) or (identity := getattr(np, name).identity) is None:
+        raise ValueError(f"an exclusive scan with {name} needs its `identity`")
+    return np.array(identity).astype(dtype)[()]
+
+
+def prepend(x: Array, value: Any, axis: int) -> Array:
+    shape = (*x.shape[:axis], 1, *x.shape[axis + 1 :])
+    return concatenate([full(shape, value, x.dtype, device=x.device), x], axis)
+
+
+@overload
+def scan(
+    x: tuple[Array, Array, *tuple[Array, ...]],
+    op: Callable[[Any, Any], Any],
+    axis: int = -1,
+    *,
+    exclusive: bool = False,
+    identity: Any = None,
+    dtype: DTypeLike | None = None,
+) -> tuple[Array, ...]: ...
+@overload
+def scan(
+    x: Any,
+    op: Callable[[Any, Any], Any] | str = "add",
+    axis: int = -1,
+    *,
+    exclusive: bool = False,
+    identity: Any = None,
+    dtype: DTypeLike | None = None,
+) -> Array: ...
+def scan(
+    x: Any,
+    op: Callable[[Any, Any], Any] | str = "add",
+    axis: int = -1,
+    *,
+    exclusive: bool = False,
+    identity: Any = None,
+    dtype: DTypeLike | None = None,
+) -> Any:
+    """Return the running combination of the elements along an axis.
+
+    Parameters
+    ----------
+    x : array_like, or tuple of arrays
+        With a tuple, `op` combines tuples and a tuple is returned.
+    op : ufunc, its name, or a function in the kernel language
+        A function must be associative. It need not be commutative.
+    exclusive : bool
+        Leave each element out of its own result, and start with `identity`, which a ufunc knows.
+
+    Examples
+    --------
+    >>> scan([3, 1, 4, 1, 5], "max").tolist()
+    [3, 3, 4, 4, 5]
+    >>> scan([3, 1, 4, 1, 5], exclusive=True).tolist()
+    [0, 3, 4, 8, 9]
+    """
+    op = as_function(op)
+    is_tuple = isinstance(x, tuple) and not isinstance(op, ufunc) and len(x) > 1
+    fields = broadcast_arrays(*as_arrays(*x)) if is_tuple else (asarray(x),)
+    axis = one_axis("scan", fields[0], axis)
+    check_identity(exclusive, identity)
+    if is_tuple:
+        results = scan_fields(
+            fields, op, axis, tuple(each.dtype if dtype is None else dtype for each in fields)
+        )
+    else:
+        if op is ufuncs.power:
+            check_exponents(op, along(fields[0], axis, slice(1, None)), dtype)
+        results = (accumulate(fields[0], op, axis, dtype),)
+    if exclusive:
+        starts = identity if is_tuple and identity is not None else (identity,) * len(results)
+        results = tuple(
+            along(prepend(each, identity_of(op, each.dtype, start), axis), axis, slice(-1)).copy()
+            for each, start in zip(results, starts, strict=True)
+        )
+    return _one_or_all(results)
+
+
+def accumulate_into(
+    out: Array | None, op: ufunc, x: Array, axis: int | None, dtype: Any, initial: bool = False
+) -> Array:
+    """Accumulate as NumPy does, which keeps the running value in the precision of `out`."""
+    name = f"{op.__name__}.accumulate"
+    axis = one_axis(name, x, axis)
+    if dtype is None and out is not None and out.dtype.kind in "fc":
+        dtype = np.result_type(x.dtype, out.dtype) if op in (ufuncs.add, ufuncs.multiply) else None
+    running = accumulate(x, op, axis, dtype)
+    if initial:
+        running = prepend(running, identity_of(op, running.dtype, None), axis)
+    return deliver(name, running, out, "unsafe")
+
+
+def _at_least_a_vector(a: Any, axis: int | None) -> tuple[Array, int]:
+    a = asarray(a)
+    return flat_or_axis(a if a._shape else a[None], axis)
+
+
+@provides
+def cumsum(
+    a: Any, axis: int | None = None, dtype: DTypeLike | None = None, out: Array | None = None
+) -> Array:
+    """Return running sums along an axis, or of the flattened array."""
+    return accumulate_into(out, ufuncs.add, *_at_least_a_vector(a, axis), dtype)
+
+
+@provides
+def cumprod(
+    a: Any, axis: int | None = None, dtype: DTypeLike | None = None, out: Array | None = None
+) -> Array:
+    """Return running products along an axis, or of the flattened array."""
+    return accumulate_into(out, ufuncs.multiply, *_at_least_a_vector(a, axis), dtype)
+
+
+def cumulative_sum(
+    x: Any,
+    /,
+    *,
+    axis: int | None = None,
+    dtype: DTypeLike | None = None,
+    out: Array | None = None,
+    include_initial: bool = False,
+) -> Array:
+    """Return running sums, with a leading zero if asked."""
+    return accumulate_into(out, ufuncs.add, atleast_1d(x), axis, dtype, include_initial)
+
+
+def cumulative_prod(
+    x: Any,
+    /,
+    *,
+    axis: int | None = None,
+    dtype: DTypeLike | None = None,
+    out: Array | None = None,
+    include_initial: bool = False,
+) -> Array:
+    """Return running products, with a leading one if asked."""
+    return accumulate_into(out, ufuncs.multiply, atleast_1d(x), axis, dtype, include_initial)

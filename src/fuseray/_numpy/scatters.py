@@ -1,0 +1,173 @@
+"""Write at arrays of indices. Results do not depend on the order in which threads run."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from .._array import Array, cells, gathers, hosts, indexing
+from .._array.creation import as_arrays, asarray
+from .._array.interop.dispatch import also_changes_numpy
+from .._array.operators import select
+from .._array.upper import provides
+from .._array.views import broadcast_to, restrided
+from .._execute.numpy_executor import QUIET
+from .._graph import typed_ops
+from .._graph.layout import reach
+from .._kernel.vocabulary import (
+    Const,
+    In,
+    InOut,
+    Out,
+    atomic_add,
+    atomic_max,
+    atomic_min,
+    groups,
+    parallel,
+)
+from . import ufuncs
+from .common import blank, positions, unchecked_kernel
+from .scans import ASSOCIATIVE
+from .segments import run_ends, run_starts, scan_runs
+from .sorting import argsort
+from .ufunc import ufunc
+
+_ATOMIC = {"add": atomic_add, "minimum": atomic_min, "maximum": atomic_max}
+
+
+@unchecked_kernel
+def scatter(memory: Out, offsets: In, values: In) -> None:
+    """Write each value whose offset is not negative."""
+    for i in parallel(range(len(offsets))):
+        offset, value = offsets[i], values[i]
+        if offset >= 0:
+            memory[offset] = value
+
+
+@unchecked_kernel
+def _scatter_atomically(memory: InOut, offsets: In, values: In, change: Const) -> None:
+    for i in parallel(range(len(offsets))):
+        change(memory, offsets[i], values[i])
+
+
+@unchecked_kernel
+def _update_in_order(memory: InOut, offsets: In, values: In, op: Const) -> None:
+    for chunk in groups(1):
+        for _ in parallel(chunk):
+            for i in range(len(offsets)):
+                old = memory[offsets[i]]
+                memory[offsets[i]] = memory.dtype(op(old) if values is None else op(old, values[i]))
+
+
+def _replace(old: Any, new: Any) -> Any:
+    return new
+
+
+def _addressed(view: Array, index: Array, first: int, stop: int) -> tuple[Array, Array]:
+    """Return the memory that a view spans as a vector, and where each selected element is in it."""
+    strides = view._strides()
+    low, high = reach(view.shape, strides)
+    offsets: Any = -low
+    for axis, (length, stride) in enumerate(zip(view.shape, strides, strict=True)):
+        offsets = offsets + (positions(view, length) * stride).reshape(
+            length, *(1,) * (view.ndim - axis - 1)
+        )
+    memory = restrided(view, (high - low if view.size else 0,), (1,), low)
+    return memory, gathers.take_between(offsets, index, first, stop)
+
+
+def _is_last_mention(index: Array, length: int) -> Array:
+    """Mark the indices that do not occur again. Only the counters that they name are touched."""
+    flat, latest = index.reshape(-1), blank(index, (length,), np.int64)
+    order = positions(index, index.size)
+    scatter(latest, flat, broadcast_to(order[:1], flat.shape))
+    _scatter_atomically(latest, flat, order, atomic_max)
+    return (gathers.take_between(latest, flat, 0, 1) == order).reshape(index.shape)
+
+
+@provides
+def assign_at(view: Array, picks: dict[int, gathers.Pick], apart: bool, value: Any) -> None:
+    """Assign through index arrays. Where an index repeats, its last value stays."""
+    view, index, first, stop = gathers.linear(view, picks, apart)
+    memory, offsets = _addressed(view, index, first, stop)
+    values = cells.wrap(
+        typed_ops.copy(indexing.value_for(view, value, offsets.shape), view.dtype), (offsets.size,)
+    )
+    may_differ = not (np.isscalar(value) or all(pick.checked for pick in picks.values()))
+    if not offsets.size:
+        return
+    if memory._host is not None and cells.are_small(offsets):
+        hosts.writable(memory)[cells.to_numpy(offsets).ravel()] = cells.to_numpy(values)
+    elif may_differ and not view.device.is_gpu:
+        _update_in_order(memory, offsets.reshape(-1), values, _replace)
+    else:
+        if may_differ:
+            last = _is_last_mention(index, int(np.prod(view.shape[first:stop])))
+            offsets = select(last[(..., *(None,) * (view.ndim - stop))], offsets, -1)
+        scatter(memory, offsets.reshape(-1), values)
+
+
+@provides
+def ufunc_at(op: ufunc, a: Array, indices: Any, b: Any) -> None:
+    if not isinstance(a, Array):
+        raise TypeError(f"{op.__name__}.at changes a fuseray array, not a {type(a).__name__}")
+    if (b is None) != (op.nin == 1):
+        raise ValueError(f"{op.__name__}.at needs {'no' if op.nin == 1 else 'a'} second operand")
+    cells.check_writeable(a)
+    operands = [] if b is None else as_arrays(a, b)[1:]
+    view, picks, apart, _ = indexing.parse(a, indices)
+    if not picks:
+        op(view, *operands, out=view, casting="unsafe")
+        return
+    memory, offsets = _addressed(*gathers.linear(view, picks, apart))
+    values = [broadcast_to(each, offsets.shape).reshape(-1) for each in operands]
+    # This raises what the function would for these dtypes and, for a power, these exponents.
+    result_dtype = op(
+        broadcast_to(asarray(0, a.dtype, device=a.device), offsets.size), *values
+    ).dtype
+    if offsets.size:
+        update(memory, offsets.reshape(-1), values[0] if values else None, op, result_dtype)
+
+
+def update(
+    memory: Array, offsets: Array, values: Array | None, op: ufunc, dtype: np.dtype[Any]
+) -> None:
+    """Set `memory[offset] = op(memory[offset], value)`, in `dtype`, for each pair in turn."""
+    name = op.__name__
+    if memory._host is not None and cells.are_small(offsets) and hasattr(np, name):
+        given = [cells.to_numpy(each) for each in (offsets, values) if each is not None]
+        QUIET.copy().run(getattr(np, name).at, hosts.writable(memory), *given)
+        return
+    regroups = name in ASSOCIATIVE | {"subtract"} and dtype.kind == memory.dtype.kind
+    if values is None or not regroups or not memory.device.is_gpu:
+        _update_in_order(memory, offsets, values, op)
+    elif (
+        name in _ATOMIC
+        and dtype.kind in "iu"
+        and memory.itemsize >= 4
+        and (name == "add" or dtype == memory.dtype)
+    ):
+        _scatter_atomically(memory, offsets, values, _ATOMIC[name])
+    else:
+        # Sorting gives floats one order of combination, where atomics would give any.
+        order = argsort(offsets.astype(np.uint32) if memory.size <= 2**32 else offsets)
+        offsets = offsets[order]
+        starts = run_starts(offsets)
+        totals = scan_runs(
+            starts, values[order].astype(dtype), ufuncs.add if name == "subtract" else op, 0, dtype
+        )
+        changed = op(gathers.take_between(memory, offsets, 0, 1), totals).astype(memory.dtype)
+        scatter(memory, select(run_ends(starts), offsets, -1), changed)
+
+
+@also_changes_numpy
+def put_along_axis(arr: Array, indices: Any, values: Any, axis: int | None) -> None:
+    """Write into each line along `axis` at the indices in the matching line of `indices`."""
+    _, indices = as_arrays(arr, indices)
+    if axis is None:
+        flat = arr.flatten()
+        flat[gathers.along_axis(flat, indices, 0)] = values
+        arr[...] = flat.reshape(arr.shape)
+    else:
+        arr[gathers.along_axis(arr, indices, axis)] = values

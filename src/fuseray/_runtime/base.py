@@ -1,0 +1,265 @@
+"""What every back end provides."""
+
+from __future__ import annotations
+
+import os
+import struct
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from . import kernel_cache
+from .cpu.workers import side_by_side
+from .pool import BlockPool, Storage
+from .queues import Ordering, Queue
+from .tracing import note
+
+GROUP_SIZE = 256
+"""The threads in a group, on every GPU."""
+
+HOST_CACHE_LIMIT = 1 << 30
+
+Pointer: TypeAlias = tuple[Storage, int]
+"""A block and a byte offset into it."""
+
+
+_forks = [0]
+"""How many forks lie between this process and the first. Asking the system each time is slow."""
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=lambda: _forks.insert(0, _forks[0] + 1))
+
+
+class Buffer(NamedTuple):
+    """An array as a library sees it. The offset is in bytes, and the strides are in elements."""
+
+    storage: Storage
+    offset: int
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    dtype: np.dtype[Any]
+
+    @property
+    def address(self) -> int:
+        return self.storage.address + self.offset
+
+
+class UnavailableError(RuntimeError):
+    """A back end cannot be used. The message says why, and how to mend it."""
+
+
+class Device(ABC):
+    """A place where arrays live and kernels run. It prints as, and equals, its name."""
+
+    queue: Queue
+    """The queue that launches and copies go to."""
+    language: str
+    """What the device compiles: "llvm", "cuda" or "opencl"."""
+    is_gpu = True
+    argument_bytes = 4096
+    compiles_in_threads = False
+
+    def __init__(self, name: str, total_bytes: int) -> None:
+        self.name, self.total_bytes = name, total_bytes
+        # Each operation reads these, which takes Python longer if the class has them.
+        self.has_float64 = True
+        self.eager_below = 0
+        """Work on fewer elements than this goes straight to NumPy."""
+        self.order: Ordering | None = None
+        """The waits between queues, once the device has several."""
+        self.pool = BlockPool(self, total_bytes // 4 if self.is_gpu else HOST_CACHE_LIMIT)
+        self.pinned_pool = BlockPool(self, HOST_CACHE_LIMIT, pinned=True)
+        self._forks = _forks[0]
+
+    @staticmethod
+    def from_opencl(queue: Any) -> Device:
+        """Return a device that works in the context, and on the in-order queue, of other code.
+
+        `queue` is a `pyopencl.CommandQueue`, or a `cl_command_queue` as an integer.
+        """
+        from .registry import adopt_opencl
+
+        return adopt_opencl(queue)
+
+    @property
+    @abstractmethod
+    def native_handles(self) -> dict[str, Any]:
+        """What other code needs to work beside fuseray, with the thread's current stream.
+
+        On CUDA these are the integers "ordinal", "context" and "stream", and on OpenCL PyOpenCL's
+        "device", "context" and "queue". The CPU has none.
+        """
+
+    def is_forked(self) -> bool:
+        return self._forks != _forks[0]
+
+    def refuse_if_forked(self) -> None:
+        if self._forks != _forks[0]:
+            raise RuntimeError(
+                f"{self.name} cannot be used in a forked child; start workers with "
+                "multiprocessing.get_context('spawn')"
+            )
+
+    def enter(self) -> None:
+        """Make this the device that other libraries work on in this thread."""
+        return
+
+    def __str__(self) -> str:
+        return self.name
+
+    def __repr__(self) -> str:
+        return f"Device({self.name!r})"
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, str):
+            return other.removesuffix(":0") == self.name
+        return self is other
+
+    def __hash__(self) -> int:
+        return hash(self.name)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from .registry import get_device
+
+        return get_device, (self.name,)
+
+    def supports(self, dtype: DTypeLike) -> bool:
+        """Tell whether the device computes in a dtype. Some OpenCL devices lack float64."""
+        return self.has_float64 or np.dtype(dtype).name not in ("float64", "complex128")
+
+    def require(self, *dtypes: DTypeLike) -> None:
+        if not self.has_float64 and not all(map(self.supports, dtypes)):
+            raise TypeError(
+                f"{self.name} has no float64, which this needs; convert the operands to float32 "
+                "or complex64, or use another device"
+            )
+
+    def kernel(self, name: str, source: str) -> Any:
+        """Return `source` ready to launch, from the kernel cache if possible."""
+        return kernel_cache.loaded.get((self.name, source)) or self.kernels([(name, source)])[0]
+
+    def kernels(self, named_sources: Sequence[tuple[str, str]]) -> list[Any]:
+        """Like `kernel`, for several, which are compiled side by side if the compiler allows it."""
+        found = {
+            source: kernel_cache.loaded.get((self.name, source)) for _, source in named_sources
+        }
+        missing = {source: name for name, source in named_sources if found[source] is None}
+
+        def binary(source: str) -> bytes:
+            return kernel_cache.binary(missing[source], self.compiler(), source, self.compile)
+
+        codes = (side_by_side if self.compiles_in_threads else map)(binary, missing)
+        for source, code in zip(missing, codes, strict=True):
+            found[source] = kernel_cache.loaded.put((self.name, source), self.load(code))
+        return [found[source] for _, source in named_sources]
+
+    def upload(self, host: NDArray[Any]) -> Storage:
+        """Copy an array of any strides to new memory, in row-major order."""
+        storage = self.pool.take(host.nbytes)
+        if host.size:
+            self.copy_in(storage, host)
+        return storage
+
+    def download(self, pointer: Pointer, size: int, dtype: np.dtype[Any]) -> NDArray[Any]:
+        host = np.empty(size, dtype)
+        if size:
+            self.use(pointer[0], writes=False)
+            self.copy_out(host.view(np.uint8), pointer)
+        return host
+
+    def queues(self) -> list[Queue]:
+        return self.order.queues.copy() if self.order else [self.queue]
+
+    def thread_queue(self) -> Queue:
+        """Return the queue that this thread's work goes to."""
+        return (self.order and self.order.chosen.queue) or self.queues()[0]
+
+    def start_ordering(self) -> Ordering | None:
+        """Prepare for several queues, if the device can have them. Hold the lock."""
+        if self.is_gpu and self.order is None:
+            self.order = self.pool.order = Ordering(self)
+        return self.order
+
+    def use(self, storage: Storage, writes: bool) -> None:
+        """Announce that this thread's next work reads or writes a storage. Hold the lock."""
+        if self.order:
+            self.order.use(storage, writes)
+
+    def synchronize(self) -> None:
+        """Wait for the work on all queues."""
+        if self.is_gpu:
+            note("waits", "synchronize")
+            for queue in self.queues():
+                queue.finish()
+
+    def new_queue(self) -> Queue:
+        return Queue()
+
+    def free_bytes(self) -> int:
+        return max(self.total_bytes - self.pool.in_use, 0)
+
+    @abstractmethod
+    def allocate(self, nbytes: int) -> Any: ...
+
+    @abstractmethod
+    def address_of(self, memory: Any, nbytes: int) -> int:
+        """Check what an allocator has returned, and return its address."""
+
+    def free(self, memory: Any) -> None:
+        """Free memory that does not go by itself with the object that stands for it."""
+        return
+
+    def allocate_pinned(self, nbytes: int) -> Any:
+        return self.allocate(nbytes)
+
+    def free_pinned(self, memory: Any) -> None:
+        return
+
+    @abstractmethod
+    def code_options(self) -> dict[str, Any]:
+        """Return the fields of the compiler's `Target` that differ from its defaults."""
+
+    @abstractmethod
+    def compiler(self) -> str:
+        """Return the compiler, its version, options and target, as part of a cache key."""
+
+    @abstractmethod
+    def compile(self, source: str) -> bytes: ...
+
+    @abstractmethod
+    def load(self, code: bytes) -> Any: ...
+
+    @abstractmethod
+    def launch(
+        self, kernel: Any, width: int, pointers: Sequence[Pointer | None], values: bytes
+    ) -> None:
+        """Start `width` groups, or on the CPU threads for that many tasks."""
+
+    @abstractmethod
+    def copy_in(self, storage: Storage, host: NDArray[Any]) -> None: ...
+
+    @abstractmethod
+    def copy_out(self, host: NDArray[np.uint8], pointer: Pointer) -> None: ...
+
+    def start_copy(self, host: NDArray[np.uint8], pointer: Pointer, upward: bool) -> None:
+        """Queue a copy that goes straight from or to the host's memory, if the device can."""
+        if upward:
+            self.copy_in(pointer[0], host)
+        else:
+            self.copy_out(host, pointer)
+
+    @abstractmethod
+    def describe(self) -> dict[str, str]:
+        """Return what `fuseray info` prints."""
+
+
+_ADDRESS = struct.Struct("Q").pack
+
+
+def argument_block(pointers: Sequence[Pointer | None], values: bytes) -> bytes:
+    block = b""
+    for pointer in pointers:
+        block += _ADDRESS(pointer[0].address + pointer[1] if pointer else 0)
+    return block + values

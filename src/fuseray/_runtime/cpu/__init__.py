@@ -1,0 +1,1 @@
+"""The CPU: LLVM, and the threads that share a kernel."""

@@ -1,0 +1,109 @@
+"""The CPU back end: LLVM for the host's instruction set, on every core that the process may use."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..allocators import ALIGNMENT
+from ..base import Device, Pointer, argument_block
+from ..pool import Storage, host_address
+from ..queues import Queue
+from .workers import Workers
+
+EAGER_BELOW = 16384
+"""NumPy takes a few microseconds an operation below this, less than planning a kernel does."""
+_UNKNOWN_MEMORY = 1 << 40
+
+
+def _memory(pages: str) -> int | None:
+    """Return the bytes in all or in free pages, where the system tells."""
+    if pages not in getattr(os, "sysconf_names", ()):
+        return None
+    return os.sysconf(pages) * os.sysconf("SC_PAGE_SIZE")
+
+
+def _eager_below() -> int:
+    setting = os.environ.get("FUSERAY_JIT") or "auto"
+    if setting not in ("auto", "always"):
+        raise ValueError(f"FUSERAY_JIT must be 'auto' or 'always', not {setting!r}")
+    return EAGER_BELOW if setting == "auto" else 0
+
+
+class CpuDevice(Device):
+    language = "llvm"
+    is_gpu = False
+
+    def __init__(self) -> None:
+        super().__init__("cpu", _memory("SC_PHYS_PAGES") or _UNKNOWN_MEMORY)
+        self.eager_below = _eager_below()
+        self.queue, self.workers = Queue(), Workers()
+
+    @property
+    def native_handles(self) -> dict[str, Any]:
+        return {}
+
+    def free_bytes(self) -> int:
+        return _memory("SC_AVPHYS_PAGES") or super().free_bytes()
+
+    def allocate(self, nbytes: int) -> Any:
+        try:
+            raw = np.empty(nbytes + ALIGNMENT, np.uint8)
+        except MemoryError:
+            raise MemoryError("the system refuses") from None
+        return raw[-raw.ctypes.data % ALIGNMENT :]
+
+    def address_of(self, memory: Any, nbytes: int) -> int:
+        return host_address(memory, nbytes)
+
+    def code_options(self) -> dict[str, Any]:
+        from . import llvm
+
+        return llvm.host().code_options()
+
+    def compiler(self) -> str:
+        from . import llvm
+
+        return f"{llvm.VERSION} {llvm.OPTIONS} {llvm.host()}"
+
+    def compile(self, source: str) -> bytes:
+        from . import llvm
+
+        return llvm.compile_for(llvm.host(), source)
+
+    def load(self, code: bytes) -> Any:
+        from . import llvm
+
+        return llvm.Function(code)
+
+    def launch(
+        self, kernel: Any, width: int, pointers: Sequence[Pointer | None], values: bytes
+    ) -> None:
+        packed = argument_block(pointers, values)
+        # A kernel counts its claimed tasks in the arguments, so they are its own aligned copy.
+        arguments = (ctypes.c_uint64 * (len(packed) // 8)).from_buffer_copy(packed)
+        self.workers.run(kernel, arguments, width)
+
+    def copy_in(self, storage: Storage, host: NDArray[Any]) -> None:
+        np.ndarray(host.shape, host.dtype, storage.block[1])[...] = host
+
+    def copy_out(self, host: NDArray[np.uint8], pointer: Pointer) -> None:
+        storage, offset = pointer
+        host[:] = storage.block[1][offset : offset + host.size]
+
+    def describe(self) -> dict[str, str]:
+        from . import llvm
+
+        host = llvm.host()
+        small = f"NumPy below {self.eager_below} elements" if self.eager_below else "compiled"
+        return {
+            "compiler": llvm.VERSION,
+            "target": f"{host.name} ({host.triple}), {8 * host.vector_bytes}-bit vectors",
+            "threads": str(self.workers.count),
+            "small work": small,
+        }

@@ -1,0 +1,206 @@
+"""The CUDA back end. It shares the primary context with other libraries and has its own stream."""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..base import GROUP_SIZE, Device, Pointer, UnavailableError, argument_block
+from ..pool import Storage
+from ..tracing import note
+from . import driver as cuda_driver
+from . import nvrtc
+from .driver import attribute, checked, driver
+from .queue import CudaQueue
+from .staging import pinned_bytes
+from .target import choose_target, dotted, install_command
+
+
+def device_count() -> int:
+    try:
+        checked(driver.cuInit(0))
+    except RuntimeError as error:
+        raise UnavailableError(f"no usable NVIDIA driver and GPU: {error}") from None
+    return int(checked(driver.cuDeviceGetCount()))
+
+
+def ordinal_of(address: int) -> int:
+    """Return the number of the device that memory is on."""
+    wanted = driver.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
+    return int(checked(driver.cuPointerGetAttribute(wanted, address)))
+
+
+class _Function:
+    """A loaded kernel. Its module is unloaded when this object goes."""
+
+    def __init__(self, device: CudaDevice, code: bytes) -> None:
+        self._module = checked(driver.cuModuleLoadData(code))
+        self._retired = device.retired_modules
+        self.handle = checked(driver.cuModuleGetFunction(self._module, b"kernel"))
+
+    def __del__(self) -> None:
+        if hasattr(self, "_retired"):
+            self._retired.append(self._module)
+
+
+class CudaDevice(Device):
+    language = "cuda"
+    compiles_in_threads = True
+    queue: CudaQueue
+
+    def __init__(self, name: str, ordinal: int) -> None:
+        self._ordinal, self._handle = ordinal, checked(driver.cuDeviceGet(ordinal))
+        super().__init__(name, checked(driver.cuDeviceTotalMem(self._handle)))
+        self.capability = (
+            attribute(self._handle, "COMPUTE_CAPABILITY_MAJOR"),
+            attribute(self._handle, "COMPUTE_CAPABILITY_MINOR"),
+        )
+        self.target = choose_target(
+            self.capability, _architectures(), nvrtc.version(), cuda_driver.version()
+        )
+        self._context = checked(driver.cuDevicePrimaryCtxRetain(self._handle))
+        self.queue = self.new_queue()
+        self._ordered_allocation = attribute(self._handle, "MEMORY_POOLS_SUPPORTED")
+        self.retired_modules: list[Any] = []
+        # The driver copies a kernel's arguments during the launch, so one buffer serves all.
+        self._arguments = ctypes.create_string_buffer(self.argument_bytes)
+        self._argument_list = ctypes.c_void_p(ctypes.addressof(self._arguments))
+        self._listed = ctypes.addressof(self._argument_list)
+
+    def enter(self) -> None:
+        self.refuse_if_forked()
+        reply = driver.cuCtxSetCurrent(self._context)
+        if reply[0]:
+            checked(reply)
+
+    @property
+    def stream(self) -> int:
+        """The stream that this thread's work goes to."""
+        return self.thread_queue().handle
+
+    @property
+    def native_handles(self) -> dict[str, Any]:
+        return {"ordinal": self._ordinal, "context": int(self._context), "stream": self.stream}
+
+    def new_queue(self) -> CudaQueue:
+        return CudaQueue(self)
+
+    def free_bytes(self) -> int:
+        self.enter()
+        return int(checked(driver.cuMemGetInfo())[0])
+
+    def allocate(self, nbytes: int) -> Any:
+        self.enter()
+        if self._ordered_allocation:
+            return int(checked(driver.cuMemAllocAsync(nbytes, self.queue.stream)))
+        return int(checked(driver.cuMemAlloc(nbytes)))
+
+    def address_of(self, memory: Any, nbytes: int) -> int:
+        if not isinstance(memory, int) or not memory:
+            raise TypeError(f"an allocator for {self} must return an address, not {memory!r}")
+        return memory
+
+    def free(self, memory: Any) -> None:
+        self.enter()
+        if self._ordered_allocation:
+            checked(driver.cuMemFreeAsync(memory, self.queue.stream))
+        else:
+            checked(driver.cuMemFree(memory))
+
+    def allocate_pinned(self, nbytes: int) -> Any:
+        self.enter()
+        return pinned_bytes(nbytes)
+
+    def free_pinned(self, memory: Any) -> None:
+        self.enter()
+        checked(driver.cuMemFreeHost(memory.ctypes.data))
+
+    def code_options(self) -> dict[str, Any]:
+        return {}
+
+    def compiler(self) -> str:
+        return f"NVRTC {nvrtc.version()} {nvrtc.OPTIONS} {self.target}"
+
+    def compile(self, source: str) -> bytes:
+        return nvrtc.compile_for(self.target, source)
+
+    def load(self, code: bytes) -> Any:
+        self.enter()
+        # Unloading has to wait for queued launches, so it is done in batches.
+        if len(self.retired_modules) >= 256:
+            self.synchronize()
+            while self.retired_modules:
+                checked(driver.cuModuleUnload(self.retired_modules.pop()))
+        return _Function(self, code)
+
+    def launch(
+        self, kernel: Any, width: int, pointers: Sequence[Pointer | None], values: bytes
+    ) -> None:
+        self.enter()
+        self._arguments.raw = argument_block(pointers, values)
+        reply = driver.cuLaunchKernel(
+            kernel.handle, width, 1, 1, GROUP_SIZE, 1, 1, 0, self.queue.stream, self._listed, 0
+        )
+        if reply[0]:
+            checked(reply)
+
+    def copy_in(self, storage: Storage, host: NDArray[Any]) -> None:
+        self.enter()
+        self.queue.staging.upload(storage.address, host.ravel().view(np.uint8))
+
+    def copy_out(self, host: NDArray[np.uint8], pointer: Pointer) -> None:
+        self.enter()
+        note("waits", "copy to the host")
+        self.queue.staging.download(host, pointer[0].address + pointer[1])
+
+    def start_copy(self, host: NDArray[np.uint8], pointer: Pointer, upward: bool) -> None:
+        self.enter()
+        here, there, stream = host.ctypes.data, pointer[0].address + pointer[1], self.queue.stream
+        if upward:
+            checked(driver.cuMemcpyHtoDAsync(there, here, host.size, stream))
+        else:
+            checked(driver.cuMemcpyDtoHAsync(here, there, host.size, stream))
+
+    def order_streams(self, first: int | None, second: int | None) -> None:
+        """Make later work on one stream wait for what another has queued. None is this one."""
+        self.enter()
+        event = checked(driver.cuEventCreate(driver.CUevent_flags.CU_EVENT_DISABLE_TIMING))
+        checked(driver.cuEventRecord(event, first or self.stream))
+        checked(driver.cuStreamWaitEvent(second or self.stream, event, 0))
+        checked(driver.cuEventDestroy(event))
+
+    def describe(self) -> dict[str, str]:
+        from cuda.pathfinder import load_nvidia_dynamic_lib
+
+        from ..libraries import nvidia
+
+        model = checked(driver.cuDeviceGetName(128, self._handle)).split(b"\0")[0].decode()
+        return {
+            "model": f"{model}, {self.total_bytes / 2**30:.0f} GiB",
+            "compute capability": dotted(self.capability),
+            "driver": f"CUDA {dotted(cuda_driver.version())}",
+            "compiler": f"NVRTC {dotted(nvrtc.version())}",
+            "library": str(load_nvidia_dynamic_lib("nvrtc").abs_path),
+            "target": f"{self.target} ({'PTX' if self.target.is_ptx else 'machine code'})",
+        } | {name: nvidia.describe(name) for name in nvidia.NAMES}
+
+
+open_device = CudaDevice
+
+
+def _architectures() -> list[int]:
+    try:
+        return nvrtc.architectures()
+    except RuntimeError:
+        from importlib.metadata import version
+
+        release = cuda_driver.version()
+        command = install_command(min(max(release[0], 12), 13))
+        raise UnavailableError(
+            f"the NVRTC library is missing; found cuda-bindings {version('cuda-bindings')} and a "
+            f"driver for CUDA {dotted(release)}. Run: {command}"
+        ) from None

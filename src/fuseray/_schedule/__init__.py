@@ -1,0 +1,1 @@
+"""From a graph to kernels. `passes.py` lists the passes in order."""

@@ -1,0 +1,225 @@
+"""Choose the loops of one group's kernel: their axes, which has the lanes, which is written out."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from math import prod
+
+from .._codegen.fused import Reduction, Store
+from .._graph.index_arithmetic import SplitAxis, Sum, of_step, weighted
+from .._graph.layout import dense_strides
+from .._graph.node import LARGE, SHORT_AXIS, Axes, Node
+from .._graph.typed_ops import Loop
+from .fusion import KERNEL_COST, Group
+from .lowering import Access, Describer, Description, Recipe, Stored, has_records
+from .shifted_loads import MANY_SLICES
+
+_FILLS_VECTORS = 32
+_TINY_STEP = 16
+"""Lanes that lie no further apart are picked from wide accesses on a CPU."""
+_MOST_REDUCTIONS = 16
+_CROWD = 8
+_BLOCK = 4
+_GPU_RECORD = 4
+"""A GPU's threads do better to share longer rows than to take one each."""
+
+
+def describe(group: Group, stored: Stored, is_gpu: bool, is_roomy: bool) -> Description:
+    describer = _settled(group, stored, group.axes or ((group.size, False),), None)
+    if is_roomy and (short := describer.axis_to_write_out(is_gpu)) is not None:
+        written_out = _settled(group, stored, describer.axes, short)
+        # What follows a join stands in the code for each element, and not for each part.
+        if written_out.cost() <= max(2 * KERNEL_COST, describer.cost()):
+            describer = written_out
+    elif is_roomy and is_gpu:
+        describer = describer.blocked()
+    return describer.finish(is_gpu)
+
+
+def _settled(group: Group, stored: Stored, axes: Axes, short: int | None) -> _Loops:
+    """Split the axes until no index needs a division that a split would spare."""
+    while True:
+        try:
+            return _Loops(group, stored, axes, short)
+        except SplitAxis as split:
+            at = split.axis + (short is not None and split.axis >= short)
+            length, reduced = axes[at]
+            parts = ((length // split.inner, reduced), (split.inner, reduced))
+            axes = (*axes[:at], *parts, *axes[at + 1 :])
+            short = short + 1 if short is not None and at < short else short
+
+
+class _Loops(Describer):
+    """One group over given axes. All are loops, but for the `short` one, which is written out.
+
+    Or else a `block` of rows is written out.
+    """
+
+    def __init__(
+        self, group: Group, stored: Stored, axes: Axes, short: int | None, block: int = 0
+    ) -> None:
+        self.loops = [axis for at, axis in enumerate(axes) if at != short]
+        if block:
+            self.loops[-2] = -(-axes[-2][0] // block), False
+        super().__init__(stored, [length for length, _ in self.loops])
+        self.group, self.axes, self.short, self.block = group, axes, short, block
+        self.copies, self.are_copies_reduced = (block or 1, False) if short is None else axes[short]
+        self.written_out |= set() if short is None else {self.copies}
+        self.copy = 0
+        self.row_stores: list[Access] = []
+        self.reductions: list[Reduction] = []
+        self.sweeps: list[int] = []
+        self.stores = [store for node in group.members for store in self.store(node)]
+
+    def cost(self) -> int:
+        return sum(step.attr.cost for step in self.indices.steps if isinstance(step.attr, Loop))
+
+    def flat_index(self, copy: int, *reduced: bool) -> Sum:
+        counters = list(map(of_step, range(len(self.loops))))
+        if self.short is not None:
+            counters.insert(self.short, Sum(copy))
+        if self.block:
+            first, starts = (
+                weighted(counters[-2:-1], [self.block]),
+                self.axes[-2][0] - self.block + 1,
+            )
+            counters[-2] = self.indices.fold(first, starts, "edge").shifted(copy)
+        chosen = [axis for axis, (_, flag) in enumerate(self.axes) if flag in reduced]
+        strides = dense_strides(tuple(self.axes[axis][0] for axis in chosen))
+        return weighted([counters[axis] for axis in chosen], strides)
+
+    def sweep_of(self, step: int) -> int:
+        """Return the first sweep in which the reductions that a step needs are complete."""
+        for each in self.indices.steps[len(self.sweeps) :]:
+            own = self.reductions[each.attr].sweep + 1 if each.kind == "reduced" else 0
+            self.sweeps.append(max([own, *(self.sweeps[operand] for operand in each.operands)]))
+        return self.sweeps[step]
+
+    def store(self, node: Node) -> list[Store]:
+        per_element = node.size == self.group.size
+        places, values, aligned = [], [], True
+        for copy in range(self.copies if per_element or not self.are_copies_reduced else 1):
+            self.copy, index = copy, self.flat_index(copy, False, per_element)
+            place, aligned = self.locate(node, index)
+            places.append(place)
+            values.append(self.value((node, index, ())))
+        records = [(place, [value]) for place, value in zip(places, values, strict=True)]
+        start, fields = places[0], len(places)
+        if _is_record(places) and has_records(node, fields):
+            records = [(self.indices.divmod(start, fields)[0], values)]
+        sweep = max(map(self.sweep_of, values)) if per_element and self.group.axes else None
+        stores = []
+        for place, record in records:
+            access = Access(place, (), node.dtype, aligned, len(record))
+            (self.accesses if per_element else self.row_stores).append(access)
+            at = self.indices.step_of(place)
+            stores.append(Store(self.pointer(node), node.dtype, at, tuple(record), sweep))
+        return stores
+
+    def combine(self, node: Node, index: Sum, guards: tuple[int, ...]) -> Recipe:
+        follow = self.reduce if node in self.group.reductions else super().combine
+        return follow(node, index, guards)
+
+    def reduce(self, node: Node, index: Sum, guards: tuple[int, ...]) -> Recipe:
+        reducer, terms = node.tag.reducer, []
+        for copy in range(self.copies) if self.are_copies_reduced else [self.copy]:
+            element = yield node.args[0], self.flat_index(copy, False, True), ()
+            position = self.flat_index(copy, True) if reducer.uses_position else Sum()
+            terms.append((element, self.indices.step_of(position)))
+        sweep = max(self.sweep_of(element) for element, _ in terms)
+        self.reductions.append(Reduction(reducer, tuple(terms), sweep))
+        return self.add("reduced", (), len(self.reductions) - 1)
+
+    def axis_to_write_out(self, is_gpu: bool) -> int | None:
+        """Return a short axis whose elements share work or memory, or differ in their code."""
+        group, indices, last = self.group, self.indices, len(self.axes) - 1
+        seams = [n for n, step in enumerate(indices.steps) if step.kind == "inside"]
+        joined = {axis for step in seams for axis in indices.slopes[step]}
+        for at in sorted({last, *joined} if last and group.size >= LARGE else (), reverse=True):
+            length, reduced = self.axes[at]
+            if length > SHORT_AXIS or (reduced and sum(flag for _, flag in self.axes) == 1):
+                continue
+            is_forced = at == last and length == group.copies
+            is_due = at in joined or not is_gpu or length <= _GPU_RECORD
+            reductions = len(self.reductions) * (1 if reduced else length)
+            cost = group.cost * (1 if at in joined and not self.reductions else length)
+            if is_forced or (is_due and cost <= KERNEL_COST and reductions <= _MOST_REDUCTIONS):
+                return at
+        return None
+
+    def finish(self, is_gpu: bool) -> Description:
+        moves = [self.indices.slopes_of(access.place) for access in self.accesses + self.draws]
+        lane_axis = self.choose_lane_axis(moves, is_gpu)
+        kept = [at for at, (_, reduced) in enumerate(self.loops) if not reduced]
+        strides = dense_strides(tuple(self.loops[at][0] for at in kept))
+        row = self.indices.step_of(weighted(map(of_step, kept), strides))
+        is_crossed = any(
+            abs(each.get(lane_axis, 0)) > _TINY_STEP and 1 in each.values() for each in moves
+        )
+        longest_step = 1 if is_gpu else self.indices.spell_out(lane_axis, _TINY_STEP)
+        fused = self.fused(
+            reduced=tuple(flag for _, flag in self.loops),
+            lane_axis=lane_axis,
+            reductions=tuple(self.reductions),
+            stores=tuple(self.stores),
+            row=row,
+            longest_step=longest_step,
+            is_crossed=is_crossed,
+            is_all_pairs=bool(kept) and all(self.pairs_with_all(at, moves) for at in kept),
+            is_blocked=self.block > 0,
+            copies=max(access.fields for access in [*self.accesses, *self.row_stores]),
+        )
+        if self.pairs_with_all(lane_axis, moves) and not fused.has_seams:
+            fused = fused._replace(is_paired=True)
+        accesses = self.accesses + self.row_stores
+        packed = all(self.is_packed(access, lane_axis) for access in accesses)
+        return self.description(fused, packed, self.group.members)
+
+    def loads(self) -> list[int]:
+        """Return the pointer of each load."""
+        return [step.attr[0] for step in self.indices.steps if step.kind == "load"]
+
+    def blocked(self) -> _Loops:
+        """Return the loops over blocks of rows, if that spares a stencil many of its loads."""
+        group, most = self.group, max(Counter(self.loads()).values(), default=0)
+        has_rows = len(self.axes) > 1 and self.axes[-2][0] >= 4 * _BLOCK
+        is_due = most >= MANY_SLICES and group.size >= LARGE and group.cost * _BLOCK <= KERNEL_COST
+        # The last block overlaps the one before it.
+        if group.may_repeat and has_rows and is_due:
+            with suppress(SplitAxis):
+                blocks = _Loops(group, self.stored, self.axes, None, _BLOCK)
+                if len(blocks.loads()) <= 0.8 * _BLOCK * len(self.loads()):
+                    return blocks
+        return self
+
+    def pairs_with_all(self, axis: int, moves: Sequence[dict[int, int]]) -> bool:
+        reduced = {at for at, (_, flag) in enumerate(self.loops) if flag}
+        apart = all(reduced.isdisjoint(each) for each in moves if axis in each)
+        return bool(reduced) and axis not in reduced and apart
+
+    def choose_lane_axis(self, moves: Sequence[dict[int, int]], is_gpu: bool) -> int:
+        """Prefer dense accesses to strided ones. A CPU also needs to fill its vectors."""
+        meetings = self.group.size // prod(n for n, reduced in self.loops if not reduced)
+
+        def merit(axis: int) -> tuple[bool, bool, int, int, int]:
+            length, slopes = self.loops[axis][0], [abs(each.get(axis, 0)) for each in moves]
+            # Many elements that each meet a few others are loaded once, however they lie.
+            is_crowd = self.group.size >= LARGE and length >= _CROWD * meetings
+            return (
+                is_gpu or length >= _FILLS_VECTORS,
+                is_crowd and self.pairs_with_all(axis, moves),
+                -sum(slope > 1 for slope in slopes),
+                slopes.count(1),
+                axis,
+            )
+
+        return max(range(len(self.loops)), key=merit)
+
+
+def _is_record(places: Sequence[Sum]) -> bool:
+    first, fields = places[0], len(places)
+    numbers = first.constant, *(weight for _, weight in first.terms)
+    is_run = all(place == first.shifted(at) for at, place in enumerate(places))
+    return fields > 1 and is_run and not any(number % fields for number in numbers)

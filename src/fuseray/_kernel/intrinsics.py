@@ -88,7 +88,7 @@ class Intrinsics:
             return self.context.span(*{1: (0, *args, 1), 2: (*args, 1)}.get(len(args), args))
         is_ufunc = name in OPS and hasattr(function, "nin")
         if inspect.isfunction(function) and not function.__module__.startswith(
-            ("numpy", "fuseray._numpy")
+            ("numpy", "fuseray._numpy.elementwise", "fuseray._numpy.creation")
         ):
             return self.inline(function, args, options)
         constant = is_constant((*args, *options.values()))

@@ -92,10 +92,10 @@ from ._array.views import (
     swapaxes,
     transpose,
 )
+from ._control.evaluation import auto_eval, eval, explain, trace
+from ._control.streams import Event, Stream
 from ._kernel.call import kernel
-from ._numpy.control import auto_eval, eval, explain, trace
 from ._numpy.conversion import asarray
-from ._numpy.correlation import convolve, correlate
 from ._numpy.creation import (
     arange,
     diag,
@@ -115,9 +115,22 @@ from ._numpy.creation import (
     zeros,
     zeros_like,
 )
-from ._numpy.differences import diff, gradient
 from ._numpy.dtypes import can_cast, finfo, iinfo, result_type
-from ._numpy.editing import (
+from ._numpy.files import (
+    array2string,
+    array_str,
+    frombuffer,
+    fromfile,
+    fromiter,
+    genfromtxt,
+    load,
+    loadtxt,
+    save,
+    savetxt,
+    savez,
+    savez_compressed,
+)
+from ._numpy.indexing.editing import (
     append,
     block,
     choose,
@@ -134,32 +147,7 @@ from ._numpy.editing import (
     select,
     vsplit,
 )
-from ._numpy.einsum import einsum
-from ._numpy.elementwise import (
-    allclose,
-    angle,
-    array_equal,
-    divmod,
-    isclose,
-    modf,
-    nan_to_num,
-    rsqrt,
-)
-from ._numpy.files import (
-    array2string,
-    array_str,
-    frombuffer,
-    fromfile,
-    fromiter,
-    genfromtxt,
-    load,
-    loadtxt,
-    save,
-    savetxt,
-    savez,
-    savez_compressed,
-)
-from ._numpy.grids import (
+from ._numpy.indexing.grids import (
     c_,
     diag_indices,
     fromfunction,
@@ -174,7 +162,8 @@ from ._numpy.grids import (
     triu_indices,
     unravel_index,
 )
-from ._numpy.histograms import bincount, histogram, histogram2d, histogram_bin_edges, histogramdd
+from ._numpy.indexing.scatters import put_along_axis
+from ._numpy.indexing.segments import ragged_max, reduce_by_key, scan_by_key
 from ._numpy.inspection import __array_namespace_info__ as __array_namespace_info__
 from ._numpy.inspection import (
     iscomplexobj,
@@ -184,7 +173,6 @@ from ._numpy.inspection import (
     ndenumerate,
     shares_memory,
 )
-from ._numpy.interpolation import interp
 from ._numpy.manipulation import (
     array_split,
     ascontiguousarray,
@@ -212,21 +200,19 @@ from ._numpy.manipulation import (
     vstack,
 )
 from ._numpy.mapping import apply_along_axis, vectorize, vmap
-from ._numpy.matmul import matmul
-from ._numpy.missing import (
-    nanargmax,
-    nanargmin,
-    nancumprod,
-    nancumsum,
-    nanmax,
-    nanmean,
-    nanmin,
-    nanprod,
-    nanstd,
-    nansum,
-    nanvar,
+from ._numpy.maths.correlation import convolve, correlate
+from ._numpy.maths.differences import diff, gradient
+from ._numpy.maths.elementwise import (
+    allclose,
+    angle,
+    array_equal,
+    divmod,
+    isclose,
+    modf,
+    nan_to_num,
+    rsqrt,
 )
-from ._numpy.numerics import (
+from ._numpy.maths.formulas import (
     blackman,
     hamming,
     hanning,
@@ -235,21 +221,29 @@ from ._numpy.numerics import (
     isposinf,
     isreal,
     nth_root,
-    polyfit,
     polyval,
     sinc,
     trapezoid,
     unwrap,
     vander,
 )
+from ._numpy.maths.interpolation import interp
 from ._numpy.padding import pad
-from ._numpy.products import cross, dot, inner, kron, matvec, outer, tensordot, vdot, vecdot, vecmat
-from ._numpy.quantiles import median, nanmedian, nanpercentile, nanquantile, percentile, quantile
+from ._numpy.products.einsum import einsum
+from ._numpy.products.matmul import matmul
+from ._numpy.products.tensors import (
+    cross,
+    dot,
+    inner,
+    kron,
+    matvec,
+    outer,
+    tensordot,
+    vdot,
+    vecdot,
+    vecmat,
+)
 from ._numpy.scans import cumprod, cumsum, cumulative_prod, cumulative_sum, scan
-from ._numpy.scatters import put_along_axis
-from ._numpy.searching import digitize, repeat, searchsorted
-from ._numpy.segments import ragged_max, reduce_by_key, scan_by_key
-from ._numpy.selection import argwhere, compress, extract, flatnonzero, nonzero, where
 from ._numpy.sets import (
     intersect1d,
     isin,
@@ -262,9 +256,46 @@ from ._numpy.sets import (
     unique_inverse,
     unique_values,
 )
-from ._numpy.sorting import argpartition, argsort, lexsort, partition, sort, sort_by_key, topk
-from ._numpy.statistics import average, corrcoef, count_nonzero, cov, mean_var, ptp, weighted_var
-from ._numpy.streams import Event, Stream
+from ._numpy.sorting.searching import digitize, repeat, searchsorted
+from ._numpy.sorting.selection import argwhere, compress, extract, flatnonzero, nonzero, where
+from ._numpy.sorting.sorts import argpartition, argsort, lexsort, partition, sort, sort_by_key, topk
+from ._numpy.statistics.histograms import (
+    bincount,
+    histogram,
+    histogram2d,
+    histogram_bin_edges,
+    histogramdd,
+)
+from ._numpy.statistics.missing import (
+    nanargmax,
+    nanargmin,
+    nancumprod,
+    nancumsum,
+    nanmax,
+    nanmean,
+    nanmin,
+    nanprod,
+    nanstd,
+    nansum,
+    nanvar,
+)
+from ._numpy.statistics.moments import (
+    average,
+    corrcoef,
+    count_nonzero,
+    cov,
+    mean_var,
+    ptp,
+    weighted_var,
+)
+from ._numpy.statistics.quantiles import (
+    median,
+    nanmedian,
+    nanpercentile,
+    nanquantile,
+    percentile,
+    quantile,
+)
 from ._numpy.ufunc import ufunc
 from ._numpy.ufuncs import (
     abs,
@@ -397,12 +428,15 @@ if _typing.TYPE_CHECKING:
     from . import sparse as sparse
     from . import testing as testing
     from . import vision as vision
+    from .linalg._polyfit import polyfit
 else:
 
     def __getattr__(name: str) -> object:
         # A subject is imported when it is first used, which keeps `import fuseray` quick.
         if name in _SUBJECTS:
             return _import_module("." + name, __name__)
+        if name == "polyfit":
+            return _import_module(".linalg._polyfit", __name__).polyfit
         message = f"module 'fuseray' has no attribute {name!r}"
         if name in _import_module("numpy").__all__:
             message += f"; use numpy.{name}, which works on the host"

@@ -5,7 +5,7 @@ from __future__ import annotations
 from numbers import Integral, Real
 
 from ._array.interop.exchange import native
-from ._numpy.transfers import download, pinned_empty, upload
+from ._control.transfers import download, pinned_empty, upload
 from ._runtime import libraries
 from ._runtime.allocators import ALIGNMENT, Allocator, Pool
 from ._runtime.base import Device

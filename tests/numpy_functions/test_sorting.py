@@ -3,7 +3,7 @@ import pytest
 from support import DTYPES, agree, agree_in_every_form, edges, same, sample
 
 import fuseray as fr
-from fuseray._numpy import radix
+from fuseray._numpy.sorting import radix
 
 LENGTHS = [0, 1, 2, 255, 257, 512, 513, 2047, 2049, 4095, 4096, 4097, 8192, 8193, 70_001]
 

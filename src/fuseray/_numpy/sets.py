@@ -14,11 +14,11 @@ from .._array.joining import concatenate
 from .._array.views import moveaxis
 from . import ufuncs
 from .common import blank, flat_or_axis, positions
+from .indexing.scatters import scatter
 from .scans import cumsum, prepend
-from .scatters import scatter
-from .searching import searchsorted
-from .selection import extract, flatnonzero
-from .sorting import argsort, lexsort, sort
+from .sorting.searching import searchsorted
+from .sorting.selection import extract, flatnonzero
+from .sorting.sorts import argsort, lexsort, sort
 
 
 class UniqueAllResult(NamedTuple):

@@ -16,6 +16,7 @@ from .._array.upper import provides
 from .._array.views import axes_of, expand_dims, moveaxis
 from . import ufuncs
 from .common import one_axis, positions
+from .indexing.segments import lying_along, run_starts, scan_runs
 from .manipulation import along
 from .scans import (
     ASSOCIATIVE,
@@ -27,8 +28,7 @@ from .scans import (
     prepend,
     scanned_dtype,
 )
-from .searching import repeat
-from .segments import lying_along, run_starts, scan_runs
+from .sorting.searching import repeat
 from .ufunc import ufunc
 
 _SUMS = {"add": reductions.sum, "multiply": reductions.prod}

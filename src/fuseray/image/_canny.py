@@ -11,9 +11,9 @@ from .._array.creation import counting, full
 from .._array.joining import stack
 from .._array.operators import select
 from .._numpy import ufuncs
-from .._numpy.histograms import histogram
-from .._numpy.quantiles import quantile
 from .._numpy.scans import cumsum
+from .._numpy.statistics.histograms import histogram
+from .._numpy.statistics.quantiles import quantile
 from ._common import (
     as_planes,
     from_planes,

@@ -12,9 +12,10 @@ from .._array.creation import asarray
 from .._array.elementwise import clip
 from .._array.operators import select
 from .._array.views import broadcast_to, moveaxis
-from .._numpy import histograms, ufuncs
+from .._numpy import ufuncs
 from .._numpy.common import pick_in_rows
 from .._numpy.scans import cumsum
+from .._numpy.statistics import histograms
 from ._common import chosen_axes, real_image, whole_number, widest_float, with_operands
 from ._intensity import result_float
 

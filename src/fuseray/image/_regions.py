@@ -11,7 +11,7 @@ from .._array import Array
 from .._array.creation import asarray, full
 from .._array.operators import select
 from .._numpy import ufuncs
-from .._numpy.missing import nanmax, nanmin
+from .._numpy.statistics.missing import nanmax, nanmin
 from ._common import as_float, chosen_axes, positive_number, real_image, whole_number
 from ._forest import Components, neighbours
 from ._morphology import maximum_filter

@@ -10,7 +10,7 @@ from .._array import Array
 from .._array.creation import as_shape
 from .._array.operators import select
 from .._numpy import ufuncs
-from .._numpy.missing import nanmax, nanmin
+from .._numpy.statistics.missing import nanmax, nanmin
 from ._common import one_of, per_axis, real_image, real_number
 from ._intensity import result_float, unit_range, warn_of_wide_integers
 from ._interpolation import Interpolation

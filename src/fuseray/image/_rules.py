@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._kernel.vocabulary import bitcast, local
-from .._numpy.radix import ascending_key
+from .._numpy.sorting.radix import ascending_key
 from ._common import saturated
 
 

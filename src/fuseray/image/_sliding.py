@@ -17,7 +17,7 @@ from .._array.views import moveaxis
 from .._kernel.vocabulary import Const, In, Out, groups, parallel, private
 from .._numpy.common import blank, unchecked_kernel
 from .._numpy.padding import pad_with_border
-from .._numpy.radix import ascending_key
+from .._numpy.sorting.radix import ascending_key
 from ._rules import EXTREMES, Rank, fold_step, from_work, key_dtype, select_by_network
 from ._tiles import MOST_RANKED, filter_tiles, plan_tiles
 from ._window import Reach, Window, table

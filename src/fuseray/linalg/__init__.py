@@ -3,8 +3,8 @@
 from numpy.linalg import LinAlgError
 
 from .._numpy.manipulation import matrix_transpose
-from .._numpy.matmul import matmul, set_matmul_precision
-from .._numpy.products import tensordot, vecdot
+from .._numpy.products.matmul import matmul, set_matmul_precision
+from .._numpy.products.tensors import tensordot, vecdot
 from ._decompositions import cholesky, eig, eigh, eigvals, eigvalsh, lu, lu_factor, qr, svd, svdvals
 from ._least_squares import lstsq, matrix_rank, pinv
 from ._norms import cond, matrix_norm, norm, vector_norm

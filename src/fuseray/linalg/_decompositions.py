@@ -16,7 +16,7 @@ from .._kernel.vocabulary import In, InOut, parallel
 from .._numpy import ufuncs
 from .._numpy.common import blank, positions, unchecked_kernel
 from .._numpy.creation import eye, tril, triu
-from .._numpy.sorting import argsort
+from .._numpy.sorting.sorts import argsort
 from ._common import adjoint, compute, matrices
 from ._in_place import hermitian_lower
 

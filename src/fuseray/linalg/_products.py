@@ -11,8 +11,8 @@ from numpy.typing import DTypeLike
 from .._array import Array, views
 from .._array.creation import as_arrays, asarray
 from .._array.elementwise import deliver
-from .._numpy import products
 from .._numpy.creation import eye
+from .._numpy.products import tensors
 from ._common import adjoint, check_matrices
 from ._systems import inv
 
@@ -32,7 +32,7 @@ def outer(x1: Any, x2: Any, /) -> Array:
     a, b = as_arrays(x1, x2)
     if a.ndim != 1 or b.ndim != 1:
         raise ValueError(f"outer: two vectors are needed, not shapes {a.shape} and {b.shape}")
-    return products.outer(a, b)
+    return tensors.outer(a, b)
 
 
 def cross(x1: Any, x2: Any, /, *, axis: int = -1) -> Array:
@@ -40,7 +40,7 @@ def cross(x1: Any, x2: Any, /, *, axis: int = -1) -> Array:
     a, b = as_arrays(x1, x2)
     if a.shape[axis] != 3 or b.shape[axis] != 3:
         raise ValueError(f"cross: axis {axis} of shapes {a.shape} and {b.shape} must have length 3")
-    return products.cross(a, b, axis=axis)
+    return tensors.cross(a, b, axis=axis)
 
 
 def matrix_power(a: Any, n: int) -> Array:
@@ -62,7 +62,7 @@ def multi_dot(arrays: Sequence[Any], *, out: Array | None = None) -> Array:
     if len(chain) < 2:
         raise ValueError("multi_dot: at least two arrays are needed")
     if len(chain) == 2:
-        return products.dot(chain[0], chain[1], out)
+        return tensors.dot(chain[0], chain[1], out)
     if any(x.ndim != 2 for x in chain[1:-1]) or not {chain[0].ndim, chain[-1].ndim} <= {1, 2}:
         raise ValueError("multi_dot: matrices are needed, or vectors at the two ends")
     sizes = [len(chain[0]) if chain[0].ndim == 2 else 1, *map(len, chain[1:])]

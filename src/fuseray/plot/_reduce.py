@@ -14,11 +14,11 @@ from .._array import Array
 from .._array.gathers import take
 from .._array.joining import concatenate
 from .._array.operators import select
+from .._control.evaluation import eval
 from .._numpy import ufuncs
-from .._numpy.control import eval
 from .._numpy.creation import arange
-from .._numpy.missing import nanmean
 from .._numpy.padding import pad
+from .._numpy.statistics.missing import nanmean
 
 
 def on_host(*arrays: Array) -> list[NDArray[Any]]:

@@ -14,9 +14,9 @@ from .._array.creation import asarray
 from .._array.operators import select
 from .._numpy import ufuncs
 from .._numpy.creation import arange, indices
-from .._numpy.histograms import histogram
 from .._numpy.manipulation import broadcast_arrays
-from .._numpy.missing import nanmax, nanmin
+from .._numpy.statistics.histograms import histogram
+from .._numpy.statistics.missing import nanmax, nanmin
 from ..image._common import with_operands
 from . import _reduce
 from ._frame import Frame

@@ -21,9 +21,9 @@ from .._numpy import ufuncs
 from .._numpy.common import as_rows, from_rows, pick_in_rows
 from .._numpy.manipulation import shape as shape_of
 from .._numpy.scans import cumsum
-from .._numpy.searching import searchsorted
 from .._numpy.sets import unique
-from .._numpy.sorting import argsort, sort, topk
+from .._numpy.sorting.searching import searchsorted
+from .._numpy.sorting.sorts import argsort, sort, topk
 from .._runtime.base import Device
 from .._runtime.registry import get_device
 from ._draw import Draw

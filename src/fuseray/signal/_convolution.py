@@ -15,8 +15,8 @@ from .._array.creation import array, as_arrays, asarray
 from .._array.elementwise import common_shape
 from .._array.views import axes_of, moveaxis
 from .._numpy import ufuncs
-from .._numpy.correlation import convolve_part
 from .._numpy.manipulation import flip
+from .._numpy.maths.correlation import convolve_part
 from .._numpy.padding import pad_with_border
 
 _TAPS_PER_FFT_LEVEL = 24

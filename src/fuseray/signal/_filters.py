@@ -16,8 +16,8 @@ from .._array.joining import stack
 from .._array.views import broadcast_to, moveaxis
 from .._kernel.vocabulary import Const, In, InOut, Out, groups, local, parallel
 from .._numpy.common import blank, unchecked_kernel
-from .._numpy.correlation import convolve_part
 from .._numpy.manipulation import atleast_1d
+from .._numpy.maths.correlation import convolve_part
 from .._numpy.padding import pad
 
 _MOST_IN_REGISTERS = 32

@@ -14,12 +14,12 @@ from .._array.elementwise import clip
 from .._array.gathers import take_between
 from .._array.operators import select
 from .._numpy.common import positions
-from .._numpy.scatters import scatter
-from .._numpy.searching import searchsorted
-from .._numpy.segments import reduce_by_key
-from .._numpy.selection import flatnonzero
+from .._numpy.indexing.scatters import scatter
+from .._numpy.indexing.segments import reduce_by_key
 from .._numpy.sets import union1d
-from .._numpy.sorting import sort_by_key
+from .._numpy.sorting.searching import searchsorted
+from .._numpy.sorting.selection import flatnonzero
+from .._numpy.sorting.sorts import sort_by_key
 
 Shape = tuple[int, int]
 

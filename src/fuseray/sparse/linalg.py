@@ -10,10 +10,10 @@ import numpy as np
 from .._array import Array, cells
 from .._array.creation import as_arrays, asarray
 from .._array.operators import select
+from .._control.evaluation import eval
 from .._numpy import ufuncs
-from .._numpy.control import eval
 from .._numpy.creation import zeros_like
-from .._numpy.products import vdot
+from .._numpy.products.tensors import vdot
 from ._formats import csr_array, issparse
 
 __all__ = ["cg"]

@@ -14,8 +14,8 @@ from .._array.creation import asarray
 from .._array.joining import stack
 from .._kernel.vocabulary import In, Out, groups, parallel, private
 from .._numpy.common import blank, unchecked_kernel
-from .._numpy.differences import gradient
-from .._numpy.sorting import sort
+from .._numpy.maths.differences import gradient
+from .._numpy.sorting.sorts import sort
 from ..image import correlate1d
 from ..image._common import positive_number, whole_number
 from ..image._smoothing import gaussian_weights

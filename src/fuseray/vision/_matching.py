@@ -15,7 +15,7 @@ from .._kernel.vocabulary import Const, In, InOut, groups, parallel, popcount, p
 from .._numpy.common import blank, positions, unchecked_kernel
 from .._numpy.manipulation import ascontiguousarray
 from .._numpy.padding import pad
-from .._numpy.selection import flatnonzero
+from .._numpy.sorting.selection import flatnonzero
 from ..image._common import one_of, positive_number, whole_number, widest_float
 from ._inputs import finite_number
 

@@ -11,8 +11,8 @@ from .._array.gathers import take
 from .._array.joining import concatenate
 from .._numpy import ufuncs
 from .._numpy.common import blank
-from .._numpy.selection import flatnonzero
-from .._numpy.sorting import argsort
+from .._numpy.sorting.selection import flatnonzero
+from .._numpy.sorting.sorts import argsort
 from ..image._common import positive_number, whole_number
 from ._features import Features
 from ._gradient_histograms import DIRECTIONS, GRID, RINGS, Layout, describe, orient, row_lanes

@@ -7,19 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from .._array import Array, cells, operators
-from .._array.creation import array, as_arrays, as_shape, asarray, full, joint_dtype
-from .._array.elementwise import deliver
-from .._array.gathers import take, take_along_axis
-from .._array.interop.dispatch import also_changes_numpy
-from .._array.joining import concatenate, stack
-from .._array.upper import provides
-from .._array.views import axes_of, broadcast_to, moveaxis, restrided, swapaxes
-from .common import flat_or_axis, positions
-from .manipulation import along, broadcast_arrays, flip, split
-from .scans import cumsum
-from .selection import compress, flatnonzero
-from .sorting import argsort
+from ..._array import Array, cells, operators
+from ..._array.creation import array, as_arrays, as_shape, asarray, full, joint_dtype
+from ..._array.elementwise import deliver
+from ..._array.gathers import take, take_along_axis
+from ..._array.interop.dispatch import also_changes_numpy
+from ..._array.joining import concatenate, stack
+from ..._array.upper import provides
+from ..._array.views import axes_of, broadcast_to, moveaxis, restrided, swapaxes
+from ..common import flat_or_axis, positions
+from ..manipulation import along, broadcast_arrays, flip, split
+from ..scans import cumsum
+from ..sorting.selection import compress, flatnonzero
+from ..sorting.sorts import argsort
 
 
 def append(arr: Any, values: Any, axis: int | None = None) -> Array:

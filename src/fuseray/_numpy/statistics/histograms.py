@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from .._array import Array, cells
-from .._array.creation import as_arrays, asarray, full
-from .._array.operators import select
-from .._kernel.vocabulary import (
+from ..._array import Array, cells
+from ..._array.creation import as_arrays, asarray, full
+from ..._array.operators import select
+from ..._kernel.vocabulary import (
     Const,
     In,
     InOut,
@@ -22,12 +22,20 @@ from .._kernel.vocabulary import (
     private,
     shared_zeros,
 )
-from .._runtime.tracing import note
-from . import ufuncs
-from .common import as_rows, blank, flat_or_axis, from_rows, positions, unchecked_kernel, with_numpy
-from .manipulation import along
-from .scatters import update
-from .searching import insertion_point
+from ..._runtime.tracing import note
+from .. import ufuncs
+from ..common import (
+    as_rows,
+    blank,
+    flat_or_axis,
+    from_rows,
+    positions,
+    unchecked_kernel,
+    with_numpy,
+)
+from ..indexing.scatters import update
+from ..manipulation import along
+from ..sorting.searching import insertion_point
 
 _CHUNK = 1 << 15
 _BATCH = 2048

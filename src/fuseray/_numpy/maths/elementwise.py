@@ -7,11 +7,11 @@ from typing import Any, cast
 
 import numpy as np
 
-from .._array import Array
-from .._array.creation import as_arrays, asarray
-from .._array.elementwise import deliver
-from .._array.operators import select
-from . import ufuncs
+from ..._array import Array
+from ..._array.creation import as_arrays, asarray
+from ..._array.elementwise import deliver
+from ..._array.operators import select
+from .. import ufuncs
 
 
 def divmod(

@@ -10,17 +10,17 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import DTypeLike
 
-from .._array import Array
-from .._array.core import DeviceLike, ShapeLike
-from .._array.creation import array, as_arrays, as_shape, asarray, is_fortran, joint_dtype, placed
-from .._array.elementwise import clip
-from .._array.joining import concatenate, stack
-from .._array.operators import select
-from .._array.views import moveaxis
-from . import ufuncs
-from .creation import arange, indices, linspace, meshgrid, tri
-from .manipulation import broadcast_arrays
-from .selection import nonzero
+from ..._array import Array
+from ..._array.core import DeviceLike, ShapeLike
+from ..._array.creation import array, as_arrays, as_shape, asarray, is_fortran, joint_dtype, placed
+from ..._array.elementwise import clip
+from ..._array.joining import concatenate, stack
+from ..._array.operators import select
+from ..._array.views import moveaxis
+from .. import ufuncs
+from ..creation import arange, indices, linspace, meshgrid, tri
+from ..manipulation import broadcast_arrays
+from ..sorting.selection import nonzero
 
 _Result = TypeVar("_Result")
 

@@ -7,13 +7,13 @@ from typing import Any, overload
 
 import numpy as np
 
-from .._array import Array
-from .._array.core import Axis
-from .._array.creation import as_arrays, asarray
-from .._array.joining import concatenate
-from .._array.views import axes_of, broadcast_to
-from .common import flat_or_axis
-from .manipulation import along, ndim
+from ..._array import Array
+from ..._array.core import Axis
+from ..._array.creation import as_arrays, asarray
+from ..._array.joining import concatenate
+from ..._array.views import axes_of, broadcast_to
+from ..common import flat_or_axis
+from ..manipulation import along, ndim
 
 
 def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Array:

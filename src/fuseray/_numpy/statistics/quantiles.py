@@ -8,20 +8,20 @@ from typing import Any
 
 import numpy as np
 
-from .._array import Array, reductions
-from .._array.core import Axis
-from .._array.creation import asarray, full
-from .._array.elementwise import deliver
-from .._array.joining import stack
-from .._array.operators import select
-from .._array.upper import provides
-from .._array.views import axes_of, broadcast_to, moveaxis
-from . import ufuncs
-from .common import pick_in_rows
-from .scans import scan_fields
-from .sorting import argsort, sort
-from .statistics import aligned
-from .variants import variant
+from ..._array import Array, reductions
+from ..._array.core import Axis
+from ..._array.creation import asarray, full
+from ..._array.elementwise import deliver
+from ..._array.joining import stack
+from ..._array.operators import select
+from ..._array.upper import provides
+from ..._array.views import axes_of, broadcast_to, moveaxis
+from .. import ufuncs
+from ..common import pick_in_rows
+from ..scans import scan_fields
+from ..sorting.sorts import argsort, sort
+from ..variants import variant
+from .moments import aligned
 
 # The plotting positions alpha and beta of the methods that interpolate.
 _CONTINUOUS = {

@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from .._array import Array, cells, gathers, hosts, indexing
-from .._array.creation import as_arrays, asarray
-from .._array.interop.dispatch import also_changes_numpy
-from .._array.operators import select
-from .._array.upper import provides
-from .._array.views import broadcast_to, restrided
-from .._execute.numpy_executor import QUIET
-from .._graph import typed_ops
-from .._graph.layout import reach
-from .._kernel.vocabulary import (
+from ..._array import Array, cells, gathers, hosts, indexing
+from ..._array.creation import as_arrays, asarray
+from ..._array.interop.dispatch import also_changes_numpy
+from ..._array.operators import select
+from ..._array.upper import provides
+from ..._array.views import broadcast_to, restrided
+from ..._execute.numpy_executor import QUIET
+from ..._graph import typed_ops
+from ..._graph.layout import reach
+from ..._kernel.vocabulary import (
     Const,
     In,
     InOut,
@@ -26,12 +26,12 @@ from .._kernel.vocabulary import (
     groups,
     parallel,
 )
-from . import ufuncs
-from .common import blank, positions, unchecked_kernel
-from .scans import ASSOCIATIVE
+from .. import ufuncs
+from ..common import blank, positions, unchecked_kernel
+from ..scans import ASSOCIATIVE
+from ..sorting.sorts import argsort
+from ..ufunc import ufunc
 from .segments import run_ends, run_starts, scan_runs
-from .sorting import argsort
-from .ufunc import ufunc
 
 _ATOMIC = {"add": atomic_add, "minimum": atomic_min, "maximum": atomic_max}
 

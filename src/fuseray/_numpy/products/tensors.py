@@ -8,13 +8,13 @@ from typing import Any
 
 from numpy.typing import DTypeLike
 
-from .._array import Array, hosts
-from .._array.creation import array, as_arrays, asarray
-from .._array.elementwise import deliver
-from .._array.joining import stack
-from .._array.upper import provides
-from .._array.views import axes_of, diagonal, moveaxis
-from .._execute.numpy_executor import QUIET
+from ..._array import Array, hosts
+from ..._array.creation import array, as_arrays, asarray
+from ..._array.elementwise import deliver
+from ..._array.joining import stack
+from ..._array.upper import provides
+from ..._array.views import axes_of, diagonal, moveaxis
+from ..._execute.numpy_executor import QUIET
 from .matmul import is_long_dot, is_small_product, matmul, sum_of_products
 
 

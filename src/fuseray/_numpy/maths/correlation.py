@@ -9,16 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from .._array import Array, cells
-from .._array.creation import array, as_arrays, full
-from .._array.elementwise import common_shape
-from .._array.views import broadcast_to, restrided
-from .._graph.layout import dense_strides
-from .._kernel.vocabulary import In, Out, groups, parallel, private
-from .common import blank, positions, unchecked_kernel, with_numpy
-from .manipulation import flip
-from .matmul import RUN, add_product
-from .padding import pad
+from ..._array import Array, cells
+from ..._array.creation import array, as_arrays, full
+from ..._array.elementwise import common_shape
+from ..._array.views import broadcast_to, restrided
+from ..._graph.layout import dense_strides
+from ..._kernel.vocabulary import In, Out, groups, parallel, private
+from ..common import blank, positions, unchecked_kernel, with_numpy
+from ..manipulation import flip
+from ..padding import pad
+from ..products.matmul import RUN, add_product
 
 _CHUNK = 1024
 _TAPS_AT_ONCE = (0, 1, 2, 3)

@@ -6,8 +6,9 @@ from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any, overload
 
-from .._array import Array, cells, upper
+from .._array import Array, cells
 from .._execute.cuts import automatic
+from .._numpy.products.tensors import matrix_trace
 from .._runtime import tracing
 
 if TYPE_CHECKING:
@@ -45,7 +46,7 @@ def trace(*args: Any, **options: Any) -> Any:
     >>> int(fr.trace([[1, 2], [3, 4]]))
     5
     """
-    return upper.call("matrix_trace", *args, **options) if args or options else tracing.trace()
+    return matrix_trace(*args, **options) if args or options else tracing.trace()
 
 
 def eval(*arrays: Any) -> None:

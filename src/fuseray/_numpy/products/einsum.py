@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from .._array import Array
-from .._array.creation import as_arrays
-from .._array.elementwise import deliver
-from .._array.views import broadcast_to, restrided
-from .._graph.layout import Shape
-from .._graph.typed_ops import supported
+from ..._array import Array
+from ..._array.creation import as_arrays
+from ..._array.elementwise import deliver
+from ..._array.views import broadcast_to, restrided
+from ..._graph.layout import Shape
+from ..._graph.typed_ops import supported
 from .matmul import matmul, sum_of_products
 
 _LETTERS = string.ascii_uppercase + string.ascii_lowercase

@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from .._array import Array, cells
-from .._array.creation import as_arrays, asarray, integers
-from .._array.gathers import take, take_between
-from .._array.upper import provides
-from .._array.views import broadcast_to
-from .._kernel.vocabulary import Const, In, Out, parallel
-from . import ufuncs
-from .common import blank, flat_or_axis, positions, unchecked_kernel, with_numpy
-from .scans import cumsum
+from ..._array import Array, cells
+from ..._array.creation import as_arrays, asarray, integers
+from ..._array.gathers import take, take_between
+from ..._array.upper import provides
+from ..._array.views import broadcast_to
+from ..._kernel.vocabulary import Const, In, Out, parallel
+from .. import ufuncs
+from ..common import blank, flat_or_axis, positions, unchecked_kernel, with_numpy
+from ..scans import cumsum
 
 
 def _sorts_before(a: Any, b: Any) -> Any:

@@ -8,19 +8,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from .._array import Array, cells, hosts, reductions
-from .._array.batching import over_leading_axes
-from .._array.creation import as_arrays, full
-from .._array.elementwise import common_shape, deliver
-from .._array.lending import call_library
-from .._array.upper import provides
-from .._array.views import broadcast_to
-from .._codegen.reducers import Sum
-from .._execute.numpy_executor import QUIET
-from .._graph.typed_ops import supported
-from .._kernel.vocabulary import Const, In, Out, fma, groups, local, parallel
-from .._runtime.libraries import has_library
-from .common import blank, unchecked_kernel, with_numpy
+from ..._array import Array, cells, hosts, reductions
+from ..._array.batching import over_leading_axes
+from ..._array.creation import as_arrays, full
+from ..._array.elementwise import common_shape, deliver
+from ..._array.lending import call_library
+from ..._array.upper import provides
+from ..._array.views import broadcast_to
+from ..._codegen.reducers import Sum
+from ..._execute.numpy_executor import QUIET
+from ..._graph.typed_ops import supported
+from ..._kernel.vocabulary import Const, In, Out, fma, groups, local, parallel
+from ..._runtime.libraries import has_library
+from ..common import blank, unchecked_kernel, with_numpy
 
 _FUSED_LENGTH = 4
 """Sums of so few terms are written out, which fuses them with their neighbours."""

@@ -3,21 +3,21 @@
 from __future__ import annotations
 
 import math
-from typing import Any, overload
+from typing import Any
 
 import numpy as np
 
-from .._array import Array
-from .._array.creation import as_arrays, asarray, full
-from .._array.elementwise import deliver
-from .._array.operators import select
-from .._array.views import broadcast_to
-from . import ufuncs
-from .common import flat_or_axis, positions
-from .creation import arange
+from ..._array import Array
+from ..._array.creation import as_arrays, asarray, full
+from ..._array.elementwise import deliver
+from ..._array.operators import select
+from ..._array.views import broadcast_to
+from .. import ufuncs
+from ..common import flat_or_axis, positions
+from ..creation import arange
+from ..manipulation import along
+from ..scans import cumprod, cumsum, prepend
 from .differences import diff
-from .manipulation import along
-from .scans import cumprod, cumsum, prepend
 
 
 def _window(length: int, *weights: float) -> Array:
@@ -137,50 +137,3 @@ def polyval(p: Any, x: Any) -> Array:
     for coefficient in p:
         value = value * x + coefficient
     return value
-
-
-@overload
-def polyfit(x: Any, y: Any, deg: int, rcond: float | None = ..., *, w: Any = ...) -> Array: ...
-@overload
-def polyfit(
-    x: Any,
-    y: Any,
-    deg: int,
-    rcond: float | None = ...,
-    full: bool = ...,
-    w: Any = ...,
-    cov: Any = ...,
-) -> Any: ...
-def polyfit(
-    x: Any,
-    y: Any,
-    deg: int,
-    rcond: float | None = None,
-    full: bool = False,
-    w: Any = None,
-    cov: Any = False,
-) -> Any:
-    """Return the least-squares polynomial's coefficients, and as asked its fit or covariance."""
-    from ..linalg import inv, lstsq, norm
-
-    x, y = (each + 0.0 for each in as_arrays(x, y))
-    if (deg := int(deg)) < 0:
-        raise ValueError(f"polyfit: the degree cannot be {deg}")
-    if x.ndim != 1 or not x.size or y.ndim not in (1, 2) or len(x) != len(y):
-        raise TypeError(f"polyfit: shapes {x.shape} and {y.shape} are not those of samples")
-    rcond = len(x) * float(np.finfo(x.dtype).eps) if rcond is None else rcond
-    powers, column = vander(x, deg + 1), (slice(None), *(None,) * (y.ndim - 1))
-    if w is not None:
-        w = broadcast_to(as_arrays(x, w)[1], x.shape)
-        powers, y = powers * w[:, None], y * w[column]
-    sizes = norm(powers, axis=0)
-    powers = powers / sizes
-    solution, residuals, rank, values = lstsq(powers, y, rcond)
-    coefficients = solution / sizes[column]
-    if full or not cov:
-        return (coefficients, residuals, rank, values, rcond) if full else coefficients
-    if cov != "unscaled" and len(x) <= deg + 1:
-        raise ValueError("polyfit: a scaled covariance needs more samples than coefficients")
-    unscaled = inv(powers.T @ powers) / (sizes[:, None] * sizes)
-    scale = 1 if cov == "unscaled" else residuals / (len(x) - deg - 1)
-    return coefficients, (unscaled if y.ndim == 1 else unscaled[..., None]) * scale

@@ -5,13 +5,13 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from .._array import Array, reductions
-from .._array.core import Axis
-from .._array.creation import asarray
-from .._array.elementwise import deliver
-from .._array.operators import select
-from .scans import cumprod, cumsum
-from .ufuncs import isnan
+from ..._array import Array, reductions
+from ..._array.core import Axis
+from ..._array.creation import asarray
+from ..._array.elementwise import deliver
+from ..._array.operators import select
+from ..scans import cumprod, cumsum
+from ..ufuncs import isnan
 
 
 def _filled(a: Any, value: Any) -> Array:

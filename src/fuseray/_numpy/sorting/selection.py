@@ -6,16 +6,16 @@ from typing import Any, overload
 
 import numpy as np
 
-from .._array import Array, cells
-from .._array.creation import as_arrays, asarray
-from .._array.gathers import take
-from .._array.joining import stack
-from .._array.operators import select
-from .._array.upper import provides
-from .._kernel.vocabulary import Const, In, InOut, group_scan, groups, parallel, private
-from . import ufuncs
-from .common import blank, unchecked_kernel, with_numpy
-from .scans import chunk_totals, cumsum
+from ..._array import Array, cells
+from ..._array.creation import as_arrays, asarray
+from ..._array.gathers import take
+from ..._array.joining import stack
+from ..._array.operators import select
+from ..._array.upper import provides
+from ..._kernel.vocabulary import Const, In, InOut, group_scan, groups, parallel, private
+from .. import ufuncs
+from ..common import blank, unchecked_kernel, with_numpy
+from ..scans import chunk_totals, cumsum
 
 _CHUNK = 4096
 

@@ -7,17 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from .._array import Array
-from .._array.creation import as_arrays
-from .._array.gathers import take
-from .._array.joining import concatenate
-from .._array.operators import select
-from .._array.reductions import argmax
-from .._array.views import broadcast_to
-from . import ufuncs
-from .common import as_rows, one_axis, pick_in_rows, positions
-from .manipulation import along
-from .scans import (
+from ..._array import Array
+from ..._array.creation import as_arrays
+from ..._array.gathers import take
+from ..._array.joining import concatenate
+from ..._array.operators import select
+from ..._array.reductions import argmax
+from ..._array.views import broadcast_to
+from .. import ufuncs
+from ..common import as_rows, one_axis, pick_in_rows, positions
+from ..manipulation import along
+from ..scans import (
     ASSOCIATIVE,
     as_function,
     check_exponents,
@@ -27,8 +27,8 @@ from .scans import (
     scan_fields,
     scanned_dtype,
 )
-from .selection import flatnonzero
-from .ufunc import ufunc
+from ..sorting.selection import flatnonzero
+from ..ufunc import ufunc
 
 
 @functools.lru_cache(64)

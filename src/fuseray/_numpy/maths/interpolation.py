@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from .._array import Array, cells
-from .._array.creation import as_arrays, asarray
-from .._array.elementwise import clip
-from .._array.gathers import take
-from .._array.joining import concatenate
-from .._array.operators import select
-from . import ufuncs
-from .common import flat_or_axis, positions, with_numpy
-from .searching import searchsorted
-from .sorting import argsort
+from ..._array import Array, cells
+from ..._array.creation import as_arrays, asarray
+from ..._array.elementwise import clip
+from ..._array.gathers import take
+from ..._array.joining import concatenate
+from ..._array.operators import select
+from .. import ufuncs
+from ..common import flat_or_axis, positions, with_numpy
+from ..sorting.searching import searchsorted
+from ..sorting.sorts import argsort
 
 _METHODS = ("linear", "nearest", "lower", "cosine", "cubic", "cubic_spline")
 

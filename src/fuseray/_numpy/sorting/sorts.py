@@ -8,15 +8,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._array import Array, cells
-from .._array.batching import over_leading_axes
-from .._array.creation import as_arrays, asarray, integers
-from .._array.lending import call_library
-from .._array.upper import provides
-from .._kernel.vocabulary import Const, In, Out, groups, parallel
-from .._runtime.libraries import has_library
-from . import ufuncs
-from .common import (
+from ..._array import Array, cells
+from ..._array.batching import over_leading_axes
+from ..._array.creation import as_arrays, asarray, integers
+from ..._array.lending import call_library
+from ..._array.upper import provides
+from ..._kernel.vocabulary import Const, In, Out, groups, parallel
+from ..._runtime.libraries import has_library
+from .. import ufuncs
+from ..common import (
     as_rows,
     blank,
     flat_or_axis,
@@ -27,7 +27,7 @@ from .common import (
     unchecked_kernel,
     with_numpy,
 )
-from .padding import pad
+from ..padding import pad
 from .radix import ascending_key, descending_key, sort_rows
 
 _SORT_WHOLE = 4096

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from .._array import Array
-from .._kernel.vocabulary import (
+from ..._array import Array
+from ..._kernel.vocabulary import (
     Const,
     In,
     Out,
@@ -20,9 +20,9 @@ from .._kernel.vocabulary import (
     shared,
     shared_zeros,
 )
-from .common import blank, unchecked_kernel
-from .scans import cumsum
-from .ufunc import ufunc
+from ..common import blank, unchecked_kernel
+from ..scans import cumsum
+from ..ufunc import ufunc
 
 _BASE = 256
 _STAGED_BYTES = 16384

@@ -1,0 +1,1 @@
+"""Control over when and where work runs: evaluation, streams and transfers."""

@@ -1,0 +1,1 @@
+"""Arrays of indices, and reading or writing through them."""

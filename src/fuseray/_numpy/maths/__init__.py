@@ -1,0 +1,1 @@
+"""Mathematical functions that are composed of ufuncs."""

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, NamedTuple
-
-if TYPE_CHECKING:
-    from .base import Device
+from typing import Any, NamedTuple, TypeAlias
 
 ALIGNMENT = 64
+
+Device: TypeAlias = Any
+"""A `fuseray.Device`. That class is built on this file, and subclasses may name it instead."""
 
 
 class Allocator:

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import os
 import struct
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from . import kernel_cache
+from . import forks, kernel_cache
 from .cpu.workers import side_by_side
 from .pool import BlockPool, Storage
 from .queues import Ordering, Queue
@@ -24,12 +23,6 @@ HOST_CACHE_LIMIT = 1 << 30
 
 Pointer: TypeAlias = tuple[Storage, int]
 """A block and a byte offset into it."""
-
-
-_forks = [0]
-"""How many forks lie between this process and the first. Asking the system each time is slow."""
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=lambda: _forks.insert(0, _forks[0] + 1))
 
 
 class Buffer(NamedTuple):
@@ -61,6 +54,12 @@ class Device(ABC):
     argument_bytes = 4096
     compiles_in_threads = False
 
+    from_opencl: ClassVar[Callable[[Any], Device]]
+    """Return a device that works in the context, and on the in-order queue, of other code.
+
+    The queue is a `pyopencl.CommandQueue`, or a `cl_command_queue` as an integer.
+    """
+
     def __init__(self, name: str, total_bytes: int) -> None:
         self.name, self.total_bytes = name, total_bytes
         # Each operation reads these, which takes Python longer if the class has them.
@@ -71,17 +70,7 @@ class Device(ABC):
         """The waits between queues, once the device has several."""
         self.pool = BlockPool(self, total_bytes // 4 if self.is_gpu else HOST_CACHE_LIMIT)
         self.pinned_pool = BlockPool(self, HOST_CACHE_LIMIT, pinned=True)
-        self._forks = _forks[0]
-
-    @staticmethod
-    def from_opencl(queue: Any) -> Device:
-        """Return a device that works in the context, and on the in-order queue, of other code.
-
-        `queue` is a `pyopencl.CommandQueue`, or a `cl_command_queue` as an integer.
-        """
-        from .registry import adopt_opencl
-
-        return adopt_opencl(queue)
+        self._forks = forks.count
 
     @property
     @abstractmethod
@@ -93,10 +82,10 @@ class Device(ABC):
         """
 
     def is_forked(self) -> bool:
-        return self._forks != _forks[0]
+        return self._forks != forks.count
 
     def refuse_if_forked(self) -> None:
-        if self._forks != _forks[0]:
+        if self._forks != forks.count:
             raise RuntimeError(
                 f"{self.name} cannot be used in a forked child; start workers with "
                 "multiprocessing.get_context('spawn')"
@@ -120,11 +109,6 @@ class Device(ABC):
     def __hash__(self) -> int:
         return hash(self.name)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        from .registry import get_device
-
-        return get_device, (self.name,)
-
     def supports(self, dtype: DTypeLike) -> bool:
         """Tell whether the device computes in a dtype. Some OpenCL devices lack float64."""
         return self.has_float64 or np.dtype(dtype).name not in ("float64", "complex128")
@@ -141,7 +125,10 @@ class Device(ABC):
         return kernel_cache.loaded.get((self.name, source)) or self.kernels([(name, source)])[0]
 
     def kernels(self, named_sources: Sequence[tuple[str, str]]) -> list[Any]:
-        """Like `kernel`, for several, which are compiled side by side if the compiler allows it."""
+        """Like `kernel`, for several, which are compiled side by side if the compiler allows it.
+
+        Any thread may call this with no lock held. If two compile one source, each keeps its own.
+        """
         found = {
             source: kernel_cache.loaded.get((self.name, source)) for _, source in named_sources
         }
@@ -179,7 +166,7 @@ class Device(ABC):
     def start_ordering(self) -> Ordering | None:
         """Prepare for several queues, if the device can have them. Hold the lock."""
         if self.is_gpu and self.order is None:
-            self.order = self.pool.order = Ordering(self)
+            self.order = Ordering(self)
         return self.order
 
     def use(self, storage: Storage, writes: bool) -> None:

@@ -21,7 +21,10 @@ _DIGEST_BYTES = 32
 
 
 class Memo(Generic[Entry]):
-    """A table in memory that forgets what was used longest ago, and all of it on `clear()`."""
+    """A table in memory that forgets what was used longest ago, and all of it on `clear()`.
+
+    Threads may share it with no lock. At worst an entry is lost, and is made again.
+    """
 
     def __init__(self, limit: int) -> None:
         self.limit = limit
@@ -39,7 +42,7 @@ class Memo(Generic[Entry]):
 
     def put(self, key: Hashable, entry: Entry) -> Entry:
         if len(self.entries) >= self.limit:
-            by_age = sorted(self.entries.items(), key=lambda item: item[1][1])
+            by_age = sorted(self.entries.copy().items(), key=lambda item: item[1][1])
             self.entries = dict(by_age[self.limit // 4 :])
         self.entries[key] = [entry, next(self._clock)]
         return entry

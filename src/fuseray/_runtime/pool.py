@@ -7,25 +7,34 @@ even while a kernel that reads it is still queued. Between queues, `Ordering` ad
 from __future__ import annotations
 
 import gc
-import os
 import threading
 from collections import deque
 from collections.abc import Hashable
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
+from . import forks
 from .allocators import ALIGNMENT, DRIVER, Allocator, Pool
-
-if TYPE_CHECKING:
-    from .base import Device
-    from .queues import Ordering
+from .queues import Ordering
 
 Block: TypeAlias = tuple[int, Any, Allocator | None]
 """An address, the memory as its allocator gave it, and that allocator unless it is borrowed."""
 
 _SLACK = 64 << 20
+
+
+class MemoryOwner(Protocol):
+    """What a pool needs of its device."""
+
+    is_gpu: bool
+    order: Ordering | None
+
+    def address_of(self, memory: Any, nbytes: int) -> int: ...
+    def free_bytes(self) -> int: ...
+    def is_forked(self) -> bool: ...
+    def synchronize(self) -> None: ...
 
 
 class MemoryStats(NamedTuple):
@@ -89,16 +98,14 @@ def _size_class(nbytes: int, step: int) -> int:
 class BlockPool:
     """A device's memory, or with `pinned` its page-locked host memory."""
 
-    def __init__(self, device: Device, cache_limit: int, pinned: bool = False) -> None:
+    def __init__(self, device: MemoryOwner, cache_limit: int, pinned: bool = False) -> None:
         self._device, self._pinned, self._usual_limit = device, pinned, cache_limit
         self.source, self._step, self.cache_limit = DRIVER, Pool().step, cache_limit
-        self.order: Ordering | None = None
         self._spare: dict[int, list[Block]] = {}
         self._returned: deque[tuple[int, Block | None]] = deque()
         self._lock = threading.Lock()
         self.in_use = self._cached = self._peak = 0
-        if hasattr(os, "register_at_fork"):
-            os.register_at_fork(after_in_child=lambda: setattr(self, "_lock", threading.Lock()))
+        forks.in_child(lambda: setattr(self, "_lock", threading.Lock()))
 
     def configure(self, pool: Pool) -> None:
         with self._lock:
@@ -109,7 +116,8 @@ class BlockPool:
 
     def take(self, nbytes: int) -> Storage:
         """Return memory for the current queue to write. Hold the lock of the devices."""
-        size, order = _size_class(nbytes, self._step), self.order
+        size = _size_class(nbytes, self._step)
+        order = None if self._pinned else self._device.order
         with self._lock:
             if self._returned:
                 self._settle()
@@ -170,10 +178,10 @@ class BlockPool:
         if source is None or (device.is_gpu and device.is_forked()):
             return
         # The driver frees in the order of one queue, and other allocators know of none.
-        if device.is_gpu and not self._pinned and (self.order or source is not DRIVER):
+        if device.is_gpu and not self._pinned and (device.order or source is not DRIVER):
             device.synchronize()
-        if self.order:
-            self.order.forget(block)
+            if device.order:
+                device.order.forget(block)
         (source.free_pinned if self._pinned else source.free)(device, memory)
 
     def give_back(self, size: int, block: Block | None) -> None:

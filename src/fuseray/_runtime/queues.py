@@ -11,11 +11,9 @@ import threading
 import time
 from collections import deque
 from collections.abc import Hashable
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol, TypeVar
 
-if TYPE_CHECKING:
-    from .base import Device
-    from .pool import Block, Storage
+Block = TypeVar("Block")
 
 _MOST_BUSY_SPARES = 3
 """Enough for an upload, a kernel and a download at once. With more, the oldest is waited for."""
@@ -70,6 +68,23 @@ class Queue:
             self._in_flight.popleft()
 
 
+class QueueOwner(Protocol):
+    """What `Ordering` needs of its device."""
+
+    queue: Queue
+
+    def new_queue(self) -> Queue: ...
+
+
+class Memory(Protocol):
+    """What `Ordering` needs of a storage."""
+
+    @property
+    def block(self) -> tuple[int, object, object]: ...
+    @property
+    def shares(self) -> int: ...
+
+
 class _Turn:
     """The work that a queue is given in one go. It has a mark once it is over."""
 
@@ -88,7 +103,7 @@ class _Chosen(threading.local):
 class Ordering:
     """The queues of a device that has several. Hold the lock to use it."""
 
-    def __init__(self, device: Device) -> None:
+    def __init__(self, device: QueueOwner) -> None:
         self._device, self.queues, self.chosen = device, [device.queue], _Chosen()
         self.idle: list[Queue] = []
         self._turn = _Turn(device.queue)
@@ -115,7 +130,7 @@ class Ordering:
         self._turn.mark = self._turn.queue.mark()
         self._turn, self._device.queue = _Turn(queue), queue
 
-    def use(self, storage: Storage, writes: bool) -> None:
+    def use(self, storage: Memory, writes: bool) -> None:
         """Order the next work on this thread's queue after the work that it conflicts with."""
         self.activate()
         if storage.shares:
@@ -150,5 +165,5 @@ class Ordering:
                 return spare.pop(at)
         return spare.pop(0) if len(spare) >= _MOST_BUSY_SPARES else None
 
-    def forget(self, block: Block) -> None:
+    def forget(self, block: object) -> None:
         self._uses.pop(id(block), None)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copyreg
 import os
 import threading
 from collections.abc import Iterator
@@ -78,6 +79,12 @@ def _open(name: str) -> Device:
         raise UnavailableError(f"device {name!r} is unavailable: {error}") from None
 
 
+def _enrol(device: Device) -> Device:
+    """Make a device known by its name, which is also all that a pickle of it holds."""
+    copyreg.pickle(type(device), lambda each: (get_device, (each.name,)))
+    return opened.setdefault(device.name, device)
+
+
 def get_device(device: Device | str | None = None) -> Device:
     """Return the device of that name, or the default one for None."""
     if device is None:
@@ -89,14 +96,17 @@ def get_device(device: Device | str | None = None) -> Device:
     name = device.removesuffix(":0")
     with lock:
         if name not in opened:
-            opened[name] = _open(name)
+            _enrol(_open(name))
         return opened[name]
 
 
 def adopt_opencl(queue: object) -> Device:
     with lock:
-        device = _opencl().adopt(queue)
-        return opened.setdefault(device.name, device)
+        return _enrol(_opencl().adopt(queue))
+
+
+# As with the methods of `Array`, a public name on a low class is bound once, from above.
+Device.from_opencl = staticmethod(adopt_opencl)
 
 
 def _best() -> Device:

@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+import threading
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from . import forks
+
 _active: list[Trace] = []
+_counting = threading.RLock()
+forks.in_child(lambda: _counting._at_fork_reinit())  # type: ignore[attr-defined]
 
 
 class Trace:
@@ -61,5 +66,7 @@ def trace() -> Iterator[Trace]:
 
 
 def note(kind: str, subject: str) -> None:
-    for each in _active:
-        each._events[kind, subject] += 1
+    if _active:
+        with _counting:
+            for each in _active.copy():
+                each._events[kind, subject] += 1

@@ -10,6 +10,8 @@ from typing import Any, NamedTuple
 import llvmlite
 import llvmlite.binding as binding
 
+from ..forks import llvm_lock
+
 binding.initialize_all_targets()
 binding.initialize_all_asmprinters()
 
@@ -69,6 +71,11 @@ def _machine(processor: Processor) -> Any:
 
 
 def compile_for(processor: Processor, source: str) -> bytes:
+    with llvm_lock:
+        return _compile(processor, source)
+
+
+def _compile(processor: Processor, source: str) -> bytes:
     machine = _machine(processor)
     head = f'target triple = "{processor.triple}"\ntarget datalayout = "{machine.target_data}"\n'
     with binding.parse_assembly(head + source) as module:
@@ -96,7 +103,8 @@ def link(code: bytes, *names: str) -> Any:
     library = binding.JITLibraryBuilder().add_object_img(code).add_current_process()
     for name in names:
         library.export_symbol(name)
-    return library.link(_linker(), f"k{next(_library_numbers)}")
+    with llvm_lock:
+        return library.link(_linker(), f"k{next(_library_numbers)}")
 
 
 class Function:

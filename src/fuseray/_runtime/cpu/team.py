@@ -1,9 +1,10 @@
 """Machine code by which threads share a launch without Python, and so without its lock.
 
 A board has three cache lines: a count that is odd while a job is open, how many helpers are inside
-the job, and its kernel and arguments.
+the job, and its kernel, its arguments and whether it has a leader.
 A helper counts itself in before it looks whether the job is open, and the leader closes
-it before it looks at the count, so none is left inside.
+it before it looks at the count, so none is left inside. A thread that finds the board led by
+another runs its kernel alone.
 """
 
 from __future__ import annotations
@@ -17,6 +18,14 @@ define void @lead(ptr %board, ptr %kernel, ptr %arguments) nounwind {
   %inside = getelementptr i64, ptr %board, i64 8
   %kernel_at = getelementptr i64, ptr %board, i64 16
   %arguments_at = getelementptr i64, ptr %board, i64 17
+  %led = getelementptr i64, ptr %board, i64 18
+  %was_led = atomicrmw xchg ptr %led, i64 1 seq_cst
+  %is_taken = trunc i64 %was_led to i1
+  br i1 %is_taken, label %alone, label %open
+alone:
+  call void %kernel(ptr %arguments)
+  ret void
+open:
   store ptr %kernel, ptr %kernel_at
   store ptr %arguments, ptr %arguments_at
   atomicrmw add ptr %board, i64 1 seq_cst
@@ -31,6 +40,7 @@ wait:
   call i32 @YIELD()
   br label %look
 done:
+  store atomic i64 0, ptr %led release, align 8
   ret void
 }
 

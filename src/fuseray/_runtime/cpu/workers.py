@@ -10,6 +10,7 @@ from contextlib import suppress
 from queue import SimpleQueue
 from typing import Any
 
+from .. import forks
 from . import team
 
 _PATIENCE = 500
@@ -46,19 +47,18 @@ def side_by_side(work: Callable[[str], bytes], sources: Collection[str]) -> list
 
 
 class Workers:
-    """Only the thread that holds the devices' lock may launch."""
+    """Any thread may launch, with no lock. While the helpers serve one, the others work alone."""
 
     def __init__(self) -> None:
         self.count = usable_cores()
         self._code: Any = None
         self._reset()
-        if hasattr(os, "register_at_fork"):
-            os.register_at_fork(after_in_child=self._reset)
+        forks.in_child(self._reset)
 
     def _reset(self) -> None:
         self._calls: SimpleQueue[None] = SimpleQueue()
         self._board = (ctypes.c_uint64 * team.BOARD_WORDS)()
-        self._started = 0
+        self._started, self._starting = 0, threading.RLock()
 
     def _serve(self) -> None:
         while True:
@@ -66,9 +66,10 @@ class Workers:
             self._code.help(self._board, _PATIENCE)
 
     def _start(self, helpers: int) -> None:
-        self._code = self._code or team.Code()
+        with forks.llvm_lock:
+            self._code = self._code or team.Code()
         # If no more threads can start, fewer do the same work.
-        with suppress(RuntimeError):
+        with suppress(RuntimeError), self._starting:
             while self._started < helpers:
                 threading.Thread(target=self._serve, name="fuseray-worker", daemon=True).start()
                 self._started += 1

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import ctypes
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..base import GROUP_SIZE, Device, Pointer, UnavailableError, argument_block
+from ..libraries import nvidia
 from ..pool import Storage
 from ..tracing import note
 from . import driver as cuda_driver
@@ -130,12 +132,19 @@ class CudaDevice(Device):
 
     def load(self, code: bytes) -> Any:
         self.enter()
-        # Unloading has to wait for queued launches, so it is done in batches.
         if len(self.retired_modules) >= 256:
-            self.synchronize()
-            while self.retired_modules:
-                checked(driver.cuModuleUnload(self.retired_modules.pop()))
+            self._unload_retired()
         return _Function(self, code)
+
+    def _unload_retired(self) -> None:
+        """Unloading has to wait for queued launches, so it is done in batches."""
+        batch = []
+        with suppress(IndexError):  # Another thread may be taking them too.
+            while True:
+                batch.append(self.retired_modules.pop())
+        self.synchronize()
+        for module in batch:
+            checked(driver.cuModuleUnload(module))
 
     def launch(
         self, kernel: Any, width: int, pointers: Sequence[Pointer | None], values: bytes
@@ -175,8 +184,6 @@ class CudaDevice(Device):
 
     def describe(self) -> dict[str, str]:
         from cuda.pathfinder import load_nvidia_dynamic_lib
-
-        from ..libraries import nvidia
 
         model = checked(driver.cuDeviceGetName(128, self._handle)).split(b"\0")[0].decode()
         return {

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from ..base import Device
 from ..queues import Mark, Queue
 from .driver import checked, driver
 from .staging import Staging
-
-if TYPE_CHECKING:
-    from ..base import Device
 
 
 def _is_ready(reply: tuple[Any, ...]) -> bool:

@@ -6,20 +6,31 @@ is the `Routines` class of its module, and takes `Buffer`s.
 
 from __future__ import annotations
 
-from importlib import import_module
+from collections.abc import Callable
 from typing import Any
 
 from ..base import Device
 from ..queues import Queue
+from . import cublas, cufft, cusolver, cusparse, host, lapack
+from .limits import MOST_BATCHED_ROWS as MOST_BATCHED_ROWS
 
-MOST_BATCHED_ROWS = 256
-"""Up to this size, a GPU factorises a stack in one call rather than matrix by matrix."""
-
-_TABLE = {
-    "llvm": dict.fromkeys(("sort", "blas", "fft", "sparse"), "host") | {"lapack": "lapack"},
-    "cuda": {"blas": "cublas", "solver": "cusolver", "fft": "cufft", "sparse": "cusparse"},
-    "opencl": {"lapack": "lapack"},
+_TABLE: dict[str, dict[str, Callable[[Device], Any]]] = {
+    "llvm": {
+        "sort": lambda _: host,
+        "blas": lambda _: host,
+        "fft": lambda _: host,
+        "sparse": lambda _: host,
+        "lapack": lambda _: lapack,
+    },
+    "cuda": {
+        "blas": cublas.Routines,
+        "solver": cusolver.Routines,
+        "fft": cufft.Routines,
+        "sparse": cusparse.Routines,
+    },
+    "opencl": {"lapack": lambda _: lapack},
 }
+"""For each language and subject, what gives a device its routines."""
 
 _loaded: dict[tuple[Device, str, Queue], Any] = {}
 """A library's handle has a work area, so each queue gets its own."""
@@ -34,16 +45,14 @@ def library(device: Device, subject: str) -> Any:
     key = device, subject, device.order.activate() if device.order else device.queue
     found = _loaded.get(key)
     if found is None:
-        found = import_module("." + _TABLE[device.language][subject], __name__)
-        found = found.Routines(device) if hasattr(found, "Routines") else found
-        _loaded[key] = found
+        found = _loaded[key] = _TABLE[device.language][subject](device)
     device.enter()
     return found
 
 
 def release(device: Device) -> None:
     """Free the handles and plans that a device's libraries hold. Hold the lock."""
-    for key in [key for key in _loaded if key[0] is device]:
+    for key in [key for key in _loaded.copy() if key[0] is device]:
         if hasattr(routines := _loaded.pop(key), "close"):
             device.synchronize()
             routines.close()

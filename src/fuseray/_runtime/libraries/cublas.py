@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ..base import Buffer
-from . import MOST_BATCHED_ROWS
+from .limits import MOST_BATCHED_ROWS
 from .nvidia import DATA_TYPES, LETTERS, ONE, ZERO, address_table, addresses, bindings
 
 _SINGLE = np.dtype(np.float32)

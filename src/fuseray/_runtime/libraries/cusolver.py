@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from ..base import Buffer
-from . import MOST_BATCHED_ROWS
+from .limits import MOST_BATCHED_ROWS
 from .nvidia import DATA_TYPES, LETTERS, address_table, addresses, bindings, leading
 
 _LOWER = 0

@@ -10,10 +10,8 @@ from importlib import import_module
 from typing import Any
 
 import numpy as np
-from cuda import pathfinder
 
 from ..base import Buffer, UnavailableError
-from ..cuda import nvrtc
 from ..pool import Storage
 
 NAMES = ("cuBLAS", "cuSOLVER", "cuFFT", "cuSPARSE")
@@ -29,6 +27,8 @@ ONE = {dtype: pair.ctypes.data + dtype.itemsize for dtype, pair in _NUMBERS.item
 
 
 def _missing(name: str, cause: object) -> UnavailableError:
+    from ..cuda import nvrtc
+
     return UnavailableError(
         f"this needs {name}, which cannot be loaded ({str(cause).splitlines()[0]}). Run: "
         f'pip install nvmath-python "cuda-toolkit[{name.lower()}]=={nvrtc.version()[0]}.*"'
@@ -37,6 +37,8 @@ def _missing(name: str, cause: object) -> UnavailableError:
 
 def path_of(name: str) -> str:
     """Load a library, and return where it is."""
+    from cuda import pathfinder
+
     try:
         return str(pathfinder.load_nvidia_dynamic_lib(name.lower()).abs_path)
     except (OSError, RuntimeError) as error:

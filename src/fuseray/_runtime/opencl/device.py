@@ -5,6 +5,7 @@ from __future__ import annotations
 import atexit
 import functools
 import struct
+import threading
 import warnings
 from collections.abc import Sequence
 from typing import Any
@@ -19,6 +20,8 @@ from ..tracing import note
 from .queue import OpenClQueue
 
 _adopted: dict[int, Device] = {}
+_building = threading.RLock()
+"""Builds take turns, because each swaps the process's filters of warnings."""
 
 
 @functools.cache
@@ -131,7 +134,7 @@ class OpenClDevice(Device):
         return f"{handle.platform.version} {handle.name} {handle.driver_version} {self._options}"
 
     def _built(self, program: Any) -> Any:
-        with warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
+        with _building, warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
             return program.build(self._options, [self._handle], cache_dir=False)
 
     def compile(self, source: str) -> bytes:

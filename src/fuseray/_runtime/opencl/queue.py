@@ -4,15 +4,13 @@ from __future__ import annotations
 
 import functools
 from collections import deque
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pyopencl as cl
 
+from ..base import Device
 from ..queues import Mark, Queue
 from ..tracing import note
-
-if TYPE_CHECKING:
-    from ..base import Device
 
 _MOST_COPIES, _MOST_COPIED_BYTES = 1024, 256 << 20
 _LAUNCHES_AHEAD = 512

@@ -1,0 +1,34 @@
+"""What has to happen when the process forks. Windows never does."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Callable
+
+count = 0
+"""How many forks lie between this process and the first. Asking the system each time is slow."""
+
+llvm_lock = threading.RLock()
+"""Held while LLVM works, so that no child inherits it halfway through a compile.
+
+It is made here, before any other lock, because a fork takes locks in the reverse of that order
+and a thread may compile while it holds the others.
+"""
+
+
+def in_child(action: Callable[[], object]) -> None:
+    """Call `action` in the child after each fork."""
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=action)
+
+
+def _count_fork() -> None:
+    global count
+    count += 1
+    llvm_lock._at_fork_reinit()  # type: ignore[attr-defined]
+
+
+in_child(_count_fork)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=llvm_lock.acquire, after_in_parent=llvm_lock.release)

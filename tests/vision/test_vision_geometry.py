@@ -52,7 +52,7 @@ def test_the_result_is_the_least_squares_fit_to_the_right_matches(backend, metho
             matrix, mask = find_homography(form(source), form(target), method)
         assert counts.waits == counts.host_fallbacks == 0
         same(mask, np.arange(500) >= wrong)
-        assert matrix.dtype == np.float32 and matrix[2, 2] == 1
+        assert matrix.dtype == (float if backend.has_float64 else np.float32) and matrix[2, 2] == 1
         assert corner_error(matrix, best, (1000, 1000)) < 2e-3
 
 
@@ -82,10 +82,30 @@ def test_float64_keeps_its_precision_far_from_the_origin(device):
 
 
 @pytest.mark.many_kernels
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("dtype", ["f4", "i4"])
+@pytest.mark.parametrize(("count", "wrong"), [(4, 0), (60, 15)])
+def test_map_coordinates_in_a_narrow_dtype(backend, method, dtype, count, wrong):
+    if not backend.has_float64:
+        pytest.skip("the device has no float64")
+    east_north = np.random.default_rng(3).integers(0, 400, (count, 2))
+    ground = (east_north + np.array([431_000, 5_807_000])).astype(dtype)
+    pixels = project(TRUTH, 8 * east_north).astype("f4")
+    ground[:wrong] = ground[:wrong][::-1] + 50
+    ground[: wrong // 5] = 0
+    for source, target in ((ground, pixels), (pixels, ground)):
+        matrix, mask = find_homography(source, target, method)
+        same(mask, np.arange(count) >= wrong)
+        np.testing.assert_allclose(project(matrix, source[wrong:]), target[wrong:], 0, 1e-3)
+        moved = fr.image.transform_points(source[wrong:], matrix)
+        np.testing.assert_allclose(moved, target[wrong:], 0, 1e-3)
+
+
+@pytest.mark.many_kernels
 def test_mirrors_unit_squares_and_nan_matches(device):
     square = np.float32([[0, 0], [1, 0], [1, 1], [0, 1]])
     mirror = np.float32([[0, 1, 0], [1, 0, 0], [0, 0, 1]])
-    same(find_homography(square, square[:, ::-1])[0], mirror, atol=1e-6)
+    np.testing.assert_allclose(find_homography(square, square[:, ::-1])[0], mirror, atol=1e-6)
     source, target = matches(40)
     source[3, 0], target[5, 1], target[8] = np.nan, np.inf, np.nan
     for method in METHODS:

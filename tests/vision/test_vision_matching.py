@@ -174,6 +174,38 @@ def test_correlation_is_accurate_on_a_bright_background(backend):
     np.testing.assert_allclose(match_template(image, template, "zncc")[:25, :27], want, atol=1e-5)
 
 
+@pytest.mark.many_kernels
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_flat_float_areas_correlate_with_nothing(backend, dtype):
+    if dtype == "f8" and not backend.has_float64:
+        pytest.skip("the device has no float64")
+    texture = sample((7, 9), "u1").astype(dtype) / 255
+    for level in (0.1, 77 / 255, -1234.567, 3e-30, 7e30):
+        flat = np.full((20, 30), level, dtype)
+        for image, template in ((flat, flat[:7, :9]), (flat, texture), (texture, flat[:7, :9])):
+            rows, columns = np.subtract(image.shape, template.shape) + 1
+            assert not match_template(image, template, "zncc")[:rows, :columns].any()
+        assert not match_template(flat, flat[:7, :9] / 3, "zsad")[:14, :22].any()
+
+
+@pytest.mark.many_kernels
+@pytest.mark.parametrize(
+    ("metric", "offset", "scale"),
+    [
+        *((metric, 2**23, 1) for metric in ("zncc", "zsad", "zssd")),
+        *((metric, 0, scale) for metric in ("zncc", "ncc") for scale in (1e-30, 1e30)),
+        ("zncc", 0.7, 1e-7),
+    ],
+)
+def test_scores_bear_any_offset_and_scale(backend, metric, offset, scale):
+    image = (offset + scale * (sample((20, 30), "u1") % 4.0)).astype("f4")
+    template = image[3:10, 5:14].copy()
+    if metric.endswith("ncc"):
+        image[12:, 20:] = np.arange(80).reshape(8, 10)  # Each window has a scale of its own.
+    want = measure(image, template, metric)
+    same(match_template(image, template, metric), want, rtol=1e-5, atol=1e-5)
+
+
 @pytest.mark.parametrize(
     ("call", "error", "message"),
     [

@@ -149,7 +149,7 @@ def find_homography(
     Returns
     -------
     matrix : Array of shape (3, 3)
-        It acts as `matrix @ [x, y, 1]` and ends in 1. It is float32 if both inputs fit in that.
+        It acts as `matrix @ [x, y, 1]` and ends in 1. It is float64, on a device that has that.
         It is NaN if there are fewer than four matches, if the inliers lie along a line, or if they
         are so few that chance explains them.
     inlier_mask : bool Array of shape (N,)
@@ -177,8 +177,8 @@ def find_homography(
     one_of(name, "method", method, ("ransac", "lmeds"))
     threshold = positive_number(name, "threshold", threshold)
     iterations = whole_number(name, "iterations", iterations, 1)
-    is_single = np.result_type(source.dtype, target.dtype, np.float32) == np.float32
-    real, device = np.float32 if is_single else widest_float(source.device), source.device
+    # In float32, a matrix for map coordinates would be wrong by metres even if rounded exactly.
+    real, device = widest_float(source.device), source.device
     if len(source) < 4:
         return full((3, 3), np.nan, real, device=device), full(len(source), False, device=device)
     points = concatenate([source.T.astype(real), target.T.astype(real)])

@@ -50,6 +50,10 @@ def _energy(total: Any, pixel: Any, tap: Any) -> Any:
     return fma(pixel, pixel, total)
 
 
+def _magnitude(total: Any, pixel: Any, tap: Any) -> Any:
+    return total + abs(pixel)
+
+
 def _itself(total: Any, pixel: Any, tap: Any) -> Any:
     return total + pixel
 
@@ -58,18 +62,38 @@ def _differing_bits(total: Any, pixel: Any, tap: Any) -> Any:
     return total + popcount(pixel ^ tap)
 
 
-def _add_tap(arrays: Any, sums: Any, of_row: Any, place: Any, row: Any, column: Any) -> None:
+def _unchanged(pixel: Any, tap: Any, settings: Any, window: Any) -> Any:
+    return pixel, tap
+
+
+def _less_corner(pixel: Any, tap: Any, settings: Any, window: Any) -> Any:
+    return pixel - settings[0][window], tap
+
+
+def _less_mean(pixel: Any, tap: Any, settings: Any, window: Any) -> Any:
+    return (pixel - settings[0][window]) - settings[1][window], tap
+
+
+def _scaled(pixel: Any, tap: Any, settings: Any, window: Any) -> Any:
+    return pixel * settings[0][window], tap
+
+
+def _scaled_and_shifted(pixel: Any, tap: Any, settings: Any, window: Any) -> Any:
+    return fma(pixel, settings[0][window], settings[1][window]), tap
+
+
+def _with_scaled_tap(pixel: Any, tap: Any, settings: Any, window: Any) -> Any:
+    return pixel, tap * settings[0][window]
+
+
+def _add_tap(inputs: Any, sums: Any, of_row: Any, place: Any, row: Any, column: Any) -> None:
     """Add a pixel to each of the sums. `row` counts from the top of the upper window."""
-    (image, template, offsets, gains), (channel, y, x, last) = arrays, place
+    (image, template, adjust, settings), (channel, y, x, last) = inputs, place
     read = image[channel, min(y + row, image.shape[1] - 1), x + column]
     for each in sums:
-        window = channel, min(y + each.below, last), x
         tap = template[channel, min(max(row - each.below, 0), template.shape[1] - 1), column]
-        of_row[each.slot][x] = each.add(
-            of_row[each.slot][x],
-            read if offsets is None else read - offsets[window],
-            tap if gains is None else gains[window] * tap,
-        )
+        pixel, factor = adjust(read, tap, settings, (channel, min(y + each.below, last), x))
+        of_row[each.slot][x] = each.add(of_row[each.slot][x], pixel, factor)
 
 
 def _four_sums(chunk: Any, dtype: Any) -> Any:
@@ -82,11 +106,15 @@ def _four_sums(chunk: Any, dtype: Any) -> Any:
 
 
 @unchecked_kernel
-def _sum_windows(image: In, template: In, offsets: In, gains: In, out: Out, sums: Const) -> None:
-    """Sum terms of `pixel - offset` and `gain * tap`, where each window has its offset and gain."""
+def _sum_windows(
+    image: In, template: In, first_setting: In, second_setting: In, out: Out, adjust: Const,
+    sums: Const,
+) -> None:  # fmt: skip
+    """Sum terms of the pixels and taps that `adjust` gives with each window's own settings."""
     _, channels, height, width = out.shape
     rows, columns, windows = template.shape[1], template.shape[2], sums[-1].below + 1
-    in_blocks, arrays = columns - columns % len(_BLOCK), (image, template, offsets, gains)
+    in_blocks = columns - columns % len(_BLOCK)
+    inputs = image, template, adjust, (first_setting, second_setting)
     for chunk in groups(width, 256, channels * ((height + windows - 1) // windows)):
         band, channel = divmod(chunk.batch, channels)
         y = band * windows
@@ -100,11 +128,11 @@ def _sum_windows(image: In, template: In, offsets: In, gains: In, out: Out, sums
                 for x in parallel(chunk):
                     for step in _BLOCK:
                         _add_tap(
-                            arrays, sums, of_row, (channel, y, x, height - 1), row, first + step
+                            inputs, sums, of_row, (channel, y, x, height - 1), row, first + step
                         )
             for column in range(in_blocks, columns):
                 for x in parallel(chunk):
-                    _add_tap(arrays, sums, of_row, (channel, y, x, height - 1), row, column)
+                    _add_tap(inputs, sums, of_row, (channel, y, x, height - 1), row, column)
             for x in parallel(chunk):
                 for each in sums:
                     is_in_window = (row >= each.below) & (row < each.below + rows)
@@ -120,8 +148,9 @@ def _windows(
     terms: tuple[Any, ...],
     padded: Array,
     template: Array,
-    offsets: Array | None = None,
-    gains: Array | None = None,
+    adjust: Any = _unchanged,
+    first_setting: Array | None = None,
+    second_setting: Array | None = None,
 ) -> Array:
     """Return a stack with the sums of each term."""
     (channels, height, width), (_, rows, columns) = padded.shape, template.shape
@@ -133,28 +162,77 @@ def _windows(
         for below in windows
         for plane, add in enumerate(terms)
     )
-    _sum_windows(padded, template, offsets, gains, out, sums)
+    _sum_windows(padded, template, first_setting, second_setting, out, adjust, sums)
     return out
+
+
+def _box_sums(term: Any, padded: Array, template: Array) -> Array:
+    """Sum a term of the pixels alone, along the rows and then down."""
+    (of_rows,) = _windows((term,), padded, template[:, :1])
+    return _windows((_itself,), of_rows, template[:, :, :1])[0]
+
+
+def _about_corners(padded: Array, template: Array) -> tuple[Array, Array, Array]:
+    """Return each window's first pixel, its mean less that pixel, and a measure of its contrast.
+
+    Only differences of pixels are summed. So an offset costs no precision, and a flat window
+    gives exact zeros.
+    """
+    (_, rows, columns), terms = template.shape, (_itself, _magnitude)
+    row_starts = padded[:, :, : padded.shape[2] - columns + 1]
+    corners = row_starts[:, : padded.shape[1] - rows + 1]
+    along = _windows(terms, padded, template[:, :1], _less_corner, row_starts)
+    down = _windows(terms, row_starts, template[:, :, :1], _less_corner, corners)
+    rise, contrast = (
+        _windows((_itself,), along[k], template[:, :, :1])[0] + columns * down[k] for k in range(2)
+    )
+    return corners, rise / (rows * columns), contrast
+
+
+def _centred(template: Array) -> Array:
+    differences = template - template[:, :1, :1]
+    return differences - differences.mean((1, 2), keepdims=True)
+
+
+def _normalising_gain(size: Array) -> Array:
+    """Return the power of two that takes `size` to about 1, so that squares stay in range."""
+    least = np.finfo(size.dtype).tiny
+    exponent = ufuncs.log2(ufuncs.fmin(ufuncs.fmax(size, least), 1 / least)).astype(np.int32)
+    return select(size == 0, 1, ufuncs.ldexp(size.dtype.type(1), -exponent))
+
+
+def _correlation(padded: Array, template: Array, is_centred: bool) -> Array:
+    taps = _centred(template) if is_centred else template
+    taps = taps * _normalising_gain(abs(taps).max((1, 2), keepdims=True))
+    if is_centred:
+        corners, rise, contrast = _about_corners(padded, template)
+        means, gains = corners + rise, _normalising_gain(contrast)
+        products, energies = _windows(
+            (_times, _energy), padded, taps, _scaled_and_shifted, gains, -means * gains
+        )
+        # The means are rounded, which adds this to every pixel of a window.
+        residues = ((corners - means) + rise) * gains
+        energies = ufuncs.maximum(energies - template[0].size * (residues * residues), 0)
+    else:
+        gains = _normalising_gain(_box_sums(_magnitude, padded, template))
+        products, energies = _windows((_times, _energy), padded, taps, _scaled, gains)
+    norms = ufuncs.sqrt(energies * (taps * taps).sum((1, 2), keepdims=True))
+    return select(norms == 0, 0, clip(products / norms, -1, 1))
 
 
 def _measure(metric: str, padded: Array, template: Array) -> Array:
     if metric == "shd":
         return _windows((_differing_bits,), padded, template)[0]
-    means = gains = None
-    if metric[0] in "zl":
-        (of_rows,) = _windows((_itself,), padded, template[:, :1])
-        (sums,) = _windows((_itself,), of_rows, template[:, :, :1])
-        if metric[0] == "l":
-            gains = sums / template.sum((1, 2), keepdims=True)
-        else:
-            means = sums / template[0].size
-            template = template - template.mean((1, 2), keepdims=True)
-    if not metric.endswith("ncc"):
-        term = _absolute if metric.endswith("sad") else _squared
-        return _windows((term,), padded, template, means, gains)[0]
-    products, energies = _windows((_times, _energy), padded, template, means)
-    norms = ufuncs.sqrt(energies) * ufuncs.sqrt((template * template).sum((1, 2), keepdims=True))
-    return select(norms == 0, 0, clip(products / norms, -1, 1))
+    if metric.endswith("ncc"):
+        return _correlation(padded, template, metric == "zncc")
+    terms = (_absolute if metric.endswith("sad") else _squared,)
+    if metric[0] == "z":
+        corners, rise, _ = _about_corners(padded, template)
+        return _windows(terms, padded, _centred(template), _less_mean, corners, rise)[0]
+    if metric[0] == "l":
+        gains = _box_sums(_itself, padded, template) / template.sum((1, 2), keepdims=True)
+        return _windows(terms, padded, template, _with_scaled_tap, gains)[0]
+    return _windows(terms, padded, template)[0]
 
 
 def match_template(image: Any, template: Any, metric: str = "sad") -> Array:
@@ -176,7 +254,7 @@ def match_template(image: Any, template: Any, metric: str = "sad") -> Array:
     -------
     Array of the image's shape
         float32 if that holds the inputs, and otherwise float64; int64 for "shd". A correlation
-        with nothing but zeros is 0.
+        with nothing but zeros is 0, and so is "zncc" where the window or the template is flat.
 
     Examples
     --------

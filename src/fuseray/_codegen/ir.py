@@ -365,9 +365,12 @@ class Builder:
         args = (pointer, run.first, run.step, run.count)
         return self.pure("load_run", dtype, args, fields, run.lanes * fields)
 
-    def store_run(self, pointer: Value, run: Run, value: Value, fields: int = 1) -> None:
+    def store_run(
+        self, pointer: Value, run: Run, value: Value, fields: int = 1, may_stream: bool = True
+    ) -> None:
         """Write records. Whole cache lines go past the cache if the launch is "streaming"."""
-        data, streaming = value.widen(run.lanes * fields), self.named("streaming", I64)
+        data = value.widen(run.lanes * fields)
+        streaming = self.named("streaming", I64) if may_stream else self.constant(0, I64)
         args = (pointer, run.first, run.step, run.count, data, streaming)
         self.effect("store_run", BOOL, args, fields)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
+import sysconfig
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -17,6 +18,9 @@ from .._codegen.maths import trigonometric as trig
 from .._codegen.maths.complexes import Complex
 
 Lowering = Callable[..., Any]
+
+# Where NumPy leaves a result to the processor, kernels give what x86-64 gives.
+_IS_X86 = sysconfig.get_platform().endswith(("x86_64", "amd64"))
 
 
 @dataclass(eq=False)
@@ -41,11 +45,25 @@ class Op:
     typing: Callable[..., tuple[DType, ...]] | None = None
     """From the operands' dtypes or Python types to the dtypes of operands and result."""
     numpy: Callable[..., Any] | None = None
+    numpy_varies: str = ""
+    """The dtype codes for which NumPy's result for zeros depends on its loop or the processor."""
     loops: dict[Any, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if self.typing is None:
             self.numpy = getattr(np, self.name)
+
+    def matches_numpy(self, dtype: DType) -> bool:
+        """Tell whether NumPy always gives the bits of this code, for operands of a dtype."""
+        bound = {"f": self.max_ulp, "c": self.complex_ulp}.get(dtype.kind, 0)
+        return self.numpy is not None and not bound and dtype.char not in self.numpy_varies
+
+
+def cast_matches_numpy(source: DType, target: DType) -> bool:
+    """Tell whether NumPy always casts as kernels do, even floats that an integer cannot hold."""
+    if source.kind not in "fc" or target.kind not in "iu":
+        return True
+    return _IS_X86 and (target.kind == "i" or target.itemsize < 4)
 
 
 def _same(x: Any) -> Any:
@@ -115,6 +133,7 @@ def _scaled(factor: float) -> Lowering:
 
 
 _select = conversion.select
+_EXTREMES_VARY = "e" if _IS_X86 else "efd"
 _ROWS = (
     Op("add", operator.add, operator.add, complexes.add),
     Op("subtract", operator.sub, operator.sub, complexes.subtract),
@@ -151,19 +170,20 @@ _ROWS = (
         lambda x: 1 / x,
         arithmetic.integer_reciprocal,
         complexes.reciprocal,
+        numpy_varies=np.typecodes["AllInteger"],
         cost=3,
         complex_ulp=4,
     ),
-    Op("maximum", arithmetic.maximum, greatest, complexes.maximum),
-    Op("minimum", arithmetic.minimum, least, complexes.minimum),
-    Op("fmax", arithmetic.fmax, greatest, complexes.fmax),
-    Op("fmin", arithmetic.fmin, least, complexes.fmin),
+    Op("maximum", arithmetic.maximum, greatest, complexes.maximum, numpy_varies=_EXTREMES_VARY),
+    Op("minimum", arithmetic.minimum, least, complexes.minimum, numpy_varies=_EXTREMES_VARY),
+    Op("fmax", arithmetic.fmax, greatest, complexes.fmax, numpy_varies="efd"),
+    Op("fmin", arithmetic.fmin, least, complexes.fmin, numpy_varies="efd"),
     Op("floor", floats.floor, _same),
     Op("ceil", floats.ceil, _same),
     Op("trunc", floats.trunc, _same),
     Op("rint", floats.rint, complex=_each_part(floats.rint)),
     Op("copysign", floats.copysign),
-    Op("nextafter", arithmetic.nextafter, half=conversion.half_nextafter, cost=4),
+    Op("nextafter", arithmetic.nextafter, half=conversion.half_nextafter, cost=4, numpy_varies="e"),
     Op("ldexp", floats.ldexp, cost=10),
     Op("heaviside", arithmetic.heaviside),
     Op("deg2rad", _scaled(math.pi / 180), max_ulp=1.5),
@@ -243,8 +263,8 @@ _ROWS = (
         typing=lambda x: (x, np.dtype(f"f{x.itemsize}")),
     ),
     Op("make_complex", Complex, typing=_as_complex),
-    Op("real", complex=lambda z: z.real, typing=_as_part, numpy=np.real),
-    Op("imag", complex=lambda z: z.imag, typing=_as_part, numpy=np.imag),
+    Op("real", complex=lambda z: z.real, typing=_as_part, numpy=lambda z: z.real.copy()),
+    Op("imag", complex=lambda z: z.imag, typing=_as_part, numpy=lambda z: z.imag.copy()),
     Op("where", _select, _select, _select, _select, typing=_as_choice, numpy=np.where),
     Op("copy", _same, _same, _same, _same, typing=lambda x: (x, x), numpy=np.copy),
 )

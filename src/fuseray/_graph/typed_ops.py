@@ -10,7 +10,7 @@ from .._codegen.ir import BOOL, F16, U8, DType
 from .._codegen.maths.complexes import Number
 from .._codegen.maths.conversion import convert
 from .node import Node, Scalar, make, pack
-from .ops import OPS, Op
+from .ops import OPS, Op, cast_matches_numpy
 
 DTYPES: dict[DType, DType] = {np.dtype(code): np.dtype(code) for code in (
     "?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8", "c8", "c16",
@@ -49,7 +49,7 @@ def constant(value: Any, dtype: DType) -> Scalar:
 class Loop:
     """The tag of an element-wise node. It converts its operands to `inputs` by itself."""
 
-    __slots__ = ("cost", "depth", "dtype", "given", "inputs", "kind", "op")
+    __slots__ = ("cost", "depth", "dtype", "given", "inputs", "is_exact", "kind", "op")
 
     def __init__(self, op: Op, given: tuple[Any, ...], signature: tuple[DType, ...]) -> None:
         self.op, self.kind, self.given = op, op.name, given
@@ -57,6 +57,10 @@ class Loop:
         self.dtype = supported(signature[-1])
         self.cost = op.cost * (4 if self.inputs[-1].kind == "c" else 1)
         self.depth = min(self.cost, _MOST_DEPTH)
+        self.is_exact = op.matches_numpy(self.inputs[0]) and all(
+            map(cast_matches_numpy, map(np.dtype, given), self.inputs)
+        )
+        """Whether NumPy gives the very bits that a kernel does."""
 
     def __call__(self, *operands: Number) -> Number:
         """Emit the operation for operands in the IR."""

@@ -100,7 +100,8 @@ def conjugate(z: Complex) -> Complex:
 
 
 def multiply(a: Complex, b: Complex) -> Complex:
-    return Complex(a.real * b.real - a.imag * b.imag, a.real * b.imag + a.imag * b.real)
+    """Round as NumPy's vector loops do on processors with a fused multiply-add."""
+    return Complex(fma(a.real, b.real, -(a.imag * b.imag)), fma(a.real, b.imag, a.imag * b.real))
 
 
 def divide(a: Complex, b: Complex) -> Complex:

@@ -36,14 +36,14 @@ def _literal(value: Value) -> str:
     return str(int(value.attr))
 
 
-def render(builder: Builder) -> str:
-    """Return a module that defines `void kernel(ptr arguments)`."""
+def render(builder: Builder, name: str = "kernel") -> str:
+    """Return a module that defines `void name(ptr arguments)`."""
     renderer = _Renderer(builder.target, builder.read_only)
     renderer.block(builder.finish())
     return "\n".join(
         [
             OPTIMISE if builder.is_scalar_code else "",
-            "define void @kernel(ptr %arguments) nounwind {",
+            f"define void @{name}(ptr %arguments) nounwind {{",
             *renderer.entry,
             *renderer.lines,
             "  ret void",

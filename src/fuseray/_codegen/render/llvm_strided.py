@@ -83,7 +83,8 @@ class RunWriter(Writer):
         """
         store = f"store {type_of(data)} {name}, ptr {address}, align"
         usual = f"{store} {data.dtype.itemsize}"
-        if data.lanes * data.dtype.itemsize % CACHE_LINE or math.isinf(self.target.streams_from):
+        never = streaming.equals_constant(0) or math.isinf(self.target.streams_from)
+        if never or data.lanes * data.dtype.itemsize % CACHE_LINE:
             self.do(usual)
             return
         within = self.let(f"and i64 {self.let(f'ptrtoint ptr {address} to i64')}, {CACHE_LINE - 1}")

@@ -1,10 +1,14 @@
 """What is particular to OpenCL devices."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from support import same, sample
 
 import fuseray as fr
+from fuseray._runtime.base import UnavailableError
+from fuseray.lang import InOut, atomic_add, parallel
 
 
 @pytest.fixture
@@ -38,3 +42,37 @@ def test_single_precision_needs_no_float64(single):
     same(x.std(0), host.std(0), rtol=1e-6)
     same(x.astype("f2") * 3, host.astype("f2") * 3)
     same(fr.histogram(x, 7, (-2, 2))[0], np.histogram(host, 7, (-2, 2))[0])
+
+
+def test_a_gpu_without_float64_is_never_the_default(opencl, monkeypatch):
+    import pyopencl as cl
+
+    from fuseray._runtime import registry
+    from fuseray._runtime.opencl import device as back_end
+
+    def best(*extensions):
+        gpus = [SimpleNamespace(type=cl.device_type.GPU, extensions=each) for each in extensions]
+        monkeypatch.setattr(back_end, "_found", lambda: gpus)
+        return registry._best()
+
+    def named(name):
+        if name == "cuda":
+            raise UnavailableError
+        return name
+
+    monkeypatch.setattr(registry, "get_device", named)
+    assert best("cl_khr_fp16") == "cpu"
+    assert best("cl_khr_fp16", "cl_khr_fp16 cl_khr_fp64") == "opencl:1"
+
+
+@fr.kernel
+def count(total: InOut):
+    for _ in parallel(range(100)):
+        atomic_add(total, 0, 1)
+
+
+def test_a_missing_64_bit_atomic_is_named(single):
+    single.has_long_atomics = False
+    with pytest.raises(TypeError, match=r"no 64-bit atomic operations.*int64"):
+        count(fr.zeros(1, "i8"))
+    same(fr.bincount(fr.array([2, 0, 2])), np.array([1, 0, 2]))

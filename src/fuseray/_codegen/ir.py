@@ -234,6 +234,10 @@ class Target:
     converts_half: bool = True
     has_float64: bool = True
     shared_bytes: int = 48 << 10
+    group_size: int = GROUP_SIZE
+    """The threads in a GPU's group: a power of two, of at least a warp."""
+    has_long_atomics: bool = True
+    """Whether atomic operations take 64-bit elements."""
     masks_from: int = 16
     """The least size of the elements that a CPU can load and store under a mask."""
     streams_from: float = math.inf

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from .body import Body, interleave
 from .fused import Fused
-from .ir import BOOL, GROUP_SIZE, I32, Builder, DType, Value, Variable
+from .ir import BOOL, I32, Builder, DType, Value, Variable
 
 _LOAD_COST = 8
 _MOST_BYTES = 24 << 10
@@ -103,15 +103,14 @@ class SharedCarrier(Carrier):
 
     def _reserved(self, dtype: DType) -> Value | None:
         room = min(_MOST_BYTES, self.builder.target.shared_bytes)
-        self.turns = room // (GROUP_SIZE * self.lanes * dtype.itemsize)
-        length = self.turns * self.lanes * GROUP_SIZE
+        threads = self.builder.target.group_size
+        self.turns = room // (threads * self.lanes * dtype.itemsize)
+        length = self.turns * self.lanes * threads
         return self.builder.declare("shared", dtype, length) if length else None
 
     def _places(self, turn: Value) -> list[Value]:
-        item = self.builder.pure("item_id", I32, ())
-        return [
-            (turn.to(I32) * self.lanes + lane) * GROUP_SIZE + item for lane in range(self.lanes)
-        ]
+        item, threads = self.builder.pure("item_id", I32, ()), self.builder.target.group_size
+        return [(turn.to(I32) * self.lanes + lane) * threads + item for lane in range(self.lanes)]
 
     def _store(self, memory: Value, turn: Value, value: Value) -> None:
         for lane, place in enumerate(self._places(turn)):

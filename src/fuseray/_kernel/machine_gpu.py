@@ -12,7 +12,6 @@ from contextlib import contextmanager
 
 from .._codegen.ir import (
     BOOL,
-    GROUP_SIZE,
     I32,
     I64,
     U16,
@@ -28,16 +27,10 @@ from .._codegen.ir import (
 from .launch_size import on_host
 from .machine import Combine, Items, Machine, Running
 
-_WARPS = GROUP_SIZE // WARP_SIZE
 _PRIVATE_BYTES = 16 << 10
 _MOST_UNROLLED = 16
 _RANKING_GROUPS = 3
 """Left alone, a compiler gives ranking so many registers that only two groups fit at a time."""
-
-
-def _turns(items: Items) -> int:
-    assert items.bound is not None
-    return -(-items.bound // GROUP_SIZE)
 
 
 def _padded(position: Value, further: Value | None = None, turns: int = 0) -> Value:
@@ -72,11 +65,17 @@ def _set(regions: Sequence[_Region], index: Value, parts: Sequence[Value]) -> No
 class GpuMachine(Machine):
     def __init__(self, builder: Builder) -> None:
         super().__init__(builder)
+        self.threads = builder.target.group_size
+        self.warps = self.threads // WARP_SIZE
         self.thread = builder.pure("item_id", I32, ())
         self.lane, self.warp = self.thread & (WARP_SIZE - 1), self.thread >> 5
         self.has_warps = builder.target.language == "cuda"
         self.scratch = builder.declare("shared", U64, 0)
         """One collective operation at a time uses it, and ends with a barrier."""
+
+    def turns(self, items: Items) -> int:
+        assert items.bound is not None
+        return -(-items.bound // self.threads)
 
     def reserve(self, space: str, length: int, dtype: DType) -> Value:
         self.reserved[space] += length * dtype.itemsize
@@ -96,7 +95,7 @@ class GpuMachine(Machine):
             raise ValueError(f"private and local arrays take over {_PRIVATE_BYTES} bytes a thread")
 
     def reserve_private(self, items: Items, dtype: DType) -> Value:
-        return self.reserve("private", _turns(items), dtype)
+        return self.reserve("private", self.turns(items), dtype)
 
     def regions(self, *wanted: tuple[int, DType]) -> list[_Region]:
         regions, start = [], 0
@@ -147,7 +146,7 @@ class GpuMachine(Machine):
     @contextmanager
     def each_turn(self, items: Items) -> Iterator[tuple[Value, Value]]:
         """Loop over this thread's turns, giving the position of its item, which may not exist."""
-        turns = _turns(items)
+        turns = self.turns(items)
         with self.builder.count(self.zero, turns, unroll=min(turns, _MOST_UNROLLED)) as turn:
             yield self.warp * (WARP_SIZE * turns) + turn * WARP_SIZE + self.lane, turn
 
@@ -155,11 +154,11 @@ class GpuMachine(Machine):
         builder = self.builder
         self.settle()
         if items.bound is None or items.bound >= 2**30:
-            with builder.count(self.thread.to(I64), items.count, GROUP_SIZE) as position:
+            with builder.count(self.thread.to(I64), items.count, self.threads) as position:
                 body(position, position)
-        elif self.has_warps and _turns(items) > 1:
+        elif self.has_warps and self.turns(items) > 1:
             # Without a test around each turn, the loads of all turns are in flight together.
-            is_full = items.count.eq(_turns(items) * GROUP_SIZE)
+            is_full = items.count.eq(self.turns(items) * self.threads)
             with builder.when(is_full), self.each_turn(items) as (_, turn):
                 body(self.widened(items, turn), turn)
             with builder.otherwise():
@@ -177,7 +176,7 @@ class GpuMachine(Machine):
 
     def widened(self, items: Items, turn: Value) -> Value:
         """Return the position as an int64 sum, so that a turn is a constant offset in addresses."""
-        first = self.warp * (WARP_SIZE * _turns(items)) + self.lane
+        first = self.warp * (WARP_SIZE * self.turns(items)) + self.lane
         return first.to(I64) + turn.to(I64) * WARP_SIZE
 
     def from_below(self, parts: Sequence[Value], distance: Value) -> list[Value]:
@@ -211,9 +210,11 @@ class GpuMachine(Machine):
         self, items: Items, arrays: Sequence[Value], combine: Combine, keep: bool
     ) -> list[Value]:
         """Pass the elements through shared memory, so that each thread scans its own stretch."""
-        builder, turns, count = self.builder, _turns(items), items.count.to(I32)
-        length = turns * GROUP_SIZE * 33 // 32
-        regions = self.regions(*((n, array.dtype) for n in (length, _WARPS) for array in arrays))
+        builder, turns, count = self.builder, self.turns(items), items.count.to(I32)
+        length = turns * self.threads * 33 // 32
+        regions = self.regions(
+            *((n, array.dtype) for n in (length, self.warps) for array in arrays)
+        )
         line, totals = regions[: len(arrays)], regions[len(arrays) :]
         first, last = self.thread * turns, count - 1
         own = self.warp * (33 * turns) + self.lane
@@ -274,16 +275,18 @@ class GpuMachine(Machine):
 
     def rank(self, items: Items, digits: Value, ranks: Value, starts: Value, base: int) -> None:
         """Each warp ranks its own items and counts its digits; a scan then places the warps."""
-        builder, count, cells = self.builder, items.count.to(I32), _WARPS * base
+        builder, count, cells = self.builder, items.count.to(I32), self.warps * base
         uses_masks = not self.has_warps
-        counts, totals, masks = self.regions((cells, U16), (_WARPS, I32), (cells * uses_masks, U32))
+        counts, totals, masks = self.regions(
+            (cells, U16), (self.warps, I32), (cells * uses_masks, U32)
+        )
         builder.resident_groups = _RANKING_GROUPS
 
         def digit_in(turn: Value, present: Value) -> Value:
             return where(present, builder.load(digits, turn, digits.dtype).to(I32) & (base - 1), 0)
 
         self.settle()
-        with builder.count(self.thread, cells, GROUP_SIZE) as cell:
+        with builder.count(self.thread, cells, self.threads) as cell:
             for region in (counts, masks) if uses_masks else (counts,):
                 region.set(cell, self.zero)
         self.barrier()
@@ -300,19 +303,25 @@ class GpuMachine(Machine):
                     masks.set(at, self.zero)
             builder.effect("warp_barrier", BOOL)
         self.barrier()
-        owns_digit, total = self.thread < base, Variable(self.zero)
-        with builder.when(owns_digit), builder.count(self.zero, _WARPS, unroll=_WARPS) as warp:
-            total.set(total.get() + counts.get(warp * base + self.thread).to(I32))
+        # A thread owns one digit, or a few neighbouring ones where the group is small.
+        each = max(base // self.threads, 1)
+        owned = [self.thread * each + k for k in range(each)] if each > 1 else [self.thread]
+        owns_digits, total = self.thread < base, Variable(self.zero)
+        with builder.when(owns_digits):
+            for digit in owned:
+                with builder.count(self.zero, self.warps, unroll=self.warps) as warp:
+                    total.set(total.get() + counts.get(warp * base + digit).to(I32))
         (start,) = self.scan_threads(
-            Running([total.get()]), owns_digit, lambda a, b: [a[0] + b[0]], [totals]
+            Running([total.get()]), owns_digits, lambda a, b: [a[0] + b[0]], [totals]
         )
-        with builder.when(owns_digit):
+        with builder.when(owns_digits):
             total.set(where(self.thread > 0, start, 0))
-            builder.store(starts, self.thread, total.get().to(starts.dtype))
-            with builder.count(self.zero, _WARPS, unroll=_WARPS) as warp:
-                at, so_far = warp * base + self.thread, total.get()
-                total.set(so_far + counts.get(at).to(I32))
-                counts.set(at, so_far)
+            for digit in owned:
+                builder.store(starts, digit, total.get().to(starts.dtype))
+                with builder.count(self.zero, self.warps, unroll=self.warps) as warp:
+                    at, so_far = warp * base + digit, total.get()
+                    total.set(so_far + counts.get(at).to(I32))
+                    counts.set(at, so_far)
         self.barrier()
         with self.each_turn(items) as (position, turn):
             placed = counts.get(self.warp * base + digit_in(turn, position < count))

@@ -100,6 +100,12 @@ class Memory:
             raise TypeError(f"{self.description} is marked Out, but atomic operations need InOut")
         values = [self.converted(context, each).value for each in operands]
         indivisibly = _atomic if context.machine.has_rivals(self.pointer) else _plainly
+        target = self.pointer.builder.target
+        if indivisibly is _atomic and dtype.itemsize == 8 and not target.has_long_atomics:
+            raise TypeError(
+                f"this device has no 64-bit atomic operations, which {self.description} of {dtype} "
+                "needs; give it a 32-bit dtype, or use another device"
+            )
 
         def act(offset: Value) -> Typed:
             return Typed(indivisibly(kind, self.pointer, offset, values), dtype)

@@ -17,7 +17,7 @@ from .queues import Ordering, Queue
 from .tracing import note
 
 GROUP_SIZE = 256
-"""The threads in a group, on every GPU."""
+"""The threads in a group, on every GPU that allows so many."""
 
 HOST_CACHE_LIMIT = 1 << 30
 

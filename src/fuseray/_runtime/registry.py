@@ -113,8 +113,9 @@ def _best() -> Device:
     with suppress(UnavailableError):
         return get_device("cuda")
     with suppress(UnavailableError):
-        if _opencl().first_is_gpu():
-            return get_device("opencl")
+        for ordinal in _opencl().default_ordinals():
+            with suppress(UnavailableError):
+                return get_device(f"opencl:{ordinal}")
     return get_device("cpu")
 
 

@@ -18,7 +18,7 @@ import numpy as np
 from .._array import Array
 from .._kernel.vocabulary import Const, In, Out, groups, parallel, shared
 from .._numpy.common import blank, unchecked_kernel
-from .._runtime.base import GROUP_SIZE, Device
+from .._runtime.base import Device
 from .._schedule.passes import target_of
 from ._common import border_index
 from ._rules import (
@@ -204,8 +204,9 @@ def _best_tile(tiles: Iterable[_Tile], plane: tuple[int, int, int], device: Devi
 
 def _tile_shapes(device: Device) -> Iterator[tuple[int, int, int]]:
     """Yield heights and widths, each with its number of lanes."""
+    threads = target_of(device).group_size
     for height, width in itertools.product((1, 8, 16, 32, 64), (32, 64, 128, 256, 512, 1024, 2048)):
-        lanes = min(max(GROUP_SIZE // height, _WARP), width)
+        lanes = min(max(threads // height, _WARP), width)
         if not device.is_gpu:
             yield height, width, 1
         elif width <= 8 * lanes:

@@ -14,7 +14,6 @@ from typing import Any
 from ..body import Body, Index, Line
 from ..fused import Fused, Geometry, Launch
 from ..ir import (
-    GROUP_SIZE,
     I32,
     WARP_SIZE,
     Builder,
@@ -57,12 +56,12 @@ def _power_of_two(at_least: int, at_most: int) -> int:
     return min(1 << (max(at_least, 1) - 1).bit_length(), at_most)
 
 
-def _span(fused: Fused, vectors: int, rows: int, is_tiled: bool) -> int:
+def _span(fused: Fused, vectors: int, rows: int, is_tiled: bool, size: int) -> int:
     """Return how many threads lie along the lane axis, which has `vectors` sets of lanes."""
-    span = _power_of_two(vectors, GROUP_SIZE)
+    span = _power_of_two(vectors, size)
     if fused.lanes_are_reduced:
         # With few turns a row can be carried; with many, combining the threads' results is cheap.
-        wanted = min(vectors // _LEAST_TURNS, GROUP_SIZE if fused.sweeps > 1 else WARP_SIZE)
+        wanted = min(vectors // _LEAST_TURNS, size if fused.sweeps > 1 else WARP_SIZE)
         span = min(span, _power_of_two(max(wanted, _LEAST_SPAN, _BUSY_THREADS // rows // 2), span))
     elif is_tiled or (fused.reductions and rows < _BUSY_THREADS):
         span = min(span, WARP_SIZE)
@@ -74,11 +73,11 @@ def _span(fused: Fused, vectors: int, rows: int, is_tiled: bool) -> int:
 
 
 def geometry(fused: Fused, lengths: Sequence[int], packed: bool, target: Target) -> Geometry:
-    lanes, size = _lanes(fused), GROUP_SIZE
+    lanes, size = _lanes(fused), target.group_size
     is_tiled = not fused.reductions and 0 < fused.lane_axis == len(lengths) - 1
     is_tiled = is_tiled and (fused.is_crossed or not (packed or fused.is_blocked))
     rows = unit_counts(fused, lengths, lanes)["kept_units"]
-    span = _span(fused, ceiling(lengths[fused.lane_axis], lanes), rows, is_tiled)
+    span = _span(fused, ceiling(lengths[fused.lane_axis], lanes), rows, is_tiled, size)
     integers = unit_counts(fused, lengths, span * lanes)
     busy = _PAIRING_THREADS if fused.is_paired else _BUSY_THREADS
     helpers = max(busy // (integers["kept_units"] * span), 1)
@@ -122,7 +121,7 @@ class _GpuSchedule(Schedule):
             self.share, group = self.divmod(group, "groups")
         self.team = self.one << team_bits
         self.member = item & (self.team - 1)
-        teams, team = self.one.like(GROUP_SIZE) >> team_bits, item >> team_bits
+        teams, team = self.one.like(builder.target.group_size) >> team_bits, item >> team_bits
         unit = group * teams + team
         if len(fused.reduced) > 1 and not fused.reductions:
             band, tile = self.divmod(group, "tiles")

@@ -12,7 +12,6 @@ from typing import Any
 from ..body import Body, Index, field_count, from_raw, interleave, separated, to_raw
 from ..fused import Field, Fused, Geometry, Launch, Stage, Store
 from ..ir import (
-    GROUP_SIZE,
     I32,
     WARP_SIZE,
     Builder,
@@ -29,7 +28,6 @@ from ..maths.complexes import Number
 from ..maths.conversion import stored_dtype
 from ..stencil import StencilSchedule, grid_integers, lead_in, margins, no_reduction
 
-_WARPS = GROUP_SIZE // WARP_SIZE
 _BUSY_WARPS = 2048
 """What a large GPU holds at once of a kernel with so many registers."""
 
@@ -39,7 +37,8 @@ def geometry(fused: Fused, lengths: Sequence[int], packed: bool, target: Target)
     whole = grid_integers(lengths, width, 1)
     height = ceiling(whole["rows"], max(_BUSY_WARPS // whole["strips"], 1))
     integers = grid_integers(lengths, width, max(height, lead_in(fused) // 2))
-    return Geometry([Launch(ceiling(integers["units"], _WARPS), integers)], 0)
+    warps = target.group_size // WARP_SIZE
+    return Geometry([Launch(ceiling(integers["units"], warps), integers)], 0)
 
 
 def build(fused: Fused, target: Target) -> Builder:
@@ -76,8 +75,9 @@ class _GpuStencil(StencilSchedule):
         item = builder.pure("item_id", I32, ())
         group = builder.pure("group_id", I32, ()).to(fused.index_dtype)
         self.thread = item & (WARP_SIZE - 1)
+        warps = builder.target.group_size // WARP_SIZE
         # A warp past the last unit starts below the grid, and so owns nothing.
-        self.top, left = self.corner(group * _WARPS + (item / WARP_SIZE).to(fused.index_dtype))
+        self.top, left = self.corner(group * warps + (item / WARP_SIZE).to(fused.index_dtype))
         own = (self.thread * lanes - margins(fused, lanes)[0]).to(fused.index_dtype)
         self.first, self.is_owner = left + own, (own >= 0) & (own < self.named("width"))
         windows = {number: self.window(field) for number, (field, _) in self.kept.items()}

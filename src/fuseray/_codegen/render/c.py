@@ -185,15 +185,23 @@ class CRenderer(ABC):
         slot, new = value.args
         self.do(" ".join(f"{self.lane(slot, i)} = {self.lane(new, i)};" for i in range(slot.lanes)))
 
+    def packet_type(self, dtype: DType, length: int) -> str:
+        """Return an aligned type of so many elements, which one access moves."""
+        element, alignment = c_type(dtype), length * dtype.itemsize
+        name, aligned = f"{element}x{length}", f"__attribute__((aligned({alignment})))"
+        self.helpers[f"typedef struct {aligned} {{ {element} at[{length}]; }} {name};"] = None
+        return name
+
+    def packet_element(self, packet: str, at: int, length: int) -> str:
+        return f"{packet}.at[{at}]"
+
+    def packet_of(self, type_: str, elements: str) -> str:
+        return f"{{{{{elements}}}}}"
+
     def packets(self, pointer: Value, first: Value, data: Value) -> tuple[str, str, int]:
         """Return a type that moves lanes of `data` at once, a pointer to it, and its length."""
-        element = c_type(data.dtype)
         length = math.gcd(data.lanes, PACKET_BYTES // data.dtype.itemsize)
-        name, aligned = (
-            f"{element}x{length}",
-            f"__attribute__((aligned({length * data.dtype.itemsize})))",
-        )
-        self.helpers[f"typedef struct {aligned} {{ {element} at[{length}]; }} {name};"] = None
+        name = self.packet_type(data.dtype, length)
         start = f"{self.elements(pointer, data.dtype)} + {self.lane(first)}"
         return name, f"(({self.address_space(pointer)}{name}*)({start}))", length
 
@@ -202,7 +210,8 @@ class CRenderer(ABC):
         for at in range(value.lanes // length):
             self.do(f"{type_} v{value.number}_{at} = {memory}[{at}];")
         return [
-            f"v{value.number}_{lane // length}.at[{lane % length}]" for lane in range(value.lanes)
+            self.packet_element(f"v{value.number}_{lane // length}", lane % length, length)
+            for lane in range(value.lanes)
         ]
 
     def _store(self, value: Value) -> None:
@@ -215,7 +224,9 @@ class CRenderer(ABC):
         type_, memory, length = self.packets(pointer, index, data)
         for at in range(data.lanes // length):
             held = ", ".join(self.names[data][at * length :][:length])
-            self.do(f"{{ {type_} packet = {{{{{held}}}}}; {memory}[{at}] = packet; }}")
+            self.do(
+                f"{{ {type_} packet = {self.packet_of(type_, held)}; {memory}[{at}] = packet; }}"
+            )
 
     def nested(self, opening: str, block: Block) -> None:
         self.do(f"{opening} {{".lstrip())

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..ir import GROUP_SIZE, WARP_SIZE, DType, Value
+from ..ir import WARP_SIZE, DType, Value
 from .c import CRenderer, c_type
 
 _PRELUDE = """\
@@ -15,6 +15,10 @@ _LONG_ATOMICS = """\
 #pragma OPENCL EXTENSION cl_khr_int64_extended_atomics : enable"""
 _BARRIER = "barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);"
 _NAMES = {
+    "i8": "char",
+    "u8": "uchar",
+    "i16": "short",
+    "u16": "ushort",
     "i32": "int",
     "u32": "uint",
     "i64": "long",
@@ -41,7 +45,7 @@ class OpenClRenderer(CRenderer):
             f", __global u8* {'restrict ' * (slot in self.builder.read_only)}buffer{slot}"
             for slot in range(self.builder.pointers)
         )
-        size = f"__attribute__((reqd_work_group_size({GROUP_SIZE}, 1, 1)))"
+        size = f"__attribute__((reqd_work_group_size({self.builder.target.group_size}, 1, 1)))"
         return f"__kernel {size} void run(const Arguments arguments{buffers})"
 
     def reinterpret(self, text: str, source: str, target: str) -> str:
@@ -52,6 +56,16 @@ class OpenClRenderer(CRenderer):
 
     def address_space(self, pointer: Value) -> str:
         return _SPACES[pointer.op]
+
+    def packet_type(self, dtype: DType, length: int) -> str:
+        """OpenCL has vectors of every type, and Mesa's compiler crashes on some structures."""
+        return _NAMES[c_type(dtype)] + (str(length) if length > 1 else "")
+
+    def packet_element(self, packet: str, at: int, length: int) -> str:
+        return f"{packet}.s{at:x}" if length > 1 else packet
+
+    def packet_of(self, type_: str, elements: str) -> str:
+        return f"({type_})({elements})"
 
     def _pointer(self, value: Value) -> list[str]:
         return [f"(buffer{value.attr} + arguments.slots[{value.attr}])"]
@@ -70,7 +84,7 @@ class OpenClRenderer(CRenderer):
     def _from_thread(self, value: Value, thread: str) -> list[str]:
         """Give each thread the operand of another, through local memory."""
         if not self._has_mailboxes:
-            self.lines.insert(0, f"  __local u64 mailboxes[{GROUP_SIZE}];")
+            self.lines.insert(0, f"  __local u64 mailboxes[{self.builder.target.group_size}];")
             self._has_mailboxes = True
         type_ = c_type(value.dtype) if value.dtype.itemsize >= 4 else "i32"
         names = self._variable(value)

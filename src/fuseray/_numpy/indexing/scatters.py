@@ -26,6 +26,7 @@ from ..._kernel.vocabulary import (
     groups,
     parallel,
 )
+from ..._schedule.passes import target_of
 from .. import ufuncs
 from ..common import blank, positions, unchecked_kernel
 from ..scans import ASSOCIATIVE
@@ -79,8 +80,9 @@ def _addressed(view: Array, index: Array, first: int, stop: int) -> tuple[Array,
 
 def _is_last_mention(index: Array, length: int) -> Array:
     """Mark the indices that do not occur again. Only the counters that they name are touched."""
-    flat, latest = index.reshape(-1), blank(index, (length,), np.int64)
-    order = positions(index, index.size)
+    counter = np.int32 if index.size < 2**31 else np.int64
+    flat, latest = index.reshape(-1), blank(index, (length,), counter)
+    order = positions(index, index.size).astype(counter)
     scatter(latest, flat, broadcast_to(order[:1], flat.shape))
     _scatter_atomically(latest, flat, order, atomic_max)
     return (gathers.take_between(latest, flat, 0, 1) == order).reshape(index.shape)
@@ -145,7 +147,7 @@ def update(
     elif (
         name in _ATOMIC
         and dtype.kind in "iu"
-        and memory.itemsize >= 4
+        and memory.itemsize in ((4, 8) if target_of(memory.device).has_long_atomics else (4,))
         and (name == "add" or dtype == memory.dtype)
     ):
         _scatter_atomically(memory, offsets, values, _ATOMIC[name])

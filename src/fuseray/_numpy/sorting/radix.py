@@ -20,12 +20,15 @@ from ..._kernel.vocabulary import (
     shared,
     shared_zeros,
 )
+from ..._schedule.passes import target_of
 from ..common import blank, unchecked_kernel
 from ..scans import cumsum
 from ..ufunc import ufunc
 
 _BASE = 256
-_STAGED_BYTES = 16384
+_STAGED_BYTES = 16 << 10
+_RANKING_BYTES = 16 << 10
+"""The most shared memory that ranking a chunk and its two tables of digits take."""
 _SHORT_ROW = 512
 _LONG_ROW = 2**31
 _FEW_COMPARISONS = 1 << 24
@@ -71,7 +74,7 @@ def _move_by_digit(
         held, targets = private(chunk, values.dtype), private(chunk, ends.dtype)
         ranks = private(chunk, np.int32)
         starts, offsets = shared(_BASE, np.int32), shared(_BASE, ends.dtype)
-        staged = shared(size, _UNSIGNED[_STAGED_BYTES // size])
+        staged = shared(size, _UNSIGNED[max(values.dtype.itemsize, ends.dtype.itemsize)])
         for i in parallel(chunk):
             held[i] = values[row, i]
             targets[i] = _digit(held[i], key, shift)
@@ -107,6 +110,11 @@ def _sort_by_counting(keys: In, values: In, out: Out) -> None:
             out[row, place] = own if values is None else values[row, own]
 
 
+def _staged_bytes(rows: Array) -> int:
+    is_roomy = target_of(rows.device).shared_bytes >= _STAGED_BYTES + _RANKING_BYTES
+    return _STAGED_BYTES if is_roomy else _STAGED_BYTES // 2
+
+
 def sort_rows(rows: Array, key: Any, want_order: bool) -> Array:
     """Return each row sorted by `key`, or else the indices that sort it."""
     count, length = rows.shape
@@ -117,7 +125,7 @@ def sort_rows(rows: Array, key: Any, want_order: bool) -> Array:
         return out
     values, origins = rows.view(np.uint8) if rows.dtype == bool else rows, None
     index = np.dtype(np.int32 if length < _LONG_ROW else np.int64)
-    size = _STAGED_BYTES // max(rows.itemsize, index.itemsize)
+    size = _staged_bytes(rows) // max(rows.itemsize, index.itemsize)
     for shift in range(0, 8 * rows.itemsize, 8):
         is_last = shift + 8 == 8 * rows.itemsize
         counts = blank(rows, (count, _BASE, -(-length // size)), index)

@@ -23,6 +23,7 @@ from ..._kernel.vocabulary import (
     shared_zeros,
 )
 from ..._runtime.tracing import note
+from ..._schedule.passes import target_of
 from .. import ufuncs
 from ..common import (
     as_rows,
@@ -105,12 +106,13 @@ def _tally(
     scale: float = 0,
 ) -> Array:
     """Return the count, or the sum of the weights, in each of `length` bins for each row."""
-    totals = full(
-        (len(rows), length), 0, np.int64 if weights is None else weights.dtype, device=rows.device
-    )
+    dtype = np.int64 if weights is None else weights.dtype
+    totals = full((len(rows), length), 0, dtype, device=rows.device)
     if not rows.size or not length:
         return totals
     if weights is None:
+        if not target_of(rows.device).has_long_atomics and rows.shape[1] < 2**32:
+            totals = totals.astype(np.uint32)
         _count(
             rows,
             edges,
@@ -119,7 +121,7 @@ def _tally(
             locate,
             512 if length <= 512 else 4096 if length <= 4096 else 0,
         )
-        return totals
+        return totals.astype(dtype, copy=False)
     bins = _bins_of(rows, locate, edges, scale)
     offsets = ufuncs.maximum(bins, 0) + positions(rows, len(rows))[:, None] * length
     counted = select(bins >= 0, weights, weights.dtype.type(0))

@@ -8,6 +8,7 @@ import struct
 import threading
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,9 @@ from ..pool import Storage
 from ..tracing import note
 from .queue import OpenClQueue
 
+_LEAST_GROUP_SIZE = 32
+_LONG_ATOMICS = {"cl_khr_int64_base_atomics", "cl_khr_int64_extended_atomics"}
+
 _adopted: dict[int, Device] = {}
 _building = threading.RLock()
 """Builds take turns, because each swaps the process's filters of warnings."""
@@ -27,10 +31,11 @@ _building = threading.RLock()
 @functools.cache
 def _found() -> list[Any]:
     """Return the devices of all platforms, GPUs first."""
-    try:
-        found = [device for platform in cl.get_platforms() for device in platform.get_devices()]
-    except cl.Error:
-        found = []
+    found = []
+    with suppress(cl.Error):
+        for platform in cl.get_platforms():
+            with suppress(cl.Error):  # A driver whose hardware is absent must not hide the others.
+                found += platform.get_devices()
     if not found:
         raise UnavailableError(
             "no OpenCL platform is installed; get your GPU maker's driver, or PoCL for the CPU"
@@ -42,8 +47,21 @@ def device_count() -> int:
     return len(_found())
 
 
+def _has_float64(handle: Any) -> bool:
+    return "cl_khr_fp64" in handle.extensions.split()
+
+
 def first_is_gpu() -> bool:
     return bool(_found()[0].type & cl.device_type.GPU)
+
+
+def default_ordinals() -> list[int]:
+    """Return the GPUs that may be used unasked. NumPy's programs take float64 for granted."""
+    return [
+        ordinal
+        for ordinal, handle in enumerate(_found())
+        if handle.type & cl.device_type.GPU and _has_float64(handle)
+    ]
 
 
 def _miscompiles_barriers(handle: Any) -> bool:
@@ -59,12 +77,16 @@ class OpenClDevice(Device):
     def __init__(self, name: str, handle: Any, queue: Any = None) -> None:
         super().__init__(name, handle.global_mem_size)
         self._handle = handle
-        if handle.max_work_group_size < GROUP_SIZE:
+        most_items = min(handle.max_work_group_size, handle.max_work_item_sizes[0], GROUP_SIZE)
+        if most_items < _LEAST_GROUP_SIZE:
             raise UnavailableError(
-                f"{handle.name} runs work-groups of {handle.max_work_group_size} items at most, "
-                f"and fuseray needs {GROUP_SIZE}"
+                f"{handle.name} runs work-groups of {most_items} items at most, "
+                f"and fuseray needs {_LEAST_GROUP_SIZE}"
             )
-        self.has_float64 = "cl_khr_fp64" in handle.extensions.split()
+        self.group_size = 1 << most_items.bit_length() - 1
+        self.local_bytes = handle.local_mem_size
+        self.has_float64 = _has_float64(handle)
+        self.has_long_atomics = _LONG_ATOMICS.issubset(handle.extensions.split())
         self.argument_bytes = min(handle.max_parameter_size, 4096)
         self._is_exact = handle.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT
         self._options = ["-w", *["-cl-fp32-correctly-rounded-divide-sqrt"] * bool(self._is_exact)]
@@ -125,7 +147,10 @@ class OpenClDevice(Device):
         # Few devices have float16, so it is always converted with integer operations.
         return {
             "converts_half": False,
-            "shared_bytes": self._handle.local_mem_size - 8 * GROUP_SIZE,
+            # Threads exchange values through a slot of local memory each.
+            "shared_bytes": self.local_bytes - 8 * self.group_size,
+            "group_size": self.group_size,
+            "has_long_atomics": self.has_long_atomics,
         }
 
     def compiler(self) -> str:
@@ -154,7 +179,7 @@ class OpenClDevice(Device):
         kernel.set_arg(0, struct.pack(f"{len(offsets)}Q", *offsets) + values)
         for position, pointer in enumerate(pointers, 1):
             kernel.set_arg(position, None if pointer is None else pointer[0].block[1])
-        self.queue.launch(kernel, width * GROUP_SIZE, GROUP_SIZE)
+        self.queue.launch(kernel, width * self.group_size, self.group_size)
 
     def copy_in(self, storage: Storage, host: NDArray[Any]) -> None:
         """Queue a copy of a private copy, so that the host need not wait for earlier kernels."""
@@ -181,6 +206,8 @@ class OpenClDevice(Device):
             "platform": f"{handle.platform.name}, driver {handle.driver_version}",
             "compiler": f"{handle.opencl_c_version.strip()}, PyOpenCL {cl.VERSION_TEXT}",
             "float64": "yes" if self.has_float64 else "no",
+            "64-bit atomics": "yes" if self.has_long_atomics else "no",
+            "work-groups": f"{self.group_size} items, {self.local_bytes >> 10} KiB of local memory",
             "float32 / and sqrt": "exact" if self._is_exact else "within 3 ulp",
         }
 

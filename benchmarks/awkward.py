@@ -51,6 +51,14 @@ def diffuse_volume(xp, u):
     return 0.4 * u[1:-1, 1:-1, 1:-1] + 0.1 * (sides + u[1:-1, 1:-1, 2:] + u[1:-1, 1:-1, :-2])
 
 
+def heat_volume(xp, u):
+    """Six steps of diffusion in a periodic box."""
+    for _ in range(6):
+        around = [xp.roll(u, by, axis) for axis in range(3) for by in (1, -1)]
+        u = 0.4 * u + 0.1 * sum(around[1:], around[0])
+    return u
+
+
 def gravity(xp, places):
     apart = places[None, :, :] - places[:, None, :]
     r2 = xp.sum(apart * apart, axis=-1, keepdims=True) + 0.01
@@ -123,6 +131,7 @@ AWKWARD = {
     "burgers, 1-D": (burgers, shaped(lambda n: n * n - 7)),
     "blur_thrice": (blur_thrice, shaped(odd)),
     "diffuse_volume": (diffuse_volume, shaped(lambda n: (n // 12, n // 12, 145))),
+    "heat_volume": (heat_volume, shaped(lambda n: (n // 12, n // 12, 145))),
     "nearest_centre, 3-D": (nearest_centre, shaped(lambda n: (n * n // 64, 3), lambda n: (50, 3))),
     "kernel_density": (kernel_density, shaped(lambda n: n + 3, lambda n: 2 * n - 5)),
     "gravity": (gravity, shaped(lambda n: (n - 1, 3))),

@@ -5,7 +5,7 @@ import os
 
 import numpy as np
 import pytest
-from awkward import blur_thrice, burgers, gray_scott, waves
+from awkward import blur_thrice, burgers, gray_scott, heat_volume, waves
 from support import agree, agree_in_every_form, same, sample
 from workloads import heat, sobel
 
@@ -22,8 +22,11 @@ PROGRAMS = int(os.environ.get("FUSERAY_RANDOM_PROGRAMS", "6"))
 
 @pytest.fixture(autouse=True)
 def small_grids(monkeypatch):
-    monkeypatch.setattr(stencil_pipelining, "LEAST_SIZES", {True: 0, False: 0})
-    monkeypatch.setattr(stencil_pipelining, "LEAST_COLUMNS", {True: 64, False: 64})
+    limits = {
+        (kind, rank): each._replace(least_size=0, least_columns=64 if rank == 2 else 32)
+        for (kind, rank), each in stencil_pipelining.LIMITS.items()
+    }
+    monkeypatch.setattr(stencil_pipelining, "LIMITS", limits)
 
 
 def fields(count, shape, dtype="f4"):
@@ -43,6 +46,22 @@ def test_steps_share_a_kernel(device, program, count, shape):
     agree(program, *fields(count, shape))
 
 
+def blur_volume(xp, a):
+    """Each step moves along one axis, so its own loops do not show the other two."""
+    for _ in range(2):
+        a = (a[:-2] + 2.0 * a[1:-1] + a[2:]) * 0.25
+        a = (a[:, :-2] + 2.0 * a[:, 1:-1] + a[:, 2:]) * 0.25
+        a = (a[..., :-2] + 2.0 * a[..., 1:-1] + a[..., 2:]) * 0.25
+    return a
+
+
+@pytest.mark.parametrize("shape", [(20, 23, 41), (18, 70, 128), (110, 24, 36), (17, 45, 1100)])
+@pytest.mark.parametrize("program", [heat_volume, blur_volume])
+def test_steps_on_three_axes_share_kernels(device, program, shape):
+    assert kernel_count(program, *fields(1, shape)) <= 2
+    agree(program, *fields(1, shape))
+
+
 @pytest.mark.many_kernels
 @pytest.mark.parametrize("length", [64, 1001, 70_000])
 def test_one_dimension(device, length):
@@ -52,22 +71,22 @@ def test_one_dimension(device, length):
 
 def life(xp, board):
     for _ in range(3):
-        around = [xp.roll(board, (i, j), (0, 1)) for i in (-1, 0, 1) for j in (-1, 0, 1)]
+        around = [xp.roll(board, (i, j, i), (0, 1, -1)) for i in (-1, 0, 1) for j in (-1, 0, 1)]
         count = sum(each.astype(np.uint8) for each in around)
         board = (count == 3) | (board & (count == 4))
     return board
 
 
 @pytest.mark.many_kernels
-@pytest.mark.parametrize("columns", [132, 99])
+@pytest.mark.parametrize("shape", [(50, 132), (50, 99), (20, 37, 68)])
 @pytest.mark.parametrize("dtype", ["?", "f2", "f8", "c8", "i2"])
-def test_other_dtypes(device, dtype, columns):
+def test_other_dtypes(device, dtype, shape):
     def program(xp, u):
-        for _ in range(3):
-            u = xp.roll(u, 1, 0) - xp.roll(u, -2, 1) + xp.roll(u, -1, 0) - xp.roll(u, 1, 1) - u
+        for _ in range(5 - u.ndim):
+            u = xp.roll(u, 1, 0) - xp.roll(u, -2, -1) + xp.roll(u, -1, -2) - xp.roll(u, 1, 1) - u
         return u
 
-    program, host = life if dtype == "?" else program, sample((50, columns), dtype)
+    program, host = life if dtype == "?" else program, sample(shape, dtype)
     assert kernel_count(program, host) == 1
     agree(program, host)
 
@@ -84,10 +103,12 @@ def shifted(xp, u, move):
     return padded[(*before, slice(3 + by, 3 + by + length))]
 
 
-def random_steps(seed):
+def random_steps(seed, is_volume):
     rng = np.random.default_rng(seed)
     shape = rng.integers(40, 90), rng.choice([rng.integers(70, 300), 128, 1100])
     shape, count = shape[rng.random() < 0.15 :], rng.integers(1, 3)
+    if is_volume:
+        shape = rng.integers(20, 40), rng.integers(20, 70), rng.choice([rng.integers(44, 140), 600])
     ways = rng.choice(["roll", "join", "constant", "edge", "reflect", "symmetric", "wrap"], 2)
     moves = [
         [(rng.choice(ways), rng.integers(len(shape)), rng.integers(-2, 3)) for _ in range(4)]
@@ -120,8 +141,9 @@ def random_steps(seed):
 
 @pytest.mark.many_kernels
 @pytest.mark.parametrize("seed", range(PROGRAMS))
-def test_random_steps(device, seed):
-    program, hosts = random_steps(seed)
+@pytest.mark.parametrize("is_volume", [False, True])
+def test_random_steps(device, is_volume, seed):
+    program, hosts = random_steps(seed, is_volume)
     agree(program, *hosts)
 
 

@@ -24,7 +24,7 @@ class Step(NamedTuple):
     as_data                             an index as an int64
     load     pointer, dtype, fields     the element or record at an index, if all guards hold
     field    number                     one element of a record
-    near     number, down, across       a neighbour in a field that an earlier stage computes
+    near     number, distance on axes   a neighbour in a field that an earlier stage computes
     scalar   slot, dtype                a constant passed at launch
     random   cipher, dtype              the word at an index, given a key and a counter
     apply    function                   the function of the operands
@@ -62,19 +62,18 @@ class Field(NamedTuple):
     value: int
     dtype: DType
     depth: int | None
-    """How many rows before the newest are still read, or None if no stage reads it."""
+    """How many slices before the newest are still read, or None if no stage reads it."""
     store: Store | None
 
 
 class Stage(NamedTuple):
-    """One step of a stencil kernel. All stages move down a strip of the grid together."""
+    """One step of a stencil kernel. All stages move along the first axis of a grid together."""
 
     axis: int
-    """Its rows' axis. That of its columns comes next."""
+    """The first of its axes. The others follow."""
     fields: tuple[Field, ...]
-    ahead: int
-    behind: int
-    """The last and first row that it computes, counted from those of the results."""
+    halo: tuple[tuple[int, int], ...]
+    """For each axis, how far its first and last element lie from those of the kernel's results."""
 
 
 class Fused(NamedTuple):
@@ -106,8 +105,6 @@ class Fused(NamedTuple):
     is_blocked: bool = False
     """Whether the steps compute several rows, which share loads."""
     stages: tuple[Stage, ...] = ()
-    margins: tuple[int, int] = (0, 0)
-    """The columns that the stages need to the left and right of the results."""
     packets: frozenset[tuple[int, int]] = frozenset()
     """The pointers and places at which the stages can move neighbouring lanes at once."""
 

@@ -1,18 +1,21 @@
 """Several stencil stages on a GPU.
 
-A warp takes a strip. Each thread keeps the last rows of its few columns in registers and gets other
-columns by shuffles, so memory sees only the first stage's loads and the results.
+On two axes a warp takes a tile, and on three a whole group does. Each thread has a small patch of
+the tile's slice, and keeps the last slices of it in registers. It gets other columns by shuffles
+and other rows through shared memory, so the device's memory sees only the inputs and the results.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 from ..body import Body, Index, field_count, from_raw, interleave, separated, to_raw
 from ..fused import Field, Fused, Geometry, Launch, Stage, Store
 from ..ir import (
+    BOOL,
     I32,
+    U64,
     WARP_SIZE,
     Builder,
     DType,
@@ -26,19 +29,62 @@ from ..ir import (
 from ..loop_nest import STENCIL_LANES, ceiling
 from ..maths.complexes import Number
 from ..maths.conversion import stored_dtype
-from ..stencil import StencilSchedule, grid_integers, lead_in, margins, no_reduction
+from ..stencil import (
+    StencilSchedule,
+    grid_of,
+    lead_in,
+    margins,
+    no_reduction,
+    rank_of,
+    tile_count,
+    tiling_integers,
+)
 
-_BUSY_WARPS = 2048
+_Patch: TypeAlias = list[list[Value]]
+"""A thread's share of a slice: for each of its rows, the real parts with a lane for each column."""
+
+
+class _Team(NamedTuple):
+    """The threads that share a tile."""
+
+    across: int
+    down: int
+    rows: int
+    """Of each thread's patch."""
+
+    @property
+    def size(self) -> int:
+        return self.across * self.down
+
+
+_BUSY_THREADS = 1 << 16
 """What a large GPU holds at once of a kernel with so many registers."""
+_EXCHANGE_BYTES = 16 << 10
+_PATCH_ROWS = 2
+
+
+def _team(rank: int, target: Target) -> _Team:
+    if rank == 2:
+        return _Team(WARP_SIZE, 1, 1)
+    # A plane of 32 by 64 loses less to its halo than a longer one would.
+    return _Team(16, target.group_size // 16, _PATCH_ROWS)
+
+
+def can_tile_planes(target: Target) -> bool:
+    """Tell whether a device's groups are large enough for stages on three axes."""
+    return target.group_size >= 128 and target.shared_bytes >= _EXCHANGE_BYTES
 
 
 def geometry(fused: Fused, lengths: Sequence[int], packed: bool, target: Target) -> Geometry:
-    width = WARP_SIZE * STENCIL_LANES - sum(margins(fused, STENCIL_LANES))
-    whole = grid_integers(lengths, width, 1)
-    height = ceiling(whole["rows"], max(_BUSY_WARPS // whole["strips"], 1))
-    integers = grid_integers(lengths, width, max(height, lead_in(fused) // 2))
-    warps = target.group_size // WARP_SIZE
-    return Geometry([Launch(ceiling(integers["units"], warps), integers)], 0)
+    grid, team = grid_of(fused, lengths), _team(rank_of(fused), target)
+    across = [team.across * STENCIL_LANES - sum(margins(fused, -1, STENCIL_LANES))]
+    if rank_of(fused) == 3:
+        across.insert(0, team.down * team.rows - sum(margins(fused, 1)))
+    bands = max(_BUSY_THREADS // team.size // tile_count(grid[1:], across), 1)
+    height = max(ceiling(grid[0], bands), lead_in(fused) // 2)
+    integers = tiling_integers(fused, lengths, [height, *across])
+    groups = ceiling(integers["units"], target.group_size // team.size)
+    return Geometry([Launch(groups, integers)], 0)
 
 
 def build(fused: Fused, target: Target) -> Builder:
@@ -48,6 +94,8 @@ def build(fused: Fused, target: Target) -> Builder:
 
 
 class _StageBody(Body):
+    """Moves a thread's neighbouring columns in one access, where the kernel has them as packets."""
+
     def _load(self, attr: tuple[int, DType, int], index: Index, *guards: Value) -> Any:
         slot, dtype, length = attr
         places = [place for pointer, place in self.fused.packets if pointer == slot]
@@ -71,71 +119,128 @@ class _StageBody(Body):
 
 class _GpuStencil(StencilSchedule):
     def build(self) -> None:
-        builder, fused, lanes = self.builder, self.fused, self.lanes
-        item = builder.pure("item_id", I32, ())
+        builder, fused = self.builder, self.fused
+        self.team = team = _team(self.rank, builder.target)
+        self.item = builder.pure("item_id", I32, ())
         group = builder.pure("group_id", I32, ()).to(fused.index_dtype)
-        self.thread = item & (WARP_SIZE - 1)
-        warps = builder.target.group_size // WARP_SIZE
-        # A warp past the last unit starts below the grid, and so owns nothing.
-        self.top, left = self.corner(group * warps + (item / WARP_SIZE).to(fused.index_dtype))
-        own = (self.thread * lanes - margins(fused, lanes)[0]).to(fused.index_dtype)
-        self.first, self.is_owner = left + own, (own >= 0) & (own < self.named("width"))
-        windows = {number: self.window(field) for number, (field, _) in self.kept.items()}
-        lead = self.one.like(-lead_in(fused))
-        with builder.count(lead, self.named("height")) as turn:
-            self.rows = {
-                number: [[part.get() for part in row] for row in window]
-                for number, window in windows.items()
+        item, teams = self.item.to(fused.index_dtype), builder.target.group_size // team.size
+        # A warp past the last tile starts beyond the grid, and so owns nothing.
+        self.starts = self.corner(group * teams + item / team.size if teams > 1 else group)
+        # Where the thread's patch starts within the tile. Patches in the halo start outside it.
+        self.left = (item & (team.across - 1)) * self.lanes - margins(fused, -1, self.lanes)[0]
+        if self.rank == 3:
+            self.top = item / team.across * team.rows - margins(fused, 1)[0]
+            self.exchange = builder.declare("shared", U64, _EXCHANGE_BYTES // 8)
+        registers = {number: self.registers(field) for number, (field, _) in self.kept.items()}
+        with builder.count(self.one.like(-lead_in(fused)), self.named("tile0")) as turn:
+            self.slices = {
+                number: [[[part.get() for part in row] for row in patch] for patch in patches]
+                for number, patches in registers.items()
             }
-            self.shuffled: dict[tuple[Value, int], Value] = {}
+            """The patches of each field, newest first."""
+            self.from_beside: dict[tuple[Value, int], Value] = {}
+            self.from_below: dict[tuple[Value, int], Value] = {}
             for stage in fused.stages:
-                self.stage(stage, turn + stage.ahead)
-            for number, window in windows.items():
-                for places, row in zip(window, self.rows[number], strict=False):
-                    for place, part in zip(places, row, strict=True):
-                        place.set(part)
+                self.compute_patch(stage, turn + stage.halo[0][1])
+            for number, patches in registers.items():
+                for variable, part in zip(_flat(patches), _flat(self.slices[number]), strict=False):
+                    variable.set(part)
 
-    def window(self, field: Field) -> list[list[Variable]]:
+    def registers(self, field: Field) -> list[list[list[Variable]]]:
         zero = self.builder.constant(0, stored_dtype(field.dtype)).widen(self.lanes)
-        parts = range(field_count(field.dtype))
-        return [[Variable(zero) for _ in parts] for _ in range(field.depth or 0)]
+        parts, rows = range(field_count(field.dtype)), range(self.team.rows)
+        return [[[Variable(zero) for _ in parts] for _ in rows] for _ in range(field.depth or 0)]
 
-    def stage(self, stage: Stage, down: Value) -> None:
-        """Compute the row that lies `down` from the top of the band."""
-        rows, columns = (self.named(f"count{stage.axis + n}") for n in (0, 1))
-        numbers = self.builder.lane_numbers(self.fused.index_dtype, self.lanes)
-        if self.fused.packets:
-            across = least(self.wrapped(self.first, "columns"), columns - self.lanes) + numbers
-        else:
-            across = least(self.wrapped(self.first + numbers, "columns"), columns - 1)
-        row = self.top + down
-        counters: dict[int, Index] = {
-            stage.axis: least(self.wrapped(row, "rows"), rows - 1),
-            stage.axis + 1: across,
-        }
-        is_owned = self.is_owner & (down >= 0) & (down < self.named("height")) & (row < rows)
-        count = where(is_owned, greatest(least(columns - self.first, self.lanes), 0), 0)
-        known = self.neighbours(stage, self.near)
-        wanted = self.wanted(stage)
-        body = _StageBody(
-            self.builder, self.fused, wanted, counters, self.lanes, count, no_reduction, known
+    def compute_patch(self, stage: Stage, along: Value) -> None:
+        """Compute the thread's share of the slice that lies `along` from the start of the tile."""
+        reads, rows = self.reads(stage), range(self.team.rows)
+        self.exchange_rows(
+            (part, threads)
+            for field, age, down, _ in reads.values()
+            for threads, row in (divmod(row + down, len(rows)) for row in rows)
+            for part in self.slices[field.number][age][row]
+            if threads
         )
-        for field in stage.fields:
-            if field.store:
-                body.store(field.store)
-            if field.depth is not None:
+        patches: list[_Patch] = [[] for _ in stage.fields]
+        for row in rows:
+            known = {step: self.near(row, *read) for step, read in reads.items()}
+            within = [along, self.top + row] if self.rank == 3 else [along]
+            body = self.body(stage, within, known)
+            for field, patch in zip(stage.fields, patches, strict=True):
+                if field.store:
+                    body.store(field.store)
                 parts = to_raw(body.values[field.value], field.dtype)
-                self.rows[field.number].insert(0, [part.widen(self.lanes) for part in parts])
+                patch.append([part.widen(self.lanes) for part in parts])
+        for field, patch in zip(stage.fields, patches, strict=True):
+            if field.depth is not None:
+                self.slices[field.number].insert(0, patch)
 
-    def near(self, field: Field, age: int, across: int) -> Number:
+    def body(self, stage: Stage, within: list[Value], known: dict[int, Number]) -> Body:
+        """Compute a row of the patch, given its place within the tile on all axes but the last.
+
+        Every thread computes, at a place that is in range. Only what the tile owns is stored.
+        """
+        fused, lanes, columns = self.fused, self.lanes, self.length(stage, self.last)
+        counters: dict[int, Index] = {}
+        is_owned = (self.left >= 0) & (self.left < self.named(f"tile{self.last}"))
+        for axis, offset in enumerate(within):
+            place, length = self.starts[axis] + offset, self.length(stage, axis)
+            counters[stage.axis + axis] = least(self.wrapped(place, axis), length - 1)
+            is_owned &= (offset >= 0) & (offset < self.named(f"tile{axis}")) & (place < length)
+        first = self.starts[-1] + self.left
+        numbers = self.builder.lane_numbers(fused.index_dtype, lanes)
+        if fused.packets:
+            across = least(self.wrapped(first, self.last), columns - lanes) + numbers
+        else:
+            across = least(self.wrapped(first + numbers, self.last), columns - 1)
+        counters[stage.axis + self.last] = across
+        count = where(is_owned, greatest(least(columns - first, lanes), 0), 0)
+        wanted = self.wanted(stage)
+        return _StageBody(self.builder, fused, wanted, counters, lanes, count, no_reduction, known)
+
+    def near(self, own_row: int, field: Field, age: int, down: int, across: int) -> Number:
+        threads, row = divmod(own_row + down, self.team.rows)
         parts = []
-        for part in self.rows[field.number][age]:
+        for own in self.slices[field.number][age][row]:
+            part = self.from_below[own, threads] if threads else own
             places = (divmod(lane + across, self.lanes) for lane in range(self.lanes))
-            parts.append(interleave([self.theirs(part.pick([at]), far) for far, at in places], 1))
+            parts.append(interleave([self.shuffled(part.pick([at]), far) for far, at in places], 1))
         return from_raw(parts, field.dtype)
 
-    def theirs(self, value: Value, distance: int) -> Value:
-        if distance and (value, distance) not in self.shuffled:
-            shuffle = self.builder.effect("shuffle", value.dtype, (value, self.thread + distance))
-            self.shuffled[value, distance] = shuffle
-        return self.shuffled.get((value, distance), value)
+    def shuffled(self, value: Value, threads: int) -> Value:
+        """Return the value of the thread that lies so many to the right."""
+        if threads and (value, threads) not in self.from_beside:
+            source = (self.item & (WARP_SIZE - 1)) + threads
+            shuffle = self.builder.effect("shuffle", value.dtype, (value, source))
+            self.from_beside[value, threads] = shuffle
+        return self.from_beside.get((value, threads), value)
+
+    def exchange_rows(self, wanted: Iterable[tuple[Value, int]]) -> None:
+        """Fetch each value from the thread that lies so many below, as many at a time as fit."""
+        builder, lanes, group_size = self.builder, range(self.lanes), self.team.size
+        missing = [each for each in dict.fromkeys(wanted) if each not in self.from_below]
+        while missing:
+            values = list(dict.fromkeys(value for value, _ in missing))
+            size = self.lanes * group_size * max(value.dtype.itemsize for value in values)
+            starts = {
+                value: at * size // value.dtype.itemsize
+                for at, value in enumerate(values[: _EXCHANGE_BYTES // size])
+            }
+            builder.effect("barrier", BOOL)
+            for value, start in starts.items():
+                for lane in lanes:
+                    place = self.item + (start + lane * group_size)
+                    builder.store(self.exchange, place, value.pick([lane]))
+            builder.effect("barrier", BOOL)
+            for value, threads in missing:
+                if value in starts:
+                    # Threads at the rim get the other rim's rows, which spoils only the halo.
+                    source = (self.item + threads * self.team.across) & (group_size - 1)
+                    places = (source + (starts[value] + lane * group_size) for lane in lanes)
+                    loaded = [builder.load(self.exchange, each, value.dtype) for each in places]
+                    self.from_below[value, threads] = interleave(loaded, 1)
+            missing = [each for each in missing if each not in self.from_below]
+
+
+def _flat(patches: Sequence[Sequence[Sequence[Any]]]) -> list[Any]:
+    return [part for patch in patches for row in patch for part in row]

@@ -14,18 +14,11 @@ from ..allocators import ALIGNMENT
 from ..base import Device, Pointer, argument_block
 from ..pool import Storage, host_address
 from ..queues import Queue
+from . import system
 from .workers import Workers
 
 EAGER_BELOW = 16384
 """NumPy takes a few microseconds an operation below this, less than planning a kernel does."""
-_UNKNOWN_MEMORY = 1 << 40
-
-
-def _memory(pages: str) -> int | None:
-    """Return the bytes in all or in free pages, where the system tells."""
-    if pages not in getattr(os, "sysconf_names", ()):
-        return None
-    return os.sysconf(pages) * os.sysconf("SC_PAGE_SIZE")
 
 
 def _eager_below() -> int:
@@ -40,7 +33,7 @@ class CpuDevice(Device):
     is_gpu = False
 
     def __init__(self) -> None:
-        super().__init__("cpu", _memory("SC_PHYS_PAGES") or _UNKNOWN_MEMORY)
+        super().__init__("cpu", system.total_memory())
         self.eager_below = _eager_below()
         self.queue, self.workers = Queue(), Workers()
 
@@ -49,7 +42,7 @@ class CpuDevice(Device):
         return {}
 
     def free_bytes(self) -> int:
-        return _memory("SC_AVPHYS_PAGES") or super().free_bytes()
+        return min(system.free_memory() or self.total_bytes, super().free_bytes())
 
     def allocate(self, nbytes: int) -> Any:
         try:
@@ -105,5 +98,6 @@ class CpuDevice(Device):
             "compiler": llvm.VERSION,
             "target": f"{host.name} ({host.triple}), {8 * host.vector_bytes}-bit vectors",
             "threads": str(self.workers.count),
+            "memory": f"{self.total_bytes / 2**30:.0f} GiB",
             "small work": small,
         }

@@ -11,7 +11,7 @@ from queue import SimpleQueue
 from typing import Any
 
 from .. import forks
-from . import team
+from . import system, team
 
 _PATIENCE = 500
 """How often an idle helper looks for the next launch before it sleeps: for under a millisecond."""
@@ -23,14 +23,7 @@ def usable_cores() -> int:
         if not chosen.isdecimal() or int(chosen) < 1:
             raise ValueError(f"FUSERAY_THREADS must be a positive whole number, not {chosen!r}")
         return int(chosen)
-    affinity = getattr(os, "sched_getaffinity", None)
-    cores = len(affinity(0)) if affinity else os.cpu_count() or 1
-    try:
-        with open("/sys/fs/cgroup/cpu.max") as limits:
-            quota, period = map(int, limits.read().split())
-    except (OSError, ValueError):
-        return cores
-    return min(cores, -(-quota // period))
+    return system.allowed_cores()
 
 
 def side_by_side(work: Callable[[str], bytes], sources: Collection[str]) -> list[bytes]:

@@ -56,7 +56,7 @@ def test_an_older_driver_of_the_same_release_takes_machine_code_but_not_ptx():
 
 
 def test_a_driver_of_an_older_release():
-    with pytest.raises(UnavailableError, match=r"NVRTC 13\.0.*CUDA 12\.8.*cuda-bindings==12"):
+    with pytest.raises(UnavailableError, match=r"NVRTC 13\.0.*CUDA 12\.8.*uninstall.*bindings==12"):
         choose((8, 6), CUDA_13_0, driver=(12, 8))
     with pytest.raises(UnavailableError, match=r"Update the NVIDIA driver to one for CUDA 12\.4$"):
         choose((8, 6), CUDA_12_4, driver=(11, 8))

@@ -37,7 +37,8 @@ def _cuda() -> ModuleType:
     except ImportError as error:
         raise UnavailableError(
             f"cuda-bindings cannot be imported ({error}). With a driver for CUDA 13 run: "
-            'pip install "fuseray[cuda13]"; with one for CUDA 12: pip install "fuseray[cuda12]"'
+            'pip install "fuseray[cuda13]"; with one for CUDA 12, or a GPU older than Turing: '
+            'pip install "fuseray[cuda12]"'
         ) from None
     return device
 

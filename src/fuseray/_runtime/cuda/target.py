@@ -10,6 +10,10 @@ from ..base import UnavailableError
 Version: TypeAlias = tuple[int, int]
 
 _OLDEST_TOOLKIT = 12
+_PACKAGES_SINCE_13 = [
+    f"nvidia-{name}"
+    for name in ("cuda-nvrtc", "cublas", "cufft", "cusolver", "cusparse", "nvjitlink")
+]
 
 
 class CudaTarget(NamedTuple):
@@ -31,6 +35,15 @@ def install_command(major: int, minor: int | None = None) -> str:
     return f'pip install "cuda-bindings=={major}.*" "{nvrtc}=={release}.*"'
 
 
+def _downgrade(nvrtc: Version, major: int, minor: int | None = None) -> str:
+    """Return the steps to an older NVRTC."""
+    install = install_command(major, minor)
+    if major == nvrtc[0]:
+        return install
+    # CUDA 12's packages have other names, so they replace none, and the newest present is loaded.
+    return f"pip uninstall -y {' '.join(_PACKAGES_SINCE_13)}, and then: {install}"
+
+
 def choose_target(
     capability: Version, supported: Collection[int], nvrtc: Version, driver: Version
 ) -> CudaTarget:
@@ -43,7 +56,7 @@ def choose_target(
     if not lower:
         oldest = dotted(divmod(min(supported), 10))
         mend = (
-            f"Run: {install_command(nvrtc[0] - 1)}"
+            f"Run: {_downgrade(nvrtc, nvrtc[0] - 1)}"
             if nvrtc[0] > _OLDEST_TOOLKIT
             else "No CUDA release that fuseray supports can compile for it."
         )
@@ -55,6 +68,7 @@ def choose_target(
     if driver[0] < nvrtc[0] or (target.is_ptx and driver < nvrtc):
         mend = f"Update the NVIDIA driver to one for CUDA {dotted(nvrtc)}"
         if driver[0] >= _OLDEST_TOOLKIT:
-            mend += f", or run: {install_command(driver[0], driver[1] if target.is_ptx else None)}"
+            minor = driver[1] if target.is_ptx else None
+            mend += f", or run: {_downgrade(nvrtc, driver[0], minor)}"
         raise UnavailableError(f"the driver is too old for this NVRTC; {found}. {mend}")
     return target

@@ -131,7 +131,7 @@ def test_more_right_hand_sides_and_products_than_a_grid_has_rows(device):
 
 
 def test_stacks_of_spectra_without_the_batched_routine(cuda, monkeypatch):
-    a = positive((3, 6, 6), "c8")
+    a = positive((3, 40, 40), "c8")
     check_spectrum(a, *linalg.eigh(a))
     monkeypatch.setattr(libraries.library(cuda, "solver"), "_batches_spectra", False)
     check_spectrum(a, *linalg.eigh(a))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import struct
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
@@ -53,6 +54,8 @@ class Device(ABC):
     is_gpu = True
     argument_bytes = 4096
     compiles_in_threads = False
+    context: AbstractContextManager[None] = nullcontext()
+    """Within it, this is the device that the driver and libraries work on in this thread."""
 
     from_opencl: ClassVar[Callable[[Any], Device]]
     """Return a device that works in the context, and on the in-order queue, of other code.
@@ -86,14 +89,7 @@ class Device(ABC):
 
     def refuse_if_forked(self) -> None:
         if self._forks != forks.count:
-            raise RuntimeError(
-                f"{self.name} cannot be used in a forked child; start workers with "
-                "multiprocessing.get_context('spawn')"
-            )
-
-    def enter(self) -> None:
-        """Make this the device that other libraries work on in this thread."""
-        return
+            raise forks.refusal(self.name)
 
     def __str__(self) -> str:
         return self.name
@@ -180,6 +176,11 @@ class Device(ABC):
             note("waits", "synchronize")
             for queue in self.queues():
                 queue.finish()
+
+    def give_up_cache(self) -> None:
+        """Return the pool's spare memory to the driver, so that other code can have it."""
+        self.pool.release()
+        self.synchronize()
 
     def new_queue(self) -> Queue:
         return Queue()

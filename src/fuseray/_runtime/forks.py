@@ -23,6 +23,14 @@ def in_child(action: Callable[[], object]) -> None:
         os.register_at_fork(after_in_child=action)
 
 
+def refusal(device: str) -> RuntimeError:
+    """Return the error for a GPU that was opened before a fork. Its driver's threads are gone."""
+    return RuntimeError(
+        f"{device} cannot be used in a forked child; start workers with "
+        "multiprocessing.get_context('spawn')"
+    )
+
+
 def _count_fork() -> None:
     global count
     count += 1

@@ -5,9 +5,7 @@ Operands have elements, one inexact dtype, and the same leading axes.
 
 from __future__ import annotations
 
-import functools
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -23,28 +21,9 @@ from .._numpy import ufuncs
 from .._numpy.common import blank, positions
 from .._numpy.creation import eye, tril, triu
 from .._numpy.manipulation import roll
-from .._runtime.libraries import MOST_BATCHED_ROWS
+from .._runtime.libraries.limits import MOST_BATCHED_ROWS, MOST_JACOBI_ROWS
 
-_MOST_JACOBI_ROWS = 32
 _NO_SPECTRUM = "Eigenvalues did not converge"
-
-
-def _in_parts(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Batched spectra count their workspace in 32 bits, and it is large even for a tiny matrix."""
-
-    @functools.wraps(function)
-    def wrapped(a: Array, *args: Any, **options: Any) -> Any:
-        count, side = math.prod(a.shape[:-2]), min(a.shape[-1], MOST_BATCHED_ROWS)
-        step = 2**30 // (2**16 + 8 * side**2)
-        if count <= step:
-            return function(a, *args, **options)
-        stack = a.reshape(count, *a.shape[-2:])
-        parts = [function(stack[at : at + step], *args, **options) for at in range(0, count, step)]
-        if isinstance(parts[0], tuple):
-            return tuple(_unstacked(concatenate(each), a) for each in zip(*parts, strict=True))
-        return _unstacked(concatenate(parts), a)
-
-    return wrapped
 
 
 def _columns(a: Array) -> Array:
@@ -199,14 +178,13 @@ def qr(a: Array, mode: str) -> Array | tuple[Array, Array]:
 def _by_jacobi(stack: Array, values: Array, width: int) -> tuple[Array, Array] | None:
     """Decompose many small matrices at once, unless one of them does not converge."""
     count, rows, columns = stack.shape
-    if count == 1 or rows > _MOST_JACOBI_ROWS:
+    if count == 1 or rows > MOST_JACOBI_ROWS:
         return None
     u, v = _blank_columns(stack, rows, rows), _blank_columns(stack, columns, columns)
     status = _factorise("solver.small_svd", _columns(stack), values, u, v)
     return None if _failed(status) else (u[..., :width], v.conj().mT)
 
 
-@_in_parts
 def svd(a: Array, full_matrices: bool, compute_uv: bool) -> Array | tuple[Array, ...]:
     rows, columns = a.shape[-2:]
     if rows < columns:
@@ -227,7 +205,6 @@ def svd(a: Array, full_matrices: bool, compute_uv: bool) -> Array | tuple[Array,
     return (_unstacked(u, a), values, _unstacked(vh, a)) if compute_uv else values
 
 
-@_in_parts
 def eigh(a: Array, UPLO: str, vectors: bool = True) -> tuple[Array, Array]:
     stack, scales = _scaled(hermitian_lower(a if UPLO == "L" else a.conj().mT))
     work, values = _columns(stack), blank(a, stack.shape[:2], scales.dtype)

@@ -68,7 +68,8 @@ def native(x: Array) -> Iterator[tuple[Any, int]]:
     base, _, offset, _ = x._window()
     owner, address = _share(base)
     try:
-        yield owner.storage.block[1] if x._device.language == "opencl" else address, offset
+        with x._device.context:
+            yield owner.storage.block[1] if x._device.language == "opencl" else address, offset
     finally:
         if x._device.is_gpu:
             with lock:

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,10 +16,13 @@ from ..pool import Storage
 from ..tracing import note
 from . import driver as cuda_driver
 from . import nvrtc
+from .context import Context
 from .driver import attribute, checked, driver
 from .queue import CudaQueue
 from .staging import pinned_bytes
 from .target import choose_target, dotted, install_command
+
+Result = TypeVar("Result")
 
 
 def device_count() -> int:
@@ -52,6 +55,7 @@ class _Function:
 class CudaDevice(Device):
     language = "cuda"
     compiles_in_threads = True
+    context: Context
     queue: CudaQueue
 
     def __init__(self, name: str, ordinal: int) -> None:
@@ -64,8 +68,8 @@ class CudaDevice(Device):
         self.target = choose_target(
             self.capability, _architectures(), nvrtc.version(), cuda_driver.version()
         )
-        self._context = checked(driver.cuDevicePrimaryCtxRetain(self._handle))
-        self.queue = self.new_queue()
+        self.context = Context(name, self._handle)
+        self.queue = CudaQueue(self.context)
         self._ordered_allocation = attribute(self._handle, "MEMORY_POOLS_SUPPORTED")
         self.retired_modules: list[Any] = []
         # The driver copies a kernel's arguments during the launch, so one buffer serves all.
@@ -73,11 +77,14 @@ class CudaDevice(Device):
         self._argument_list = ctypes.c_void_p(ctypes.addressof(self._arguments))
         self._listed = ctypes.addressof(self._argument_list)
 
-    def enter(self) -> None:
-        self.refuse_if_forked()
-        reply = driver.cuCtxSetCurrent(self._context)
-        if reply[0]:
-            checked(reply)
+    def _with_room(self, call: Callable[[], Result]) -> Result:
+        """Make a call for which the driver takes memory: to load code, or for a stream."""
+        with self.context:
+            try:
+                return call()
+            except MemoryError:
+                self.give_up_cache()
+            return call()
 
     @property
     def stream(self) -> int:
@@ -86,20 +93,24 @@ class CudaDevice(Device):
 
     @property
     def native_handles(self) -> dict[str, Any]:
-        return {"ordinal": self._ordinal, "context": int(self._context), "stream": self.stream}
+        return {
+            "ordinal": self._ordinal,
+            "context": int(self.context.handle),
+            "stream": self.stream,
+        }
 
     def new_queue(self) -> CudaQueue:
-        return CudaQueue(self)
+        return self._with_room(lambda: CudaQueue(self.context))
 
     def free_bytes(self) -> int:
-        self.enter()
-        return int(checked(driver.cuMemGetInfo())[0])
+        with self.context:
+            return int(checked(driver.cuMemGetInfo())[0])
 
     def allocate(self, nbytes: int) -> Any:
-        self.enter()
-        if self._ordered_allocation:
-            return int(checked(driver.cuMemAllocAsync(nbytes, self.queue.stream)))
-        return int(checked(driver.cuMemAlloc(nbytes)))
+        with self.context:
+            if self._ordered_allocation:
+                return int(checked(driver.cuMemAllocAsync(nbytes, self.queue.stream)))
+            return int(checked(driver.cuMemAlloc(nbytes)))
 
     def address_of(self, memory: Any, nbytes: int) -> int:
         if not isinstance(memory, int) or not memory:
@@ -107,19 +118,19 @@ class CudaDevice(Device):
         return memory
 
     def free(self, memory: Any) -> None:
-        self.enter()
-        if self._ordered_allocation:
-            checked(driver.cuMemFreeAsync(memory, self.queue.stream))
-        else:
-            checked(driver.cuMemFree(memory))
+        with self.context:
+            if self._ordered_allocation:
+                checked(driver.cuMemFreeAsync(memory, self.queue.stream))
+            else:
+                checked(driver.cuMemFree(memory))
 
     def allocate_pinned(self, nbytes: int) -> Any:
-        self.enter()
-        return pinned_bytes(nbytes)
+        with self.context:
+            return pinned_bytes(nbytes)
 
     def free_pinned(self, memory: Any) -> None:
-        self.enter()
-        checked(driver.cuMemFreeHost(memory.ctypes.data))
+        with self.context:
+            checked(driver.cuMemFreeHost(memory.ctypes.data))
 
     def code_options(self) -> dict[str, Any]:
         return {}
@@ -131,10 +142,9 @@ class CudaDevice(Device):
         return nvrtc.compile_for(self.target, source)
 
     def load(self, code: bytes) -> Any:
-        self.enter()
         if len(self.retired_modules) >= 256:
             self._unload_retired()
-        return _Function(self, code)
+        return self._with_room(lambda: _Function(self, code))
 
     def _unload_retired(self) -> None:
         """Unloading has to wait for queued launches, so it is done in batches."""
@@ -143,44 +153,51 @@ class CudaDevice(Device):
             while True:
                 batch.append(self.retired_modules.pop())
         self.synchronize()
-        for module in batch:
-            checked(driver.cuModuleUnload(module))
+        with self.context:
+            for module in batch:
+                checked(driver.cuModuleUnload(module))
 
     def launch(
         self, kernel: Any, width: int, pointers: Sequence[Pointer | None], values: bytes
     ) -> None:
-        self.enter()
         self._arguments.raw = argument_block(pointers, values)
-        reply = driver.cuLaunchKernel(
-            kernel.handle, width, 1, 1, GROUP_SIZE, 1, 1, 0, self.queue.stream, self._listed, 0
-        )
-        if reply[0]:
-            checked(reply)
+        with self.context:
+            for is_last_try in (False, True):
+                reply = driver.cuLaunchKernel(
+                    kernel.handle, width, 1, 1, GROUP_SIZE, 1, 1, 0, self.queue.stream,
+                    self._listed, 0,
+                )  # fmt: skip
+                if not reply[0]:
+                    return
+                # The driver takes memory for a kernel's stack here, before anything runs.
+                if is_last_try or reply[0] != driver.CUresult.CUDA_ERROR_OUT_OF_MEMORY:
+                    checked(reply)
+                self.give_up_cache()
 
     def copy_in(self, storage: Storage, host: NDArray[Any]) -> None:
-        self.enter()
-        self.queue.staging.upload(storage.address, host.ravel().view(np.uint8))
+        with self.context:
+            self.queue.staging.upload(storage.address, host.ravel().view(np.uint8))
 
     def copy_out(self, host: NDArray[np.uint8], pointer: Pointer) -> None:
-        self.enter()
-        note("waits", "copy to the host")
-        self.queue.staging.download(host, pointer[0].address + pointer[1])
+        with self.context:
+            note("waits", "copy to the host")
+            self.queue.staging.download(host, pointer[0].address + pointer[1])
 
     def start_copy(self, host: NDArray[np.uint8], pointer: Pointer, upward: bool) -> None:
-        self.enter()
         here, there, stream = host.ctypes.data, pointer[0].address + pointer[1], self.queue.stream
-        if upward:
-            checked(driver.cuMemcpyHtoDAsync(there, here, host.size, stream))
-        else:
-            checked(driver.cuMemcpyDtoHAsync(here, there, host.size, stream))
+        with self.context:
+            if upward:
+                checked(driver.cuMemcpyHtoDAsync(there, here, host.size, stream))
+            else:
+                checked(driver.cuMemcpyDtoHAsync(here, there, host.size, stream))
 
     def order_streams(self, first: int | None, second: int | None) -> None:
         """Make later work on one stream wait for what another has queued. None is this one."""
-        self.enter()
-        event = checked(driver.cuEventCreate(driver.CUevent_flags.CU_EVENT_DISABLE_TIMING))
-        checked(driver.cuEventRecord(event, first or self.stream))
-        checked(driver.cuStreamWaitEvent(second or self.stream, event, 0))
-        checked(driver.cuEventDestroy(event))
+        with self.context:
+            event = checked(driver.cuEventCreate(driver.CUevent_flags.CU_EVENT_DISABLE_TIMING))
+            checked(driver.cuEventRecord(event, first or self.stream))
+            checked(driver.cuStreamWaitEvent(second or self.stream, event, 0))
+            checked(driver.cuEventDestroy(event))
 
     def describe(self) -> dict[str, str]:
         from cuda.pathfinder import load_nvidia_dynamic_lib

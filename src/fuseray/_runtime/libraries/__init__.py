@@ -12,7 +12,6 @@ from typing import Any
 from ..base import Device
 from ..queues import Queue
 from . import cublas, cufft, cusolver, cusparse, host, lapack
-from .limits import MOST_BATCHED_ROWS as MOST_BATCHED_ROWS
 
 _TABLE: dict[str, dict[str, Callable[[Device], Any]]] = {
     "llvm": {
@@ -43,10 +42,11 @@ def has_library(device: Device, subject: str) -> bool:
 def library(device: Device, subject: str) -> Any:
     """Return a subject's routines, ready to call on this thread. Hold the lock."""
     key = device, subject, device.order.activate() if device.order else device.queue
+    if device.is_gpu:
+        device.refuse_if_forked()
     found = _loaded.get(key)
     if found is None:
         found = _loaded[key] = _TABLE[device.language][subject](device)
-    device.enter()
     return found
 
 
@@ -55,4 +55,5 @@ def release(device: Device) -> None:
     for key in [key for key in _loaded.copy() if key[0] is device]:
         if hasattr(routines := _loaded.pop(key), "close"):
             device.synchronize()
-            routines.close()
+            with device.context:
+                routines.close()

@@ -11,12 +11,13 @@ from collections import OrderedDict
 from typing import Any
 
 from ..base import Buffer
+from .calls import repeatable
 from .nvidia import DATA_TYPES, bindings
 
 
 class Routines:
     def __init__(self, device: Any) -> None:
-        self._device, self._api = device, bindings("cuFFT", "cufft")
+        self.device, self._api = device, bindings("cuFFT", "cufft")
         self.plans: OrderedDict[tuple[Any, ...], tuple[int, int]] = OrderedDict()
 
     def close(self) -> None:
@@ -24,10 +25,11 @@ class Routines:
 
     def _trim(self, keep: int) -> None:
         if len(self.plans) > keep:
-            self._device.synchronize()
+            self.device.synchronize()
         while len(self.plans) > keep:
             self._api.destroy(self.plans.popitem(last=False)[1][0])
 
+    @repeatable
     def _plan(
         self, lengths: tuple[int, ...], count: int, source: Any, target: Any
     ) -> tuple[int, int]:
@@ -39,7 +41,7 @@ class Routines:
             work_bytes = self._api.xt_make_plan_many(
                 plan, len(lengths), list(lengths), *layouts[0], *layouts[1], count, execution
             )
-            self._api.set_stream(plan, self._device.stream)
+            self._api.set_stream(plan, self.device.stream)
         except BaseException:
             self._api.destroy(plan)
             raise
@@ -51,7 +53,9 @@ class Routines:
         key = (lengths, math.prod(x.shape[:-rank]), x.dtype, out.dtype)
         plan, work_bytes = self.plans[key] = self.plans.get(key) or self._plan(*key)
         self.plans.move_to_end(key)
-        work = self._device.pool.take(work_bytes)
-        self._api.set_work_area(plan, work.address)
-        self._api.xt_exec(plan, x.address, out.address, 1 if inverse else -1)
-        self._trim(most_plans)
+        work = self.device.pool.take(work_bytes)
+        # A plan has all the memory that it needs.
+        with self.device.context:
+            self._api.set_work_area(plan, work.address)
+            self._api.xt_exec(plan, x.address, out.address, 1 if inverse else -1)
+            self._trim(most_plans)

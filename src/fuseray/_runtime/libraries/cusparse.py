@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from ..base import Buffer
+from .calls import repeatable, unrepeatable
 from .nvidia import DATA_TYPES, ONE, ZERO, bindings, path_of
 
 _INDEX_TYPES = {4: 2, 8: 3}
@@ -61,9 +62,12 @@ class _Product:
 class Routines:
     def __init__(self, device: Any) -> None:
         self.device, self.api = device, bindings("cuSPARSE", "cusparse")
-        device.enter()
+        self._open()
+
+    @repeatable
+    def _open(self) -> None:
         self.handle = self.api.create()
-        self.api.set_stream(self.handle, device.stream)
+        self.api.set_stream(self.handle, self.device.stream)
 
     def close(self) -> None:
         self.api.destroy(self.handle)
@@ -78,6 +82,7 @@ class Routines:
         cleanup.callback(self.api.destroy_sp_mat, made)
         return made
 
+    @repeatable
     def dense_product(self, out: Buffer, x: Buffer, *parts: Buffer, kept: dict[Any, Any]) -> None:
         """Multiply by a vector or a matrix. `kept` lives with the sparse matrix."""
         key, kind = (x.shape, x.dtype, parts[1].address), len(x.shape)
@@ -90,6 +95,7 @@ class Routines:
         product.point(product.out, out.address)
         product.run(self.handle, *product.args, product.work.address)
 
+    @unrepeatable
     def sparse_product(
         self, offsets: Buffer, *parts: Buffer, shapes: tuple[Any, Any], allocate: Callable[..., Any]
     ) -> bool:

@@ -1,22 +1,28 @@
 # Each target sets up its own environment. They need Python 3.11 or later, and nothing else.
 PYTHON ?= python3
 VENV := .venv
-BIN := $(VENV)/bin
+BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-# With an NVIDIA driver, install the CUDA release that it supports.
+# With an NVIDIA driver, install CUDA 13, unless the driver or a GPU (before 7.5) is too old for it.
 DRIVER := $(shell nvidia-smi 2>/dev/null | sed -n 's/.*CUDA[A-Za-z ]*Version: *\([0-9]*\).*/\1/p')
-CUDA := $(if $(DRIVER),$(if $(filter 12,$(DRIVER)),cuda12,cuda13),)
+CAPABILITIES := $(shell nvidia-smi --query-gpu=compute_cap --format=csv,noheader 2>/dev/null)
+TOO_OLD := $(filter 10 11 12,$(DRIVER)) $(filter 3.% 5.% 6.% 7.0 7.2,$(CAPABILITIES))
+CUDA := $(if $(DRIVER),$(if $(strip $(TOO_OLD)),cuda12,cuda13),)
 COMMA := ,
 WITH_CUDA := $(if $(CUDA),$(COMMA)$(CUDA))
 
-.PHONY: demo test lint docs
+.PHONY: demo test test-platforms lint docs
 
 demo: $(VENV)/demo.installed
 	$(BIN)/python examples/edges.py
 
 test: $(VENV)/test.installed
 	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -n auto --dist worksteal -q
+
+# This one needs x86-64 Debian, and installs packages with apt-get. ON names some of the platforms.
+test-platforms: $(VENV)/platforms.installed
+	$(BIN)/python .ci/platforms.py $(ON)
 
 lint: $(VENV)/lint.installed $(VENV)/test.installed
 	$(BIN)/ruff check .
@@ -27,9 +33,9 @@ lint: $(VENV)/lint.installed $(VENV)/test.installed
 docs: $(VENV)/docs.installed
 	PATH="$(CURDIR)/$(BIN):$$PATH" mkdocs build --strict
 
-$(VENV)/%.installed: pyproject.toml | $(BIN)/python
+$(VENV)/%.installed: pyproject.toml | $(VENV)/pyvenv.cfg
 	$(INSTALL) -e '.[$*$(WITH_CUDA)]'
 	touch $@
 
-$(BIN)/python:
+$(VENV)/pyvenv.cfg:
 	$(PYTHON) -m venv $(VENV)

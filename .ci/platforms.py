@@ -116,9 +116,10 @@ def install_from_debian(packages: list[str]) -> None:
 
 
 async def install_from_conda_forge(environment: Environment) -> None:
+    pip = [] if environment.wheel_tags else ["pip"]
     records = await rattler.solve(
         ["conda-forge"],
-        [f"python={environment.python}", *environment.conda],
+        [f"python={environment.python}", *pip, *environment.conda],
         platforms=[environment.system, "noarch"],
         virtual_packages=rattler.VirtualPackage.detect(),
     )
@@ -131,14 +132,14 @@ async def install_from_conda_forge(environment: Environment) -> None:
 
 
 def install_wheels(environment: Environment) -> None:
-    folder, pip = environment.folder, [sys.executable, "-m", "pip", "--quiet"]
+    folder = environment.folder
+    python = sys.executable if environment.wheel_tags else f"{folder}/bin/python"
+    pip = [python, "-m", "pip", "--quiet", "install", "--root-user-action=ignore"]
     if environment.wheel_tags:
         library = "Lib" if environment is WINDOWS else f"lib/python{environment.python}"
-        pip += ["install", f"--target={folder}/{library}/site-packages", "--no-compile"]
+        pip += [f"--target={folder}/{library}/site-packages", "--no-compile"]
         pip += [f"--python-version={environment.python}"]
         pip += [f"--platform={tag}" for tag in environment.wheel_tags]
-    else:
-        pip += [f"--python={folder}/bin/python", "install"]
     subprocess.run([*pip, "--only-binary=:all:", *environment.wheels, "pytest"], check=True)
 
 

@@ -4,7 +4,6 @@ import gc
 import multiprocessing
 import os
 import pickle
-import platform
 import re
 import signal
 import threading
@@ -48,36 +47,6 @@ def test_kernels_are_unloaded_and_compiled_again(tmp_path, monkeypatch):
         same(fr.array(HOST) * 2 + 1, HOST * 2 + 1)
         fr.cache.clear()
         gc.collect()
-
-
-@pytest.mark.skipif(platform.machine() != "aarch64", reason="only AArch64 limits the distance")
-def test_code_reaches_its_constants_across_large_mappings():
-    """The loader maps a kernel's sections one by one, so a large array may come between them."""
-    code = r"""
-        import mmap
-        import numpy as np
-        from fuseray._runtime.cpu import llvm
-
-        source = '''
-        define void @kernel(ptr %at) {
-          %x = load <2 x double>, ptr %at
-          %y = fmul <2 x double> %x, <double 1.25, double 7.125>
-          store <2 x double> %y, ptr %at
-          ret void
-        }'''
-        code, kept = llvm.compile_for(llvm.host(), source), []
-        for _ in range(40):
-            # Leave a hole of one page on the far side of 5 GiB.
-            pages = [mmap.mmap(-1, mmap.PAGESIZE) for _ in range(300)]
-            kept += [pages, mmap.mmap(-1, 5 << 30, mmap.MAP_PRIVATE, 0)]
-            pages[150].close()
-            kept.append(kernel := llvm.Function(code))
-            x = np.ones(2)
-            kernel.call(x.ctypes.data)
-            assert x.tolist() == [1.25, 7.125]
-        print("reached")
-    """
-    assert run_python(code).stdout.split() == ["reached"]
 
 
 def test_threads_write_their_own_rows():

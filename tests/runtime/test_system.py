@@ -1,6 +1,9 @@
-"""Quotas are found in both versions of Linux's control groups, at any depth."""
+"""What the CPU takes from the system: quotas in control groups, and memory for code."""
+
+import sys
 
 import pytest
+from support import run_python
 
 from fuseray._runtime.cpu.system import core_quotas, memory_quotas
 
@@ -47,3 +50,27 @@ def test_quotas_of_memory(tmp_path):
 
 def test_a_system_without_control_groups(tmp_path):
     assert list(core_quotas(str(tmp_path))) == []
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it relies on how Linux places mappings")
+def test_arm_code_is_linked_among_large_arrays():
+    """A linker that maps code and constants over 4 GiB apart aborts. Linking needs no ARM."""
+    code = """
+        import mmap
+        from fuseray._runtime.cpu import llvm
+
+        llvm.host = lambda: llvm.Processor("aarch64-unknown-linux-gnu", "neoverse-n1", "+neon")
+        source = '''define <2 x double> @kernel(<2 x double> %x) {
+          %y = fmul <2 x double> %x, <double 1.25, double 7.125>
+          ret <2 x double> %y
+        }'''
+        code, kept = llvm.compile_for(llvm.host(), source), []
+        for _ in range(40):
+            # Leave a hole of one page on the far side of 5 GiB.
+            pages = [mmap.mmap(-1, mmap.PAGESIZE) for _ in range(300)]
+            kept += [pages, mmap.mmap(-1, 5 << 30, mmap.MAP_PRIVATE, 0)]
+            pages[150].close()
+            kept.append(llvm.link(code, "kernel"))
+        print(len({library["kernel"] for library in kept[2::3]}))
+    """
+    assert run_python(code).stdout.split() == ["40"]

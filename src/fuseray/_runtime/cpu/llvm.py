@@ -95,7 +95,10 @@ def _compile(processor: Processor, source: str) -> bytes:
 
 @functools.cache
 def _linker() -> Any:
-    return binding.create_lljit_compiler()
+    # AArch64's code reaches its constants only within 4 GiB. The older linker maps each section
+    # by itself, so large arrays may come between them. JITLink maps them together.
+    is_arm = host().triple.startswith(("aarch64", "arm64")) and "windows" not in host().triple
+    return binding.create_lljit_compiler(use_jit_link=is_arm)
 
 
 def link(code: bytes, *names: str) -> Any:

@@ -104,6 +104,8 @@ class Fused(NamedTuple):
     """The length of the longest axis that is written out in the steps."""
     is_blocked: bool = False
     """Whether the steps compute several rows, which share loads."""
+    short_row_lanes: int = 0
+    """If a CPU has many short rows to do, the most lanes of which not too many would be idle."""
     stages: tuple[Stage, ...] = ()
     packets: frozenset[tuple[int, int]] = frozenset()
     """The pointers and places at which the stages can move neighbouring lanes at once."""

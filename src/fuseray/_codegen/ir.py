@@ -365,8 +365,9 @@ class Builder:
         return self.pure("table", dtype, (), content)
 
     def load_run(self, pointer: Value, run: Run, dtype: DType, fields: int = 1) -> Value:
-        """Read unchanging records of `fields` elements. Lanes past the count are arbitrary."""
-        args = (pointer, run.first, run.step, run.count)
+        """Read unchanging records of `fields` elements. Lanes that are not valid are arbitrary."""
+        skip, extent = (run.count.like(0 if n is None else n) for n in (run.skip, run.extent))
+        args = (pointer, run.first, run.step, run.count, skip, extent)
         return self.pure("load_run", dtype, args, fields, run.lanes * fields)
 
     def store_run(
@@ -445,6 +446,10 @@ class Run:
     step: Value
     count: Value
     lanes: int
+    skip: Value | None = None
+    """For a load, how many of the first lanes are not valid after all."""
+    extent: Value | None = None
+    """For a load, the indices from zero up to this one may be read whether valid or not."""
 
 
 _HARMLESS = frozenset({"get", "load", "load_lanes", "variable", "private", "shared"})

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from math import prod
 
+from .._codegen.body import field_count
 from .._codegen.fused import Reduction, Store
 from .._graph.index_arithmetic import SplitAxis, Sum, of_step, weighted
 from .._graph.layout import dense_strides
@@ -16,7 +17,11 @@ from .fusion import KERNEL_COST, Group
 from .lowering import Access, Describer, Description, Recipe, Stored, has_records
 from .shifted_loads import MANY_SLICES
 
-_FILLS_VECTORS = 32
+_FILLS_VECTORS = 8
+"""A CPU does better with idle lanes along a row this long than with full ones across the rows."""
+_FILLS_REDUCTION = SHORT_AXIS + 1
+"""The same in a kernel with reductions, whose lanes have to be merged at the end of a row."""
+_SHORT_ROW = 512
 _TINY_STEP = 16
 """Lanes that lie no further apart are picked from wide accesses on a CPU."""
 _MOST_REDUCTIONS = 16
@@ -31,11 +36,36 @@ def describe(group: Group, stored: Stored, is_gpu: bool, is_roomy: bool) -> Desc
     if is_roomy and (short := describer.axis_to_write_out(is_gpu)) is not None:
         written_out = _settled(group, stored, describer.axes, short)
         # What follows a join stands in the code for each element, and not for each part.
-        if written_out.cost() <= max(2 * KERNEL_COST, describer.cost()):
+        is_affordable = written_out.cost() <= max(2 * KERNEL_COST, describer.cost())
+        # Slices of short rows make no records, so a CPU would pick each element from its own row.
+        is_long = describer.axes[short][0] >= _FILLS_VECTORS and group.copies == 1
+        is_worse = not (is_gpu or group.axes) and is_long and written_out.has_strided_accesses()
+        if is_affordable and not (is_worse and not describer.has_strided_accesses()):
             describer = written_out
     elif is_roomy and is_gpu:
         describer = describer.blocked()
     return describer.finish(is_gpu)
+
+
+def short_row_lanes(length: int) -> int:
+    """Return the widest turn that a row nearly fills, or 0 if the row is long.
+
+    So all lengths share four forms of a CPU's kernel. A row of 38 takes three turns of 16 lanes,
+    where two of 32 would leave 26 idle.
+    """
+    if length > _SHORT_ROW:
+        return 0
+    padded = {lanes: -(-length // lanes) * lanes for lanes in (64, 32, 16)}
+    return next(lanes for lanes, total in padded.items() if 4 * total <= 5 * padded[16])
+
+
+def with_extents(found: Description, describer: Describer) -> Description:
+    """Tell a CPU's kernel how far it may read from each pointer, which spares it masks."""
+    extents = {}
+    for slot, node in enumerate(found.pointers):
+        last = describer.locate(node, Sum(node.size - 1))[0].constant
+        extents[f"extent{slot}"] = min(max(last + 1, 0), 1 << 29) * field_count(node.dtype)
+    return found._replace(integers=found.integers | extents)
 
 
 def _settled(group: Group, stored: Stored, axes: Axes, short: int | None) -> _Loops:
@@ -159,6 +189,8 @@ class _Loops(Describer):
             abs(each.get(lane_axis, 0)) > _TINY_STEP and 1 in each.values() for each in moves
         )
         longest_step = 1 if is_gpu else self.indices.spell_out(lane_axis, _TINY_STEP)
+        length, is_reduced = self.loops[lane_axis]
+        is_elementwise = not is_reduced and self.group.size >= LARGE
         fused = self.fused(
             reduced=tuple(flag for _, flag in self.loops),
             lane_axis=lane_axis,
@@ -168,6 +200,7 @@ class _Loops(Describer):
             longest_step=longest_step,
             is_crossed=is_crossed,
             is_all_pairs=bool(kept) and all(self.pairs_with_all(at, moves) for at in kept),
+            short_row_lanes=short_row_lanes(length) if is_elementwise and not is_gpu else 0,
             is_blocked=self.block > 0,
             copies=max(access.fields for access in [*self.accesses, *self.row_stores]),
         )
@@ -175,7 +208,14 @@ class _Loops(Describer):
             fused = fused._replace(is_paired=True)
         accesses = self.accesses + self.row_stores
         packed = all(self.is_packed(access, lane_axis) for access in accesses)
-        return self.description(fused, packed, self.group.members)
+        found = self.description(fused, packed, self.group.members)
+        return found if is_gpu else with_extents(found, self)
+
+    def has_strided_accesses(self) -> bool:
+        """Tell whether most accesses would pick their lanes apart along the innermost loop."""
+        last = len(self.loops) - 1
+        steps = [abs(self.indices.slopes_of(each.place).get(last, 0)) for each in self.accesses]
+        return 2 * sum(step > 1 for step in steps) > len(steps)
 
     def loads(self) -> list[int]:
         """Return the pointer of each load."""
@@ -208,7 +248,7 @@ class _Loops(Describer):
             # Many elements that each meet a few others are loaded once, however they lie.
             is_crowd = self.group.size >= LARGE and length >= _CROWD * meetings
             return (
-                is_gpu or length >= _FILLS_VECTORS,
+                is_gpu or length >= (_FILLS_REDUCTION if self.group.axes else _FILLS_VECTORS),
                 is_crowd and self.pairs_with_all(axis, moves),
                 -sum(slope > 1 for slope in slopes),
                 slopes.count(1),

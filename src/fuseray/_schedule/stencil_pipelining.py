@@ -31,6 +31,7 @@ from .._graph.index_arithmetic import SplitAxis, Sum, of_step, weighted
 from .._graph.layout import Shape
 from .._graph.node import Node
 from .fusion import Group
+from .loop_nests import short_row_lanes, with_extents
 from .lowering import Access, Describer, Description, Stored
 from .neighbours import NotNearError, Shift, shifts
 
@@ -57,7 +58,7 @@ class Limits(NamedTuple):
 LIMITS = {
     ("cpu", 2): Limits(1 << 18, 256, 96, 24),
     ("gpu", 2): Limits(1 << 15, 64, 96, 24),
-    ("cpu", 3): Limits(1 << 18, 32, 64, 8),
+    ("cpu", 3): Limits(1 << 20, 32, 64, 4),
     ("gpu", 3): Limits(1 << 15, 32, 48, 6),
 }
 """By the kind of device and the number of axes."""
@@ -151,6 +152,7 @@ class _Pipeline:
         if len({len(each.shape) for each in steps}) > 1:
             raise NotNearError
         self.grid = tuple(map(max, *(each.shape for each in steps)))
+        self.is_gpu = is_gpu
         self.inputs = _input_stages(steps) if is_gpu else []
         self.stages = [*self.inputs, *steps]
         self.halos: list[Halo] = []
@@ -249,10 +251,12 @@ class _StageDescriber(_GridDescriber):
             reductions=(),
             stores=(),
             row=0,
+            short_row_lanes=0 if pipeline.is_gpu else short_row_lanes(pipeline.grid[-1]),
             stages=tuple(stages),
             packets=frozenset(self.packets),
         )
-        return self.description(fused, False, written)
+        found = self.description(fused, False, written)
+        return found if pipeline.is_gpu else with_extents(found, self)
 
     def note_packet(self, node: Node) -> int:
         """Note whether the latest access is dense and aligned, and return the step of its place."""

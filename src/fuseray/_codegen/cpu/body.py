@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
+from dataclasses import replace
 
 from ..body import Body, Index, Line, interleave, separated
 from ..fused import Step
@@ -12,29 +14,44 @@ _LONG_ROW = 512
 
 
 class CpuBody(Body):
-    """Uses fewer lanes where that keeps a line from crossing the seam of a roll, pad or concat.
+    """One turn of a loop along a row.
 
-    Its `count` then tells how far to advance.
+    A *seam* is a place where a roll, pad or join goes on elsewhere. A turn ends at the next one, so
+    that each index stays a line, and `count` then tells how far to advance. In a short row that
+    would double the turns, so there the guard of a join becomes a mask.
     """
+
+    @functools.cached_property
+    def valid_lanes(self) -> dict[Value, tuple[Value, Value]]:
+        """For each guard that is a mask, the first lane in which it holds and the next after."""
+        return {}
 
     def early_index(self, number: int, step: Step) -> None:
         line = self.values[step.operands[0]] if step.operands else None
         if step.kind in ("axis", "affine") or not isinstance(line, Line):
             self.compute(number)
             self.align_stores(number)
-        elif step.kind != "divide" and line.step.equals_constant(1):
-            length, at = (
-                self.integer(step.attr[1] if step.kind == "fold" else step.attr),
-                line.first,
-            )
-            to_seam = where(at < 0, -at, where(at < length, length - at, self.lanes))
-            self.count = least(self.count, to_seam)
-            inside = (at >= 0) & (at < length)
-            if step.kind == "inside":
-                self.values[number] = inside
-            else:
-                slope = where(inside, line.step, at.like(step.attr[0]))
-                self.values[number] = Line(self._fold(step.attr, at), slope)
+        elif step.kind == "divide" or not line.step.equals_constant(1):
+            return
+        elif step.kind == "fold":
+            is_inside = self.end_at_seam(line.first, self.integer(step.attr[1]))
+            slope = where(is_inside, line.step, line.step.like(step.attr[0]))
+            self.values[number] = Line(self._fold(step.attr, line.first), slope)
+        else:
+            guard = self.mask if self.fused.short_row_lanes else self.end_at_seam
+            self.values[number] = guard(line.first, self.integer(step.attr))
+
+    def end_at_seam(self, at: Value, length: Value) -> Value:
+        """Keep all lanes on one side of 0 and of `length`, and tell whether they lie between."""
+        to_seam = where(at < 0, -at, where(at < length, length - at, self.lanes))
+        self.count = least(self.count, to_seam)
+        return (at >= 0) & (at < length)
+
+    def mask(self, at: Value, length: Value) -> Value:
+        """Tell which lanes lie between 0 and `length`, if the first is at `at`."""
+        is_inside = (self.builder.lane_numbers(at.dtype, self.lanes) + at).bits() < length.bits()
+        self.valid_lanes[is_inside] = _clamped(-at, self.lanes), _clamped(length - at, self.lanes)
+        return is_inside
 
     def align_stores(self, place: int) -> None:
         """End a turn at the end of a cache line of the first result, so that later turns stream."""
@@ -50,16 +67,33 @@ class CpuBody(Body):
     def read(
         self, pointer: Value, index: Index, guards: Sequence[Value], raw: DType, fields: int
     ) -> list[Value]:
-        if isinstance(index, Value) or any(guard.lanes > 1 for guard in guards):
+        is_ragged = any(guard.lanes > 1 and guard not in self.valid_lanes for guard in guards)
+        if is_ragged or (isinstance(index, Value) and index.lanes > 1):
             return super().read(pointer, index, guards, raw, fields)
-        count = self.count
+        skip, count = self.count.like(0), self.count
         for guard in guards:
-            count = where(guard, count, 0)
-        run = Run(*index, count, self.lanes)
+            if guard.lanes == 1:
+                count = where(guard, count, 0)
+            else:
+                first, stop = self.valid_lanes[guard]
+                skip = first if skip.equals_constant(0) else greatest(skip, first)
+                count = least(count, stop)
+        if isinstance(index, Value):
+            return super().read(pointer, index, [skip < count] if guards else [], raw, fields)
+        # Where no lane is wanted, the array's start is read instead, which stays in the cache.
+        first = where(skip < count, index.first, 0) if guards else index.first
+        run = Run(first, index.step, count, self.lanes, skip, self.extent(pointer, fields))
         if fields <= 2:
             return separated(self.builder.load_run(pointer, run, raw, fields), fields)
         vectors = [self.builder.load_run(pointer, each, raw) for each in _parts(run, fields)]
         return _transposed(vectors, into_fields=True) if run.step.equals_constant(1) else vectors
+
+    def extent(self, pointer: Value, fields: int) -> Value | None:
+        """Return how many records can be read from a pointer on, if that is known."""
+        if pointer.attr == self.fused.pointer_count:
+            return None
+        extent = self.integer(f"extent{pointer.attr}")
+        return extent / fields if fields > 1 else extent
 
     def write(self, pointer: Value, index: Index, parts: list[Value]) -> None:
         if isinstance(index, Value):
@@ -75,13 +109,32 @@ class CpuBody(Body):
             self.builder.store_run(pointer, each, vector)
 
 
+def _clamped(lane: Value, lanes: int) -> Value:
+    return greatest(least(lane, lanes), 0)
+
+
 def _parts(records: Run, fields: int) -> list[Run]:
     """Cover a run of records with runs of elements: whole vectors if it is dense, else fields."""
-    first, lanes = records.first * fields, records.lanes
-    if not records.step.equals_constant(1):
-        return [Run(first + k, records.step * fields, records.count, lanes) for k in range(fields)]
+    first, step, lanes = records.first * fields, records.step, records.lanes
+    extent = None if records.extent is None else records.extent * fields
+    if not step.equals_constant(1):
+        each_field = Run(first, step * fields, records.count, lanes, records.skip, extent)
+        return [replace(each_field, first=first + k) for k in range(fields)]
+
+    def lanes_before(record: Value | None, at: int) -> Value:
+        if record is None or record.equals_constant(0):
+            return first.like(0)
+        return _clamped(record * fields - at, lanes)
+
     return [
-        Run(first + at, records.step, greatest(least(records.count * fields - at, lanes), 0), lanes)
+        Run(
+            first + at,
+            step,
+            lanes_before(records.count, at),
+            lanes,
+            lanes_before(records.skip, at),
+            extent,
+        )
         for at in range(0, fields * lanes, lanes)
     ]
 

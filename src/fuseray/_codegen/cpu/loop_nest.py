@@ -42,7 +42,10 @@ _MOST_SHARES = 64
 def lane_count(fused: Fused, target: Target) -> int:
     # Four registers a value give the processor independent chains to overlap.
     registers = 4 if len(fused.steps) < 200 else 2
-    lanes = min(MOST_LANES, registers * target.vector_bytes // fused.widest_computed)
+    lanes = min(
+        fused.short_row_lanes or MOST_LANES,
+        registers * target.vector_bytes // fused.widest_computed,
+    )
     if fused.longest_step > 4 or fused.copies > 2:
         # Picking lanes from many registers is slow to compile, and copies overlap as they are.
         lanes = min(lanes, target.vector_bytes // min(fused.widest_stored, 4))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable
 
@@ -15,6 +16,10 @@ def _known_step(run: Value) -> int:
     """Return the step for which a run has a quick way: its own if that is constant, else one."""
     step = run.args[2]
     return int(step.attr) if step.op == "constant" and step.attr and run.attr == 1 else 1
+
+
+def _skip(run: Value) -> Value | None:
+    return run.args[4] if run.op == "load_run" and not run.args[4].equals_constant(0) else None
 
 
 def _places(lanes: int, step: int) -> list[int]:
@@ -109,30 +114,64 @@ class RunWriter(Writer):
         element, known = element_of(data.dtype), _known_step(run)
         start = self.at(vector_of(element, run.attr), self.use(pointer), self.index(first))
         can_mask = step.equals_constant(1) and data.dtype.itemsize >= self.target.masks_from
-        suits = self.let(f"icmp eq {self.typed(count)}, {data.lanes // run.attr}")
-        if not step.equals_constant(known):
-            suits = self.let(f"and i1 {suits}, {self.let(f'icmp eq {self.typed(step)}, {known}')}")
+        has_step = self._equal(step, known)
+        suits = [*self._equal(count, data.lanes // run.attr), *has_step]
+        if (skip := _skip(run)) is not None:
+            suits += self._equal(skip, 0)
         fast, slow, end = self.fresh(), self.fresh(), self.fresh()
-        self.do(f"br i1 {suits}, label %{fast}, label %{slow}, !prof !0")
+        places, partial = _places(data.lanes, known), self.fresh()
+        # A step that is not compiled in is seldom one, and a loop that is deemed rare runs slower.
+        likely = "" if has_step else ", !prof !0"
+        self.do(f"br i1 {self._all(suits)}, label %{fast}, label %{partial}{likely}")
+        self.label(partial)
+        if run is data and not has_step and not run.args[5].equals_constant(0):
+            # Reading more than is wanted is quicker than a mask, and safe within the array.
+            is_safe = self._is_within_extent(run, places)
+            self.do(f"br i1 {is_safe}, label %{fast}, label %{slow}{likely}")
+        else:
+            self.do(f"br label %{slow}")
         self.label(fast)
-        places = _places(data.lanes, known)
         whole(self.at(element, start, str(-places[0])), places)
         self.do(f"br label %{end}")
         self.label(slow)
         if can_mask:
-            masked(start, self._active(count, data.lanes, run.attr))
+            masked(start, self._active(run, data.lanes))
         else:
             by_lanes(start)
         self.do(f"br label %{end}")
         self.label(end)
+
+    def _equal(self, value: Value, number: int) -> list[str]:
+        """Return a test that a value is that number, unless it is known to be."""
+        if value.equals_constant(number):
+            return []
+        return [self.let(f"icmp eq {self.typed(value)}, {number}")]
+
+    def _all(self, tests: list[str]) -> str:
+        return functools.reduce(lambda a, b: self.let(f"and i1 {a}, {b}"), tests or ["true"])
+
+    def _is_within_extent(self, run: Value, places: list[int]) -> str:
+        first, extent, type_ = run.args[1], run.args[5], type_of(run.args[1])
+        lowest = self.let(f"sub {self.typed(first)}, {places[0]}")
+        args = [self.use(extent), str(max(places) // run.attr)]
+        limit = self.call(type_, f"llvm.usub.sat.{type_}", [type_, type_], args)
+        return self.let(f"icmp ult {type_} {lowest}, {limit}")
 
     def _shuffled(self, type_: str, name: str, places: list[int]) -> str:
         if places == list(range(len(places))):
             return name
         return self.let(f"shufflevector {type_} {name}, {type_} poison, {lane_list(tuple(places))}")
 
-    def _active(self, count: Value, lanes: int, fields: int) -> str:
-        """Return the mask of the first `count` records."""
+    def _active(self, run: Value, lanes: int) -> str:
+        """Return the mask of the valid records."""
+        mask = self._compare_lanes("slt", run.args[3], lanes, run.attr)
+        if (skip := _skip(run)) is None:
+            return mask
+        not_skipped = self._compare_lanes("sge", skip, lanes, run.attr)
+        return self.let(f"and {vector_of('i1', lanes)} {mask}, {not_skipped}")
+
+    def _compare_lanes(self, how: str, count: Value, lanes: int, fields: int) -> str:
+        """Compare the number of each lane's record with a count."""
         narrow = self.use(count)
         if count.dtype.itemsize > 4:
             narrow = self.let(f"trunc {self.typed(count)} to i32")
@@ -142,7 +181,7 @@ class RunWriter(Writer):
             f"shufflevector {vector} {first}, {vector} poison, {vector} zeroinitializer"
         )
         records = lane_list(tuple(lane // fields for lane in range(lanes)))
-        return self.let(f"icmp slt {records}, {counts}")
+        return self.let(f"icmp {how} {records}, {counts}")
 
     def _masked(self, kind: str, data: Value, lanes: int, args: list[str]) -> str:
         dtype, vector, mask = data.dtype, type_of(data, lanes), vector_of("i1", lanes)
@@ -156,7 +195,8 @@ class RunWriter(Writer):
     def _copy_lanes(self, run: Value, data: Value, start: str, buffer: str) -> None:
         record, align = vector_of(element_of(data.dtype), run.attr), data.dtype.itemsize
         stride = self.index(run.args[2])
-        with self.each_lane(self.index(run.args[3])) as lane:
+        first = "0" if (skip := _skip(run)) is None else self.index(skip)
+        with self.each_lane(self.index(run.args[3]), first) as lane:
             far = self.at(record, start, self.let(f"mul i64 {lane}, {stride}"))
             near = self.at(record, buffer, lane)
             source, target = (far, near) if run is data else (near, far)

@@ -102,10 +102,10 @@ class Writer:
         return self.let(f"call {result} @{name}({listed})")
 
     @contextmanager
-    def each_lane(self, count: str) -> Iterator[str]:
+    def each_lane(self, count: str, first: str = "0") -> Iterator[str]:
         counter = self.reserve("i64")
         head, body, end = self.fresh(), self.fresh(), self.fresh()
-        self.do(f"store i64 0, ptr {counter}")
+        self.do(f"store i64 {first}, ptr {counter}")
         self.do(f"br label %{head}")
         self.label(head)
         lane = self.let(f"load i64, ptr {counter}")

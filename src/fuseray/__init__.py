@@ -70,7 +70,7 @@ from numpy import (
     ushort,
 )
 
-from . import cache, lang, lib, memory, special
+from . import _pickles, cache, lang, lib, memory, special
 from ._array import Array
 from ._array.core import ARRAY_API_VERSIONS as _ARRAY_API_VERSIONS
 from ._array.creation import array, full
@@ -95,7 +95,7 @@ from ._array.views import (
 from ._control.evaluation import auto_eval, eval, explain, trace
 from ._control.streams import Event, Stream
 from ._kernel.call import kernel
-from ._numpy.conversion import asarray
+from ._numpy.conversion import asanyarray, asarray
 from ._numpy.creation import (
     arange,
     diag,
@@ -115,6 +115,7 @@ from ._numpy.creation import (
     zeros,
     zeros_like,
 )
+from ._numpy.delegation import publish as _publish
 from ._numpy.dtypes import can_cast, finfo, iinfo, result_type
 from ._numpy.files import (
     array2string,
@@ -244,6 +245,9 @@ from ._numpy.products.tensors import (
     vecmat,
 )
 from ._numpy.scans import cumprod, cumsum, cumulative_prod, cumulative_sum, scan
+from ._numpy.sets import UniqueAllResult as UniqueAllResult
+from ._numpy.sets import UniqueCountsResult as UniqueCountsResult
+from ._numpy.sets import UniqueInverseResult as UniqueInverseResult
 from ._numpy.sets import (
     intersect1d,
     isin,
@@ -258,6 +262,7 @@ from ._numpy.sets import (
 )
 from ._numpy.sorting.searching import digitize, repeat, searchsorted
 from ._numpy.sorting.selection import argwhere, compress, extract, flatnonzero, nonzero, where
+from ._numpy.sorting.sorts import TopK as TopK
 from ._numpy.sorting.sorts import argpartition, argsort, lexsort, partition, sort, sort_by_key, topk
 from ._numpy.statistics.histograms import (
     bincount,
@@ -398,6 +403,7 @@ from ._numpy.ufuncs import (
 )
 from ._runtime.base import Device, UnavailableError
 from ._runtime.registry import default_device, devices, set_default_device, synchronize
+from ._runtime.registry import get_device as get_device
 from ._runtime.report import info
 from ._version import __version__ as __version__
 from .lib.stride_tricks import as_strided
@@ -447,7 +453,6 @@ __array_api_version__ = _ARRAY_API_VERSIONS[-1]
 
 ndarray = Array
 fix = trunc
-asanyarray = asarray
 around = round
 amax = max
 amin = min
@@ -509,3 +514,10 @@ __all__ = [  # noqa: RUF022
     "unstack", "unwrap", "ushort", "vander", "var", "vdot", "vecdot", "vecmat", "vectorize", "vmap",
     "vsplit", "vstack", "weighted_var", "where", "zeros", "zeros_like",
 ]  # fmt: skip
+
+_publish(globals(), __all__)
+_pickles.accept_old_names()
+_pickles.name_publicly(
+    __name__, Array._unpickle, TopK, UniqueAllResult, UniqueCountsResult, UniqueInverseResult
+)
+_pickles.name_publicly(__name__, UnavailableError, get_device)

@@ -128,10 +128,11 @@ def _from_outside(obj: Any, dtype: Any, device: DeviceLike) -> Array:
     device = device or cells.common_device(inner)
     host = QUIET.copy().run(np.asarray, _unwrapped(obj) if inner else obj, dtype)
     if isinstance(obj, np.ma.MaskedArray):
-        raise TypeError("fuseray has no masked arrays; pass x.filled(value) or x.compressed()")
-    return cells.from_numpy(
-        host.astype(typed_ops.supported(host.dtype), copy=False), get_device(device)
-    )
+        raise typed_ops.NotOnDeviceError(
+            "fuseray has no masked arrays; pass x.filled(value) or x.compressed()"
+        )
+    native = typed_ops.supported(host.dtype if host.dtype.isnative else host.dtype.newbyteorder())
+    return cells.from_numpy(host.astype(native, copy=False), get_device(device))
 
 
 def asarray(

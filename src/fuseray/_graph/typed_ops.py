@@ -22,14 +22,18 @@ _REMEMBERED_CONSTANTS = 512
 _remembered: dict[DType, dict[Any, Scalar]] = {dtype: {} for dtype in DTYPES}
 
 
+class NotOnDeviceError(TypeError):
+    """No device can hold this. A public function leaves such a call to NumPy."""
+
+
 def supported(dtype: Any) -> DType:
-    """Return the native dtype that `dtype` names, or refuse it."""
+    """Return the dtype that `dtype` names, or refuse it."""
     named = np.dtype(dtype)
-    found = DTYPES.get(named if named.isnative else named.newbyteorder("="))
+    found = DTYPES.get(named)
     if found is None:
-        raise TypeError(
+        raise NotOnDeviceError(
             f"fuseray has no dtype {named}; it has bool, 8 to 64-bit integers, float16, float32, "
-            "float64, complex64 and complex128"
+            "float64, complex64 and complex128, in this machine's byte order"
         )
     return found
 

@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 from numpy.typing import DTypeLike
 
-from .._array import Array, cells, hosts
+from .._array import Array, cells
 from .._array.creation import asarray, counting
 from .._array.gathers import take_between
 from .._array.views import moveaxis, reshape
-from .._execute.numpy_executor import QUIET
 from .._kernel.call import kernel
 
 unchecked_kernel = kernel(boundscheck=False)
@@ -26,17 +24,6 @@ def blank(like: Array, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
 
 def positions(like: Array, length: int) -> Array:
     return counting(length, like.device)
-
-
-def with_numpy(function: Callable[..., Any], *arrays: Array, **options: Any) -> Array:
-    """Apply a NumPy function to arrays that `are_small`."""
-    given = [cells.to_numpy(each) if each._host is None else each._host for each in arrays]
-    result, device = QUIET.copy().run(function, *given, **options), arrays[0]._device
-    return (
-        hosts.hosted(result, device)
-        if isinstance(result, np.generic)
-        else cells.from_numpy(result, device)
-    )
 
 
 def flat_or_axis(a: Any, axis: int | None) -> tuple[Array, int]:

@@ -8,6 +8,16 @@ from numpy.typing import DTypeLike
 
 from .._array import Array, creation
 from .._array.core import DeviceLike
+from .delegation import public
+
+
+def _convert(a: Any, dtype: Any, order: Any, copy: bool | None = None, **options: Any) -> Array:
+    # As in NumPy, a write to the array of a scalar leaves the scalar as it is.
+    copy = True if copy is None and type(a) is Array and a._scalar else copy
+    return creation.asarray(a, dtype, order, copy=copy, **options)
+
+
+_converted = public(_convert, "asarray")
 
 
 def asarray(
@@ -20,7 +30,13 @@ def asarray(
     like: Any = None,
 ) -> Array:
     """Return `a` if it is a suitable array already, and a copy of it otherwise."""
-    # As in NumPy, a write to the array of a scalar leaves the scalar as it is.
-    if copy is None and a.__class__ is Array and a._scalar:
-        copy = True
-    return creation.asarray(a, dtype, order, device=device, copy=copy, like=like)
+    if type(a) is Array and (dtype is None or dtype is a._dtype) and not a._scalar:
+        return creation.asarray(a, None, order, device=device, copy=copy, like=like)
+    if device is None and copy is None and like is None:
+        return _converted(a, dtype, order)
+    return _converted(a, dtype, order, device=device, copy=copy, like=like)
+
+
+def asanyarray(a: Any, dtype: DTypeLike | None = None, order: Any = None, **options: Any) -> Array:
+    """Like `asarray`, but leave NumPy's arrays of every class as NumPy's."""
+    return asarray(a, dtype, order, **options)

@@ -9,7 +9,7 @@ from typing import Any, overload
 import numpy as np
 from numpy.typing import DTypeLike
 
-from .._array import Array, cells
+from .._array import Array
 from .._array.creation import as_arrays, asarray, full
 from .._array.elementwise import deliver
 from .._array.joining import concatenate
@@ -27,9 +27,10 @@ from .._kernel.vocabulary import (
     private,
 )
 from . import ufuncs
-from .common import as_rows, blank, flat_or_axis, from_rows, one_axis, unchecked_kernel, with_numpy
+from .common import as_rows, blank, flat_or_axis, from_rows, one_axis, unchecked_kernel
+from .delegation import small_by_numpy
 from .manipulation import along, atleast_1d, broadcast_arrays
-from .ufunc import ufunc
+from .ufunc import named, ufunc
 
 ASSOCIATIVE = frozenset({
     "add", "multiply", "minimum", "maximum", "fmin", "fmax", "logical_and", "logical_or",
@@ -197,8 +198,17 @@ def scanned_dtype(x: Array, op: Any, dtype: DTypeLike | None) -> Any:
 
 def accumulate(x: Array, op: Any, axis: int, dtype: DTypeLike | None = None) -> Array:
     final = scanned_dtype(x, op, dtype)
-    if isinstance(op, ufunc) and cells.are_small(x):
-        return with_numpy(getattr(np, op.__name__).accumulate, x, axis=axis, dtype=final)
+    if isinstance(op, ufunc):
+        return _accumulate_named(x, op.__name__, axis, final)
+    return _accumulate(x, op, axis, final)
+
+
+@small_by_numpy(lambda x, name, axis, final: getattr(np, name).accumulate(x, axis, final))
+def _accumulate_named(x: Array, name: str, axis: int, final: Any) -> Array:
+    return _accumulate(x, named(name), axis, final)
+
+
+def _accumulate(x: Array, op: Any, axis: int, final: Any) -> Array:
     if not np.can_cast(x.dtype, final):
         x = x.astype(final)
     wide = np.result_type(final, np.float32) if final.kind == "f" else final

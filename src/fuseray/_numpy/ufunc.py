@@ -16,10 +16,11 @@ from .._array.operators import binary, select, unary
 from .._graph.ops import OPS
 
 _PLAIN = (Array, int, float)
+_SPECIAL = ("erf", "erfc", "expit", "gamma", "gammaln")
 _by_name: dict[str, ufunc] = {}
 
 
-def _named(name: str) -> ufunc:
+def named(name: str) -> ufunc:
     return _by_name[name]
 
 
@@ -36,6 +37,7 @@ class ufunc:  # noqa: N801
 
     def __init__(self, name: str, inputs: int = 1, summary: str = "") -> None:
         self.__name__ = name
+        self.__module__ = "fuseray.special" if name in _SPECIAL else "fuseray"
         self._op = OPS[name]
         self._unary = unary(name)
         self.nin: int = getattr(self._op.numpy, "nin", inputs)
@@ -56,8 +58,8 @@ class ufunc:  # noqa: N801
     def __repr__(self) -> str:
         return f"<fuseray.ufunc {self.__name__!r}>"
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _named, (self.__name__,)
+    def __reduce__(self) -> str:
+        return self.__name__
 
     def __call__(self, *operands: Any, **options: Any) -> Array:
         if self.nin == len(operands) == 1 and not options and operands[0].__class__ is Array:

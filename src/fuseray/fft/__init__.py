@@ -1,5 +1,6 @@
 """Discrete Fourier transforms of any length, with the names and arguments of `numpy.fft`."""
 
+from .._numpy.delegation import publish as _publish
 from ._helpers import fftfreq, fftshift, ifftshift, next_fast_len, rfftfreq
 from ._libraries import set_plan_cache_size
 from ._transforms import (
@@ -24,3 +25,5 @@ __all__ = [
     "ihfft", "irfft", "irfft2", "irfftn", "next_fast_len", "rfft", "rfft2", "rfftfreq", "rfftn",
     "set_plan_cache_size",
 ]  # fmt: skip
+
+_publish(globals(), __all__)

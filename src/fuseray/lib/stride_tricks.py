@@ -9,6 +9,7 @@ from .._array.core import Axis
 from .._array.creation import as_shape, asarray, integers
 from .._array.views import axes_of, restrided
 from .._graph.layout import dense_strides, reach
+from .._numpy.delegation import publish
 
 __all__ = ["as_strided", "sliding_window_view"]
 
@@ -62,3 +63,6 @@ def sliding_window_view(
     return restrided(
         x, (*lengths, *window), (*strides, *(strides[at] for at in axes)), writeable=writeable
     )
+
+
+publish(globals(), __all__)

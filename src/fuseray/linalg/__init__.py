@@ -2,13 +2,19 @@
 
 from numpy.linalg import LinAlgError
 
+from .._numpy.delegation import publish as _publish
 from .._numpy.manipulation import matrix_transpose
 from .._numpy.products.matmul import matmul, set_matmul_precision
 from .._numpy.products.tensors import tensordot, vecdot
+from .._pickles import name_publicly as _name_publicly
+from ._decompositions import EigResult as EigResult
+from ._decompositions import QRResult as QRResult
+from ._decompositions import SVDResult as SVDResult
 from ._decompositions import cholesky, eig, eigh, eigvals, eigvalsh, lu, lu_factor, qr, svd, svdvals
 from ._least_squares import lstsq, matrix_rank, pinv
 from ._norms import cond, matrix_norm, norm, vector_norm
 from ._products import cross, diagonal, gemm, matrix_power, multi_dot, outer, trace
+from ._systems import SlogdetResult as SlogdetResult
 from ._systems import det, inv, lu_solve, slogdet, solve, solve_triangular
 
 __all__ = [
@@ -18,3 +24,6 @@ __all__ = [
     "set_matmul_precision", "slogdet", "solve", "solve_triangular", "svd", "svdvals", "tensordot",
     "trace", "vecdot", "vector_norm",
 ]  # fmt: skip
+
+_publish(globals(), __all__)
+_name_publicly(__name__, EigResult, QRResult, SlogdetResult, SVDResult)

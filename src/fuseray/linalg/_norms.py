@@ -5,16 +5,13 @@ from __future__ import annotations
 import math
 from typing import Any
 
-import numpy as np
 from numpy.linalg import LinAlgError
-from numpy.typing import NDArray
 
-from .._array import Array, hosts
+from .._array import Array
 from .._array.core import Axis
 from .._array.creation import asarray
 from .._array.operators import select
 from .._array.views import axes_of, expand_dims, moveaxis
-from .._execute.numpy_executor import QUIET
 from .._numpy import ufuncs
 from .._numpy.creation import eye
 from ._common import matrices
@@ -25,11 +22,6 @@ from ._systems import inv, slogdet
 def _floats(x: Any) -> Array:
     x = asarray(x)
     return x if x.dtype.kind in "fc" else x.astype(float)
-
-
-def _small_norm(x: NDArray[Any]) -> np.floating[Any]:
-    is_plain = x.ndim == 1 and x.dtype.kind == "f"
-    return np.sqrt(x.dot(x)) if is_plain else np.linalg.norm(x)
 
 
 def vector_norm(x: Any, /, *, axis: Axis = None, keepdims: bool = False, ord: Any = 2) -> Array:
@@ -77,8 +69,6 @@ def norm(x: Any, ord: Any = None, axis: Axis = None, keepdims: bool = False) -> 
     >>> float(norm([3, 4]))
     5.0
     """
-    if type(x) is Array and x._host is not None and ord is None and axis is None and not keepdims:
-        return hosts.hosted(QUIET.copy().run(_small_norm, x._host), x._device)
     x = asarray(x)
     axes = axes_of(axis, x.ndim)
     if len(axes) == 1 or (axis is None and ord is None):

@@ -9,6 +9,7 @@ import numpy as np
 from .._array import Array
 from .._array.creation import as_arrays
 from .._array.views import broadcast_to
+from .._numpy.delegation import public
 from .._numpy.maths.formulas import vander
 from ._least_squares import lstsq
 from ._norms import norm
@@ -16,9 +17,9 @@ from ._systems import inv
 
 
 @overload
-def polyfit(x: Any, y: Any, deg: int, rcond: float | None = ..., *, w: Any = ...) -> Array: ...
+def _polyfit(x: Any, y: Any, deg: int, rcond: float | None = ..., *, w: Any = ...) -> Array: ...
 @overload
-def polyfit(
+def _polyfit(
     x: Any,
     y: Any,
     deg: int,
@@ -27,7 +28,7 @@ def polyfit(
     w: Any = ...,
     cov: Any = ...,
 ) -> Any: ...
-def polyfit(
+def _polyfit(
     x: Any,
     y: Any,
     deg: int,
@@ -58,3 +59,6 @@ def polyfit(
     unscaled = inv(powers.T @ powers) / (sizes[:, None] * sizes)
     scale = 1 if cov == "unscaled" else residuals / (len(x) - deg - 1)
     return coefficients, (unscaled if y.ndim == 1 else unscaled[..., None]) * scale
+
+
+polyfit = public(_polyfit, "polyfit")

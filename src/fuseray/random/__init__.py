@@ -14,6 +14,7 @@ from typing import Any
 import numpy.random
 from numpy.random import MT19937, PCG64, PCG64DXSM, SFC64, SeedSequence
 
+from .._pickles import name_publicly as _name_publicly
 from . import _global
 from ._generator import Generator, default_rng
 from ._global import (
@@ -26,6 +27,7 @@ from ._global import (
     set_bit_generator,
     set_state,
 )
+from ._host import HostGenerator as HostGenerator
 from ._host import RandomState
 from ._streams import Philox, Threefry
 
@@ -43,6 +45,8 @@ __all__ = [
     "rand", "randint", "randn", "random", "random_sample", "ranf", "sample", "seed",
     "set_bit_generator", "set_state", "shuffle", "standard_normal", "uniform",
 ]  # fmt: skip
+
+_name_publicly(__name__, Generator, HostGenerator, Philox, RandomState, Threefry)
 
 
 def __getattr__(name: str) -> Callable[..., Any]:

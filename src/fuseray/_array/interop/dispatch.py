@@ -6,17 +6,19 @@ import functools
 import sys
 from collections.abc import Callable
 from importlib import import_module
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..._graph.typed_ops import DTYPES
+from ..._runtime.base import Device
 from ..._runtime.registry import default_device
 from ..._runtime.tracing import note
 from .. import cells
 from ..core import Array
 from ..creation import asarray
-from ..upper import Function
+from ..views import restrided
 
 _Result = TypeVar("_Result")
 _FRIENDS = (Array, np.ndarray, np.generic)
@@ -87,29 +89,50 @@ def on_copies(function: Callable[..., _Result]) -> Callable[..., _Result]:
     return wrapped
 
 
-def also_changes_numpy(function: Function) -> Function:
-    """Leave it to NumPy's function of this name if the first argument is NumPy's array."""
-    first, numpys = function.__code__.co_varnames[0], on_copies(getattr(np, function.__name__))
+def call_on_host(
+    function: Callable[..., Any], args: Any, options: Any, device: Device | None, comes_over: bool
+) -> Any:
+    """Call a function with NumPy's arrays in place of fuseray's, which are on `device`.
 
-    @functools.wraps(function)
-    def wrapped(*args: Any, **options: Any) -> Any:
-        target = args[0] if args else options.get(first)
-        return (numpys if isinstance(target, np.ndarray) else function)(*args, **options)
+    They share the CPU's memory, and are read-only copies of a GPU's, so no write is lost. With
+    `comes_over`, new arrays of numbers in the result become fuseray's.
+    """
+    pairs: list[tuple[Any, NDArray[Any]]] = []
 
-    return cast(Function, wrapped)
+    def down(value: Any) -> Any:
+        if isinstance(value, Array):
+            pairs.append((value, host := np.asarray(value)))
+            return host[()] if value._scalar else host
+        return value
+
+    def up(value: Any) -> Any:
+        if type(value) is not np.ndarray:
+            return value
+        for array, host in pairs:
+            if value is host:
+                return array
+            if np.may_share_memory(value, host):
+                return _same_view(value, host, array)
+        return asarray(value, device=device) if comes_over and value.dtype in DTYPES else value
+
+    if device is not None and device.is_gpu:
+        note("host_fallbacks", function.__name__)
+    return each_leaf(function(*each_leaf(args, down), **each_leaf(options, down)), up)
+
+
+def _same_view(view: NDArray[Any], host: NDArray[Any], array: Array) -> Any:
+    """Return the view of an array that NumPy has made of `host`, or NumPy's if there is none."""
+    size = host.itemsize
+    skip, *strides = steps = view.ctypes.data - host.ctypes.data, *view.strides
+    if view.dtype != host.dtype or host.strides != array.strides or any(n % size for n in steps):
+        return view
+    writeable = view.flags.writeable or array.device.is_gpu
+    return restrided(array, view.shape, tuple(n // size for n in strides), skip // size, writeable)
 
 
 def on_host(like: Array, function: Callable[..., Any], *args: Any, **options: Any) -> Any:
-    """Call a function that fuseray lacks on copies. They are read-only, so no write is lost."""
-
-    def up(value: Any) -> Any:
-        if type(value) is np.ndarray and value.dtype in DTYPES:
-            return asarray(value, device=like._device)
-        return value
-
-    if like._device.is_gpu:
-        note("host_fallbacks", function.__name__)
-    return each_leaf(on_copies(function)(*args, **options), up)
+    """Call a function that fuseray lacks."""
+    return call_on_host(function, args, options, like._device, comes_over=True)
 
 
 def _delivered(outputs: tuple[Any, ...], results: Any) -> Any:

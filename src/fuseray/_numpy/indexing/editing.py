@@ -11,7 +11,6 @@ from ..._array import Array, cells, operators
 from ..._array.creation import array, as_arrays, as_shape, asarray, full, joint_dtype
 from ..._array.elementwise import deliver
 from ..._array.gathers import take, take_along_axis
-from ..._array.interop.dispatch import also_changes_numpy
 from ..._array.joining import concatenate, stack
 from ..._array.upper import provides
 from ..._array.views import axes_of, broadcast_to, moveaxis, restrided, swapaxes
@@ -154,7 +153,6 @@ def _target(name: str, a: Any) -> Array:
     return a
 
 
-@also_changes_numpy
 def copyto(dst: Array, src: Any, casting: Any = "same_kind", where: Any = True) -> None:
     """Copy values into an array, wherever a mask holds."""
     device, is_weak = _target("copyto", dst).device, type(src) in (int, float, complex)
@@ -164,13 +162,11 @@ def copyto(dst: Array, src: Any, casting: Any = "same_kind", where: Any = True) 
 
 
 @provides
-@also_changes_numpy
 def put(a: Array, ind: Any, v: Any, mode: str = "raise") -> None:
     """Write values, which repeat if they are few, at positions in the flattened array."""
     _target("put", a).flat[take(positions(a, a.size), ind, mode=mode).reshape(-1)] = v
 
 
-@also_changes_numpy
 def putmask(a: Array, mask: Any, values: Any) -> None:
     """Write the values that lie at the same flat positions, or repeat to, where a mask holds."""
     _, mask, values = as_arrays(_target("putmask", a), mask, values)
@@ -178,7 +174,6 @@ def putmask(a: Array, mask: Any, values: Any) -> None:
         a[...] = operators.select(mask.reshape(a.shape), resize(values.astype(a.dtype), a.shape), a)
 
 
-@also_changes_numpy
 def place(arr: Array, mask: Any, vals: Any) -> None:
     """Write values in turn, again and again, where a mask holds."""
     _, mask, vals = as_arrays(_target("place", arr), mask, vals)
@@ -192,7 +187,6 @@ def place(arr: Array, mask: Any, vals: Any) -> None:
     )
 
 
-@also_changes_numpy
 def fill_diagonal(a: Array, val: Any, wrap: bool = False) -> None:
     """Write the main diagonal. With `wrap`, that of a tall matrix starts again further down."""
     if _target("fill_diagonal", a).ndim < 2 or (a.ndim > 2 and len(set(a.shape)) > 1):

@@ -6,13 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from ..._array import Array, cells, gathers, hosts, indexing
+from ..._array import Array, cells, gathers, indexing
 from ..._array.creation import as_arrays, asarray
-from ..._array.interop.dispatch import also_changes_numpy
 from ..._array.operators import select
 from ..._array.upper import provides
 from ..._array.views import broadcast_to, restrided
-from ..._execute.numpy_executor import QUIET
 from ..._graph import typed_ops
 from ..._graph.layout import reach
 from ..._kernel.vocabulary import (
@@ -29,9 +27,10 @@ from ..._kernel.vocabulary import (
 from ..._schedule.passes import target_of
 from .. import ufuncs
 from ..common import blank, positions, unchecked_kernel
+from ..delegation import is_small, small_by_numpy
 from ..scans import ASSOCIATIVE
 from ..sorting.sorts import argsort
-from ..ufunc import ufunc
+from ..ufunc import named, ufunc
 from .segments import run_ends, run_starts, scan_runs
 
 _ATOMIC = {"add": atomic_add, "minimum": atomic_min, "maximum": atomic_max}
@@ -63,6 +62,11 @@ def _update_in_order(memory: InOut, offsets: In, values: In, op: Const) -> None:
 
 def _replace(old: Any, new: Any) -> Any:
     return new
+
+
+@small_by_numpy(np.ndarray.__setitem__, writes=True)
+def _assign_in_order(memory: Array, offsets: Array, values: Array) -> None:
+    _update_in_order(memory, offsets, values, _replace)
 
 
 def _addressed(view: Array, index: Array, first: int, stop: int) -> tuple[Array, Array]:
@@ -99,10 +103,8 @@ def assign_at(view: Array, picks: dict[int, gathers.Pick], apart: bool, value: A
     may_differ = not (np.isscalar(value) or all(pick.checked for pick in picks.values()))
     if not offsets.size:
         return
-    if memory._host is not None and cells.are_small(offsets):
-        hosts.writable(memory)[cells.to_numpy(offsets).ravel()] = cells.to_numpy(values)
-    elif may_differ and not view.device.is_gpu:
-        _update_in_order(memory, offsets.reshape(-1), values, _replace)
+    if not view.device.is_gpu and (may_differ or is_small(offsets)):
+        _assign_in_order(memory, offsets.reshape(-1), values)
     else:
         if may_differ:
             last = _is_last_mention(index, int(np.prod(view.shape[first:stop])))
@@ -129,18 +131,21 @@ def ufunc_at(op: ufunc, a: Array, indices: Any, b: Any) -> None:
         broadcast_to(asarray(0, a.dtype, device=a.device), offsets.size), *values
     ).dtype
     if offsets.size:
-        update(memory, offsets.reshape(-1), values[0] if values else None, op, result_dtype)
+        update(
+            memory, offsets.reshape(-1), values[0] if values else None, op.__name__, result_dtype
+        )
 
 
+def _update_by_numpy(memory: Any, offsets: Any, values: Any, name: str, dtype: Any) -> None:
+    getattr(np, name).at(memory, offsets, *() if values is None else (values,))
+
+
+@small_by_numpy(_update_by_numpy, writes=True)
 def update(
-    memory: Array, offsets: Array, values: Array | None, op: ufunc, dtype: np.dtype[Any]
+    memory: Array, offsets: Array, values: Array | None, name: str, dtype: np.dtype[Any]
 ) -> None:
     """Set `memory[offset] = op(memory[offset], value)`, in `dtype`, for each pair in turn."""
-    name = op.__name__
-    if memory._host is not None and cells.are_small(offsets) and hasattr(np, name):
-        given = [cells.to_numpy(each) for each in (offsets, values) if each is not None]
-        QUIET.copy().run(getattr(np, name).at, hosts.writable(memory), *given)
-        return
+    op = named(name)
     regroups = name in ASSOCIATIVE | {"subtract"} and dtype.kind == memory.dtype.kind
     if values is None or not regroups or not memory.device.is_gpu:
         _update_in_order(memory, offsets, values, op)
@@ -163,7 +168,6 @@ def update(
         scatter(memory, select(run_ends(starts), offsets, -1), changed)
 
 
-@also_changes_numpy
 def put_along_axis(arr: Array, indices: Any, values: Any, axis: int | None) -> None:
     """Write into each line along `axis` at the indices in the matching line of `indices`."""
     _, indices = as_arrays(arr, indices)

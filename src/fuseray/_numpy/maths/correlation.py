@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from ..._array import Array, cells
+from ..._array import Array
 from ..._array.creation import array, as_arrays, full
 from ..._array.elementwise import common_shape
 from ..._array.views import broadcast_to, restrided
 from ..._graph.layout import dense_strides
 from ..._kernel.vocabulary import In, Out, groups, parallel, private
-from ..common import blank, positions, unchecked_kernel, with_numpy
+from ..common import blank, positions, unchecked_kernel
 from ..manipulation import flip
 from ..padding import pad
 from ..products.matmul import RUN, add_product
@@ -118,16 +118,10 @@ def _convolved(a: Array, v: Array, mode: str, lean: int) -> Array:
 def convolve(a: Any, v: Any, mode: Any = "full") -> Array:
     """Convolve two vectors directly. `signal.convolve` has more dimensions, and the FFT."""
     a, v = _vectors("convolve", a, v, mode)
-    return (
-        with_numpy(np.convolve, a, v, mode=mode)
-        if cells.are_small(a, v)
-        else _convolved(a, v, mode, 0)
-    )
+    return _convolved(a, v, mode, 0)
 
 
 def correlate(a: Any, v: Any, mode: Any = "valid") -> Array:
     """Slide the conjugate of `v` along `a`, and add the products at each place."""
     a, v = _vectors("correlate", a, v, mode)
-    if cells.are_small(a, v):
-        return with_numpy(np.correlate, a, v, mode=mode)
     return _convolved(a, v[::-1].conj(), mode, lean=len(v) > len(a))

@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from ..._array import Array, cells
+from ..._array import Array
 from ..._array.creation import as_arrays, asarray
 from ..._array.elementwise import clip
 from ..._array.gathers import take
 from ..._array.joining import concatenate
 from ..._array.operators import select
 from .. import ufuncs
-from ..common import flat_or_axis, positions, with_numpy
+from ..common import flat_or_axis, positions
 from ..sorting.searching import searchsorted
 from ..sorting.sorts import argsort
 
@@ -114,8 +114,6 @@ def interp(
         )
     if period == 0 or not step > 0:
         raise ValueError("interp: the period cannot be zero, and the step must be positive")
-    if given and fp.ndim == 1 and method == "linear" and cells.are_small(x, fp):
-        return with_numpy(np.interp, x, *given, fp, left=left, right=right, period=period)[()]
     x, fp = x.astype(real, casting="same_kind"), fp.astype(np.result_type(fp.dtype, real))
     grid = (
         given[0].astype(real, casting="same_kind")

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ..._array import Array, cells, hosts, reductions
+from ..._array import Array, reductions
 from ..._array.batching import over_leading_axes
 from ..._array.creation import as_arrays, full
 from ..._array.elementwise import common_shape, deliver
@@ -16,11 +16,11 @@ from ..._array.lending import call_library
 from ..._array.upper import provides
 from ..._array.views import broadcast_to
 from ..._codegen.reducers import Sum
-from ..._execute.numpy_executor import QUIET
 from ..._graph.typed_ops import supported
 from ..._kernel.vocabulary import Const, In, Out, fma, groups, local, parallel
 from ..._runtime.libraries import has_library
-from ..common import blank, unchecked_kernel, with_numpy
+from ..common import blank, unchecked_kernel
+from ..delegation import is_small, small_by_numpy
 
 _FUSED_LENGTH = 4
 """Sums of so few terms are written out, which fuses them with their neighbours."""
@@ -78,7 +78,7 @@ def sum_of_products(a: Array, b: Array, axis: Any, keepdims: bool = False) -> Ar
     dtype = terms._dtype
     if dtype.char == "e":
         return (a.astype(np.float32) * b).sum(axis, keepdims=keepdims).astype(dtype)
-    if terms._host is None and dtype.kind != "b":
+    if not is_small(terms) and dtype.kind != "b":
         return reductions.reduce(terms, Sum(dtype), axis, keepdims)
     return reductions.sum(terms, axis, dtype, keepdims=keepdims)
 
@@ -130,28 +130,18 @@ def _product_in_memory(a: Array, b: Array, has_blas: bool) -> Array:
     return out
 
 
-def is_small_product(a: Any, b: Any) -> bool:
-    """Tell whether NumPy holds both operands, and one is a vector, so that the result is small."""
-    return (
-        type(a) is type(b) is Array
-        and a._host is not None
-        and b._host is not None
-        and 0 < len(a._shape) * len(b._shape) <= 2
-        and a._shape[-1] == b._shape[0] > 0
-    )
-
-
 def is_long_dot(a: Any, b: Any) -> bool:
     """Tell whether the operands are vectors of one length that NumPy does not hold."""
     return (
         type(a) is type(b) is Array
         and len(a._shape) == 1
         and a._shape == b._shape
-        and a._shape[0] >= a._device.eager_below
+        and not is_small(a)
     )
 
 
 @provides
+@small_by_numpy()
 def matmul(
     x1: Any, x2: Any, /, out: Array | None = None, *, dtype: DTypeLike | None = None
 ) -> Array:
@@ -162,8 +152,6 @@ def matmul(
     >>> matmul([[1, 2], [3, 4]], [10, 1]).tolist()
     [12, 34]
     """
-    if out is None and dtype is None and is_small_product(x1, x2):
-        return hosts.hosted(QUIET.copy().run(np.matmul, x1._host, x2._host), x1._device)
     if dtype is None and is_long_dot(x1, x2):
         return deliver("matmul", sum_of_products(x1, x2, None), out)
     if hasattr(x1, "nnz") or hasattr(x2, "nnz"):
@@ -177,10 +165,7 @@ def matmul(
     a, b = (x if x.dtype == joint else x.astype(joint, casting="same_kind") for x in (a, b))
     batch = common_shape(a.shape[:-2], b.shape[:-2])
     shape = (*batch, *a.shape[-2:-1], *b.shape[-1:] * (b.ndim > 1))
-    if cells.are_small(a, b) and math.prod(shape) < a.device.eager_below:
-        product = with_numpy(np.matmul, a, b)
-        product._scalar = not shape
-    elif not shape:
+    if not shape:
         product = sum_of_products(a, b, None)
     else:
         product = _product(a if a.ndim > 1 else a[None], b if b.ndim > 1 else b[:, None], batch)

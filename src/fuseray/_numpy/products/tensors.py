@@ -8,14 +8,14 @@ from typing import Any
 
 from numpy.typing import DTypeLike
 
-from ..._array import Array, hosts
+from ..._array import Array
 from ..._array.creation import array, as_arrays, asarray
 from ..._array.elementwise import deliver
 from ..._array.joining import stack
 from ..._array.upper import provides
 from ..._array.views import axes_of, diagonal, moveaxis
-from ..._execute.numpy_executor import QUIET
-from .matmul import is_long_dot, is_small_product, matmul, sum_of_products
+from ..delegation import small_by_numpy
+from .matmul import is_long_dot, matmul, sum_of_products
 
 
 def tensordot(a: Any, b: Any, /, axes: Any = 2) -> Array:
@@ -38,10 +38,9 @@ def _scalar_if_0d(result: Array) -> Array:
 
 
 @provides
+@small_by_numpy()
 def dot(a: Any, b: Any, out: Array | None = None) -> Array:
     """Sum products over the last axis of `a` and the second to last, or only, axis of `b`."""
-    if out is None and is_small_product(a, b):
-        return hosts.hosted(QUIET.copy().run(a._host.dot, b._host), a._device)
     if is_long_dot(a, b):
         return deliver("dot", sum_of_products(a, b, None), out)
     a, b = as_arrays(a, b)

@@ -13,7 +13,8 @@ from ..._array.upper import provides
 from ..._array.views import broadcast_to
 from ..._kernel.vocabulary import Const, In, Out, parallel
 from .. import ufuncs
-from ..common import blank, flat_or_axis, positions, unchecked_kernel, with_numpy
+from ..common import blank, flat_or_axis, positions, unchecked_kernel
+from ..delegation import small_by_numpy
 from ..scans import cumsum
 
 
@@ -48,6 +49,7 @@ def _search(table: In, wanted: In, found: Out, right: Const) -> None:
 
 
 @provides
+@small_by_numpy()
 def searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> Array:
     """Return where each value would have to go into a sorted vector to keep it sorted."""
     if side not in ("left", "right"):
@@ -64,16 +66,9 @@ def searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> Arra
                 f"searchsorted: sorter must hold {len(a)} indices, from 0 to below that"
             )
         a = take(a, sorter, mode="clip")
-    if cells.are_small(a, v):
-        found = with_numpy(np.searchsorted, a, v, side=side)
-    else:
-        common, found = np.result_type(a.dtype, v.dtype), blank(a, v.shape, np.int64)
-        _search(
-            a.astype(common, copy=False),
-            v.astype(common, copy=False).reshape(-1),
-            found.reshape(-1),
-            side == "right",
-        )
+    common, found = np.result_type(a.dtype, v.dtype), blank(a, v.shape, np.int64)
+    wanted = v.astype(common, copy=False).reshape(-1)
+    _search(a.astype(common, copy=False), wanted, found.reshape(-1), side == "right")
     return cells.note_bounds(found, len(a) + 1) if v.ndim else found[()]
 
 

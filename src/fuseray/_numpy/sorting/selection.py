@@ -14,7 +14,8 @@ from ..._array.operators import select
 from ..._array.upper import provides
 from ..._kernel.vocabulary import Const, In, InOut, group_scan, groups, parallel, private
 from .. import ufuncs
-from ..common import blank, unchecked_kernel, with_numpy
+from ..common import blank, unchecked_kernel
+from ..delegation import small_by_numpy
 from ..scans import chunk_totals, cumsum
 
 _CHUNK = 4096
@@ -69,15 +70,15 @@ def _flat_mask(a: Array) -> Array:
     return a.astype(bool, copy=False).reshape(-1)
 
 
+@small_by_numpy()
 def flatnonzero(a: Any) -> Array:
     """Return the positions in the flattened array of the elements that are not zero."""
     a = asarray(a)
-    if cells.are_small(a):
-        return with_numpy(np.flatnonzero, a)
     return cells.note_bounds(_chosen(_flat_mask(a), None), a.size)
 
 
 @provides
+@small_by_numpy()
 def nonzero(a: Any) -> tuple[Array, ...]:
     """Return for each axis the indices of the elements that are not zero."""
     a = asarray(a)
@@ -99,13 +100,12 @@ def argwhere(a: Any) -> Array:
 
 
 @provides
+@small_by_numpy()
 def extract(condition: Any, arr: Any) -> Array:
     """Return the elements of the flattened array at which the flattened condition holds."""
     condition, arr = as_arrays(condition, arr)
     if condition.size != arr.size:
         return take(arr, flatnonzero(condition))
-    if cells.are_small(arr):
-        return with_numpy(np.extract, condition, arr)
     return _chosen(_flat_mask(condition), arr.reshape(-1))
 
 

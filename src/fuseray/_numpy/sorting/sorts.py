@@ -25,8 +25,8 @@ from ..common import (
     pick_in_rows,
     positions,
     unchecked_kernel,
-    with_numpy,
 )
+from ..delegation import is_small, small_by_numpy
 from ..padding import pad
 from .radix import ascending_key, descending_key, sort_rows
 
@@ -50,6 +50,13 @@ def _library_sort(rows: Array, stable: bool) -> Array:
     return rows
 
 
+def _order_by_numpy(rows: Any, descending: bool = False) -> Any:
+    if descending:
+        rows = -rows if rows.dtype.kind in "fc" else ~rows
+    return rows.argsort(stable=True)
+
+
+@small_by_numpy(_order_by_numpy)
 def _order(rows: Array, descending: bool = False) -> Array:
     """Return the indices that sort each row."""
     if rows.dtype.kind == "c":
@@ -58,9 +65,8 @@ def _order(rows: Array, descending: bool = False) -> Array:
         parts = -rows if descending else rows
         return _order_by_many([parts.imag, parts.real, nans])
     key = descending_key if descending else ascending_key
-    if cells.are_small(rows) or not rows.size:
-        keys = key(rows) if descending else rows
-        return with_numpy(np.argsort, keys, stable=True) if rows.size else rows.astype(np.int64)
+    if not rows.size:
+        return rows.astype(np.int64)
     if not has_library(rows.device, "sort"):
         return sort_rows(rows, key, want_order=True)
     if rows.itemsize == 4 and rows.shape[1] <= 2**32:
@@ -97,6 +103,7 @@ def _wants_stable(kind: str | None, stable: bool | None) -> bool:
 
 
 @provides
+@small_by_numpy()
 def sort(
     a: Any,
     axis: int | None = -1,
@@ -114,9 +121,7 @@ def sort(
         # NumPy's AVX-512 sort of float16 can leave negative numbers out of order (seen in 2.4.6).
         wide = sort(a.astype(np.float32), axis, stable=stable, descending=descending)
         return wide.astype(np.float16)
-    if cells.are_small(a) and not descending:
-        return with_numpy(np.sort, a, axis=axis, stable=stable)
-    if a.dtype.kind == "c" or cells.are_small(a):
+    if a.dtype.kind == "c" or is_small(a):
         ordered = pick_in_rows(rows, _order(rows, descending))
     elif not has_library(a.device, "sort"):
         ordered = sort_rows(rows, descending_key if descending else ascending_key, want_order=False)
@@ -219,7 +224,7 @@ def _lowest(rows: Array, k: int, key: Any = _itself) -> Array:
     They all lie in the `k` blocks whose own lowest keys come first, so little is left to sort.
     """
     (count, length), keys = rows.shape, key(rows)
-    if length <= max(16 * k, _SORT_WHOLE) or not count or cells.are_small(rows):
+    if length <= max(16 * k, _SORT_WHOLE) or not count or is_small(rows):
         return _order(keys)[:, :k]
     bits = max(math.isqrt(length // k).bit_length() - 1, 3)
     if missing := -length % (1 << bits):

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._array import Array, cells
+from ..._array import Array
 from ..._array.creation import as_arrays, asarray, full
 from ..._array.operators import select
 from ..._kernel.vocabulary import (
@@ -32,8 +32,8 @@ from ..common import (
     from_rows,
     positions,
     unchecked_kernel,
-    with_numpy,
 )
+from ..delegation import small_by_numpy
 from ..indexing.scatters import update
 from ..manipulation import along
 from ..sorting.searching import insertion_point
@@ -125,7 +125,7 @@ def _tally(
     bins = _bins_of(rows, locate, edges, scale)
     offsets = ufuncs.maximum(bins, 0) + positions(rows, len(rows))[:, None] * length
     counted = select(bins >= 0, weights, weights.dtype.type(0))
-    update(totals.reshape(-1), offsets.reshape(-1), counted.reshape(-1), ufuncs.add, weights.dtype)
+    update(totals.reshape(-1), offsets.reshape(-1), counted.reshape(-1), "add", weights.dtype)
     return totals
 
 
@@ -141,6 +141,7 @@ def _wide_weights(weights: Array) -> Array:
     return weights.astype(wide, copy=False)
 
 
+@small_by_numpy()
 def bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> Array:
     """Return how often each non-negative integer occurs, or the sum of its weights."""
     x, *weighted = as_arrays(x, *([] if weights is None else [weights]))
@@ -150,8 +151,6 @@ def bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> Array:
         raise TypeError(f"bincount: integers with real weights are needed, not {x.dtype}")
     if operator.index(minlength) < 0:
         raise ValueError(f"bincount: minlength cannot be {minlength}")
-    if cells.are_small(x):
-        return with_numpy(np.bincount, x.astype(np.int64), *weighted, minlength=minlength)
     low, high = asarray([x.min(), x.max()]).tolist() if x.size else (0, -1)
     if low < 0:
         raise ValueError(f"bincount: the integers cannot be negative, as {low} is")
@@ -196,6 +195,13 @@ def _binning(a: Array, edges: Any, even: bool) -> tuple[Any, Array, float]:
     return _even_bin if even else _searched_bin, asarray(compared, device=a.device), scale
 
 
+# Weights are left out, as NumPy subtracts running sums of them, so one bin can spoil the next.
+@small_by_numpy(lambda a, edges, even: np.histogram(a, edges)[0])
+def _counts(a: Array, edges: Any, even: bool) -> Array:
+    rows = a.reshape(1, -1)
+    return _tally(rows, max(len(edges) - 1, 0), None, *_binning(a, edges, even))[0]
+
+
 def histogram(
     a: Any,
     bins: Any = 10,
@@ -213,15 +219,12 @@ def histogram(
         )
     edges = _host_edges(a, bins, range, weights)
     lines, along_axis = flat_or_axis(a, axis)
-    # Given edges, NumPy subtracts running sums of the weights, so one bin can spoil the next.
-    if axis is None and not weighted and cells.are_small(a):
-        counts = with_numpy(
-            lambda x: np.histogram(x, edges)[0], a.view(np.uint8) if a.dtype == bool else a
-        )
+    even = isinstance(bins, str) or not np.ndim(bins)
+    if axis is None and not weighted:
+        counts = _counts(a.view(np.uint8) if a.dtype == bool else a, edges, even)
     else:
         given = [as_rows(each.reshape(lines.shape), along_axis) for each in weighted]
         wide = [_wide_weights(each) if each.dtype.kind in "fc" else each for each in given]
-        even = isinstance(bins, str) or not np.ndim(bins)
         rows = _tally(
             as_rows(lines, along_axis),
             max(len(edges) - 1, 0),

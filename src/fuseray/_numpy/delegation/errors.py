@@ -1,0 +1,76 @@
+"""Heed an `errstate` that raises or calls.
+
+Fuseray's functions take other steps than NumPy's, and some of those divide by zero on purpose. So
+they run quietly, and NumPy repeats the call on copies, for its errors alone, if there may be any.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from ..._array import Array
+from ..._array.interop.dispatch import each_leaf
+from ..._execute.numpy_executor import QUIET
+from ..._runtime.tracing import note
+from .foreign import Arguments, Options, device_of, without_device
+
+(ERROR_STATE,) = QUIET
+"""The context variable in which NumPy keeps the state. It is unset until someone changes that."""
+_UNHEEDED = frozenset({"ignore", "warn"})
+
+
+def are_heeded() -> bool:
+    return not _UNHEEDED.issuperset(np.geterr().values())
+
+
+def quietly(function: Callable[..., Any], args: Arguments, options: Options) -> Any:
+    with np.errstate(all="ignore"):
+        return function(*args, **options)
+
+
+def checked(
+    function: Callable[..., Any],
+    numpys: Callable[..., Any],
+    args: Arguments,
+    options: Options,
+    has_out: bool,
+) -> Any:
+    """Return the function's result, after raising or calling as NumPy's would."""
+    # An underflow leaves no trace in the result, and `out` may overwrite an operand.
+    if has_out or np.geterr()["under"] not in _UNHEEDED:
+        _repeat(numpys, args, options)
+        return quietly(function, args, options)
+    result = quietly(function, args, options)
+    if not quietly(_rules_out_errors, (result, args), {}):
+        _repeat(numpys, args, options)
+    return result
+
+
+def _repeat(numpys: Callable[..., Any], args: Arguments, options: Options) -> None:
+    if (device := device_of(args, options)) and device.is_gpu:
+        note("host_fallbacks", f"{numpys.__name__} under errstate")
+    args, options = each_leaf((args, without_device(options)), _copied)
+    # If the call uses what NumPy lacks, or is wrong, fuseray's function has the last word.
+    with suppress(TypeError, ValueError):
+        numpys(*args, **options)
+
+
+def _copied(value: Any) -> Any:
+    if type(value) is Array:
+        return np.array(value)[()] if value._scalar else np.array(value)
+    return value.copy() if isinstance(value, np.ndarray) else value
+
+
+def _rules_out_errors(result: Any, args: Arguments) -> bool:
+    """Tell whether the result shows that there was no overflow, invalid value or division by 0."""
+    if isinstance(result, tuple | list):
+        return all(_rules_out_errors(each, args) for each in result)
+    if type(result) is not Array:
+        return False
+    if result.dtype.kind in "fc":
+        return bool((result - result == 0).all())
+    return all(type(each) is Array and each.dtype.kind in "biu" for each in args[:1])

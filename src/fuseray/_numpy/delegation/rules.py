@@ -1,0 +1,301 @@
+"""For each public function, when NumPy's function of the same name takes the call.
+
+This is the table that `wrappers` reads. A function that has no row here goes to NumPy only with
+an operand that no device can hold.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from math import prod
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from ..._array import Array
+
+_FUSED_TERMS = 4
+"""A matrix product whose sums are this short is written out, and fuses with its neighbours."""
+_POOLED = 1 << 16
+"""A product of this size is better written into memory from the pool than into new pages."""
+_LONGEST_MASK = 1 << 20
+"""From this length on, a mask is better shared among threads."""
+
+
+class Rule(NamedTuple):
+    small: bool = False
+    """Whether NumPy does the work on small arrays. Both must then give the same values."""
+    quick: Callable[..., Any] | None = None
+    """What does that work in place of NumPy's function, to be quicker or to match fuseray's."""
+    size: Callable[..., int] | None = None
+    """Given NumPy's arguments, bounds the size of a result that can outgrow the operands."""
+    also: Callable[..., bool] | None = None
+    """Given a size that counts as large and the arguments, tells whether NumPy should do the work
+    even though an array is pending or large."""
+    keeps_order: bool = False
+    """Whether the result's layout is asked for. Other results are made row-major."""
+    shares: Callable[..., bool] | None = None
+    """Given the arguments, tells whether the call views its first operand or writes to it."""
+    each: bool = False
+    """Whether every positional argument is such an operand, and has a result of its own."""
+    writes: bool = False
+    converts: bool = False
+    """Whether the function exists to bring foreign data to a device."""
+    errors: Literal["none", "arithmetic", "inner"] = "none"
+    """Where floating-point errors arise: nowhere, in its arithmetic, or in calls that heed them."""
+
+
+# The sizes of results
+
+
+def _of_shape(shape: Any, *_: Any, **__: Any) -> int:
+    return prod(shape) if type(shape) in (tuple, list) else int(shape)
+
+
+def _of_matrix(N: int, M: int | None = None, *_: Any, **__: Any) -> int:
+    return int(N) * int(N if M is None else M)
+
+
+def _of_square(n: int, *_: Any, **__: Any) -> int:
+    return int(n) ** 2
+
+
+def _of_triangle(n: int, k: int = 0, m: int | None = None) -> int:
+    return _of_matrix(n, m)
+
+
+def _of_like(a: Any, *args: Any, shape: Any = None, **_: Any) -> int:
+    if len(args) > 2:
+        raise TypeError("a shape is only looked for among the keywords")
+    return 0 if shape is None else _of_shape(shape)
+
+
+def _of_range(start: Any, stop: Any = 0, step: Any = 1, *_: Any, **__: Any) -> int:
+    return int(abs((float(stop) - float(start)) / float(step)))
+
+
+def _of_samples(start: Any, stop: Any, num: int = 50, *_: Any, **__: Any) -> int:
+    return int(num) * np.broadcast(start, stop).size
+
+
+def _of_broadcast(*args: Any, **options: Any) -> int:
+    return np.broadcast(*args, *options.values()).size
+
+
+def _of_pairs(a: Any, b: Any, *_: Any, **__: Any) -> int:
+    return int(np.size(a) * np.size(b))
+
+
+def _of_grid(*vectors: Any, **_: Any) -> int:
+    return prod(map(np.size, vectors))
+
+
+def _of_tiles(A: Any, reps: Any) -> int:
+    return int(np.size(A)) * _of_shape(reps)
+
+
+def _of_repeats(a: Any, repeats: Any, axis: Any = None) -> int:
+    return int(np.size(a)) * int(repeats if type(repeats) is int else np.max(repeats))
+
+
+def _of_taken(a: Any, indices: Any, axis: int | None = None, **_: Any) -> int:
+    return int(np.size(indices)) * (1 if axis is None else a.size // a.shape[axis])
+
+
+def _of_diagonal(v: Any, k: int = 0) -> int:
+    return (len(v) + abs(int(k))) ** 2
+
+
+def _of_product(a: Any, b: Any) -> int:
+    terms = a.shape[-1]
+    if terms > _FUSED_TERMS and a.dtype.kind in "fc":
+        # BLAS gets the work at any size.
+        return 0
+    stacked = prod(a.shape[:-2]) if a.ndim > 2 and a.shape[:-2] == b.shape[:-2] else 1
+    return int(a.size * b.size // (terms * terms * stacked))
+
+
+# Work that NumPy does although it does not hold an operand yet
+
+
+def are_small(large: int, *args: Any, **options: Any) -> bool:
+    """For a function that has to evaluate its operands anyway."""
+    return all(each.size < large for each in (*args, *options.values()) if type(each) is Array)
+
+
+def _is_for_blas(large: int, a: Array, b: Array) -> bool:
+    """Tell whether BLAS would get these very matrices. A dot product fuses, and so does not."""
+    if are_small(large, a, b):
+        return True
+    if not (a.dtype == b.dtype and a.dtype.char in "fdFD" and a.ndim + b.ndim > 2):
+        return False
+    terms = a.shape[-1]
+    are_dense = all(x.ndim <= 2 and (x.flags.c_contiguous or x.flags.f_contiguous) for x in (a, b))
+    return are_dense and terms > _FUSED_TERMS and a.size * b.size < _POOLED * terms * terms
+
+
+def _is_short_mask(large: int, mask: Array, *_: Any) -> bool:
+    return mask.size < (_LONGEST_MASK if mask.dtype.kind == "b" else large)
+
+
+def _is_weighted(large: int, x: Array, weights: Any = None, minlength: int = 0) -> bool:
+    """Weights are added in order, on one thread, so a kernel gains nothing."""
+    return weights is not None or x.size < large
+
+
+def _always(*_: Any, **__: Any) -> bool:
+    return True
+
+
+# Calls that share memory only with some arguments
+
+
+def _without_copy(*_: Any, copy: Any = True, **__: Any) -> bool:
+    return not copy
+
+
+def _replaces_in_place(x: Any, copy: Any = True, *_: Any, **__: Any) -> bool:
+    return not copy
+
+
+def _is_matrix(v: Any, k: int = 0) -> bool:
+    return np.ndim(v) == 2
+
+
+def _is_of_order_zero(a: Any, n: int = 1, *_: Any, **__: Any) -> bool:
+    return n == 0
+
+
+def _is_first_power(a: Any, n: int) -> bool:
+    return n == 1
+
+
+def _only_rearranges(subscripts: Any, *operands: Any, **_: Any) -> bool:
+    """Tell whether `einsum` has one operand, and sums over none of its axes."""
+    if not isinstance(subscripts, str):
+        return len(operands) == 1 or (len(operands) == 2 and {*operands[0]} == {*operands[1]})
+    labels, arrow, kept = subscripts.replace(".", "").replace(" ", "").partition("->")
+    return len(operands) == 1 and ({*labels} == {*kept} if arrow else len({*labels}) == len(labels))
+
+
+# Stand-ins for NumPy's functions
+
+
+def _clip(a: Any, min: Any, max: Any) -> Any:
+    """Unlike `numpy.clip`, this gives a zero the sign that a kernel does."""
+    return np.minimum(np.maximum(np.asarray(a), min), max)
+
+
+def _argsort(a: Any, axis: Any = -1) -> Any:
+    return np.argsort(a, axis, stable=True)
+
+
+def _extract(condition: Any, arr: Any) -> Any:
+    """A mask copies whole runs, where `numpy.extract` first lists the positions."""
+    return arr.reshape(-1)[condition.astype(bool, copy=False).reshape(-1)]
+
+
+def _norm(x: Any, *args: Any, **options: Any) -> Any:
+    is_plain = not args and not options and x.ndim == 1 and x.dtype.kind == "f"
+    return np.sqrt(x.dot(x)) if is_plain else np.linalg.norm(x, *args, **options)
+
+
+def _rows(names: str, rule: Rule) -> dict[str, Rule]:
+    return dict.fromkeys(names.split(), rule)
+
+
+def _methods(names: str, rule: Rule) -> dict[str, Rule]:
+    return {name: rule._replace(quick=getattr(np.ndarray, name)) for name in names.split()}
+
+
+_MOVES = Rule(small=True)
+_COMPUTES = Rule(small=True, errors="arithmetic")
+_SEARCHES = _MOVES._replace(also=are_small)
+_SOLVES = _COMPUTES._replace(also=are_small)
+_MAKES = _MOVES._replace(keeps_order=True)
+_VIEWS = Rule(shares=_always)
+
+UNWRAPPED = frozenset({
+    "can_cast", "finfo", "iinfo", "info", "iscomplexobj", "isrealobj", "isscalar", "ndim", "shape",
+    "may_share_memory", "result_type", "shares_memory", "size", "array2string", "array_str",
+    "asarray", "frombuffer", "fromfile", "fromiter", "genfromtxt", "load", "loadtxt", "save",
+    "savetxt", "savez", "savez_compressed",
+})  # fmt: skip
+"""Functions that read no values, or that decide for themselves what is NumPy's."""
+
+RULES: dict[str, Rule] = {
+    # Making arrays
+    **_rows("array asarray", _MAKES._replace(converts=True, errors="arithmetic")),
+    "copy": _MAKES,
+    **_rows("zeros ones empty full", _MAKES._replace(size=_of_shape)),
+    **_rows("zeros_like ones_like empty_like full_like", _MAKES._replace(size=_of_like)),
+    **_rows("eye tri", _MAKES._replace(size=_of_matrix)),
+    "identity": _MAKES._replace(size=_of_square),
+    "indices": _MOVES._replace(size=_of_shape),
+    **_rows("tril_indices triu_indices", _MOVES._replace(size=_of_triangle)),
+    "arange": _MOVES._replace(size=_of_range),
+    "linspace": _COMPUTES._replace(size=_of_samples),
+    "meshgrid": _MOVES._replace(size=_of_grid, shares=_without_copy, each=True),
+    "diag": _MOVES._replace(size=_of_diagonal, shares=_is_matrix),
+    "astype": Rule(shares=_without_copy, converts=True, errors="arithmetic"),
+    # Views, and functions that write
+    **_rows(
+        "reshape ravel transpose matrix_transpose moveaxis swapaxes squeeze expand_dims real imag "
+        "broadcast_to diagonal flip flipud fliplr rot90 unstack split array_split hsplit vsplit "
+        "asanyarray ascontiguousarray asfortranarray linalg.diagonal linalg.matrix_transpose "
+        "lib.stride_tricks.as_strided lib.stride_tricks.sliding_window_view",
+        _VIEWS,
+    ),
+    **_rows("atleast_1d atleast_2d atleast_3d broadcast_arrays ix_", _VIEWS._replace(each=True)),
+    **_rows(
+        "copyto put putmask place fill_diagonal put_along_axis",
+        _VIEWS._replace(small=True, writes=True),
+    ),
+    "nan_to_num": Rule(shares=_replaces_in_place),
+    # Rearranging and choosing
+    **_rows(
+        "concatenate stack hstack vstack dstack column_stack block append delete insert roll "
+        "tril triu take_along_axis unravel_index ravel_multi_index count_nonzero array_equal "
+        "fft.fftshift fft.ifftshift",
+        _MOVES,
+    ),
+    **_rows("where isclose allclose", _MOVES._replace(size=_of_broadcast)),
+    "clip": _MOVES._replace(size=_of_broadcast, quick=_clip),
+    "tile": _MOVES._replace(size=_of_tiles),
+    "repeat": _MOVES._replace(size=_of_repeats),
+    "take": _MOVES._replace(size=_of_taken),
+    # Sorting and searching
+    **_rows(
+        "sort lexsort searchsorted digitize compress unique isin union1d intersect1d setdiff1d "
+        "setxor1d",
+        _SEARCHES,
+    ),
+    "argsort": _SEARCHES._replace(quick=_argsort),
+    **_rows("flatnonzero nonzero argwhere", _MOVES._replace(also=_is_short_mask)),
+    "extract": _MOVES._replace(also=_is_short_mask, quick=_extract),
+    "bincount": _MOVES._replace(also=_is_weighted),
+    # Arithmetic
+    **_methods("min max argmin argmax any all", _MOVES),
+    **_methods("sum prod mean var std", _COMPUTES),
+    **_methods("cumsum cumprod", _SOLVES),
+    **_rows("ptp round trace average nansum nanprod vdot linalg.trace", _COMPUTES),
+    **_rows("convolve correlate interp median", _SOLVES),
+    "diff": _COMPUTES._replace(shares=_is_of_order_zero),
+    **_rows("outer kron linalg.outer", _COMPUTES._replace(size=_of_pairs)),
+    **_rows("matmul linalg.matmul", _COMPUTES._replace(size=_of_product, also=_is_for_blas)),
+    "dot": _COMPUTES._replace(size=_of_product, also=_is_for_blas, quick=np.ndarray.dot),
+    "einsum": Rule(shares=_only_rearranges, errors="arithmetic"),
+    "linalg.norm": _COMPUTES._replace(quick=_norm),
+    **_rows("linalg.inv linalg.solve linalg.det linalg.cholesky", _SOLVES),
+    "linalg.matrix_power": _SOLVES._replace(shares=_is_first_power),
+    **_rows(
+        "angle corrcoef cov cross cumulative_prod cumulative_sum geomspace gradient inner "
+        "logspace matvec nancumprod nancumsum nanmean nanmedian nanpercentile nanquantile nanstd "
+        "nanvar percentile polyfit polyval quantile sinc tensordot trapezoid unwrap vander vecdot "
+        "vecmat linalg.cross linalg.matrix_norm linalg.multi_dot linalg.slogdet linalg.tensordot "
+        "linalg.vecdot linalg.vector_norm fft.fft fft.ifft fft.rfft fft.irfft fft.fft2 fft.ifft2 "
+        "fft.rfft2 fft.irfft2 fft.fftn fft.ifftn fft.rfftn fft.irfftn fft.hfft fft.ihfft",
+        Rule(errors="arithmetic"),
+    ),
+    **_rows("apply_along_axis fromfunction divmod", Rule(errors="inner")),
+}

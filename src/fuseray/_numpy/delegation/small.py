@@ -1,0 +1,153 @@
+"""Let NumPy do small work on the CPU, in the memory that the arrays already have.
+
+Programs of small arrays spend most of their time here, so the usual call takes few steps.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from ..._array import Array, cells, hosts
+from ..._array.interop import exchange
+from ..._array.interop.dispatch import each_leaf
+from ..._execute.numpy_executor import QUIET
+from ..._graph.typed_ops import DTYPES
+from ..._runtime.base import Device
+from ..._runtime.registry import get_device
+from .rules import Rule
+
+PLAIN = frozenset(
+    {int, float, bool, complex, str, type, type(None), slice, range}
+    | {kind for dtype in DTYPES for kind in (dtype.type, type(dtype))}
+)
+"""Types of arguments that NumPy takes as they are, and that hold no array."""
+
+HELD, NOT_HELD, UNKNOWN, ONLY_NUMPY = range(4)
+"""What a call's operands are, at worst: small arrays in NumPy's memory; other arrays of a device's
+dtypes; other objects; or arrays whose meaning would be lost on a device."""
+
+DECLINED: Any = object()
+_SAME_ROUNDING = frozenset(DTYPES) - {np.dtype(np.float16)}
+"""NumPy rounds float16 at each step, where fuseray rounds once."""
+_ndarray, _quiet, _hosted = np.ndarray, QUIET.copy, hosts.hosted
+
+
+def is_small(array: Array) -> bool:
+    """Tell whether work on an array of this size goes to NumPy."""
+    return prod(array._shape) < array._device.eager_below
+
+
+def unwrap(values: Iterable[Any], given: list[Any], arrays: list[Any]) -> int:
+    """Append to `given` what NumPy holds of each value, and to `arrays` the arrays among them."""
+    state = HELD
+    for value in values:
+        kind = type(value)
+        if kind is Array:
+            arrays.append(value)
+            value = value._host
+            if value is None and not state:
+                state = NOT_HELD
+        elif kind in PLAIN:
+            pass
+        elif kind is list or kind is tuple:
+            if not PLAIN.issuperset(map(type, value)):
+                inner: list[Any] = []
+                if (found := unwrap(value, inner, arrays)) > state:
+                    state = found
+                value = inner if kind is list else tuple(inner)
+        elif kind is _ndarray and value.dtype in DTYPES:
+            arrays.append(value)
+        else:
+            is_numpys = isinstance(value, _ndarray) or hosts.is_container(value)
+            state = max(state, ONLY_NUMPY if is_numpys else UNKNOWN)
+        given.append(value)
+    return state
+
+
+def attempt(
+    function: Callable[..., Any],
+    rule: Rule,
+    call: tuple[Any, Any],
+    given: list[Any],
+    named: dict[str, Any],
+    arrays: list[Any],
+    state: int,
+) -> Any:
+    """Return the result of NumPy's function as fuseray's arrays, or `DECLINED`.
+
+    `call` has the arguments and keywords as they came. The rest is what `unwrap` made of them.
+    """
+    device, most = None, 0
+    for array in arrays:
+        if type(array) is not Array:
+            most = max(most, array.size)
+        elif device is not None and device is not array._device:
+            return DECLINED
+        elif 0 in array._shape and rule.errors != "none":
+            # NumPy warns of the mean of nothing.
+            return DECLINED
+        else:
+            device = array._device
+    if not (large := (device := device or get_device()).eager_below):
+        return DECLINED
+    try:
+        if state or most >= large:
+            if not (rule.also and rule.also(large, *call[0], **call[1])):
+                return DECLINED
+            given, named = each_leaf([list(call[0]), call[1]], _stored)
+        if rule.size and rule.size(*given, **named) >= large:
+            return DECLINED
+        if rule.writes:
+            given[0] = _writable(call[0][0])
+        result = _quiet().run(function, *given, **named)
+    except Exception:
+        # The call uses more than NumPy offers, or is wrong. Fuseray's function does it, or
+        # raises in the same words at every size.
+        return DECLINED
+    if type(result) is _ndarray:
+        is_new = result.base is None and result is not given[0] and result.size < large
+        if is_new and result.dtype in _SAME_ROUNDING and result.flags.c_contiguous:
+            return _hosted(result, device)
+    return _wrapped(result, device, rule, arrays)
+
+
+def _stored(value: Any) -> Any:
+    """Return a NumPy view of an array on the CPU, to be read at once and then dropped."""
+    if type(value) is not Array:
+        return value
+    if value._host is not None:
+        return value._host
+    cells.compute_now([value])
+    if value._view is not None:
+        hosts.remember_mirror(value)
+        return value._mirror
+    whole: Any = hosts.mirror(value)
+    return whole[()] if value._scalar else whole
+
+
+def _writable(array: Array) -> Any:
+    return exchange.shared_with_numpy(array) if array._host is None else hosts.writable(array)
+
+
+def _wrapped(result: Any, device: Device, rule: Rule, arrays: list[Any]) -> Any:
+    """Turn any result of NumPy's into fuseray's, unless fuseray's function would give another."""
+    kind = type(result)
+    if kind is tuple or kind is list:
+        parts = [_wrapped(each, device, rule, arrays) for each in result]
+        return DECLINED if any(each is DECLINED for each in parts) else kind(parts)
+    if result is None or kind is bool:
+        return result
+    if getattr(result, "dtype", None) not in _SAME_ROUNDING:
+        return DECLINED
+    if kind is not _ndarray:
+        return _hosted(result, device)
+    may_be_view = result.base is not None or result.size < device.eager_below
+    if may_be_view and any(np.may_share_memory(result, _stored(each)) for each in arrays):
+        return DECLINED
+    if rule.keeps_order and not result.flags.c_contiguous:
+        return DECLINED
+    return cells.adopt(result, device)

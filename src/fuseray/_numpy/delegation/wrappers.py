@@ -1,0 +1,136 @@
+"""Wrap a function, so that each call goes to it or to NumPy's as its rule says."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable, Iterable
+from types import FunctionType
+from typing import Any, TypeVar, cast
+
+import numpy as np
+
+from ..._array import Array
+from ..._graph.typed_ops import NotOnDeviceError
+from . import errors, foreign
+from .rules import RULES, UNWRAPPED, Rule, are_small
+from .small import DECLINED, NOT_HELD, ONLY_NUMPY, PLAIN, attempt, unwrap
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_KEEP_THE_CALL = frozenset(
+    {"out", "overwrite_input", "copy", "where", "ddof", "correction", "device", "like"}
+)
+"""Parameters that keep small work in fuseray, as NumPy would write, warn or not know the value."""
+_error_state = errors.ERROR_STATE.get
+
+
+@functools.cache
+def _positional(function: Any) -> list[str]:
+    parameters = inspect.signature(function).parameters.values()
+    return [each.name for each in parameters if each.kind < each.VAR_POSITIONAL]
+
+
+def _delegating(own: Any, numpys: Any, rule: Rule, is_public: bool) -> Any:
+    small, quick, also = rule.small, rule.quick or numpys, rule.also
+    shares, each = is_public and rule.shares, rule.each
+    heeds = is_public and rule.errors != "inner"
+    # How many positional arguments are known to come before any of `_KEEP_THE_CALL`.
+    free = 1
+
+    def is_free(count: int) -> bool:
+        nonlocal free
+        if found := _KEEP_THE_CALL.isdisjoint(_positional(own)[:count]):
+            free = count
+        return found
+
+    def function(*args: Any, **options: Any) -> Any:
+        if heeds and _error_state(None) is not None and errors.are_heeded():
+            if rule.errors == "none":
+                return errors.quietly(function, args, options)
+            has_out = "out" in options or "out" in _positional(own)[: len(args)]
+            return errors.checked(function, numpys, args, options, has_out)
+        if shares and (each or not args or type(args[0]) is not Array):
+            result = foreign.shared(own, numpys, rule, args, options)
+            if result is not DECLINED:
+                return result
+        given: list[Any] = []
+        arrays: list[Any] = []
+        state, named = unwrap(args, given, arrays), options
+        if options and not PLAIN.issuperset(map(type, options.values())):
+            values: list[Any] = []
+            state = max(state, unwrap(options.values(), values, arrays))
+            named = dict(zip(options, values, strict=True))
+        if (
+            small
+            and (not state or (also and state == NOT_HELD))
+            and (0 < len(args) <= free or (args and is_free(len(args))))
+            and (not options or _KEEP_THE_CALL.isdisjoint(options))
+        ):
+            result = attempt(quick, rule, (args, options), given, named, arrays, state)
+            if result is not DECLINED:
+                return result
+        if not is_public:
+            return own(*args, **options)
+        if state != ONLY_NUMPY or foreign.names_a_place(rule, args, options):
+            try:
+                return own(*args, **options)
+            except NotOnDeviceError:
+                if options.get("device") is not None:
+                    raise
+        return foreign.by_numpy(numpys, rule, args, options)
+
+    return functools.wraps(own)(function)
+
+
+def small_by_numpy(stand_in: Any = None, *, writes: bool = False) -> Callable[[Function], Function]:
+    """Leave small work to NumPy in the library's own calls too, which spares them kernels.
+
+    A public function follows its row in the rules. A private one names what NumPy does in its
+    place, and whether that writes to the first argument, which may then be of any size.
+    """
+
+    def decorate(own: Function) -> Function:
+        if stand_in is None:
+            numpys, rule = getattr(np, own.__name__), RULES[own.__name__]
+        else:
+            also = _are_others_small if writes else are_small
+            numpys, rule = stand_in, Rule(small=True, also=also, writes=writes)
+        function = _delegating(own, numpys, rule, is_public=False)
+        function.undelegated = own
+        return cast(Function, function)
+
+    return decorate
+
+
+def _are_others_small(large: int, target: Array, *operands: Any) -> bool:
+    return are_small(large, *operands)
+
+
+def public(own: Function, name: str, numpys: Any = None) -> Function:
+    """Return the function that users call by a name such as "linalg.inv"."""
+    numpys = numpys or functools.reduce(getattr, name.split("."), np)
+    function = _delegating(getattr(own, "undelegated", own), numpys, RULES.get(name, Rule()), True)
+    # Pickles then name the public module.
+    function.__module__, _, function.__name__ = f"fuseray.{name}".rpartition(".")
+    function.__qualname__ = function.__name__
+    return cast(Function, function)
+
+
+def publish(namespace: dict[str, Any], names: Iterable[str]) -> None:
+    """Replace those of a public module's functions that NumPy has too by ones that delegate."""
+    path = namespace["__name__"].split(".")[1:]
+    theirs = vars(functools.reduce(getattr, path, np))
+    made: dict[Any, Any] = {}
+    functions = {
+        name: own
+        for name in names
+        if isinstance(own := namespace.get(name), FunctionType | functools.partial)
+        and theirs.get(name, own) is not own
+        and name not in UNWRAPPED
+    }
+    # An alias, such as `amax`, stays the same object as the function that it names.
+    for name, own in sorted(functions.items(), key=lambda pair: pair[0] != pair[1].__name__):
+        if own not in made:
+            made[own] = public(own, ".".join([*path, name]))
+        namespace[name] = made[own]

@@ -76,6 +76,7 @@ from ._array.core import ARRAY_API_VERSIONS as _ARRAY_API_VERSIONS
 from ._array.creation import array, full
 from ._array.elementwise import clip, round
 from ._array.gathers import take, take_along_axis
+from ._array.interop import buffers as _buffers
 from ._array.interop.exchange import from_dlpack
 from ._array.joining import concatenate, stack
 from ._array.reductions import all, any, argmax, argmin, max, mean, min, prod, std, sum, var
@@ -515,6 +516,7 @@ __all__ = [  # noqa: RUF022
     "vsplit", "vstack", "weighted_var", "where", "zeros", "zeros_like",
 ]  # fmt: skip
 
+_buffers.bind()
 _publish(globals(), __all__)
 _pickles.accept_old_names()
 _pickles.name_publicly(

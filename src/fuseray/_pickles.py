@@ -15,10 +15,11 @@ from types import ModuleType
 from typing import Any
 
 _MOVED = {
-    "_algorithms": ("",),
+    "_algorithms": ("", "._numpy.statistics.quantiles"),
+    "_array": ("",),
+    "_composed": ("", "._numpy.indexing.grids"),
     "_devices": ("", ".memory", "._runtime.pool", "._runtime.kernel_cache", "._runtime.tracing"),
-    "_functions": ("", "._numpy.ufunc"),
-    "_routines": ("",),
+    "_functions": ("", "._numpy.ufunc", "._numpy.creation"),
 }
 """For each private package of 0.1.0, the modules that now have what could be pickled of it."""
 _RENAMED = {"_named": "named"}
@@ -42,7 +43,7 @@ class _OldModules(MetaPathFinder, Loader):
         def moved(name: str) -> Any:
             name = _RENAMED.get(name, name)
             for home in map(import_module, ("fuseray" + each for each in homes)):
-                if not name.startswith("_") and hasattr(home, name):
+                if not name.startswith("__") and hasattr(home, name):
                     return getattr(home, name)
             raise AttributeError(f"{module.__name__} is gone, and so is its {name}")
 

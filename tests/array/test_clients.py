@@ -94,7 +94,8 @@ def test_dask_arrays_of_chunks(backend):
                 da.percentile(a[:, 0], [10, 50]),
                 a.rechunk(25)[::3],
                 a.cumsum(0),
-                a.argmax(0),
+                # Dask keeps these in records, which are NumPy's.
+                a.argmax(0) + 0 * data[0],
             ),
             *(da.where(a > 0, a, 0).sum(), a.map_overlap(lambda x: x * 2, depth=1, boundary=0)),
         )

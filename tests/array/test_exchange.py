@@ -4,6 +4,7 @@ import copy
 import gc
 import pickle
 import weakref
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -20,7 +21,10 @@ def on_cpu(request, monkeypatch):
         yield request.param
 
 
-@pytest.mark.parametrize("export", [np.from_dlpack, lambda x: np.asarray(x, copy=False)])
+@pytest.mark.parametrize(
+    "export",
+    [np.from_dlpack, np.asarray, lambda x: np.asarray(x, copy=False), lambda x: x.__array__()],
+)
 def test_exported_memory_is_read_and_written_at_once(on_cpu, export):
     x = fr.arange(on_cpu) * 2
     before = x + 1
@@ -73,7 +77,7 @@ def test_what_cannot_be_shared(device):
     for work in (
         lambda: fr.asarray([1], copy=False),
         lambda: fr.asarray(frozen, float, copy=False),
-        lambda: fr.asarray(frozen.astype(">i4"), copy=False),
+        lambda: fr.asarray(np.zeros(9, "u1")[1:].view("i4"), copy=False),
     ):
         with pytest.raises(ValueError, match=r"copy|shared"):
             work()
@@ -133,8 +137,11 @@ def test_functions_that_fuseray_lacks_visit_the_host_and_lose_no_write(backend):
     np.copyto(total[1:2], x[3])
     assert type(total) is np.ndarray and total[0] == 1 + host[0] + host[0] + host[1]
     assert total[1] == host[3]
-    with pytest.raises(ValueError, match="read-only"):
-        np.apply_over_axes(lambda a, _: a.fill(0), x, 0)
+    with pytest.raises(ValueError, match="read-only") if backend.is_gpu else nullcontext():
+        np.apply_over_axes(lambda a, _: np.negative(a, a), x, 0)
+        same(x, -host)
+    np.rollaxis(out, 0)[1:] = 7
+    assert out.tolist()[1:] == [7] * 4
 
 
 def test_pickles_and_copies_hold_plain_values(device):

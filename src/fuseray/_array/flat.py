@@ -37,7 +37,7 @@ class FlatIterator:
         return self[self.index - 1]
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
-        return np.asarray(self.copy(), dtype)
+        return np.array(self.copy(), dtype)
 
     def copy(self) -> Array:
         return self.base.flatten()

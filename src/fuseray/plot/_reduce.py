@@ -23,7 +23,7 @@ from .._numpy.statistics.missing import nanmean
 
 def on_host(*arrays: Array) -> list[NDArray[Any]]:
     eval(*arrays)
-    return [np.asarray(each) for each in arrays]
+    return [np.array(each) for each in arrays]
 
 
 def block_means(image: Array, room: tuple[int, int]) -> tuple[NDArray[Any], list[int]]:
@@ -33,7 +33,7 @@ def block_means(image: Array, room: tuple[int, int]) -> tuple[NDArray[Any], list
     """
     sizes = [max(length // most, 1) for length, most in zip(image.shape, room, strict=False)]
     if sizes == [1, 1]:
-        return np.asarray(image), sizes
+        return np.array(image), sizes
     extra = [(0, -length % size) for length, size in zip(image.shape, sizes, strict=False)]
     padded = pad(image, extra + [(0, 0)] * (image.ndim - 2), "edge")
     blocks = padded.reshape(-1, sizes[0], padded.shape[1] // sizes[1], sizes[1], *image.shape[2:])

@@ -234,7 +234,7 @@ class Window(Frame):
             counts, edges = _reduce.on_host(*histogram(values, bins, limits))
         elif values.ndim == 1 and values.size:
             low, high = (0, len(values)) if range is None else range
-            counts, edges = np.asarray(values), np.linspace(low, high, len(values) + 1)
+            counts, edges = np.array(values), np.linspace(low, high, len(values) + 1)
         else:
             raise ValueError(
                 f"hist: counts must be a vector with elements, not of shape {values.shape}"

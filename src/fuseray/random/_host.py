@@ -21,7 +21,7 @@ def drawn_on_host(draw: Callable[..., Any]) -> Callable[..., Any]:
     def wrapped(*args: Any, device: Any = None, **options: Any) -> Any:
         given = [each for each in (*args, *options.values()) if isinstance(each, Array)]
         place = get_device(device or cells.common_device(given))
-        copies = {id(each): np.asarray(each) for each in given}
+        copies = {id(each): np.array(each) for each in given}
         if place.is_gpu:
             note("host_fallbacks", f"random {draw.__name__}")
         drawn = draw(

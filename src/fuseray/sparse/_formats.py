@@ -81,8 +81,8 @@ class _Format(sparray):
         import scipy.sparse
 
         data, *rest = _parts(self)
-        rest = [tuple(map(np.asarray, rest[0]))] if len(rest) == 1 else list(map(np.asarray, rest))
-        return getattr(scipy.sparse, self.format + "_array")((np.asarray(data), *rest), self._shape)
+        rest = [tuple(map(np.array, rest[0]))] if len(rest) == 1 else list(map(np.array, rest))
+        return getattr(scipy.sparse, self.format + "_array")((np.array(data), *rest), self._shape)
 
 
 def _own_shape(found: Any, given: Shape | None) -> Shape:

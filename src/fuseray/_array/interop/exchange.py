@@ -90,9 +90,20 @@ def _exported(array: Array) -> NDArray[Any]:
 
 
 def shared_with_numpy(array: Array) -> NDArray[Any]:
-    if array._device.is_gpu:
-        raise ValueError(f"an array on {array._device} cannot become a NumPy array without a copy")
-    return _exported(array)
+    """Return a NumPy view of an array on the CPU, whose memory is shared while the view lives."""
+    window = array._view
+    if array._host is None or (window is not None and window[0]._host is None):
+        return _exported(array)
+    host = array._host if type(array._host) is np.ndarray else hosts.writable(array)
+    return host.view()
+
+
+def shared_for_good(array: Array) -> NDArray[Any]:
+    """Like `_exported`, for the array interfaces, which never say when their user has finished."""
+    exported = _exported(array)
+    if isinstance(owner := exported.base.owner, _Export):  # type: ignore[union-attr]
+        set_shared(owner.storage, 1)
+    return exported
 
 
 def dlpack_device(device: Device) -> tuple[int, int]:
@@ -133,13 +144,10 @@ def to_dlpack(
 
 
 def cuda_interface(array: Array) -> dict[str, Any]:
-    """This protocol never says when its user has finished, so the memory stays shared."""
     device: Any = array._device
     if device.language != "cuda":
         raise AttributeError(f"an array on {device} has no __cuda_array_interface__")
-    exported = _exported(array)
-    set_shared(exported.base.owner.storage, 1)  # type: ignore[union-attr]
-    interface = exported.__array_interface__
+    interface = shared_for_good(array).__array_interface__
     address = interface["data"] if array.size else (0, False)
     return interface | {"data": address, "version": 3, "stream": device.stream}
 
@@ -162,8 +170,8 @@ def borrowed(foreign: NDArray[Any], device: Device) -> Array:
     if not foreign.size:
         return cells.allocate(foreign.shape, dtype, device)
     unit = size if device.is_gpu else dtype.alignment
-    if not foreign.dtype.isnative or address % unit or any(step % size for step in foreign.strides):
-        raise ValueError("memory that is unaligned or in another byte order cannot be shared")
+    if address % unit or any(step % size for step in foreign.strides):
+        raise ValueError("memory that is unaligned cannot be shared")
     strides = tuple(step // size for step in foreign.strides)
     low, high = reach(foreign.shape, strides)
     # Kernels on a GPU take the start of a storage to be aligned for their widest accesses.

@@ -30,9 +30,10 @@ def without_device(options: Options) -> Options:
 
 
 def names_a_place(rule: Rule, args: Arguments, options: Options) -> bool:
-    """Tell whether the call says on which device, or in which array, its result belongs."""
+    """Tell whether the call says on which device, or in whose memory, its result belongs."""
     target = args[0] if rule.writes and args else options.get("out")
-    return type(target) is Array or options.get("device") is not None
+    borrows = rule.converts and options.get("copy") is False
+    return borrows or type(target) is Array or options.get("device") is not None
 
 
 def by_numpy(numpys: Callable[..., Any], rule: Rule, args: Arguments, options: Options) -> Any:

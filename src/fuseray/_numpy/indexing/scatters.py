@@ -131,9 +131,8 @@ def ufunc_at(op: ufunc, a: Array, indices: Any, b: Any) -> None:
         broadcast_to(asarray(0, a.dtype, device=a.device), offsets.size), *values
     ).dtype
     if offsets.size:
-        update(
-            memory, offsets.reshape(-1), values[0] if values else None, op.__name__, result_dtype
-        )
+        operand = values[0] if values else None
+        update(memory, offsets.reshape(-1), operand, op.__name__, result_dtype)
 
 
 def _update_by_numpy(memory: Any, offsets: Any, values: Any, name: str, dtype: Any) -> None:

@@ -20,8 +20,8 @@ def jobs(host_moving, host_fixed):
     assert len(ours) == len(theirs) == 2000
     pairs = vision.match_descriptors(a, b)
     points = ours.xy[pairs[:, 0]], theirs.xy[pairs[:, 1]]
-    host_bytes = [np.asarray(each).view(np.uint8) for each in (a, b)]
-    host_points = [np.asarray(each) for each in points]
+    host_bytes = [np.array(each).view(np.uint8) for each in (a, b)]
+    host_points = [np.array(each) for each in points]
     return {
         "register": (
             lambda: vision.register(moving, fixed),

@@ -35,6 +35,18 @@ def pytest_collection_modifyitems(config, items):
     items[:] = [item for item in items if item not in left_out]
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item):
+    """On a driver without float64, skip the tests that it refuses for that reason."""
+    try:
+        return (yield)
+    except TypeError as error:
+        # The sample of kernels must run on any device.
+        if not str(error).startswith("opencl has no float64") or "platforms/" in item.nodeid:
+            raise
+        pytest.skip("the OpenCL device has no float64")
+
+
 def open_or_skip(name):
     try:
         return get_device(name)

@@ -18,7 +18,7 @@ demo: $(VENV)/demo.installed
 	$(BIN)/python examples/edges.py
 
 test: $(VENV)/test.installed
-	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -n auto --dist worksteal -q
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -n auto --dist worksteal -q $(TESTS)
 
 # This one needs x86-64 Debian, and installs packages with apt-get. ON names some of the platforms.
 test-platforms: $(VENV)/platforms.installed

@@ -2,10 +2,13 @@
 
 import copy
 import ctypes
+import os
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pytest
+from support import run_python
 
 from fuseray._runtime.cpu.workers import Workers
 
@@ -51,3 +54,29 @@ def test_threads_compile_and_launch_at_once(cpu, monkeypatch):
 
 def test_a_copied_or_pickled_device_is_the_same_one(device):
     assert pickle.loads(pickle.dumps(device)) is copy.deepcopy(device) is device
+
+
+@pytest.mark.skipif(os.name != "posix", reason="it needs interval timers")
+def test_ctrl_c_leaves_no_lock_held():
+    code = """
+        import signal
+        from concurrent.futures import ThreadPoolExecutor
+        from fuseray._runtime import locks
+
+        def take_often(plain, nested):
+            while True:
+                with plain, nested, nested:
+                    pass
+
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        used = [(locks.Lock(), locks.RLock()) for _ in range(300)]
+        for pair in used:
+            try:
+                signal.setitimer(signal.ITIMER_REAL, 5e-5)
+                take_often(*pair)
+            except KeyboardInterrupt:
+                pass
+        with ThreadPoolExecutor(1) as other:
+            print(sum(other.map(lambda lock: lock.acquire(False), sum(used, ()))))
+    """
+    assert run_python(code).stdout.split() == ["600"]

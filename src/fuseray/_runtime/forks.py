@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import os
-import threading
 from collections.abc import Callable
+
+from . import locks
 
 count = 0
 """How many forks lie between this process and the first. Asking the system each time is slow."""
 
-llvm_lock = threading.RLock()
+llvm_lock = locks.RLock()
 """Held while LLVM works, so that no child inherits it halfway through a compile.
 
 It is made here, before any other lock, because a fork takes locks in the reverse of that order
@@ -34,7 +35,7 @@ def refusal(device: str) -> RuntimeError:
 def _count_fork() -> None:
     global count
     count += 1
-    llvm_lock._at_fork_reinit()  # type: ignore[attr-defined]
+    llvm_lock._at_fork_reinit()
 
 
 in_child(_count_fork)

@@ -7,7 +7,6 @@ even while a kernel that reads it is still queued. Between queues, `Ordering` ad
 from __future__ import annotations
 
 import gc
-import threading
 from collections import deque
 from collections.abc import Hashable
 from functools import lru_cache
@@ -15,7 +14,7 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
-from . import forks
+from . import forks, locks
 from .allocators import ALIGNMENT, DRIVER, Allocator, Pool
 from .queues import Ordering
 
@@ -103,9 +102,9 @@ class BlockPool:
         self.source, self._step, self.cache_limit = DRIVER, Pool().step, cache_limit
         self._spare: dict[int, list[Block]] = {}
         self._returned: deque[tuple[int, Block | None]] = deque()
-        self._lock = threading.Lock()
+        self._lock = locks.Lock()
         self.in_use = self._cached = self._peak = 0
-        forks.in_child(lambda: setattr(self, "_lock", threading.Lock()))
+        forks.in_child(lambda: setattr(self, "_lock", locks.Lock()))
 
     def configure(self, pool: Pool) -> None:
         with self._lock:

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import threading
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from . import forks
+from . import forks, locks
 
 _active: list[Trace] = []
-_counting = threading.RLock()
-forks.in_child(lambda: _counting._at_fork_reinit())  # type: ignore[attr-defined]
+_counting = locks.RLock()
+forks.in_child(_counting._at_fork_reinit)
 
 
 class Trace:

@@ -10,7 +10,7 @@ from contextlib import suppress
 from queue import SimpleQueue
 from typing import Any
 
-from .. import forks
+from .. import forks, locks
 from . import system, team
 
 _PATIENCE = 500
@@ -51,7 +51,7 @@ class Workers:
     def _reset(self) -> None:
         self._calls: SimpleQueue[None] = SimpleQueue()
         self._board = (ctypes.c_uint64 * team.BOARD_WORDS)()
-        self._started, self._starting = 0, threading.RLock()
+        self._started, self._starting = 0, locks.RLock()
 
     def _serve(self) -> None:
         while True:

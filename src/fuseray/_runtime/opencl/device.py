@@ -5,7 +5,6 @@ from __future__ import annotations
 import atexit
 import functools
 import struct
-import threading
 import warnings
 from collections.abc import Sequence
 from contextlib import suppress
@@ -15,6 +14,7 @@ import numpy as np
 import pyopencl as cl
 from numpy.typing import NDArray
 
+from .. import locks
 from ..base import GROUP_SIZE, Device, Pointer, UnavailableError
 from ..pool import Storage
 from ..tracing import note
@@ -24,7 +24,7 @@ _LEAST_GROUP_SIZE = 32
 _LONG_ATOMICS = {"cl_khr_int64_base_atomics", "cl_khr_int64_extended_atomics"}
 
 _adopted: dict[int, Device] = {}
-_building = threading.RLock()
+_building = locks.RLock()
 """Builds take turns, because each swaps the process's filters of warnings."""
 
 

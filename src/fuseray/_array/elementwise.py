@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import array
 import math
-import operator
 from collections import deque
 from collections.abc import Sequence
 from functools import lru_cache
@@ -13,9 +12,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from .._codegen.ir import BOOL, DType
+from .._codegen.ir import DType
 from .._execute.numpy_executor import QUIET
-from .._graph import typed_ops
+from .._graph import elementwise_rules, typed_ops
 from .._graph.layout import Shape
 from .._graph.ops import OPS, Op
 from .._runtime.registry import get_device
@@ -24,9 +23,7 @@ from .core import Array
 from .creation import asarray
 
 _WEAK = (float, int, complex)
-_COMPARISONS = frozenset({"equal", "not_equal", "less", "less_equal", "greater", "greater_equal"})
 _OPERAND_TYPES = (Array, int, float, complex, np.generic, np.ndarray, list, tuple, range)
-_POWERS = {2: OPS["square"], 0.5: OPS["sqrt"], -1: OPS["reciprocal"], 1: OPS["positive"]}
 
 
 def _takes_over(value: Any) -> bool:
@@ -91,12 +88,9 @@ def _sorted_out(operands: Sequence[Any], out: Array | None) -> tuple[list[Any], 
 
 
 def _check_power(base_dtype: DType, exponent: Any) -> None:
-    if base_dtype.kind == "i" and not (
-        isinstance(exponent, Array) and exponent._dtype.kind in "bu"
-    ):
-        negative = exponent < 0
-        if upper.call("in_all_items", negative).any() if isinstance(negative, Array) else negative:
-            raise ValueError("integers cannot be raised to negative integer powers; use a float")
+    is_signed = isinstance(exponent, Array) and exponent._dtype.kind not in "bu"
+    if base_dtype.kind == "i" and is_signed and upper.call("in_all_items", exponent < 0).any():
+        raise ValueError(elementwise_rules.NEGATIVE_POWER)
 
 
 def compute(
@@ -117,9 +111,9 @@ def compute(
             _check_cast(op.name, own, wanted, casting)
     if op.name == "power":
         _check_power(loop.dtype, values[1])
-        if isinstance(given[1], type) and given[0] == loop.dtype and values[1] in _POWERS:
-            op, values, given = _POWERS[values[1]], values[:1], given[:1]
-            loop = typed_ops.resolve(op, given)
+    if op.name in elementwise_rules.REWRITTEN:
+        loop, rewritten = elementwise_rules.rewrite(loop, values)
+        op, given, values = loop.op, loop.given, list(rewritten)
     arrays = [value for value in values if value.__class__ is Array]
     shape = common_shape(*[each._shape for each in (arrays if out is None else [*arrays, out])])
     if out is not None:
@@ -136,14 +130,7 @@ def compute(
     args: list[Any] = []
     for value, wanted in zip(values, loop.inputs, strict=True):
         if value.__class__ is not Array:
-            try:
-                args.append(typed_ops.constant(value, wanted))
-            except OverflowError:
-                if op.name not in _COMPARISONS:
-                    raise
-                # No element comes near a number that its dtype cannot hold.
-                far = math.inf if value > 0 else -math.inf
-                return compute(op, [far if each is value else each for each in values], out)
+            args.append(typed_ops.constant(value, wanted))
         elif value is out:
             # Each element is read just before it is overwritten, so there is nothing to protect.
             args.append(cells.read_privately(value, part_only=True))
@@ -219,14 +206,11 @@ def clip(
     """Limit values to a range. Either end may be None."""
     a = asarray(a, device=cells.common_device((a, a_min, a_max, min, max)))
     low, high = (a_min if min is None else min), (a_max if max is None else max)
-    if a._dtype.kind in "iu":
-        limits = np.iinfo(a._dtype)
-        low = None if low.__class__ is int and low <= limits.min else low
-        high = None if high.__class__ is int and high >= limits.max else high
-    clipped = a.astype(a._dtype if dtype is None else dtype) if low is None and high is None else a
-    for name, limit in (("maximum", low), ("minimum", high)):
-        if limit is not None:
-            clipped = compute(OPS[name], (clipped, limit), None, dtype, casting)
+    clipped = elementwise_rules.clip(
+        lambda name, *operands: compute(OPS[name], operands, None, dtype, casting), a, low, high
+    )
+    if clipped is a:
+        clipped = a.astype(a._dtype if dtype is None else dtype)
     if where is not True and out is not None:
         _check_cast("clip", clipped._dtype, out.dtype, casting)
         clipped = call("where", where, clipped.astype(out.dtype), out)
@@ -235,18 +219,5 @@ def clip(
 
 def round(a: Any, decimals: int = 0, out: Array | None = None) -> Array:
     """Round to a number of decimals, with halves going to the even neighbour."""
-    a, decimals = asarray(a), operator.index(decimals)
-    factor = math.prod([10.0] * abs(decimals))
-    if a._dtype.kind == "c":
-        rounded = call("make_complex", round(a.real, decimals), round(a.imag, decimals))
-    elif a._dtype.kind in "iu" and decimals >= 0:
-        rounded = +a
-    elif decimals == 0:
-        rounded = call("rint", a)
-    elif a._dtype == BOOL:
-        raise TypeError("round: booleans cannot be rounded to a number of decimals")
-    elif decimals > 0:
-        rounded = call("rint", a * factor) / factor
-    else:
-        rounded = (call("rint", a / factor) * factor).astype(a._dtype)
+    rounded = elementwise_rules.round(call, Array.astype, asarray(a), decimals)
     return deliver("round", rounded, out)

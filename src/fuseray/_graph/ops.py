@@ -280,3 +280,8 @@ OPERATORS: dict[Any, str] = {
     operator.lt: "less", operator.le: "less_equal", operator.gt: "greater",
     operator.ge: "greater_equal",
 }  # fmt: skip
+
+COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
+    OPERATORS[each]: each
+    for each in (operator.eq, operator.ne, operator.lt, operator.le, operator.gt, operator.ge)
+}

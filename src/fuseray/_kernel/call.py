@@ -106,7 +106,7 @@ class Kernel:
                 layouts.append((array._dtype, len(shape), is_dense))
             key = (self, device.name, depth, *kinds, *layouts)
             ready = _ready.get(key)
-            if ready is None:
+            if ready is None or not ready.translation.assumptions.hold():
                 types = [ArrayType(role, *each) for role, each in zip(roles, layouts, strict=True)]
                 ready = _ready.put(key, self._prepared(kinds, types, device, depth))
             self._launch(ready, device, lent, lengths, numbers)
@@ -166,7 +166,7 @@ class Kernel:
     def _launch(
         self, ready: _Ready, device: Device, lent: Lent, slots: tuple[Any, ...], numbers: list[Any]
     ) -> None:
-        program, count_groups, checks = ready.translation
+        program, count_groups, checks, _ = ready.translation
         packed = struct.pack(f"{len(slots)}q", *slots)
         for number, dtype in zip(numbers, ready.number_dtypes, strict=True):
             packed += constant(number, dtype)

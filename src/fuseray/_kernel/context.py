@@ -3,14 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
-from .._codegen.ir import I32, Builder, DType, Value, greatest, least
+from .._codegen.ir import Builder, DType, Value, greatest, least
+from .assumptions import Assumptions
+from .faults import Faults
 from .machine import Items, Machine
 from .machine_gpu import GpuMachine
 from .values import Numbers, Slot, Typed, whole
+
+_SHORT_LOOP = 1 << 16
+"""A loop with a constant bound up to this runs to its end even after a fault."""
 
 
 @dataclass(frozen=True)
@@ -36,7 +41,9 @@ class Span:
 
 
 class Context:
-    def __init__(self, builder: Builder, checked: bool) -> None:
+    def __init__(self, builder: Builder, checked: bool, is_built_in: bool) -> None:
+        self.is_built_in = is_built_in
+        """Whether the kernel is one of fuseray's own."""
         self.builder, self.checked = builder, checked
         self.numbers = Numbers(builder, self._forbid if checked else None)
         self.machine = (GpuMachine if builder.target.is_gpu else Machine)(builder)
@@ -48,8 +55,10 @@ class Context:
         """Under `vmap`, the place in the batch that a group works on."""
         self.calls: list[Any] = []
         """The functions being translated, outermost first."""
-        self.checks: dict[tuple[type[Exception], str], int] = {}
-        """The number of each check, by its error and message, which has NULs for the values."""
+        self.is_divergent = False
+        """Whether only some of a group's threads run this code, although it is in no item."""
+        self.faults = Faults(builder, self.machine) if checked else None
+        self.assumptions = Assumptions()
         self.describe_place: Callable[[str], str] = str
 
     @contextmanager
@@ -63,9 +72,39 @@ class Context:
     @contextmanager
     def as_pure_function(self) -> Iterator[None]:
         """Translate code that only some threads run, so it may not act for the group."""
-        reading, self.in_group = self.machine.is_reading, False
+        reading, self.in_group, self.is_divergent = self.machine.is_reading, False, True
         yield
-        self.in_group, self.machine.is_reading = True, reading
+        self.machine.is_reading, self.in_group, self.is_divergent = reading, True, False
+
+    @contextmanager
+    def ending_after_fault(
+        self, bound: int | None = None, may_wait: bool = False
+    ) -> Iterator[None]:
+        """Go around a loop's body, and leave the loop after it if a check has failed.
+
+        `bound` limits the loop's turns. With `may_wait`, only the data decide when it ends.
+        """
+        faults = self.faults
+        before = faults.emitted if faults else 0
+        yield
+        if faults is None or (bound is not None and bound <= _SHORT_LOOP):
+            return
+        if self.builder.target.is_gpu and self.item is None and not self.is_divergent:
+            self.settle()
+            faults.leave_if_any_failed(together=True)
+            return
+        if may_wait or faults.emitted > before:
+            faults.leave_if_this_thread_failed()
+        if may_wait:
+            faults.leave_if_any_failed(together=False)
+
+    @contextmanager
+    def each_group(self, count: Value) -> Iterator[Value]:
+        with self.machine.each_group(count) as group:
+            # A GPU starts a block for each group if it knows their number, so it has no loop.
+            is_looped = self.builder.blocks[-1].is_loop
+            with self.ending_after_fault() if is_looped else nullcontext():
+                yield group
 
     def change(self, action: Callable[[], Any]) -> Any:
         """Do something to memory: for each item in a parallel loop, else once for the group."""
@@ -111,12 +150,8 @@ class Context:
             self._report(error, message, value)
 
     def _report(self, error: type[Exception], message: str, *values: Value) -> None:
-        builder = self.builder
-        number = self.checks.setdefault((error, self.describe_place(message)), len(self.checks) + 1)
-        report, zero = builder.pointer(builder.pointers - 1), builder.constant(0, I32)
-        with builder.when(builder.atomic("cas", report, zero, zero, zero.like(number)).eq(0)):
-            for place, value in enumerate(values, 1):
-                builder.store(report, zero.like(place), value)
+        assert self.faults is not None
+        self.faults.report(error, self.describe_place(message), *values)
 
     def span(self, start: Any, stop: Any, step: Any) -> Span:
         if type(step) is not int or not step:

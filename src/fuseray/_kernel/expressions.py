@@ -13,6 +13,7 @@ import numpy as np
 from .._codegen.maths.conversion import stored_dtype
 from .._graph.layout import dense_strides
 from .._graph.ops import OPERATORS
+from .assumptions import is_immutable
 from .context import Context, Span
 from .intrinsics import Intrinsics, is_constant
 from .memory import Memory, Private, Zipped
@@ -43,6 +44,11 @@ def unsupported(node: ast.AST) -> SyntaxError:
     return SyntaxError(f"a kernel cannot use this syntax ({type(node).__name__})")
 
 
+def _contents(table: Any) -> tuple[Any, ...]:
+    values = np.asarray(table)
+    return values.dtype, values.shape, values.tobytes()
+
+
 def _check_not_counting(node: ast.BinOp, operands: tuple[Any, Any]) -> None:
     if (
         isinstance(node.op, ast.Add)
@@ -60,6 +66,7 @@ class Expressions:
     ) -> None:
         self.context, self.numbers, self.builder = context, context.numbers, context.builder
         self.look_up, self.intrinsics = look_up, Intrinsics(context, inline)
+        self.read = context.assumptions.read
 
     def value(self, node: ast.expr) -> Any:
         match node:
@@ -95,12 +102,17 @@ class Expressions:
                 return self.intrinsics.call(function, args, options)
         raise unsupported(node)
 
+    def is_true(self, constant: Any) -> bool:
+        return bool(self.read(bool, constant))
+
     def later(self, node: ast.expr) -> Callable[[], Any]:
         return lambda: self.value(node)
 
     def operate(self, symbol: ast.AST, *operands: Any) -> Any:
         function = _SYMBOLS.get(type(symbol))
-        if function and (is_constant(operands) or isinstance(symbol, ast.Is | ast.IsNot)):
+        if function and is_constant(operands):
+            return self.read(function, *operands)
+        if function and isinstance(symbol, ast.Is | ast.IsNot):
             return function(*operands)
         if function not in OPERATORS:
             raise unsupported(symbol)
@@ -121,7 +133,7 @@ class Expressions:
         if len(operands) == 1:
             return first
         if is_constant(first):
-            return first if bool(first) == is_or else self.either(is_or, operands[1:])
+            return first if self.is_true(first) == is_or else self.either(is_or, operands[1:])
         holds = self.numbers.condition(first)
         self.context.settle()
         with self.builder.when(~holds if is_or else holds):
@@ -135,7 +147,7 @@ class Expressions:
 
     def choose(self, test: Any, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
         if is_constant(test):
-            return then() if test else otherwise()
+            return then() if self.is_true(test) else otherwise()
         self.context.settle()
         with self.context.rehearsal():
             result_type = self.numbers.common([then(), otherwise()])
@@ -153,7 +165,7 @@ class Expressions:
             raise AttributeError(f"{describe(owner)} has no attribute {name!r} in a kernel")
         if isinstance(owner, Memory) and name == "size":
             return functools.reduce(functools.partial(self.operate, ast.Mult()), owner.shape, 1)
-        return getattr(owner, name)
+        return self.read(getattr, owner, name) if is_constant(owner) else getattr(owner, name)
 
     def element(self, owner: Any, key: Any) -> Any:
         if isinstance(owner, Memory | Private | Zipped):
@@ -164,16 +176,19 @@ class Expressions:
             is_constant(key) or is_constant(owner)
         ):
             raise TypeError(f"{describe(owner)} cannot be indexed like this in a kernel")
-        return (
-            owner[key] if is_constant(key) else self.table(np.asarray(owner)).get(self.context, key)
-        )
+        if not is_constant(key):
+            return self.table(owner).get(self.context, key)
+        return owner[key] if isinstance(owner, tuple) else self.read(operator.getitem, owner, key)
 
-    def table(self, values: np.ndarray[Any, Any]) -> Memory:
+    def table(self, elements: Any) -> Memory:
+        values = np.asarray(elements)
         dtype = self.numbers.usable(values.dtype)
         if not 0 < values.nbytes <= _LARGEST_TABLE:
             raise ValueError(
                 f"a constant table holds 1 to {_LARGEST_TABLE} bytes; pass this one as an argument"
             )
+        if not is_immutable(elements):
+            self.read(_contents, elements)
         pointer = self.builder.table(values.astype(dtype).tobytes(), stored_dtype(dtype))
         return Memory(
             "a constant table",

@@ -17,9 +17,11 @@ from .._codegen.ir import I32, U32, Value, fma, greatest
 from .._codegen.maths.conversion import from_stored, stored_dtype, to_stored
 from .._graph.layout import dense_strides
 from .._graph.ops import OPERATORS, OPS
+from .assumptions import package_of
 from .context import Context, Span
 from .memory import Memory, Private, Zipped
-from .values import Typed, describe, whole
+from .numpy_functions import NumpyFunctions
+from .values import Typed, check_count, describe, whole
 
 _MATH_NAMES = {
     "asin": "arcsin", "acos": "arccos", "atan": "arctan", "atan2": "arctan2", "asinh": "arcsinh",
@@ -59,16 +61,10 @@ def _must_run_each_time(function: Any) -> bool:
     return function is print or bool(homes & {"random", "_random", "time"})
 
 
-def _check_count(name: str, args: Sequence[Any], *counts: int) -> None:
-    if len(args) not in counts:
-        wanted = " or ".join(map(str, counts))
-        raise TypeError(f"the number of arguments of {name} is {wanted} here, not {len(args)}")
-
-
 class Intrinsics:
     def __init__(self, context: Context, inline: Callable[..., Any]) -> None:
         self.context, self.numbers, self.machine = context, context.numbers, context.machine
-        self.inline = inline
+        self.inline, self.numpy = inline, NumpyFunctions(context.numbers)
 
     def call(self, function: Any, args: Sequence[Any], options: dict[str, Any]) -> Any:
         name = getattr(function, "__name__", "")
@@ -84,31 +80,45 @@ class Intrinsics:
                 "is compiled; pass values in and out as arrays"
             )
         if function is range:
-            _check_count(name, args, 1, 2, 3)
+            check_count(name, args, 1, 2, 3)
             return self.context.span(*{1: (0, *args, 1), 2: (*args, 1)}.get(len(args), args))
-        is_ufunc = name in OPS and hasattr(function, "nin")
-        if inspect.isfunction(function) and not function.__module__.startswith(
-            ("numpy", "fuseray._numpy.elementwise", "fuseray._numpy.creation")
-        ):
+        is_library = self.is_library(function)
+        if inspect.isfunction(function) and not is_library:
             return self.inline(function, args, options)
-        constant = is_constant((*args, *options.values()))
-        if constant and not is_ufunc:
-            return (function.type if isinstance(function, np.dtype) else function)(*args, **options)
+        # fuseray's own functions would give an array, and NumPy's ufuncs other bits.
+        is_compiled = self.numpy.is_ufunc(function) or (
+            package_of(function) == "fuseray" and self.numpy.is_composed(name)
+        )
+        if is_constant((*args, *options.values())) and not is_compiled:
+            function = function.type if isinstance(function, np.dtype) else function
+            found = self.context.assumptions.call(function, tuple(args), options)
+            return found[()] if isinstance(found, np.ndarray) and not found.ndim else found
+        if inspect.ismethod(function) and not self.is_library(function.__func__):
+            return self.call(function.__func__, (function.__self__, *args), options)
+        if is_library and not _is_dtype(function):
+            return self.numpy.call(function, args, options)
         if options:
             raise TypeError(f"{name} takes no keywords in a kernel")
-        if is_ufunc or name == "where" or function in _CALLABLES:
-            return self.apply(_CALLABLES.get(function, name), *args)
+        if function in _CALLABLES:
+            return self.apply(_CALLABLES[function], *args)
         if _is_dtype(function) or function in (bool, int, float):
-            _check_count("a cast", args, 1)
+            check_count("a cast", args, 1)
             return self.conversion(function, *args)
         if getattr(math, name, None) is function:
             return self.from_math(name, args)
         return self.built_in(function, args)
 
+    def is_library(self, function: Any) -> bool:
+        """Tell whether this is array code. Only fuseray's own kernels have helpers in fuseray."""
+        package = package_of(function)
+        if package == "fuseray" and inspect.isfunction(function):
+            return self.numpy.is_composed(function.__name__) or not self.context.is_built_in
+        return package in ("numpy", "scipy", "fuseray") or isinstance(function, np.ufunc)
+
     def apply(self, name: str, *operands: Any) -> Typed:
         op = OPS[name]
         takes = len(inspect.signature(op.real).parameters) if op.real else len(operands)
-        _check_count(name, operands, getattr(op.numpy, "nin", takes))
+        check_count(name, operands, getattr(op.numpy, "nin", takes))
         return self.numbers.apply(name, *operands)
 
     def rounded(self, name: str, value: Any) -> Typed:
@@ -126,7 +136,7 @@ class Intrinsics:
         if (op := _MATH_NAMES.get(name, name)) not in OPS:
             raise TypeError(f"math.{name} cannot be used in a kernel")
         if op in ("floor", "ceil", "trunc"):
-            _check_count(name, args, 1)
+            check_count(name, args, 1)
             return self.rounded(op, args[0])
         if op == "log" and len(args) == 2:
             return self.apply("divide", *(self.from_math(op, [each]) for each in args))
@@ -153,11 +163,11 @@ class Intrinsics:
             return apply("floor_divide", *args), apply("remainder", *args)
         if function is round and len(args) == 1:
             return self.rounded("rint", args[0])
+        if function is round and len(args) == 2 and not self.numbers.typed(args[0]).weak:
+            return self.numpy.round(*args)
         if function is complex:
             return apply("make_complex", *args)
         name = getattr(function, "__name__", describe(function))
-        if name == "clip" and len(args) == 3:
-            return apply("minimum", apply("maximum", *args[:2]), args[2])
         raise TypeError(f"{name} cannot be called like this in a kernel")
 
     def length(self, value: Any) -> Any:

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import ast
-import builtins
 import functools
 import linecache
-from collections import ChainMap, Counter
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
-from types import FunctionType
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from types import CodeType, FunctionType
 from typing import Any
 
 _FAULTS = (
@@ -38,9 +37,8 @@ def _encloses(node: ast.AST, position: tuple[Any, ...]) -> bool:
 
 
 class Source:
-    def __init__(self, function: FunctionType) -> None:
-        code = function.__code__
-        self.function, self.file = function, code.co_filename
+    def __init__(self, function: FunctionType, code: CodeType) -> None:
+        self.file = code.co_filename
         # linecache also holds the cells of a notebook and the examples of a doctest.
         linecache.checkcache(self.file)
         self.lines = linecache.getlines(self.file, function.__globals__)
@@ -66,15 +64,6 @@ class Source:
             else [ast.copy_location(ast.Return(node.body), node)]
         )
 
-    def outer_names(self) -> Mapping[str, Any]:
-        function, enclosed = self.function, {}
-        for name, cell in zip(
-            function.__code__.co_freevars, function.__closure__ or (), strict=True
-        ):
-            with suppress(ValueError):
-                enclosed[name] = cell.cell_contents
-        return ChainMap(enclosed, function.__globals__, vars(builtins))
-
     def located(self, line: int, message: str) -> str:
         return f"{self.file}:{line}: {message}\n    {self.lines[line - 1].strip()}"
 
@@ -90,6 +79,13 @@ class Source:
             located = kind(self.located(line, str(error)))
             located.kernel_line = line  # type: ignore[union-attr]
             raise located from None
+
+
+_sources = functools.lru_cache(256)(Source)
+
+
+def source_of(function: FunctionType) -> Source:
+    return _sources(function, function.__code__)
 
 
 def count_assignments(statements: Sequence[ast.AST], skipped: Any) -> Counter[str]:

@@ -19,14 +19,12 @@ from .expressions import Expressions, unsupported
 from .intrinsics import Groups, Parallel, is_constant
 from .machine import Items
 from .memory import Memory, Private, Zipped
-from .source import Source, count_assignments
+from .source import count_assignments, source_of
 from .values import Slot, Typed, describe, whole
 from .variables import Scope, Variables
 
 _PLAIN_LOOP_CHUNK = 1024
 """The chunk of a parallel loop that stands in no loop over groups."""
-
-source_of = functools.lru_cache(256)(Source)
 
 
 def _is_parallel(loop: ast.For) -> bool:
@@ -51,6 +49,10 @@ def _unpacked(target: ast.expr, value: Any) -> Iterator[tuple[str, Any]]:
         yield each.id, part
 
 
+def _defaults(function: FunctionType) -> tuple[Any, ...]:
+    return function.__defaults__, *(function.__kwdefaults__ or {}).values()
+
+
 def inline(
     context: Context, function: FunctionType, args: Sequence[Any], options: dict[str, Any]
 ) -> Any:
@@ -58,7 +60,9 @@ def inline(
     if function in context.calls:
         raise SyntaxError(f"{function.__name__} calls itself, which a kernel cannot do")
     bound = inspect.signature(function).bind(*args, **options)
-    bound.apply_defaults()
+    if len(bound.arguments) < len(bound.signature.parameters):
+        context.assumptions.read(_defaults, function)
+        bound.apply_defaults()
     caller_place, builder = context.describe_place, context.builder
     context.calls.append(function)
     helper = Function(context, function, bound.arguments)
@@ -91,7 +95,9 @@ class Function(Variables):
     ) -> None:
         self.source, self.arguments, self.way_out = source_of(function), arguments, way_out
         assignments = count_assignments(self.source.body, _is_parallel) + Counter(list(arguments))
-        super().__init__(context, assignments, self.source.outer_names())
+        super().__init__(context, assignments, function)
+        # Tools that reload a module put new code into the old function.
+        context.assumptions.read(getattr, function, "__code__")
         self.expressions = Expressions(context, self.look_up, functools.partial(inline, context))
         self.value = self.expressions.value
         self.results: list[Any] = []
@@ -202,7 +208,7 @@ class Function(Variables):
     def branch(self, node: ast.If) -> bool:
         test = self.value(node.test)
         if is_constant(test):
-            return self.block(node.body if test else node.orelse)
+            return self.block(node.body if self.expressions.is_true(test) else node.orelse)
         condition, before, outcomes = self.numbers.condition(test), self.assigned, []
         self.context.settle()
         self.branches += 1
@@ -241,7 +247,7 @@ class Function(Variables):
             test = self.value(node.test)
             self.context.settle()
             self.builder.leave_unless(self.numbers.condition(test))
-            with self.turn(whole_loop, {}):
+            with self.context.ending_after_fault(may_wait=True), self.turn(whole_loop, {}):
                 self.block(node.body)
         has_break = any(isinstance(each, ast.Break) for each in ast.walk(node))
         return has_break or not (is_constant(test) and test)
@@ -277,6 +283,7 @@ class Function(Variables):
             with (
                 self.builder.scope() as whole_loop,
                 self.builder.count(items.count.like(0), items.count, unroll=unroll) as position,
+                context.ending_after_fault(items.bound),
                 self.turn(whole_loop, {name: whole(items.start + position * items.step)}),
             ):
                 self.block(node.body)
@@ -301,7 +308,7 @@ class Function(Variables):
             name: value for name, value in self.scopes[0].names.items() if isinstance(value, Slot)
         }
         initial = [(slot, slot.get()) for name, slot in before.items() if name in self.assigned]
-        with context.machine.each_group(context.group_count) as group:
+        with context.each_group(context.group_count) as group:
             # A thread may run several groups, and none may see what another left in a local.
             for slot, value in initial:
                 slot.set(value)
@@ -326,7 +333,10 @@ class Function(Variables):
             branches, self.branches = self.branches, 0
             context.item = Item(items, whole(items.start + position * items.step), place)
             self.scopes.append(Scope(count_assignments(node.body, _is_parallel)))
-            with self.turn(None, {name: context.item.index}):
+            with (
+                context.ending_after_fault(items.bound),
+                self.turn(None, {name: context.item.index}),
+            ):
                 self.block(node.body)
             self.scopes.pop()
             context.item, self.branches = None, branches

@@ -12,11 +12,13 @@ from .._codegen.body import field_count, from_raw
 from .._codegen.ir import I64, Builder, Target
 from .._codegen.maths.conversion import stored_dtype
 from .._codegen.render.program import Program, render
+from .assumptions import Assumptions, package_of
 from .context import Context
 from .launch_size import on_host
 from .memory import Memory, Zipped
 from .signature import ArrayType, Constant, NumberType
-from .statements import Function, source_of
+from .source import source_of
+from .statements import Function
 from .values import Typed, whole
 
 
@@ -25,6 +27,7 @@ class Translation(NamedTuple):
     count_groups: Callable[[tuple[Any, ...]], int] | None
     """Gives the number of groups from the values of the slots, unless that depends on data."""
     checks: list[tuple[type[Exception], str]]
+    assumptions: Assumptions
 
 
 def _leaves(types: Sequence[Any]) -> list[Any]:
@@ -65,7 +68,7 @@ def translate(
         own = shape[depth:], steps[depth:]
         return Memory(name, pointer, type_.dtype, *own, readable, writable, steps[:depth])
 
-    context = Context(builder, checked)
+    context = Context(builder, checked, is_built_in=package_of(function) == "fuseray")
     Function(context, function, {name: argument(name, each) for name, each in types.items()}).run()
     if context.group_count is None:
         source = source_of(function)
@@ -73,4 +76,5 @@ def translate(
             raise SyntaxError("a kernel needs a loop over groups(...) or parallel(...)")
     count = on_host(context.group_count)
     remembered = functools.lru_cache(64)(count) if count else None
-    return Translation(render(builder), remembered, list(context.checks))
+    checks = list(context.faults.checks) if context.faults else []
+    return Translation(render(builder), remembered, checks, context.assumptions)

@@ -13,9 +13,10 @@ import numpy as np
 
 from .._codegen.ir import BOOL, F32, F64, I64, Builder, DType, Value
 from .._codegen.maths.complexes import Number
-from .._codegen.maths.conversion import convert, from_parts, part_dtype, parts_of
-from .._graph.ops import OPS
-from .._graph.typed_ops import resolve, supported
+from .._codegen.maths.conversion import convert, from_parts, part_dtype, parts_of, select
+from .._graph import elementwise_rules as rules
+from .._graph.ops import COMPARISONS, OPS
+from .._graph.typed_ops import Loop, resolve, supported
 
 _WEAK_TYPES = {"i": int, "f": float, "c": complex}
 _KIND_ORDER = {"b": 0, "i": 1, "u": 1, "f": 2, "c": 3}
@@ -57,6 +58,12 @@ def describe(value: Any) -> str:
     if isinstance(value, Typed):
         return f"a {value.dtype}"
     return getattr(value, "description", None) or f"a {type(value).__name__}"
+
+
+def check_count(name: str, args: Sequence[Any], *counts: int) -> None:
+    if len(args) not in counts:
+        wanted = " or ".join(map(str, counts))
+        raise TypeError(f"the number of arguments of {name} is {wanted} here, not {len(args)}")
 
 
 class Numbers:
@@ -147,54 +154,48 @@ class Numbers:
         return self.cast(0, self.usable(joint))
 
     def apply(self, name: str, *operands: Any) -> Typed:
-        op, kinds = OPS[name], [self.kind(each) for each in operands]
-        weak = all(isinstance(kind, type) for kind in kinds)
-        if weak:
+        """Apply an operation as its operator does: Python's numbers give a Python number."""
+        kinds = [self.kind(each) for each in operands]
+        is_weak = all(isinstance(kind, type) for kind in kinds)
+        if is_weak:
             inexact = name == "divide" or (name != "ldexp" and {float, complex} & set(kinds))
+            exponent_type = kinds[-1]
             kinds = [self.natural(float if inexact and kind is int else kind) for kind in kinds]
-        elif name in _COMPARISONS:
+            if name == "power" and kinds[0] == kinds[1]:
+                kinds[1] = exponent_type
+        elif name in COMPARISONS and all(np.dtype(kind).kind in "iu" for kind in kinds):
             # A Python integer need not fit the other operand's dtype.
-            exact = all(
-                kind is int or (not isinstance(kind, type) and kind.kind in "iu") for kind in kinds
-            )
             pairs = zip(kinds, operands, strict=True)
-            kinds = [
-                I64 if exact and kind is int and not _fits(each, kinds) else kind
-                for kind, each in pairs
-            ]
-        loop = resolve(op, tuple(kinds))
-        exponent = operands[-1]
-        if name == "power" and isinstance(exponent, Typed):
-            if self.forbid and loop.dtype.kind == exponent.dtype.kind == "i":
-                message = "an integer cannot be raised to the negative power \0; use a float"
-                self.forbid(exponent.value < 0, ValueError, message, exponent.value.to(I64))
-        elif name == "power":
-            if loop.dtype.kind == "i" and exponent < 0:
-                raise ValueError("integers cannot be raised to negative integer powers")
-            if exponent == 2 or (exponent == 0.5 and loop.dtype.kind == "f"):
-                return self.apply(
-                    "square" if exponent == 2 else "sqrt",
-                    operands[0] if weak else self.cast(operands[0], loop.dtype),
-                )
-        args = [
-            self.fitted(each, self.usable(dtype if isinstance(kind, type) else kind)).number
-            for each, kind, dtype in zip(operands, kinds, loop.inputs, strict=True)
-        ]
+            kinds = [each.dtype if isinstance(each, Typed) else kind for kind, each in pairs]
+        loop, rewritten = rules.rewrite(resolve(OPS[name], tuple(kinds)), operands)
+        if loop.op.name == "power" and isinstance(rewritten[1], Typed):
+            number = self._power_by_variable(loop, *rewritten)
+        else:
+            number = self._emit(loop, rewritten)
+        stays_weak = is_weak and loop.dtype.kind in _WEAK_TYPES and loop.dtype.itemsize >= 4
+        return Typed(number, loop.dtype, stays_weak)
+
+    def _emit(self, loop: Loop, operands: Sequence[Any]) -> Number:
         for dtype in (*loop.inputs, loop.dtype):
             self.usable(dtype)
-        return Typed(
-            loop(*args),
-            loop.dtype,
-            weak and loop.dtype.kind in _WEAK_TYPES and loop.dtype.itemsize >= 4,
-        )
+        args = [
+            self.fitted(each, self.usable(dtype if isinstance(kind, type) else kind)).number
+            for each, kind, dtype in zip(operands, loop.given, loop.inputs, strict=True)
+        ]
+        return loop(*args)
 
-
-_COMPARISONS = frozenset({"equal", "not_equal", "less", "less_equal", "greater", "greater_equal"})
-
-
-def _fits(number: Any, kinds: Sequence[Any]) -> bool:
-    limits = np.iinfo(next(kind for kind in kinds if not isinstance(kind, type)))
-    return type(number) is int and limits.min <= number <= limits.max
+    def _power_by_variable(self, loop: Loop, base: Any, exponent: Typed) -> Number:
+        """Apply, while the kernel runs, the rules that array code applies to a known exponent."""
+        if self.forbid and loop.dtype.kind == exponent.dtype.kind == "i":
+            message = "an integer cannot be raised to the negative power \0; use a float"
+            self.forbid(exponent.value < 0, ValueError, message, exponent.value.to(I64))
+        number = self._emit(loop, (base, exponent))
+        if loop.dtype.kind in "fc" and rules.has_exact_powers(loop):
+            for special in rules.EXACT_POWERS:
+                if isinstance(special, int) or exponent.dtype.kind != "i":
+                    exact = self._emit(*rules.rewrite(loop, (base, special)))
+                    number = select(self.apply("equal", exponent, special).value, exact, number)
+        return number
 
 
 def flatten(value: Any) -> list[Value]:

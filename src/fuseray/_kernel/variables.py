@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import builtins
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -14,6 +16,8 @@ from .._codegen.ir import Block
 from .context import Context
 from .intrinsics import is_constant
 from .values import Slot, Typed, describe
+
+_UNDEFINED = object()
 
 
 @dataclass
@@ -42,11 +46,9 @@ def _strong(model: Any) -> Any:
 
 
 class Variables:
-    def __init__(
-        self, context: Context, assignments: Counter[str], outer_names: Mapping[str, Any]
-    ) -> None:
+    def __init__(self, context: Context, assignments: Counter[str], function: FunctionType) -> None:
         self.context, self.builder, self.numbers = context, context.builder, context.numbers
-        self.outer_names = outer_names
+        self.function = function
         self.scopes = [Scope(assignments)]
         self.assigned: set[str] = set()
         """The names that have a value however this point is reached."""
@@ -62,11 +64,22 @@ class Variables:
                     )
                 found = scope.names[name]
                 return found.get() if isinstance(found, Slot) else found
-        if name not in self.outer_names:
+        found = self.look_outside(name)
+        if found is _UNDEFINED:
             raise NameError(
                 f"{name} is not defined here; what a parallel loop assigns lasts for one turn"
             )
-        return self.outer_names[name]
+        return found
+
+    def look_outside(self, name: str) -> Any:
+        """Find an enclosed, global or built-in name."""
+        function, read = self.function, self.context.assumptions.read
+        enclosed = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
+        if name in enclosed:
+            with suppress(ValueError):  # The cell is empty.
+                return read(getattr, enclosed[name], "cell_contents")
+            return _UNDEFINED
+        return read(dict.get, function.__globals__, name, getattr(builtins, name, _UNDEFINED))
 
     def bind(self, name: str, value: Any) -> None:
         scope = self.scopes[-1]

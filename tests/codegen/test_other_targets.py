@@ -190,4 +190,5 @@ def test_ptx_moves_16_bytes_at_once_and_does_not_contract(cpu, nvrtc, dtype):
             for line in lines
             for wide in ("v4.b32", "v4.u32", "v4.f32", "v2.b64", "v2.u64", "v2.f64")
         )
-    assert "fma." not in ptx and "ftz" not in ptx
+    # A complex product asks for its fused multiply-adds.
+    assert ("fma." in ptx) == (dtype.kind == "c") and "ftz" not in ptx

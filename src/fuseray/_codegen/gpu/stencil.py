@@ -57,17 +57,17 @@ class _Team(NamedTuple):
         return self.across * self.down
 
 
-_BUSY_THREADS = 1 << 16
-"""What a large GPU holds at once of a kernel with so many registers."""
+_TEAMS_WANTED = {2: 2048, 3: 1024}
+"""By the number of axes. A large GPU holds that many warps at once, given their registers. It holds
+only a quarter as many groups, but fewer and taller tiles leave it half idle in the last round."""
 _EXCHANGE_BYTES = 16 << 10
-_PATCH_ROWS = 2
 
 
 def _team(rank: int, target: Target) -> _Team:
     if rank == 2:
         return _Team(WARP_SIZE, 1, 1)
     # A plane of 32 by 64 loses less to its halo than a longer one would.
-    return _Team(16, target.group_size // 16, _PATCH_ROWS)
+    return _Team(16, target.group_size // 16, 2)
 
 
 def can_tile_planes(target: Target) -> bool:
@@ -80,8 +80,8 @@ def geometry(fused: Fused, lengths: Sequence[int], packed: bool, target: Target)
     across = [team.across * STENCIL_LANES - sum(margins(fused, -1, STENCIL_LANES))]
     if rank_of(fused) == 3:
         across.insert(0, team.down * team.rows - sum(margins(fused, 1)))
-    bands = max(_BUSY_THREADS // team.size // tile_count(grid[1:], across), 1)
-    height = max(ceiling(grid[0], bands), lead_in(fused) // 2)
+    bands = max(_TEAMS_WANTED[len(grid)] // tile_count(grid[1:], across), 1)
+    height = max(ceiling(grid[0], bands), lead_in(fused) * (len(grid) - 1) // 2)
     integers = tiling_integers(fused, lengths, [height, *across])
     groups = ceiling(integers["units"], target.group_size // team.size)
     return Geometry([Launch(groups, integers)], 0)

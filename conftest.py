@@ -9,6 +9,7 @@ import pytest
 
 # Otherwise small cases would compare NumPy with itself.
 os.environ["FUSERAY_JIT"] = "always"
+os.environ["FUSERAY_VERIFY"] = "1"
 
 
 def pytest_configure(config):

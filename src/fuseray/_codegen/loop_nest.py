@@ -17,6 +17,7 @@ from .fused import Fused, Reduction, Store
 from .ir import BOOL, U8, Builder, Target, Value, Variable, least, where
 from .maths.conversion import from_parts, select
 from .reducers import Reducer, State, Sum, last_position, short_sum
+from .verify import is_verifying, verify_fused
 
 STENCIL_LANES = 4
 """The neighbouring columns that each thread of a GPU has in a stencil kernel."""
@@ -90,6 +91,8 @@ def _add_lanes(value: Value, left: int) -> Value:
 
 class Schedule:
     def __init__(self, fused: Fused, target: Target, lanes: int) -> None:
+        if is_verifying():
+            verify_fused(fused)
         self.fused, self.lanes = fused, lanes
         self.builder = Builder(target, fused.pointer_count + 1, fused.fixed_slots)
         self.zero = self.builder.constant(0, fused.index_dtype)

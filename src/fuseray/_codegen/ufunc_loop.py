@@ -21,6 +21,7 @@ from .ir import I64, Builder, DType, Run, Target, Value, Variable, least, where
 from .maths.complexes import Number
 from .maths.conversion import stored_dtype
 from .render import llvm
+from .verify import is_verifying, verify_ir
 
 # It gathers the addresses, the steps and the length into the body's block of arguments. Afterwards
 # it calls `data`, a function that clears the processor's floating-point flags.
@@ -61,6 +62,8 @@ def source(
     with builder.count(length.like(0), length, per_turn) as at:
         active = least(length - at, per_turn)
         result.store(at, active, function(*(each.load(at, active) for each in operands)))
+    if is_verifying():
+        verify_ir(builder)
     return llvm.render(builder, name="body") + _ENTRY.format(row=f"[{count} x i64]")
 
 

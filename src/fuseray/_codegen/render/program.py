@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from ..ir import Builder
+from ..verify import is_verifying, verify_ir
 from . import llvm
 from .cuda import CudaRenderer
 from .opencl import OpenClRenderer
@@ -18,6 +19,8 @@ class Program(NamedTuple):
 
 
 def render(builder: Builder) -> Program:
+    if is_verifying():
+        verify_ir(builder)
     language = builder.target.language
     if language == "llvm":
         source = llvm.render(builder)

@@ -6,38 +6,80 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from .._array import Array
 from .._array.core import DeviceLike
 from .._array.creation import asarray, placed
 from .._array.interop.dispatch import on_copies
+from .._array.views import broadcast_to
+from .._graph.typed_ops import DTYPES
+from .._runtime.registry import get_device
+
+
+def _brought(found: Any, device: DeviceLike) -> Any:
+    """Put plain numbers on a device. Text, records, masks and mapped files stay NumPy's."""
+    if isinstance(found, np.lib.npyio.NpzFile):
+        return Archive(found, device)
+    if type(found) is list:
+        return [_brought(each, device) for each in found]
+    if type(found) is np.ndarray and found.dtype in DTYPES:
+        return asarray(found, device=device)
+    if isinstance(found, np.ndarray) and device is not None:
+        if isinstance(found, np.memmap) and found.flags.writeable:
+            raise ValueError("load: writes on a device would not reach the mapped file")
+        return asarray(found, device=device)
+    return found
 
 
 def _reading(read: Callable[..., Any]) -> Callable[..., Array]:
     def function(*args: Any, device: DeviceLike = None, like: Any = None, **options: Any) -> Any:
-        found, device = read(*args, **options), placed(device, like)
-        if isinstance(found, np.lib.npyio.NpzFile):
-            return Archive(found, device)
-        return (
-            [asarray(x, device=device) for x in found]
-            if isinstance(found, list)
-            else asarray(found, device=device)
-        )
+        return _brought(read(*args, **options), placed(device, like))
 
     function.__name__ = function.__qualname__ = read.__name__
-    function.__doc__ = f"Like `numpy.{read.__name__}`, with a copy of the result on `device`."
+    function.__module__ = "fuseray"
+    function.__doc__ = f"Like `numpy.{read.__name__}`, with arrays of numbers put on `device`."
     return function
 
 
-class Archive(Mapping[str, Array]):
+def frombuffer(
+    buffer: Any,
+    dtype: DTypeLike = float,
+    count: int = -1,
+    offset: int = 0,
+    *,
+    device: DeviceLike = None,
+    like: Any = None,
+) -> Any:
+    """View a buffer as a vector, so that each sees the other's writes.
+
+    The view is on the CPU, or NumPy's own where the default device is a GPU. `bytes` cannot change,
+    so they are copied to any device, and the array is read-only.
+    """
+    found, device = np.frombuffer(buffer, dtype, count, offset), placed(device, like)
+    place = get_device(device)
+    if found.dtype not in DTYPES and device is None:
+        return found
+    if type(buffer) is bytes:
+        return broadcast_to(asarray(found, device=place), found.shape)
+    if not place.is_gpu and found.flags.aligned:
+        return asarray(found, copy=False)
+    if device is None:
+        return found
+    raise ValueError(f"frombuffer: {place} cannot share this buffer; copy it with asarray")
+
+
+class Archive(Mapping[str, Any]):
     """The arrays of a .npz file, each read when it is asked for."""
 
     def __init__(self, archive: Any, device: DeviceLike) -> None:
         self._archive, self._device = archive, device
         self.files, self.close = archive.files, archive.close
 
-    def __getitem__(self, name: str) -> Array:
-        return asarray(self._archive[name], device=self._device)
+    def __getitem__(self, name: str) -> Any:
+        found = self._archive[name]
+        is_plain = type(found) is np.ndarray and found.dtype in DTYPES
+        return asarray(found, device=self._device) if is_plain else found
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._archive)
@@ -58,7 +100,6 @@ class Archive(Mapping[str, Array]):
 load: Callable[..., Any] = _reading(np.load)
 loadtxt = _reading(np.loadtxt)
 genfromtxt = _reading(np.genfromtxt)
-frombuffer = _reading(np.frombuffer)
 fromfile = _reading(np.fromfile)
 fromiter = _reading(np.fromiter)
 save = on_copies(np.save)

@@ -15,11 +15,15 @@ from .._array.elementwise import call, common_shape
 from .._array.operators import select
 from .._graph.typed_ops import supported
 from .._numpy import ufuncs
+from .._numpy.delegation import is_small_work, taken_over
 from .._numpy.manipulation import shape as shape_of
+from .._runtime.base import Device
 from .._runtime.registry import get_device
+from . import _ahead
 from ._streams import CounterBased
 
 _LOW_HALF = 2**32 - 1
+_NUMBERS = frozenset({int, float})
 
 
 def _product(a: Any, b: Any) -> tuple[Any, Any]:
@@ -30,15 +34,50 @@ def _product(a: Any, b: Any) -> tuple[Any, Any]:
     return a_high * b_high + (middle >> 32) + (crossed >> 32), a * b
 
 
+def unchanged(words: Array) -> Array:
+    return words
+
+
+def uniforms(words: Array, dtype: Any = np.float64) -> Array:
+    digits = np.finfo(dtype).nmant + 1
+    return (words >> (8 * words.itemsize - digits)).astype(dtype) * 2.0**-digits
+
+
+def normals(words: Array, dtype: Any = np.float64) -> Array:
+    return call("normal_from_bits", words).astype(dtype, copy=False)
+
+
+def exponentials(words: Array, dtype: Any = np.float64) -> Array:
+    return 0 - ufuncs.log(1 - uniforms(words, dtype))
+
+
+def of_wide_words(
+    source: CounterBased, transform: _ahead.Transform, shape: tuple[int, ...], device: Device
+) -> Array:
+    """Draw a 64-bit word for each element, and transform it."""
+    count = math.prod(shape)
+    if not (0 < count <= _ahead.MOST_WORDS and is_small_work(count, device)):
+        return transform(source.words(shape, np.uint64, device))
+    values, start = _ahead.reserve(source, transform, count, device)
+    drawn = values[start : start + count].reshape(shape).copy() if shape else values[start]
+    return taken_over(drawn, device)
+
+
 class Draw:
     """The shape, device and parameters of one call."""
+
+    parameters: list[Any]
 
     def __init__(
         self, source: CounterBased, size: Any, device: DeviceLike, *parameters: Any
     ) -> None:
         self.source = source
+        if _NUMBERS.issuperset(map(type, parameters)):
+            self.device, self.parameters = get_device(device), list(parameters)
+            self.shape = () if size is None else as_shape(size)
+            return
         self.device = get_device(device or cells.common_device(parameters))
-        self.parameters: list[Any] = [
+        self.parameters = [
             each.item()
             if isinstance(each, np.generic)
             else each
@@ -56,39 +95,34 @@ class Draw:
         if common_shape(self.shape, *shapes) != self.shape:
             raise ValueError(f"parameters of shapes {shapes} do not fit size {self.shape}")
 
-    def words(self, dtype: DTypeLike) -> Array:
-        return self.source.words(self.shape, dtype, self.device)
+    def words(self) -> Array:
+        return of_wide_words(self.source, unchanged, self.shape, self.device)
 
-    def reals(self, dtype: DTypeLike, normal: bool) -> Array:
+    def reals(self, dtype: DTypeLike, transform: Any) -> Array:
+        """Draw `uniforms`, `normals` or `exponentials`."""
         wanted = supported(dtype)
-        if wanted.kind == "c":
-            real, imag = (self.reals(np.finfo(wanted).dtype, normal) for _ in range(2))
-            return ufuncs.make_complex(real, imag) * (math.sqrt(0.5) if normal else 1)
-        if wanted.kind != "f":
+        if wanted.char == "d":
+            return of_wide_words(self.source, transform, self.shape, self.device)
+        if wanted.kind == "f":
+            narrow: Array = transform(self.source.words(self.shape, np.uint32, self.device), wanted)
+            return narrow
+        if wanted.kind != "c":
             raise TypeError(
                 f"a floating-point or complex dtype is needed, not {wanted}; see `integers`"
             )
-        words = self.words(np.uint64 if wanted.itemsize == 8 else np.uint32)
-        if normal:
-            return call("normal_from_bits", words).astype(wanted, copy=False)
-        digits = np.finfo(wanted).nmant + 1
-        return (words >> (8 * words.itemsize - digits)).astype(wanted) * 2.0**-digits
-
-    def exponentials(self, dtype: DTypeLike) -> Array:
-        if supported(dtype).kind == "c":
-            raise TypeError(
-                f"exponential draws are real, so their dtype cannot be {np.dtype(dtype)}"
-            )
-        return 0 - ufuncs.log(1 - self.reals(dtype, normal=False))
+        if transform is exponentials:
+            raise TypeError(f"exponential draws are real, so their dtype cannot be {wanted}")
+        real, imag = (self.reals(np.finfo(wanted).dtype, transform) for _ in range(2))
+        return ufuncs.make_complex(real, imag) * (math.sqrt(0.5) if transform is normals else 1)
 
     def below(self, count: Any, is_narrow: bool) -> Array:
         """Scale random bits to [0, count), where zero stands for 2**64.
 
         There are at least 32 more bits than the count has, which bounds the bias by 2**-32.
         """
-        words = self.words(np.uint64)
+        words = self.words()
         if is_narrow:
             return ((words >> 32) * count + ((words & _LOW_HALF) * count >> 32)) >> 32
         high, low = _product(words, count)
-        carry = low + _product(self.words(np.uint64), count)[0] < low
+        carry = low + _product(self.words(), count)[0] < low
         return select(count == 0, words, high + carry)[()]

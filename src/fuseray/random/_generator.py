@@ -19,6 +19,7 @@ from .._array.operators import select
 from .._graph.typed_ops import supported
 from .._numpy import ufuncs
 from .._numpy.common import as_rows, from_rows, pick_in_rows
+from .._numpy.delegation import is_small_work, taken_over
 from .._numpy.manipulation import shape as shape_of
 from .._numpy.scans import cumsum
 from .._numpy.sets import unique
@@ -26,14 +27,17 @@ from .._numpy.sorting.searching import searchsorted
 from .._numpy.sorting.sorts import argsort, sort, topk
 from .._runtime.base import Device
 from .._runtime.registry import get_device
-from ._draw import Draw
-from ._host import HostGenerator, drawn_on_host
+from . import _ahead
+from ._draw import Draw, exponentials, normals, of_wide_words, unchanged, uniforms
+from ._host import HostGenerator, draw_on_host
 from ._streams import CounterBased, Philox
 
 _SMALL_POOL = 1 << 16
 
 
 def _holds(condition: Any) -> bool:
+    if type(condition) is bool:
+        return condition
     return bool(condition.all() if isinstance(condition, Array) else np.all(condition))
 
 
@@ -74,7 +78,7 @@ class Generator:
             raise AttributeError(f"a Generator has no attribute {name!r}")
 
         def draw(*args: Any, **options: Any) -> Any:
-            return drawn_on_host(getattr(self.bit_generator.for_host(), name))(*args, **options)
+            return draw_on_host(getattr(self.bit_generator.for_host(), name), *args, **options)
 
         return draw
 
@@ -83,16 +87,13 @@ class Generator:
         return [Generator(child) for child in self.bit_generator.spawn(n_children)]
 
     def _standard(
-        self, name: str, size: Any, dtype: Any, out: Array | None, device: DeviceLike
+        self, transform: Any, size: Any, dtype: Any, out: Array | None, device: DeviceLike
     ) -> Array:
+        if size is None and dtype is np.float64 and out is None:
+            return of_wide_words(self._source, transform, (), get_device(device))
         size = out.shape if out is not None and size is None else size
-        draw = Draw(self.bit_generator, size, device if out is None else out.device)
-        values = (
-            draw.exponentials(dtype)
-            if name == "exponential"
-            else draw.reals(dtype, name == "normal")
-        )
-        return deliver(name, values, out, "no")
+        draw = Draw(self.bit_generator, size, out.device if isinstance(out, Array) else device)
+        return deliver("a draw", draw.reals(dtype, transform), out, "no")
 
     def random(
         self,
@@ -103,7 +104,7 @@ class Generator:
         device: DeviceLike = None,
     ) -> Array:
         """Draw uniformly from [0, 1); for a complex dtype, both parts."""
-        return self._standard("random", size, dtype, out, device)
+        return self._standard(uniforms, size, dtype, out, device)
 
     def standard_normal(
         self,
@@ -114,7 +115,7 @@ class Generator:
         device: DeviceLike = None,
     ) -> Array:
         """Draw from the normal distribution with mean zero and variance one, real or complex."""
-        return self._standard("normal", size, dtype, out, device)
+        return self._standard(normals, size, dtype, out, device)
 
     def standard_exponential(
         self,
@@ -128,7 +129,7 @@ class Generator:
         """Draw from the exponential distribution with mean one. Both methods invert it."""
         if method not in ("zig", "inv"):
             raise ValueError(f"standard_exponential: method must be 'zig' or 'inv', not {method!r}")
-        return self._standard("exponential", size, dtype, out, device)
+        return self._standard(exponentials, size, dtype, out, device)
 
     def _scaled(
         self, size: Any, dtype: Any, device: DeviceLike, offset: Any, scale: Any
@@ -159,7 +160,7 @@ class Generator:
         )
         if not isinstance(high - low, Array) and not math.isfinite(high - low):
             raise OverflowError(f"uniform: the range from {low} to {high} is not finite")
-        return low + (high - low) * draw.reals(dtype, normal=False)
+        return low + (high - low) * draw.reals(dtype, uniforms)
 
     def normal(
         self,
@@ -172,7 +173,7 @@ class Generator:
     ) -> Array:
         """Draw from a normal distribution."""
         draw, loc, scale = self._scaled(size, dtype, device, loc, scale)
-        return loc + scale * draw.reals(dtype, normal=True)
+        return loc + scale * draw.reals(dtype, normals)
 
     def lognormal(
         self, mean: Any = 0.0, sigma: Any = 1.0, size: Any = None, **options: Any
@@ -190,7 +191,7 @@ class Generator:
     ) -> Array:
         """Draw from the exponential distribution with mean `scale`."""
         draw, _, scale = self._scaled(size, dtype, device, 0, scale)
-        return scale * draw.exponentials(dtype)
+        return scale * draw.reals(dtype, exponentials)
 
     def integers(
         self,
@@ -203,6 +204,13 @@ class Generator:
         device: DeviceLike = None,
     ) -> Array:
         """Draw integers or booleans from [low, high), or from [0, low)."""
+        if size is None and type(low) is int and (dtype is np.int64 or dtype is int):
+            start, stop = (0, low) if high is None else (low, high)
+            count = stop - start + endpoint if type(stop) is int else 0
+            if 0 < count <= 2**32 > abs(start) and is_small_work(1, place := get_device(device)):
+                # This is `Draw.below` in Python's integers, which are quicker for one number.
+                words, at = _ahead.reserve(self._source, unchanged, 1, place)
+                return taken_over(np.int64(start + (words.item(at) * count >> 64)), place)
         wanted = supported(dtype)
         if wanted.kind not in "biu":
             raise TypeError(f"integers: an integer or boolean dtype is needed, not {wanted}")
@@ -227,7 +235,7 @@ class Generator:
         ).astype(wanted)
 
     def _shuffled(self, shape: tuple[int, ...], device: Device) -> Array:
-        return argsort(self.bit_generator.words(shape, np.uint64, device))
+        return argsort(of_wide_words(self._source, unchanged, shape, device))
 
     def _few_distinct(self, length: int, count: int, device: Device) -> Array:
         """Draw with replacement and drop the repeats, at a cost that `length` does not affect."""

@@ -2,48 +2,65 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from .._array import Array, cells
-from .._array.creation import asarray
+from .._graph.typed_ops import DTYPES
+from .._numpy.delegation import taken_over
+from .._runtime.base import Device
 from .._runtime.registry import get_device
 from .._runtime.tracing import note
 
+_NUMBERS = frozenset({int, float})
 
-def drawn_on_host(draw: Callable[..., Any]) -> Callable[..., Any]:
-    """Wrap a method of a NumPy generator so that it takes and returns fuseray's arrays."""
 
-    @functools.wraps(draw)
-    def wrapped(*args: Any, device: Any = None, **options: Any) -> Any:
-        given = [each for each in (*args, *options.values()) if isinstance(each, Array)]
-        place = get_device(device or cells.common_device(given))
-        copies = {id(each): np.array(each) for each in given}
-        if place.is_gpu:
-            note("host_fallbacks", f"random {draw.__name__}")
-        drawn = draw(
-            *(copies.get(id(each), each) for each in args),
-            **{name: copies.get(id(each), each) for name, each in options.items()},
-        )
-        changed = (
-            [*args, *options.values()][0] if draw.__name__ == "shuffle" else options.get("out")
-        )
-        if isinstance(changed, Array):
-            changed[...] = copies[id(changed)]
-            return drawn if drawn is None else changed
-        is_numeric = isinstance(drawn, np.ndarray) and drawn.dtype.kind in "biufc"
-        return asarray(drawn, device=place) if is_numeric else drawn
+def draw_on_host(
+    draw: Callable[..., Any], /, *args: Any, device: Any = None, **options: Any
+) -> Any:
+    """Call a method of a NumPy generator with fuseray's arrays, and return one for an array."""
+    given = [each for each in (*args, *options.values()) if isinstance(each, Array)]
+    place = get_device(device or cells.common_device(given))
+    copies = {id(each): np.array(each) for each in given}
+    drawn = draw(
+        *(copies.get(id(each), each) for each in args),
+        **{name: copies.get(id(each), each) for name, each in options.items()},
+    )
+    changed = [*args, *options.values()][0] if draw.__name__ == "shuffle" else options.get("out")
+    if isinstance(changed, Array):
+        changed[...] = copies[id(changed)]
+    brought = _brought(draw, drawn if changed is None else None, place)
+    return brought if changed is None or drawn is None else changed
 
-    return wrapped
+
+def _brought(draw: Callable[..., Any], drawn: Any, device: Device) -> Any:
+    if device.is_gpu:
+        note("host_fallbacks", f"random {draw.__name__}")
+    is_numeric = type(drawn) is np.ndarray and drawn.dtype in DTYPES
+    return taken_over(drawn, device) if is_numeric else drawn
+
+
+def _method(name: str, theirs: Any) -> Callable[..., Any]:
+    def draw(self: HostDraws, *args: Any, **options: Any) -> Any:
+        if options or not _NUMBERS.issuperset(map(type, args)):
+            return draw_on_host(getattr(self._generator, name), *args, **options)
+        return _brought(theirs, theirs(self._generator, *args), get_device())
+
+    draw.__name__, draw.__doc__ = name, theirs.__doc__
+    return draw
 
 
 class HostDraws:
-    """Offers the methods of a NumPy generator."""
+    """Offers the methods of a NumPy generator, whose class a subclass names."""
 
-    _NOT_DRAWS = ("seed", "get_state", "set_state", "bytes")
+    _NOT_DRAWS = ("seed", "get_state", "set_state", "bytes", "spawn")
+
+    def __init_subclass__(cls, like: type) -> None:
+        for name, theirs in vars(like).items():
+            if callable(theirs) and not name.startswith("_") and name not in cls._NOT_DRAWS:
+                setattr(cls, name, _method(name, theirs))
 
     def __init__(self, generator: Any) -> None:
         self._generator = generator
@@ -51,11 +68,10 @@ class HostDraws:
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
-        found = getattr(self._generator, name)
-        return drawn_on_host(found) if callable(found) and name not in self._NOT_DRAWS else found
+        return getattr(self._generator, name)
 
 
-class HostGenerator(HostDraws):
+class HostGenerator(HostDraws, like=np.random.Generator):
     """A `Generator` on one of NumPy's bit generators."""
 
     def __init__(self, bit_generator: np.random.BitGenerator) -> None:
@@ -65,7 +81,7 @@ class HostGenerator(HostDraws):
         return [HostGenerator(child) for child in self.bit_generator.spawn(n_children)]
 
 
-class RandomState(HostDraws):
+class RandomState(HostDraws, like=np.random.RandomState):
     """NumPy's legacy generator, with its methods and its streams."""
 
     def __init__(self, seed: Any = None) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import threading
 from typing import Any, ClassVar, Self
@@ -37,6 +38,14 @@ class CounterBased:
         self._key = int(seed if is_key else self.seed_seq.generate_state(1, np.uint64)[0])
         self._counter = 0
 
+    @functools.cached_property
+    def computed(self) -> dict[Any, tuple[Any, int, Any]]:
+        """Parts of the stream that are computed ahead, each with its key and first block."""
+        return {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "computed"}
+
     def __repr__(self) -> str:
         return type(self).__name__
 
@@ -55,7 +64,7 @@ class CounterBased:
 
     def advance(self, delta: int) -> Self:
         """Skip `delta` blocks of the stream."""
-        self._reserve(delta)
+        self.reserve(delta)
         return self
 
     def spawn(self, n_children: int) -> list[Self]:
@@ -64,17 +73,22 @@ class CounterBased:
 
     def for_host(self) -> np.random.Generator:
         """Return a NumPy generator that is seeded by the key and the next block's number."""
-        return np.random.default_rng([self._key, self._reserve(1)])
+        return np.random.default_rng([self._key, self.reserve(1)])
 
-    def _reserve(self, blocks: int) -> int:
+    def reserve(self, blocks: int) -> int:
+        """Take some blocks of the stream, and return the number of the first."""
         with _counters:
             first, self._counter = self._counter, (self._counter + blocks) % 2**64
         return first
 
     def words(self, shape: tuple[int, ...], dtype: Any, device: Device) -> Array:
         """Return the next uint32 or uint64 words. A draw always starts on a new block."""
+        length = math.prod(shape) * np.dtype(dtype).itemsize
+        first = self.reserve(-(-length // self._cipher.block_bytes))
+        return self.words_at(first, shape, dtype, device)
+
+    def words_at(self, first: int, shape: tuple[int, ...], dtype: Any, device: Device) -> Array:
         size, dtype = math.prod(shape), np.dtype(dtype)
-        first = self._reserve(-(-size * dtype.itemsize // self._cipher.block_bytes))
         state = constant(self._key, U64), constant(first, U64)
         return cells.result(
             make(Random(self._cipher, dtype, size), state, dtype, size, device), shape

@@ -12,7 +12,7 @@ inside those wrappers, which always give an `Array`. Those that it needs on smal
 marked with `small_by_numpy`.
 """
 
-from .small import is_small
+from .small import is_small, is_small_work, taken_over
 from .wrappers import public, publish, small_by_numpy
 
-__all__ = ["is_small", "public", "publish", "small_by_numpy"]
+__all__ = ["is_small", "is_small_work", "public", "publish", "small_by_numpy", "taken_over"]

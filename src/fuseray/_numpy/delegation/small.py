@@ -41,6 +41,20 @@ def is_small(array: Array) -> bool:
     return prod(array._shape) < array._device.eager_below
 
 
+def is_small_work(size: int, device: Device) -> bool:
+    """Like `is_small`, for an array that is yet to be made."""
+    return size < device.eager_below
+
+
+def taken_over(result: Any, device: Device) -> Array:
+    """Wrap a NumPy array that nothing else refers to, or the scalar result of small work."""
+    if type(result) is not _ndarray:
+        return _hosted(result, device)
+    if result.size < device.eager_below and result.base is None and result.flags.c_contiguous:
+        return _hosted(result, device)
+    return cells.adopt(result, device)
+
+
 def unwrap(values: Iterable[Any], given: list[Any], arrays: list[Any]) -> int:
     """Append to `given` what NumPy holds of each value, and to `arrays` the arrays among them."""
     state = HELD

@@ -28,10 +28,10 @@ _Result = TypeVar("_Result")
 def _from_slice(part: slice) -> Array:
     """An imaginary step is a number of points, which include the stop."""
     start, stop, step = (
-        each.item() if isinstance(each, Array) else each
+        each.item() if isinstance(each, Array | np.integer) else each
         for each in (part.start or 0, part.stop, 1 if part.step is None else part.step)
     )
-    if isinstance(step, complex):
+    if isinstance(step, complex | np.complexfloating):
         count = int(abs(step))
         step = (stop - start) / (count - 1) if count > 1 else 1.0
     else:

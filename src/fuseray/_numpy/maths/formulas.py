@@ -21,8 +21,9 @@ from .differences import diff
 
 
 def _window(length: int, *weights: float) -> Array:
+    length = np.asarray(length).item()
     if length <= 1:
-        return full(max(length, 0), 1.0)
+        return full(int(length == 1), 1.0)
     phases = math.pi * arange(1 - length, length, 2, float) / (length - 1)
     return sum(
         (weight * ufuncs.cos(n * phases) for n, weight in enumerate(weights[1:], 1)), weights[0]

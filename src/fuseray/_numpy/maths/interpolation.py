@@ -133,7 +133,7 @@ def interp(
     values = [take(fp, below + k, axis, mode="clip") for k in (-1, 0, 1, 2)]
     x = x[spread]
     result = select(
-        (x > places[1]) & (x < places[2]), _between(x, places, values, method), values[1]
+        (x <= places[1]) | (x >= places[2]), values[1], _between(x, places, values, method)
     )
     for outside, value in ((x < grid[0], left), (x > grid[-1], right)):
         if value is not None:

@@ -423,6 +423,12 @@ _SUBJECTS = (
     "vision",
 )
 
+_HOST_ONLY = (
+    "bytes_", "char", "clongdouble", "datetime64", "geterrcall", "longdouble", "ma", "matrix",
+    "memmap", "object_", "rec", "recarray", "seterrcall", "str_", "strings", "timedelta64", "void",
+)  # fmt: skip
+"""NumPy's own names for what no device can hold, and for its error state."""
+
 if _typing.TYPE_CHECKING:
     from . import fft as fft
     from . import image as image
@@ -442,6 +448,8 @@ else:
         # A subject is imported when it is first used, which keeps `import fuseray` quick.
         if name in _SUBJECTS:
             return _import_module("." + name, __name__)
+        if name in _HOST_ONLY:
+            return getattr(_import_module("numpy"), name)
         if name == "polyfit":
             return _import_module(".linalg._polyfit", __name__).polyfit
         message = f"module 'fuseray' has no attribute {name!r}"

@@ -229,3 +229,22 @@ def test_parameters_that_would_be_lost_are_refused(cpu):
     ]:
         with pytest.raises(error, match=message):
             draw()
+
+
+@pytest.mark.parametrize("kind", [fr.random.Philox, fr.random.Threefry])
+def test_small_draws_follow_the_stream_without_a_launch_each(cpu, monkeypatch, kind):
+    def draws():
+        rng = fr.random.default_rng(kind(3))
+        found = [rng.random(), rng.normal(1, 2, 3), rng.integers(-5, 99), rng.exponential()]
+        rng.bit_generator.advance(2040)
+        state = rng.bit_generator.state
+        found += [rng.random(5) for _ in range(9)]
+        rng.bit_generator.state = state
+        return [each.tolist() for each in (*found, rng.random(5), rng.integers(9, size=4))]
+
+    by_kernels = draws()
+    monkeypatch.setattr(cpu, "eager_below", 16384)
+    assert draws() == by_kernels
+    with fr.trace() as counts:
+        assert 400 < sum(float(fr.random.random()) for _ in range(1000)) < 600
+    assert counts.launches < 5

@@ -56,6 +56,23 @@ def is_fortran(order: str | None, like: Array | None = None) -> bool:
     return order in ("F", "f")
 
 
+def memory_order(order: str | None, like: Any) -> list[int] | None:
+    """Return the axes of a copy of an array, slowest first, or None if it is to be row-major."""
+    axes = list(range(like.ndim))
+    if is_fortran(order, like):
+        return axes[::-1] if like.ndim > 1 else None
+    if order not in ("K", "k") or like.ndim < 2 or like.flags.c_contiguous:
+        return None
+    strides = like.strides
+    kept = sorted(axes, key=lambda axis: -abs(strides[axis]))
+    return axes[::-1] if like.flags.f_contiguous else None if kept == axes else kept
+
+
+def inverse(axes: list[int]) -> list[int]:
+    """Return the axes that undo a transposition."""
+    return sorted(range(len(axes)), key=axes.__getitem__)
+
+
 def placed(device: DeviceLike, like: Any) -> DeviceLike:
     """Return the device that NumPy's two keywords ask for."""
     return like.device if device is None and isinstance(like, Array) else device
@@ -93,11 +110,13 @@ def array(
         shared = None if obj.__class__ in _ON_HOST else exchange.from_gpu(obj)
         if shared is None and copy is False:
             shared = exchange.borrowed(np.asarray(obj, copy=False), get_device("cpu"))
-        obj, copy = (
-            (_from_outside(obj, wanted, device), None)
-            if shared is None
-            else (shared, copy is not False)
-        )
+        if shared is not None:
+            obj, copy = shared, copy is not False
+        elif isinstance(obj, np.ndarray) and (axes := memory_order(order, obj)):
+            obj, copy = _from_outside(obj.transpose(axes), wanted, device), None
+            obj = obj.transpose(inverse(axes))
+        else:
+            obj, copy = _from_outside(obj, wanted, device), None
     moves = device is not None and get_device(device) is not obj._device
     in_columns = is_fortran(order, obj)
     flags_suit = not in_columns or obj.flags.f_contiguous
@@ -105,9 +124,12 @@ def array(
     if copy or moves or not flags_suit or (wanted is not None and wanted != obj._dtype):
         if copy is False:
             raise ValueError("copy=False cannot be met with another dtype, order or device")
+        axes = memory_order(order, obj) if in_columns or obj._view is not None else None
+        obj = obj.transpose(axes) if axes else obj
         if moves:
             obj = cells.from_numpy(cells.to_numpy(obj), get_device(device))
-        obj = cells.snapshot(obj.T, wanted).T if in_columns else cells.snapshot(obj, wanted)
+        obj = cells.snapshot(obj, wanted)
+        obj = obj.transpose(inverse(axes)) if axes else obj
     made: Array = obj[(None,) * (ndmin - obj.ndim)] if ndmin > obj.ndim else obj
     return made
 

@@ -14,7 +14,7 @@ from .delegation import public
 def _convert(a: Any, dtype: Any, order: Any, copy: bool | None = None, **options: Any) -> Array:
     # As in NumPy, a write to the array of a scalar leaves the scalar as it is.
     copy = True if copy is None and type(a) is Array and a._scalar else copy
-    return creation.asarray(a, dtype, order, copy=copy, **options)
+    return creation.asarray(a, dtype, order or "K", copy=copy, **options)
 
 
 _converted = public(_convert, "asarray")
@@ -31,7 +31,9 @@ def asarray(
 ) -> Array:
     """Return `a` if it is a suitable array already, and a copy of it otherwise."""
     if type(a) is Array and (dtype is None or dtype is a._dtype) and not a._scalar:
-        return creation.asarray(a, None, order, device=device, copy=copy, like=like)
+        return creation.asarray(
+            a, None, "K" if copy and not order else order, device=device, copy=copy, like=like
+        )
     if device is None and copy is None and like is None:
         return _converted(a, dtype, order)
     return _converted(a, dtype, order, device=device, copy=copy, like=like)

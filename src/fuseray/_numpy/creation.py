@@ -17,8 +17,10 @@ from .._array.creation import (
     asarray,
     counting,
     full,
+    inverse,
     is_fortran,
     joint_dtype,
+    memory_order,
     placed,
 )
 from .._array.operators import select
@@ -66,18 +68,11 @@ def full_like(
     device: DeviceLike = None,
 ) -> Array:
     """Return an array of one value, by default with the shape, dtype and device of `a`."""
-    model = a if isinstance(a, Array) else np.asarray(a)
-    return full(
-        model.shape if shape is None else shape,
-        fill_value,
-        model.dtype if dtype is None else dtype,
-        "F" if is_fortran(order, a if isinstance(a, Array) else None) else "C",
-        device=device or (a.device if isinstance(a, Array) else None),
-    )
+    return _like(fill_value, a, dtype, order, subok, shape, device=device)
 
 
 def _like(
-    value: int | None,
+    value: Any,
     a: Any,
     dtype: DTypeLike | None = None,
     order: str = "K",
@@ -86,15 +81,26 @@ def _like(
     *,
     device: DeviceLike = None,
 ) -> Array:
-    made = full_like(a, value or 0, dtype, order, subok, shape, device=device)
-    if value is not None:
-        return made
-    return empty(made.shape, made.dtype, "F" if is_fortran("A", made) else "C", device=made.device)
+    model = a if isinstance(a, Array) else np.asarray(a)
+    lengths = model.shape if shape is None else as_shape(shape)
+    if len(lengths) == model.ndim:
+        axes = memory_order(order or "K", model)
+    else:
+        axes = list(range(len(lengths)))[::-1] if is_fortran(order, model) else None
+    dtype, device = model.dtype if dtype is None else dtype, placed(device, a)
+    if axes and np.ndim(value):
+        value = broadcast_to(asarray(value, dtype, device=device), lengths).transpose(axes)
+    stored = [lengths[axis] for axis in axes] if axes else lengths
+    if value is ...:
+        made = empty(stored, dtype, device=device)
+    else:
+        made = full(stored, value, dtype, device=device)
+    return made.transpose(inverse(axes)) if axes else made
 
 
 zeros_like = variant(_like, 0, "zeros_like", "Return zeros, as `full_like` would.")
 ones_like = variant(_like, 1, "ones_like", "Return ones, as `full_like` would.")
-empty_like = variant(_like, None, "empty_like", "Like `full_like`, but with no values.")
+empty_like = variant(_like, ..., "empty_like", "Like `full_like`, but with no values.")
 
 
 def empty(

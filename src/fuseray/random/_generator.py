@@ -12,14 +12,14 @@ from numpy.typing import DTypeLike
 
 from .._array import Array, cells
 from .._array.core import DeviceLike
-from .._array.creation import as_shape, asarray
+from .._array.creation import as_shape, asarray, counting
 from .._array.elementwise import deliver
 from .._array.gathers import take, take_between
 from .._array.operators import select
 from .._graph.typed_ops import supported
 from .._numpy import ufuncs
 from .._numpy.common import as_rows, from_rows, pick_in_rows
-from .._numpy.delegation import is_small_work, taken_over
+from .._numpy.delegation import is_small_work, needs_numpy, taken_over
 from .._numpy.manipulation import shape as shape_of
 from .._numpy.scans import cumsum
 from .._numpy.sets import unique
@@ -249,6 +249,8 @@ class Generator:
         """Return `arange(x)`, or the slices of an array, in random order."""
         if not shape_of(x):
             return self._shuffled((max(operator.index(x), 0),), get_device(device))
+        if (host := _only_on_host(x)) is not None:
+            return _taken_on_host(host, self.permutation(host.shape[axis]), axis)
         x = asarray(x, device=device)
         return take(
             x, self._shuffled((x.shape[normalize_axis_index(axis, x.ndim)],), x.device), axis
@@ -267,6 +269,9 @@ class Generator:
 
     def permuted(self, x: Any, *, axis: int | None = None, out: Array | None = None) -> Array:
         """Return a copy in which each line along an axis is shuffled by itself."""
+        if (host := _only_on_host(x)) is not None and out is None:
+            places = counting(host.size, get_device()).reshape(host.shape)
+            return _taken_on_host(host.ravel(), self.permuted(places, axis=axis), 0)
         x = asarray(x)
         lines, axis = (
             (x.reshape(-1), 0) if axis is None else (x, normalize_axis_index(axis, x.ndim))
@@ -290,6 +295,9 @@ class Generator:
     ) -> Array:
         """Draw from `arange(a)` or from the slices of an array, with chances `p` if given."""
         place = get_device(device or cells.common_device((a, p)))
+        if (host := _only_on_host(a)) is not None:
+            index = self.choice(host.shape[axis], size, replace, p, device=place)
+            return _taken_on_host(host, index, axis)
         pool = asarray(a, device=place) if shape_of(a) else None
         lengths = (max(operator.index(a), 0),) if pool is None else pool.shape
         axis = normalize_axis_index(axis, len(lengths))
@@ -322,6 +330,20 @@ class Generator:
         if pool is not None:
             return take_between(pool, index, axis, axis + 1)
         return index if shape else index[()]
+
+
+def _only_on_host(items: Any) -> Any:
+    """Return NumPy's array of items that no device can hold, such as words, or else None."""
+    if isinstance(items, Array) or not isinstance(items, np.ndarray | list | tuple):
+        return None
+    if not isinstance(items, np.ndarray) and any(isinstance(each, Array) for each in items):
+        return None
+    host = np.asanyarray(items)
+    return host if host.ndim and needs_numpy(host) else None
+
+
+def _taken_on_host(host: Any, index: Array, axis: int) -> Any:
+    return host.take(np.asarray(index), axis)
 
 
 def _checked_chances(p: Array, length: int) -> Array:

@@ -12,7 +12,15 @@ inside those wrappers, which always give an `Array`. Those that it needs on smal
 marked with `small_by_numpy`.
 """
 
-from .small import is_small, is_small_work, taken_over
+from .small import is_small, is_small_work, needs_numpy, taken_over
 from .wrappers import public, publish, small_by_numpy
 
-__all__ = ["is_small", "is_small_work", "public", "publish", "small_by_numpy", "taken_over"]
+__all__ = [
+    "is_small",
+    "is_small_work",
+    "needs_numpy",
+    "public",
+    "publish",
+    "small_by_numpy",
+    "taken_over",
+]

@@ -71,6 +71,8 @@ def _of_like(a: Any, *args: Any, shape: Any = None, **_: Any) -> int:
 
 
 def _of_range(start: Any, stop: Any = 0, step: Any = 1, *_: Any, **__: Any) -> int:
+    if not {int, float, np.int64, np.float64}.issuperset(map(type, (start, stop, step))):
+        raise TypeError("NumPy's length can wrap around in a narrow dtype")
     return int(abs((float(stop) - float(start)) / float(step)))
 
 

@@ -55,6 +55,13 @@ def taken_over(result: Any, device: Device) -> Array:
     return cells.adopt(result, device)
 
 
+def needs_numpy(value: Any) -> bool:
+    """Tell whether this is an array, or a date, whose meaning would be lost on a device."""
+    if isinstance(value, _ndarray):
+        return type(value) is not _ndarray or value.dtype not in DTYPES
+    return isinstance(value, np.datetime64 | np.timedelta64) or hosts.is_container(value)
+
+
 def unwrap(values: Iterable[Any], given: list[Any], arrays: list[Any]) -> int:
     """Append to `given` what NumPy holds of each value, and to `arrays` the arrays among them."""
     state = HELD
@@ -76,8 +83,7 @@ def unwrap(values: Iterable[Any], given: list[Any], arrays: list[Any]) -> int:
         elif kind is _ndarray and value.dtype in DTYPES:
             arrays.append(value)
         else:
-            is_numpys = isinstance(value, _ndarray) or hosts.is_container(value)
-            state = max(state, ONLY_NUMPY if is_numpys else UNKNOWN)
+            state = max(state, ONLY_NUMPY if needs_numpy(value) else UNKNOWN)
         given.append(value)
     return state
 

@@ -31,18 +31,20 @@ def _positional(function: Any) -> list[str]:
     return [each.name for each in parameters if each.kind < each.VAR_POSITIONAL]
 
 
+@functools.lru_cache(1024)
+def _may_delegate(function: Any, count: int, *keywords: str) -> bool:
+    """Tell whether the function takes such arguments, and none of them keeps the call."""
+    try:
+        inspect.signature(function).bind(*range(count), **dict.fromkeys(keywords))
+    except TypeError:
+        return False
+    return count > 0 and _KEEP_THE_CALL.isdisjoint([*_positional(function)[:count], *keywords])
+
+
 def _delegating(own: Any, numpys: Any, rule: Rule, is_public: bool) -> Any:
     small, quick, also = rule.small, rule.quick or numpys, rule.also
     shares, each = is_public and rule.shares, rule.each
     heeds = is_public and rule.errors != "inner"
-    # How many positional arguments are known to come before any of `_KEEP_THE_CALL`.
-    free = 1
-
-    def is_free(count: int) -> bool:
-        nonlocal free
-        if found := _KEEP_THE_CALL.isdisjoint(_positional(own)[:count]):
-            free = count
-        return found
 
     def function(*args: Any, **options: Any) -> Any:
         if heeds and _error_state(None) is not None and errors.are_heeded():
@@ -64,8 +66,7 @@ def _delegating(own: Any, numpys: Any, rule: Rule, is_public: bool) -> Any:
         if (
             small
             and (not state or (also and state == NOT_HELD))
-            and (0 < len(args) <= free or (args and is_free(len(args))))
-            and (not options or _KEEP_THE_CALL.isdisjoint(options))
+            and _may_delegate(own, len(args), *options)
         ):
             result = attempt(quick, rule, (args, options), given, named, arrays, state)
             if result is not DECLINED:

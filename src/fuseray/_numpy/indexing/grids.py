@@ -5,18 +5,20 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ..._array import Array
+from ..._array import Array, cells
 from ..._array.core import DeviceLike, ShapeLike
 from ..._array.creation import array, as_arrays, as_shape, asarray, is_fortran, joint_dtype, placed
 from ..._array.elementwise import clip
+from ..._array.interop.dispatch import call_on_host
 from ..._array.joining import concatenate, stack
 from ..._array.operators import select
 from ..._array.views import moveaxis
+from ..._graph.typed_ops import NotOnDeviceError
 from .. import ufuncs
 from ..creation import arange, indices, linspace, meshgrid, tri
 from ..manipulation import broadcast_arrays
@@ -31,12 +33,13 @@ def _from_slice(part: slice) -> Array:
         each.item() if isinstance(each, Array | np.integer) else each
         for each in (part.start or 0, part.stop, 1 if part.step is None else part.step)
     )
+    given = (getattr(each, "dtype", each) for each in (part.start or 0, part.stop))
+    dtype = np.result_type(0, *given, abs(step))
     if isinstance(step, complex | np.complexfloating):
         count = int(abs(step))
         step = (stop - start) / (count - 1) if count > 1 else 1.0
     else:
         count = max(math.ceil((stop - start) / step), 0)
-    dtype = np.result_type(0, start, stop, step)
     return arange(count, dtype=dtype) * step + start
 
 
@@ -66,10 +69,18 @@ class _Joiner:
         self._settings = settings
 
     def __getitem__(self, key: Any) -> Array:
+        try:
+            return self._joined(key)
+        except NotOnDeviceError:
+            numpys = np.r_ if self._settings[0] == 0 else np.c_
+            device = cells.common_device(key if isinstance(key, tuple) else [key])
+            return cast(Array, call_on_host(numpys.__getitem__, [key], {}, device, False))
+
+    def _joined(self, key: Any) -> Array:
         items, settings = list(key) if isinstance(key, tuple) else [key], self._settings
         if items and isinstance(items[0], str):
             if items[0] in ("r", "c"):
-                raise ValueError(f"r_[{items[0]!r}, ...] makes a matrix, which fuseray lacks")
+                raise NotOnDeviceError("only NumPy has a matrix class")
             given = tuple(map(int, items.pop(0).split(",")))
             settings = (*given, *settings[len(given) :])
         axis, ndim, first = settings

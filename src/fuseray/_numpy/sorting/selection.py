@@ -124,8 +124,8 @@ def compress(condition: Any, a: Any, axis: int | None = None, out: Array | None 
 def where(condition: Any, /) -> tuple[Array, ...]: ...
 @overload
 def where(condition: Any, x: Any, y: Any, /) -> Array: ...
-def where(condition: Any, x: Any = None, y: Any = None, /) -> Any:
+def where(condition: Any, x: Any = ..., y: Any = ..., /) -> Any:
     """Choose from `x` where the condition holds and from `y` elsewhere; alone, it is `nonzero`."""
-    if (x is None) != (y is None):
+    if (x is ...) != (y is ...):
         raise ValueError("where takes both x and y, or neither")
-    return nonzero(condition) if x is None else select(condition, x, y)
+    return nonzero(condition) if x is ... else select(condition, x, y)

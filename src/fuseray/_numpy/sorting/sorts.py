@@ -93,13 +93,15 @@ def _as_indices(order: Array, shape: tuple[int, ...], axis: int) -> Array:
 
 
 def _wants_stable(kind: str | None, stable: bool | None) -> bool:
-    if kind not in (None, "quicksort", "mergesort", "heapsort", "stable"):
+    # NumPy reads only the first letter.
+    letter = "q" if kind is None else kind[:1].lower()
+    if letter not in ("q", "m", "h", "s"):
         raise ValueError(
             f"kind must be 'quicksort', 'mergesort', 'heapsort' or 'stable', not {kind!r}"
         )
     if kind is not None and stable is not None:
         raise ValueError("give either `kind` or `stable`, not both")
-    return bool(stable) or kind in ("mergesort", "stable")
+    return bool(stable) or letter in ("m", "s")
 
 
 @provides

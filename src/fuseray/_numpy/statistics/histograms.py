@@ -35,6 +35,7 @@ from ..common import (
 )
 from ..delegation import small_by_numpy
 from ..indexing.scatters import update
+from ..inspection import isscalar
 from ..manipulation import along
 from ..sorting.searching import insertion_point
 
@@ -247,7 +248,7 @@ def histogramdd(
     points = asarray(sample) if hasattr(sample, "shape") else asarray(sample).T
     points = points.reshape(len(points), 1) if points.ndim == 1 else points
     count = points.shape[1]
-    per_axis = [bins] * count if np.isscalar(bins) else bins
+    per_axis = [bins] * count if isscalar(bins) else bins
     if len(per_axis) != count or (range is not None and len(range) != count):
         raise ValueError(
             f"histogramdd: bins and range need an entry for each of {count} coordinates"
@@ -284,7 +285,7 @@ def histogram2d(
     weights: Any = None,
 ) -> tuple[Array, Array, Array]:
     """Count pairs in a grid of bins; return the counts and the edges along `x` and `y`."""
-    if not np.isscalar(bins) and len(bins) != 2:
+    if not isscalar(bins) and len(bins) != 2:
         bins = [bins, bins]
     counts, (across, down) = histogramdd(as_arrays(x, y), bins, range, density, weights)
     return counts, across, down

@@ -1,0 +1,229 @@
+"""When a call goes to NumPy: small work, what no device holds, NumPy's memory and `errstate`."""
+
+import io
+import multiprocessing
+import warnings
+
+import numpy as np
+import pytest
+from numpy_calls import CALLS, leaves, run
+from support import agree, same, sample
+
+import fuseray as fr
+from fuseray._numpy.delegation import wrappers
+from fuseray._runtime.cpu.device import EAGER_BELOW
+
+JOINERS = ("r_", "c_", "mgrid", "ogrid")
+
+
+@pytest.fixture
+def by_default(cpu, monkeypatch):
+    monkeypatch.setattr(cpu, "eager_below", EAGER_BELOW)
+
+
+def compare(call, theirs, ours, integer=int):
+    """Check values, writes to operands and shared memory. Return both results."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            want, their_operands = run(call, np, theirs, integer)
+    except Exception:
+        assert (theirs, integer) != (np.array, int), call
+        return [], []
+    with warnings.catch_warnings(action="ignore"):
+        got, operands = run(call, fr, ours, integer)
+    got, want = leaves(got), leaves(want)
+    for x, y in zip([*got, *operands.values()], [*want, *their_operands.values()], strict=True):
+        np.testing.assert_allclose(
+            np.asarray(x), np.asarray(y), 1e-5, 1e-6, True, call, strict=True
+        )
+        shared = [np.shares_memory(np.asarray(x), np.asarray(each)) for each in operands.values()]
+        assert shared == [np.shares_memory(y, each) for each in their_operands.values()], call
+    return got, want
+
+
+def test_small_work_gives_fuserays_arrays(by_default):
+    for call in CALLS:
+        for got, want in zip(*compare(call, np.array, fr.array), strict=True):
+            if isinstance(want, np.ndarray | np.generic):
+                assert type(got) is fr.Array and fr.isscalar(got) == np.isscalar(want), call
+
+
+@pytest.mark.parametrize("integer", [int, np.uint8])
+def test_fuserays_own_functions_agree(by_default, monkeypatch, integer):
+    attempt = wrappers.attempt
+
+    def only_in_place_of_kernels(function, rule, *rest):
+        return attempt(function, rule, *rest) if rule.also else wrappers.DECLINED
+
+    monkeypatch.setattr(wrappers, "attempt", only_in_place_of_kernels)
+    for call in CALLS:
+        # NumPy's own results wrap around in these.
+        if integer is int or not call.startswith(("arange(7", "mgrid", "fft.fftfreq")):
+            compare(call, np.array, fr.array, integer)
+
+
+def test_numpys_arrays_are_viewed_and_written(by_default):
+    for call in CALLS:
+        if not call.startswith("asarray"):
+            compare(call, np.array, np.array)
+
+
+def swapped(x):
+    return x.astype(x.dtype.newbyteorder())
+
+
+def masked(x):
+    return np.ma.array(x, mask=x == x.flat[1]) if x.dtype.kind == "f" else x
+
+
+def matrix(x):
+    return np.matrix(x) if x.ndim == 2 else x
+
+
+@pytest.mark.parametrize("make", [swapped, masked, matrix])
+def test_what_no_device_holds_stays_numpys(by_default, make):
+    for call in CALLS:
+        if not call.startswith(("asarray", *JOINERS)):
+            for got, want in zip(*compare(call, make, make), strict=True):
+                if isinstance(want, np.ma.MaskedArray | np.matrix):
+                    assert type(got) is type(want), call
+                    assert np.array_equal(np.ma.getmaskarray(got), np.ma.getmaskarray(want)), call
+
+
+HOST_ONLY = [
+    lambda xp: xp.array(["b", "a"]),
+    lambda xp: xp.sort(["b", "a"]),
+    lambda xp: xp.zeros(2, [("x", "f4"), ("name", "U3")]),
+    lambda xp: xp.ones(2, ">i4"),
+    lambda xp: xp.full(2, None),
+    lambda xp: xp.array([2**70, 1]),
+    lambda xp: xp.arange(xp.datetime64("2020-01"), xp.datetime64("2020-04")),
+    lambda xp: xp.where(xp.arange(3) > 1, "yes", "no"),
+    lambda xp: xp.where(xp.arange(3) > 1, None, 1),
+    lambda xp: xp.concatenate([xp.arange(2), ["x"]]),
+    lambda xp: xp.zeros_like(xp.arange(2), object),
+    lambda xp: xp.asarray(xp.arange(2), "m8[s]"),
+    lambda xp: xp.r_[xp.arange(2), np.array(["x"])],
+    lambda xp: xp.genfromtxt(io.StringIO("t,v\n1,2.5\n2,4"), delimiter=",", names=True),
+    lambda xp: xp.frombuffer(b"\0\1\0\2", ">u2"),
+]
+
+
+def test_results_that_no_device_holds(backend):
+    for program in HOST_ONLY:
+        got, want = program(fr), program(np)
+        assert type(got) is np.ndarray and got.dtype == want.dtype and got.tolist() == want.tolist()
+
+
+def test_numbers_still_come_to_a_device(backend):
+    big_endian = np.arange(3, dtype=">i4")
+    same(fr.asarray(big_endian, device=backend), np.arange(3, dtype="i4"))
+    same(fr.asarray(big_endian, "f4"), np.arange(3, dtype="f4"))
+    same(fr.array(["1.5"], "f4"), np.float32([1.5]))
+    same(fr.asarray(np.array([[1, 2]]).view(np.matrix)), [[1, 2]])
+    with pytest.raises(TypeError, match="byte order"):
+        fr.zeros(3, ">i4", device=backend)
+
+
+def test_words_are_drawn_at_random(backend):
+    words, rng = ["ant", "bee", "cat"], fr.random.default_rng(0)
+    assert rng.choice(words) in words and set(rng.choice(words, 50)) == set(words)
+    assert sorted(rng.permutation(words)) == sorted(rng.permuted(words)) == words
+
+
+def test_each_library_views_its_own_array(backend):
+    theirs, ours = np.zeros(3), fr.zeros(3)
+    for view in fr.atleast_2d(theirs, ours):
+        view += 1
+    assert theirs.tolist() == ours.tolist() == [1, 1, 1]
+
+
+def test_files_and_buffers_are_written_through(backend, tmp_path):
+    np.save(path := tmp_path / "m.npy", np.zeros(4))
+    fr.reshape(fr.load(path, mmap_mode="r+"), (2, 2))[0, 0] = 5
+    assert np.load(path)[0] == 5 and isinstance(fr.load(path, mmap_mode="r"), np.memmap)
+    for length in (4, 40_000):
+        memory = multiprocessing.RawArray("f", length)
+        view = fr.frombuffer(memory, "f4")
+        view += 1
+        memory[0] = 3
+        assert sum(memory) == view.sum() == length + 2
+    with pytest.raises(ValueError, match="read-only"):
+        fr.frombuffer(b"ab", "u1")[0] = 0
+    fr.savez(file := io.BytesIO(), x=fr.ones(2, "f4"), name="run 1")
+    file.seek(0)
+    with fr.load(file) as archive:
+        assert str(archive["name"]) == "run 1" and type(archive["x"]) is fr.Array
+
+
+@pytest.mark.parametrize("axes", [(2, 1, 0), (1, 2, 0), (0, 1, 2)])
+def test_copies_keep_the_order_in_memory(backend, axes):
+    def copies(xp, x):
+        x = x.transpose(axes)
+        alike = [xp.zeros_like(x), xp.full_like(x, x[0]), xp.ones_like(x, shape=(3, 2, 2))]
+        return [*alike, xp.copy(x), xp.array(x), x.astype("i4"), x.copy("K"), x.copy()]
+
+    host = sample((2, 3, 4), "f4")
+    agree(copies, host)
+    assert [x.strides for x in copies(fr, fr.array(host))] == [x.strides for x in copies(np, host)]
+    assert fr.asarray(host.transpose(axes)).strides == host.transpose(axes).strides
+
+
+ERRORS = [
+    ("over", lambda xp, x: xp.sum(x * 0 + 3e38)),
+    ("over", lambda xp, x: xp.cumprod(x + 1e30)),
+    ("over", lambda xp, x: xp.linalg.norm(x + 1e30)),
+    ("under", lambda xp, x: xp.prod(x + 1e-30)),
+    ("invalid", lambda xp, x: xp.diff(x + xp.inf)),
+    ("invalid", lambda xp, x: xp.corrcoef(x, x, dtype="f4")),
+    ("invalid", lambda xp, x: xp.astype(x + xp.nan, "i4")),
+]
+
+
+@pytest.mark.parametrize(("kind", "program"), ERRORS)
+def test_an_errstate_is_heeded(backend, kind, program):
+    for xp in (np, fr):
+        x, seen = xp.zeros(9, "f4"), []
+        with pytest.raises(FloatingPointError), xp.errstate(all="ignore", **{kind: "raise"}):
+            program(xp, x)
+        with xp.errstate(
+            all="ignore", call=lambda *what, to=seen: to.append(what), **{kind: "call"}
+        ):
+            program(xp, x)
+        assert seen
+
+
+def test_an_errstate_sees_no_errors_of_fuserays_own(by_default):
+    with fr.errstate(all="raise", under="ignore"):
+        for call in CALLS:
+            run(call, fr, fr.array)
+        assert fr.sinc(fr.zeros(50_000))[0] == 1
+        assert fr.linalg.pinv(fr.zeros((2, 2))).sum() == 0
+
+
+def test_numpy_reads_large_arrays_where_it_is_quicker(by_default):
+    weights, column = sample((40, 900)), sample((900, 1))
+    bins = abs(sample(40_000, "i8"))
+    w, x, i = fr.array(weights), fr.array(column), fr.array(bins)
+    mask = w > 2
+    fr.eval(mask)
+    with fr.trace() as counts:
+        results = [fr.dot(w, x), fr.matmul(w[1:], x), fr.extract(mask, w), fr.bincount(i, i)]
+    assert not counts.launches
+    w[...] = 0
+    wanted = [weights @ column, weights[1:] @ column, weights[weights > 2], np.bincount(bins, bins)]
+    for got, want in zip(results, wanted, strict=True):
+        same(got, want, rtol=1e-12)
+
+
+def test_a_large_result_of_small_operands_is_not_stored(by_default):
+    line, before = fr.arange(3000.0), fr.memory.stats().in_use
+    pending = [fr.outer(line, line), fr.where(line[:, None] > 1, line, 0), fr.eye(3000)]
+    pending += [fr.tile(line, 3000), fr.matmul(line[:, None], line[None]), fr.diag(line)]
+    assert fr.memory.stats().in_use - before < 1 << 20
+
+
+def test_interp_beside_nan_and_unusual_counts(backend):
+    agree(lambda xp, x: xp.interp(x, [np.nan, 3], [1.0, 5]), [2.0, 3, 4])
+    agree(lambda xp, x: xp.interp(x, [0, 1, np.nan], [1.0, 5, 2]), [0.5, 1, 4])
+    agree(lambda xp: [xp.hanning(np.uint8(6)), xp.mgrid[0 : 1 : np.complex64(4j)]], atol=1e-7)

@@ -37,7 +37,8 @@ def _in_quadrant(quarters: Value, sine: Value, cosine: Value) -> Value:
 
 
 def _circular(name: str, x: Value, finish: Callable[[Value, Value, Value], Value]) -> Value:
-    if x.builder.target.is_gpu:
+    # CUDA's own are within 2 ulp. OpenCL allows 4, and Intel's driver needs over 3.
+    if x.builder.target.language == "cuda":
         return libm(name, x)
     quarters = rint(x * float(2 / PI))
     r = x

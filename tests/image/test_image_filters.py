@@ -147,7 +147,7 @@ def test_nan_spreads_only_as_far_as_weights_that_are_not_zero(device):
 
 @pytest.mark.many_kernels
 def test_a_long_window_on_a_short_axis_goes_in_slabs(device, monkeypatch):
-    monkeypatch.setattr("fuseray.image._sliding._SLAB", 10_000)
+    monkeypatch.setattr("fuseray._filtering.sliding._SLAB", 10_000)
     like_scipy("gaussian_filter1d", sample((20, 3, 11)), 20, 1)
 
 
@@ -201,7 +201,6 @@ def test_gaussian_kernel(backend):
         (lambda x: fi.sobel(x, 0, axes=1), ValueError, "must be one of axes"),
         (lambda x: fi.sobel(x, cval=1j), TypeError, "cval must be a real number"),
         (lambda x: fi.sobel(x, output=fr.ones(3)), ValueError, "output has shape"),
-        (lambda x: fi.sobel(x, output=np.ones((4, 5))), TypeError, "not a NumPy array"),
         (lambda x: fi.difference_of_gaussians(x, 2, 1), ValueError, "is below low_sigma"),
         (lambda x: fi.gaussian_kernel(3, dtype=int), TypeError, "cannot hold"),
     ],

@@ -232,7 +232,6 @@ def test_empty_images(cpu):
         (lambda a: fr.image.shift(a[0, 0], 1), ValueError, "at least 1 axis"),
         (lambda a: fr.image.shift(a, 1, cval=1j), TypeError, "cval"),
         (lambda a: fr.image.shift(a * 1j, 1, output=float), TypeError, "complex output"),
-        (lambda a: fr.image.shift(a, 0, output=np.ones((3, 4))), TypeError, "NumPy array"),
         (lambda a: fr.image.zoom(a, 0, output=a), ValueError, r"output has shape \(3, 4\)"),
         (lambda a: fr.image.zoom(a, -1), ValueError, "negative"),
         (lambda a: fr.image.map_coordinates(a, [[1.0]]), ValueError, r"shape \(1, 1\)"),

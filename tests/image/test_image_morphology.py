@@ -9,7 +9,7 @@ from support import edges, pending, same, sample, strided
 
 import fuseray as fr
 from fuseray import image as fi
-from fuseray.image._rules import selection_network
+from fuseray._filtering.rules import selection_network
 
 HOOK = np.array([[1, 1, 0, 0], [0, 1, 0, 1], [0, 1, 1, 1]], bool)
 BALL = ndimage.generate_binary_structure(3, 2)

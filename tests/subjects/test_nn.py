@@ -61,7 +61,7 @@ def test_bad_arguments(cpu):
     for cause, work in [
         ("channels", lambda: nn.conv2d(x, weight, groups=2)),
         ("stride", lambda: nn.conv2d(x, weight, stride=0)),
-        ("does not fit", lambda: nn.conv2d(x, weight, dilation=3)),
+        ("no window of size", lambda: nn.conv2d(x, weight, dilation=3)),
         ("bias", lambda: nn.conv2d(x, weight, np.ones(3))),
         ("grad_output", lambda: nn.conv2d_grad(x, x, weight)),
     ]:

@@ -6,22 +6,15 @@ here. What remains becomes steps, in which every size is replaced by the name of
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Hashable, Iterable
 from typing import Any, NamedTuple
 
 from .._codegen.fused import Step
+from .borders import folding, period
 from .layout import Shape
 
 IRREGULAR = 1 << 70
 """The slope of an index that does not move evenly along an axis."""
-
-# Outside [0, n), an index c becomes slope * c + low below and slope * c + high above.
-_FOLDS: dict[str, Callable[[int], tuple[int, int, int]]] = {
-    "wrap": lambda n: (1, n, -n),
-    "edge": lambda n: (0, 0, n - 1),
-    "reflect": lambda n: (-1, 0, 2 * n - 2),
-    "symmetric": lambda n: (-1, -1, 2 * n - 1),
-}
 
 
 class Sum(NamedTuple):
@@ -177,10 +170,10 @@ class Indices:
         """Bring an index into [0, length) as `numpy.pad` does in that mode."""
         if length == 1:
             return Sum()
-        slope, low, high = _FOLDS[mode](length)
+        slope, low, high = folding(mode, length)
         first, last = self.range_of(index)
         if slope and (first < 1 - length or last > 2 * length - 2):
-            index = self.divmod(index, length if mode == "wrap" else high - low)[1]
+            index = self.divmod(index, period(mode, length))[1]
         if not index.terms:
             at = index.constant
             return Sum(at if 0 <= at < length else slope * at + (low if at < 0 else high))

@@ -6,30 +6,23 @@ from typing import Any
 
 import numpy as np
 
+from .._arguments import one_of, real_number
 from .._array import Array, cells
 from .._array.creation import counting, full
 from .._array.joining import stack
 from .._array.operators import select
+from .._filtering.sliding import slide
+from .._filtering.window import Window
 from .._numpy import ufuncs
 from .._numpy.scans import cumsum
 from .._numpy.statistics.histograms import histogram
 from .._numpy.statistics.quantiles import quantile
-from ._common import (
-    as_planes,
-    from_planes,
-    one_of,
-    real_image,
-    real_number,
-    widest_float,
-    with_operands,
-)
+from ._common import as_planes, from_planes, real_image, widest_float, with_operands
 from ._forest import Components, neighbours
 from ._intensity import result_float, unit_range
 from ._morphology import minimum_filter
 from ._outputs import limits
-from ._sliding import slide
 from ._smoothing import gaussian_windows, sobel_windows
-from ._window import Window
 
 _ARRAYFIRE_SIGMA, _ARRAYFIRE_RADIUS = 1.4, 2
 

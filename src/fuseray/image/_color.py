@@ -13,6 +13,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 from numpy.typing import NDArray
 
+from .._arguments import one_of, per_axis
 from .._array import Array
 from .._array.creation import asarray
 from .._array.elementwise import clip
@@ -20,7 +21,7 @@ from .._array.joining import stack
 from .._array.operators import select
 from .._array.views import moveaxis
 from .._numpy import ufuncs
-from ._common import one_of, per_axis, real_image
+from ._common import real_image
 from ._intensity import result_float, unit_range, warn_of_wide_integers
 
 Channels = Sequence[Array]

@@ -8,25 +8,19 @@ from typing import Any
 import numpy as np
 
 from .. import fft
+from .._arguments import one_axis, one_of, positive_number, whole_number
 from .._array import Array, cells
 from .._array.creation import asarray, full
 from .._array.operators import select
 from .._array.views import moveaxis
+from .._filtering.borders import border_mode
+from .._filtering.sliding import extended
+from .._filtering.window import Reach
 from .._numpy.manipulation import flip, roll
 from .._numpy.padding import pad
-from ._common import (
-    border_mode,
-    one_axis,
-    one_of,
-    positive_number,
-    real_image,
-    whole_number,
-    with_operands,
-)
+from ._common import real_image, with_operands
 from ._intensity import result_float
 from ._linear import convolve
-from ._sliding import extended
-from ._window import Reach
 
 _MOST_DIRECT_TAPS = 128
 _LEAST_BLUR = 1e-12

@@ -6,19 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from .._arguments import one_of, positive_number, whole_number
 from .._array import Array, cells
 from .._array.operators import select
 from .._numpy import ufuncs
 from .._numpy.padding import pad
-from ._common import (
-    as_float,
-    as_planes,
-    from_planes,
-    one_of,
-    positive_number,
-    real_image,
-    whole_number,
-)
+from ._common import as_float, as_planes, from_planes, real_image
 
 
 def _diffusion_rate(planes: Array, conductance: float, flux: str, equation: str) -> Array:

@@ -7,23 +7,15 @@ from typing import Any
 
 import numpy as np
 
+from .._arguments import positive_number, real_number, whole_number
 from .._array import Array
+from .._filtering.borders import border_mode
+from .._filtering.rules import saturated
+from .._filtering.sliding import CHUNK, Padded
+from .._filtering.window import Reach, table
 from .._kernel.vocabulary import Const, In, Out, groups, local, parallel, private
 from .._numpy.common import blank, unchecked_kernel
-from ._common import (
-    as_float,
-    as_planes,
-    border_mode,
-    float_dtype,
-    from_planes,
-    positive_number,
-    real_image,
-    real_number,
-    saturated,
-    whole_number,
-)
-from ._sliding import CHUNK, Padded
-from ._window import Reach, table
+from ._common import as_float, as_planes, float_dtype, from_planes, real_image
 
 
 def _radius(name: str, radius: int | None, spatial_sigma: float) -> int:

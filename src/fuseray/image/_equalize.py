@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from .._arguments import chosen_axes, whole_number
 from .._array import Array
 from .._array.creation import asarray
 from .._array.elementwise import clip
@@ -16,7 +17,7 @@ from .._numpy import ufuncs
 from .._numpy.common import pick_in_rows
 from .._numpy.scans import cumsum
 from .._numpy.statistics import histograms
-from ._common import chosen_axes, real_image, whole_number, widest_float, with_operands
+from ._common import real_image, widest_float, with_operands
 from ._intensity import result_float
 
 _MOST_LEVELS = 1 << 26

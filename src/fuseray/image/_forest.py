@@ -18,6 +18,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._array import Array
+from .._filtering.window import table
 from .._kernel.vocabulary import (
     Const,
     In,
@@ -34,7 +35,6 @@ from .._numpy import ufuncs
 from .._numpy.common import blank, unchecked_kernel
 from .._numpy.padding import pad
 from .._numpy.scans import cumsum
-from ._window import table
 
 _BITS = 32
 _WORDS_IN_GROUP = 256

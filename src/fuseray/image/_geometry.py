@@ -14,15 +14,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .._arguments import chosen_axes, per_axis, real_number
 from .._array import Array
 from .._array.creation import as_shape, asarray
+from .._filtering.window import table
 from .._graph.layout import Shape
 from .._runtime.base import Device
-from ._common import chosen_axes, per_axis, real_number, widest_float, with_operands
+from ._common import widest_float, with_operands
 from ._interpolation import Interpolation
 from ._lines import Line, centre_to_centre, edge_to_edge
+from ._outputs import is_array
 from ._points import affine_position, listed_position
-from ._window import table
 
 
 def _numbers(name: str, argument: str, value: Any, count: int) -> list[float]:
@@ -106,14 +108,15 @@ def affine_transform(
 ) -> Array:
     """Return the image whose pixel `p` is the input's value at `matrix @ p + offset`.
 
-    `matrix` is square, a vector for its diagonal, or has the offset as a further column. It,
-    `offset` and `output_shape` cover `axes` only, if those are given.
+    `matrix` is square, a vector for its diagonal, or has the offset as a further column, which
+    then replaces `offset`, as in SciPy. It, `offset` and `output_shape` cover `axes` only, if those
+    are given.
     """
     name = "affine_transform"
     job = Interpolation(name, input, output, order, mode, cval, prefilter)
     axes = _sampled_axes(job, axes)
     count, matrix = len(axes), np.asarray(matrix, np.float64)
-    model = output if isinstance(output, Array) else job.image
+    model = output if is_array(output) else job.image
     if output_shape is None:
         output_shape = (
             [model.shape[a] for a in axes] if model.ndim == job.image.ndim else model.shape

@@ -13,16 +13,16 @@ from .._array import Array
 from .._array.creation import asarray, full
 from .._array.elementwise import deliver
 from .._array.views import moveaxis
+from .._filtering.sliding import slide
+from .._filtering.window import Reach
 from .._numpy import ufuncs
 from .._numpy.padding import pad_with_border
 from ._common import float_dtype, widest_float
 from ._linear import line_window
 from ._lines import Line, has_wide_rows, sample_line
-from ._outputs import check_output_shape, number_as, output_dtype
+from ._outputs import check_output_shape, is_array, number_as, output_dtype
 from ._points import sample_points
-from ._sliding import slide
 from ._taps import sampling_of, spline_pieces
-from ._window import Reach
 
 _SPLINE_MARGIN = 12
 """SciPy pads by this much for the modes that its prefilter lacks, which shows in its results."""
@@ -145,7 +145,7 @@ class Interpolation:
 
     def delivered(self, result: Array) -> Array:
         check_output_shape(self.name, self.output, result.shape)
-        return deliver(self.name, result, self.output) if isinstance(self.output, Array) else result
+        return deliver(self.name, result, self.output) if is_array(self.output) else result
 
     def _by_parts(
         self,

@@ -9,14 +9,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .._arguments import chosen_axes, one_axis, real_number
 from .._array import Array
 from .._array.creation import asarray
+from .._filtering.rules import EVEN_SUM, MEAN, ODD_SUM, WEIGHTED_SUM
+from .._filtering.sliding import slide
+from .._filtering.window import Reach, Window, reach_along, shaped_reaches
 from .._numpy import ufuncs
-from ._common import chosen_axes, float_dtype, one_axis, real_number, widest_float
+from ._common import float_dtype, widest_float
 from ._outputs import delivered, holding, limits, requested_dtype
-from ._rules import EVEN_SUM, MEAN, ODD_SUM, WEIGHTED_SUM
-from ._sliding import slide
-from ._window import Reach, Window, reach_along, shaped_reaches
 
 
 @functools.lru_cache(256)
@@ -51,7 +52,10 @@ def _bounds(low: float, high: float, windows: Sequence[Window], cval: float) -> 
     return found
 
 
-def _filter_real(image: Array, windows: Sequence[Window], cval: float, dtype: Any) -> Array:
+def _filter_real(
+    image: Array, windows: Sequence[Window], cval: float, dtype: Any, is_wanted: bool = True
+) -> Array:
+    """Filter for a result of `dtype`, which the user has asked for if it `is_wanted`."""
     if dtype.kind == "f":
         work = float_dtype(np.result_type(image.dtype, dtype), image.device)
         return slide(image, windows, cval, work, dtype)
@@ -63,6 +67,11 @@ def _filter_real(image: Array, windows: Sequence[Window], cval: float, dtype: An
     numbers = [cval, *(weight for window in windows for weight in window.weights)]
     is_exact = largest_sum < 2**24 and all(float(number).is_integer() for number in numbers)
     work = np.dtype(np.float32) if is_exact else widest_float(image.device)
+    if is_wanted and dtype == np.uint64 and min(bounds) <= -1:
+        # No integer holds both its greatest values and the negative ones of earlier windows.
+        for window in windows:
+            image = ufuncs.trunc(slide(image, [window], cval, work, work))
+        return image
     return slide(image, windows, cval, work, holding(dtype, bounds))
 
 
@@ -83,7 +92,8 @@ def linear_filter(
         result = ufuncs.make_complex(*(_filter_real(a, windows, c, dtype) for a, c in parts))
     else:
         dtype = image.dtype if wanted is None else wanted
-        result = _filter_real(image, windows, real_number(name, "cval", cval), dtype)
+        cval = real_number(name, "cval", cval)
+        result = _filter_real(image, windows, cval, dtype, wanted is not None)
     return delivered(name, result, output)
 
 
@@ -190,7 +200,7 @@ def correlate(
     input : array_like
     weights : array_like
         It has an axis for each of `axes`, and is read on the host. Complex weights are conjugated.
-    output : dtype or Array, optional
+    output : dtype or array, optional
         By default the result has the input's dtype, or a wider one where integers could leave its
         range. With an integer `output`, values stop at the ends of the range.
     mode : {"reflect", "constant", "nearest", "mirror", "wrap"}

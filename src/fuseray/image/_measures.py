@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from .._arguments import chosen_axes, per_axis, whole_number
 from .._array import Array
 from .._array.creation import asarray
 from .._array.views import moveaxis
 from .._numpy.scans import cumsum
-from ._common import chosen_axes, per_axis, real_image, whole_number, widest_float
+from ._common import real_image, widest_float
 from ._intensity import result_float
 
 

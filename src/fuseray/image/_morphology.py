@@ -8,12 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._arguments import chosen_axes, real_number
 from .._array import Array
-from ._common import chosen_axes, float_dtype, real_image, real_number, widest_float
+from .._filtering.rules import GREATEST, GREATEST_SUM, LEAST, LEAST_DIFFERENCE, Fold, Rank
+from .._filtering.sliding import slide
+from .._filtering.window import Window, box_reaches, shaped_reaches
+from ._common import float_dtype, real_image, widest_float
 from ._outputs import converted, delivered, holding, limits, number_as, requested_dtype
-from ._rules import GREATEST, GREATEST_SUM, LEAST, LEAST_DIFFERENCE, Fold, Rank
-from ._sliding import slide
-from ._window import Window, box_reaches, shaped_reaches
 
 
 class _Shape(NamedTuple):
@@ -39,12 +40,12 @@ def _windows(name: str, image: Array, rule: Fold | None, shape: _Shape) -> list[
         reaches = tuple(sorted(reach for reach in box if reach.length > 1))
         taps: Any = range(math.prod(reach.length for reach in reaches))
     else:
-        if size is not None and footprint is not None:
-            warnings.warn(f"{name}: size is ignored, as there is a footprint", stacklevel=4)
+        argument = "structure" if footprint is None else "footprint"
+        if size is not None:
+            warnings.warn(f"{name}: size is ignored, as there is a {argument}", stacklevel=4)
         chosen = (
             np.ones(np.shape(structure), bool) if footprint is None else np.asarray(footprint, bool)
         )
-        argument = "structure" if footprint is None else "footprint"
         reaches = shaped_reaches(name, argument, chosen.shape, axes, origin, mode, flipped)
         chosen = np.flip(chosen) if flipped else chosen
         if not (taps := tuple(np.flatnonzero(chosen).tolist())):
@@ -65,9 +66,12 @@ def _windows(name: str, image: Array, rule: Fold | None, shape: _Shape) -> list[
     return [Window(rule or Rank(len(taps) // 2), reaches, taps)] if reaches else []
 
 
-def _with_heights(image: Array, window: Window, cval: float, dtype: np.dtype[Any]) -> Array:
+def _with_heights(image: Array, window: Window, cval: float, wanted: np.dtype[Any] | None) -> Array:
+    dtype = image.dtype if wanted is None else wanted
     if dtype.kind == "f":
         work = float_dtype(np.result_type(image.dtype, dtype), image.device)
+    elif wanted is not None and dtype.kind != "b":
+        work = widest_float(image.device)
     else:
         sign = 1 if window.rule is GREATEST_SUM else -1
         bounds = [
@@ -88,7 +92,7 @@ def _by_order(
     if dtype.kind == "c":
         raise TypeError(f"{name}: output must be real, not {dtype}")
     if windows and windows[0].weights:
-        return delivered(name, _with_heights(image, windows[0], cval, dtype), output)
+        return delivered(name, _with_heights(image, windows[0], cval, wanted), output)
     # Converting keeps the order, so it can come first, unless it is to booleans.
     dtype = image.dtype if dtype.kind == "b" else dtype
     result = slide(converted(image, dtype), windows, number_as(cval, dtype), dtype, dtype)

@@ -10,26 +10,29 @@ import numpy as np
 
 from .._array import Array, cells
 from .._array.elementwise import deliver
+from .._filtering.rules import saturated
 from .._graph.typed_ops import supported
 from .._kernel.vocabulary import In, Out, parallel
 from .._numpy.common import blank, unchecked_kernel
-from ._common import saturated
+
+
+def is_array(output: Any) -> bool:
+    """Tell whether `output` is an array to fill, fuseray's or NumPy's, and not a dtype."""
+    return isinstance(output, Array | np.ndarray)
 
 
 def output_dtype(name: str, output: Any, image: Array) -> np.dtype[Any] | None:
     """Check `output`, which is None, a dtype or an array to fill, and return its dtype."""
-    if output is None:
-        return None
-    if isinstance(output, np.ndarray):
-        raise TypeError(f"{name}: output must be a dtype or a fuseray array, not a NumPy array")
-    if not isinstance(output, Array):
-        return supported(output)
+    if not is_array(output):
+        return None if output is None else supported(output)
+    if not output.flags.writeable:
+        raise ValueError(f"{name}: output is read-only")
     cells.common_device((image, output))
-    return output.dtype
+    return supported(output.dtype)
 
 
 def check_output_shape(name: str, output: Any, shape: tuple[int, ...]) -> None:
-    if isinstance(output, Array) and output.shape != shape:
+    if is_array(output) and output.shape != shape:
         raise ValueError(f"{name}: output has shape {output.shape}, but the result has {shape}")
 
 
@@ -87,6 +90,6 @@ def converted(image: Array, dtype: np.dtype[Any]) -> Array:
 
 def delivered(name: str, result: Array, output: Any) -> Array:
     """Return the result as a checked `output` asks."""
-    if isinstance(output, Array):
-        return deliver(name, converted(result, output.dtype), output)
-    return result if output is None else converted(result, np.dtype(output))
+    if is_array(output):
+        return deliver(name, converted(result, supported(output.dtype)), output)
+    return result if output is None else converted(result, supported(output))

@@ -7,15 +7,16 @@ from typing import Any, overload
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from .._arguments import chosen_axes, positive_number, whole_number
 from .._array import Array
 from .._array.creation import asarray, full
 from .._array.operators import select
 from .._numpy import ufuncs
 from .._numpy.statistics.missing import nanmax, nanmin
-from ._common import as_float, chosen_axes, positive_number, real_image, whole_number
+from ._common import as_float, real_image
 from ._forest import Components, neighbours
 from ._morphology import maximum_filter
-from ._outputs import delivered, requested_dtype
+from ._outputs import delivered, is_array, requested_dtype
 
 
 def _structure_over(structure: Any, axes: tuple[int, ...], ndim: int) -> NDArray[np.bool_]:
@@ -39,9 +40,11 @@ def _most_labels(dtype: np.dtype[Any]) -> int:
 
 
 @overload
-def label(input: Any, structure: Any, output: Array, *, axes: Any = None) -> int: ...
+def label(input: Any, structure: Any, output: Array | NDArray[Any], *, axes: Any = None) -> int: ...
 @overload
-def label(input: Any, structure: Any = None, *, output: Array, axes: Any = None) -> int: ...
+def label(
+    input: Any, structure: Any = None, *, output: Array | NDArray[Any], axes: Any = None
+) -> int: ...
 @overload
 def label(
     input: Any, structure: Any = None, output: DTypeLike | None = None, *, axes: Any = None
@@ -56,7 +59,7 @@ def label(
     input : array_like
     structure : array_like of shape (3, 3, ...), optional
         Which neighbours are connected; by default, those that share a face.
-    output : dtype or Array, optional
+    output : dtype or array, optional
         The labels are int32 by default.
     axes : int or sequence of int, optional
         The axes along which pixels connect, by default all. Numbers run on through the others.
@@ -88,7 +91,7 @@ def label(
     if wanted is not None and count > _most_labels(wanted):
         raise OverflowError(f"label: {wanted} cannot number {count} regions; use a wider output")
     labels = delivered("label", labels, output)
-    return count if isinstance(output, Array) else (labels, count)
+    return count if is_array(output) else (labels, count)
 
 
 def _seed_points(seeds: Any, shape: tuple[int, ...]) -> NDArray[np.int64]:

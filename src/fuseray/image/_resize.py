@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from .._arguments import one_of, per_axis, real_number
 from .._array import Array
 from .._array.creation import as_shape
 from .._array.operators import select
 from .._numpy import ufuncs
 from .._numpy.statistics.missing import nanmax, nanmin
-from ._common import one_of, per_axis, real_image, real_number
+from ._common import real_image
 from ._intensity import result_float, unit_range, warn_of_wide_integers
 from ._interpolation import Interpolation
 from ._lines import Line, edge_to_edge

@@ -9,24 +9,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from .._arguments import chosen_axes, one_axis, per_axis, positive_number, whole_number
 from .._array import Array
 from .._array.core import DeviceLike
 from .._array.creation import asarray
+from .._filtering.borders import border_mode
+from .._filtering.rules import MEAN
+from .._filtering.window import Reach, Window, box_reaches
 from .._runtime.registry import get_device
-from ._common import (
-    border_mode,
-    chosen_axes,
-    one_axis,
-    per_axis,
-    positive_number,
-    real_image,
-    whole_number,
-    widest_float,
-)
+from ._common import real_image, widest_float
 from ._intensity import unit_range, warn_of_wide_integers
 from ._linear import line_window, linear_filter
-from ._rules import MEAN
-from ._window import Reach, Window, box_reaches
 
 _NEGLIGIBLE_SIGMA = 1e-15
 

@@ -11,7 +11,9 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.polynomial import Polynomial
 
-from ._common import one_of, saturated
+from .._arguments import one_of
+from .._filtering.borders import folded_once
+from .._filtering.rules import saturated
 
 Work = TypeVar("Work", bound=np.generic)
 
@@ -21,6 +23,11 @@ MODES = (
 )  # fmt: skip
 FILLING_MODES = ("constant", "grid-constant", "arrayfire")
 """The modes that give `cval` far from the image."""
+_TAP_BORDERS = {
+    "constant": "mirror", "mirror": "mirror", "wrap": "mirror", "reflect": "reflect",
+    "grid-wrap": "wrap",
+}  # fmt: skip
+"""How SciPy finds the taps beyond the image. In the other modes they stop at its edge."""
 _SYNONYMS = {"nearest": 0, "linear": 1}
 _METHODS = (*range(6), *_SYNONYMS, "lower", "cosine", "cubic", "catmull-rom", "lanczos")
 _LOBES = 4
@@ -177,13 +184,8 @@ def _tap_pixel(first: Any, k: Any, length: Any, sampling: Any) -> Any:
 def _reflected(tap: Any, length: Any, sampling: Any) -> Any:
     at = tap
     for _ in range(sampling.folds):
-        if sampling.mode in ("constant", "mirror", "wrap"):
-            at = min(abs(at), 2 * length - 2 - abs(at))
-        elif sampling.mode == "reflect":
-            at = max(at, -1 - at)
-            at = min(at, 2 * length - 1 - at)
-        elif sampling.mode == "grid-wrap":
-            at = np.where(at < 0, at + length, np.where(at >= length, at - length, at))
+        if sampling.mode in _TAP_BORDERS:
+            at = folded_once(at, length, _TAP_BORDERS[sampling.mode])
     return min(max(at, 0), length - 1)
 
 

@@ -12,10 +12,10 @@ from typing import Any, BinaryIO, overload
 import numpy as np
 from numpy.typing import NDArray
 
+from .._arguments import one_of, whole_number
 from .._array import Array
 from .._array.core import DeviceLike
 from .._array.creation import asarray
-from ..image._common import one_of, whole_number
 from . import _deep_color, _tiff
 from ._files import FilePath, replacing
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from .. import fft
+from .._arguments import one_of
 from .._array import Array
 from .._array.core import Axis
 from .._array.creation import array, as_arrays, asarray
@@ -22,19 +23,14 @@ from .._numpy.padding import pad_with_border
 _TAPS_PER_FFT_LEVEL = 24
 """A product of three transforms costs about as much as this many taps for each doubling of size."""
 _LEAST_SEPARATED = 25
+_MODES, _METHODS = ("full", "same", "valid"), ("auto", "direct", "fft")
 _BOUNDARIES = {"fill": "constant", "wrap": "wrap", "symm": "symmetric"}
-
-
-def _one_of(name: str, argument: str, value: Any, choices: Sequence[str]) -> None:
-    if value not in choices:
-        raise ValueError(f"{name}: {argument} must be one of {', '.join(choices)}, not {value!r}")
 
 
 def _window(
     name: str, first: Sequence[int], second: Sequence[int], mode: str
 ) -> tuple[list[int], list[int]]:
     """Return where the result starts in the full convolution, and its lengths."""
-    _one_of(name, "mode", mode, ("full", "same", "valid"))
     pairs = list(zip(first, second, strict=True))
     if mode == "full":
         return [0] * len(pairs), [m + n - 1 for m, n in pairs]
@@ -131,7 +127,8 @@ def _operands(name: str, in1: Any, in2: Any, axes: Axis) -> tuple[Array, Array, 
 
 
 def _convolved(name: str, in1: Any, in2: Any, mode: str, method: str, axes: Axis) -> Array:
-    _one_of(name, "method", method, ("auto", "direct", "fft"))
+    one_of(name, "mode", mode, _MODES)
+    one_of(name, "method", method, _METHODS)
     a, b, chosen = _operands(name, in1, in2, axes)
     if not (rank := len(chosen)):
         return a * (b.conj() if name == "correlate" else b)
@@ -177,6 +174,7 @@ def correlate(
 
 def fftconvolve(in1: Any, in2: Any, mode: str = "full", axes: Axis = None) -> Array:
     """Like `convolve` by FFT, with integers taken as floats."""
+    one_of("fftconvolve", "mode", mode, _MODES)
     a, b = (x if x.dtype.kind in "fc" else x.astype(float) for x in as_arrays(in1, in2))
     if not (a.size and b.size):
         return a.reshape(-1)[:0].astype(float)
@@ -191,8 +189,9 @@ def fftconvolve(in1: Any, in2: Any, mode: str = "full", axes: Axis = None) -> Ar
 def _planar(
     name: str, in1: Any, in2: Any, mode: str, boundary: str, fillvalue: Any, method: str
 ) -> Array:
-    _one_of(name, "boundary", boundary, tuple(_BOUNDARIES))
-    _one_of(name, "method", method, ("auto", "direct", "fft"))
+    one_of(name, "boundary", boundary, tuple(_BOUNDARIES))
+    one_of(name, "mode", mode, _MODES)
+    one_of(name, "method", method, _METHODS)
     a, b = as_arrays(in1, in2)
     if a.ndim < 2 or b.ndim < 2:
         raise ValueError(

@@ -9,11 +9,15 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 from numpy.typing import ArrayLike
 
+from .._arguments import whole_numbers
 from .._array import Array, cells
-from .._array.creation import array, as_arrays, asarray, full, integers
+from .._array.creation import array, as_arrays, asarray, full
 from .._array.elementwise import common_shape
 from .._array.joining import stack
 from .._array.views import broadcast_to, moveaxis
+from .._filtering.rules import Rank
+from .._filtering.sliding import slide
+from .._filtering.window import Window, box_reaches
 from .._kernel.vocabulary import Const, In, InOut, Out, groups, local, parallel
 from .._numpy.common import blank, unchecked_kernel
 from .._numpy.manipulation import atleast_1d
@@ -151,10 +155,14 @@ def medfilt(volume: Any, kernel_size: Any = None, *, mode: str = "constant") -> 
 
     A side of 1 makes its axis a batch. `mode` takes the borders of `image.median_filter`.
     """
-    from ..image import median_filter
-
     volume = array(volume, copy=None, ndmin=1)
-    sides = integers(3 if kernel_size is None else kernel_size)
+    if volume.dtype.kind == "c":
+        raise TypeError(f"medfilt: the volume must be real, not {volume.dtype}")
+    given = 3 if kernel_size is None else kernel_size
+    sides = whole_numbers("medfilt", "kernel_size", given, volume.ndim, at_least=1)
     if any(side % 2 == 0 for side in sides):
         raise ValueError(f"medfilt: the sides of the window must be odd, not {kernel_size}")
-    return median_filter(volume, sides * volume.ndim if len(sides) == 1 else sides, mode=mode)
+    box = box_reaches("medfilt", range(volume.ndim), sides, 0, mode)
+    reaches, count = tuple(reach for reach in box if reach.length > 1), math.prod(sides)
+    windows = [Window(Rank(count // 2), reaches, range(count))] if reaches else []
+    return slide(volume, windows, 0, volume.dtype, volume.dtype)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .._arguments import positive_number, whole_number
 from .._array import Array
 from .._array.creation import asarray
 from .._array.joining import stack
@@ -17,7 +18,6 @@ from .._numpy.common import blank, unchecked_kernel
 from .._numpy.maths.differences import gradient
 from .._numpy.sorting.sorts import sort
 from ..image import correlate1d
-from ..image._common import positive_number, whole_number
 from ..image._smoothing import gaussian_weights
 from ._features import Features
 from ._inputs import finite_number, grey, picture, refuse_unit_range

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._filtering.rules import each_below
 from .._kernel.vocabulary import (
     Const,
     In,
@@ -24,7 +25,6 @@ from .._kernel.vocabulary import (
 from .._numpy import ufuncs
 from .._numpy.common import unchecked_kernel
 from .._runtime.base import Device
-from ..image._rules import each_below
 from ._scale_space import fit_extremum
 
 DIRECTIONS = 36

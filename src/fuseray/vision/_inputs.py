@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from .._arguments import real_number
 from .._array import Array
 from .._array.creation import asarray
 from .._kernel.vocabulary import Const, In, Out, groups, parallel
 from .._numpy.common import blank, unchecked_kernel
-from ..image._common import real_number
 
 _MOST_PIXELS = 2**31 - 1
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from .._arguments import one_of, positive_number, whole_number
 from .._array import Array, cells
 from .._array.creation import as_arrays, full
 from .._array.gathers import take
@@ -16,7 +17,7 @@ from .._numpy.common import blank, positions, unchecked_kernel
 from .._numpy.manipulation import ascontiguousarray
 from .._numpy.padding import pad
 from .._numpy.sorting.selection import flatnonzero
-from ..image._common import one_of, positive_number, whole_number, widest_float
+from ..image._common import widest_float
 from ._inputs import finite_number
 
 _QUERIES = 256

@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from .._arguments import whole_number
 from .._array import Array
 from .._array.creation import asarray
 from .._kernel.vocabulary import Const, In, Out, fma, groups, local, parallel, private, shared
 from .._numpy.common import blank, unchecked_kernel
-from ..image._common import whole_number
 from ._corners import fast_score, fast_search, gaussian_window, unit_check
 from ._features import Features
 from ._inputs import finite_number, grey, picture

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from .._arguments import positive_number, whole_number
 from .._array import Array, cells
 from .._array.creation import as_arrays, asarray, full
 from .._array.operators import select
 from .._kernel.vocabulary import In, Out, group_scan, groups, parallel, private
 from .._numpy import ufuncs
 from .._numpy.common import blank, unchecked_kernel
-from ..image._common import positive_number, whole_number
 from ._alignment import align_matches, level_scale
 from ._homography import fit_again, fit_robustly
 from ._inputs import grey, picture

@@ -10,10 +10,10 @@ import numpy as np
 
 from .._array import Array
 from .._array.creation import full
+from .._filtering.borders import border_index
 from .._kernel.vocabulary import In, Out, groups, parallel, private, shared
 from .._numpy.common import blank, unchecked_kernel
 from .._numpy.sorting.selection import flatnonzero
-from ..image._common import border_index
 from ._corners import gaussian_window
 from ._pyramid import blend
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from .._arguments import positive_number, whole_number
 from .._array import Array
 from .._array.gathers import take
 from .._array.joining import concatenate
@@ -13,7 +14,6 @@ from .._numpy import ufuncs
 from .._numpy.common import blank
 from .._numpy.sorting.selection import flatnonzero
 from .._numpy.sorting.sorts import argsort
-from ..image._common import positive_number, whole_number
 from ._features import Features
 from ._gradient_histograms import DIRECTIONS, GRID, RINGS, Layout, describe, orient, row_lanes
 from ._inputs import finite_number, grey, picture, refuse_unit_range

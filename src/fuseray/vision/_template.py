@@ -6,17 +6,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._arguments import one_of
 from .._array import Array
 from .._array.elementwise import clip
 from .._array.operators import select
 from .._array.views import broadcast_to, moveaxis
+from .._filtering.rules import each_below
 from .._kernel.vocabulary import Const, In, Out, fma, groups, parallel, popcount, private
 from .._numpy import ufuncs
 from .._numpy.common import blank, unchecked_kernel
 from .._numpy.manipulation import ascontiguousarray
 from .._numpy.padding import pad
-from ..image._common import float_dtype, one_of, real_image, with_operands
-from ..image._rules import each_below
+from ..image._common import float_dtype, real_image, with_operands
 
 _METRICS = ("sad", "zsad", "lsad", "ssd", "zssd", "lssd", "ncc", "zncc", "shd")
 _BLOCK = each_below(8)

@@ -9,7 +9,6 @@ import numpy as np
 
 from .._kernel.vocabulary import bitcast, local
 from .._numpy.sorting.radix import ascending_key
-from ._common import saturated
 
 
 def _unchanged(value: Any, weight: Any) -> Any:
@@ -58,6 +57,23 @@ def fold_step(
     else:
         value = rule.pair(values[at + tap], values[at + 2 * first - tap])
     return rule.combine(total, rule.term(value, weight))
+
+
+def saturated(value: Any, dtype: Any) -> Any:
+    """In a kernel, convert a number to `dtype`, truncating it and stopping at the limits.
+
+    NaN becomes zero in an integer dtype.
+    """
+    if dtype.kind not in "iu" or value.dtype == dtype or value.dtype.kind == "b":
+        return dtype.type(value)
+    else:
+        low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
+        if value.dtype.kind == "f":
+            inside = dtype.type(np.where((value > low) & (value < high), value, 0))
+        else:
+            inside = dtype.type(value)
+        capped = np.where(value >= high, dtype.type(high), inside)
+        return np.where(value <= low, dtype.type(low), capped)
 
 
 def truncated(total: Any, dtype: Any) -> Any:

@@ -10,11 +10,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from .._arguments import per_axis, whole_number
 from .._array import Array
 from .._array.creation import asarray
 from .._runtime.base import Device
-from ._common import border_mode, per_axis, whole_number
-from ._rules import Fold, Rank
+from .borders import border_mode
+from .rules import Fold, Rank
 
 
 class Reach(NamedTuple):

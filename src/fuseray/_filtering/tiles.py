@@ -20,8 +20,8 @@ from .._kernel.vocabulary import Const, In, Out, groups, parallel, shared
 from .._numpy.common import blank, unchecked_kernel
 from .._runtime.base import Device
 from .._schedule.passes import target_of
-from ._common import border_index
-from ._rules import (
+from .borders import border_index
+from .rules import (
     EXTREMES,
     Rank,
     each_below,
@@ -31,7 +31,7 @@ from ._rules import (
     to_work,
     truncated,
 )
-from ._window import Reach, Window, table
+from .window import Reach, Window, table
 
 MOST_RANKED = 64
 """The most values for a sorting network, beyond which they no longer fit in registers."""

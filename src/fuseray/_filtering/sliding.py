@@ -18,13 +18,13 @@ from .._kernel.vocabulary import Const, In, Out, groups, parallel, private
 from .._numpy.common import blank, unchecked_kernel
 from .._numpy.padding import pad_with_border
 from .._numpy.sorting.radix import ascending_key
-from ._rules import EXTREMES, Rank, fold_step, from_work, key_dtype, select_by_network
-from ._tiles import MOST_RANKED, filter_tiles, plan_tiles
-from ._window import Reach, Window, table
+from .borders import pad_mode
+from .rules import EXTREMES, Rank, fold_step, from_work, key_dtype, select_by_network
+from .tiles import MOST_RANKED, filter_tiles, plan_tiles
+from .window import Reach, Window, table
 
 CHUNK = 1024
 _SLAB = 1 << 24
-_PAD_MODES = {"reflect": "symmetric", "mirror": "reflect", "nearest": "edge"}
 
 
 @unchecked_kernel
@@ -77,7 +77,7 @@ def extended(image: Array, reaches: Sequence[Reach], cval: Any = 0) -> Array:
     for axis, length, before, mode in reaches:
         widths = [(0, 0)] * image.ndim
         widths[axis] = before, length - 1 - before
-        image = pad_with_border(image, widths, _PAD_MODES.get(mode, mode), cval)
+        image = pad_with_border(image, widths, pad_mode(mode), cval)
     return image
 
 

@@ -1,0 +1,1 @@
+"""Sliding windows, borders and patches, which `signal`, `nn` and `image` share."""

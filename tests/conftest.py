@@ -4,6 +4,7 @@ from contextlib import suppress
 import pytest
 
 import fuseray as fr
+from fuseray._execute import compile_budget
 from fuseray._runtime.base import UnavailableError
 from fuseray._runtime.cpu.device import EAGER_BELOW
 from fuseray._runtime.registry import BACK_ENDS, get_device
@@ -52,6 +53,13 @@ def open_or_skip(name):
         return get_device(name)
     except UnavailableError as error:
         (pytest.fail if name in REQUIRED else pytest.skip)(str(error))
+
+
+@pytest.fixture(autouse=True)
+def full_compile_budget():
+    """A run of all tests is a program whose graphs never come back, which no single test is."""
+    for budget in (compile_budget.for_cuts, compile_budget.for_results):
+        budget.credit = budget.limit
 
 
 @pytest.fixture(params=TESTED)

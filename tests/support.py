@@ -9,6 +9,9 @@ from pathlib import Path
 import numpy as np
 
 import fuseray as fr
+from fuseray._array.cells import pending_nodes
+from fuseray._graph.walk import Walk
+from fuseray._schedule.passes import Options, kernels
 
 ROOT = Path(__file__).parent.parent
 SHARED = ROOT.parent / "shared"
@@ -132,3 +135,9 @@ def run_python(code, *arguments, check=True, **environment):
     )
     assert not check or finished.returncode == 0, finished.stdout + finished.stderr
     return finished
+
+
+def planned_kernels(arrays, target, argument_bytes=4096):
+    """Return the kernels that a device with that target would get for some pending arrays."""
+    graph = Walk(pending_nodes(arrays))
+    return kernels(graph.copied(), graph.target_count, target, argument_bytes, Options())[0]

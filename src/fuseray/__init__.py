@@ -1,5 +1,6 @@
 """NumPy code as fused kernels, compiled at run time for CPUs and GPUs."""
 
+import sys as _sys
 import typing as _typing
 from importlib import import_module as _import_module
 
@@ -76,10 +77,7 @@ from ._array.core import ARRAY_API_VERSIONS as _ARRAY_API_VERSIONS
 from ._array.creation import array, full
 from ._array.elementwise import clip, round
 from ._array.gathers import take, take_along_axis
-from ._array.interop import buffers as _buffers
 from ._array.interop.exchange import from_dlpack
-from ._array.joining import concatenate, stack
-from ._array.reductions import all, any, argmax, argmin, max, mean, min, prod, std, sum, var
 from ._array.views import (
     broadcast_to,
     diagonal,
@@ -96,6 +94,8 @@ from ._array.views import (
 from ._control.evaluation import auto_eval, eval, explain, trace
 from ._control.streams import Event, Stream
 from ._kernel.call import kernel
+from ._numpy import methods as _methods
+from ._numpy.applying import apply_along_axis, vectorize
 from ._numpy.conversion import asanyarray, asarray
 from ._numpy.creation import (
     arange,
@@ -175,6 +175,7 @@ from ._numpy.inspection import (
     ndenumerate,
     shares_memory,
 )
+from ._numpy.joining import concatenate, stack
 from ._numpy.manipulation import (
     array_split,
     ascontiguousarray,
@@ -201,7 +202,6 @@ from ._numpy.manipulation import (
     unstack,
     vstack,
 )
-from ._numpy.mapping import apply_along_axis, vectorize, vmap
 from ._numpy.maths.correlation import convolve, correlate
 from ._numpy.maths.differences import diff, gradient
 from ._numpy.maths.elementwise import (
@@ -245,6 +245,7 @@ from ._numpy.products.tensors import (
     vecdot,
     vecmat,
 )
+from ._numpy.reductions import all, any, argmax, argmin, max, mean, min, prod, std, sum, var
 from ._numpy.scans import cumprod, cumsum, cumulative_prod, cumulative_sum, scan
 from ._numpy.sets import UniqueAllResult as UniqueAllResult
 from ._numpy.sets import UniqueCountsResult as UniqueCountsResult
@@ -406,6 +407,7 @@ from ._runtime.base import Device, UnavailableError
 from ._runtime.registry import default_device, devices, set_default_device, synchronize
 from ._runtime.registry import get_device as get_device
 from ._runtime.report import info
+from ._transforms.vmap import vmap
 from ._version import __version__ as __version__
 from .lib.stride_tricks import as_strided
 
@@ -524,10 +526,8 @@ __all__ = [  # noqa: RUF022
     "vsplit", "vstack", "weighted_var", "where", "zeros", "zeros_like",
 ]  # fmt: skip
 
-_buffers.bind()
+_methods.bind(_sys.modules[__name__])
 _publish(globals(), __all__)
 _pickles.accept_old_names()
-_pickles.name_publicly(
-    __name__, Array._unpickle, TopK, UniqueAllResult, UniqueCountsResult, UniqueInverseResult
-)
+_pickles.name_publicly(__name__, TopK, UniqueAllResult, UniqueCountsResult, UniqueInverseResult)
 _pickles.name_publicly(__name__, UnavailableError, get_device)

@@ -10,7 +10,7 @@ from ._runtime import libraries
 from ._runtime.allocators import ALIGNMENT, Allocator, Pool
 from ._runtime.base import Device
 from ._runtime.pool import MemoryStats
-from ._runtime.registry import get_device, lock, opened
+from ._runtime.registry import get_device, opened
 
 __all__ = [
     "Allocator", "Pool", "download", "native", "pinned_empty", "release", "set_allocator", "stats",
@@ -25,10 +25,10 @@ def stats(device: Device | str | None = None) -> MemoryStats:
 
 def release(device: Device | str | None = None) -> None:
     """Free cached memory and the libraries' handles and plans, on one device or on all."""
-    with lock:
-        for each in list(opened.values()) if device is None else [get_device(device)]:
-            if device is None and each.is_gpu and each.is_forked():
-                continue
+    for each in list(opened.values()) if device is None else [get_device(device)]:
+        if device is None and each.is_gpu and each.is_forked():
+            continue
+        with each.lock:
             libraries.release(each)
             each.pool.release()
             each.synchronize()
@@ -59,6 +59,6 @@ def set_allocator(allocator: Allocator | Pool | None, device: Device | str | Non
             f"a pool needs a step that is a positive multiple of {ALIGNMENT} and a cache_limit "
             f"that is not negative, not {pool.step} and {pool.cache_limit}"
         )
-    with lock:
+    with get_device(device).lock:
         get_device(device).pool.configure(pool)
         get_device(device).pinned_pool.configure(pool)

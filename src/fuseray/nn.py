@@ -10,8 +10,8 @@ import numpy as np
 from ._arguments import one_of, whole_number
 from ._array import Array
 from ._array.creation import as_arrays
-from ._array.joining import concatenate
 from ._filtering.patches import Patches
+from ._numpy.joining import concatenate
 
 __all__ = ["conv2d", "conv2d_grad"]
 

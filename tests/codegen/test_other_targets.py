@@ -7,18 +7,15 @@ from contextlib import suppress
 import numpy as np
 import pytest
 from awkward import blur_thrice, swap_colours
-from support import DTYPES, edges, listed, same, sample
+from support import DTYPES, edges, listed, planned_kernels, same, sample
 from workloads import WORKLOADS, heat, softmax
 
 import fuseray as fr
-from fuseray._array.cells import pending_nodes
 from fuseray._codegen.ir import Target
 from fuseray._graph.ops import OPS
-from fuseray._graph.walk import walk
 from fuseray._runtime.cpu import llvm
 from fuseray._runtime.cpu.device import CpuDevice
 from fuseray._runtime.cuda.target import CudaTarget, choose_target
-from fuseray._schedule.passes import kernels
 
 PROCESSORS = {
     "avx512": llvm.Processor("x86_64-unknown-linux-gnu", "skylake-avx512", "+avx512f,+f16c"),
@@ -118,7 +115,7 @@ def sources(family, target):
         return list(recorder.sources)
     found = {}
     for results in FAMILIES[family]():
-        planned, _ = kernels(walk(pending_nodes(listed(results))), target, 4096)
+        planned = planned_kernels(listed(results), target)
         found |= dict.fromkeys(kernel.program.source for kernel in planned)
     assert found
     return list(found)
@@ -179,7 +176,7 @@ def test_nvrtc_compiles_for_its_oldest_gpu(cpu, nvrtc):
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 def test_ptx_moves_16_bytes_at_once_and_does_not_contract(cpu, nvrtc, dtype):
     x = fr.array(sample(100, dtype))
-    (kernel,), _ = kernels(walk(pending_nodes([x * x + x])), Target("cuda"), 4096)
+    (kernel,) = planned_kernels([x * x + x], Target("cuda"))
     ptx = nvrtc.compile_for(CudaTarget(80, is_ptx=True), kernel.program.source).decode()
     for access in ("ld", "st"):
         lines = [

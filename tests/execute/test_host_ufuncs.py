@@ -8,7 +8,7 @@ from support import COMPLEXES, DTYPES, edges, same, sample
 
 import fuseray as fr
 from fuseray._array.elementwise import compute
-from fuseray._execute.host_ufuncs import host_function
+from fuseray._graph.host_ufuncs import host_function
 from fuseray._graph.ops import OPS
 from fuseray._graph.typed_ops import resolve
 

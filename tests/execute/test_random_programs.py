@@ -7,9 +7,10 @@ import pytest
 from hypothesis import HealthCheck, Phase, given, seed, settings
 from random_programs import check, programs
 
-from fuseray._array import cells, reductions
-from fuseray._execute import plan_cache, writes
-from fuseray._graph.node import Selection
+from fuseray._array import cells, memory, writes
+from fuseray._execute import plan_cache
+from fuseray._graph.kinds import reductions as reduction_kinds
+from fuseray._numpy import reductions
 from fuseray._schedule import fusion, loop_nests, passes
 from fuseray._schedule.passes import target_of
 
@@ -55,18 +56,19 @@ def test_random_programs_that_leave_small_work_to_numpy(cpu, monkeypatch, start)
 @pytest.mark.many_kernels
 @pytest.mark.parametrize("start", SEEDS)
 def test_random_programs_with_the_kernels_of_large_work(device, monkeypatch, start):
-    for module in (fusion, loop_nests, reductions):
+    for module in (fusion, loop_nests, reduction_kinds):
         monkeypatch.setattr(module, "LARGE", 0)
     monkeypatch.setattr(passes, "target_of", lambda _: replace(target_of(device), streams_from=0))
     monkeypatch.setattr(reductions, "_arrangement", reductions._arrangement.__wrapped__)
     monkeypatch.setattr(plan_cache.plans, "entries", {})
-    monkeypatch.setattr(plan_cache._guesses, "entries", {})
+    monkeypatch.setattr(plan_cache.forms, "entries", {})
     search(PROGRAMS // 2, 1000 + start, shrink=device == "cpu")
 
 
 def test_a_planted_aliasing_fault_is_found(cpu, monkeypatch):
     """A write no longer gives pending readers the old values."""
-    monkeypatch.setattr(writes, "serve_readers", lambda owner, layout, offset: None)
+    for module in (memory, writes):
+        monkeypatch.setattr(module, "move_readers", lambda layout, pointer: None)
     with pytest.raises(AssertionError, match="Arrays are not equal"):
         search(2000, 0)
 
@@ -75,10 +77,9 @@ def test_a_planted_indexing_fault_is_found(cpu, monkeypatch):
     """A forward view of a pending array starts at the first element, wherever it should."""
     view = cells.view
 
-    def misplaced(source, chosen):
-        dtype, shape, strides = chosen.load[:3]
-        is_hit = source.storage is None and min(strides, default=0) > 0
-        return view(source, Selection(dtype, shape, strides, 0) if is_hit else chosen)
+    def misplaced(source, chosen, offset):
+        is_hit = source.pointer is None and min(chosen.strides, default=0) > 0
+        return view(source, chosen, 0 if is_hit else offset)
 
     monkeypatch.setattr(cells, "view", misplaced)
     with pytest.raises(AssertionError, match="Arrays are not equal"):

@@ -65,6 +65,7 @@ def test_results_that_go_past_the_cache(cpu, monkeypatch, dtype):
     target = replace(passes.target_of(cpu), streams_from=0)
     monkeypatch.setattr(passes, "target_of", lambda _: target)
     monkeypatch.setattr(plan_cache.plans, "entries", {})
+    monkeypatch.setattr(plan_cache.forms, "entries", {})
 
     def program(xp, x):
         return xp.roll(x, 5, 1)[1:, 2:] - x[:-1, :-2], x[1:, 2:] == x[1:, 1:-1]

@@ -3,15 +3,12 @@
 import numpy as np
 import pytest
 from awkward import gravity, swap_colours, unit_vectors
-from support import agree, agree_in_every_form, same, sample
+from support import agree, agree_in_every_form, planned_kernels, same, sample
 from workloads import nearest_centre, softmax, standardize_columns
 
 import fuseray as fr
-from fuseray._array.cells import pending_nodes
 from fuseray._codegen.ir import Target
 from fuseray._graph.node import LARGE
-from fuseray._graph.walk import walk
-from fuseray._schedule.passes import kernels
 
 
 def rows_of(length, dtype="f4"):
@@ -145,7 +142,7 @@ def test_short_rows_of_a_long_reduction(device, shape, axis):
 
 
 def planned(result, language, argument_bytes):
-    return kernels(walk(pending_nodes([result])), Target(language), argument_bytes)[0]
+    return planned_kernels([result], Target(language), argument_bytes)
 
 
 def minkowski(xp, a, b):

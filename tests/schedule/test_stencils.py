@@ -6,16 +6,13 @@ import os
 import numpy as np
 import pytest
 from awkward import blur_thrice, burgers, gray_scott, heat_volume, waves
-from support import agree, agree_in_every_form, same, sample
+from support import agree, agree_in_every_form, planned_kernels, same, sample
 from workloads import heat, sobel
 
 import fuseray as fr
-from fuseray._array.cells import pending_nodes
 from fuseray._codegen.ir import Target
 from fuseray._execute.plan_cache import plans
-from fuseray._graph.walk import walk
 from fuseray._schedule import stencil_pipelining
-from fuseray._schedule.passes import kernels
 
 PROGRAMS = int(os.environ.get("FUSERAY_RANDOM_PROGRAMS", "6"))
 
@@ -166,7 +163,7 @@ def test_a_field_of_the_same_size_and_another_shape(device):
         return smooth(xp, a + b * c, 2)
 
     host = sample((100, 70), "i4")
-    assert kernels(walk(pending_nodes([program(fr, fr.array(host))])), Target("cuda"), 4096)
+    assert planned_kernels([program(fr, fr.array(host))], Target("cuda"))
     agree(program, host)
 
 

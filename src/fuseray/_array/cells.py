@@ -1,11 +1,10 @@
-"""Between arrays and nodes: wrap a node, read an array's value, and give an array a new one."""
+"""Between arrays and nodes: wrap a node in an array, and read an array's value as a node."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
 from functools import lru_cache
 from math import prod
-from sys import getrefcount
 from typing import Any
 from weakref import ref
 
@@ -13,86 +12,69 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._codegen.ir import DType
-from .._execute import cuts, writes
-from .._execute.evaluate import evaluate, require_stored, small_values, to_host
-from .._execute.numpy_executor import is_small, strided
-from .._graph import typed_ops
-from .._graph.layout import Shape, dense_strides, is_dense
-from .._graph.node import (
-    AT_ONCE,
-    MOST_ELEMENTS,
-    Cell,
-    Fill,
-    Node,
-    Selection,
-    batches,
-    load_tag,
-    make,
-    serials,
-    stored,
-    unlisted_load,
-    view,
-)
+from .._execute import cuts
+from .._execute.evaluate import evaluate, small_values, to_host
+from .._execute.numpy_executor import is_small
+from .._graph import batches
+from .._graph.kinds.elementwise import Elementwise, apply, copy
+from .._graph.kinds.loads import ALIGNMENT, Load, load_kind, stored, unlisted_load
+from .._graph.kinds.moves import View, view
+from .._graph.layout import Shape, concrete_strides
+from .._graph.node import AT_ONCE, MOST_ELEMENTS, PER_BATCH, Node, nobody, serials
 from .._graph.ops import OPS
+from .._graph.typed_ops import resolve
 from .._runtime.base import Device
-from .._runtime.registry import lock
-from . import hosts, upper
-from .core import Array, Window
+from . import memory
+from .core import Array, Window, blank
+from .small import hosted
 
 _new = object.__new__
 _MOST_BYTES = 2**63 - 1
-
-
-def _blank(shape: Shape, dtype: DType, device: Device) -> Array:
-    array = _new(Array)
-    array._shape = shape
-    array._dtype = dtype
-    array._device = device
-    array._node = array._host = array._view = None
-    array._scalar = False
-    return array
+_MUCH_SMALLER = 16
+_DEPTH_LIMIT, _waiting, _waiting_cells = cuts.DEPTH_LIMIT, cuts.waiting, cuts.waiting.cells
 
 
 def hold(array: Array, node: Node) -> None:
-    array._node, node.owner = node, ref(array)
-    if node.storage is None:
-        cuts.waiting.cells.append(node.owner)
-        if len(cuts.waiting.cells) > cuts.waiting.limit:
-            cuts.waiting.nodes()
+    """Give a base a node that no other array holds. Then call `limit_waiting`, without the lock."""
+    node.owner = link = ref(array)
+    if node.pointer is None:
+        _waiting_cells.append(link)
+    array._node = node
+
+
+def limit_waiting(node: Node) -> None:
+    """Evaluate what cannot wait any longer, now that this node is pending."""
+    if _DEPTH_LIMIT < node.depth < PER_BATCH and node.pointer is None:
         if node.depth >= AT_ONCE:
             evaluate([node])
-        elif node.depth > cuts.DEPTH_LIMIT and not batches:
+        elif not batches.this_thread.batches:
             cuts.shorten(node)
-            cuts.waiting.relieve(node.device)
+            _waiting.relieve(node.device)
+    if len(_waiting_cells) > _waiting.limit:
+        _waiting.tidy()
 
 
 def wrap(node: Node, shape: Shape) -> Array:
     """Return a new array with the value of a node that no other array holds."""
+    device = node.device
     if node.size > MOST_ELEMENTS:
         error = ValueError if node.nbytes > _MOST_BYTES else MemoryError
         raise error(
             f"an array of shape {shape} is too big: the limit is {MOST_ELEMENTS:,} elements"
         )
-    if not node.device.has_float64:
-        node.device.require(node.dtype, *getattr(node.tag, "inputs", ()))
-    if node.size < node.device.eager_below:
-        with lock:
-            if is_small(node):
-                return hosts.hosted(small_values(node).reshape(shape), node.device)
-    array = _new(Array)
-    array._shape = shape
-    array._dtype = node.dtype
-    array._device = node.device
-    array._host = array._view = None
-    array._scalar = False
-    if node.storage is None and node.depth <= cuts.DEPTH_LIMIT and node.serial % 1021:
-        # The usual case of `hold`, without the call.
-        array._node = node
-        node.owner = link = ref(array)
-        cuts.waiting.cells.append(link)
-    else:
-        hold(array, node)
+    if not device.has_float64:
+        require_dtypes(node)
+    if node.size < device.eager_below and is_small(node):
+        return hosted(small_values(node).reshape(shape), device)
+    array = blank(shape, node.dtype, device)
+    hold(array, node)
+    limit_waiting(node)
     return array
+
+
+def require_dtypes(node: Node) -> None:
+    kind = node.kind
+    node.device.require(node.dtype, *(kind.op.inputs if isinstance(kind, Elementwise) else ()))
 
 
 def result(node: Node, shape: Shape) -> Array:
@@ -103,37 +85,69 @@ def result(node: Node, shape: Shape) -> Array:
     return array
 
 
-def constant_node(value: Any, dtype: DType, size: int, device: Device) -> Node:
-    return make(Fill(dtype, size), (typed_ops.constant(value, dtype),), dtype, size, device)
+def record(
+    kind: Elementwise, args: tuple[Node, ...], constants: bytes, shape: Shape, depth: int
+) -> Array:
+    """Do `result(make(...))` for an element-wise node whose deepest operand has that depth.
+
+    Programs spend most of their recording time here, and the calls would double it.
+    """
+    first = args[0]
+    node = _new(Node)
+    node.kind = kind
+    node.args = args
+    node.constants = constants
+    node.size = size = first.size
+    node.dtype = dtype = kind.op.dtype
+    node.device = device = first.device
+    node.depth = depth = depth + kind.depth
+    node.serial = next(serials)
+    node.pointer = None
+    node.seen = False
+    if not (
+        device.eager_below <= size <= MOST_ELEMENTS and depth <= _DEPTH_LIMIT and device.has_float64
+    ):
+        node.owner = nobody
+        return result(node, shape)
+    array = _new(Array)
+    array._node = node
+    array._shape = shape
+    array._dtype = dtype
+    array._device = device
+    array._host = array._base = array._lease = array._mirror = None
+    array._scalar = not shape
+    node.owner = link = ref(array)
+    _waiting_cells.append(link)
+    if len(_waiting_cells) > _waiting.limit:
+        _waiting.tidy()
+    return array
 
 
-def _upload(host: NDArray[Any], device: Device) -> Node:
-    with lock:
-        return stored(device.upload(host), host.dtype, host.size, device)
+def _upload(host: Any, device: Device) -> Node:
+    return stored(device.upload(host), host.dtype, host.size, device)
 
 
 def allocate(shape: Shape, dtype: DType, device: Device) -> Array:
     """Return a new array whose elements are whatever its memory held."""
     size = prod(shape)
     if size < device.eager_below:
-        return hosts.hosted(np.empty(shape, dtype), device)
-    cuts.waiting.relieve(device)
-    with lock:
-        node = stored(device.pool.take(size * dtype.itemsize), dtype, size, device)
-        for batch in batches:
-            batch.blanks.add(node.serial)
-        if not device.has_float64:
-            device.require(dtype)
-        array = _blank(shape, dtype, device)
-        array._node, node.owner = node, ref(array)
-        return array
+        return hosted(np.empty(shape, dtype), device)
+    if not device.has_float64:
+        device.require(dtype)
+    _waiting.relieve(device)
+    array = blank(shape, dtype, device)
+    with device.lock:
+        array._lease = memory.Lease(device.pool.take(size * dtype.itemsize))
+    if batches.in_any_thread:
+        memory.note_as_own(array)
+    return array
 
 
 def from_numpy(host: NDArray[Any], device: Device) -> Array:
     """Copy a NumPy array of a supported dtype."""
     if host.size < device.eager_below:
-        return hosts.hosted(np.array(host, order="C"), device)
-    cuts.waiting.relieve(device)
+        return hosted(np.array(host, order="C"), device)
+    _waiting.relieve(device)
     return wrap(_upload(host, device), host.shape)
 
 
@@ -143,12 +157,15 @@ def adopt(host: NDArray[Any], device: Device) -> Array:
     is_plain = flags.c_contiguous and flags.writeable and flags.aligned
     if device.is_gpu or not is_plain or host.size < max(device.eager_below, 1):
         return from_numpy(host, device)
-    cuts.waiting.relieve(device)
+    _waiting.relieve(device)
     storage = device.pool.borrow(host.nbytes, host.ctypes.data, host.reshape(-1).view(np.uint8))
     return wrap(stored(storage, host.dtype, host.size, device), host.shape)
 
 
 def to_numpy(array: Array) -> NDArray[Any]:
+    """Return the values in a new NumPy array."""
+    if array._scalar and (node := array._node) and node.depth < PER_BATCH:
+        cuts.hand_scalar_to_numpy(array)
     if array._host is not None:
         return np.array(array._host, order="C")
     compute_now([array])
@@ -158,27 +175,29 @@ def to_numpy(array: Array) -> NDArray[Any]:
 def version(array: Array) -> tuple[Any, ...] | None:
     """Return what stays equal until the array is written to, or None if that cannot be told."""
     base, strides, offset, _ = array._window()
-    node = base._node
-    return (node.serial, strides, offset, array._dtype) if node and node.depth < AT_ONCE else None
-
-
-def are_small(*arrays: Array) -> bool:
-    """Tell whether work on these arrays is to be left to NumPy."""
-    return all(array.size < array._device.eager_below for array in arrays)
+    if base._host is not None or (node := memory.node_of(base)).depth >= AT_ONCE:
+        return None
+    return node.serial, strides, offset, array._dtype
 
 
 def note_bounds(indices: Array, length: int) -> Array:
-    """Record that a new int64 array lies in [0, length), which spares a gather its check."""
-    if indices._node is not None and indices._node.storage is not None:
-        indices._node.storage.bounds = 0, max(length - 1, 0)
+    """Record that a new array of integers lies in [0, length), which spares a gather its check."""
+    note_range(indices, 0, max(length - 1, 0))
     return indices
+
+
+def note_range(indices: Array, low: int, high: int) -> None:
+    if indices._host is None and indices._base is None:
+        pointer = memory.node_of(indices).pointer
+        if pointer and not pointer[0].shares:
+            pointer[0].bounds = indices._dtype, low, high
 
 
 def pending_nodes(arrays: Iterable[Array]) -> list[Node]:
     nodes = []
     for array in arrays:
-        node = (array._view[0] if array._view else array)._node
-        if node is not None and node.storage is None:
+        node = (array if array._base is None else array._base)._node
+        if node is not None and node.pointer is None:
             nodes.append(node)
     return nodes
 
@@ -189,25 +208,20 @@ def compute_now(arrays: Iterable[Array]) -> None:
         device = None
         for node in nodes:
             if node.device is not device:
-                cuts.waiting.relieve(device := node.device)
+                _waiting.relieve(device := node.device)
 
 
 def view_of(window: Window, shape: Shape, dtype: DType) -> Array:
-    base = window[0]
     array = _new(Array)
+    base, array._steps, array._offset, array._writeable = window
+    array._base = base
     array._shape = shape
     array._dtype = dtype
     array._device = device = base._device
-    array._view = window
     array._node = array._host = array._mirror = None
     array._scalar = False
-    if not device.eager_below or prod(shape) >= device.eager_below:
-        return array
-    memory = hosts.mirror(base) if base._host is None else hosts.writable(base)
-    if memory is not None:
-        array._host = strided(memory, dtype, shape, window[1], window[2])
-        if not window[3]:
-            array._host.flags.writeable = False
+    if device.eager_below and prod(shape) < device.eager_below:
+        array._host = memory.mirror(array)
     return array
 
 
@@ -220,145 +234,72 @@ def broadcast_strides(own: Shape, strides: Shape, shape: Shape) -> Shape:
 
 
 @lru_cache(4096)
-def _selection(
-    dtype: DType, own: Shape, strides: Shape | None, offset: int, shape: Shape
-) -> Selection:
-    strides = broadcast_strides(own, dense_strides(own) if strides is None else strides, shape)
-    return Selection(dtype, shape, strides, offset)
+def _layout(dtype: DType, own: Shape, strides: Shape | None, aligned: bool, shape: Shape) -> Load:
+    strides = concrete_strides(own) if strides is None else strides
+    if shape != own:
+        strides = broadcast_strides(own, strides, shape)
+    return load_kind(dtype, shape, strides, aligned)
 
 
 def read(array: Array, shape: Shape | None = None) -> Node:
     """Return the array's present value, broadcast to `shape` if one is given."""
-    node, own = array._node, array._shape
-    if shape is None or shape == own:
-        if node is not None:
+    own, dtype, base = array._shape, array._dtype, array._base
+    if base is None or array._host is not None:
+        node = array._node
+        if node is None:
+            host = array._host
+            node = memory.node_of(array) if host is None else _upload(host, array._device)
+        if shape is None or shape == own:
             return node
-        if array._host is not None:
-            return _upload(array._host, array._device)
-        shape = own
-    elif node is not None:
-        return view(node, _selection(array._dtype, own, None, 0, shape))
-    window = array._view
-    base, strides, offset, _ = window if window and window[1] else array._window()
-    source, dtype = base._node or read(base), array._dtype
-    if source.storage is None and dtype != source.dtype:
-        pairs = (
-            source.dtype.kind == "c" and dtype.kind == "f" and base.itemsize == 2 * dtype.itemsize
-        )
-        if pairs and not any(stride % 2 for stride in strides):
-            pair, is_imag = divmod(offset // dtype.itemsize, 2)
-            loop = typed_ops.resolve(OPS["imag" if is_imag else "real"], (source.dtype,))
-            source = typed_ops.apply(loop, (source,))
-            strides, offset = tuple(stride // 2 for stride in strides), pair * dtype.itemsize
-        else:
-            evaluate([source])
-    return view(source, _selection(dtype, own, strides, offset, shape))
+        return view(node, _layout(dtype, own, None, True, shape), 0)
+    source, strides, offset = base._node or read(base), array._steps, array._offset
+    if source.pointer is None and dtype != source.dtype:
+        return _read_as_other_dtype(array, source, own if shape is None else shape)
+    chosen = _layout(dtype, own, strides, not offset % ALIGNMENT, own if shape is None else shape)
+    return view(source, chosen, offset)
+
+
+def _read_as_other_dtype(array: Array, source: Node, shape: Shape) -> Node:
+    """Only the parts of complex numbers can be taken from pending work. Other bytes need memory."""
+    (_, strides, offset, _), dtype = array._window(), array._dtype
+    are_parts = (
+        source.dtype.kind + dtype.kind == "cf" and source.dtype.itemsize == 2 * dtype.itemsize
+    )
+    if are_parts and not any(stride % 2 for stride in strides):
+        pair, is_imag = divmod(offset // dtype.itemsize, 2)
+        source = apply(resolve(OPS["imag" if is_imag else "real"], (source.dtype,)), source)
+        strides, offset = tuple(stride // 2 for stride in strides), pair * dtype.itemsize
+    else:
+        evaluate([source])
+    return view(
+        source, _layout(dtype, array._shape, strides, not offset % ALIGNMENT, shape), offset
+    )
+
+
+def read_privately(array: Array) -> Node:
+    """Like `read`, but a later write will not move the load. The caller has to see to that."""
+    base, layout, offset = memory.layout_of(array)
+    node, lease = base._node, base._host is None and base._lease
+    storage = node.pointer and node.pointer[0] if node else lease and lease.storage
+    if not storage or (batches.in_any_thread and batches.this_thread.batches):
+        return read(array)
+    return unlisted_load(layout, (storage, offset), array._device)
 
 
 def snapshot(array: Array, dtype: DType | None = None, shape: Shape | None = None) -> Array:
     """Return a new array with the array's present value."""
     shape = array._shape if shape is None else shape
     if array._host is not None and (dtype is None or dtype == array._dtype):
-        return hosts.hosted(np.array(array._host, order="C").reshape(shape), array._device)
-    return wrap(typed_ops.copy(read(array), dtype), shape)
-
-
-def _is_whole(array: Array) -> bool:
-    if array._view is None:
-        return True
-    base, strides, _, _ = array._window()
-    return (
-        array._dtype == base._dtype and array.size == base.size and is_dense(array._shape, strides)
-    )
-
-
-def read_privately(array: Array, part_only: bool = False) -> Node:
-    """Like `read`, but a later write will not serve the load. The caller has to see to that.
-
-    With `part_only`, a pending base is evaluated, and a whole array is read as usual.
-    """
-    base, strides, offset, _ = array._window()
-    if batches:
-        return read(array)
-    if part_only and not _is_whole(array):
-        compute_now([base])
-    node = base._node
-    if node is None or node.storage is None or (part_only and _is_whole(array)):
-        return read(array)
-    layout = load_tag(array._dtype, array._shape, strides, offset % 16 == 0)
-    return unlisted_load(node.storage, layout, offset, array._device)
-
-
-def check_writeable(array: Array) -> None:
-    if array._view and not array._view[3]:
-        raise ValueError(
-            "the array is read-only, as a broadcast or diagonal view is; write to a copy"
-        )
-
-
-def take_over(base: Array) -> Node:
-    """Give a base a new node for its memory, which is about to change. Hold the lock.
-
-    The old node stands for the old value. If pending work refers to it, it is one of the readers.
-    """
-    compute_now([base])
-    assert base._node is not None
-    require_stored(base._node)
-    assert base._node.storage is not None
-    owner = stored(base._node.storage, base._dtype, base.size, base._device)
-    hold(base, owner)
-    return owner
-
-
-def _references(cell: Cell) -> int:
-    return getrefcount(cell._node)
-
-
-_PROBE = Cell()
-_PROBE._node = object.__new__(Node)
-_ONLY_THE_CELL = _references(_PROBE)
-
-
-def is_unread(base: Array) -> bool:
-    """Tell whether nothing but the base refers to its node."""
-    return _references(base) == _ONLY_THE_CELL
-
-
-def renew_if_unread(base: Array) -> bool:
-    """A quicker `take_over`, if no pending work refers to the base's value, as with a new one."""
-    if getrefcount(base._node) != _ONLY_THE_CELL:
-        return False
-    node = base._node
-    if node is None or (storage := node.storage) is None or len(storage.readers) > 1:
-        return False
-    node.serial = next(serials)
-    storage.bounds = None
-    return True
-
-
-def assign(target: Array, value: Node) -> None:
-    """Give the target the values of a node of its size, converting them to its dtype."""
-    check_writeable(target)
-    base, strides, offset, _ = target._window()
-    target._device.require(target._dtype, value.dtype, *getattr(value.tag, "inputs", ()))
-    if not value.size:
-        return
-    storage = base._node and base._node.storage
-    if value.depth >= AT_ONCE:
-        # Two arrays may share one piece of foreign memory, and then neither knows the other.
-        value = typed_ops.copy(value)
-        evaluate([value])
-    if batches and upper.call("assign_in_batch", target, value):
-        return
-    if target._host is not None:
-        values = to_host(typed_ops.cast(value, target._dtype)).reshape(target._shape)
-        hosts.writable(target)[...] = values
-    elif _is_whole(target) and not (storage and (storage.shares or hosts.has_views(storage))):
-        hold(base, typed_ops.copy(value, base._dtype))
-    else:
-        layout = load_tag(target._dtype, target._shape, strides, offset % 16 == 0)
-        with lock:
-            writes.write(take_over(base), layout, offset, typed_ops.cast(value, target._dtype))
+        return hosted(np.array(array._host, order="C").reshape(shape), array._device)
+    source = read(array)
+    copied = wrap(node := copy(source, dtype), shape)
+    if (
+        type(source.kind) is View
+        and array._base is not None
+        and array._base.size > _MUCH_SMALLER * node.size
+    ):
+        cuts.summarise(node, shape)
+    return copied
 
 
 def common_device(operands: Iterable[Any]) -> Device | None:

@@ -10,16 +10,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from .._codegen.ir import I64, U64
-from .._execute.numpy_executor import QUIET
+from .._execute.errstate import QUIET
 from .._graph import typed_ops
+from .._graph.kinds.elementwise import copy as copy_node
+from .._graph.kinds.sources import count_from, fill
 from .._graph.layout import Shape, is_dense
-from .._graph.node import Range, make
 from .._runtime.base import Device
 from .._runtime.registry import get_device
-from . import cells, hosts
+from . import cells
+from .concatenation import joined
 from .core import Array, DeviceLike, ShapeLike
 from .interop import exchange
+from .small import hosted
 
 _MOST_AXES = 64
 _MOST_MEMORIES = 16
@@ -124,7 +126,7 @@ def array(
     if copy or moves or not flags_suit or (wanted is not None and wanted != obj._dtype):
         if copy is False:
             raise ValueError("copy=False cannot be met with another dtype, order or device")
-        axes = memory_order(order, obj) if in_columns or obj._view is not None else None
+        axes = memory_order(order, obj) if in_columns or obj._base is not None else None
         obj = obj.transpose(axes) if axes else obj
         if moves:
             obj = cells.from_numpy(cells.to_numpy(obj), get_device(device))
@@ -143,10 +145,12 @@ def _unwrapped(obj: Any) -> Any:
 def _from_outside(obj: Any, dtype: Any, device: DeviceLike) -> Array:
     inner = _arrays_within(obj)
     if inner and any(each._host is None for each in inner):
-        from .joining import stack
-
         place = get_device(device or cells.common_device(inner))
-        return stack([asarray(each, dtype, device=place) for each in obj])
+        parts = [asarray(each, dtype, device=place) for each in obj]
+        if len(shapes := list(dict.fromkeys(part._shape for part in parts))) > 1:
+            raise ValueError(f"arrays of shapes {shapes[0]} and {shapes[1]} cannot be stacked")
+        joint = np.result_type(*{part._dtype for part in parts})
+        return joined([part[None] for part in parts], 0, typed_ops.supported(joint))
     device = device or cells.common_device(inner)
     host = QUIET.copy().run(np.asarray, _unwrapped(obj) if inner else obj, dtype)
     if isinstance(obj, np.ma.MaskedArray):
@@ -203,12 +207,12 @@ def full(
         is_zero = fill_value.__class__ is int and not fill_value
         value = 0 if is_zero else QUIET.copy().run(np.full, (), fill_value, wanted).item()
         if prod(shape) < (device := get_device(device)).eager_below and not is_fortran(order):
-            return hosts.hosted(
+            return hosted(
                 np.zeros(shape, wanted) if is_zero else np.full(shape, value, wanted), device
             )
-        node = cells.constant_node(value, wanted, prod(shape), device)
+        node = fill(value, wanted, prod(shape), device)
     else:
-        node = typed_ops.copy(cells.read(asarray(fill_value, dtype, device=device), shape))
+        node = copy_node(cells.read(asarray(fill_value, dtype, device=device), shape))
     filled = cells.wrap(node, shape)
     if node.nbytes > _MOST_MEMORIES * node.device.total_bytes:
         raise MemoryError(
@@ -220,5 +224,4 @@ def full(
 
 def counting(size: int, device: Device, start: int = 0, step: int = 1) -> Array:
     """Return the int64 numbers `start + i * step`, which wrap around."""
-    ends = tuple(typed_ops.constant(each % 2**64, U64) for each in (start, step))
-    return cells.wrap(make(Range(size), ends, I64, size, device), (size,))
+    return cells.wrap(count_from(start, step, size, device), (size,))

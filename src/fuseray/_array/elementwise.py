@@ -13,14 +13,19 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from .._codegen.ir import DType
-from .._execute.numpy_executor import QUIET
+from .._execute.errstate import QUIET
 from .._graph import elementwise_rules, typed_ops
+from .._graph.constants import pack
+from .._graph.host_ufuncs import host_function
+from .._graph.kinds.elementwise import apply
 from .._graph.layout import Shape
 from .._graph.ops import OPS, Op
 from .._runtime.registry import get_device
-from . import cells, hosts, upper
+from . import cells, memory, writes
+from .batching import in_all_items
 from .core import Array
 from .creation import asarray
+from .small import hosted
 
 _WEAK = (float, int, complex)
 _OPERAND_TYPES = (Array, int, float, complex, np.generic, np.ndarray, list, tuple, range)
@@ -28,6 +33,13 @@ _OPERAND_TYPES = (Array, int, float, complex, np.generic, np.ndarray, list, tupl
 
 def _takes_over(value: Any) -> bool:
     return hasattr(value, "__array_ufunc__") or hasattr(value, "__array_priority__")
+
+
+def is_container(value: Any) -> bool:
+    """Tell whether NumPy's functions leave their work to this, as to pandas, xarray or Dask."""
+    return getattr(value, "__array_ufunc__", None) is not None and not (
+        hasattr(value, "__dlpack__") or hasattr(value, "__cuda_array_interface__")
+    )
 
 
 def is_plain_object(value: Any) -> bool:
@@ -89,7 +101,7 @@ def _sorted_out(operands: Sequence[Any], out: Array | None) -> tuple[list[Any], 
 
 def _check_power(base_dtype: DType, exponent: Any) -> None:
     is_signed = isinstance(exponent, Array) and exponent._dtype.kind not in "bu"
-    if base_dtype.kind == "i" and is_signed and upper.call("in_all_items", exponent < 0).any():
+    if base_dtype.kind == "i" and is_signed and in_all_items(exponent < 0).any():
         raise ValueError(elementwise_rules.NEGATIVE_POWER)
 
 
@@ -99,8 +111,9 @@ def compute(
     out: Array | None = None,
     dtype: DTypeLike | None = None,
     casting: Any = "same_kind",
+    mask: Array | None = None,
 ) -> Array:
-    """Return the result of `op`, which is `out` if that is given."""
+    """Return the result of `op`, which is `out` if that is given, where a mask is true."""
     if out is not None and not isinstance(out, Array):
         raise TypeError(f"out must be an array, not {type(out).__name__}")
     values, given = _sorted_out(operands, out)
@@ -113,51 +126,60 @@ def compute(
         _check_power(loop.dtype, values[1])
     if op.name in elementwise_rules.REWRITTEN:
         loop, rewritten = elementwise_rules.rewrite(loop, values)
-        op, given, values = loop.op, loop.given, list(rewritten)
+        op, values = loop.op, list(rewritten)
     arrays = [value for value in values if value.__class__ is Array]
     shape = common_shape(*[each._shape for each in (arrays if out is None else [*arrays, out])])
     if out is not None:
         _check_out(op.name, out, shape, loop.dtype, casting)
     device = arrays[0]._device
     if (
-        op.typing is None
-        and dtype is None
+        mask is None
         and all(each._host is not None for each in arrays)
         and math.prod(shape) < device.eager_below
         and (out is None or out._host is not None)
     ):
-        return _with_numpy(op, values, given, out)
+        return _with_numpy(loop, values, out)
     args: list[Any] = []
     for value, wanted in zip(values, loop.inputs, strict=True):
         if value.__class__ is not Array:
-            args.append(typed_ops.constant(value, wanted))
+            args.append(pack(value, wanted))
         elif value is out:
             # Each element is read just before it is overwritten, so there is nothing to protect.
-            args.append(cells.read_privately(value, part_only=True))
+            args.append(writes.read_to_overwrite(value))
         else:
             args.append(cells.read(value, shape))
-    node = typed_ops.apply(loop, tuple(args))
+    node = apply(loop, *args)
     if out is None:
         return cells.result(node, shape)
-    cells.assign(out, node)
+    writes.assign(out, node, None if mask is None else cells.read(mask, shape))
     return out
 
 
-def _with_numpy(op: Op, values: list[Any], kinds: Sequence[Any], out: Array | None) -> Array:
-    ufunc: Any = op.numpy
+def _with_numpy(loop: typed_ops.Loop, values: list[Any], out: Array | None) -> Array:
     given = [
         value._host
         if value.__class__ is Array
         else value
         if isinstance(kind, type)
         else kind.type(value)
-        for value, kind in zip(values, kinds, strict=True)
+        for value, kind in zip(values, loop.given, strict=True)
     ]
     if out is not None:
-        QUIET.copy().run(ufunc, *given, out=hosts.writable(out), casting="unsafe")
+        QUIET.copy().run(host_function(loop), *given, out=memory.writable(out), casting="unsafe")
         return out
     device = next(value._device for value in values if value.__class__ is Array)
-    return hosts.hosted(QUIET.copy().run(ufunc, *given, order="C"), device)
+    result = QUIET.copy().run(host_function(loop), *given, order="C")
+    return hosted(result if result.ndim else result[()], device)
+
+
+def as_mask(where: Any, like: Array) -> Array:
+    cells.common_device((where, like))
+    mask = asarray(
+        where, None if isinstance(where, Array | np.ndarray) else bool, device=like._device
+    )
+    if mask._dtype.kind != "b":
+        raise TypeError(f"where must be boolean, not {mask._dtype}")
+    return mask
 
 
 def _check_cast(name: str, source: DType, target: DType, casting: Any) -> None:
@@ -166,7 +188,7 @@ def _check_cast(name: str, source: DType, target: DType, casting: Any) -> None:
 
 
 def _check_out(name: str, out: Array, shape: Shape, dtype: DType, casting: Any) -> None:
-    cells.check_writeable(out)
+    memory.check_writeable(out)
     _check_cast(name, dtype, out._dtype, casting)
     if out._shape != shape:
         raise ValueError(f"{name}: the result has shape {shape}, but the output has {out._shape}")
@@ -211,6 +233,8 @@ def clip(
     )
     if clipped is a:
         clipped = a.astype(a._dtype if dtype is None else dtype)
+    if where is not True and isinstance(out, Array):
+        return compute(OPS["copy"], (clipped,), out, None, casting, as_mask(where, out))
     if where is not True and out is not None:
         _check_cast("clip", clipped._dtype, out.dtype, casting)
         clipped = call("where", where, clipped.astype(out.dtype), out)

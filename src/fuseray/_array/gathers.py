@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+import operator
 from math import prod
 from typing import Any, NamedTuple
 
@@ -9,14 +11,28 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from .._codegen.ir import I64
+from .._graph.constants import unpack
+from .._graph.elementwise_rules import integer_range
+from .._graph.kinds.elementwise import Elementwise
+from .._graph.kinds.loads import add_reader
+from .._graph.kinds.moves import Extend, Take, View
+from .._graph.kinds.sources import Range, fill
 from .._graph.layout import Shape
-from .._graph.node import Node, Take, add_reader, batches, make, unpack
-from . import cells, upper
+from .._graph.node import PER_BATCH, Node, lock, make
+from . import cells, memory
+from .batching import in_all_items
 from .core import Array
 from .creation import as_arrays, asarray, counting
 from .elementwise import call, common_shape, deliver
 from .operators import select
 from .views import moveaxis
+
+_MONOTONIC: dict[str, Any] = {
+    "add": operator.add, "subtract": operator.sub, "multiply": operator.mul, "copy": int,
+}  # fmt: skip
+"""Operations that take their extremes where their operands do."""
+_MOST_FOLLOWED = 6
+_QUICKER_WITH_NUMPY = 1 << 18
 
 
 class Pick(NamedTuple):
@@ -31,19 +47,33 @@ def out_of_bounds(index: int, axis: int, length: int) -> IndexError:
     return IndexError(f"index {index} is out of bounds for axis {axis} with size {length}")
 
 
-def _known_range(node: Node) -> tuple[int, int] | None:
-    """Return bounds on a node's integers that follow from how it was made."""
-    while True:
-        kind = node.tag.kind
-        if node.storage is not None:
-            return node.storage.bounds if node.dtype == I64 else None
-        if kind == "range":
-            start, step = (int(unpack(arg, I64)) for arg in node.args)
-            ends = start, start + step * (node.size - 1)
-            return min(ends), max(ends)
-        if kind not in ("view", "extend", "take", "copy") or node.args[0].dtype != node.dtype:
+def _known_range(node: Node, depth: int = _MOST_FOLLOWED) -> tuple[int, int] | None:
+    """Return bounds on a node's integers that follow from how it was made. Hold the lock."""
+    kind = node.kind
+    if node.pointer:
+        bounds = node.pointer[0].bounds
+        return bounds[1:] if bounds and bounds[0] == node.dtype else None
+    if isinstance(kind, Range):
+        start, step = map(int, kind.start_and_step(node))
+        ends = start, start + step * (node.size - 1)
+        return min(ends), max(ends)
+    if not depth or node.dtype.kind not in "iu":
+        return None
+    if isinstance(kind, View | Extend | Take):
+        return _known_range(node.args[0], depth - 1)
+    if not isinstance(kind, Elementwise) or kind.name not in _MONOTONIC:
+        return None
+    ranges = []
+    for arg, slot, dtype in kind.operands(node.args):
+        if dtype.kind not in "iu" or (arg is not None and arg.dtype.kind not in "iu"):
             return None
-        node = node.args[0]
+        own = _known_range(arg, depth - 1) if arg else [int(unpack(node.constants, slot, dtype))]
+        ranges.append(own or ())
+    corners = list(itertools.starmap(_MONOTONIC[kind.name], itertools.product(*ranges)))
+    least, greatest = integer_range(node.dtype)
+    if corners and least <= min(corners) and max(corners) <= greatest:
+        return min(corners), max(corners)
+    return None
 
 
 def in_range(pick: Pick, length: int, like: Array) -> Array:
@@ -53,7 +83,12 @@ def in_range(pick: Pick, length: int, like: Array) -> Array:
         return asarray(indices, I64, device=like._device)
     if isinstance(indices, Array) and indices._host is not None:
         indices = indices._host
-    ends = _known_range(cells.read(indices)) if isinstance(indices, Array) else None
+    ends = None
+    if isinstance(indices, Array):
+        node = cells.read(indices)
+        with lock:
+            ends = _known_range(node)
+        del node
     if ends is None or not -length <= ends[0] <= ends[1] < length:
         ends = _measured_range(indices)
     for end in ends:
@@ -64,12 +99,24 @@ def in_range(pick: Pick, length: int, like: Array) -> Array:
 
 
 def _measured_range(indices: Any) -> tuple[int, int]:
-    if batches and isinstance(indices, Array):
-        indices = upper.call("in_all_items", indices)
-    ends = [indices.min(), indices.max()]
-    # Joined, the two cost one kernel and one wait.
-    low, high = (asarray(ends) if isinstance(indices, Array) else np.array(ends)).tolist()
+    if not isinstance(indices, Array):
+        return int(indices.min()), int(indices.max())
+    indices = in_all_items(indices)
+    # A gather reads stored indices more quickly, and they are often used again.
+    if is_whole := indices._base is None:
+        cells.compute_now([indices])
+    if is_whole and indices.size <= _QUICKER_WITH_NUMPY and (host := _on_host(indices)) is not None:
+        low, high = _measured_range(host)
+    else:
+        # Joined, the two cost one kernel and one wait.
+        low, high = asarray([indices.min(), indices.max()]).tolist()
+    if is_whole:
+        cells.note_range(indices, low, high)
     return low, high
+
+
+def _on_host(indices: Array) -> Any:
+    return memory.mirror(indices) if indices._host is None else indices._host
 
 
 def linear(view: Array, picks: dict[int, Pick], apart: bool) -> tuple[Array, Array, int, int]:
@@ -104,15 +151,18 @@ def take_between(a: Array, index: Array, first: int, stop: int) -> Array:
     """Index axes `first` to `stop`, taken as one, with int64 indices clipped into range."""
     before, after = a._shape[:first], a._shape[stop:]
     shape: Shape = (*before, *index._shape, *after)
-    tag = Take(prod(before), prod(a._shape[first:stop]), prod(after), index.size)
+    kind = Take(1, prod(before), prod(a._shape[first:stop]), prod(after), index.size)
     if not prod(shape):
-        return cells.result(cells.constant_node(0, a._dtype, 0, a._device), shape)
+        return cells.result(fill(0, a._dtype, 0, a._device), shape)
     # Before a write to `a`, a small gather is better finished than given a copy of all of it.
-    is_small = prod(shape) < a.size
-    source = cells.read_privately(a) if is_small else cells.read(a)
-    node = make(tag, (source, cells.read(index)), a._dtype, prod(shape), a._device, cost=4)
-    if is_small and source.storage is not None:
-        add_reader(source.storage, id(node), node)
+    picked, base = cells.read(index), a._window()[0]
+    if prod(shape) < a.size and a._host is None and base._host is None and picked.depth < PER_BATCH:
+        with lock:
+            node = make(kind, source := cells.read_privately(a), picked)
+            if source.pointer:
+                add_reader(source.pointer[0], id(node), node)
+    else:
+        node = make(kind, cells.read(a), picked)
     return cells.result(node, shape)
 
 

@@ -1,4 +1,4 @@
-"""Square brackets. Slices and integers give views; arrays among the indices go to `gathers`."""
+"""Take an index apart. Integers and slices give a view; arrays pick from that, in `gathers`."""
 
 from __future__ import annotations
 
@@ -8,35 +8,90 @@ from typing import Any
 
 import numpy as np
 
-from .._execute.numpy_executor import QUIET
+from .._graph.kinds.sources import fill
 from .._graph.layout import Shape
-from .._graph.node import Node, batches
-from .._graph.typed_ops import copy
-from . import cells, gathers, hosts, upper
+from .._graph.node import Node
+from . import cells, gathers
+from .batching import differs_in_batch
 from .core import Array
 from .creation import asarray
-from .operators import select
-from .views import broadcast_to
 
-PLAIN = frozenset({int, slice, type(None), type(...)})
-_ENDS = frozenset({int, type(None)})
-_REMEMBERED_VIEWS = 1024
-_views: dict[tuple[Any, ...], tuple[Shape, Shape, int]] = {}
-"""The shape, strides and change of offset that an index gives. A stencil repeats its own."""
+BASIC = frozenset({int, slice, type(None), type(...)})
+_ALL = slice(None)
+
+
+def basic_view(a: Array, key: Any, keeps_view: bool = False) -> Array:
+    """Index with items of the `BASIC` types. One element is a scalar, unless `keeps_view`."""
+    if a._scalar and not keeps_view:
+        a = cells.snapshot(a)
+    items, shape = key if type(key) is tuple else (key,), a._shape
+    base, strides, offset, writeable = a._window()
+    lengths, steps = [], []
+    axis = skip = 0
+    try:
+        for item in items:
+            if type(item) is slice:
+                start, stop, step = item.indices(shape[axis])
+                count = stop - start if step == 1 else len(range(start, stop, step))
+                lengths.append(count if count > 0 else 0)
+                steps.append(strides[axis] * step if count > 1 else strides[axis])
+                skip += start * strides[axis] if count > 0 else 0
+                axis += 1
+            elif item is None:
+                lengths.append(1)
+                steps.append(0)
+            elif item is ...:
+                stop = axis + _spare_axes(shape, items)
+                lengths += shape[axis:stop]
+                steps += strides[axis:stop]
+                axis, keeps_view = stop, True
+            else:
+                if not -shape[axis] <= item < shape[axis]:
+                    raise gathers.out_of_bounds(item, axis, shape[axis])
+                skip += item % shape[axis] * strides[axis]
+                axis += 1
+    except IndexError:
+        _spare_axes(shape, items)
+        raise
+    window = base, (*steps, *strides[axis:]), offset + skip * a._dtype.itemsize, writeable
+    view = cells.view_of(window, (*lengths, *shape[axis:]), a._dtype)
+    if view._shape or keeps_view:
+        return view
+    element = cells.snapshot(view)
+    element._scalar = True
+    if element._host is not None:
+        element._host = element._host[()]
+    return element
+
+
+def _spare_axes(shape: Shape, items: tuple[Any, ...]) -> int:
+    """Return how many axes no item names."""
+    spare, ellipses = len(shape), 0
+    for item in items:
+        if item is ...:
+            ellipses += 1
+        elif item is not None:
+            spare -= item.ndim if _is_mask(item) else 1
+    if ellipses > 1:
+        raise IndexError("an index can have only one ellipsis (...)") from None
+    if spare < 0:
+        raise IndexError(f"too many indices for an array of shape {shape}") from None
+    return spare
+
+
+def _is_mask(item: Any) -> bool:
+    return type(item) not in BASIC and item.dtype.kind == "b"
 
 
 def _as_index(item: Any) -> Any:
-    if item.__class__ in PLAIN:
+    if type(item) in BASIC:
         return item
     if not isinstance(item, Array):
         if hasattr(item, "__index__") and not isinstance(item, bool | np.bool_ | np.ndarray):
             return operator.index(item)
         listed = isinstance(item, list | tuple | range)
-        item = (
-            asarray(item)
-            if listed and any(isinstance(each, Array) for each in item)
-            else np.asarray(item)
-        )
+        has_arrays = listed and any(isinstance(each, Array) for each in item)
+        item = asarray(item) if has_arrays else np.asarray(item)
         if listed and not item.size:
             item = item.astype(np.intp)
     if item.dtype.kind not in "biu":
@@ -45,70 +100,42 @@ def _as_index(item: Any) -> Any:
             f"not of {item.dtype}"
         )
     is_number = item.dtype.kind != "b" and not item.ndim and getattr(item, "_scalar", True)
-    if is_number and batches and isinstance(item, Array) and upper.call("differs_in_batch", item):
-        return item
-    return operator.index(item) if is_number else item
+    if is_number and not (isinstance(item, Array) and differs_in_batch(item)):
+        return operator.index(item)
+    return item
 
 
 def parse(a: Array, key: Any) -> tuple[Array, dict[int, gathers.Pick], bool, bool]:
-    """Take an index apart.
+    """Take any index apart.
 
     Returns the view that the slices and integers select; the index array for each axis of it that
     has one; whether a slice separates those, which puts their axes first; and whether the index
     names one element.
     """
     items = key if isinstance(key, tuple) else (key,)
-    shape, strides = a._shape, a._strides()
-    spare, ellipses = len(shape), 0
-    if not PLAIN.issuperset(map(type, items)):
+    if not BASIC.issuperset(map(type, items)):
         items = tuple(map(_as_index, items))
-        masks = [item for item in items if item.__class__ not in PLAIN and item.dtype.kind == "b"]
-        spare -= sum(mask.ndim - 1 for mask in masks)
-    for item in items:
-        if item is ...:
-            ellipses += 1
-        elif item is not None:
-            spare -= 1
-    if ellipses > 1:
-        raise IndexError("an index can have only one ellipsis (...)")
-    if spare < 0:
-        raise IndexError(f"too many indices for an array of shape {shape}")
-    lengths: list[int] = []
-    steps: list[int] = []
     picks: dict[int, gathers.Pick] = {}
-    advanced = []
-    axis = skip = 0
-    for position, item in enumerate(items):
-        if item.__class__ is slice:
-            start, stop, step = item.indices(shape[axis])
-            count, stride = len(range(start, stop, step)), strides[axis]
-            lengths.append(count)
-            steps.append(stride * step if count > 1 else stride)
-            skip += start * stride if count else 0
-            axis += 1
-        elif item.__class__ is int:
-            if not -shape[axis] <= item < shape[axis]:
-                raise gathers.out_of_bounds(item, axis, shape[axis])
-            skip += item % shape[axis] * strides[axis]
+    basic, advanced = list(items), []
+    if not BASIC.issuperset(map(type, items)):
+        basic, spare = [], _spare_axes(a._shape, items)
+        axis = view_axis = 0
+        for position, item in enumerate(items):
+            if type(item) in BASIC:
+                basic.append(item)
+                advanced += [position] * (type(item) is int)
+                axis += spare if item is ... else item is not None
+                view_axis += spare if item is ... else type(item) is not int
+                continue
+            count = item.ndim if _is_mask(item) else 1
             advanced.append(position)
-            axis += 1
-        elif item is None:
-            lengths.append(1)
-            steps.append(0)
-        else:
-            stop = axis + (spare if item is ... else item.ndim if item.dtype.kind == "b" else 1)
-            if item is not ...:
-                advanced.append(position)
-                picks |= enumerate(_picks(a, item, axis, shape[axis:stop]), len(lengths))
+            picks |= enumerate(_picks(a, item, axis, a._shape[axis : axis + count]), view_axis)
             # A 0-d mask indexes a new axis of length one.
-            lengths += shape[axis:stop] if stop > axis or item is ... else (1,)
-            steps += strides[axis:stop] if stop > axis or item is ... else (0,)
-            axis = stop
-    base, _, offset, writeable = a._window()
-    window = (base, (*steps, *strides[axis:]), offset + skip * a._dtype.itemsize, writeable)
-    view = cells.view_of(window, (*lengths, *shape[axis:]), a._dtype)
+            basic += [_ALL] * count or [None]
+            axis, view_axis = axis + count, view_axis + (count or 1)
+    view = basic_view(a, tuple(basic), keeps_view=True)
     apart = bool(picks) and advanced[-1] - advanced[0] >= len(advanced)
-    return view, picks, apart, not view._shape and not ellipses
+    return view, picks, apart, not view._shape and not any(item is ... for item in items)
 
 
 def _picks(a: Array, item: Any, axis: int, shape: Shape) -> list[gathers.Pick]:
@@ -121,91 +148,13 @@ def _picks(a: Array, item: Any, axis: int, shape: Shape) -> list[gathers.Pick]:
     return [gathers.Pick(each, axis + n, checked=True) for n, each in enumerate(found)]
 
 
-def _is_full_mask(a: Array, key: Any) -> bool:
-    return key.__class__ is Array and key._dtype.kind == "b" and key._shape == a._shape
-
-
-def get(a: Array, key: Any) -> Array:
-    if a._scalar:
-        return _get(a, key)
-    base, strides, offset, writeable = a._window() if a._view else (a, None, 0, True)
-    # Only Python's integers, slices of them, None and `...` are remembered.
-    parts = [a._shape, strides, a._dtype.itemsize]
-    for item in key if type(key) is tuple else (key,):
-        if type(item) is slice:
-            item = start, stop, step = item.start, item.stop, item.step
-            if type(start) not in _ENDS or type(stop) not in _ENDS or type(step) not in _ENDS:
-                return _get(a, key)
-        elif type(item) not in PLAIN:
-            return _get(a, key)
-        parts.append(item)
-    if known := _views.get(question := tuple(parts)):
-        return cells.view_of((base, known[1], offset + known[2], writeable), known[0], a._dtype)
-    found = _get(a, key)
-    if found._view is not None:
-        if len(_views) > _REMEMBERED_VIEWS:
-            _views.clear()
-        _views[question] = found._shape, found._view[1], found._view[2] - offset
-    return found
-
-
-def _get(a: Array, key: Any) -> Array:
-    if _is_full_mask(a, key):
-        return upper.call("extract", key, a)
-    view, picks, apart, is_element = parse(cells.snapshot(a) if a._scalar else a, key)
-    if picks:
-        found = gathers.gather(view, picks, apart)
-        if batches and found._shape and not any(pick.indices.ndim for pick in picks.values()):
-            # For one item this would be a view, so a write to it must not be lost.
-            return broadcast_to(found, found._shape)
-        return found
-    if is_element:
-        view = cells.snapshot(view)
-        view._scalar = True
-    return view
-
-
-def put(a: Array, key: Any, value: Any) -> None:
-    cells.check_writeable(a)
-    cells.common_device((a, value))
-    if _is_full_mask(a, key) and (np.isscalar(value) or getattr(value, "shape", None) == ()):
-        # One value for the whole selection needs no count of it, and so no wait.
-        put(a, ..., select(key, cells.wrap(copy(value_for(a, value, ()), a._dtype), ()), a))
-        return
-    is_vector = isinstance(value, Array) and value.ndim == 1 and value.size != 1
-    if is_vector and _is_full_mask(a, key) and a._host is None and a.flags.c_contiguous:
-        cells.common_device((a, key))
-        upper.call("assign_chosen", a, key, value)
-        return
-    view, picks, apart, _ = parse(a, key)
-    if picks:
-        upper.call("assign_at", view, picks, apart, value)
-    elif isinstance(value, Array) and _is_same_view(view, value):
-        # Python ends `a[i] += b` by assigning the changed view to itself.
-        return
-    elif view._host is not None and (host := _on_host(value)) is not None:
-        QUIET.copy().run(hosts.writable(view).__setitem__, ..., host)
-    else:
-        cells.assign(view, value_for(a, value, view._shape))
-
-
-def _is_same_view(a: Array, b: Array) -> bool:
-    first, second = a._window(), b._window()
-    same_place = first[0] is second[0] and first[1:3] == second[1:3]
-    return same_place and a._shape == b._shape and a._dtype == b._dtype
-
-
-def _on_host(value: Any) -> Any:
-    return value._host if isinstance(value, Array) else value if np.isscalar(value) else None
-
-
 def value_for(target: Array, value: Any, shape: Shape) -> Node:
     """Return what is assigned to a selection of `target` that has this shape."""
-    if isinstance(value, int | float | complex):
-        return cells.constant_node(value, target._dtype, prod(shape), target._device)
-    if not isinstance(value, Array):
+    if type(value) is not Array:
+        if isinstance(value, int | float | complex):
+            return fill(value, target._dtype, prod(shape), target._device)
         value = asarray(value, target._dtype, device=target._device)
-    extra = value.ndim - len(shape)
+    extra = len(value._shape) - len(shape)
     if extra > 0 and value._shape[:extra] == (1,) * extra:
         value = value.reshape(value._shape[extra:])
     return cells.read(value, shape)

@@ -18,6 +18,7 @@ from .._graph.typed_ops import supported
 from . import cells
 from .core import Array, Axis, ShapeLike
 from .creation import as_shape, asarray, full, integers, is_fortran
+from .small import numpy_view
 
 
 def restrided(
@@ -61,6 +62,8 @@ def reshape(a: Any, /, shape: ShapeLike, order: str = "C", *, copy: bool | None 
             return reshape(a.T, asked[::-1], copy=copy).T
     new, strides = _reshaped(a._shape, a._strides(), asked)
     if strides is not None and not copy:
+        if a._host is not None and a._shape and 0 not in new:
+            return numpy_view(a, a._host.reshape(new))
         return restrided(a, new, strides)
     if copy is False:
         raise ValueError(f"reshape: these strides cannot have shape {new} without a copy")
@@ -71,15 +74,12 @@ def set_shape(a: Array, shape: ShapeLike) -> None:
     new, strides = _reshaped(a._shape, a._strides(), integers(shape))
     if strides is None:
         raise AttributeError(f"a view with these strides cannot have shape {new}; use reshape")
-    if a._view is not None:
-        base, _, offset, writeable = a._window()
-        a._view, a._mirror = (base, strides, offset, writeable), None
+    if a._base is not None:
+        a._window()
+        a._steps = strides
     if a._host is not None:
         a._host = np.asarray(a._host).reshape(new)
-    a._shape, a._scalar = new, False
-    if a._node and a._node.storage and a._node.storage.mirror:
-        flat = a._node.storage.mirror[0]
-        a._node.storage.mirror = flat, flat.reshape(new)
+    a._shape, a._scalar, a._mirror = new, False, None
 
 
 def ravel(a: Any, order: str = "C") -> Array:
@@ -100,7 +100,9 @@ def in_one_row(a: Array, order: str, copy: bool | None = None) -> Array:
 
 def transpose(a: Any, axes: Sequence[int] | None = None) -> Array:
     """Put the axes in the given order, or reverse them."""
-    a = asarray(a)
+    a = a if type(a) is Array else asarray(a)
+    if axes is None and a._host is not None and a._shape:
+        return numpy_view(a, a._host.T)
     order = range(a.ndim)[::-1] if axes is None else axes_of(axes, a.ndim)
     if len(order) != a.ndim:
         raise ValueError(f"transpose: axes {axes} do not match an array of {a.ndim} dimensions")

@@ -5,6 +5,8 @@ An index is the same in all lanes, a line through them, or a vector. A line beco
 
 from __future__ import annotations
 
+import functools
+import operator
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
@@ -22,7 +24,7 @@ class Line(NamedTuple):
 
 Index: TypeAlias = Value | Line
 
-_INDEX_STEPS = frozenset({"axis", "affine", "divide", "fold", "inside"})
+_INDEX_STEPS = frozenset({"axis", "affine", "divide", "fold", "inside", "outside"})
 
 
 def divide_by(number: Value, name: str) -> Value:
@@ -93,9 +95,15 @@ class Body:
 
     def write(self, pointer: Value, index: Index, parts: list[Value]) -> None:
         """Store the fields of a record for each active lane."""
+        self.write_lanes(pointer, index, parts)
+
+    def write_lanes(
+        self, pointer: Value, index: Index, parts: list[Value], mask: Value | None = None
+    ) -> None:
         indices = self.spread(index)
         for lane in range(indices.lanes):
-            with self.builder.when(self.count > lane):
+            is_due = self.count > lane
+            with self.builder.when(is_due if mask is None else is_due & mask.pick([lane])):
                 at = indices.pick([lane]) * len(parts)
                 for k, part in enumerate(parts):
                     self.builder.store(pointer, at + k, part.pick([lane]))
@@ -139,6 +147,9 @@ class Body:
 
     def _inside(self, length: str, index: Index) -> Value:
         return self.spread(index).bits() < self.integer(length).bits()
+
+    def _outside(self, _: None, *guards: Value) -> Value:
+        return ~functools.reduce(operator.and_, guards)
 
     def _as_index(self, length: str, data: Value) -> Value:
         last = (self.integer(length) - 1).to(data.dtype)
@@ -198,7 +209,11 @@ class Body:
 
     def store(self, store: Store) -> None:
         parts = [part for each in store.values for part in to_raw(self.values[each], store.dtype)]
-        self.write(self.builder.pointer(store.pointer), self.values[store.place], parts)
+        pointer, index = self.builder.pointer(store.pointer), self.values[store.place]
+        if store.mask is None:
+            self.write(pointer, index, parts)
+        else:
+            self.write_lanes(pointer, index, parts, self.values[store.mask])
 
 
 def field_count(dtype: DType) -> int:

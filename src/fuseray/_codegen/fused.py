@@ -20,6 +20,7 @@ class Step(NamedTuple):
     divide   #divisor                   an index divided, rounding down
     fold     slope, #length, #low #high an index in [0, length), else slope * it + low|high
     inside   #length                    whether an index is in [0, length)
+    outside                             whether one of some guards does not hold
     as_index #length                    data as an index, forced into [0, length)
     as_data                             an index as an int64
     load     pointer, dtype, fields     the element or record at an index, if all guards hold
@@ -53,6 +54,12 @@ class Store(NamedTuple):
     """One element, or those of a record."""
     sweep: int | None
     """The pass over the reduced axes in which it is written, or None if it has none of them."""
+    mask: int | None = None
+    """The step that tells whether it is written, if it is not always."""
+
+    @property
+    def operands(self) -> tuple[int, ...]:
+        return self.place, *self.values, *(() if self.mask is None else (self.mask,))
 
 
 class Field(NamedTuple):

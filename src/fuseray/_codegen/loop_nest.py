@@ -127,7 +127,7 @@ class Schedule:
         return [store for store in self.fused.stores if store.sweep == sweep]
 
     def wanted_in(self, sweep: int | None) -> list[int]:
-        steps = [step for store in self.stores_in(sweep) for step in (store.place, *store.values)]
+        steps = [step for store in self.stores_in(sweep) for step in store.operands]
         if sweep is None:
             return [*steps, self.fused.row]
         reductions = self.reductions_in(sweep).values()

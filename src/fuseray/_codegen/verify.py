@@ -187,6 +187,7 @@ _STEPS: dict[str, tuple[tuple[str, ...], str]] = {
     "divide": (("index",), "index"),
     "fold": (("index",), "index"),
     "inside": (("index",), "guard"),
+    "outside": (("guard", "..."), "guard"),
     "as_index": (("data",), "index"),
     "as_data": (("index",), "data"),
     "load": (("index", "guard", "..."), "data"),
@@ -246,9 +247,9 @@ def _fused_faults(fused: Fused) -> Iterator[str]:
         if not 0 <= store.pointer < fused.pointer_count:
             yield f"{user} has no such pointer"
         yield from misuse(user, store.place, "index")
-        for value in store.values:
+        for value in store.operands[1:]:
             yield from misuse(user, value, "data")
-        yield from _sweep_faults(fused, user, [store.place, *store.values], store.sweep)
+        yield from _sweep_faults(fused, user, list(store.operands), store.sweep)
 
 
 def _is_in_range(fused: Fused, step: Step) -> bool:

@@ -8,11 +8,11 @@ from typing import Any
 
 from .._array.core import DeviceLike
 from .._execute.cuts import waiting
-from .._execute.evaluate import evaluate, varies
+from .._execute.evaluate import evaluate
 from .._graph.node import serials
 from .._runtime.base import Device
 from .._runtime.queues import Mark, Queue
-from .._runtime.registry import get_device, lock
+from .._runtime.registry import get_device
 from .._runtime.tracing import note
 
 
@@ -50,7 +50,7 @@ class Stream:
 
     def __init__(self, device: DeviceLike = None) -> None:
         self.device = get_device(device)
-        with lock:
+        with self.device.lock:
             if order := self.device.start_ordering():
                 self._queue = order.lend_queue()
                 weakref.finalize(self, order.idle.append, self._queue)
@@ -65,7 +65,7 @@ class Stream:
             if stream.device is device:
                 return stream
         default = object.__new__(cls)
-        with lock:
+        with device.lock:
             default.device = device
             default._queue = device.order.queues[0] if device.order else device.queue
         return default
@@ -98,9 +98,9 @@ class Stream:
         since, device = _entered.blocks[-1][1], self.device
         try:
             if error is None and device.order:
-                with lock:
-                    made = [x for x in waiting.nodes() if x.device is device and x.serial > since]
-                    evaluate([node for node in made if not varies(node)])
+                evaluate([x for x in waiting.nodes() if x.device is device and x.serial > since])
+                with device.lock:
+                    device.order.activate()
                     device.order.next_turn(self._queue)
         finally:
             _entered.blocks.pop()
@@ -136,7 +136,7 @@ class Stream:
         if self.device.is_gpu:
             note("waits", "a stream")
         self._queue.finish()
-        with lock:
+        with self.device.lock:
             self._queue.drop_finished()
 
 

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from .._array import Array, cells, hosts
+from .._array import Array, cells, memory
 from .._array.core import DeviceLike, ShapeLike
 from .._array.creation import as_shape
 from .._execute.evaluate import dense_pointer
-from .._graph.node import stored
+from .._graph.kinds.loads import stored
 from .._graph.typed_ops import supported
 from .._runtime.base import Device, Pointer
-from .._runtime.registry import get_device, lock
+from .._runtime.registry import get_device
 from .streams import Event, Stream
 
 
@@ -24,10 +24,10 @@ def pinned_empty(
 ) -> NDArray[Any]:
     """Return an uninitialised NumPy array that a device can read and write at the bus's speed."""
     shape, dtype = as_shape(shape), supported(dtype)
-    with lock:
+    with get_device(device).lock:
         storage = get_device(device).pinned_pool.take(prod(shape) * dtype.itemsize)
     interface = {"shape": shape, "typestr": dtype.str, "data": (storage.address, False)}
-    return hosts.described(interface, storage)
+    return memory.described(interface, storage)
 
 
 def _check_host(name: str, host: Any) -> None:
@@ -52,10 +52,10 @@ def upload(host: NDArray[Any], device: DeviceLike = None) -> tuple[Array, Event]
     device, dtype = get_device(device), supported(host.dtype)
     if not (device.is_gpu and host.size):
         return cells.from_numpy(host, device), Stream.current(device).record_event()
-    with lock:
+    with device.lock:
         storage = device.pool.take(host.nbytes)
-        array = cells.wrap(stored(storage, dtype, host.size, device), host.shape)
-        return array, _started(device, host, (storage, 0), upward=True)
+        event = _started(device, host, (storage, 0), upward=True)
+    return cells.wrap(stored(storage, dtype, host.size, device), host.shape), event
 
 
 def download(x: Array, out: NDArray[Any]) -> Event:
@@ -73,6 +73,7 @@ def download(x: Array, out: NDArray[Any]) -> Event:
     if not (x.device.is_gpu and x.size):
         out[...] = cells.to_numpy(x)
         return Stream.current(x.device).record_event()
-    with lock:
-        cells.compute_now([x])
-        return _started(x.device, out, dense_pointer(cells.read(x)), upward=False)
+    cells.compute_now([x])
+    pointer = dense_pointer(cells.read(x))
+    with x.device.lock:
+        return _started(x.device, out, pointer, upward=False)

@@ -1,23 +1,33 @@
-"""Evaluate early where waiting would let a graph, or the memory that it keeps alive, grow."""
+"""Evaluate early where waiting would let a graph, or the memory that it keeps alive, grow.
+
+| What grows | What is evaluated |
+|---|---|
+| a chain of work | its older part, by `shorten` |
+| a history of small figures, each of which keeps a large array alive | the figures, by `summarise` |
+| the number of pending arrays | the small ones, by `Waiting.tidy` |
+| memory that only pending work still refers to | that work, by `Waiting.relieve` |
+"""
 
 from __future__ import annotations
 
 import itertools
 import threading
-from collections.abc import Callable
-from operator import attrgetter
+from collections.abc import Callable, Hashable
+from weakref import ref
 
-from .._graph.node import Cell, Node, ancestry
+from .._graph.node import PER_BATCH, Cell, Node, ancestry, by_serial, lock
 from .._runtime.base import Device
 from .._runtime.pool import Storage
-from .._runtime.registry import lock
-from .._schedule.cut_points import TRIVIAL_DEPTH, Crossings
-from .evaluate import evaluate
+from .._schedule.cut_points import TRIVIAL_DEPTH, CutPoints
+from .evaluate import evaluate, to_host
 
 DEPTH_LIMIT = 192
-_SERIAL = attrgetter("serial")
 _MOST_RECENT = 4096
-_LEAST_GROWTH = 128 << 20
+_LEAST_GROWTH = 32 << 20
+_MOST_WAITING = 2048
+_FEW_ELEMENTS = 64
+_MOST_ALIKE = 3
+_MOST_SUMMARIES = 16
 
 
 class _Setting(threading.local):
@@ -32,22 +42,26 @@ def shorten(root: Node) -> None:
     if not automatic.enabled:
         return
     with lock:
-        nodes = [node for node in ancestry([root]) if node.storage is None]
+        nodes = [node for node in ancestry([root]) if node.pointer is None]
         _measure(nodes)
         if root.depth <= DEPTH_LIMIT:
             return
         own = set(nodes)
         nodes = _with_followers(nodes)
-        crossings = Crossings(nodes)
+        points = CutPoints(nodes)
         # A follower's depth may come from another chain, and leap over every place for a cut.
         depths = itertools.accumulate((node.depth if node in own else 0 for node in nodes), max)
         # The newest nodes are spared: other arrays of the loop may still be computed from them.
-        cut = crossings.best(at for at, n in enumerate(depths) if 0.4 <= n / DEPTH_LIMIT <= 0.9)
+        places = [at for at, depth in enumerate(depths) if 0.4 <= depth / DEPTH_LIMIT <= 0.9]
+        cut = points.best(places or [nodes.index(root) - 1])
         # A loop's record of figures is cheap to store, and would else repeat the loop at its end.
         largest = max(node.size for node in nodes)
         figures = [node for node in nodes[: cut + 1] if 4 * node.size < largest and node.is_held()]
-        evaluate(crossings.after(cut) + figures)
-        _measure([node for node in nodes[cut:] if node.storage is None])
+        targets, later = points.live_after(cut) + figures, nodes[cut + 1 :]
+    del nodes, own, points
+    evaluate(targets, is_cut=True)
+    with lock:
+        _measure([node for node in later if node.pointer is None])
 
 
 def _with_followers(nodes: list[Node]) -> list[Node]:
@@ -61,87 +75,128 @@ def _with_followers(nodes: list[Node]) -> list[Node]:
     known.update(unvisited)
     for node in unvisited:
         for arg in node.args:
-            if arg.__class__ is Node and arg.storage is None and arg not in known:
+            if arg.pointer is None and arg not in known:
                 known.add(arg)
                 unvisited.append(arg)
     followers = []
-    left_by_vmap: set[Node] = set()
-    for node in sorted(unvisited, key=_SERIAL):
-        if node.tag.kind == "item" or (left_by_vmap and not left_by_vmap.isdisjoint(node.args)):
-            left_by_vmap.add(node)
-        elif not sources.isdisjoint(node.args):
+    for node in sorted(unvisited, key=by_serial):
+        if not sources.isdisjoint(node.args):
             sources.add(node)
             followers.append(node)
     _measure(followers)
-    return sorted(nodes + followers, key=_SERIAL)
+    return sorted(nodes + followers, key=by_serial)
 
 
 def _measure(nodes: list[Node]) -> None:
     for node in nodes:
         deepest = 0
         for arg in node.args:
-            if arg.__class__ is Node and arg.depth > deepest:
+            if arg.depth > deepest:
                 deepest = arg.depth
-        node.depth = deepest + getattr(node.tag, "depth", 1)
+        node.depth = deepest + node.kind.depth
+
+
+_summaries: list[tuple[Hashable, Callable[[], Node | None]]] = []
+
+
+def summarise(node: Node, likeness: Hashable) -> None:
+    """Note a node that is far smaller than what it reads. A few alike may wait, to share a pass."""
+    if node.pointer or node.depth >= PER_BATCH or not automatic.enabled:
+        return
+    pending = [each for each in _summaries if (found := each[1]()) and found.pointer is None]
+    _summaries[:] = *pending[-_MOST_SUMMARIES:], (likeness, ref(node))
+    if len(pending) >= _MOST_ALIKE:
+        alike = [found for key, link in pending if key == likeness and (found := link())]
+        if len(alike) >= _MOST_ALIKE:
+            _settle([*alike, node])
+
+
+def settle_summaries() -> None:
+    """Evaluate them all, before a write would have to keep a copy of what they read."""
+    if _summaries:
+        nodes = [node for _, link in _summaries if (node := link())]
+        _summaries.clear()
+        _settle(nodes)
+
+
+def _settle(nodes: list[Node]) -> None:
+    evaluate(nodes)
+    for node in nodes:
+        if (cell := node.owner()) is not None:
+            hand_scalar_to_numpy(cell)
+
+
+def hand_scalar_to_numpy(cell: Cell) -> None:
+    """Let a scalar on the CPU have NumPy's, which is quicker and a tenth of the size of a node."""
+    if cell._scalar and (node := cell._node) and node.device.eager_below > 1:
+        cell._host = to_host(node)[0]
+        cell._node = None
 
 
 class Waiting:
-    """The arrays whose values are pending, oldest first, for when memory use grows."""
+    """The arrays whose values are pending, oldest first."""
 
     def __init__(self) -> None:
         self.cells: list[Callable[[], Cell | None]] = []
-        self.limit = 4096
+        self.limit = _MOST_WAITING
+        """The length of `cells` at which `tidy` is due."""
         self._low_water: dict[str, int] = {}
 
     def nodes(self) -> list[Node]:
         """Return their nodes, and forget the arrays that have gone or been evaluated."""
         with lock:
-            pending = self._tidied(0, len(self.cells))
-            self.limit = 2 * len(pending) + 4096
-            return pending
+            return self._pending(0, len(self.cells))
 
     def since(self, serial: int) -> list[Node]:
         """Like `nodes`, for the latest arrays alone. Hold the lock."""
         count = len(self.cells)
         start = max(count - _MOST_RECENT, 0)
-        pending = self._tidied(start, count)
-        return [node for node in pending if node.serial > serial]
+        return [node for node in self._pending(start, count) if node.serial > serial]
 
-    def _tidied(self, start: int, stop: int) -> list[Node]:
+    def _pending(self, start: int, stop: int) -> list[Node]:
         # Other threads append without the lock, so only the part seen here is replaced.
         cells = [cell for link in self.cells[start:stop] if (cell := link()) is not None]
-        pending = {node: None for cell in cells if (node := cell._node) and node.storage is None}
+        pending = {node: None for cell in cells if (node := cell._node) and node.pointer is None}
         self.cells[start:stop] = [node.owner for node in pending]
-        return list(pending)
+        return [node for node in pending if node.depth < PER_BATCH]
+
+    def tidy(self) -> None:
+        """Forget what has gone, and evaluate results that are smaller than their nodes."""
+        nodes = self.nodes()
+        self.limit = 2 * len(self.cells) + _MOST_WAITING
+        if len(nodes) > _MOST_WAITING // 2 and automatic.enabled:
+            for node in nodes[:-_MOST_SUMMARIES]:
+                if node.size <= _FEW_ELEMENTS:
+                    _settle([node])
+            self.limit = 2 * len(self.nodes()) + _MOST_WAITING
 
     def relieve(self, device: Device) -> None:
         """If memory use has grown, evaluate the arrays that keep much dropped data alive."""
         in_use = device.pool.in_use
-        low = self._low_water[device.name] = min(self._low_water.get(device.name, 0), in_use)
+        low = self._low_water.get(device.name, 0)
+        if in_use <= low:
+            self._low_water[device.name] = in_use
+            return
         has_grown = in_use - low >= max(_LEAST_GROWTH, low // 4)
-        if not (has_grown or (in_use > low and device.pool.source.is_under_pressure(device))):
-            return
-        if not automatic.enabled:
-            return
-        with lock:
+        if (has_grown or device.pool.source.is_under_pressure(device)) and automatic.enabled:
             for node in self.nodes():
                 if node.device is device and _dropped_bytes(node) > 1.5 * node.nbytes:
-                    evaluate([node])
+                    _settle([node])
             self._low_water[device.name] = device.pool.in_use
 
 
 def _dropped_bytes(root: Node) -> int:
     """Return how much memory that no array has any more is read by a node."""
-    nodes = ancestry([root])
-    if any(node.tag.kind == "item" for node in nodes):
-        return 0
-    memory = {node.storage for node in nodes if node.storage and node is not root}
-    return sum(storage.nbytes for storage in memory if not _is_in_use(storage))
+    with lock:
+        memory = {node.pointer[0] for node in ancestry([root]) if node.pointer and node is not root}
+        return sum(storage.nbytes for storage in memory if not _is_in_use(storage))
 
 
 def _is_in_use(storage: Storage) -> bool:
+    if storage.lease and storage.lease():
+        return True
     readers = [link() for link in list(storage.readers.values())]
-    return any(node and node.storage is storage and node.is_held() for node in readers)
+    return any(each and each.pointer == (storage, 0) and each.is_held() for each in readers)
 
 
 waiting = Waiting()

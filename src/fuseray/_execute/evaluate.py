@@ -1,178 +1,219 @@
-"""Run the pending work behind some nodes."""
+"""Run the pending work behind some nodes: walk the graph, find its plan, and launch."""
 
 from __future__ import annotations
 
+import time
 from collections.abc import Iterable
+from threading import get_ident
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
-from .._graph.node import Node, ancestry, batches
-from .._graph.typed_ops import copy
-from .._graph.walk import Walk, walk
-from .._runtime.base import Pointer
-from .._runtime.registry import lock
+from .._graph.batches import batch_of, require_values
+from .._graph.kinds.elementwise import copy
+from .._graph.kinds.loads import Layout, become_load
+from .._graph.kinds.reductions import Reduce
+from .._graph.kinds.updates import Store
+from .._graph.node import PER_BATCH, Node, ancestry, lock
+from .._graph.walk import Walk
+from .._runtime import forks
+from .._runtime.base import Device, Pointer
+from .._runtime.pool import Storage
 from .._runtime.tracing import note
-from .._schedule.shifted_loads import arrangement
-from .numpy_executor import interpret, is_small
-from .plan_cache import Launches, Plan, look_up
+from . import numpy_executor
+from .plan_cache import MOST_VARIANTS, launches_of, plan_of
+from .plans import Launch
 
 _CHEAP_DEPTH = 8
-_MOST_VARIANTS = 4
+
+_running: dict[int, Walk] = {}
+"""The graph that each thread is working on."""
+forks.in_child(_running.clear)
 
 
-def evaluate(nodes: Iterable[Node]) -> None:
-    """Start computing the nodes. Each is a load afterwards."""
+def evaluate(nodes: Iterable[Node], is_cut: bool = False) -> None:
+    """Start computing the nodes. Each is a load afterwards, unless it stands for a batch's items."""
+    targets: list[Node] = []
+    elsewhere = []
+    for node in nodes:
+        if node.pointer or (node.depth >= PER_BATCH and node.size and batch_of(node)):
+            continue
+        if not node.size:
+            _publish(node, node.device.upload(np.empty(0)))
+        elif targets and node.device is not targets[0].device:
+            elsewhere.append(node)
+        else:
+            targets.append(node)
+    if targets:
+        run(list(dict.fromkeys(targets)) if len(targets) > 1 else targets, None, is_cut)
+    if elsewhere:
+        evaluate(elsewhere, is_cut)
+
+
+def run(targets: list[Node], destination: Pointer | None = None, is_cut: bool = False) -> None:
+    """Compute different nodes of one device. If the first is a `Store`, it goes to `destination`."""
+    thread = get_ident()
+    try:
+        if not (graph := _begin(thread, targets)):
+            return
+        if graph.is_seen and (extra := worth_keeping(targets)):
+            targets = targets + extra
+            graph = _begin(thread, targets) or graph
+        plan, device = plan_of(graph), targets[0].device
+        if plan.largest < device.eager_below and plan.has_numpy:
+            _run_with_numpy(graph, destination)
+            return
+        found = launches_of(graph, plan, True, is_cut)
+        if found and (
+            held := found.passing and [n for n in found.passing if graph.nodes[n].is_held()]
+        ):
+            # A step of a stencil that an array holds has to be stored after all.
+            if joins_steps := (*held,) in plan.patterns or len(plan.patterns) < MOST_VARIANTS:
+                plan.patterns.add((*held,))
+                graph = _begin(thread, targets + [graph.nodes[at] for at in held]) or graph
+                plan = plan_of(graph)
+            found = launches_of(graph, plan, joins_steps, is_cut)
+        if found:
+            _launch(graph, found.launches, device, destination)
+            return
+        # A kernel adds in another order than NumPy, and a sum is not to change from call to call.
+        if device.eager_below and plan.has_numpy and not any(map(_is_reduction, graph.kinds())):
+            _run_with_numpy(graph, destination)
+            return
+    finally:
+        # Unlike a call, this statement cannot be interrupted.
+        if thread in _running:
+            del _running[thread]  # noqa: RUF051
+    del graph
+    _run_one_by_one(targets, destination)
+
+
+def _is_reduction(kind: object) -> bool:
+    return isinstance(kind, Reduce)
+
+
+def _begin(thread: int, targets: list[Node]) -> Walk | None:
+    """Walk the targets that no other thread has finished meanwhile."""
     with lock:
-        targets: list[Node] = []
-        elsewhere = []
-        for node in nodes:
-            if node.storage is not None or (batches and node.size and varies(node)):
+        pending = [node for node in targets if node.pointer is None]
+        if not pending:
+            return None
+        graph = _running[thread] = Walk(pending)
+    return graph
+
+
+def wait_for_readers(storage: Storage) -> None:
+    """Wait until no other thread is between walking a graph that reads a storage and launching it."""
+    while _running and any(
+        pointer and pointer[0] is storage
+        for thread, graph in list(_running.items())
+        if thread != get_ident()
+        for pointer in graph.pointers
+    ):
+        time.sleep(2e-5)
+
+
+def _publish(node: Node, storage: Storage) -> None:
+    with lock:
+        if node.pointer is None:
+            become_load(node, (storage, 0))
+
+
+def _launch(graph: Walk, launches: list[Launch], device: Device, destination: Any) -> None:
+    nodes, pointers, take = graph.nodes, graph.pointers, device.pool.take
+    for name, function, places, constants, results, finished, scratch_bytes, grids in launches:
+        packed = b"".join([nodes[at].constants for at in constants])
+        with device.lock:
+            for at in results:
+                pointers[at] = take(nodes[at].size * nodes[at].dtype.itemsize), 0
+            given = [pointers[at] or destination for at in places]
+            if device.order:
+                for pointer in given:
+                    device.order.use(pointer[0], writes=pointer is destination)
+            given.append((take(scratch_bytes), 0) if scratch_bytes else None)
+            for width, integers in grids:
+                note("launches", name)
+                device.launch(function, width, given, packed + integers)
+        for at in results:
+            _publish(nodes[at], pointers[at][0])
+        # Letting go here frees each intermediate as soon as its last reader has run.
+        for at in finished:
+            if pointers[at] is None:
+                nodes[at].seen = True
+            nodes[at] = pointers[at] = None
+        del given
+
+
+def _run_with_numpy(graph: Walk, destination: Pointer | None) -> None:
+    for node, values in zip(graph.nodes, numpy_executor.compute(graph, destination), strict=False):
+        if not isinstance(node.kind, Store):
+            _publish(node, node.device.upload(values))
+    for node in graph.nodes:
+        node.seen = node.pointer is None
+
+
+def _run_one_by_one(targets: list[Node], destination: Pointer | None) -> None:
+    """Use a kernel for each node. There are few such kernels, whatever the program."""
+    with lock:
+        pending = [node for node in reversed(ancestry(targets)) if node.pointer is None]
+    while pending:
+        node = pending.pop()
+        if not isinstance(node.kind, Store):
+            run([node])
+    if destination:
+        run(targets[:1], destination)
+
+
+def worth_keeping(targets: list[Node]) -> list[Node]:
+    """Return the values of arrays that are better stored along with the targets.
+
+    Those repeat work which an earlier kernel did not store. The first time an array is left
+    unstored, as most are temporaries of a function that is still running.
+    """
+    kept, repeating, asked = [], set[Node](), set(targets)
+    inputs: dict[Node, int] = {}
+    with lock:
+        for node in ancestry(targets):
+            if isinstance(kind := node.kind, Layout) and node.pointer:
+                inputs[node] = node.size if all(kind.strides) else max(kind.shape, default=1)
                 continue
-            if not node.size:
-                node.become_load(node.device.pool.take(0))
-            elif (
-                node.size < node.device.eager_below
-                and is_small(node)
-                and (values := interpret(node)) is not None
-            ):
-                node.become_load(node.device.upload(values))
-            elif targets and node.device is not targets[0].device:
-                elsewhere.append(node)
-            else:
-                targets.append(node)
-        if targets:
-            run(list(dict.fromkeys(targets)) if len(targets) > 1 else targets)
-        if elsewhere:
-            evaluate(elsewhere)
-
-
-def varies(root: Node) -> bool:
-    """Tell whether a node stands for each item of a batch."""
-    return any(node.tag.kind == "item" for node in ancestry([root]))
-
-
-def require_stored(node: Node) -> None:
-    if node.storage is None:
-        raise ValueError(
-            "this needs the values of an array that differs from item to item under vmap; "
-            "use `where` in place of `if` or a mask"
-        )
+            inputs[node] = max([inputs[each] for each in node.args], default=0)
+            is_blown_up = node.size > inputs[node]
+            if node.seen or not repeating.isdisjoint(node.args):
+                if not node.is_held():
+                    repeating.add(node)
+                elif node not in asked and (not is_blown_up or node.depth > _CHEAP_DEPTH):
+                    kept.append(node)
+    return kept
 
 
 def dense_pointer(node: Node) -> Pointer:
-    """Return where the node's values lie side by side. Hold the lock."""
-    evaluate([node])
-    require_stored(node)
-    if node.tag.strides not in ((), (1,)):
-        node = copy(node)
+    """Return where the node's values lie side by side."""
+    require_values(node)
+    while True:
+        with lock:
+            if node.pointer and node.kind.is_dense:  # type: ignore[attr-defined]
+                return node.pointer
+        node = copy(node) if node.pointer else node
         evaluate([node])
-    assert node.storage is not None
-    return node.storage, node.offset
 
 
 def to_host(node: Node) -> NDArray[Any]:
     """Return the node's values as a new flat NumPy array."""
-    with lock:
-        return node.device.download(dense_pointer(node), node.size, node.dtype)
+    return node.device.download(dense_pointer(node), node.size, node.dtype)
 
 
 def small_values(node: Node) -> NDArray[Any]:
     """Like `to_host`, for a node that `is_small` and that no array holds."""
-    values = interpret(node)
-    return to_host(node) if values is None else values
-
-
-def prepared_walk(targets: list[Node]) -> Walk:
-    """Walk the graph, with the arrays that would otherwise be recomputed as further targets."""
-    graph = walk(targets)
-    if graph.is_seen and (extra := _worth_keeping(targets)):
-        return walk(targets + extra)
-    return graph
-
-
-def _worth_keeping(targets: list[Node]) -> list[Node]:
-    """Return the user's arrays that repeat work which an earlier kernel did not store.
-
-    The first time, an array is left unstored, because most are temporaries of a function that has
-    not returned yet.
-    """
-    kept, repeating, asked = [], set(), set(targets)
-    inputs: dict[Node, int] = {}
-    for node in ancestry(targets):
-        operands = node.operands()
-        if node.storage is not None:
-            shape, strides = node.tag.shape, node.tag.strides
-            inputs[node] = node.size if all(strides) else max(shape, default=1)
-            continue
-        inputs[node] = max((inputs[each] for each in operands), default=0)
-        if not (node.seen or any(each in repeating for each in operands)):
-            continue
-        if not node.is_held():
-            repeating.add(node)
-        elif node not in asked and (node.size <= inputs[node] or node.depth > _CHEAP_DEPTH):
-            kept.append(node)
-    return kept
-
-
-def _launches(targets: list[Node], nodes: list[Node], plan: Plan, joins_steps: bool) -> Launches:
-    variant = arrangement(nodes, plan.families) if plan.families else (), joins_steps
-    if found := plan.variants.get(variant):
-        return found
-    if len(plan.variants) >= _MOST_VARIANTS:
-        variant = (), joins_steps
-    if variant not in plan.variants:
-        # The planner and the compiler are imported only once they are needed.
-        from .._schedule.passes import prepare
-
-        if any(map(varies, targets)):
-            raise ValueError(
-                "an array that was made under vmap is used after it; return it instead"
-            )
-        plan.variants[variant] = prepare(walk(targets), *variant)
-    return plan.variants[variant]
-
-
-def run(targets: list[Node], destination: Pointer | None = None) -> None:
-    """Launch the kernels for pending nodes of one device. A write node goes to `destination`."""
-    nodes, scalars, is_seen, plan = look_up(targets)
-    if is_seen and (extra := _worth_keeping(targets)):
-        targets = targets + extra
-        nodes, scalars, _, plan = look_up(targets)
-    calls, passing = _launches(targets, nodes, plan, True)
-    if passing and (held := tuple([at for at in passing if nodes[at].is_held()])):
-        if joins_steps := held in plan.patterns or len(plan.patterns) < _MOST_VARIANTS:
-            plan.patterns.add(held)
-            targets = targets + [nodes[at] for at in held]
-            nodes, scalars, _, plan = look_up(targets)
-        calls, _ = _launches(targets, nodes, plan, joins_steps)
-    device = targets[0].device
-    take = device.pool.take
-    for call in calls:
-        pointers: list[Pointer | None] = []
-        results = []
-        for position in call.pointers:
-            node = nodes[position]
-            if node.storage is not None:
-                pointers.append((node.storage, node.offset))
-            elif node.tag.kind == "write":
-                pointers.append(destination)
-            else:
-                storage = take(node.size * node.dtype.itemsize)
-                results.append((node, storage))
-                pointers.append((storage, 0))
-        if device.order:
-            for pointer in filter(None, pointers):
-                device.order.use(pointer[0], writes=pointer is destination)
-        pointers.append((take(call.scratch_bytes), 0) if call.scratch_bytes else None)
-        constants = b"".join(map(scalars.__getitem__, call.scalars))
-        for width, integers in call.launches:
-            note("launches", call.name)
-            device.launch(call.function, width, pointers, constants + integers)
-        for node, storage in results:
-            node.become_load(storage)
-        # Letting go here frees each intermediate as soon as its last reader has run.
-        for position in call.finished:
-            node = nodes[position]
-            node.seen = node.storage is None
-            nodes[position] = None
+    thread = get_ident()
+    try:
+        with lock:
+            graph = _running[thread] = Walk([node])
+        if node.size and plan_of(graph).has_numpy:
+            return numpy_executor.compute(graph)[0].copy()
+    finally:
+        # Unlike a call, this statement cannot be interrupted.
+        if thread in _running:
+            del _running[thread]  # noqa: RUF051
+    return to_host(node)

@@ -1,72 +1,90 @@
-"""The plan cache: from the structure of a graph to a ready list of launches."""
+"""From a graph to a ready list of launches, by the quickest of three ways.
+
+1. The same graph with the same sizes has come before: its plan has the launches.
+2. It has come with other sizes: a template works them out.
+3. Otherwise it is planned. The sizes that have changed since it first came are then symbolic.
+"""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
-from .._graph.node import Node
-from .._graph.walk import Shortcut, shortcut, walk
+from .._graph.walk import Walk
 from .._runtime.kernel_cache import Memo
-from .._schedule.shifted_loads import Arrangement, families
+from .._schedule.shifted_loads import arrangement
+from .compile_budget import Budget, budget_for
+from .plans import Launches, Plan
 
-_USES_FOR_A_SHORTCUT = 8
-_MOST_SHORTCUTS = 4
-
-
-class Call(NamedTuple):
-    """A kernel that is ready to launch. Nodes and scalars are given by their place in the walk."""
-
-    name: str
-    function: Any
-    pointers: list[int]
-    scalars: list[int]
-    scratch_bytes: int
-    launches: list[tuple[int, bytes]]
-    finished: list[int]
-    """The nodes that no later call needs."""
+_MOST_TEMPLATES = 8
+MOST_VARIANTS = 4
 
 
-class Launches(NamedTuple):
-    calls: list[Call]
-    passing: list[int]
-    """The steps of a stencil that are never stored."""
+class _Form:
+    """The graphs that differ only in their sizes."""
 
+    def __init__(self, sizes: list[int]) -> None:
+        self.first_sizes = sizes
+        self.symbolic = [False] * len(sizes)
+        self.templates: list[Any] = []
+        """The newest first."""
+        self.sightings = 0
+        self.debt: tuple[Budget, int] | None = None
+        """The kernels that were compiled for it on credit."""
 
-@dataclass(eq=False)
-class Plan:
-    families: list[list[int]]
-    """The loads that may be slices of one array."""
-    variants: dict[tuple[Arrangement, bool], Launches] = field(default_factory=dict)
-    """For each way in which the slices lie, and with the steps of a stencil joined or not."""
-    uses: int = 0
-    follow: Shortcut | None = None
-    patterns: set[tuple[int, ...]] = field(default_factory=set)
-    """The choices of passing steps that arrays held, and that got a plan of their own.
-
-    For all others, every step is stored.
-    """
+    def repay(self) -> None:
+        if debt := self.debt:
+            self.debt = None
+            debt[0].refund(debt[1])
 
 
 plans: Memo[Plan] = Memo(512)
-_guesses: Memo[list[tuple[Shortcut, Plan]]] = Memo(128)
+forms: Memo[_Form] = Memo(512)
 
 
-def look_up(targets: list[Node]) -> tuple[list[Any], list[bytes], bool, Plan]:
-    """Return the nodes and scalars of a graph's walk, its `is_seen`, and its plan."""
-    root = targets[0]
-    hint = root.device.name, len(targets), root.tag.kind, root.depth, root.size
-    guesses = _guesses.get(hint) or ()
-    for follow, guess in guesses:
-        if found := follow(targets):
-            return *found, guess
-    graph = walk(targets)
-    plan = plans.get(graph.key)
-    if plan is None:
-        plan = plans.put(graph.key, Plan(families(graph.nodes) if root.device.is_gpu else []))
+def plan_of(graph: Walk) -> Plan:
+    return plans.get(graph.key) or plans.put(graph.key, Plan(graph))
+
+
+def launches_of(graph: Walk, plan: Plan, joins_steps: bool, is_cut: bool) -> Launches | None:
+    """Return the launches, or None if compiling is not likely to repay."""
+    variant = arrangement(graph.pointers, plan.families) if plan.families else (), joins_steps
+    found = plan.variants.get(variant)
+    if found is None and len(plan.variants) >= MOST_VARIANTS:
+        found = plan.variants.get(variant := ((), joins_steps))
+    if found is not None:
+        if plan.debtor:
+            plan.debtor = plan.debtor.repay()
+        return found
+    key, sizes = graph.form_and_sizes()
+    form = forms.get((key, variant)) or forms.put((key, variant), _Form(sizes))
+    form.repay()
+    for template in form.templates:
+        if found := template.launches(sizes):
+            break
     else:
-        plan.uses += 1
-        if not plan.uses % _USES_FOR_A_SHORTCUT:
-            plan.follow = plan.follow or shortcut(graph)
-            _guesses.put(hint, [(plan.follow, plan), *guesses][:_MOST_SHORTCUTS])
-    return graph.nodes, graph.scalars, graph.is_seen, plan
+        found = _planned(graph, variant, form, sizes, is_cut)
+        plan.debtor = form
+    if found:
+        plan.variants[variant] = found
+    return found
+
+
+def _planned(
+    graph: Walk, variant: tuple[Any, bool], form: _Form, sizes: list[int], is_cut: bool
+) -> Launches | None:
+    # The planner and the compiler are imported only once they are needed.
+    from .templates import make_template
+
+    pending = [node.size for node, at in zip(graph.nodes, graph.pointers, strict=True) if not at]
+    budget = budget_for(graph.nodes[0].device, sum(pending), len(pending), is_cut)
+    form.sightings += 1
+    if budget and not budget.allows(form.sightings):
+        return None
+    changes = zip(form.symbolic, form.first_sizes, sizes, strict=True)
+    form.symbolic = [has_changed or first != now for has_changed, first, now in changes]
+    template = make_template(graph, variant, sizes, form.symbolic)
+    form.templates = [template, *form.templates[: _MOST_TEMPLATES - 1]]
+    if budget and form.sightings == 1:
+        budget.charge(len(template.kernels))
+        form.debt = budget, len(template.kernels)
+    return template.launches(sizes)

@@ -1,1 +1,1 @@
-"""The lazy graph: what is still to be computed, and how it becomes launches."""
+"""The graph of pending work: nodes, their kinds, the table of operations, and symbolic sizes."""

@@ -15,6 +15,8 @@ from .layout import Shape
 
 IRREGULAR = 1 << 70
 """The slope of an index that does not move evenly along an axis."""
+_NARROW_LIMIT = 1 << 30
+"""Half of int32's range, which leaves room for the two parts of a complex number."""
 
 
 class Sum(NamedTuple):
@@ -40,6 +42,11 @@ def weighted(parts: Iterable[Sum], weights: Iterable[int], constant: int = 0) ->
     return Sum(constant, tuple(sorted(term for term in terms.items() if term[1])))
 
 
+def ravel(outer: Sum, along: Sum, within: Sum, length: int, inner: int) -> Sum:
+    """Return the flat index of an element of a grid of shape (any, length, inner)."""
+    return weighted((outer, along, within), (length * inner, inner, 1))
+
+
 class SplitAxis(Exception):  # noqa: N818
     """Not an error: making two loops of one would spare a division, so start again with that."""
 
@@ -55,7 +62,8 @@ class Indices:
         self.bounds: dict[int, tuple[int, int]] = {}
         self.slopes: dict[int, dict[int, int]] = {}
         """How far each index step moves for one move along each axis."""
-        self.largest = 0
+        self.is_wide = False
+        """Whether indices need 64 bits."""
         self._known: dict[Hashable, int] = {}
         for axis, length in enumerate(lengths):
             self.add(Step("axis", (), axis))
@@ -67,10 +75,13 @@ class Indices:
             self.steps.append(step)
         return number
 
+    def make_room(self, *values: int) -> None:
+        self.is_wide = self.is_wide or not all(abs(value) < _NARROW_LIMIT for value in values)
+
     def _name(self, value: int) -> str:
         name = f"n{len(self.integers)}"
         self.integers[name] = value
-        self.largest = max(self.largest, abs(value))
+        self.make_room(value)
         return name
 
     def _index_step(
@@ -128,7 +139,7 @@ class Indices:
             self._known[key] = step = len(self.steps)
             self.steps.append(Step("affine", tuple(each for each, _ in index.terms), tuple(names)))
             self.bounds[step], self.slopes[step] = bounds, self.slopes_of(index)
-            self.largest = max(self.largest, *map(abs, self.range_of(index)))
+            self.make_room(*self.range_of(index))
         return self._known[key]
 
     def _bounded(self, step: int, length: int, slopes: dict[int, int]) -> Sum:
@@ -155,6 +166,12 @@ class Indices:
         more = self._bounded(step, high // divisor - carried + 1, irregular)
         remainder = self._affine(weighted((rest, more), (1, -divisor)), (0, divisor - 1), "rest")
         return weighted((quotient, more), (1, 1)), of_step(remainder)
+
+    def around(self, index: Sum, outer: int, length: int, inner: int) -> tuple[Sum, Sum, Sum]:
+        """The inverse of `ravel`."""
+        rest, within = self.divmod(index, inner)
+        before, along = self.divmod(rest, length) if outer > 1 else (Sum(), rest)
+        return before, along, within
 
     def unravel(self, index: Sum, shape: Shape) -> list[Sum]:
         coordinates = []
@@ -191,6 +208,15 @@ class Indices:
         guard = self._index_step("inside", (step,), (length,), self._name)
         self.slopes[guard] = self.slopes[step]
         return of_step(step) if length > 1 else Sum(), guard
+
+    def outside(self, guards: Iterable[int]) -> int:
+        """Return the test that holds wherever one of some others does not."""
+        step = self.add(Step("outside", tuple(guards)))
+        self.slopes[step] = {}
+        return step
+
+    def as_data(self, index: Sum) -> int:
+        return self.add(Step("as_data", (self.step_of(index),)))
 
     def from_data(self, data: int, length: int, read_at: Sum) -> Sum:
         step = self._index_step("as_index", (data,), (length,), self._name)

@@ -1,4 +1,4 @@
-"""Arithmetic on shapes and strides. Strides count elements."""
+"""Arithmetic on shapes and strides. Strides count elements, and lengths may be symbolic."""
 
 from __future__ import annotations
 
@@ -8,13 +8,16 @@ from typing import TypeAlias
 Shape: TypeAlias = tuple[int, ...]
 
 
-@lru_cache(4096)
 def dense_strides(shape: Shape) -> Shape:
     strides, stride = [], 1
     for length in reversed(shape):
         strides.append(stride)
         stride *= length or 1
     return tuple(reversed(strides))
+
+
+concrete_strides = lru_cache(4096)(dense_strides)
+"""The same, more quickly, for lengths that are integers."""
 
 
 def coalesce(shape: Shape, strides: Shape) -> tuple[Shape, Shape]:

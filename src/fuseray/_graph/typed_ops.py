@@ -9,17 +9,12 @@ import numpy as np
 from .._codegen.ir import BOOL, F16, U8, DType
 from .._codegen.maths.complexes import Number
 from .._codegen.maths.conversion import convert
-from .node import Node, Scalar, make, pack
-from .ops import OPS, Op, cast_matches_numpy
+from .ops import Op, cast_matches_numpy
 
 DTYPES: dict[DType, DType] = {np.dtype(code): np.dtype(code) for code in (
     "?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8", "c8", "c16",
 )}  # fmt: skip
 """Maps every spelling of a supported dtype to one object."""
-
-_MOST_DEPTH = 24
-_REMEMBERED_CONSTANTS = 512
-_remembered: dict[DType, dict[Any, Scalar]] = {dtype: {} for dtype in DTYPES}
 
 
 class NotOnDeviceError(TypeError):
@@ -38,29 +33,16 @@ def supported(dtype: Any) -> DType:
     return found
 
 
-def constant(value: Any, dtype: DType) -> Scalar:
-    known = _remembered[dtype]
-    # Numbers that are equal convert alike, except for the two zeros.
-    key = value if value and value.__class__ is not complex else repr(value)
-    packed = known.get(key)
-    if packed is None:
-        if len(known) > _REMEMBERED_CONSTANTS:
-            known.clear()
-        packed = known[key] = pack(value, dtype)
-    return packed
-
-
 class Loop:
-    """The tag of an element-wise node. It converts its operands to `inputs` by itself."""
+    """An operation for operands of given dtypes. It converts its operands to `inputs` by itself."""
 
-    __slots__ = ("cost", "depth", "dtype", "given", "inputs", "is_exact", "kind", "op")
+    __slots__ = ("cost", "dtype", "given", "inputs", "is_exact", "op")
 
     def __init__(self, op: Op, given: tuple[Any, ...], signature: tuple[DType, ...]) -> None:
-        self.op, self.kind, self.given = op, op.name, given
+        self.op, self.given = op, given
         self.inputs = tuple(map(supported, signature[:-1]))
         self.dtype = supported(signature[-1])
         self.cost = op.cost * (4 if self.inputs[-1].kind == "c" else 1)
-        self.depth = min(self.cost, _MOST_DEPTH)
         self.is_exact = op.matches_numpy(self.inputs[0]) and all(
             map(cast_matches_numpy, map(np.dtype, given), self.inputs)
         )
@@ -99,21 +81,3 @@ def resolve(op: Op, given: tuple[Any, ...], dtype: DType | None = None) -> Loop:
             signature = ufunc.resolve_dtypes((*given, None), casting=casting, **wanted)
         loop = op.loops[key] = Loop(op, given, signature)
     return loop
-
-
-def apply(loop: Loop, args: tuple[Node | Scalar, ...]) -> Node:
-    """Return an element-wise node. Its one or more node operands agree in size."""
-    for model in args:
-        if isinstance(model, Node):
-            break
-    assert isinstance(model, Node)
-    return make(loop, args, loop.dtype, model.size, model.device, loop.depth)
-
-
-def copy(node: Node, dtype: DType | None = None) -> Node:
-    """Return a new node with the same values, converted to `dtype` if one is given."""
-    return apply(resolve(OPS["copy"], (node.dtype,), dtype), (node,))
-
-
-def cast(node: Node, dtype: DType) -> Node:
-    return node if node.dtype == dtype else copy(node, dtype)

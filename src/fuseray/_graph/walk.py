@@ -2,84 +2,87 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Callable
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Iterator, Sequence
+from typing import Any
 
-from .node import Node
-
-
-class Walk(NamedTuple):
-    """A graph laid out in an order that depends on its structure alone."""
-
-    nodes: list[Any]
-    scalars: list[bytes]
-    key: tuple[Any, ...]
-    target_count: int
-    is_seen: bool
-    """Whether an earlier kernel has computed one of the nodes without storing it."""
+from .node import Kind, Node, make
 
 
-def walk(targets: list[Node]) -> Walk:
-    nodes = list(targets)
-    positions = {node: position for position, node in enumerate(nodes)}
-    scalars = []
-    key: list[Any] = [targets[0].device.name, len(targets)]
-    is_seen = False
-    for node in nodes:
-        key.append(node.tag)
-        if node.seen:
-            is_seen = True
-        for arg in node.args:
-            if type(arg) is bytes:
-                scalars.append(arg)
-                key.append(None)
-            elif arg in positions:
-                key.append(positions[arg])
+class Walk:
+    """A graph as it is at one moment, in an order that depends on its structure alone.
+
+    Other threads may evaluate its nodes afterwards, so only their constants, dtypes and sizes are
+    read from the nodes themselves. Hold the lock to make one.
+    """
+
+    __slots__ = ("is_seen", "key", "nodes", "pointers", "target_count")
+
+    def __init__(self, targets: Sequence[Node]) -> None:
+        nodes: list[Any] = list(targets)
+        places = {node: place for place, node in enumerate(nodes)}
+        count = self.target_count = len(nodes)
+        key: list[Any] = [nodes[0].device.name, count]
+        is_seen = False
+        for node in nodes:
+            key.append(node.kind)
+            if node.seen:
+                is_seen = True
+            for arg in node.args:
+                if arg in places:
+                    key.append(places[arg])
+                else:
+                    places[arg] = count
+                    count += 1
+                    nodes.append(arg)
+                    key.append(None)
+        self.nodes = nodes
+        self.pointers: list[Any] = [node.pointer for node in nodes]
+        self.key = tuple(key)
+        """Each node's kind, followed by its operands: a place, or None for the next new one."""
+        self.is_seen = is_seen
+        """Whether an earlier kernel has computed one of the nodes without storing it."""
+
+    def kinds(self) -> list[Kind]:
+        return [each for each in self.key if isinstance(each, Kind)]
+
+    def in_order(self) -> list[tuple[int, Kind, list[int]]]:
+        """Return each node's place, kind, and the places of its operands, operands first."""
+        entries: list[tuple[int, Kind, list[int]]] = []
+        new = self.target_count
+        for each in self.key[2:]:
+            if isinstance(each, Kind):
+                entries.append((len(entries), each, []))
             else:
-                positions[arg] = len(nodes)
-                nodes.append(arg)
-                key.append(-1)
-    return Walk(nodes, scalars, tuple(key), len(targets), is_seen)
+                entries[-1][2].append(new if each is None else each)
+                new += each is None
+        return sorted(entries, key=lambda entry: self.nodes[entry[0]].serial)
 
+    def copied(self, sizes: Iterator[Any] | None = None) -> list[Node]:
+        """Return nodes of the same structure that nothing else knows, perhaps with other sizes."""
+        kinds = self.kinds()
+        if sizes is not None:
+            resized = {kind: kind.with_sizes(sizes) for kind in dict.fromkeys(kinds)}
+            kinds = [resized[kind] for kind in kinds]
+        copies = self.nodes.copy()
+        for place, _, operands in self.in_order():
+            node, args = self.nodes[place], [copies[at] for at in operands]
+            copies[place] = make(kinds[place], *args, constants=node.constants, device=node.device)
+            copies[place].pointer = self.pointers[place]
+        return copies
 
-Shortcut: TypeAlias = Callable[[list[Node]], tuple[list[Any], list[bytes], bool] | None]
-"""Gives the nodes, the scalars and `is_seen` of a graph, or None if it has another structure."""
-
-
-def shortcut(graph: Walk) -> Shortcut:
-    """Write the walk over one structure as straight code, which takes a fifth of the time."""
-    names = {node: f"n{position}" for position, node in enumerate(graph.nodes)}
-    reached = set(graph.nodes[: graph.target_count])
-    lines = [", ".join(names[node] for node in graph.nodes[: graph.target_count]) + ", = targets"]
-    scalars: list[str] = []
-    for node, name in names.items():
-        differs = "!=" if isinstance(node.tag, tuple) else "is not"
-        lines.append(f"if {name}.tag {differs} tag_{name}: return None")
-        operands, tests = [], []
-        for position, arg in enumerate(node.args):
-            if type(arg) is bytes:
-                scalars.append(operand := f"s{len(scalars)}")
-                tests.append(f"type({operand}) is not bytes")
-            elif arg in reached:
-                operand = f"again{position}"
-                tests.append(f"{operand} is not {names[arg]}")
+    def form_and_sizes(self) -> tuple[tuple[Any, ...], list[int]]:
+        """Return the key without its sizes, and those in the order in which `copied` takes them."""
+        form: list[Any] = []
+        sizes: list[int] = []
+        numbers: dict[Kind, tuple[int]] = {}
+        for each in self.key:
+            if each in numbers:
+                form.append(numbers[each])
+            elif isinstance(each, Kind):
+                numbers[each] = (len(numbers),)
+                own_form, own_sizes = each.form_and_sizes
+                form.append(own_form)
+                sizes += own_sizes
             else:
-                reached.add(arg)
-                operand = names[arg]
-            operands.append(operand)
-        lines += [", ".join(operands) + f", = {name}.args"] * bool(operands)
-        lines += [f"if {' or '.join(tests)}: return None"] * bool(tests)
-    is_seen = " or ".join(f"{name}.seen" for node, name in names.items() if node.storage is None)
-    # If two places hold one node, so do two with the same tag and operands, or two of the inputs.
-    forms = {name: (node.tag, *node.operands()) for node, name in names.items()}
-    counts = Counter(forms.values())
-    alike = [name for name, form in forms.items() if counts[form] > 1]
-    lines += [f"if len({{{', '.join(alike)}}}) != {len(alike)}: return None"] * bool(alike)
-    lines.append(f"return [{', '.join(names.values())}], [{', '.join(scalars)}], {is_seen}")
-    # A scalar in the place of a node has no tag.
-    source = "\n  ".join(["def follow(targets):\n try:", *lines]) + "\n except AttributeError: pass"
-    scope = {f"tag_{name}": node.tag for node, name in names.items()}
-    exec(source, scope)
-    follow: Shortcut = scope["follow"]
-    return follow
+                form.append(each)
+        return tuple(form), sizes

@@ -5,22 +5,21 @@ from __future__ import annotations
 import functools
 import inspect
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, overload
 
 import numpy as np
 
-from .._array import cells
-from .._array.batching import innermost
+from .._array import calls, cells
+from .._array.batching import in_all_items
 from .._array.core import Array
 from .._array.creation import asarray
-from .._array.lending import Lent
 from .._codegen.ir import I64, DType
-from .._graph.node import batches
-from .._graph.typed_ops import constant
-from .._runtime.base import Device
+from .._graph import batches
+from .._graph.constants import pack
+from .._runtime.base import Buffer, Device
 from .._runtime.kernel_cache import Memo
-from .._runtime.registry import get_device, lock
+from .._runtime.registry import get_device
 from .._runtime.tracing import note
 from .signature import ArrayType, Constant, NumberType, argument_types, check_number
 from .vocabulary import Role
@@ -77,39 +76,33 @@ class Kernel:
         for at, each in enumerate(arrays):
             if type(each) is not Array:
                 arrays[at] = asarray(each, device=device)
-        self._run(kinds, arrays, roles, numbers, device)
+        written = [role != "In" for role in roles]
+        calls.call(functools.partial(self._run, kinds, roles, numbers), arrays, written, device)
+        if self._checked and batches.in_any_thread and True in written:
+            # Its errors belong to this statement, so it cannot wait for the rest of the batch.
+            in_all_items(arrays[written.index(True)])
 
     def _run(
         self,
         kinds: list[Any],
-        arrays: list[Array],
         roles: list[str],
         numbers: list[Any],
         device: Device,
-        depth: int = 0,
+        buffers: Sequence[Buffer],
+        batch_axes: int,
     ) -> None:
-        """The first `depth` axes of every array are those of batches."""
-        written = [role != "In" for role in roles]
-        if batches and (batch := innermost(arrays)):
-            wholes, finish = batch.for_kernel(arrays, written)
-            self._run(kinds, wholes, roles, numbers, device, depth + 1)
-            finish()
-            return
-        with lock:
-            lent = Lent(arrays, written)
-            lengths: tuple[int, ...] = ()
-            layouts = []
-            for array, strides in zip(arrays, lent.strides, strict=True):
-                shape = array._shape
-                lengths += shape + strides
-                is_dense = len(shape) > depth and (strides[-1] == 1 or shape[-1] < 2)
-                layouts.append((array._dtype, len(shape), is_dense))
-            key = (self, device.name, depth, *kinds, *layouts)
-            ready = _ready.get(key)
-            if ready is None or not ready.translation.assumptions.hold():
-                types = [ArrayType(role, *each) for role, each in zip(roles, layouts, strict=True)]
-                ready = _ready.put(key, self._prepared(kinds, types, device, depth))
-            self._launch(ready, device, lent, lengths, numbers)
+        lengths: tuple[int, ...] = ()
+        layouts = []
+        for _, _, shape, strides, dtype in buffers:
+            lengths += shape + strides
+            is_dense = len(shape) > batch_axes and (strides[-1] == 1 or shape[-1] < 2)
+            layouts.append((dtype, len(shape), is_dense))
+        key = (self, device.name, batch_axes, *kinds, *layouts)
+        ready = _ready.get(key)
+        if ready is None or not ready.translation.assumptions.hold():
+            types = [ArrayType(role, *each) for role, each in zip(roles, layouts, strict=True)]
+            ready = _ready.put(key, self._prepared(kinds, types, device, batch_axes))
+        self._launch(ready, device, buffers, roles, lengths, numbers)
 
     def _sorted_out(self, args: tuple[Any, ...]) -> tuple[list[Any], ...]:
         """Return the kinds for `argument_types`, the arrays, their roles, and the numbers."""
@@ -164,12 +157,18 @@ class Kernel:
         )
 
     def _launch(
-        self, ready: _Ready, device: Device, lent: Lent, slots: tuple[Any, ...], numbers: list[Any]
+        self,
+        ready: _Ready,
+        device: Device,
+        buffers: Sequence[Any],
+        roles: list[str],
+        slots: tuple[Any, ...],
+        numbers: list[Any],
     ) -> None:
         program, count_groups, checks, _ = ready.translation
         packed = struct.pack(f"{len(slots)}q", *slots)
         for number, dtype in zip(numbers, ready.number_dtypes, strict=True):
-            packed += constant(number, dtype)
+            packed += pack(number, dtype)
             slots += (number,) if dtype.kind in "biu" else (0,) * (1 + (dtype.kind == "c"))
         groups = max(count_groups(slots), 1) if count_groups else _UNKNOWN_GROUPS
         if groups > _MOST_GROUPS:
@@ -178,8 +177,10 @@ class Kernel:
             packed += _SLOT(groups * (name == "groups"))
         report = (device.upload(np.zeros(3, I64)), 0) if checks else None
         note("launches", self._name)
-        device.launch(ready.function, groups, [*lent.pointers, report], packed)
-        lent.finish()
+        with device.lock:
+            for buffer, role in zip(buffers, roles, strict=True) if device.order else ():
+                device.use(buffer.storage, writes=role != "In")
+            device.launch(ready.function, groups, [*buffers, report], packed)
         if report:
             found = device.download(report, 3, I64)
             if failed := int(found.view(np.int32)[0]):

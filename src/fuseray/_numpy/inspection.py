@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._array import Array, hosts
+from .._array import Array, memory
 from .._array.core import DeviceLike
 from .._array.creation import asarray
 from .._graph.typed_ops import DTYPES
@@ -41,7 +41,8 @@ def _footprint(a: Any) -> Any:
     if not isinstance(a, Array):
         return np.asarray(a)
     base, _, offset, _ = a._window()
-    storage = base._node and base._node.storage
+    pointer = base._host is None and memory.node_of(base).pointer
+    storage = pointer and pointer[0]
     # A pending array has no memory yet, so its identity stands in for an address.
     start = storage.address if storage and storage.shares else (id(base) % 2**22 << 40) + (1 << 62)
     start = start if base._host is None else np.asarray(base._host).ctypes.data
@@ -51,7 +52,7 @@ def _footprint(a: Any) -> Any:
         "strides": a.strides,
         "typestr": a.dtype.str,
     }
-    return hosts.described(interface, None)
+    return memory.described(interface, None)
 
 
 def shares_memory(a: Any, b: Any, /, max_work: Any = -1) -> bool:

@@ -14,9 +14,8 @@ from .._array import Array
 from .._array.core import Axis, DeviceLike
 from .._array.creation import array, as_arrays, asarray, integers
 from .._array.elementwise import common_shape
-from .._array.joining import concatenate, extend
-from .._array.replay import replayed
 from .._array.views import axes_of, broadcast_to, moveaxis, swapaxes
+from .joining import concatenate, extend
 
 
 def shape(a: Any) -> tuple[int, ...]:
@@ -122,7 +121,6 @@ def fliplr(m: Any) -> Array:
     return flip(m, 1)
 
 
-@replayed
 def roll(a: Any, shift: Any, axis: Axis = None) -> Array:
     """Move elements along axes; those that leave at one end come back at the other."""
     a = asarray(a)

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from .._array import Array, upper
+from .._array import Array
 from .._array.creation import asarray, full
-from .._array.joining import concatenate, extend, zero_padded
-from .._array.replay import replayed
 from .._array.views import axes_of, broadcast_to
 from . import ufuncs
 from .creation import linspace
+from .joining import concatenate, extend, zero_padded
 from .manipulation import along, flip
+from .statistics.quantiles import median
 
 _KEYWORDS = {
     "constant": "constant_values", "linear_ramp": "end_values", "empty": "", "edge": "", "wrap": "",
@@ -48,7 +48,7 @@ def _margin(a: Array, axis: int, width: int, mode: str, setting: Any) -> Array:
         return linspace(setting, along(a, axis, 0), width, False, dtype=a.dtype, axis=axis)
     near = along(a, axis, slice(setting))
     if mode == "median":
-        value = upper.call("median", near, axis, keepdims=True)
+        value = median(near, axis, keepdims=True)
     else:
         value = getattr(near, mode.removesuffix("imum"))(axis, keepdims=True)
     if a.dtype.kind in "iu" and value.dtype.kind == "f":
@@ -71,7 +71,6 @@ def pad_with_border(array: Array, widths: Any, mode: str, fill: Any) -> Array:
     return pad(array, widths, mode, **{"constant_values": fill} if mode == "constant" else {})
 
 
-@replayed
 def pad(array: Any, pad_width: Any, mode: str = "constant", **options: Any) -> Array:
     """Add elements at the ends of each axis, in any of NumPy's named modes."""
     padded = given = asarray(array)

@@ -12,9 +12,6 @@ from numpy.typing import DTypeLike
 from .._array import Array
 from .._array.creation import as_arrays, asarray, full
 from .._array.elementwise import deliver
-from .._array.joining import concatenate
-from .._array.reductions import accumulator_dtype
-from .._array.upper import provides
 from .._kernel.vocabulary import (
     Const,
     In,
@@ -29,7 +26,9 @@ from .._kernel.vocabulary import (
 from . import ufuncs
 from .common import as_rows, blank, flat_or_axis, from_rows, one_axis, unchecked_kernel
 from .delegation import small_by_numpy
+from .joining import concatenate
 from .manipulation import along, atleast_1d, broadcast_arrays
+from .reductions import accumulator_dtype
 from .ufunc import named, ufunc
 
 ASSOCIATIVE = frozenset({
@@ -342,7 +341,6 @@ def _at_least_a_vector(a: Any, axis: int | None) -> tuple[Array, int]:
     return flat_or_axis(a if a._shape else a[None], axis)
 
 
-@provides
 def cumsum(
     a: Any, axis: int | None = None, dtype: DTypeLike | None = None, out: Array | None = None
 ) -> Array:
@@ -350,7 +348,6 @@ def cumsum(
     return accumulate_into(out, ufuncs.add, *_at_least_a_vector(a, axis), dtype)
 
 
-@provides
 def cumprod(
     a: Any, axis: int | None = None, dtype: DTypeLike | None = None, out: Array | None = None
 ) -> Array:

@@ -10,11 +10,11 @@ import numpy as np
 from .._array import Array
 from .._array.creation import as_arrays, asarray, full
 from .._array.gathers import take
-from .._array.joining import concatenate
 from .._array.views import moveaxis
 from . import ufuncs
 from .common import blank, flat_or_axis, positions
 from .indexing.scatters import scatter
+from .joining import concatenate
 from .scans import cumsum, prepend
 from .sorting.searching import searchsorted
 from .sorting.selection import extract, flatnonzero

@@ -2,20 +2,28 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from .._array import Array, cells, upper
+from .._array import Array, cells
 from .._array.creation import as_arrays, asarray, is_fortran
-from .._array.elementwise import compute, deliver
-from .._array.hosts import is_container
+from .._array.elementwise import as_mask, compute, deliver, is_container
 from .._array.interop.dispatch import on_copies
 from .._array.operators import binary, select, unary
+from .._array.small import hosted
+from .._execute import errstate
 from .._graph.ops import OPS
+from .._graph.typed_ops import DTYPES
+from .._runtime.registry import get_device
+from .delegation import errors
+from .delegation.errors import checked_operator
 
-_PLAIN = (Array, int, float)
+_SCALARS: dict[type, Any] = {float: np.float64, int: np.int64, complex: np.complex128}
+"""The dtypes that Python's numbers have by themselves."""
+_NUMBERS = frozenset({*_SCALARS, *(dtype.type for dtype in DTYPES)})
+_PLAIN = _NUMBERS | {Array}
 _SPECIAL = ("erf", "erfc", "expit", "gamma", "gammaln")
 _by_name: dict[str, ufunc] = {}
 
@@ -30,6 +38,16 @@ def _summary_of(name: str) -> str:
     return "\n\n".join([*paragraphs[1:2], f"It has the meaning of `numpy.{name}`."])
 
 
+def _with_a_scalar(first: Any, last: Any) -> tuple[Any, Any]:
+    """Make an array of the number that decides the dtype, if NumPy is to work on it."""
+    device = get_device()
+    if type(first) in _SCALARS and type(last) not in _SCALARS:
+        return first, hosted(last, device) if device.eager_below else last
+    if not device.eager_below or (type(first) is int and not -(2**63) <= first < 2**63):
+        return first, last
+    return hosted(_SCALARS[type(first)](first) if type(first) in _SCALARS else first, device), last
+
+
 class ufunc:  # noqa: N801
     """An element-wise function, with the keywords and methods that the ufuncs of NumPy have."""
 
@@ -39,10 +57,10 @@ class ufunc:  # noqa: N801
         self.__name__ = name
         self.__module__ = "fuseray.special" if name in _SPECIAL else "fuseray"
         self._op = OPS[name]
-        self._unary = unary(name)
+        self._unary = unary(name, checked_operator)
         self.nin: int = getattr(self._op.numpy, "nin", inputs)
         is_plain = self.nin == 2 and self._op.typing is None
-        self._binary = binary(name, as_ufunc=True) if is_plain else None
+        self._orders = binary(name, checked_operator, as_ufunc=True) if is_plain else None
         operands = "x" if self.nin == 1 else "x1, x2"
         self.__doc__ = (
             f"`{name}({operands}, /, out=None, *, where=True, dtype=None, casting='same_kind')`\n\n"
@@ -62,43 +80,41 @@ class ufunc:  # noqa: N801
         return self.__name__
 
     def __call__(self, *operands: Any, **options: Any) -> Array:
-        if self.nin == len(operands) == 1 and not options and operands[0].__class__ is Array:
-            return self._unary(operands[0])
         if self.nin == len(operands) and not options:
-            first = operands[0]
-            if self._binary and first.__class__ is Array and operands[1].__class__ in _PLAIN:
-                return self._binary(first, operands[1])
-            is_foreign = first.__class__ not in _PLAIN or operands[-1].__class__ not in _PLAIN
-            if is_foreign and self._op.typing is None and any(map(is_container, operands)):
-                return self._in_containers(operands)
-            return compute(self._op, operands)
-        if len(operands) - self.nin not in (0, 1):
+            first, last = operands[0], operands[-1]
+            if type(first) in _PLAIN and type(last) in _PLAIN and (self.nin == 1 or self._orders):
+                if type(first) is not Array and type(last) is not Array:
+                    first, last = _with_a_scalar(first, last)
+                if self._orders is None:
+                    if type(first) is Array:
+                        return self._unary(first)
+                elif type(first) is Array:
+                    return self._orders[0](first, last)
+                elif type(last) is Array:
+                    return self._orders[1](last, first)
+        elif len(operands) - self.nin not in (0, 1):
             raise TypeError(
                 f"{self.__name__} takes {self.nin} operands and `out`, not {len(operands)}"
             )
+        if (state := errstate.current(None)) is not None and errstate.is_heeded(state):
+            return self._checked(operands, options)
+        if self._op.typing is None and any(map(is_container, operands)) and not options:
+            return self._in_containers(operands)
         return self._call(operands[: self.nin], *operands[self.nin :], **options)
 
-    def reduce(self, array: Any, axis: Any = 0, *args: Any, **options: Any) -> Array:
-        """Combine the elements along some axes."""
-        return upper.call("ufunc_reduce", self, array, axis, *args, **options)
+    def _checked(self, operands: tuple[Any, ...], options: dict[str, Any]) -> Array:
+        numpys: Any = self._op.numpy
+        if not isinstance(numpys, np.ufunc) or errors.is_for_the_library():
+            return errors.quietly(self, operands, options)
+        has_out = len(operands) > self.nin or "out" in options
+        return errors.checked(self, numpys, operands, options, has_out)
 
-    def accumulate(self, array: Any, axis: int = 0, dtype: Any = None, out: Any = None) -> Array:
-        """Return the running combination along an axis."""
-        return upper.call("ufunc_accumulate", self, array, axis, dtype, out)
-
-    def reduceat(
-        self, array: Any, indices: Any, axis: int = 0, dtype: Any = None, out: Any = None
-    ) -> Array:
-        """Combine the stretches that begin at the indices."""
-        found = upper.call("ufunc_reduceat", self, array, indices, axis, dtype)
-        return deliver(self.__name__, found, out, "unsafe")
-
-    def at(self, a: Any, indices: Any, b: Any = None, /) -> None:
-        """Change `a[indices]` in place, once for each time that an index occurs."""
-        if isinstance(a, np.ndarray) and isinstance(self._op.numpy, np.ufunc):
-            on_copies(self._op.numpy.at)(a, indices, *() if b is None else (b,))
-        else:
-            upper.call("ufunc_at", self, a, indices, b)
+    if TYPE_CHECKING:
+        # These are algorithms of a higher layer. `methods.py` binds them.
+        def reduce(self, array: Any, axis: Any = 0, *args: Any, **options: Any) -> Array: ...
+        def accumulate(self, array: Any, axis: int = 0, *args: Any, **options: Any) -> Array: ...
+        def reduceat(self, array: Any, indices: Any, *args: Any, **options: Any) -> Array: ...
+        def at(self, a: Any, indices: Any, b: Any = None, /) -> None: ...
 
     def outer(self, a: Any, b: Any, /, **options: Any) -> Array:
         """Apply the function to every pair of an element of `a` and one of `b`."""
@@ -138,6 +154,5 @@ class ufunc:  # noqa: N801
                 # An exponent that is left out may be negative.
                 exponents = as_arrays(out, operands[1])[1]
                 operands = operands[0], select(where, exponents, exponents.dtype.type(0))
-            everywhere = compute(self._op, operands, out.copy(), dtype, casting)
-            result = deliver(self.__name__, select(where, everywhere, out), out)
+            result = compute(self._op, operands, out, dtype, casting, as_mask(where, out))
         return result.copy("F") if is_fortran(order) and out is None else result

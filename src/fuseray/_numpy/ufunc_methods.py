@@ -6,21 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from .._array import Array, reductions
+from .._array import Array
 from .._array.creation import as_arrays, asarray, full
 from .._array.elementwise import deliver
 from .._array.gathers import take
-from .._array.joining import concatenate
 from .._array.operators import select
-from .._array.upper import provides
 from .._array.views import axes_of, expand_dims, moveaxis
-from . import ufuncs
+from . import reductions, scans, ufuncs
 from .common import one_axis, positions
 from .indexing.segments import lying_along, run_starts, scan_runs
+from .joining import concatenate
 from .manipulation import along
 from .scans import (
     ASSOCIATIVE,
-    accumulate,
     accumulate_into,
     check_exponents,
     cumsum,
@@ -40,17 +38,17 @@ def _check_binary(op: ufunc) -> None:
         raise ValueError(f"{op.__name__} is not one of NumPy's functions of two operands")
 
 
-@provides
-def ufunc_reduce(
+def reduce(
     op: ufunc,
     array: Any,
-    axis: Any,
+    axis: Any = 0,
     dtype: Any = None,
     out: Array | None = None,
     keepdims: bool = False,
     initial: Any = None,
     where: Any = True,
 ) -> Array:
+    """Combine the elements along some axes."""
     _check_binary(op)
     a, name = asarray(array), op.__name__
     if name in ("logical_and", "logical_or"):
@@ -73,12 +71,12 @@ def ufunc_reduce(
     if not len(lines):
         raise ValueError(f"{name}.reduce of no elements needs an `initial` value")
     check_exponents(op, lines[1:], a.dtype)
-    result = accumulate(lines, op, 0, a.dtype)[-1].copy()
+    result = scans.accumulate(lines, op, 0, a.dtype)[-1].copy()
     return deliver(name, expand_dims(result, axes) if keepdims else result, out, "unsafe")
 
 
-@provides
-def ufunc_accumulate(op: ufunc, array: Any, axis: int, dtype: Any, out: Array | None) -> Array:
+def accumulate(op: ufunc, array: Any, axis: int = 0, dtype: Any = None, out: Any = None) -> Array:
+    """Return the running combination along an axis."""
     _check_binary(op)
     a = asarray(array)
     if op is ufuncs.power:
@@ -86,8 +84,14 @@ def ufunc_accumulate(op: ufunc, array: Any, axis: int, dtype: Any, out: Array | 
     return accumulate_into(out, op, a, axis, dtype)
 
 
-@provides
-def ufunc_reduceat(op: ufunc, array: Any, indices: Any, axis: int, dtype: Any) -> Array:
+def reduceat(
+    op: ufunc, array: Any, indices: Any, axis: int = 0, dtype: Any = None, out: Any = None
+) -> Array:
+    """Combine the stretches that begin at the indices."""
+    return deliver(op.__name__, _stretches(op, array, indices, axis, dtype), out, "unsafe")
+
+
+def _stretches(op: ufunc, array: Any, indices: Any, axis: int, dtype: Any) -> Array:
     """Stretches may overlap, so each gets its own copy of its elements."""
     _check_binary(op)
     a, starts = as_arrays(array, indices)

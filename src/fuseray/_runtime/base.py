@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import os
 import struct
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -11,7 +13,7 @@ from typing import Any, ClassVar, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from . import forks, kernel_cache
+from . import forks, kernel_cache, locks
 from .cpu.workers import side_by_side
 from .pool import BlockPool, Storage
 from .queues import Ordering, Queue
@@ -44,6 +46,13 @@ class UnavailableError(RuntimeError):
     """A back end cannot be used. The message says why, and how to mend it."""
 
 
+def _always_compiles() -> bool:
+    setting = os.environ.get("FUSERAY_JIT") or "auto"
+    if setting not in ("auto", "always"):
+        raise ValueError(f"FUSERAY_JIT must be 'auto' or 'always', not {setting!r}")
+    return setting == "always"
+
+
 class Device(ABC):
     """A place where arrays live and kernels run. It prints as, and equals, its name."""
 
@@ -67,6 +76,7 @@ class Device(ABC):
         self.name, self.total_bytes = name, total_bytes
         # Each operation reads these, which takes Python longer if the class has them.
         self.has_float64 = True
+        self.always_compiles = _always_compiles()
         self.eager_below = 0
         """Work on fewer elements than this goes straight to NumPy."""
         self.order: Ordering | None = None
@@ -74,6 +84,9 @@ class Device(ABC):
         self.pool = BlockPool(self, total_bytes // 4 if self.is_gpu else HOST_CACHE_LIMIT)
         self.pinned_pool = BlockPool(self, HOST_CACHE_LIMIT, pinned=True)
         self._forks = forks.count
+        self.lock: Any = locks.RLock() if self.is_gpu else nullcontext()
+        """Held to give work to a GPU's queues and libraries, but not to wait for it."""
+        forks.in_child(self._forget_lock)
 
     @property
     @abstractmethod
@@ -83,6 +96,10 @@ class Device(ABC):
         On CUDA these are the integers "ordinal", "context" and "stream", and on OpenCL PyOpenCL's
         "device", "context" and "queue". The CPU has none.
         """
+
+    def _forget_lock(self) -> None:
+        """Let a forked child get as far as the refusal, whichever thread held the lock."""
+        self.lock = nullcontext()
 
     def is_forked(self) -> bool:
         return self._forks != forks.count
@@ -140,14 +157,22 @@ class Device(ABC):
 
     def upload(self, host: NDArray[Any]) -> Storage:
         """Copy an array of any strides to new memory, in row-major order."""
-        storage = self.pool.take(host.nbytes)
-        if host.size:
-            self.copy_in(storage, host)
+        with self.lock:
+            storage = self.pool.take(host.nbytes)
+            if host.size:
+                self.copy_in(storage, host)
         return storage
 
     def download(self, pointer: Pointer, size: int, dtype: np.dtype[Any]) -> NDArray[Any]:
         host = np.empty(size, dtype)
-        if size:
+        if not size:
+            return host
+        if self.is_gpu and threading.active_count() > 1:
+            # Other threads can go on launching while this one waits for its kernels.
+            with self.lock:
+                self.use(pointer[0], writes=False)
+            self.thread_queue().finish()
+        with self.lock:
             self.use(pointer[0], writes=False)
             self.copy_out(host.view(np.uint8), pointer)
         return host

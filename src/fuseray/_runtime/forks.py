@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
+from typing import Any
 
 from . import locks
 
@@ -32,12 +33,17 @@ def refusal(device: str) -> RuntimeError:
     )
 
 
+def hold_across_fork(lock: Any) -> None:
+    """Let no child inherit what a re-entrant lock guards halfway through a change."""
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(before=lock.acquire, after_in_parent=lock.release)
+        in_child(lock._at_fork_reinit)
+
+
 def _count_fork() -> None:
     global count
     count += 1
-    llvm_lock._at_fork_reinit()
 
 
 in_child(_count_fork)
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=llvm_lock.acquire, after_in_parent=llvm_lock.release)
+hold_across_fork(llvm_lock)

@@ -48,7 +48,7 @@ class Storage:
     """A block of device memory, which returns to its pool when the last reference goes."""
 
     __slots__ = (
-        "address", "block", "bounds", "mirror", "nbytes", "pool", "readers", "readers_limit",
+        "address", "block", "bounds", "lease", "nbytes", "pool", "readers", "readers_limit",
         "shares",
     )  # fmt: skip
 
@@ -57,10 +57,10 @@ class Storage:
         self.readers: dict[Hashable, Any] = {}
         """Weak references to the graph's nodes that read it, which a write has to serve."""
         self.readers_limit = 64
-        self.bounds: tuple[int, int] | None = None
-        """What its int64 contents are known to lie within, until it is written to."""
-        self.mirror: tuple[Any, Any] | None = None
-        """On the CPU, a flat NumPy array of the contents, and a view of that in their shape."""
+        self.bounds: tuple[Any, int, int] | None = None
+        """A dtype, and what the contents as such integers lie within, until it is written to."""
+        self.lease: Any = None
+        """A weak reference to what all hold who work on the memory directly."""
         self.shares = 0
         """How many holds other libraries have on it."""
 
@@ -114,7 +114,7 @@ class BlockPool:
             self.cache_limit = self._usual_limit if pool.cache_limit is None else pool.cache_limit
 
     def take(self, nbytes: int) -> Storage:
-        """Return memory for the current queue to write. Hold the lock of the devices."""
+        """Return memory for the current queue to write. Hold the device's lock."""
         size = _size_class(nbytes, self._step)
         order = None if self._pinned else self._device.order
         with self._lock:

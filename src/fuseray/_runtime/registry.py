@@ -9,16 +9,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from types import ModuleType
 
+from . import forks, locks
 from .base import Device, UnavailableError
 from .cpu.device import CpuDevice
 
 BACK_ENDS = ("cpu", "cuda", "opencl")
 
-lock = threading.RLock()
-"""Held while anything is evaluated, written, copied or launched."""
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=lock.acquire, after_in_parent=lock.release)
-    os.register_at_fork(after_in_child=lock._at_fork_reinit)  # type: ignore[attr-defined]
+_opening = locks.RLock()
+forks.hold_across_fork(_opening)
 
 opened: dict[str, Device] = {}
 _process_default: Device | None = None
@@ -95,14 +93,15 @@ def get_device(device: Device | str | None = None) -> Device:
     if not isinstance(device, str):
         raise TypeError(f"a device is a name such as 'cpu' or a Device, not {device!r}")
     name = device.removesuffix(":0")
-    with lock:
-        if name not in opened:
-            _enrol(_open(name))
-        return opened[name]
+    if name not in opened:
+        with _opening:
+            if name not in opened:
+                _enrol(_open(name))
+    return opened[name]
 
 
 def adopt_opencl(queue: object) -> Device:
-    with lock:
+    with _opening:
         return _enrol(_opencl().adopt(queue))
 
 

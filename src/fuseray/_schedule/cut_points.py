@@ -12,7 +12,7 @@ TRIVIAL_DEPTH = 2
 _SIGNATURE_LENGTH = 32
 
 
-class Crossings:
+class CutPoints:
     """The values that cross each place among pending nodes, which come in the program's order."""
 
     def __init__(self, nodes: list[Node]) -> None:
@@ -28,7 +28,7 @@ class Crossings:
             changes[start] += nbytes
             changes[stop] -= nbytes
         self._widths = list(itertools.accumulate(changes))
-        self._kinds = [node.tag.kind for node in nodes]
+        self._kinds = [node.kind.name for node in nodes]
 
     def best(self, places: Iterable[int]) -> int:
         """Return the place after which the fewest bytes cross.
@@ -42,5 +42,5 @@ class Crossings:
             key=lambda at: (kinds[max(at - _SIGNATURE_LENGTH, 0) : at + 1][::-1], -at),
         )
 
-    def after(self, place: int) -> list[Node]:
+    def live_after(self, place: int) -> list[Node]:
         return [node for start, stop, node in self._spans if start <= place < stop]

@@ -1,4 +1,11 @@
-"""The fusion scheduler: decide which nodes are stored, and which of those share a kernel.
+"""Fusion: decide which nodes are stored, and which of those share a kernel.
+
+    m = x.max()                 group 1 stores m, because it is a reduction
+    e = exp(x - m)        ->    group 2 stores y, and computes e on the way
+    y = e * 2
+
+A node is stored if it is a result or a reduction, or if computing it wherever it is read would cost
+more than the trip to memory.
 
 Nodes are visited from the results back to the inputs, so every way in which a node is read is known
 when its turn comes. Groups get levels, and a group only reads from higher levels, so they cannot
@@ -15,9 +22,12 @@ from dataclasses import dataclass, field
 from math import prod
 from typing import Any, NamedTuple
 
-from .._graph.node import LARGE, SHORT_AXIS, Axes, Node
-from .._graph.typed_ops import Loop
-from .cut_points import Crossings
+from .._graph.constants import SLOT
+from .._graph.kinds.moves import Take, View
+from .._graph.kinds.reductions import Axes, Reduce, ShortReduce
+from .._graph.kinds.updates import Store
+from .._graph.node import LARGE, SHORT_AXIS, Node, by_serial
+from .cut_points import CutPoints
 
 _CHEAP = 4
 """A value that costs no more than this is as quick to compute again as to load."""
@@ -33,7 +43,6 @@ _PIECE = 0.4, 0.8
 """The least and most of a kernel that a piece of a long program fills."""
 _KERNEL_REDUCTIONS = 8
 _LOAD_SLOTS = 2
-_MOVES = ("view", "extend", "concat")
 _EACH_ROW = "once for each of the rows that are written out"
 _SHORT_ROW = 1 << 15
 _MANY_ROWS = 64
@@ -59,7 +68,7 @@ class Group:
     @property
     def may_repeat(self) -> bool:
         """Tell whether elements may be computed twice, with no reduction or write in place."""
-        return not self.axes and all(node.tag.kind != "write" for node in self.members)
+        return not self.axes and not any(map(is_store, self.members))
 
     def accepts(self, axes: Axes) -> bool:
         if len(self.reductions) >= _KERNEL_REDUCTIONS:
@@ -90,30 +99,26 @@ class Grouping(NamedTuple):
     """Why each stored node is stored."""
 
 
-def own_cost(node: Node) -> int:
-    if node.tag.kind == "combine":
-        return int(node.tag.around[1])
-    return node.tag.cost if node.tag.__class__ is Loop else 16 if node.tag.kind == "random" else 1
+def is_store(node: Node) -> bool:
+    return isinstance(node.kind, Store)
 
 
 def _written_cost(node: Node) -> int:
     """Return the cost of a node, and for a short reduction of all that makes its elements."""
-    if node.tag.kind != "combine":
-        return own_cost(node)
-    found, cost, length = [node.args[0]], 1, own_cost(node)
+    if not isinstance(node.kind, ShortReduce):
+        return node.kind.cost
+    found, cost, length = [node.args[0]], 1, node.kind.length
     for each in found:
-        if each.tag.kind not in ("load", "reduce", "combine") and cost * length <= KERNEL_COST:
-            cost += own_cost(each)
-            large = (arg for arg in each.operands() if arg.size >= found[0].size)
+        if not (each.pointer or isinstance(each.kind, Reduce)) and cost * length <= KERNEL_COST:
+            cost += each.kind.cost
+            large = (arg for arg in each.args if arg.size >= found[0].size)
             found += [arg for arg in dict.fromkeys(large) if arg not in found]
     return cost * length
 
 
 def _own_slots(node: Node) -> int:
     """Estimate the arguments that the node needs itself."""
-    scalars = sum(len(arg) // 8 for arg in node.args if isinstance(arg, bytes))
-    moves = {"view": 3, "extend": 5, "concat": 3 * len(node.args), "take": 2}.get(node.tag.kind, 0)
-    return scalars + moves
+    return len(node.constants) // SLOT + node.kind.slots
 
 
 def group(nodes: list[Node], targets: Collection[Node], slot_budget: int) -> Grouping:
@@ -124,12 +129,12 @@ def group(nodes: list[Node], targets: Collection[Node], slot_budget: int) -> Gro
     sources: set[Node] = set()
     for node in reversed(nodes):
         is_stored = node in reasons and node not in targets
-        if node.tag.kind in _MOVES and (is_stored or node in sources):
-            sources.update(node.operands())
+        if node.kind.is_move and (is_stored or node in sources):
+            sources.update(node.args)
     certain = {
         node: why
         for node, why in reasons.items()
-        if node in sources and why != _FULL and node.tag.kind not in _MOVES
+        if node in sources and why != _FULL and not node.kind.is_move
     }
     is_long = sum(reason == _FULL for reason in reasons.values()) >= _MANY_OVERFLOWS
     if not (certain or is_long):
@@ -143,13 +148,13 @@ def _pieces(nodes: list[Node], slot_budget: int) -> dict[Node, int]:
 
     Kernels that are filled to the brim end anywhere in a loop's body, and so all differ.
     """
-    program = sorted((node for node in nodes if node.storage is None), key=lambda node: node.serial)
-    shares = (max(own_cost(x) / KERNEL_COST, _own_slots(x) / max(slot_budget, 1)) for x in program)
-    filled, crossings = list(itertools.accumulate(shares)), Crossings(program)
+    program = sorted((node for node in nodes if node.pointer is None), key=by_serial)
+    shares = (max(x.kind.cost / KERNEL_COST, _own_slots(x) / max(slot_budget, 1)) for x in program)
+    filled, points = list(itertools.accumulate(shares)), CutPoints(program)
     ends, before = [-1], 0.0
     while filled[-1] - before > _PIECE[1]:
         first, last = (bisect.bisect(filled, before + share) for share in _PIECE)
-        ends.append(crossings.best(range(first, max(last, first + 1))))
+        ends.append(points.best(range(first, max(last, first + 1))))
         before = filled[ends[-1]]
     return {node: bisect.bisect_left(ends, at) for at, node in enumerate(program)}
 
@@ -175,34 +180,34 @@ class _Scheduler:
         self.rows_from: dict[Node, Axes] = {}
         """The axes of a reduction that a node follows from element by element."""
         self.looped = {
-            node
+            node: node.kind.axes
             for node in nodes
-            if node.tag.kind == "reduce"
-            or (node.tag.kind == "combine" and _written_cost(node) > _COSTLY_ROW)
+            if isinstance(node.kind, Reduce)
+            and not (isinstance(node.kind, ShortReduce) and _written_cost(node) <= _COSTLY_ROW)
         }
         """Writing out a costly row would fill the kernel, and so store all its elements."""
         for node in nodes:
             self.look_back(node)
 
     def look_back(self, node: Node) -> None:
-        operands = set(node.operands())
-        if node.tag.kind == "load" or node in self.looped or node in self.certain:
+        operands = set(node.args)
+        if node.pointer or node in self.looped or node in self.certain:
             self.costs[node], self.inputs[node] = 1, node.size
         else:
-            times = own_cost(node) if node.tag.kind == "combine" else 1
-            cost = own_cost(node) + times * sum(self.costs[each] for each in operands)
+            times = node.kind.cost if isinstance(node.kind, ShortReduce) else 1
+            cost = node.kind.cost + times * sum(self.costs[each] for each in operands)
             self.costs[node] = min(cost, KERNEL_COST)
             self.inputs[node] = max((self.inputs[each] for each in operands), default=0)
         if node in self.looped:
-            self.rows_from[node] = node.tag.axes
-        elif node.tag.__class__ is Loop:
-            for each in node.operands():
+            self.rows_from[node] = self.looped[node]
+        elif node.kind.is_elementwise:
+            for each in node.args:
                 if each in self.rows_from:
                     self.rows_from[node] = self.rows_from[each]
 
     def run(self) -> Grouping:
         for node in reversed(self.nodes):
-            if node.storage is not None:
+            if node.pointer is not None:
                 continue
             reads = list(self.reads[node])
             crowded = self.crowded(node, reads)
@@ -215,23 +220,22 @@ class _Scheduler:
                 home.reductions += [node] * (node in self.looped)
                 home.slots += 2 * _LOAD_SLOTS
             for read in reads:
-                read.group.cost += own_cost(node) * read.copies
+                read.group.cost += node.kind.cost * read.copies
                 # A read counts as a load until its node turns out to be computed in place.
                 read.group.slots += _own_slots(node) - _LOAD_SLOTS
                 for position, arg in enumerate(node.args):
-                    if isinstance(arg, Node):
-                        onward = self.through(node, position, read)
-                        read.group.slots += _LOAD_SLOTS * (onward not in self.reads[arg])
-                        self.reads[arg][onward] = None
+                    onward = self.through(node, position, read)
+                    read.group.slots += _LOAD_SLOTS * (onward not in self.reads[arg])
+                    self.reads[arg][onward] = None
         return Grouping(sorted(self.groups, key=lambda each: -each.level), self.reasons)
 
     def has_room(self, group: Group, node: Node, reads: list[_Read]) -> bool:
-        slots = (_own_slots(node) + _LOAD_SLOTS * max(len(node.operands()) - 1, 0)) * len(reads)
+        slots = (_own_slots(node) + _LOAD_SLOTS * max(len(node.args) - 1, 0)) * len(reads)
         copies = sum(read.copies for read in reads)
         cost = group.cost + (1 if node in self.looped else _written_cost(node)) * copies
-        if node.tag.kind == "combine" and copies > 1:
+        if isinstance(node.kind, ShortReduce) and copies > 1:
             # Each element that is loaded has an offset of its own.
-            slots += own_cost(node) * int(copies)
+            slots += node.kind.cost * int(copies)
         return cost * group.copies <= KERNEL_COST and (
             not slots or group.slots + slots <= self.slot_budget
         )
@@ -250,7 +254,7 @@ class _Scheduler:
         if node in self.certain:
             return self.certain[node]
         cost = self.costs[node]
-        if cost <= _CHEAP or (node.tag.kind == "view" and node.size > node.args[0].size):
+        if cost <= _CHEAP or (isinstance(node.kind, View) and node.size > node.args[0].size):
             return None
         # What a broadcast has blown up is computed again by each kernel, to keep memory small.
         blown_up = node.size > 4 * self.inputs[node] > 0
@@ -268,7 +272,7 @@ class _Scheduler:
 
     def place(self, node: Node, reads: list[_Read], crowded: bool) -> Group:
         """Choose the group that stores the node: its reader's, an independent one, or a new one."""
-        axes = node.tag.axes if node in self.looped else None
+        axes = self.looped.get(node)
         level = max((read.group.level for read in reads), default=-1)
         first = [read for read in reads if read.group.level == level]
         piece = self.pieces[node]
@@ -293,11 +297,11 @@ class _Scheduler:
     def suits(self, other: Group, node: Node) -> bool:
         # Half is left free for the operands of its members, which have not been visited yet.
         roomy = 2 * other.slots < self.slot_budget and 2 * other.cost < KERNEL_COST
-        return roomy and (other.axes is None or other.accepts(node.tag.axes))
+        return roomy and (other.axes is None or other.accepts(self.looped[node]))
 
-    def may_write_out(self, group: Group, broadcast: Node) -> bool:
+    def may_write_out(self, group: Group, broadcast: Node, length: int) -> bool:
         """Tell whether a kernel should take whole rows, to compute what they repeat only once."""
-        length, last = broadcast.tag.shape[1], group.axes[-1][0] if group.axes else group.size
+        last = group.axes[-1][0] if group.axes else group.size
         is_due = broadcast.size == group.size >= LARGE and self.costs[broadcast.args[0]] > _CHEAP
         fits = group.cost * length <= KERNEL_COST // 2 and self.slot_budget >= ROOMY_BUDGET
         return (
@@ -309,11 +313,11 @@ class _Scheduler:
 
     def through(self, node: Node, position: int, read: _Read) -> _Read:
         """Return how an operand is read when the node is read like this."""
-        tag = node.tag
-        if tag.__class__ is Loop or tag.kind == "write" or node in self.looped:
+        kind = node.kind
+        if kind.is_elementwise or node in self.looped:
             return read
-        if tag.kind == "view" and tag.strides == (1, 0) and read.is_aligned(node):
-            rows, length = tag.shape
+        if isinstance(kind, View) and kind.strides == (1, 0) and read.is_aligned(node):
+            rows, length = kind.shape
             axes = ((rows, False), (length, True))
             if (
                 self.rows_from.get(node.args[0]) == axes
@@ -322,14 +326,26 @@ class _Scheduler:
             ):
                 read.group.adopt(axes)
                 return _Read(read.group, rows, ())
-            if self.may_write_out(read.group, node):
+            if self.may_write_out(read.group, node, length):
                 read.group.copies = length
                 return _Read(read.group, rows, (_EACH_ROW,), 1 / length)
-        if tag.kind == "combine":
-            _, length, inner = tag.around
+        if isinstance(kind, ShortReduce):
+            length, inner = kind.length, kind.inner
             if (read.path, length, inner) == ((_EACH_ROW,), read.group.copies, 1):
                 return _Read(read.group, read.size * length, ())
             read = read._replace(size=read.size * length, copies=read.copies * length)
-        # Where a gather reads depends on its indices, not on its tag alone.
-        move = node if tag.kind == "take" else tag
+        # Where a gather reads depends on its indices, not on its kind alone.
+        move = node if isinstance(kind, Take) else kind
         return read._replace(path=(*read.path, (move, position)))
+
+
+def verify_groups(groups: list[Group], targets: Collection[Node]) -> None:
+    """Check that each result is stored once, and that no group needs what a later one stores."""
+    homes = {node: at for at, each in enumerate(groups) for node in each.members}
+    assert len(homes) == sum(len(each.members) for each in groups), "a node is stored twice"
+    assert all(node in homes for node in targets), "a result is not stored"
+    for at, each in enumerate(groups):
+        found = dict.fromkeys(each.members)
+        while found:
+            found = {arg: None for node in found for arg in node.args if homes.get(node, at) == at}
+            assert all(homes.get(node, at) <= at for node in found), "groups are out of order"

@@ -5,16 +5,19 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import zip_longest
 from math import prod
+from typing import Any
 
 from .._codegen.body import field_count
 from .._codegen.fused import Reduction, Store
 from .._graph.index_arithmetic import SplitAxis, Sum, of_step, weighted
+from .._graph.kinds.reductions import Axes
 from .._graph.layout import dense_strides
-from .._graph.node import LARGE, SHORT_AXIS, Axes, Node
+from .._graph.node import LARGE, SHORT_AXIS, Element, Lowered, Node
 from .._graph.typed_ops import Loop
-from .fusion import KERNEL_COST, Group
-from .lowering import Access, Describer, Description, Recipe, Stored, has_records
+from .fusion import KERNEL_COST, Group, is_store
+from .lowering import Access, Describer, Description, Stored, has_records
 from .shifted_loads import MANY_SLICES
 
 _FILLS_VECTORS = 8
@@ -129,33 +132,33 @@ class _Loops(Describer):
 
     def store(self, node: Node) -> list[Store]:
         per_element = node.size == self.group.size
-        places, values, aligned = [], [], True
+        places, values, masks, aligned = [], [], [], True
         for copy in range(self.copies if per_element or not self.are_copies_reduced else 1):
             self.copy, index = copy, self.flat_index(copy, False, per_element)
             place, aligned = self.locate(node, index)
             places.append(place)
-            values.append(self.value((node, index, ())))
+            values.append(self.value(Element(node, index)))
+            masks += [self.value(Element(mask, index)) for mask in node.args[1:] if is_store(node)]
         records = [(place, [value]) for place, value in zip(places, values, strict=True)]
         start, fields = places[0], len(places)
-        if _is_record(places) and has_records(node, fields):
+        if _is_record(places) and has_records(node, fields) and not masks:
             records = [(self.indices.divmod(start, fields)[0], values)]
-        sweep = max(map(self.sweep_of, values)) if per_element and self.group.axes else None
+        sweep = max(map(self.sweep_of, values + masks)) if per_element and self.group.axes else None
         stores = []
-        for place, record in records:
+        for (place, record), mask in zip_longest(records, masks):
             access = Access(place, (), node.dtype, aligned, len(record))
             (self.accesses if per_element else self.row_stores).append(access)
             at = self.indices.step_of(place)
-            stores.append(Store(self.pointer(node), node.dtype, at, tuple(record), sweep))
+            stores.append(Store(self.pointer(node), node.dtype, at, tuple(record), sweep, mask))
         return stores
 
-    def combine(self, node: Node, index: Sum, guards: tuple[int, ...]) -> Recipe:
-        follow = self.reduce if node in self.group.reductions else super().combine
-        return follow(node, index, guards)
+    def reduce(self, node: Node, index: Sum) -> Lowered | None:
+        return self.in_loops(node, node.kind) if node in self.group.reductions else None
 
-    def reduce(self, node: Node, index: Sum, guards: tuple[int, ...]) -> Recipe:
-        reducer, terms = node.tag.reducer, []
+    def in_loops(self, node: Node, kind: Any) -> Lowered:
+        reducer, terms = kind.reducer, []
         for copy in range(self.copies) if self.are_copies_reduced else [self.copy]:
-            element = yield node.args[0], self.flat_index(copy, False, True), ()
+            element = yield Element(node.args[0], self.flat_index(copy, False, True))
             position = self.flat_index(copy, True) if reducer.uses_position else Sum()
             terms.append((element, self.indices.step_of(position)))
         sweep = max(self.sweep_of(element) for element, _ in terms)

@@ -1,25 +1,29 @@
-"""Turn nodes into the steps of a kernel, by pushing an index through each to the loads."""
+"""Lowering: turn nodes into the steps of a kernel, by pushing an index through each to the loads.
+
+    y = exp(x)                  s0 = axis 0
+    z = y[1:] - y[:-1]    ->    s1 = load x[s0 + 1]     s3 = load x[s0]
+                                s2 = exp s1             s4 = exp s3
+                                s5 = subtract s2, s4
+
+Each kind of node has its own rule. This file has what the rules share: the kernel's pointers and
+constants, and one step for each element, however often it is asked for.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Generator
+from collections.abc import Callable, Collection
 from math import gcd
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 from .._codegen.fused import Fused, Step
 from .._codegen.ir import I32, I64, U64, DType
-from .._codegen.maths.conversion import part_dtype, select
-from .._graph.index_arithmetic import Indices, Sum, weighted
-from .._graph.node import Load, Node
+from .._codegen.maths.conversion import part_dtype
+from .._graph.constants import SLOT
+from .._graph.index_arithmetic import Indices, Sum
+from .._graph.kinds.loads import Layout
+from .._graph.node import Element, Lowered, Node
 from .._graph.typed_ops import Loop
 from .fusion import Group
-
-_NARROW_INDEX_LIMIT = 1 << 30
-"""Half of int32's range, which leaves room for the two parts of a complex number."""
-
-Request: TypeAlias = tuple[Node, Sum, tuple[int, ...]]
-"""A node, the index at which it is wanted, and the guards under which that index is valid."""
-Recipe: TypeAlias = Generator[Request, int, int]
 
 
 class Description(NamedTuple):
@@ -29,8 +33,8 @@ class Description(NamedTuple):
     packed: bool
     """Whether every access along the lane axis is dense and aligned."""
     pointers: list[Node]
-    scalars: list[tuple[Node, int]]
-    """Each as a node and the position among its operands."""
+    constants: list[Node]
+    """The nodes whose constants it is given."""
     computed: list[Node]
     stored: list[Node]
 
@@ -58,9 +62,10 @@ class Describer:
 
     def __init__(self, stored: Stored, lengths: list[int]) -> None:
         self.stored, self.indices = stored, Indices(lengths)
-        self.values: dict[Request, int] = {}
+        self.values: dict[Element, int] = {}
         self.pointers: dict[Node, int] = {}
-        self.scalars: dict[tuple[Node, int], int] = {}
+        self.constants: dict[Node, int] = {}
+        """The first slot of each."""
         self.scalar_slots = 0
         self.accesses: list[Access] = []
         self.draws: list[Access] = []
@@ -73,19 +78,19 @@ class Describer:
         return self.indices.add(Step(kind, operands, attr))
 
     def fused(self, **own: Any) -> Fused:
-        is_wide = max(self.indices.largest, self.group.size) >= _NARROW_INDEX_LIMIT
+        self.indices.make_room(self.group.size)
         return Fused(
             steps=tuple(self.indices.steps),
             pointer_count=len(self.pointers),
             scalar_count=self.scalar_slots,
-            index_dtype=I64 if is_wide else I32,
+            index_dtype=I64 if self.indices.is_wide else I32,
             widest_stored=max((access.dtype.itemsize for access in self.accesses), default=4),
             widest_computed=max(part_dtype(dtype).itemsize for dtype in self.dtypes),
             **own,
         )
 
     def description(self, fused: Fused, packed: bool, stored: list[Node]) -> Description:
-        nodes = list(self.pointers), list(self.scalars), list(self.computed)
+        nodes = list(self.pointers), list(self.constants), list(self.computed)
         return Description(
             fused, self.indices.lengths, self.indices.integers, packed, *nodes, stored
         )
@@ -106,61 +111,46 @@ class Describer:
 
     def locate(self, node: Node, index: Sum) -> tuple[Sum, bool]:
         """Return where an element of a stored node lies, and whether its memory is aligned."""
-        layout = node.tag.layout if node.tag.kind == "write" else node.tag
-        if isinstance(layout, Load):
+        if isinstance(layout := node.kind, Layout):
             return self.indices.strided(index, layout.shape, layout.strides), layout.aligned
         return index, True
 
-    def value(self, request: Request) -> int:
-        """Run recipes, which yield what they need, on a stack of our own."""
-        if request in self.values:
-            return self.values[request]
-        stack = [(request, self.recipe(*request))]
-        reply: Any = None
-        while stack:
-            try:
-                request = stack[-1][1].send(reply)
-            except StopIteration as finished:
-                reply = self.values[stack.pop()[0]] = finished.value
+    def value(self, wanted: Element) -> int:
+        """Return the step of an element. Rules run on a stack of our own, as graphs can be deep."""
+        stack: list[tuple[Element, Any]] = []
+        while True:
+            step: Any = self.values.get(wanted)
+            if step is None:
+                step = self.lowered(*wanted)
+                if isinstance(step, int):
+                    self.values[wanted] = step
+                else:
+                    stack.append((wanted, step))
+                    step = None
+            while stack:
+                try:
+                    wanted = stack[-1][1].send(step)
+                    break
+                except StopIteration as finished:
+                    step = self.values[stack.pop()[0]] = finished.value
             else:
-                reply = self.values.get(request)
-                if reply is None:
-                    stack.append((request, self.recipe(*request)))
-        return int(reply)
+                return step
 
-    def recipe(self, node: Node, index: Sum, guards: tuple[int, ...]) -> Recipe:
-        tag = node.tag
+    def lowered(self, node: Node, index: Sum, guards: tuple[int, ...]) -> Lowered:
         self.dtypes.add(node.dtype)
-        if tag.kind == "load" or (node in self.stored.results and node not in self.group.members):
+        if node.pointer or (node in self.stored.results and node not in self.group.members):
             return self.load(node, index, guards)
         self.computed[node] = None
-        if tag.kind == "fill":
-            return self.scalar(node, 0, node.dtype)
-        if tag.kind == "range":
-            count = self.add("as_data", (self.indices.step_of(index),))
-            return self.add(
-                "apply", (self.scalar(node, 0, I64), self.scalar(node, 1, I64), count), _ramp
-            )
-        if tag.kind == "random":
-            state = self.scalar(node, 0, U64), self.scalar(node, 1, U64)
-            self.draws.append(Access(index, (), node.dtype, True))
-            return self.add(
-                "random", (self.indices.step_of(index), *state), (tag.cipher, node.dtype)
-            )
-        if tag.kind == "write":
-            return (yield node.args[0], index, guards)
-        follow = self.elementwise if tag.__class__ is Loop else getattr(self, tag.kind)
-        step: int = yield from follow(node, index, guards)
-        return step
+        return node.kind.lower(self, node, index, guards)
 
     def load(self, node: Node, index: Sum, guards: tuple[int, ...]) -> int:
         """Load an element, or the whole record that it is a field of."""
         node, shift = self.stored.slices.get(node, (node, 0))
         address, aligned = self.locate(node, index)
         address = address.shifted(shift)
-        weights = [abs(weight) for _, weight in address.terms]
+        weights = [abs(weight) for _, weight in address.terms if self.written_out]
         fields, field = gcd(*weights), Sum()
-        is_dense = node.tag.kind != "load" or node.tag.strides == (1,)
+        is_dense = not isinstance(node.kind, Layout) or node.kind.strides == (1,)
         if (
             is_dense
             and fields in weights
@@ -175,78 +165,29 @@ class Describer:
         loaded = self.add("load", operands, (self.pointer(node), node.dtype, fields))
         return loaded if fields == 1 else self.add("field", (loaded,), field.constant)
 
-    def scalar(self, node: Node, position: int, dtype: DType) -> int:
-        if (node, position) not in self.scalars:
-            self.scalars[node, position] = self.scalar_slots
-            self.scalar_slots += len(node.args[position]) // 8
-        return self.add("scalar", (), (self.scalars[node, position], dtype))
+    def apply(self, function: Callable[..., Any], *operands: int) -> int:
+        if isinstance(function, Loop):
+            self.dtypes.update(function.inputs)
+        return self.add("apply", operands, function)
 
-    def elementwise(self, node: Node, index: Sum, guards: tuple[int, ...]) -> Recipe:
-        operands = []
-        for position, arg in enumerate(node.args):
-            if isinstance(arg, Node):
-                operands.append((yield arg, index, guards))
-            else:
-                operands.append(self.scalar(node, position, node.tag.inputs[position]))
-        self.dtypes.update(node.tag.inputs)
-        return self.add("apply", tuple(operands), node.tag)
+    def constant(self, node: Node, slot: int, dtype: DType) -> int:
+        if node not in self.constants:
+            self.constants[node] = self.scalar_slots
+            self.scalar_slots += len(node.constants) // SLOT
+        return self.add("scalar", (), (self.constants[node] + slot, dtype))
 
-    def view(self, node: Node, index: Sum, guards: tuple[int, ...]) -> Recipe:
-        return (yield node.args[0], self.indices.strided(index, *node.tag[:3]), guards)
+    def random(self, node: Node, index: Sum, cipher: Any) -> int:
+        state = self.constant(node, 0, U64), self.constant(node, 1, U64)
+        self.draws.append(Access(index, (), node.dtype, True))
+        return self.add("random", (self.indices.step_of(index), *state), (cipher, node.dtype))
 
-    def extend(self, node: Node, index: Sum, guards: tuple[int, ...]) -> Recipe:
-        tag = node.tag
-        outer, along, inner = self.around(index, tag.outer, tag.new_length, tag.inner)
-        along = self.indices.fold(along.shifted(-tag.shift), tag.length, tag.mode)
-        return (yield node.args[0], _ravel(outer, along, inner, tag.length, tag.inner), guards)
+    def reduce(self, node: Node, index: Sum) -> Lowered | None:
+        return None
 
-    def concat(self, node: Node, index: Sum, guards: tuple[int, ...]) -> Recipe:
-        tag = node.tag
-        outer, along, inner = self.around(index, tag.outer, sum(tag.lengths), tag.inner)
-        result = None
-        for part, length in zip(node.args, tag.lengths, strict=True):
-            if not along.terms:
-                if 0 <= along.constant < length:
-                    return (yield part, _ravel(outer, along, inner, length, tag.inner), guards)
-            elif (ends := self.indices.range_of(along))[0] < length and ends[1] >= 0:
-                own, guard = self.indices.window(along, length)
-                value = yield part, _ravel(outer, own, inner, length, tag.inner), (*guards, guard)
-                choice = () if result is None else (guard, value, result)
-                result = self.add("apply", choice, select) if choice else value
-            along = along.shifted(-length)
-        assert result is not None
-        return result
-
-    def take(self, node: Node, index: Sum, guards: tuple[int, ...]) -> Recipe:
-        tag = node.tag
-        outer, pick, inner = self.around(index, tag.outer, tag.picks, tag.inner)
-        along = self.indices.from_data((yield node.args[1], pick, guards), tag.length, pick)
-        return (yield node.args[0], _ravel(outer, along, inner, tag.length, tag.inner), guards)
-
-    def around(self, index: Sum, outer: int, length: int, inner: int) -> tuple[Sum, Sum, Sum]:
-        rest, within = self.indices.divmod(index, inner)
-        before, along = self.indices.divmod(rest, length) if outer > 1 else (Sum(), rest)
-        return before, along, within
-
-    def combine(self, node: Node, index: Sum, guards: tuple[int, ...]) -> Recipe:
-        _, length, inner = node.tag.around
+    def write_out(self, length: int) -> None:
         self.written_out.add(length)
-        outer, within = self.indices.divmod(index, inner)
-        elements = []
-        for at in range(length):
-            element = yield node.args[0], _ravel(outer, Sum(at), within, length, inner), guards
-            elements.append(element)
-        return self.add("apply", tuple(elements), node.tag.reducer)
 
 
 def has_records(node: Node, fields: int) -> bool:
     """Tell whether a node's elements make whole records of that many fields."""
     return node.dtype.kind != "c" and not node.size % fields
-
-
-def _ravel(outer: Sum, along: Sum, within: Sum, length: int, inner: int) -> Sum:
-    return weighted((outer, along, within), (length * inner, inner, 1))
-
-
-def _ramp(start: Any, step: Any, count: Any) -> Any:
-    return start + step * count

@@ -1,26 +1,38 @@
-"""From a graph to a list of launches."""
+"""The passes from a graph to kernels, in their order.
+
+| Pass | File | Gives |
+|---|---|---|
+| fusion | `fusion.py` | groups of nodes, each for one kernel |
+| lowering | `loop_nests.py`, `lowering.py` | each group's loops, and the steps inside them |
+| stencil pipelining | `stencil_pipelining.py` | one kernel for several steps of a stencil |
+| code generation | `_codegen/cpu`, `_codegen/gpu` | the IR, with lanes and threads |
+| rendering | `_codegen/render` | source text |
+
+Sizes may be symbolic. None reaches the IR, but for the length of an axis that is written out.
+"""
 
 from __future__ import annotations
 
-import struct
 from collections import Counter
+from collections.abc import Sequence
 from functools import cache
+from types import ModuleType
 from typing import NamedTuple
 
-from .._codegen.body import launch_integer
-from .._codegen.cpu import loop_nest as schedule_cpu
-from .._codegen.cpu import stencil as stencil_cpu
-from .._codegen.fused import Geometry
-from .._codegen.gpu import loop_nest as schedule_gpu
-from .._codegen.gpu import stencil as stencil_gpu
+from .._codegen.cpu import loop_nest as cpu_loops
+from .._codegen.cpu import stencil as cpu_stencil
+from .._codegen.fused import Fused
+from .._codegen.gpu import loop_nest as gpu_loops
+from .._codegen.gpu import stencil as gpu_stencil
 from .._codegen.ir import Target
 from .._codegen.render.program import Program, render
-from .._execute.plan_cache import Call, Launches
-from .._graph.node import MOST_ELEMENTS, Node
-from .._graph.walk import Walk
+from .._codegen.verify import is_verifying
+from .._graph.node import Node
+from .._graph.sizes import fixed
+from .._graph.verify import verify_graph
 from .._runtime.base import Device
 from .._runtime.kernel_cache import Memo
-from .fusion import ROOMY_BUDGET, group
+from .fusion import ROOMY_BUDGET, group, verify_groups
 from .loop_nests import describe
 from .lowering import Description, Stored
 from .shifted_loads import Arrangement
@@ -29,6 +41,7 @@ from .stencil_pipelining import joined
 _OPENCL_SOURCE = 200_000
 """PoCL keeps each value of each item on a thread's stack, which half as much again overflows."""
 _LEAST_BUDGET = 16
+_NAMED_OPERATIONS = 6
 _programs: Memo[Program] = Memo(1024)
 
 
@@ -38,7 +51,11 @@ class Kernel(NamedTuple):
     name: str
     description: Description
     program: Program
-    geometry: Geometry
+
+
+class Options(NamedTuple):
+    shifts: Arrangement = ()
+    joins_steps: bool = True
 
 
 @cache
@@ -46,47 +63,21 @@ def target_of(device: Device) -> Target:
     return Target(device.language, has_float64=device.has_float64, **device.code_options())
 
 
-def _operands_first(graph: Walk) -> list[Node]:
-    waiting = Counter(arg for node in graph.nodes for arg in node.operands())
-    ordered = [node for node in graph.nodes if not waiting[node]]
-    for node in ordered:
-        for arg in node.operands():
-            waiting[arg] -= 1
-            if not waiting[arg]:
-                ordered.append(arg)
-    return ordered[::-1]
-
-
-def _kernel(found: Description, target: Target) -> Kernel:
-    fused = found.fused
+def generator_of(fused: Fused, target: Target) -> ModuleType:
+    """Return the module whose `build` gives a kernel's IR, and whose `geometry` its launches."""
     if fused.stages:
-        schedule = stencil_gpu if target.is_gpu else stencil_cpu
-    else:
-        schedule = schedule_gpu if target.is_gpu else schedule_cpu
-    key = (target, fused)
-    program = _programs.get(key) or _programs.put(key, render(schedule.build(fused, target)))
-    geometry = schedule.geometry(fused, found.lengths, found.packed, target)
-    return Kernel(_name(found), found, program, geometry)
-
-
-def _name(description: Description) -> str:
-    kinds = [node.tag.kind for node in reversed(description.computed)]
-    distinct = [kind for kind in dict.fromkeys(kinds) if kind != "view"]
-    return ", ".join(distinct[:6] + ["..."] * (len(distinct) > 6))
+        return gpu_stencil if target.is_gpu else cpu_stencil
+    return gpu_loops if target.is_gpu else cpu_loops
 
 
 def kernels(
-    graph: Walk,
-    target: Target,
-    argument_bytes: int,
-    shifts: Arrangement = (),
-    joins_steps: bool = True,
+    nodes: Sequence[Node], target_count: int, target: Target, argument_bytes: int, options: Options
 ) -> tuple[list[Kernel], dict[Node, str]]:
-    """Return the kernels that compute a graph, and why each node that they store is stored."""
-    ordered, targets = _operands_first(graph), graph.nodes[: graph.target_count]
-    nodes = graph.nodes
+    """Return the kernels for the first nodes of a walk, and why each stored node is stored."""
+    ordered, targets = _operands_first(nodes), nodes[:target_count]
     slices = {
-        nodes[at]: (nodes[first], far // nodes[at].dtype.itemsize) for at, first, far in shifts
+        nodes[at]: (nodes[first], distance // nodes[at].dtype.itemsize)
+        for at, first, distance in options.shifts
     }
     budget = argument_bytes // 8 * 3 // 4
 
@@ -95,71 +86,50 @@ def kernels(
         can_shrink = budget >= _LEAST_BUDGET
         return kernel.program.argument_bytes <= argument_bytes and not (is_bulky and can_shrink)
 
+    if is_verifying():
+        verify_graph(targets)
     while True:
         groups, reasons = group(ordered, targets, budget)
+        if is_verifying():
+            verify_groups(groups, targets)
         stored = Stored(reasons, slices)
-        described = [
-            describe(each, stored, target.is_gpu, budget >= ROOMY_BUDGET) for each in groups
-        ]
+        lowered = [describe(each, stored, target.is_gpu, budget >= ROOMY_BUDGET) for each in groups]
+        pipelined = (
+            joined(groups, lowered, stored, set(targets), target)
+            if options.joins_steps
+            else [(each, [each]) for each in lowered]
+        )
         planned = []
-        for found, parts in (
-            joined(groups, described, stored, set(targets), target)
-            if joins_steps
-            else [(each, [each]) for each in described]
-        ):
-            kernel = _kernel(found, target)
-            planned += [kernel] if fits(kernel) else [_kernel(part, target) for part in parts]
+        for whole, parts in pipelined:
+            kernel = _generated(whole, target)
+            planned += [kernel] if fits(kernel) else [_generated(part, target) for part in parts]
         if all(map(fits, planned)):
             return planned, reasons
         if not budget:
             raise ValueError("an operation has more axes than this device's kernels can take")
-        # The scheduler only estimates arguments: many axes take more than it reckons.
+        # Fusion only estimates arguments: many axes take more than it reckons.
         budget //= 2
 
 
-def _is_streaming(found: Description, target: Target) -> bool:
-    """Tell whether results should go past the cache. What is changed in place is there already."""
-    broadcast = (node for node in found.pointers if 0 in getattr(node.tag, "strides", ()))
-    moved = sum(node.nbytes for node in {*found.pointers}.difference(broadcast))
-    is_in_place = any(node.tag.kind == "write" for node in found.stored)
-    return moved >= target.streams_from and not is_in_place
+def _operands_first(nodes: Sequence[Node]) -> list[Node]:
+    """Order nodes by their structure alone, so that equal graphs get equal kernels."""
+    readers = Counter(arg for node in nodes for arg in node.args)
+    ordered = [node for node in nodes if not readers[node]]
+    for node in ordered:
+        for arg in node.args:
+            readers[arg] -= 1
+            if not readers[arg]:
+                ordered.append(arg)
+    return ordered[::-1]
 
 
-def prepare(graph: Walk, shifts: Arrangement, joins_steps: bool) -> Launches:
-    device = graph.nodes[0].device
-    if (largest := max(node.size for node in graph.nodes)) > MOST_ELEMENTS:
-        raise MemoryError(f"work on {largest:,} elements is over the limit of {MOST_ELEMENTS:,}")
-    positions = {node: position for position, node in enumerate(graph.nodes)}
-    operands = [
-        (node, at)
-        for node in graph.nodes
-        for at, arg in enumerate(node.args)
-        if isinstance(arg, bytes)
-    ]
-    scalar_positions = {operand: position for position, operand in enumerate(operands)}
-    prepared, needed_later = [], set[Node]()
-    target = target_of(device)
-    planned, reasons = kernels(graph, target, device.argument_bytes, shifts, joins_steps)
-    functions = device.kernels([(kernel.name, kernel.program.source) for kernel in planned])
-    for kernel, function in zip(reversed(planned), reversed(functions), strict=True):
-        found, names = kernel.description, kernel.program.named_slots
-        used = {*found.pointers, *found.computed}
-        launches, streaming = [], {"streaming": _is_streaming(found, target)}
-        for width, sizes in kernel.geometry.launches:
-            integers = found.integers | sizes | streaming
-            values = [launch_integer(integers, name) for name in names]
-            launches.append((width, struct.pack(f"{len(names)}q", *values)))
-        prepared.append(
-            Call(
-                kernel.name,
-                function,
-                [positions[node] for node in found.pointers],
-                [scalar_positions[operand] for operand in found.scalars],
-                kernel.geometry.scratch_bytes,
-                launches,
-                [positions[node] for node in used - needed_later],
-            )
-        )
-        needed_later |= used
-    stored = {node for kernel in planned for node in kernel.description.stored}
-    return Launches(prepared[::-1], [positions[node] for node in reasons if node not in stored])
+def _generated(description: Description, target: Target) -> Kernel:
+    fused = fixed(description.fused)
+    program = _programs.get((target, fused))
+    if program is None:
+        builder = generator_of(fused, target).build(fused, target)
+        program = _programs.put((target, fused), render(builder))
+    names = dict.fromkeys(node.kind.name for node in reversed(description.computed))
+    names.pop("view", None)
+    shown = [*names][:_NAMED_OPERATIONS] + ["..."] * (len(names) > _NAMED_OPERATIONS)
+    return Kernel(", ".join(shown), description._replace(fused=fused), program)

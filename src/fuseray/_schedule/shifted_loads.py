@@ -7,9 +7,11 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
-from .._graph.node import LARGE, Node
+from .._graph.kinds.loads import Load
+from .._graph.node import LARGE, Kind
+from .._runtime.base import Pointer
 
 MANY_SLICES = 5
 _MOST_ROWS = 8
@@ -18,26 +20,34 @@ Arrangement: TypeAlias = tuple[tuple[int, int, int], ...]
 """The place of a load in the walk, that of another nearby in its memory, and the bytes between."""
 
 
-def families(nodes: Sequence[Node]) -> list[list[int]]:
+class Family(NamedTuple):
+    places: list[int]
+    itemsize: int
+    reach: int
+    """The most bytes between loads that may share elements."""
+
+
+def families(kinds: Sequence[Kind]) -> list[Family]:
     """Return the places of each set of many loads that have one layout."""
     alike: dict[Any, list[int]] = defaultdict(list)
-    for position, node in enumerate(nodes):
-        tag = node.tag
-        if tag.kind == "load" and len(tag.shape) > 1 and node.size >= LARGE and all(tag.strides):
-            alike[tag.dtype, tag.shape, tag.strides].append(position)
-    return [places for places in alike.values() if len(places) >= MANY_SLICES]
+    for place, kind in enumerate(kinds):
+        if type(kind) is Load and len(kind.shape) > 1 and kind.size >= LARGE and all(kind.strides):
+            alike[kind.dtype, kind.shape, kind.strides].append(place)
+    return [
+        Family(places, dtype.itemsize, _MOST_ROWS * abs(strides[0]) * dtype.itemsize)
+        for (dtype, _, strides), places in alike.items()
+        if len(places) >= MANY_SLICES
+    ]
 
 
-def arrangement(nodes: Sequence[Node], found: list[list[int]]) -> Arrangement:
+def arrangement(pointers: Sequence[Pointer], found: list[Family]) -> Arrangement:
     shifts = []
-    for places in found:
+    for places, itemsize, reach in found:
         firsts: dict[Any, int] = {}
-        tag = nodes[places[0]].tag
-        itemsize = tag.dtype.itemsize
-        reach = _MOST_ROWS * abs(tag.strides[0]) * itemsize
         for place in places:
-            first = firsts.setdefault(nodes[place].storage, place)
-            distance = nodes[place].offset - nodes[first].offset
+            storage, offset = pointers[place]
+            first = firsts.setdefault(storage, place)
+            distance = offset - pointers[first][1]
             if first != place and -reach <= distance <= reach and not distance % itemsize:
                 shifts.append((place, first, distance))
     return tuple(shifts)

@@ -29,7 +29,7 @@ from .._codegen.loop_nest import STENCIL_LANES, STENCIL_REACH
 from .._codegen.maths.conversion import select
 from .._graph.index_arithmetic import SplitAxis, Sum, of_step, weighted
 from .._graph.layout import Shape
-from .._graph.node import Node
+from .._graph.node import Element, Node
 from .fusion import Group
 from .loop_nests import short_row_lanes, with_extents
 from .lowering import Access, Describer, Description, Stored
@@ -129,7 +129,7 @@ class _Probe(_GridDescriber):
         self.offsets: dict[Node, set[Offset] | None] = {}
         index = self.begin(group, self.own)
         for node in group.members:
-            self.value((node, index, ()))
+            self.value(Element(node, index))
 
     def load(self, node: Node, index: Sum, guards: tuple[int, ...]) -> int:
         shape = self.known.get(node, self.own)
@@ -237,14 +237,14 @@ class _StageDescriber(_GridDescriber):
             index, fields = self.begin(stage.group, stage.shape), []
             is_input = at < len(pipeline.inputs)
             for number, node in enumerate(stage.group.members, len(self.fields)):
-                value = self.load(node, index, ()) if is_input else self.value((node, index, ()))
+                value = self.load(node, index, ()) if is_input else self.value(Element(node, index))
                 store = self.store(node, index, value) if node in results and not is_input else None
                 written += [node] * (store is not None)
                 fields.append(Field(number, value, node.dtype, pipeline.depths.get(node), store))
             for node, field in zip(stage.group.members, fields, strict=True):
                 self.fields[node] = field.number, stage.shape
             stages.append(Stage(self.axis, tuple(fields), halo))
-        self.indices.largest = max(self.indices.largest, prod(pipeline.grid))
+        self.indices.make_room(prod(pipeline.grid))
         fused = self.fused(
             reduced=(False,) * len(self.indices.lengths),
             lane_axis=len(pipeline.grid) - 1,

@@ -12,10 +12,10 @@ import numpy as np
 
 from .._array import Array
 from .._array.creation import asarray
-from .._array.joining import concatenate
 from .._graph.layout import Shape
 from .._kernel.vocabulary import Const, In, Out, groups, local, parallel
 from .._numpy.common import blank, unchecked_kernel
+from .._numpy.joining import concatenate
 from .._numpy.manipulation import along, flip
 from .._numpy.padding import pad
 from .._runtime.kernel_cache import Memo

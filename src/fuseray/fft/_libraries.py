@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from .._array import Array, cells
+from .._array.calls import call_library
 from .._array.creation import asarray
-from .._array.lending import call_library
 from .._array.views import moveaxis
 from .._graph.layout import Shape
 from .._numpy.alignment import aligned

@@ -12,8 +12,8 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from .._array import Array
 from .._array.batching import over_leading_axes
+from .._array.calls import call_library
 from .._array.creation import asarray, full
-from .._array.lending import call_library
 from .._graph.layout import Shape
 from .._numpy.manipulation import along
 from .._numpy.padding import pad

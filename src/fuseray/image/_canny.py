@@ -9,11 +9,11 @@ import numpy as np
 from .._arguments import one_of, real_number
 from .._array import Array, cells
 from .._array.creation import counting, full
-from .._array.joining import stack
 from .._array.operators import select
 from .._filtering.sliding import slide
 from .._filtering.window import Window
 from .._numpy import ufuncs
+from .._numpy.joining import stack
 from .._numpy.scans import cumsum
 from .._numpy.statistics.histograms import histogram
 from .._numpy.statistics.quantiles import quantile

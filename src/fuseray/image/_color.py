@@ -17,10 +17,10 @@ from .._arguments import one_of, per_axis
 from .._array import Array
 from .._array.creation import asarray
 from .._array.elementwise import clip
-from .._array.joining import stack
 from .._array.operators import select
 from .._array.views import moveaxis
 from .._numpy import ufuncs
+from .._numpy.joining import stack
 from ._common import real_image
 from ._intensity import result_float, unit_range, warn_of_wide_integers
 

@@ -9,8 +9,8 @@ from numpy.linalg import LinAlgError
 
 from .._array import Array
 from .._array.batching import over_leading_axes
+from .._array.calls import call_library, on_device
 from .._array.creation import as_arrays
-from .._array.lending import call_library, on_device
 from .._runtime.libraries import has_library, lapack
 from . import _in_place
 

@@ -12,14 +12,14 @@ import numpy as np
 from numpy.linalg import LinAlgError
 
 from .._array import Array, cells
+from .._array.calls import call_library
 from .._array.creation import asarray, full
-from .._array.joining import concatenate
-from .._array.lending import call_library
 from .._array.operators import select
 from .._array.views import broadcast_to, restrided
 from .._numpy import ufuncs
 from .._numpy.common import blank, positions
 from .._numpy.creation import eye, tril, triu
+from .._numpy.joining import concatenate
 from .._numpy.manipulation import roll
 from .._runtime.libraries.limits import MOST_BATCHED_ROWS, MOST_JACOBI_ROWS
 

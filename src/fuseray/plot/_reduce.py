@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 
 from .._array import Array
 from .._array.gathers import take
-from .._array.joining import concatenate
 from .._array.operators import select
 from .._control.evaluation import eval
 from .._numpy import ufuncs
 from .._numpy.creation import arange
+from .._numpy.joining import concatenate
 from .._numpy.padding import pad
 from .._numpy.statistics.missing import nanmean
 

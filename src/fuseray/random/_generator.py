@@ -78,7 +78,10 @@ class Generator:
             raise AttributeError(f"a Generator has no attribute {name!r}")
 
         def draw(*args: Any, **options: Any) -> Any:
-            return draw_on_host(getattr(self.bit_generator.for_host(), name), *args, **options)
+            source = self.bit_generator
+            return draw_on_host(
+                getattr(source.for_host(), name), source.seeded_at, *args, **options
+            )
 
         return draw
 

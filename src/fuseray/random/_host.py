@@ -3,11 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
+from math import prod
 from typing import Any
 
 import numpy as np
 
 from .._array import Array, cells
+from .._array.batching import for_each_item
+from .._array.interop.dispatch import on_copies
+from .._graph import batches
+from .._graph.node import serials
 from .._graph.typed_ops import DTYPES
 from .._numpy.delegation import taken_over
 from .._runtime.base import Device
@@ -18,11 +24,16 @@ _NUMBERS = frozenset({int, float})
 
 
 def draw_on_host(
-    draw: Callable[..., Any], /, *args: Any, device: Any = None, **options: Any
+    draw: Callable[..., Any], since: int, /, *args: Any, device: Any = None, **options: Any
 ) -> Any:
-    """Call a method of a NumPy generator with fuseray's arrays, and return one for an array."""
+    """Call a method of a NumPy generator with fuseray's arrays, and return one for an array.
+
+    `since` is the serial number at which the generator was seeded.
+    """
     given = [each for each in (*args, *options.values()) if isinstance(each, Array)]
     place = get_device(device or cells.common_device(given))
+    if any(batch.first_serial > since for batch in batches.this_thread.batches):
+        return for_each_item(partial(_draw_for_items, draw, args, options, place), since)
     copies = {id(each): np.array(each) for each in given}
     drawn = draw(
         *(copies.get(id(each), each) for each in args),
@@ -35,6 +46,15 @@ def draw_on_host(
     return brought if changed is None or drawn is None else changed
 
 
+def _draw_for_items(
+    draw: Callable[..., Any], args: Any, options: Any, device: Device, items: tuple[int, ...]
+) -> Array:
+    if draw.__name__ == "shuffle" or options.get("out") is not None:
+        raise ValueError(f"under vmap, {draw.__name__} on the host cannot write to an array")
+    drawn = np.array([on_copies(draw)(*args, **options) for _ in range(max(prod(items), 1))])
+    return _brought(draw, drawn[: prod(items)].reshape(items + drawn.shape[1:]), device)
+
+
 def _brought(draw: Callable[..., Any], drawn: Any, device: Device) -> Any:
     if device.is_gpu:
         note("host_fallbacks", f"random {draw.__name__}")
@@ -44,8 +64,8 @@ def _brought(draw: Callable[..., Any], drawn: Any, device: Device) -> Any:
 
 def _method(name: str, theirs: Any) -> Callable[..., Any]:
     def draw(self: HostDraws, *args: Any, **options: Any) -> Any:
-        if options or not _NUMBERS.issuperset(map(type, args)):
-            return draw_on_host(getattr(self._generator, name), *args, **options)
+        if options or batches.in_any_thread or not _NUMBERS.issuperset(map(type, args)):
+            return draw_on_host(getattr(self._generator, name), self._seeded_at, *args, **options)
         return _brought(theirs, theirs(self._generator, *args), get_device())
 
     draw.__name__, draw.__doc__ = name, theirs.__doc__
@@ -56,6 +76,8 @@ class HostDraws:
     """Offers the methods of a NumPy generator, whose class a subclass names."""
 
     _NOT_DRAWS = ("seed", "get_state", "set_state", "bytes", "spawn")
+
+    _seeded_at = 0
 
     def __init_subclass__(cls, like: type) -> None:
         for name, theirs in vars(like).items():
@@ -86,3 +108,5 @@ class RandomState(HostDraws, like=np.random.RandomState):
 
     def __init__(self, seed: Any = None) -> None:
         super().__init__(np.random.RandomState(seed))
+        if seed is not None and batches.this_thread.batches:
+            self._seeded_at = next(serials)

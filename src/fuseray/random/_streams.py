@@ -4,20 +4,20 @@ from __future__ import annotations
 
 import functools
 import math
-import threading
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from .._array import Array, cells
-from .._codegen.ir import U64
+from .._array.batching import for_each_item
 from .._codegen.maths.ciphers import PHILOX, THREEFRY, Cipher
-from .._graph.node import Random, make
-from .._graph.typed_ops import constant
+from .._graph import batches
+from .._graph.kinds.sources import Random, random_words
+from .._graph.node import serials
+from .._runtime import locks
 from .._runtime.base import Device
 
-_counters = threading.RLock()
-"""Re-entrant, since in Python 3.14 Ctrl-C can leave a `with` statement's lock held."""
+_counters = locks.RLock()
 
 
 class CounterBased:
@@ -27,6 +27,8 @@ class CounterBased:
     """
 
     _cipher: ClassVar[Cipher]
+    seeded_at = 0
+    """As a serial number. Under vmap, all items share the draws if it is seeded inside."""
 
     def __init__(self, seed: Any = None) -> None:
         if isinstance(seed, Array):
@@ -37,6 +39,7 @@ class CounterBased:
         is_key = isinstance(seed, int | np.integer) and seed < 2**64
         self._key = int(seed if is_key else self.seed_seq.generate_state(1, np.uint64)[0])
         self._counter = 0
+        self.seeded_at = 0 if seed is None else next(serials)
 
     @functools.cached_property
     def computed(self) -> dict[Any, tuple[Any, int, Any]]:
@@ -44,7 +47,11 @@ class CounterBased:
         return {}
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "computed"}
+        return {
+            name: value
+            for name, value in vars(self).items()
+            if name not in ("computed", "seeded_at")
+        }
 
     def __repr__(self) -> str:
         return type(self).__name__
@@ -83,16 +90,18 @@ class CounterBased:
 
     def words(self, shape: tuple[int, ...], dtype: Any, device: Device) -> Array:
         """Return the next uint32 or uint64 words. A draw always starts on a new block."""
-        length = math.prod(shape) * np.dtype(dtype).itemsize
-        first = self.reserve(-(-length // self._cipher.block_bytes))
-        return self.words_at(first, shape, dtype, device)
+
+        def draw(items: tuple[int, ...]) -> Array:
+            length = math.prod(items + shape) * np.dtype(dtype).itemsize
+            first = self.reserve(-(-length // self._cipher.block_bytes))
+            return self.words_at(first, items + shape, dtype, device)
+
+        return for_each_item(draw, self.seeded_at) if batches.in_any_thread else draw(())
 
     def words_at(self, first: int, shape: tuple[int, ...], dtype: Any, device: Device) -> Array:
         size, dtype = math.prod(shape), np.dtype(dtype)
-        state = constant(self._key, U64), constant(first, U64)
-        return cells.result(
-            make(Random(self._cipher, dtype, size), state, dtype, size, device), shape
-        )
+        kind = Random(self._cipher, dtype, size)
+        return cells.result(random_words(kind, self._key, first, device), shape)
 
 
 class Philox(CounterBased):

@@ -13,13 +13,13 @@ from .._arguments import whole_numbers
 from .._array import Array, cells
 from .._array.creation import array, as_arrays, asarray, full
 from .._array.elementwise import common_shape
-from .._array.joining import stack
 from .._array.views import broadcast_to, moveaxis
 from .._filtering.rules import Rank
 from .._filtering.sliding import slide
 from .._filtering.window import Window, box_reaches
 from .._kernel.vocabulary import Const, In, InOut, Out, groups, local, parallel
 from .._numpy.common import blank, unchecked_kernel
+from .._numpy.joining import stack
 from .._numpy.manipulation import atleast_1d
 from .._numpy.maths.correlation import convolve_part
 from .._numpy.padding import pad

@@ -14,10 +14,10 @@ from numpy.typing import DTypeLike, NDArray
 from .._array import Array, cells
 from .._array.core import DeviceLike
 from .._array.creation import as_arrays, asarray, full
-from .._array.reductions import accumulator_dtype
 from .._array.views import broadcast_to
 from .._numpy.common import positions
 from .._numpy.manipulation import ndim
+from .._numpy.reductions import accumulator_dtype
 from .._runtime.base import Device
 from ._checks import checked_data
 from ._products import times_dense, times_sparse

@@ -9,9 +9,9 @@ from numpy.typing import DTypeLike
 from .._array import Array, cells
 from .._array.core import DeviceLike
 from .._array.creation import asarray, integers
-from .._array.joining import concatenate
 from .._array.views import broadcast_to
 from .._numpy.common import positions
+from .._numpy.joining import concatenate
 from .._numpy.manipulation import ndim
 from ._checks import checked_data, checked_shape
 from ._formats import coo_array, sparray

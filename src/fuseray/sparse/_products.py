@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from .._array import Array, cells
+from .._array.calls import buffers_of, call_library
 from .._array.creation import asarray, full
-from .._array.lending import Lent, call_library
-from .._graph.node import batches
+from .._graph import batches
 from .._kernel.vocabulary import In, Out, groups, local, parallel
 from .._numpy.alignment import aligned
 from .._numpy.common import blank, positions, unchecked_kernel
@@ -70,7 +70,7 @@ def _suits_device_library(a: Rows, dtype: np.dtype[Any]) -> bool:
     """Only kernels can take the batch of a running `vmap`."""
     device, indices = a.data._device, a.indices
     fits = indices._shape[0] <= _MOST_NARROW_ENTRIES or indices._dtype.itemsize == 8
-    is_plain = fits and dtype.kind in "fc" and not batches
+    is_plain = fits and dtype.kind in "fc" and not batches.this_thread.batches
     return is_plain and device.is_gpu and has_library(device, "sparse")
 
 
@@ -115,7 +115,7 @@ def _by_device_library(a: Rows, b: Rows, dtype: np.dtype[Any]) -> Rows | None:
 
     def allocate(count: int) -> list[int]:
         made.extend(blank(indptr, (count,), each) for each in (dtype, np.int32))
-        return [storage.address + at for storage, at in Lent(made, [True, True]).pointers]
+        return [buffer.address for buffer in buffers_of(made, [True, True])[0]]
 
     parts = [*_library_parts(a, dtype), *_library_parts(b, dtype)]
     succeeded = call_library(

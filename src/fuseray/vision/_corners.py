@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 from .._arguments import positive_number, whole_number
 from .._array import Array
 from .._array.creation import asarray
-from .._array.joining import stack
 from .._kernel.vocabulary import In, Out, groups, parallel, private
 from .._numpy.common import blank, unchecked_kernel
+from .._numpy.joining import stack
 from .._numpy.maths.differences import gradient
 from .._numpy.sorting.sorts import sort
 from ..image import correlate1d

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from .._array import Array
-from .._array.joining import stack
 from .._array.views import broadcast_to
+from .._numpy.joining import stack
 from .._runtime.base import Device
 from ..image._common import with_operands
 

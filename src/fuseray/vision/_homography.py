@@ -9,9 +9,9 @@ import numpy as np
 from .._arguments import one_of, positive_number, whole_number
 from .._array import Array, cells
 from .._array.creation import as_arrays, asarray, full
-from .._array.joining import concatenate
 from .._kernel.vocabulary import Const, In, Out, bitcast, groups, parallel
 from .._numpy.common import blank, unchecked_kernel
+from .._numpy.joining import concatenate
 from ..image._common import widest_float
 from ..random import default_rng
 from ._projective import lands_within, store_matrix, through_four

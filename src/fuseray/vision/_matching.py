@@ -11,9 +11,9 @@ from .._arguments import one_of, positive_number, whole_number
 from .._array import Array, cells
 from .._array.creation import as_arrays, full
 from .._array.gathers import take
-from .._array.joining import stack
 from .._kernel.vocabulary import Const, In, InOut, groups, parallel, popcount, private, shared
 from .._numpy.common import blank, positions, unchecked_kernel
+from .._numpy.joining import stack
 from .._numpy.manipulation import ascontiguousarray
 from .._numpy.padding import pad
 from .._numpy.sorting.selection import flatnonzero

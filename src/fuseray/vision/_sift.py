@@ -9,9 +9,9 @@ import numpy as np
 from .._arguments import positive_number, whole_number
 from .._array import Array
 from .._array.gathers import take
-from .._array.joining import concatenate
 from .._numpy import ufuncs
 from .._numpy.common import blank
+from .._numpy.joining import concatenate
 from .._numpy.sorting.selection import flatnonzero
 from .._numpy.sorting.sorts import argsort
 from ._features import Features

@@ -24,10 +24,6 @@ _Result = TypeVar("_Result")
 _FRIENDS = (Array, np.ndarray, np.generic)
 
 
-def namespace() -> Any:
-    return import_module("fuseray")
-
-
 def meet_dask() -> None:
     """Dask has no hook for the types of its chunks, so it is told when it first touches one."""
     if "dask.array" in sys.modules:
@@ -42,7 +38,7 @@ def dask_token(array: Array) -> Any:
 
 
 @functools.cache
-def _counterpart(function: Any) -> Any:
+def _counterpart(package_of_ours: Any, function: Any) -> Any:
     """Return fuseray's function for one of NumPy's, or for a ufunc of `scipy.special`."""
     name = function.__name__
     module = getattr(function, "__module__", None) or "scipy.special"
@@ -54,7 +50,9 @@ def _counterpart(function: Any) -> Any:
         or getattr(sys.modules.get(module), name, None) is not function
     ):
         return None
-    found = functools.reduce(lambda at, part: getattr(at, part, None), (*path, name), namespace())
+    found = functools.reduce(
+        lambda at, part: getattr(at, part, None), (*path, name), package_of_ours
+    )
     # Some names are NumPy's own functions, which would only lead back here.
     return None if found is function else found
 
@@ -146,9 +144,7 @@ def _delivered(outputs: tuple[Any, ...], results: Any) -> Any:
     return done if len(done) > 1 else done[0]
 
 
-def array_ufunc(
-    self: Array, ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], options: dict[str, Any]
-) -> Any:
+def array_ufunc(self: Array, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
     meet_dask()
     outputs = options.get("out", ())
     for each in (*inputs, *outputs):
@@ -156,9 +152,9 @@ def array_ufunc(
             hasattr(each, "__array_ufunc__") and not isinstance(each, _FRIENDS)
         ):
             return NotImplemented
-    ours = _counterpart(ufunc)
+    ours = _counterpart(package := self.__array_namespace__(), ufunc)
     function = getattr(ours, method, None) if ours else None
-    is_complex = ufunc.__name__ in namespace().special.__all__ and np.iscomplexobj(inputs[0])
+    is_complex = ufunc.__name__ in package.special.__all__ and np.iscomplexobj(inputs[0])
     # NumPy's own `@=` passes `axes`.
     if function is None or is_complex or "axes" in options:
         options = options | ({"out": tuple(map(_host_copy, outputs))} if outputs else {})
@@ -185,7 +181,7 @@ def array_function(
     meet_dask()
     if not all(kind in (Array, np.ndarray) for kind in types):
         return NotImplemented
-    ours, out = _counterpart(function), options.get("out")
+    ours, out = _counterpart(self.__array_namespace__(), function), options.get("out")
     if ours is None or isinstance(out, np.ndarray):
         result = on_host(self, function, *args, **options)
         return out if isinstance(out, np.ndarray) else result

@@ -14,15 +14,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..._execute import writes
-from ..._graph import typed_ops
+from ..._graph import batches, typed_ops
+from ..._graph.kinds.loads import count_share, stored
 from ..._graph.layout import reach
-from ..._graph.node import load_tag, set_shared, stored
 from ..._runtime.base import Device
 from ..._runtime.pool import Storage
-from ..._runtime.registry import get_device, lock
-from .. import cells, hosts
+from ..._runtime.registry import get_device
+from .. import cells, memory
 from ..core import Array, DeviceLike
+from ..small import hosted
 
 _CPU, _CUDA, _PINNED, _OPENCL, _MANAGED = 1, 2, 3, 4, 13
 _KINDS = {"llvm": _CPU, "cuda": _CUDA, "opencl": _OPENCL}
@@ -35,24 +35,22 @@ class _Export:
     """Keeps a storage alive, and shared, for as long as another library holds it."""
 
     def __init__(self, storage: Storage) -> None:
-        set_shared(storage, 1)
+        count_share(storage, 1)
         self.storage = storage
 
     def __del__(self) -> None:
-        set_shared(self.storage, -1)
+        count_share(self.storage, -1)
 
 
 def _share(base: Array) -> tuple[Any, int]:
-    """Serve pending readers, and return what keeps the memory shared, and its address."""
+    """Move pending readers, and return what keeps the memory shared, and its address."""
     if base._host is not None:
-        return hosts.writable(base), base._host.ctypes.data
-    with lock:
-        node = cells.take_over(base)
-        writes.serve_readers(node, load_tag(base._dtype, base._shape, base._strides(), True), 0)
-        assert node.storage is not None
-        export = _Export(node.storage)
-        base._device.use(node.storage, writes=True)
-        return export, node.storage.address
+        return memory.host_to_read(base), base._host.ctypes.data
+    lease = memory.claim_part(base)
+    export = _Export(storage := lease.storage)
+    with base._device.lock:
+        base._device.use(storage, writes=True)
+    return export, storage.address
 
 
 @contextmanager
@@ -64,7 +62,7 @@ def native(x: Array) -> Iterator[tuple[Any, int]]:
     """
     if not isinstance(x, Array):
         raise TypeError(f"native takes a fuseray array, not {type(x).__name__}")
-    cells.check_writeable(x)
+    memory.check_writeable(x)
     base, _, offset, _ = x._window()
     owner, address = _share(base)
     try:
@@ -72,7 +70,7 @@ def native(x: Array) -> Iterator[tuple[Any, int]]:
             yield owner.storage.block[1] if x._device.language == "opencl" else address, offset
     finally:
         if x._device.is_gpu:
-            with lock:
+            with x._device.lock:
                 x._device.use(owner.storage, writes=True)
 
 
@@ -86,23 +84,22 @@ def _exported(array: Array) -> NDArray[Any]:
         "strides": tuple(stride * array.itemsize for stride in strides),
         "typestr": array._dtype.str,
     }
-    return hosts.described(interface, owner)
+    return memory.described(interface, owner)
 
 
 def shared_with_numpy(array: Array) -> NDArray[Any]:
     """Return a NumPy view of an array on the CPU, whose memory is shared while the view lives."""
-    window = array._view
-    if array._host is None or (window is not None and window[0]._host is None):
+    base = array._base
+    if array._host is None or (base is not None and base._host is None):
         return _exported(array)
-    host = array._host if type(array._host) is np.ndarray else hosts.writable(array)
-    return host.view()
+    return memory.host_to_read(array).view()
 
 
 def shared_for_good(array: Array) -> NDArray[Any]:
     """Like `_exported`, for the array interfaces, which never say when their user has finished."""
     exported = _exported(array)
     if isinstance(owner := exported.base.owner, _Export):  # type: ignore[union-attr]
-        set_shared(owner.storage, 1)
+        count_share(owner.storage, 1)
     return exported
 
 
@@ -120,7 +117,13 @@ def _relabelled(capsule: Any, place: tuple[int, int]) -> Any:
 
 
 def to_dlpack(
-    array: Array, stream: Any, max_version: Any, dl_device: Any, copy: bool | None
+    array: Array,
+    /,
+    *,
+    stream: Any = None,
+    max_version: Any = None,
+    dl_device: Any = None,
+    copy: bool | None = None,
 ) -> Any:
     device = array._device
     place = dlpack_device(device)
@@ -178,14 +181,14 @@ def borrowed(foreign: NDArray[Any], device: Device) -> Array:
     low -= (address + low * size) % _ALIGNMENT // size * device.is_gpu
     start, length = address + low * size, high - low
     interface = {"data": (start, False), "shape": (length,), "typestr": dtype.str}
-    flat = hosts.described(interface, foreign)
-    if length < device.eager_below:
-        base = hosts.hosted(flat, device)
+    flat = memory.described(interface, foreign)
+    if length < device.eager_below and not batches.this_thread.batches:
+        base = hosted(flat, device)
     else:
         holder = _Lender(foreign, device) if device.is_gpu else flat.view(np.uint8)
         storage = device.pool.borrow(length * size, start, holder)
-        set_shared(storage, 1)
-        with lock:
+        count_share(storage, 1)
+        with device.lock:
             device.use(storage, writes=True)
         base = cells.wrap(stored(storage, dtype, length, device), (length,))
     return cells.view_of((base, strides, -low * size, not is_read_only), foreign.shape, dtype)
@@ -221,7 +224,7 @@ def from_gpu(x: Any) -> Array | None:
     if interface.get("stream"):
         device.order_streams(first=interface["stream"], second=None)  # type: ignore[attr-defined]
     layout = {key: interface.get(key) for key in ("shape", "strides", "typestr")}
-    return borrowed(hosts.described(layout | {"data": (address or 1, is_read_only)}, x), device)
+    return borrowed(memory.described(layout | {"data": (address or 1, is_read_only)}, x), device)
 
 
 def from_dlpack(x: Any, /, *, device: DeviceLike = None, copy: bool | None = None) -> Array:

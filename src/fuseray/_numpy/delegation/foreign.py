@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..._array import Array, cells
-from ..._array.hosts import is_container
+from ..._array.elementwise import is_container
 from ..._array.interop.dispatch import call_on_host
 from ..._array.interop.exchange import from_gpu
 from .rules import Rule

@@ -11,10 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from ..._array import Array, cells, hosts
+from ..._array import Array, cells, memory
+from ..._array.elementwise import is_container
 from ..._array.interop import exchange
 from ..._array.interop.dispatch import each_leaf
-from ..._execute.numpy_executor import QUIET
+from ..._array.small import hosted
+from ..._execute.errstate import QUIET
+from ..._graph import batches
 from ..._graph.typed_ops import DTYPES
 from ..._runtime.base import Device
 from ..._runtime.registry import get_device
@@ -33,25 +36,25 @@ dtypes; other objects; or arrays whose meaning would be lost on a device."""
 DECLINED: Any = object()
 _SAME_ROUNDING = frozenset(DTYPES) - {np.dtype(np.float16)}
 """NumPy rounds float16 at each step, where fuseray rounds once."""
-_ndarray, _quiet, _hosted = np.ndarray, QUIET.copy, hosts.hosted
+_ndarray, _quiet = np.ndarray, QUIET.copy
 
 
 def is_small(array: Array) -> bool:
     """Tell whether work on an array of this size goes to NumPy."""
-    return prod(array._shape) < array._device.eager_below
+    return is_small_work(prod(array._shape), array._device)
 
 
 def is_small_work(size: int, device: Device) -> bool:
     """Like `is_small`, for an array that is yet to be made."""
-    return size < device.eager_below
+    return size < device.eager_below and not (batches.in_any_thread and batches.this_thread.batches)
 
 
 def taken_over(result: Any, device: Device) -> Array:
     """Wrap a NumPy array that nothing else refers to, or the scalar result of small work."""
     if type(result) is not _ndarray:
-        return _hosted(result, device)
+        return hosted(result, device)
     if result.size < device.eager_below and result.base is None and result.flags.c_contiguous:
-        return _hosted(result, device)
+        return hosted(result, device)
     return cells.adopt(result, device)
 
 
@@ -59,7 +62,7 @@ def needs_numpy(value: Any) -> bool:
     """Tell whether this is an array, or a date, whose meaning would be lost on a device."""
     if isinstance(value, _ndarray):
         return type(value) is not _ndarray or value.dtype not in DTYPES
-    return isinstance(value, np.datetime64 | np.timedelta64) or hosts.is_container(value)
+    return isinstance(value, np.datetime64 | np.timedelta64) or is_container(value)
 
 
 def unwrap(values: Iterable[Any], given: list[Any], arrays: list[Any]) -> int:
@@ -131,7 +134,7 @@ def attempt(
     if type(result) is _ndarray:
         is_new = result.base is None and result is not given[0] and result.size < large
         if is_new and result.dtype in _SAME_ROUNDING and result.flags.c_contiguous:
-            return _hosted(result, device)
+            return hosted(result, device)
     return _wrapped(result, device, rule, arrays)
 
 
@@ -142,15 +145,13 @@ def _stored(value: Any) -> Any:
     if value._host is not None:
         return value._host
     cells.compute_now([value])
-    if value._view is not None:
-        hosts.remember_mirror(value)
-        return value._mirror
-    whole: Any = hosts.mirror(value)
+    if (whole := memory.mirror(value)) is None:
+        raise LookupError("under vmap, an array has no memory that NumPy may look at")
     return whole[()] if value._scalar else whole
 
 
 def _writable(array: Array) -> Any:
-    return exchange.shared_with_numpy(array) if array._host is None else hosts.writable(array)
+    return exchange.shared_with_numpy(array) if array._host is None else memory.writable(array)
 
 
 def _wrapped(result: Any, device: Device, rule: Rule, arrays: list[Any]) -> Any:
@@ -164,7 +165,7 @@ def _wrapped(result: Any, device: Device, rule: Rule, arrays: list[Any]) -> Any:
     if getattr(result, "dtype", None) not in _SAME_ROUNDING:
         return DECLINED
     if kind is not _ndarray:
-        return _hosted(result, device)
+        return hosted(result, device)
     may_be_view = result.base is not None or result.size < device.eager_below
     if may_be_view and any(np.may_share_memory(result, _stored(each)) for each in arrays):
         return DECLINED

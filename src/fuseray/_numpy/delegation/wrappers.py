@@ -11,6 +11,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from ..._array import Array
+from ..._execute import errstate
 from ..._graph.typed_ops import NotOnDeviceError
 from . import errors, foreign
 from .rules import RULES, UNWRAPPED, Rule, are_small
@@ -22,7 +23,7 @@ _KEEP_THE_CALL = frozenset(
     {"out", "overwrite_input", "copy", "where", "ddof", "correction", "device", "like"}
 )
 """Parameters that keep small work in fuseray, as NumPy would write, warn or not know the value."""
-_error_state = errors.ERROR_STATE.get
+_error_state = errstate.current
 
 
 @functools.cache
@@ -47,7 +48,7 @@ def _delegating(own: Any, numpys: Any, rule: Rule, is_public: bool) -> Any:
     heeds = is_public and rule.errors != "inner"
 
     def function(*args: Any, **options: Any) -> Any:
-        if heeds and _error_state(None) is not None and errors.are_heeded():
+        if heeds and (flags := _error_state(None)) is not None and errstate.is_heeded(flags):
             if rule.errors == "none":
                 return errors.quietly(function, args, options)
             has_out = "out" in options or "out" in _positional(own)[: len(args)]

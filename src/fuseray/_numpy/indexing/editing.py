@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from ..._array import Array, cells, operators
+from ..._array import Array, operators
 from ..._array.creation import array, as_arrays, as_shape, asarray, full, joint_dtype
 from ..._array.elementwise import deliver
 from ..._array.gathers import take, take_along_axis
-from ..._array.joining import concatenate, stack
-from ..._array.upper import provides
+from ..._array.memory import check_writeable
 from ..._array.views import axes_of, broadcast_to, moveaxis, restrided, swapaxes
 from ..common import flat_or_axis, positions
+from ..joining import concatenate, stack
 from ..manipulation import along, broadcast_arrays, flip, split
 from ..scans import cumsum
 from ..sorting.selection import compress, flatnonzero
@@ -149,7 +149,7 @@ def choose(a: Any, choices: Any, out: Array | None = None, mode: str = "raise") 
 def _target(name: str, a: Any) -> Array:
     if not isinstance(a, Array):
         raise TypeError(f"{name} changes an array, not a {type(a).__name__}")
-    cells.check_writeable(a)
+    check_writeable(a)
     return a
 
 
@@ -161,7 +161,6 @@ def copyto(dst: Array, src: Any, casting: Any = "same_kind", where: Any = True) 
     dst[...] = values if where is True else operators.select(where, values, dst)
 
 
-@provides
 def put(a: Array, ind: Any, v: Any, mode: str = "raise") -> None:
     """Write values, which repeat if they are few, at positions in the flattened array."""
     _target("put", a).flat[take(positions(a, a.size), ind, mode=mode).reshape(-1)] = v

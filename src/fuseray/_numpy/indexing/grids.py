@@ -15,12 +15,12 @@ from ..._array.core import DeviceLike, ShapeLike
 from ..._array.creation import array, as_arrays, as_shape, asarray, is_fortran, joint_dtype, placed
 from ..._array.elementwise import clip
 from ..._array.interop.dispatch import call_on_host
-from ..._array.joining import concatenate, stack
 from ..._array.operators import select
 from ..._array.views import moveaxis
 from ..._graph.typed_ops import NotOnDeviceError
 from .. import ufuncs
 from ..creation import arange, indices, linspace, meshgrid, tri
+from ..joining import concatenate, stack
 from ..manipulation import broadcast_arrays
 from ..sorting.selection import nonzero
 

@@ -8,10 +8,11 @@ import numpy as np
 
 from ..._array import Array, cells, gathers, indexing
 from ..._array.creation import as_arrays, asarray
+from ..._array.interop.dispatch import on_copies
+from ..._array.memory import check_writeable
 from ..._array.operators import select
-from ..._array.upper import provides
 from ..._array.views import broadcast_to, restrided
-from ..._graph import typed_ops
+from ..._graph.kinds.elementwise import copy
 from ..._graph.layout import reach
 from ..._kernel.vocabulary import (
     Const,
@@ -92,13 +93,12 @@ def _is_last_mention(index: Array, length: int) -> Array:
     return (gathers.take_between(latest, flat, 0, 1) == order).reshape(index.shape)
 
 
-@provides
 def assign_at(view: Array, picks: dict[int, gathers.Pick], apart: bool, value: Any) -> None:
     """Assign through index arrays. Where an index repeats, its last value stays."""
     view, index, first, stop = gathers.linear(view, picks, apart)
     memory, offsets = _addressed(view, index, first, stop)
     values = cells.wrap(
-        typed_ops.copy(indexing.value_for(view, value, offsets.shape), view.dtype), (offsets.size,)
+        copy(indexing.value_for(view, value, offsets.shape), view.dtype), (offsets.size,)
     )
     may_differ = not (np.isscalar(value) or all(pick.checked for pick in picks.values()))
     if not offsets.size:
@@ -112,13 +112,16 @@ def assign_at(view: Array, picks: dict[int, gathers.Pick], apart: bool, value: A
         scatter(memory, offsets.reshape(-1), values)
 
 
-@provides
-def ufunc_at(op: ufunc, a: Array, indices: Any, b: Any) -> None:
+def at(op: ufunc, a: Any, indices: Any, b: Any = None, /) -> None:
+    """Change `a[indices]` in place, once for each time that an index occurs."""
+    if isinstance(a, np.ndarray) and isinstance(op._op.numpy, np.ufunc):
+        on_copies(op._op.numpy.at)(a, indices, *() if b is None else (b,))
+        return
     if not isinstance(a, Array):
         raise TypeError(f"{op.__name__}.at changes a fuseray array, not a {type(a).__name__}")
     if (b is None) != (op.nin == 1):
         raise ValueError(f"{op.__name__}.at needs {'no' if op.nin == 1 else 'a'} second operand")
-    cells.check_writeable(a)
+    check_writeable(a)
     operands = [] if b is None else as_arrays(a, b)[1:]
     view, picks, apart, _ = indexing.parse(a, indices)
     if not picks:

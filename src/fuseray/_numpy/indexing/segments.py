@@ -10,13 +10,13 @@ import numpy as np
 from ..._array import Array
 from ..._array.creation import as_arrays
 from ..._array.gathers import take
-from ..._array.joining import concatenate
 from ..._array.operators import select
-from ..._array.reductions import argmax
 from ..._array.views import broadcast_to
 from .. import ufuncs
 from ..common import as_rows, one_axis, pick_in_rows, positions
+from ..joining import concatenate
 from ..manipulation import along
+from ..reductions import argmax
 from ..scans import (
     ASSOCIATIVE,
     as_function,

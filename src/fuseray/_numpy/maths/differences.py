@@ -10,9 +10,9 @@ import numpy as np
 from ..._array import Array
 from ..._array.core import Axis
 from ..._array.creation import as_arrays, asarray
-from ..._array.joining import concatenate
 from ..._array.views import axes_of, broadcast_to
 from ..common import flat_or_axis
+from ..joining import concatenate
 from ..manipulation import along, ndim
 
 

@@ -11,10 +11,10 @@ from ..._array import Array
 from ..._array.creation import as_arrays, asarray
 from ..._array.elementwise import clip
 from ..._array.gathers import take
-from ..._array.joining import concatenate
 from ..._array.operators import select
 from .. import ufuncs
 from ..common import flat_or_axis, positions
+from ..joining import concatenate
 from ..sorting.searching import searchsorted
 from ..sorting.sorts import argsort
 

@@ -8,17 +8,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ..._array import Array, reductions
+from ..._array import Array
 from ..._array.batching import over_leading_axes
+from ..._array.calls import call_library
 from ..._array.creation import as_arrays, full
 from ..._array.elementwise import common_shape, deliver
-from ..._array.lending import call_library
-from ..._array.upper import provides
 from ..._array.views import broadcast_to
 from ..._codegen.reducers import Sum
 from ..._graph.typed_ops import supported
 from ..._kernel.vocabulary import Const, In, Out, fma, groups, local, parallel
 from ..._runtime.libraries import has_library
+from .. import reductions
 from ..common import blank, unchecked_kernel
 from ..delegation import is_small, small_by_numpy
 
@@ -140,7 +140,6 @@ def is_long_dot(a: Any, b: Any) -> bool:
     )
 
 
-@provides
 @small_by_numpy()
 def matmul(
     x1: Any, x2: Any, /, out: Array | None = None, *, dtype: DTypeLike | None = None

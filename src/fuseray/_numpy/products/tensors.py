@@ -11,10 +11,9 @@ from numpy.typing import DTypeLike
 from ..._array import Array
 from ..._array.creation import array, as_arrays, asarray
 from ..._array.elementwise import deliver
-from ..._array.joining import stack
-from ..._array.upper import provides
 from ..._array.views import axes_of, diagonal, moveaxis
 from ..delegation import small_by_numpy
+from ..joining import stack
 from .matmul import is_long_dot, matmul, sum_of_products
 
 
@@ -37,7 +36,6 @@ def _scalar_if_0d(result: Array) -> Array:
     return result if result.ndim else result[()]
 
 
-@provides
 @small_by_numpy()
 def dot(a: Any, b: Any, out: Array | None = None) -> Array:
     """Sum products over the last axis of `a` and the second to last, or only, axis of `b`."""
@@ -129,7 +127,6 @@ def cross(
     return stack([*flat, normal], axisc)
 
 
-@provides
 def matrix_trace(
     a: Any,
     offset: int = 0,

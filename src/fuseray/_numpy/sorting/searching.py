@@ -9,7 +9,6 @@ import numpy as np
 from ..._array import Array, cells
 from ..._array.creation import as_arrays, asarray, integers
 from ..._array.gathers import take, take_between
-from ..._array.upper import provides
 from ..._array.views import broadcast_to
 from ..._kernel.vocabulary import Const, In, Out, parallel
 from .. import ufuncs
@@ -48,7 +47,6 @@ def _search(table: In, wanted: In, found: Out, right: Const) -> None:
         found[i] = insertion_point(table, wanted[i], right)
 
 
-@provides
 @small_by_numpy()
 def searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> Array:
     """Return where each value would have to go into a sorted vector to keep it sorted."""
@@ -84,7 +82,6 @@ def digitize(x: Any, bins: Any, right: bool = False) -> Array:
     return searchsorted(bins, x, side) if rises else len(bins) - searchsorted(bins[::-1], x, side)
 
 
-@provides
 def repeat(a: Any, repeats: Any, axis: int | None = None) -> Array:
     """Repeat each element along an axis, all alike or each by its own count."""
     a = asarray(a, device=cells.common_device((a, repeats)))

@@ -9,13 +9,12 @@ import numpy as np
 from ..._array import Array, cells
 from ..._array.creation import as_arrays, asarray
 from ..._array.gathers import take
-from ..._array.joining import stack
 from ..._array.operators import select
-from ..._array.upper import provides
 from ..._kernel.vocabulary import Const, In, InOut, group_scan, groups, parallel, private
 from .. import ufuncs
 from ..common import blank, unchecked_kernel
 from ..delegation import small_by_numpy
+from ..joining import stack
 from ..scans import chunk_totals, cumsum
 
 _CHUNK = 4096
@@ -56,7 +55,6 @@ def _chosen(mask: Array, values: Array | None) -> Array:
     return out
 
 
-@provides
 def assign_chosen(a: Array, mask: Array, values: Array) -> None:
     """Do `a[mask] = values` for a contiguous array, a mask of its shape, and a vector."""
     counts, ends, total = _counted(mask := mask.reshape(-1))
@@ -77,7 +75,6 @@ def flatnonzero(a: Any) -> Array:
     return cells.note_bounds(_chosen(_flat_mask(a), None), a.size)
 
 
-@provides
 @small_by_numpy()
 def nonzero(a: Any) -> tuple[Array, ...]:
     """Return for each axis the indices of the elements that are not zero."""
@@ -99,7 +96,6 @@ def argwhere(a: Any) -> Array:
     return stack(nonzero(a), 1) if a.ndim else argwhere(a[None])[:, :0]
 
 
-@provides
 @small_by_numpy()
 def extract(condition: Any, arr: Any) -> Array:
     """Return the elements of the flattened array at which the flattened condition holds."""
@@ -109,7 +105,6 @@ def extract(condition: Any, arr: Any) -> Array:
     return _chosen(_flat_mask(condition), arr.reshape(-1))
 
 
-@provides
 def compress(condition: Any, a: Any, axis: int | None = None, out: Array | None = None) -> Array:
     """Return the slices along an axis at which a vector of conditions holds."""
     condition, a = as_arrays(condition, a)

@@ -10,9 +10,8 @@ import numpy as np
 
 from ..._array import Array, cells
 from ..._array.batching import over_leading_axes
-from ..._array.creation import as_arrays, asarray, integers
-from ..._array.lending import call_library
-from ..._array.upper import provides
+from ..._array.calls import call_library
+from ..._array.creation import as_arrays, asarray, full, integers
 from ..._kernel.vocabulary import Const, In, Out, groups, parallel
 from ..._runtime.libraries import has_library
 from .. import ufuncs
@@ -27,7 +26,7 @@ from ..common import (
     unchecked_kernel,
 )
 from ..delegation import is_small, small_by_numpy
-from ..padding import pad
+from ..joining import concatenate
 from .radix import ascending_key, descending_key, sort_rows
 
 _SORT_WHOLE = 4096
@@ -104,7 +103,6 @@ def _wants_stable(kind: str | None, stable: bool | None) -> bool:
     return bool(stable) or letter in ("m", "s")
 
 
-@provides
 @small_by_numpy()
 def sort(
     a: Any,
@@ -136,7 +134,6 @@ def sort(
     return from_rows(ordered, a.shape, axis)
 
 
-@provides
 def argsort(
     a: Any,
     axis: int | None = -1,
@@ -191,14 +188,12 @@ def _check_kth(a: Array, axis: int, kth: Any, kind: str) -> None:
             raise ValueError(f"kth {each} is out of bounds for an axis of length {a.shape[axis]}")
 
 
-@provides
 def partition(a: Any, kth: Any, axis: int | None = -1, kind: str = "introselect") -> Array:
     """Return a copy in which element `kth` is where sorting would put it. All of them are."""
     _check_kth(*flat_or_axis(a, axis), kth, kind)
     return sort(a, axis)
 
 
-@provides
 def argpartition(a: Any, kth: Any, axis: int | None = -1, kind: str = "introselect") -> Array:
     """Return the indices that partition the array."""
     _check_kth(*flat_or_axis(a, axis), kth, kind)
@@ -230,7 +225,8 @@ def _lowest(rows: Array, k: int, key: Any = _itself) -> Array:
         return _order(keys)[:, :k]
     bits = max(math.isqrt(length // k).bit_length() - 1, 3)
     if missing := -length % (1 << bits):
-        keys = pad(keys, ((0, 0), (0, missing)), constant_values=np.iinfo(keys.dtype).max)
+        last = full((len(keys), missing), np.iinfo(keys.dtype).max, keys.dtype, device=keys.device)
+        keys = concatenate([keys, last], 1)
     # The blocks are read again below, so they are stored first and not computed twice.
     cells.compute_now([rows])
     chosen = sort(_lowest(keys.reshape(count, -1, 1 << bits).min(2), k))

@@ -5,11 +5,12 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from ..._array import Array, reductions
+from ..._array import Array
 from ..._array.core import Axis
 from ..._array.creation import asarray
 from ..._array.elementwise import deliver
 from ..._array.operators import select
+from .. import reductions
 from ..scans import cumprod, cumsum
 from ..ufuncs import isnan
 

@@ -6,13 +6,13 @@ from typing import Any, Literal, overload
 
 import numpy as np
 
-from ..._array import Array, reductions
+from ..._array import Array
 from ..._array.core import Axis
 from ..._array.creation import as_arrays, asarray, full
 from ..._array.elementwise import clip, deliver
-from ..._array.joining import concatenate
 from ..._array.views import axes_of, broadcast_to, moveaxis
-from .. import ufuncs
+from .. import reductions, ufuncs
+from ..joining import concatenate
 from ..manipulation import atleast_2d
 
 

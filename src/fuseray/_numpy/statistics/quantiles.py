@@ -8,16 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from ..._array import Array, reductions
+from ..._array import Array
 from ..._array.core import Axis
 from ..._array.creation import asarray, full
 from ..._array.elementwise import deliver
-from ..._array.joining import stack
 from ..._array.operators import select
-from ..._array.upper import provides
 from ..._array.views import axes_of, broadcast_to, moveaxis
-from .. import ufuncs
+from .. import reductions, ufuncs
 from ..common import pick_in_rows
+from ..joining import stack
 from ..scans import scan_fields
 from ..sorting.sorts import argsort, sort
 from ..variants import variant
@@ -121,7 +120,6 @@ def _median(a: Array, axis: Axis, out: Array | None, keepdims: bool, skip_nan: b
     )
 
 
-@provides
 def median(
     a: Any,
     axis: Axis = None,

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ctypes
-import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -21,20 +20,13 @@ EAGER_BELOW = 16384
 """NumPy takes a few microseconds an operation below this, less than planning a kernel does."""
 
 
-def _eager_below() -> int:
-    setting = os.environ.get("FUSERAY_JIT") or "auto"
-    if setting not in ("auto", "always"):
-        raise ValueError(f"FUSERAY_JIT must be 'auto' or 'always', not {setting!r}")
-    return EAGER_BELOW if setting == "auto" else 0
-
-
 class CpuDevice(Device):
     language = "llvm"
     is_gpu = False
 
     def __init__(self) -> None:
         super().__init__("cpu", system.total_memory())
-        self.eager_below = _eager_below()
+        self.eager_below = 0 if self.always_compiles else EAGER_BELOW
         self.queue, self.workers = Queue(), Workers()
 
     @property

@@ -39,6 +39,10 @@ def has_library(device: Device, subject: str) -> bool:
     return subject in _TABLE[device.language]
 
 
+def runs_on_host(device: Device, subject: str) -> bool:
+    return not isinstance(_TABLE[device.language][subject], type)
+
+
 def library(device: Device, subject: str) -> Any:
     """Return a subject's routines, ready to call on this thread. Hold the lock."""
     key = device, subject, device.order.activate() if device.order else device.queue

@@ -11,16 +11,16 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 from numpy.typing import DTypeLike
 
+from .._array import cells
+from .._array.concatenation import joined
+from .._array.core import Array
+from .._array.creation import as_arrays, full
+from .._array.elementwise import deliver
+from .._array.views import expand_dims
 from .._graph import typed_ops
-from .._graph.node import Concat, Extend, make
-from . import cells
-from .core import Array
-from .creation import as_arrays, full
-from .elementwise import deliver
-from .views import expand_dims
-
-_FUSED_PARTS = 8
-"""A fused join tests every part for each element, so more parts than this are copied one by one."""
+from .._graph.kinds.moves import Concat, Extend
+from .._graph.kinds.sources import fill
+from .._graph.node import make
 
 
 def concatenate(
@@ -53,18 +53,7 @@ def concatenate(
     for given in dtypes - {joint}:
         if not np.can_cast(given, joint, casting):
             raise TypeError(f"concatenate: cannot cast {given} to {joint} by the rule {casting!r}")
-    shape, device = (*before, sum(part.shape[axis] for part in parts), *after), parts[0].device
-    parts = [part for part in parts if part.size]
-    if 0 < len(parts) <= _FUSED_PARTS:
-        tag = Concat(prod(before), tuple(part.shape[axis] for part in parts), prod(after))
-        nodes = tuple(typed_ops.cast(cells.read(part), joint) for part in parts)
-        joined = cells.wrap(make(tag, nodes, joint, prod(shape), device), shape)
-    else:
-        joined, start = full(shape, 0, joint, device=device), 0
-        for part in parts:
-            joined[(slice(None),) * axis + (slice(start, start + part.shape[axis]),)] = part
-            start += part.shape[axis]
-    return deliver("concatenate", joined, out, casting)
+    return deliver("concatenate", joined(parts, axis, joint), out, casting)
 
 
 def zero_padded(a: Array, axis: int, before: int, after: int) -> Array:
@@ -72,12 +61,11 @@ def zero_padded(a: Array, axis: int, before: int, after: int) -> Array:
     shape, dtype, device = a._shape, a._dtype, a._device
     outer, inner = prod(shape[:axis]), prod(shape[axis + 1 :])
     lengths = before, shape[axis], after
-    low = cells.constant_node(0, dtype, outer * before * inner, device)
-    high = cells.constant_node(0, dtype, outer * after * inner, device)
-    parts = tuple(compress((low, cells.read(a), high), lengths))
-    tag = Concat(outer, tuple(filter(None, lengths)), inner)
-    joined = make(tag, parts, dtype, outer * sum(lengths) * inner, device)
-    return cells.wrap(joined, (*shape[:axis], sum(lengths), *shape[axis + 1 :]))
+    low = fill(0, dtype, outer * before * inner, device)
+    high = fill(0, dtype, outer * after * inner, device)
+    parts = compress((low, cells.read(a), high), lengths)
+    padded = make(Concat(outer, tuple(filter(None, lengths)), inner), *parts)
+    return cells.wrap(padded, (*shape[:axis], sum(lengths), *shape[axis + 1 :]))
 
 
 def stack(
@@ -101,7 +89,7 @@ def extend(a: Array, axis: int, shift: int, new_length: int, mode: str) -> Array
     """Move the elements `shift` places along an axis, continuing it as `numpy.pad` would."""
     before, after = a._shape[:axis], a._shape[axis + 1 :]
     shape, outer, inner = (*before, new_length, *after), prod(before), prod(after)
-    if not (size := outer * new_length * inner):
+    if not outer * new_length * inner:
         return full(shape, 0, a.dtype, device=a.device)
-    tag = Extend(outer, a._shape[axis], inner, new_length, shift, mode)
-    return cells.wrap(make(tag, (cells.read(a),), a._dtype, size, a._device), shape)
+    kind = Extend(outer, a._shape[axis], inner, new_length, shift, mode)
+    return cells.wrap(make(kind, cells.read(a)), shape)

@@ -20,8 +20,8 @@ import numpy as np
 from .._codegen import ufunc_loop
 from .._codegen.ir import DType, Target
 from .._codegen.maths.conversion import part_dtype
-from .._graph.typed_ops import Loop
 from .._runtime.registry import get_device
+from .typed_ops import Loop
 
 # Places in the table of NumPy's C API for ufuncs, which are the same in all its releases.
 _FROM_FUNC_AND_DATA, _CLEAR_FLOAT_FLAGS = 1, 27

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import builtins
 import functools
-import itertools
 import math
 import operator
 from typing import Any
@@ -12,21 +11,25 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from .._array import cells
+from .._array.core import Array, Axis
+from .._array.creation import asarray
+from .._array.elementwise import call, deliver
+from .._array.operators import select
+from .._array.views import axes_of, broadcast_to
 from .._codegen.ir import BOOL, F16, F32, F64, I64, U64, DType
 from .._codegen.reducers import Extreme, ExtremePosition, Product, Reducer, Sum
+from .._execute import cuts
 from .._graph import typed_ops
+from .._graph.kinds.elementwise import cast, copy
+from .._graph.kinds.reductions import Reduce, reduction
+from .._graph.kinds.sources import fill
 from .._graph.layout import Shape
-from .._graph.node import LARGE, SHORT_AXIS, Axes, Node, Reduce
-from . import cells
-from .core import Array, Axis
-from .creation import asarray
-from .elementwise import call, deliver
-from .hosts import left_to_numpy
-from .operators import select
-from .replay import replayed
-from .views import axes_of, broadcast_to
+from .._graph.node import make
+from .delegation import small_by_numpy
 
-_TINY_AXIS = 4
+_SUMMARY = 64
+"""A result that is this many times smaller than its source is not worth keeping that alive for."""
 _WIDEST_INTEGERS = {"b": I64, "i": I64, "u": U64}
 
 
@@ -50,38 +53,29 @@ def _mask(a: Array, where: Any) -> Array:
 
 
 @functools.lru_cache(1024)
-def _arrangement(shape: Shape, axes: Shape, keepdims: bool) -> tuple[Shape, Axes, str]:
-    """Return the result's shape, the fewest kept and reduced axes, and the kind of node.
-
-    The kind decides how a sum is rounded, so it depends on the shape alone and not on what fuses.
-    """
-    flagged = [(length, i in axes) for i, length in enumerate(shape)]
-    runs = itertools.groupby((pair for pair in flagged if pair[0] != 1), operator.itemgetter(1))
-    merged = tuple((math.prod(n for n, _ in run), reduced) for reduced, run in runs)
-    reduced = [length for length, flag in merged if flag]
-    limit = SHORT_AXIS if math.prod(shape) >= LARGE else _TINY_AXIS
-    return (
-        tuple(1 if flag else n for n, flag in flagged if keepdims or not flag),
-        merged,
-        "combine" if len(reduced) == 1 < len(merged) and reduced[0] <= limit else "reduce",
-    )
+def _arrangement(
+    shape: Shape, axes: Shape, keepdims: bool, reducer: Reducer
+) -> tuple[Shape, Reduce]:
+    """Return the result's shape and the kind of node."""
+    flagged = tuple((length, i in axes) for i, length in enumerate(shape))
+    kept = tuple(1 if flag else n for n, flag in flagged if keepdims or not flag)
+    return kept, reduction(reducer, flagged)
 
 
 def reduce(a: Array, reducer: Reducer, axis: Axis, keepdims: bool, where: Any = True) -> Array:
-    shape, axes, kind = _arrangement(a._shape, _reduced_axes(a, axis), bool(keepdims))
+    shape, kind = _arrangement(a._shape, _reduced_axes(a, axis), bool(keepdims), reducer)
     if where is not True:
         a = select(_mask(a, where), _as(a, reducer.dtype), _neutral(reducer))
-    source, size, dtype = cells.read(a), math.prod(shape), reducer.result_dtype
+    source, size = a._node or cells.read(a), kind.size
     if not source.size or (source.size == size and reducer.uses_position):
         value = 0 if reducer.uses_position else _neutral(reducer).item()
-        node = cells.constant_node(value, dtype, size, a._device)
-    elif source.size == size:
-        node = typed_ops.copy(source, dtype)
-    else:
-        source = typed_ops.cast(source, reducer.dtype)
-        tag = Reduce(reducer, axes, kind)
-        node = Node(tag, (source,), dtype, size, a._device, source.depth + 1)
-    return cells.result(node, shape)
+        return cells.result(fill(value, reducer.result_dtype, size, a._device), shape)
+    if source.size == size:
+        return cells.result(copy(source, reducer.result_dtype), shape)
+    reduced = cells.result(node := make(kind, cast(source, reducer.dtype)), shape)
+    if source.size >= _SUMMARY * size and reduced._node is node:
+        cuts.summarise(node, kind)
+    return reduced
 
 
 def count(a: Array, axis: Axis) -> int:
@@ -107,8 +101,7 @@ def _with_initial(name: str, result: Array, initial: Any) -> Array:
     )
 
 
-@left_to_numpy(np.ndarray.sum)
-@replayed
+@small_by_numpy()
 def sum(
     a: Any,
     axis: Axis = None,
@@ -125,7 +118,7 @@ def sum(
     return deliver("sum", _with_initial("add", total, initial), out, "unsafe")
 
 
-@left_to_numpy(np.ndarray.prod)
+@small_by_numpy()
 def prod(
     a: Any,
     axis: Axis = None,
@@ -151,8 +144,7 @@ def _extreme(name: str, a: Array, axis: Axis, keepdims: bool, initial: Any, wher
     return _with_initial(name, found, initial)
 
 
-@left_to_numpy(np.ndarray.max)
-@replayed
+@small_by_numpy()
 def max(
     a: Any,
     axis: Axis = None,
@@ -167,8 +159,7 @@ def max(
     )
 
 
-@left_to_numpy(np.ndarray.min)
-@replayed
+@small_by_numpy()
 def min(
     a: Any,
     axis: Axis = None,
@@ -192,8 +183,7 @@ def _position(name: str, a: Array, axis: int | None, out: Array | None, keepdims
     )
 
 
-@left_to_numpy(np.ndarray.argmax)
-@replayed
+@small_by_numpy()
 def argmax(
     a: Any, axis: int | None = None, out: Array | None = None, *, keepdims: bool = False
 ) -> Array:
@@ -201,8 +191,7 @@ def argmax(
     return _position("argmax", asarray(a), axis, out, keepdims)
 
 
-@left_to_numpy(np.ndarray.argmin)
-@replayed
+@small_by_numpy()
 def argmin(
     a: Any, axis: int | None = None, out: Array | None = None, *, keepdims: bool = False
 ) -> Array:
@@ -210,8 +199,7 @@ def argmin(
     return _position("argmin", asarray(a), axis, out, keepdims)
 
 
-@left_to_numpy(np.ndarray.any)
-@replayed
+@small_by_numpy()
 def any(
     a: Any,
     axis: Axis = None,
@@ -224,8 +212,7 @@ def any(
     return sum(a, axis, BOOL, out, keepdims, where=where)
 
 
-@left_to_numpy(np.ndarray.all)
-@replayed
+@small_by_numpy()
 def all(
     a: Any,
     axis: Axis = None,
@@ -266,8 +253,7 @@ def _mean_dtypes(a: Array, dtype: DTypeLike | None) -> tuple[DType, DType]:
     return F32 if final == F16 else final, final
 
 
-@left_to_numpy(np.ndarray.mean)
-@replayed
+@small_by_numpy()
 def mean(
     a: Any,
     axis: Axis = None,
@@ -307,8 +293,7 @@ def _variance(
     return _divided(total, a, axis, keepdims, where, correction or ddof), final
 
 
-@left_to_numpy(np.ndarray.var)
-@replayed
+@small_by_numpy()
 def var(
     a: Any,
     axis: Axis = None,
@@ -326,8 +311,7 @@ def var(
     return deliver("var", _as(variance, final), out, "unsafe")
 
 
-@left_to_numpy(np.ndarray.std)
-@replayed
+@small_by_numpy()
 def std(
     a: Any,
     axis: Axis = None,

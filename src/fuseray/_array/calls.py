@@ -1,0 +1,143 @@
+"""Give arrays to code that works on memory directly: a kernel, or a library."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from .._execute.errstate import QUIET
+from .._graph import batches
+from .._graph.kinds.calls import Argument, Call, Result, Routine
+from .._graph.kinds.loads import strided
+from .._graph.layout import reshaped_strides
+from .._graph.node import PER_BATCH, Node, lock, make
+from .._runtime.base import Buffer, Device
+from .._runtime.libraries import library, runs_on_host
+from .._runtime.tracing import note
+from . import cells, memory
+from .core import Array
+
+_buffer = partial(tuple.__new__, Buffer)
+
+
+def call(routine: Routine, arrays: Sequence[Array], written: Sequence[bool], device: Device) -> Any:
+    """Run a routine on some arrays of one device, or record it as a `Call` if it has to wait."""
+    # What is still pending after this differs from item to item under vmap.
+    cells.compute_now(arrays)
+    if batches.in_any_thread and any(x.depth >= PER_BATCH for x in cells.pending_nodes(arrays)):
+        return _record(routine, arrays, written)
+    buffers, _leases = buffers_of(arrays, written)
+    return routine(device, buffers, 0)
+
+
+def buffers_of(arrays: Sequence[Array], written: Sequence[bool]) -> tuple[list[Buffer], list[Any]]:
+    """Return where stored arrays are, and what keeps them there. Those marked may be written to."""
+    windows = [array._window() for array in arrays]
+    changed = [id(window[0]) for window, flag in zip(windows, written, strict=True) if flag]
+    buffers: list[Any] = []
+    kept: list[Any] = []
+    copied = []
+    for array, (base, strides, offset, _), is_written in zip(arrays, windows, written, strict=True):
+        storage = None
+        if is_written:
+            memory.check_writeable(array)
+        elif base._host is not None or id(base) in changed:
+            # An input that may overlap an output becomes one of its readers, and so gets a copy.
+            copied.append((len(buffers), cells.read(array)))
+        else:
+            with lock:
+                storage = base._lease.storage if base._node is None else base._node.pointer[0]  # type: ignore[index]
+        buffers.append(_buffer((storage, offset, array._shape, strides, array._dtype)))
+    for at, is_written in enumerate(written):
+        if is_written:
+            base = windows[at][0]
+            lease = base._host is None and base._node is None and base._lease
+            if not lease or lease.storage.readers:
+                lease = memory.claim_part(arrays[at])
+            kept.append(lease)
+            buffers[at] = _buffer((lease.storage, *buffers[at][1:]))
+    for at, node in copied:
+        with lock:
+            kind, pointer, shape = node.kind, node.pointer, arrays[at]._shape
+        steps = reshaped_strides(kind.shape, kind.strides, shape)  # type: ignore[attr-defined]
+        buffers[at] = _buffer((*pointer, shape, steps, node.dtype))  # type: ignore[misc]
+        kept.append(node)
+    return buffers, kept
+
+
+def _record(routine: Routine, arrays: Sequence[Array], written: Sequence[bool]) -> None:
+    bases = {}
+    for array, is_written in zip(arrays, written, strict=True):
+        if is_written:
+            memory.check_writeable(array)
+            base = array._window()[0]
+            bases[id(base)] = base
+    operands: list[Node] = [cells.read(base) for base in bases.values()]
+    arguments = []
+    for array, is_written in zip(arrays, written, strict=True):
+        if is_written:
+            base, strides, offset, _ = array._window()
+            at = list(bases).index(id(base))
+            arguments.append(Argument(at, array._dtype, array._shape, strides, offset))
+        else:
+            arguments.append(Argument(len(operands), array._dtype, array._shape))
+            operands.append(cells.read(array))
+    node = make(Call.uninterned(routine, tuple(arguments), len(bases)), *operands)
+    for number, base in enumerate(bases.values()):
+        with lock:
+            cells.hold(base, make(Result(number, base._dtype, base.size), node))
+
+
+def call_library(
+    routine: str, outputs: Sequence[Array], inputs: Sequence[Array] = (), **options: Any
+) -> Any:
+    """Call a routine such as "blas.matmul" with the outputs, then the inputs.
+
+    A device's library gets `Buffer`s. The host's gets NumPy arrays, and may return new ones.
+    """
+    arrays, (subject, _, name) = (*outputs, *inputs), routine.partition(".")
+    device, written = arrays[0]._device, [True] * len(outputs) + [False] * len(inputs)
+    for node in cells.pending_nodes(arrays) if batches.in_any_thread else ():
+        # A library has no batching rule of its own. Its callers are `over_leading_axes`.
+        batches.require_values(node)
+
+    def on_the_device(device: Device, buffers: Sequence[Buffer], batch_axes: int) -> Any:
+        note("launches", routine)
+        with device.lock:
+            for buffer, writes in zip(buffers, written, strict=True) if device.order else ():
+                device.use(buffer.storage, writes)
+            function = getattr(library(device, subject), name)
+            with device.context:
+                return function(*buffers, **options)
+
+    def on_the_host(*hosts: Any) -> Any:
+        function = getattr(library(device, subject), name)
+        return on_device(QUIET.copy().run(function, *hosts, **options), device)
+
+    def on_the_cpu(device: Device, buffers: Sequence[Buffer], batch_axes: int) -> Any:
+        note("launches", routine)
+        views = (
+            strided(x.storage.block[1], x.dtype, x.shape, x.strides, x.offset) for x in buffers
+        )
+        return on_the_host(*views)
+
+    if not runs_on_host(device, subject):
+        return call(on_the_device, arrays, written, device)
+    if device.is_gpu:
+        note("host_fallbacks", routine)
+        return on_the_host(*map(cells.to_numpy, inputs))
+    if all(array._host is not None for array in arrays):
+        return on_the_host(*map(memory.writable, outputs), *(np.asarray(x._host) for x in inputs))
+    return call(on_the_cpu, arrays, written, device)
+
+
+def on_device(result: Any, device: Device) -> Any:
+    """Turn a new NumPy array or scalar, or a tuple of them, into fuseray's."""
+    if isinstance(result, tuple):
+        return tuple(on_device(each, device) for each in result)
+    if isinstance(result, np.generic):
+        return cells.from_numpy(np.asarray(result), device)[()]
+    return cells.adopt(result, device) if isinstance(result, np.ndarray) else result

@@ -1,0 +1,198 @@
+"""Reach an array's memory directly: to write to it in place, or to let NumPy look at a part of it.
+
+Whoever does so holds the storage's `Lease`. While one is alive, the array has to stay in that
+memory. Otherwise a write may simply give the array a new node.
+"""
+
+from __future__ import annotations
+
+from types import SimpleNamespace
+from typing import Any
+from weakref import ref
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._execute import cuts
+from .._execute.evaluate import evaluate
+from .._execute.in_place import move_readers
+from .._graph import batches
+from .._graph.kinds.loads import ALIGNMENT, Load, load_kind, stored, strided
+from .._graph.node import Node, lock
+from .._runtime.pool import Storage
+from .core import Array
+
+_MOST_COMPUTED_FOR_A_PART = 1 << 24
+"""A pending array up to this size is computed when a small part is taken, since more will be."""
+
+
+class Lease:
+    __slots__ = ("__array_interface__", "__weakref__", "storage")
+    __array_interface__: dict[str, Any]
+
+    def __init__(self, storage: Storage) -> None:
+        self.storage = storage
+        storage.lease = ref(self)
+
+
+def _lease_of(storage: Storage) -> Lease:
+    """Hold the lock."""
+    return (storage.lease and storage.lease()) or Lease(storage)
+
+
+def described(interface: dict[str, Any], owner: object) -> NDArray[Any]:
+    """Return the NumPy array of an array interface. It is the base of all views of it."""
+    return np.asarray(SimpleNamespace(__array_interface__=interface, owner=owner))
+
+
+def node_of(base: Array) -> Node:
+    """Return the value of a base that NumPy does not hold. Its claim on its memory ends."""
+    with lock:
+        node = base._node
+        if node is None:
+            dtype, device = base._dtype, base._device
+            node = stored(base._lease.storage, dtype, base.size, device)
+            # Its value is older than the moment at which it is read.
+            node.serial, node.owner = -node.serial, ref(base)
+            base._node, base._lease = node, None
+        return node
+
+
+def claim(base: Array) -> Lease:
+    """Take a base's memory out of the graph, to change it.
+
+    Its node goes on standing for the old value. If pending work still refers to that, it is one of
+    the storage's readers, which the caller has to move.
+    """
+    if base._host is not None:
+        host = host_to_write(base)
+        memory = host.reshape(-1).view(np.uint8)
+        return Lease(base._device.pool.borrow(host.nbytes, host.ctypes.data, memory))
+    while True:
+        with lock:
+            node = base._node
+            if node is None:
+                return base._lease
+            if node.pointer:
+                storage = node.pointer[0]
+                lease = _lease_of(storage)
+                storage.bounds = None
+                base._lease, base._node = lease, None
+                return lease
+        batches.require_values(node)
+        evaluate([node])
+        cuts.waiting.relieve(node.device)
+
+
+def layout_of(array: Array) -> tuple[Array, Load, int]:
+    """Return an array's base, how its elements lie in that, and their offset in bytes."""
+    base, strides, offset, _ = array._window()
+    return base, load_kind(array._dtype, array._shape, strides, not offset % ALIGNMENT), offset
+
+
+def claim_part(array: Array) -> Lease:
+    """Claim the memory of an array's base, and move those that read the array's own part of it."""
+    base, layout, offset = layout_of(array)
+    lease = claim(base)
+    move_readers(layout, (lease.storage, offset))
+    return lease
+
+
+def may_move(base: Array) -> bool:
+    """Tell whether a base may be given a node in other memory. Hold the lock."""
+    node = node_of(base)
+    base._mirror = None
+    if node.pointer is None:
+        return True
+    storage = node.pointer[0]
+    return not (storage.shares or (storage.lease and storage.lease()))
+
+
+def check_writeable(array: Array) -> None:
+    base = array._base
+    if base is not None and not array._writeable:
+        raise ValueError(
+            "the array is read-only, as a broadcast or diagonal view is; write to a copy"
+        )
+    if batches.in_any_thread and (running := batches.this_thread.batches):
+        base = array if base is None else base
+        batch, node = running[-1], base._node
+        if id(base) not in batch.own_arrays and not (node and node.serial > batch.first_serial):
+            raise ValueError("a function under vmap cannot write to an array from outside it")
+        note_as_own(base)
+
+
+def note_as_own(base: Array) -> None:
+    for batch in batches.this_thread.batches:
+        batch.own_arrays.add(id(base))
+
+
+def mirror(array: Array) -> NDArray[Any] | None:
+    """Return NumPy's view of an array that it does not hold, if small parts are left to NumPy."""
+    found = array._mirror
+    if found is not None or not array._device.eager_below:
+        return found
+    if array._base is not None:
+        base, strides, offset, writeable = array._window()
+        whole = mirror(base) if base._host is None else host_to_read(base)
+        if whole is not None:
+            found = strided(whole, array._dtype, array._shape, strides, offset)
+            if not writeable:
+                found.flags.writeable = False
+            array._mirror = found
+        return found
+    if batches.in_any_thread and batches.this_thread.batches:
+        return None
+    if (node := array._node) and node.pointer is None and node.size <= _MOST_COMPUTED_FOR_A_PART:
+        evaluate([node])
+        cuts.waiting.relieve(node.device)
+    with lock:
+        node = array._node
+        if node is None:
+            lease = array._lease
+        elif node.pointer:
+            lease = _lease_of(node.pointer[0])
+        else:
+            return None
+        if lease is None:
+            return host_to_read(array)
+        array._address = address = lease.storage.address
+        layout = {"shape": array._shape, "typestr": array._dtype.str, "data": (address, False)}
+        lease.__array_interface__ = layout
+        found = array._mirror = np.asarray(lease)
+    return found
+
+
+def host_to_read(base: Array) -> NDArray[Any]:
+    """Return the `_host` of a base as an array, which a scalar's need not be yet."""
+    if type(base._host) is not np.ndarray:
+        base._host = np.array(base._host)
+    return base._host
+
+
+def host_to_write(array: Array) -> NDArray[Any]:
+    """Return the `_host` of an array, after moving the pending work that reads it."""
+    base = array._base
+    if base is None:
+        return host_to_read(array)
+    if base._host is None:
+        claim_part(array)
+    return array._host
+
+
+def is_ready_to_write(array: Array) -> bool:
+    """Tell quickly whether NumPy may write to an array's `_host` or mirror with no more ado."""
+    base = array._base
+    if batches.in_any_thread or not (base is None or array._writeable):
+        return False
+    if base is None:
+        base = array
+    if base._host is not None:
+        return True
+    lease = base._lease
+    return lease is not None and not lease.storage.readers
+
+
+def writable(array: Array) -> NDArray[Any]:
+    check_writeable(array)
+    return host_to_write(array)

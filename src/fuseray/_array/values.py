@@ -1,0 +1,117 @@
+"""The methods that read an array's values into Python's objects and text."""
+
+from __future__ import annotations
+
+import operator
+from contextlib import nullcontext
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import cells, creation
+from .core import Array
+
+
+def item(self: Array, *index: Any) -> Any:
+    if self._host is not None:
+        return self._host.item(*index)
+    index = index[0] if len(index) == 1 and isinstance(index[0], tuple) else index
+    chosen = self.flat[index[0]] if len(index) == 1 else self[index] if index else self
+    if chosen.size != 1:
+        raise ValueError(f"item needs an array of one element, not of shape {chosen.shape}")
+    return cells.to_numpy(chosen).item()
+
+
+def tolist(self: Array) -> Any:
+    return cells.to_numpy(self).tolist()
+
+
+def tobytes(self: Array, order: Any = "C") -> bytes:
+    return cells.to_numpy(self).tobytes("F" if creation.is_fortran(order, self) else "C")
+
+
+def tofile(self: Array, *args: Any, **options: Any) -> None:
+    cells.to_numpy(self).tofile(*args, **options)
+
+
+def _number(self: Array) -> Any:
+    if self._shape:
+        raise TypeError(f"only a 0-d array converts to a Python number, not shape {self._shape}")
+    return item(self)
+
+
+def to_bool(self: Array) -> bool:
+    if self._scalar and self._host is not None:
+        return True if self._host else False  # noqa: SIM210
+    if self.size != 1:
+        raise ValueError(
+            f"the truth value of an array of shape {self._shape} is ambiguous; "
+            "use a.any() or a.all()"
+        )
+    return bool(item(self))
+
+
+def to_int(self: Array) -> int:
+    if self._scalar and self._host is not None and self._dtype.kind != "c":
+        return int(self._host)
+    return int(_number(self))
+
+
+def to_float(self: Array) -> float:
+    if self._scalar and self._host is not None and self._dtype.kind != "c":
+        return float(self._host)
+    return float(_number(self))
+
+
+def to_complex(self: Array) -> complex:
+    return complex(_number(self))
+
+
+def to_index(self: Array) -> int:
+    if self._dtype.kind not in "iu":
+        raise TypeError(f"an array of dtype {self._dtype} cannot be used as an integer")
+    return operator.index(self._host if self._scalar and self._host is not None else _number(self))
+
+
+def is_integer(self: Array) -> bool:
+    return float(self).is_integer()
+
+
+def rounded(self: Array, digits: int | None = None) -> Any:
+    return round(_number(self)) if digits is None else self.round(digits)
+
+
+def hashed(self: Array) -> int:
+    if not self._scalar:
+        raise TypeError("unhashable type: 'fuseray.Array'")
+    return hash(item(self))
+
+
+def to_repr(self: Array) -> str:
+    # Like NumPy's scalars, ours show all their digits.
+    with np.printoptions(floatmode="unique") if self._scalar else nullcontext():
+        return "Array" + repr(cells.to_numpy(self)).removeprefix("array")
+
+
+def to_str(self: Array) -> str:
+    return str(cells.to_numpy(self))
+
+
+def formatted(self: Array, spec: str) -> str:
+    return format(cells.to_numpy(self)[()], spec)
+
+
+def pickled(self: Array) -> tuple[Any, ...]:
+    """Pickle plain NumPy data. It is loaded on the reading process's default device."""
+    return unpickled, (cells.to_numpy(self), self._scalar)
+
+
+def unpickled(values: NDArray[Any], scalar: bool) -> Array:
+    array = creation.array(values)
+    array._scalar = scalar
+    return array
+
+
+# Stored pickles call it by this name.
+unpickled.__module__, unpickled.__qualname__ = "fuseray", "Array._unpickle"

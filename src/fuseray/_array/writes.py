@@ -1,0 +1,175 @@
+"""Give an array, or the part of one that a view shows, new values.
+
+| The write | What happens |
+|---|---|
+| is to a whole array | the array gets a new node |
+| is one step of a large stencil | the array gets a pending `BoxUpdate`, so that steps can fuse |
+| is to most of an array whose old values are still needed | that update runs, into new memory |
+| differs from item to item under vmap | the array gets a pending `Update` |
+| is any other, or to memory that a view or another library looks at | it runs at once, in place |
+"""
+
+from __future__ import annotations
+
+from functools import lru_cache
+
+from .._codegen.ir import DType
+from .._execute import cuts
+from .._execute.evaluate import evaluate
+from .._execute.in_place import move_readers, readers_of, store
+from .._graph.kinds.elementwise import apply, cast, copy
+from .._graph.kinds.loads import Load, load_kind
+from .._graph.kinds.moves import Extend, View
+from .._graph.kinds.updates import BoxUpdate, Update, box_update
+from .._graph.layout import Shape
+from .._graph.node import AT_ONCE, LARGE, PER_BATCH, Node, lock, make
+from .._graph.ops import OPS
+from .._graph.typed_ops import resolve
+from . import cells, memory
+from .core import Array
+
+_LEAST_SHARE = 0.75
+"""Of an array that a box has to cover, to be worth copying the rest."""
+_LEAST_ROW = 64
+"""A CPU needs as long for the two ends of a shorter row as for all that lies between."""
+_LEAST_STENCIL = {True: LARGE, False: 8 * LARGE}
+"""On a GPU and on a CPU: the size from which steps share a kernel."""
+_MOST_PROBED = 64
+
+
+def assign(target: Array, value: Node, mask: Node | None = None) -> None:
+    """Give the target the values of a node of its size, or those where a mask is true."""
+    memory.check_writeable(target)
+    base, layout, offset = memory.layout_of(target)
+    if not target._device.has_float64:
+        cells.require_dtypes(value)
+        target._device.require(target._dtype)
+    if not value.size:
+        return
+    deepest = max(value.depth, mask.depth if mask else 0)
+    if deepest >= PER_BATCH or ((old := base._node) and old.depth >= PER_BATCH):
+        _record(target, value, mask)
+        return
+    old = None
+    if deepest >= AT_ONCE:
+        # Two arrays may share one piece of foreign memory, and then neither knows the other.
+        value, mask = copy(value), mask and copy(mask)
+        evaluate([value, mask] if mask else [value])
+    is_whole = _is_whole(base, layout)
+    if is_whole and base._host is None and _replace(base, value, mask):
+        return
+    value = cast(value, target._dtype)
+    box = None if mask or is_whole else _large_box(target)
+    if box and _is_stencil_step(base, value) and _replace(base, value, None, box):
+        return
+    lease = memory.claim(base)
+    if box and lease.storage.readers and readers_of(layout, (lease.storage, offset)):
+        del lease
+        if _replace_at_once(base, value, box):
+            return
+        lease = memory.claim(base)
+    move_readers(layout, pointer := (lease.storage, offset))
+    store(layout, pointer, value, mask)
+
+
+def read_to_overwrite(target: Array) -> Node:
+    """Return the value of an array for `target += ...`, which reads each element before it is written."""
+    base, layout, _ = memory.layout_of(target)
+    if (
+        base._host is not None
+        or _is_whole(base, layout)
+        or (_is_in_a_stencil(base) and _large_box(target))
+    ):
+        return cells.read(target)
+    cells.compute_now([base])
+    return cells.read_privately(target)
+
+
+def _is_whole(base: Array, layout: Load) -> bool:
+    return layout.is_dense and layout.dtype == base._dtype and layout.size == base.size
+
+
+def _replace(base: Array, value: Node, mask: Node | None, box: BoxUpdate | None = None) -> bool:
+    """Give a base a new node, unless it has to stay in its memory."""
+    # Under the lock, no other thread's write can fall between the old value and the new.
+    with lock:
+        if not memory.may_move(base):
+            return False
+        node = _updated(memory.node_of(base), value, mask, box)
+        cells.hold(base, node)
+    cells.limit_waiting(node)
+    return True
+
+
+def _replace_at_once(base: Array, value: Node, box: BoxUpdate) -> bool:
+    """Like `_replace`, but compute the new value first, so that a failure changes nothing."""
+    with lock:
+        if not memory.may_move(base):
+            return False
+        node = box_update(box, old := memory.node_of(base), value)
+    evaluate([node])
+    with lock:
+        if is_unchanged := base._node is old and memory.may_move(base):
+            cells.hold(base, node)
+    cuts.waiting.relieve(node.device)
+    return is_unchanged
+
+
+def _updated(old: Node, value: Node, mask: Node | None, box: BoxUpdate | None) -> Node:
+    if box:
+        return box_update(box, old, value)
+    if mask is None:
+        return copy(value, old.dtype)
+    choice = resolve(OPS["where"], (mask.dtype, old.dtype, old.dtype))
+    return apply(choice, mask, cast(value, old.dtype), old)
+
+
+def _record(target: Array, value: Node, mask: Node | None) -> None:
+    base, strides, offset, _ = target._window()
+    with lock:
+        old = memory.node_of(base)
+        if _is_whole(base, load_kind(target._dtype, target._shape, strides)):
+            node = _updated(old, value, mask, None)
+        else:
+            kind = Update(target._dtype, target._shape, strides, offset)
+            node = make(kind, old, cast(value, target._dtype), *([mask] if mask else []))
+        cells.hold(base, node)
+
+
+def _large_box(target: Array) -> BoxUpdate | None:
+    base, strides, offset, _ = target._window()
+    size = base.size
+    if target.size < _LEAST_SHARE * size or target._dtype != base._dtype or base._host is not None:
+        return None
+    box = _box(target._dtype, target._shape, strides, offset, size)
+    return box if box and (box.lengths[-1] >= _LEAST_ROW or target._device.is_gpu) else None
+
+
+@lru_cache(256)
+def _box(dtype: DType, shape: Shape, strides: Shape, offset: int, size: int) -> BoxUpdate | None:
+    return Update(dtype, shape, strides, offset).as_box(size)
+
+
+def _is_in_a_stencil(base: Array) -> bool:
+    return (node := base._node) is not None and type(node.kind) is BoxUpdate
+
+
+def _is_stencil_step(base: Array, value: Node) -> bool:
+    """Tell whether a value is made from a large array at several places, or from such a step."""
+    if base.size < _LEAST_STENCIL[base._device.is_gpu]:
+        return False
+    if _is_in_a_stencil(base):
+        return True
+    found, sources = [value], set()
+    for node in found:
+        kind, pointer, args = node.kind, node.pointer, node.args
+        if pointer or (type(kind) is View and args):
+            source = pointer[0] if pointer else args[0]
+            if source in sources:
+                return True
+            sources.add(source)
+        elif type(kind) is Extend:
+            return True
+        elif kind.is_elementwise and len(found) < _MOST_PROBED:
+            found += [arg for arg in args if arg not in found]
+    return False

@@ -1,0 +1,62 @@
+"""A plan: what is known about one graph with one set of sizes, above all its launches.
+
+Nodes are given by their place in the graph's walk.
+"""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from .._graph.walk import Walk
+from .._schedule.shifted_loads import Arrangement, families
+
+
+class Wiring(NamedTuple):
+    """A compiled kernel, and the nodes that it works on."""
+
+    name: str
+    function: Any
+    pointers: list[int]
+    constants: list[int]
+    results: list[int]
+    """The nodes that it stores in new memory."""
+    finished: list[int]
+    """The nodes that no later kernel needs."""
+
+
+class Launch(NamedTuple):
+    """The fields of `Wiring`, and what depends on sizes."""
+
+    name: str
+    function: Any
+    pointers: list[int]
+    constants: list[int]
+    results: list[int]
+    finished: list[int]
+    scratch_bytes: int
+    grids: list[tuple[int, bytes]]
+    """For each time that the kernel starts, its width and its packed integers."""
+
+
+class Launches(NamedTuple):
+    launches: list[Launch]
+    passing: list[int]
+    """The steps of a stencil that are never stored."""
+
+
+class Plan:
+    def __init__(self, graph: Walk) -> None:
+        kinds = graph.kinds()
+        self.largest = max([node.size for node in graph.nodes])
+        self.has_numpy = all(kind.has_numpy for kind in kinds)
+        self.families = families(kinds) if graph.nodes[0].device.is_gpu else []
+        """The loads that may be slices of one array."""
+        self.variants: dict[tuple[Arrangement, bool], Launches] = {}
+        """For each way in which the slices lie, and with the steps of a stencil joined or not."""
+        self.patterns: set[tuple[int, ...]] = set()
+        """The choices of passing steps that arrays held, and that got a plan of their own.
+
+        For all others, every step is stored.
+        """
+        self.debtor: Any = None
+        """What repays the compile budget when the plan is used again."""

@@ -1,0 +1,64 @@
+"""Numbers as kernels take them: each real part in an argument slot of 8 bytes."""
+
+from __future__ import annotations
+
+import struct
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from functools import lru_cache, partial
+from typing import Any
+
+import numpy as np
+
+from .._codegen.ir import DType
+
+SLOT = 8
+
+_QUICK: dict[tuple[type, DType], Callable[[Any], bytes]] = {
+    (kind, np.dtype(code)): struct.Struct(layout).pack
+    for kind, code, layout in ((float, "f8", "d"), (np.float64, "f8", "d"), (float, "f4", "=f4x"))
+}
+"""NumPy is slow at this, and a loop may have a new number on every step."""
+
+
+def packer(kind: type, dtype: DType) -> Callable[[Any], bytes]:
+    """Return what packs numbers of a type. It may raise OverflowError where `pack` does not."""
+    return _QUICK.get((kind, dtype)) or partial(pack, dtype=dtype)
+
+
+def pack(value: Any, dtype: DType) -> bytes:
+    """Convert a number as NumPy does."""
+    if type(value) is int:
+        if 0 <= value < 2**63 and dtype.itemsize == SLOT and dtype.kind in "iu":
+            return value.to_bytes(SLOT, sys.byteorder)
+        return _remembered(value, dtype)
+    if quick := _QUICK.get((type(value), dtype)):
+        with suppress(OverflowError):
+            return quick(value)
+    # Numbers that are equal convert alike, except for zeros, which have a sign.
+    return (
+        _remembered if value and not isinstance(value, complex | np.complexfloating) else _converted
+    )(value, dtype)
+
+
+def _converted(value: Any, dtype: DType) -> bytes:
+    with np.errstate(all="ignore"):
+        raw = np.array(value, dtype).tobytes()
+    half = len(raw) // 2
+    parts = (raw[:half], raw[half:]) if dtype.kind == "c" else (raw,)
+    return b"".join(part.ljust(SLOT, b"\0") for part in parts)
+
+
+_remembered = lru_cache(1024, typed=True)(_converted)
+
+
+def slot_count(dtype: DType) -> int:
+    return 2 if dtype.kind == "c" else 1
+
+
+def unpack(constants: bytes, slot: int, dtype: DType) -> Any:
+    """Return the NumPy scalar that starts at a slot."""
+    raw, half = constants[slot * SLOT :], dtype.itemsize // 2
+    raw = raw[:half] + raw[SLOT : SLOT + half] if dtype.kind == "c" else raw
+    return np.frombuffer(raw, dtype, 1)[0]

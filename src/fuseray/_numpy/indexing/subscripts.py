@@ -1,0 +1,79 @@
+"""`a[key]` and `a[key] = value`, for any key on any device."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ..._array import Array, cells, gathers, memory
+from ..._array.indexing import parse, value_for
+from ..._array.views import broadcast_to
+from ..._array.writes import assign
+from ..._execute.errstate import QUIET
+from ..._graph import batches
+from ..sorting.selection import assign_chosen, extract
+from .scatters import assign_at
+
+
+def _is_full_mask(a: Array, key: Any) -> bool:
+    return type(key) is Array and key._dtype.kind == "b" and key._shape == a._shape
+
+
+def get(a: Array, key: Any) -> Array:
+    if _is_full_mask(a, key):
+        return extract(key, a)
+    view, picks, apart, is_element = parse(cells.snapshot(a) if a._scalar else a, key)
+    if not picks:
+        return view[()] if is_element else view
+    found = gathers.gather(view, picks, apart)
+    if (
+        batches.this_thread.batches
+        and found._shape
+        and not any(x.indices.ndim for x in picks.values())
+    ):
+        # For one item this would be a view, so a write to it must not be lost.
+        return broadcast_to(found, found._shape)
+    return found
+
+
+def put(a: Array, key: Any, value: Any) -> None:
+    memory.check_writeable(a)
+    is_array = type(value) is Array
+    if is_array and value._device is not a._device:
+        cells.common_device((a, value))
+    if _is_full_mask(a, key):
+        cells.common_device((a, key))
+        if np.isscalar(value) or getattr(value, "shape", None) == ():
+            # One value for the whole selection needs no count of it, and so no wait.
+            assign(a, value_for(a, value, a._shape), cells.read(key))
+            return
+        if (
+            is_array
+            and value.ndim == 1
+            and value.size != 1
+            and a._host is None
+            and a.flags.c_contiguous
+        ):
+            assign_chosen(a, key, value)
+            return
+    view, picks, apart, _ = parse(a, key)
+    if picks:
+        assign_at(view, picks, apart, value)
+    elif is_array and _is_same_view(view, value):
+        # Python ends `a[i] += b` by assigning the changed view to itself.
+        return
+    elif view._host is not None and (host := _on_host(value)) is not None:
+        QUIET.copy().run(memory.host_to_write(view).__setitem__, ..., host)
+    else:
+        assign(view, value_for(a, value, view._shape))
+
+
+def _is_same_view(a: Array, b: Array) -> bool:
+    if a._base is not b._base and a._base is not b:
+        return False
+    return a._shape == b._shape and a._dtype == b._dtype and a._window()[1:3] == b._window()[1:3]
+
+
+def _on_host(value: Any) -> Any:
+    return value._host if type(value) is Array else value if np.isscalar(value) else None

@@ -1,0 +1,239 @@
+"""The methods of arrays and ufuncs. Most are functions of higher layers than their classes.
+
+`bind` gives them to the classes, once, when the package is imported.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterator
+from contextlib import nullcontext
+from functools import partial
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from .._array import creation, elementwise, gathers, operators, small_indexing, values, views
+from .._array.core import ARRAY_API_VERSIONS, Array, DeviceLike, ShapeLike
+from .._array.flat import FlatIterator
+from .._array.interop import buffers, dispatch, exchange
+from .._array.small import hosted
+from .._runtime.base import Device
+from .._runtime.registry import get_device
+from . import reductions, scans, ufunc_methods
+from .delegation.errors import checked_operator
+from .indexing import editing, scatters, subscripts
+from .products import tensors
+from .products.matmul import matmul
+from .sorting import searching, selection, sorts
+from .ufunc import ufunc
+
+_ARITHMETIC = {
+    "add": "add", "sub": "subtract", "mul": "multiply", "truediv": "divide",
+    "floordiv": "floor_divide", "mod": "remainder", "pow": "power", "lshift": "left_shift",
+    "rshift": "right_shift", "and": "bitwise_and", "or": "bitwise_or", "xor": "bitwise_xor",
+}  # fmt: skip
+_COMPARISONS = {
+    "lt": "less", "le": "less_equal", "gt": "greater", "ge": "greater_equal", "eq": "equal",
+    "ne": "not_equal",
+}  # fmt: skip
+_UNARY = {"neg": "negative", "pos": "positive", "abs": "absolute", "invert": "invert"}
+_conjugate = operators.unary("conjugate", checked_operator)
+
+
+def _new(
+    cls: type,
+    shape: ShapeLike,
+    dtype: DTypeLike = float,
+    *,
+    order: str = "C",
+    device: DeviceLike = None,
+) -> Array:
+    return creation.full(shape, 0, np.dtype(dtype), order, device=device)
+
+
+def copy(self: Array, order: str = "C") -> Array:
+    if self._host is not None and order == "C" and not self._scalar:
+        return hosted(self._host.copy(), self._device)
+    return astype(self, self._dtype, order)
+
+
+def astype(
+    self: Array,
+    dtype: DTypeLike,
+    order: str = "K",
+    casting: Any = "unsafe",
+    subok: bool = True,
+    copy: bool = True,
+) -> Array:
+    dtype = np.dtype(dtype)
+    if not copy and dtype is self._dtype and order == "K":
+        return self
+    if casting != "unsafe" and not np.can_cast(self._dtype, dtype, casting):
+        raise TypeError(f"cannot cast {self._dtype} to {dtype} by the rule {casting!r}")
+    converted = creation.array(self, dtype, copy=copy or None, order=order)
+    converted._scalar = self._scalar
+    return converted
+
+
+def to_device(self: Array, device: Device | str, /, *, stream: Any = None) -> Array:
+    """Return the array on `device`: itself if it is there already, else a copy."""
+    if stream is not None and not hasattr(stream, "record_event"):
+        raise TypeError(f"to_device takes a fuseray.Stream, not {type(stream).__name__}")
+    with stream or nullcontext():
+        return creation.asarray(self, device=get_device(device))
+
+
+def fill(self: Array, value: Any) -> None:
+    if shape := np.shape(value):
+        raise ValueError(f"fill takes one value, not an array of shape {shape}")
+    self[...] = value
+
+
+def reshape(self: Array, *shape: Any, order: str = "C", copy: bool | None = None) -> Array:
+    return views.reshape(self, shape[0] if len(shape) == 1 else shape, order, copy=copy)
+
+
+def flatten(self: Array, order: str = "C") -> Array:
+    return views.in_one_row(self, order, copy=True)
+
+
+def transpose(self: Array, *axes: Any) -> Array:
+    return views.transpose(self, axes[0] if len(axes) == 1 else axes or None)
+
+
+def view(self: Array, dtype: DTypeLike | None = None) -> Array:
+    return views.reinterpret(self, self._dtype if dtype is None or dtype is Array else dtype)
+
+
+def conjugate(self: Array) -> Array:
+    return _conjugate(self) if self._dtype.kind == "c" else self
+
+
+def sort(self: Array, axis: int = -1, kind: str | None = None, **options: Any) -> None:
+    """Sort in place."""
+    self[...] = sorts.sort(self, operator.index(axis), kind, **options)
+
+
+def partition(self: Array, kth: Any, axis: int = -1, kind: str = "introselect") -> None:
+    """Partition in place."""
+    self[...] = sorts.partition(self, kth, operator.index(axis), kind)
+
+
+def compress(self: Array, condition: Any, axis: int | None = None, out: Any = None) -> Array:
+    return selection.compress(condition, self, axis, out)
+
+
+def _iterate(self: Array) -> Iterator[Array]:
+    return map(self.__getitem__, range(len(self)))
+
+
+def _matmul(self: Array, other: Any) -> Any:
+    is_operand = type(other) is Array or elementwise.is_operand(other)
+    return matmul(self, other) if is_operand else NotImplemented
+
+
+def _rmatmul(self: Array, other: Any) -> Any:
+    return matmul(other, self) if elementwise.is_operand(other) else NotImplemented
+
+
+def _settable(get: Any) -> property:
+    """Return a property that gives a view, and assigns to all of that."""
+    return property(get, lambda self, value: get(self).__setitem__(..., value))
+
+
+def _namespace(package: ModuleType, /, *, api_version: str | None = None) -> ModuleType:
+    if api_version not in (None, *ARRAY_API_VERSIONS):
+        raise ValueError(f"fuseray has no version {api_version!r} of the array API standard")
+    return package
+
+
+def _operators() -> dict[str, Any]:
+    found: dict[str, Any] = {
+        "__matmul__": _matmul,
+        "__rmatmul__": _rmatmul,
+        "__imatmul__": lambda self, other: matmul(self, other, self),
+        "__divmod__": lambda self, other: (self // other, self % other),
+        "__rdivmod__": lambda self, other: (other // self, other % self),
+    }
+    for short, name in _ARITHMETIC.items():
+        found[f"__{short}__"], found[f"__r{short}__"] = operators.binary(name, checked_operator)
+        found[f"__i{short}__"] = operators.in_place(name, checked_operator)
+    for short, name in _COMPARISONS.items():
+        found[f"__{short}__"], _ = operators.binary(name, checked_operator)
+    for short, name in _UNARY.items():
+        found[f"__{short}__"] = operators.unary(name, checked_operator)
+    return found
+
+
+def _protocols(package: ModuleType) -> dict[str, Any]:
+    """Python's own, and those by which other libraries take an array."""
+    return {
+        "__new__": staticmethod(_new),
+        "__getitem__": small_indexing.getter(subscripts.get),
+        "__setitem__": small_indexing.setter(subscripts.put),
+        "__iter__": _iterate,
+        "__contains__": lambda self, value: bool((self == value).any()),
+        "__bool__": values.to_bool,
+        "__int__": values.to_int,
+        "__trunc__": values.to_int,
+        "__float__": values.to_float,
+        "__complex__": values.to_complex,
+        "__index__": values.to_index,
+        "__round__": values.rounded,
+        "__hash__": values.hashed,
+        "__repr__": values.to_repr,
+        "__str__": values.to_str,
+        "__format__": values.formatted,
+        "__reduce__": values.pickled,
+        "_unpickle": staticmethod(values.unpickled),
+        "__copy__": lambda self: copy(self),
+        "__deepcopy__": lambda self, memo: copy(self),
+        "__array_namespace__": staticmethod(partial(_namespace, package)),
+        "__array_ufunc__": dispatch.array_ufunc,
+        "__array_function__": dispatch.array_function,
+        "__dlpack__": exchange.to_dlpack,
+        "__dlpack_device__": lambda self: exchange.dlpack_device(self._device),
+        "__cuda_array_interface__": property(exchange.cuda_interface),
+        "__dask_tokenize__": dispatch.dask_token,
+    }
+
+
+def _named() -> dict[str, Any]:
+    own = [astype, compress, conjugate, copy, fill, flatten, partition, reshape, sort, to_device]
+    functions: list[Any] = [*own, transpose, view, editing.put, gathers.take, tensors.dot]
+    functions += values.item, values.tolist, values.tobytes, values.tofile, values.is_integer
+    functions += views.ravel, views.swapaxes, views.squeeze, views.diagonal
+    functions += elementwise.clip, elementwise.round, scans.cumsum, scans.cumprod
+    functions += sorts.argsort, sorts.argpartition, selection.nonzero
+    functions += searching.searchsorted, searching.repeat
+    functions += reductions.sum, reductions.prod, reductions.min, reductions.max, reductions.mean
+    functions += reductions.argmin, reductions.argmax, reductions.any, reductions.all
+    functions += reductions.var, reductions.std
+    return {function.__name__: function for function in functions} | {
+        "conj": conjugate,
+        "trace": tensors.matrix_trace,
+        "shape": property(operator.attrgetter("_shape"), views.set_shape),
+        "T": property(views.transpose),
+        "mT": property(lambda self: views.swapaxes(self, -1, -2)),
+        "real": _settable(views.real),
+        "imag": _settable(views.imag),
+        "flat": property(
+            FlatIterator, lambda self, value: self.flat.__setitem__(slice(None), value)
+        ),
+    }
+
+
+def bind(package: ModuleType) -> None:
+    for name, method in (_operators() | _protocols(package) | _named()).items():
+        setattr(Array, name, method)
+    buffers.bind()
+    for method in (
+        ufunc_methods.reduce,
+        ufunc_methods.accumulate,
+        ufunc_methods.reduceat,
+        scatters.at,
+    ):
+        setattr(ufunc, method.__name__, method)

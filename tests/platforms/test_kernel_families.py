@@ -57,6 +57,10 @@ EXACT = {
     "sort": (lambda xp, x: [xp.sort(x), xp.sort(x[:100]), xp.median(x)], LINE),
     "argsort": (lambda xp, i: [i.astype("u1").argsort(stable=True), xp.unique(i)], INDICES),
     "search": (lambda xp, x: xp.searchsorted(xp.sort(x[:100]), x), LINE),
+    "booleans in a loop": (
+        lambda xp, x: xp.searchsorted(xp.arange(500) > 252, x, "right"),
+        LINE > 0,
+    ),
     "assignment": (assign, LINE, INDICES),
     "integer sums at indices": (add_at, sample(5000, "i8"), INDICES),
     "counts": (lambda xp, x, i: [xp.bincount(i), xp.histogram(x, 7, (-2, 2))[0]], LINE, INDICES),

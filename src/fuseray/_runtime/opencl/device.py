@@ -21,6 +21,7 @@ from ..tracing import note
 from .queue import OpenClQueue
 
 _LEAST_GROUP_SIZE = 32
+_NO_VECTORS = "__attribute__((intel_vec_len_hint(1)))"
 _LONG_ATOMICS = {"cl_khr_int64_base_atomics", "cl_khr_int64_extended_atomics"}
 
 _adopted: dict[int, Device] = {}
@@ -68,6 +69,14 @@ def _miscompiles_barriers(handle: Any) -> bool:
     """With its optimiser on, PoCL 3.1 loses private values across barriers. PoCL 7 does not."""
     is_pocl = handle.platform.name == "Portable Computing Language"
     return is_pocl and int(handle.driver_version.partition(".")[0]) < 7
+
+
+def _miscompiles_vectors(handle: Any) -> bool:
+    """Intel's driver for CPUs runs work-items as the lanes of vectors.
+
+    In 2026.22 it then goes wrong where a `while` loop compares booleans from outside the loop.
+    """
+    return handle.platform.name == "Intel(R) OpenCL" and bool(handle.type & cl.device_type.CPU)
 
 
 class OpenClDevice(Device):
@@ -150,6 +159,7 @@ class OpenClDevice(Device):
             # Threads exchange values through a slot of local memory each.
             "shared_bytes": self.local_bytes - 8 * self.group_size,
             "group_size": self.group_size,
+            "kernel_attribute": _NO_VECTORS if _miscompiles_vectors(self._handle) else "",
             "has_long_atomics": self.has_long_atomics,
         }
 

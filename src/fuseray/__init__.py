@@ -526,8 +526,8 @@ __all__ = [  # noqa: RUF022
     "vsplit", "vstack", "weighted_var", "where", "zeros", "zeros_like",
 ]  # fmt: skip
 
-_methods.bind(_sys.modules[__name__])
 _publish(globals(), __all__)
+_methods.bind(_sys.modules[__name__])
 _pickles.accept_old_names()
 _pickles.name_publicly(__name__, TopK, UniqueAllResult, UniqueCountsResult, UniqueInverseResult)
 _pickles.name_publicly(__name__, UnavailableError, get_device)

@@ -2,11 +2,15 @@
 
 import io
 import multiprocessing
+import numbers
 import warnings
+from contextlib import nullcontext
+from fractions import Fraction
 
 import numpy as np
 import pytest
 from numpy_calls import CALLS, leaves, run
+from scipy import sparse
 from support import agree, same, sample
 
 import fuseray as fr
@@ -227,3 +231,86 @@ def test_interp_beside_nan_and_unusual_counts(backend):
     agree(lambda xp, x: xp.interp(x, [np.nan, 3], [1.0, 5]), [2.0, 3, 4])
     agree(lambda xp, x: xp.interp(x, [0, 1, np.nan], [1.0, 5, 2]), [0.5, 1, 4])
     agree(lambda xp: [xp.hanning(np.uint8(6)), xp.mgrid[0 : 1 : np.complex64(4j)]], atol=1e-7)
+
+
+def test_methods_give_what_no_device_holds(backend):
+    header = fr.array([0, 0, 8, 3, 0, 0, 234, 96], "u1")
+    assert header.view(">i4").tolist() == [2051, 60000]
+    assert header.view([("a", "<u4"), ("b", "u1", 4)])["b"].tolist() == [[0, 0, 234, 96]]
+    assert header[2:4].astype(">u2").tobytes() == b"\0\x08\0\x03"
+    assert header[2:4].astype(str).tolist() == ["8", "3"] and header[2].astype(str) == "8"
+    agree(
+        lambda xp, x: [x.byteswap(), x.real.astype("i2").byteswap(True)], np.complex64([1 + 2j, 3])
+    )
+    with pytest.raises(ValueError, match="read-only") if backend.is_gpu else nullcontext():
+        header.view(">u2")[0] = 1
+        assert header[:2].tolist() == [0, 1]
+
+
+@pytest.mark.filterwarnings("ignore:the matrix subclass")
+def test_operators_and_ufuncs_keep_the_meaning_of_numpys_operands(backend):
+    days, square = np.array(["2020-01-01", "2021-01-01"], "M8[D]"), np.array([[1, 2], [3, 4]])
+    holed, as_matrix = np.ma.masked_equal(square, 2), square.view(np.matrix)
+    programs = [
+        lambda xp, x: [x * as_matrix, as_matrix * x, x @ as_matrix, xp.multiply(x, as_matrix)],
+        lambda xp, x: [
+            x + holed,
+            holed + x,
+            np.add(x, holed),
+            xp.sqrt(holed),
+            xp.add.reduce(holed),
+        ],
+        lambda xp, x: [days + x, x + days, x * np.timedelta64(2, "h"), xp.maximum.reduce(days)],
+        lambda xp, x: [x * Fraction(1, 3), x + [Fraction(1, 2)], xp.equal(["a", "b"], "a")],  # noqa: RUF005
+    ]
+    for program in programs:
+        for got, want in zip(program(fr, fr.array(square)), program(np, square), strict=True):
+            assert type(got) is type(want) and got.tolist() == want.tolist()
+    same(fr.array(square) + square.astype(">i8"), 2 * square)
+
+
+def test_scalars_pass_for_numbers(backend):
+    x = fr.arange(3, dtype="f4")
+    assert np.isscalar(x[1]) and not np.isscalar(x) and not np.isscalar(x[1, ...])
+    assert isinstance(x[1], numbers.Real) and not isinstance(x[1], numbers.Integral)
+    assert Fraction(x.argmax()) == 2 and isinstance(x[1], fr.Array)
+    assert (x[2] * sparse.csr_matrix(np.eye(2))).toarray().tolist() == [[2, 0], [0, 2]]
+    assert np.array_equal(sparse.diags(x).toarray(), np.diag([0, 1, 2]))
+
+
+@pytest.mark.parametrize("shape", [(2, 3, 4), (20, 30, 40)])
+def test_element_wise_results_keep_the_order_in_memory(backend, shape):
+    def results(xp, x):
+        f, turned = x.T, x.transpose(1, 2, 0)
+        found = [f + 1, -f, 2 - f, f * f[0], f[::2] > 0, turned * turned, f + f.copy()]
+        return [*found, xp.add(f, 1, dtype="f4"), xp.add(f, 1, order="C"), xp.abs(f, order="A")]
+
+    host = sample(shape, "f4")
+    agree(results, host)
+    assert [x.strides for x in results(fr, fr.array(host))] == [
+        x.strides for x in results(np, host)
+    ]
+
+
+def test_methods_heed_an_errstate(backend):
+    large, undefined = fr.full(9, 3e38, "f4"), fr.full(9, np.nan, "f4")
+    for work in (large.sum, lambda: large @ large, lambda: fr.add.reduce(large)):
+        with pytest.raises(FloatingPointError, match="overflow"), fr.errstate(over="raise"):
+            work()
+    with pytest.raises(FloatingPointError, match="invalid"), fr.errstate(invalid="raise"):
+        undefined.astype("i4")
+
+
+@pytest.mark.parametrize("share", [0.01, 0.6])
+def test_a_mask_that_selects_many_times_is_read_again_once_changed(backend, share):
+    def program(xp, x, y):
+        mask = x < share
+        found = [x[mask], y[mask]]
+        y[mask] = -x[mask]
+        mask[0, :9] = ~mask[0, :9]
+        found.append(y[mask])
+        xp.logical_not(mask[1], out=mask[1])
+        x[mask] = y[mask]
+        return [*found, x, y, y.T[mask.T], x[::-1][mask[::-1]]]
+
+    agree(program, *np.random.default_rng(0).random((2, 200, 200), "f4"))

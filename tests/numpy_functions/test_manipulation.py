@@ -227,7 +227,7 @@ def test_attributes(backend):
         (ValueError, "mode 'mirror'", lambda x: fr.pad(x, 1, "mirror")),
         (ValueError, "ambiguous", bool),
         (TypeError, "no dtype object", lambda x: fr.array([None], device=x.device)),
-        (TypeError, "no dtype datetime64", lambda x: x.astype("datetime64[s]")),
+        (TypeError, "no dtype datetime64", lambda x: fr.astype(x, "M8[s]", device=x.device)),
         (TypeError, "masked", lambda x: fr.array(np.ma.masked_equal([1], 1), device=x.device)),
         (TypeError, "unhashable", hash),
         (ValueError, "unknown device 'gpu'", lambda x: x.to_device("gpu")),

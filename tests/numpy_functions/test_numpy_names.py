@@ -193,7 +193,7 @@ def test_files(backend, tmp_path):
     ("error", "cause", "work"),
     [
         (TypeError, "dtype <U1", lambda x: fr.array(["a"], device="cpu")),
-        (TypeError, "dtype object", lambda x: x.astype(object)),
+        (TypeError, "dtype object", lambda x: fr.asarray(x, object, device="cpu")),
         (TypeError, "datetime64", lambda x: fr.zeros(2, "M8[s]", device="cpu")),
         (ValueError, "inverted_cdf", lambda x: fr.quantile(x, 0.5, weights=x)),
         (ValueError, "stat_length", lambda x: fr.pad(x, 1, stat_length=2)),

@@ -236,7 +236,7 @@ def test_small_draws_follow_the_stream_without_a_launch_each(cpu, monkeypatch, k
     def draws():
         rng = fr.random.default_rng(kind(3))
         found = [rng.random(), rng.normal(1, 2, 3), rng.integers(-5, 99), rng.exponential()]
-        rng.bit_generator.advance(2040)
+        rng.bit_generator.advance(4090 // (1 + (kind is fr.random.Philox)))
         state = rng.bit_generator.state
         found += [rng.random(5) for _ in range(9)]
         rng.bit_generator.state = state

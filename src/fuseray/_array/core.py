@@ -6,6 +6,7 @@ declared here for type checkers and the reference.
 
 from __future__ import annotations
 
+import numbers
 from collections.abc import Iterator, Sequence
 from math import prod
 from types import GenericAlias
@@ -71,6 +72,11 @@ class Array(Cell):
 
     def __class_getitem__(cls, item: Any) -> GenericAlias:
         return GenericAlias(cls, item)
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """Let a scalar pass for a number where a library asks, as `numpy.isscalar` does."""
+        return _NUMBER_CLASSES[self._dtype.kind] if self._scalar else Array
 
     @property
     def dtype(self) -> DType:
@@ -240,3 +246,17 @@ def blank(shape: Shape, dtype: DType, device: Device) -> Array:
     array._node = array._host = array._base = array._lease = array._mirror = None
     array._scalar = False
     return array
+
+
+def _number_class(kind: Any) -> type:
+    """Return a subclass that has no instances, but that `isinstance` takes for this kind."""
+    return kind.register(type("Array", (Array,), {"__slots__": ()}))  # type: ignore[no-any-return]
+
+
+_NUMBER_CLASSES = {
+    "b": _number_class(numbers.Number),
+    "i": _number_class(numbers.Integral),
+    "u": _number_class(numbers.Integral),
+    "f": _number_class(numbers.Real),
+    "c": _number_class(numbers.Complex),
+}

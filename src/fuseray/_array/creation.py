@@ -31,9 +31,9 @@ _ON_HOST = frozenset({np.ndarray, list, tuple, bool, int, float, complex})
 
 def integers(value: Any) -> tuple[int, ...]:
     """Return one integer, or a sequence of them, as a tuple."""
-    if value.__class__ is int:
+    if type(value) is int:
         return (value,)
-    if value.__class__ is tuple:
+    if type(value) is tuple:
         return tuple(map(operator.index, value))
     if isinstance(value, Array | np.ndarray):
         value = value.tolist()
@@ -109,7 +109,7 @@ def array(
     obj, wanted = object, None if dtype is None else typed_ops.supported(dtype)
     device = placed(device, like)
     if not isinstance(obj, Array):
-        shared = None if obj.__class__ in _ON_HOST else exchange.from_gpu(obj)
+        shared = None if type(obj) in _ON_HOST else exchange.from_gpu(obj)
         if shared is None and copy is False:
             shared = exchange.borrowed(np.asarray(obj, copy=False), get_device("cpu"))
         if shared is not None:
@@ -172,7 +172,7 @@ def asarray(
 ) -> Array:
     """Return `a` if it is a suitable array already, and a copy of it otherwise."""
     obj = a
-    is_plain = obj.__class__ is Array and device is None and not copy
+    is_plain = type(obj) is Array and device is None and not copy
     is_plain = is_plain and (dtype is None or dtype is obj._dtype)
     if is_plain and (order is None or (order == "C" and is_dense(obj._shape, obj._strides()))):
         return obj
@@ -188,7 +188,10 @@ def as_arrays(*operands: Any) -> list[Array]:
 def joint_dtype(given: Iterable[Any], arrays: Iterable[Array], *others: Any) -> np.dtype[Any]:
     """Promote the arrays that were made of some operands, among which Python's numbers are weak."""
     pairs = zip(given, arrays, strict=True)
-    return np.result_type(*(x if np.isscalar(x) else made._dtype for x, made in pairs), *others)
+    return np.result_type(
+        *(x if type(x) in (bool, int, float, complex) else made._dtype for x, made in pairs),
+        *others,
+    )
 
 
 def full(
@@ -204,7 +207,7 @@ def full(
     shape, device = as_shape(shape), placed(device, like)
     if isinstance(fill_value, int | float | complex | np.generic):
         wanted = typed_ops.supported(np.asarray(fill_value).dtype if dtype is None else dtype)
-        is_zero = fill_value.__class__ is int and not fill_value
+        is_zero = type(fill_value) is int and not fill_value
         value = 0 if is_zero else QUIET.copy().run(np.full, (), fill_value, wanted).item()
         if prod(shape) < (device := get_device(device)).eager_below and not is_fortran(order):
             return hosted(

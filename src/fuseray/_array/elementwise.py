@@ -6,7 +6,9 @@ import array
 import math
 from collections import deque
 from collections.abc import Sequence
+from datetime import timedelta
 from functools import lru_cache
+from numbers import Number
 from typing import Any
 
 import numpy as np
@@ -27,6 +29,7 @@ from .core import Array
 from .creation import asarray
 from .small import hosted
 
+_TIMES = (timedelta, np.datetime64, np.timedelta64)
 _WEAK = (float, int, complex)
 _OPERAND_TYPES = (Array, int, float, complex, np.generic, np.ndarray, list, tuple, range)
 
@@ -40,6 +43,15 @@ def is_container(value: Any) -> bool:
     return getattr(value, "__array_ufunc__", None) is not None and not (
         hasattr(value, "__dlpack__") or hasattr(value, "__cuda_array_interface__")
     )
+
+
+def is_only_numpys(value: Any) -> bool:
+    """Tell whether arithmetic with this operand means more than that with its plain numbers."""
+    if isinstance(value, np.ndarray):
+        return type(value) not in (np.ndarray, np.memmap) or value.dtype.kind not in "biufc"
+    # Fractions and decimals become objects.
+    is_exact_number = not isinstance(value, _OPERAND_TYPES) and isinstance(value, Number)
+    return is_exact_number or isinstance(value, _TIMES)
 
 
 def is_plain_object(value: Any) -> bool:
@@ -81,7 +93,7 @@ def _sorted_out(operands: Sequence[Any], out: Array | None) -> tuple[list[Any], 
     device = cells.common_device((*operands, out))
     values, given = [], []
     for operand in operands:
-        kind: Any = operand.__class__
+        kind: Any = type(operand)
         if kind is Array:
             kind = operand._dtype
         elif isinstance(operand, bool | np.generic):
@@ -91,7 +103,7 @@ def _sorted_out(operands: Sequence[Any], out: Array | None) -> tuple[list[Any], 
             kind, device = operand._dtype, operand._device
         values.append(operand)
         given.append(kind)
-    if not any(value.__class__ is Array for value in values):
+    if not any(type(value) is Array for value in values):
         # One operand has to be an array, but numbers still promote as they would in NumPy.
         at = next((i for i, kind in enumerate(given) if not isinstance(kind, type)), 0)
         values[at] = asarray(operands[at], device=get_device(device))
@@ -127,7 +139,7 @@ def compute(
     if op.name in elementwise_rules.REWRITTEN:
         loop, rewritten = elementwise_rules.rewrite(loop, values)
         op, values = loop.op, list(rewritten)
-    arrays = [value for value in values if value.__class__ is Array]
+    arrays = [value for value in values if type(value) is Array]
     shape = common_shape(*[each._shape for each in (arrays if out is None else [*arrays, out])])
     if out is not None:
         _check_out(op.name, out, shape, loop.dtype, casting)
@@ -141,7 +153,7 @@ def compute(
         return _with_numpy(loop, values, out)
     args: list[Any] = []
     for value, wanted in zip(values, loop.inputs, strict=True):
-        if value.__class__ is not Array:
+        if type(value) is not Array:
             args.append(pack(value, wanted))
         elif value is out:
             # Each element is read just before it is overwritten, so there is nothing to protect.
@@ -158,7 +170,7 @@ def compute(
 def _with_numpy(loop: typed_ops.Loop, values: list[Any], out: Array | None) -> Array:
     given = [
         value._host
-        if value.__class__ is Array
+        if type(value) is Array
         else value
         if isinstance(kind, type)
         else kind.type(value)
@@ -167,7 +179,7 @@ def _with_numpy(loop: typed_ops.Loop, values: list[Any], out: Array | None) -> A
     if out is not None:
         QUIET.copy().run(host_function(loop), *given, out=memory.writable(out), casting="unsafe")
         return out
-    device = next(value._device for value in values if value.__class__ is Array)
+    device = next(value._device for value in values if type(value) is Array)
     result = QUIET.copy().run(host_function(loop), *given, order="C")
     return hosted(result if result.ndim else result[()], device)
 

@@ -22,13 +22,14 @@ from .._graph.constants import packer
 from .._graph.host_ufuncs import host_function
 from .._graph.kinds.elementwise import Elementwise
 from .._graph.ops import OPERATORS, OPS, Op
-from .._graph.typed_ops import DTYPES, Loop, resolve
+from .._graph.typed_ops import DTYPES, Loop, NotOnDeviceError, resolve
 from . import memory
 from .cells import read, record
 from .core import Array
 from .creation import full
-from .elementwise import common_shape, compute, is_operand, is_plain_object
-from .interop.dispatch import on_host
+from .elementwise import common_shape, compute, is_only_numpys, is_operand, is_plain_object
+from .interop.dispatch import call_on_host, on_host
+from .ordering import hosted_in_order, in_common_order, is_transposed
 from .small import hosted
 
 Method = Callable[..., Array]
@@ -104,6 +105,10 @@ def binary(name: str, checked: Checked, as_ufunc: bool = False) -> tuple[Method,
     )
     methods: list[Method] = []
 
+    def by_numpy(self: Array, operands: tuple[Any, ...]) -> Any:
+        numpys = op.numpy if as_ufunc else with_numpy
+        return call_on_host(numpys, operands, {}, self._device, comes_over=False)
+
     def for_order(reflected: bool) -> Method:
         table = _Table(partial(_typed, op, reflected, with_numpy))
         has_powers = bool(powers) and not reflected
@@ -144,7 +149,7 @@ def binary(name: str, checked: Checked, as_ufunc: bool = False) -> tuple[Method,
                     else _quiet().run(on_host, mine, theirs)
                 )
                 if shape and (_batches or (len(shape) > 1 and not host.flags.c_contiguous)):
-                    return hosted(np.ascontiguousarray(host), self._device)
+                    return hosted_in_order(host, self._device)
                 array = _new(Array)
                 array._host = host
                 array._shape = shape
@@ -153,6 +158,10 @@ def binary(name: str, checked: Checked, as_ufunc: bool = False) -> tuple[Method,
                 array._scalar = not shape
                 array._node = array._base = None
                 return array
+            if (self._base is not None and is_transposed(self)) or (
+                other_shape and other._base is not None and is_transposed(other)
+            ):
+                return general(self, other)
             if pack is not None:
                 try:
                     constants = pack(other)
@@ -191,10 +200,16 @@ def binary(name: str, checked: Checked, as_ufunc: bool = False) -> tuple[Method,
                 and not self._scalar
             ):
                 return powers[2](self)
+            operands = (other, self) if reflected else (self, other)
+            if is_only_numpys(other):
+                return by_numpy(self, operands)
             repeats_list = name == "multiply" and self._scalar and isinstance(other, list | tuple)
             if repeats_list or not is_operand(other):
                 return NotImplemented
-            return compute(op, (other, self) if reflected else (self, other))
+            try:
+                return in_common_order(lambda *given: compute(op, given), *operands)
+            except NotOnDeviceError:
+                return by_numpy(self, operands)
 
         return method
 
@@ -218,13 +233,15 @@ def unary(name: str, checked: Checked) -> Method:
             )
             table[self._dtype] = typed
         if self._host is None:
+            if self._base is not None and is_transposed(self):
+                return in_common_order(lambda given: compute(op, (given,)), self)
             node = self._node or read(self)
             return record(typed.kind, (node,), b"", self._shape, node.depth)
         host = _quiet().run(typed.on_host, self._host)
         if not self._shape:
             host = host[()]
         elif len(self._shape) > 1 and not host.flags.c_contiguous:
-            host = host.copy()
+            return hosted_in_order(host, self._device)
         return hosted(host, self._device)
 
     return method

@@ -36,7 +36,7 @@ def restrided(
 
 
 def axes_of(axis: Axis, ndim: int) -> tuple[int, ...]:
-    if axis.__class__ is int:
+    if type(axis) is int:
         return (normalize_axis_index(axis, ndim),)
     return tuple(range(ndim)) if axis is None else normalize_axis_tuple(integers(axis), ndim)
 

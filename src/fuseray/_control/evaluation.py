@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 def _arrays(name: str, given: Iterable[Any]) -> list[Array]:
     found = []
     for each in given:
-        if each.__class__ is Array:
+        if type(each) is Array:
             found.append(each)
         elif isinstance(each, (list, tuple)):
             found += _arrays(name, each)
@@ -55,7 +55,7 @@ def eval(*arrays: Any) -> None:
     Results never depend on this. It is for timing: follow it with `synchronize()`.
     """
     for each in arrays:
-        if each.__class__ is not Array or each._host is None:
+        if type(each) is not Array or each._host is None:
             cells.compute_now(_arrays("eval", arrays))
             return
 

@@ -67,7 +67,7 @@ def integer_range(dtype: DType) -> tuple[int, int]:
 def _comparison(loop: Loop, operands: Sequence[Any]) -> tuple[Loop, Sequence[Any]]:
     """An integer that the other operand's dtype cannot hold compares alike with all elements."""
     for at, (number, dtype) in enumerate(zip(operands, loop.inputs, strict=True)):
-        if number.__class__ is int and dtype.kind in "iu":
+        if type(number) is int and dtype.kind in "iu":
             low, high = integer_range(dtype)
             if not low <= number <= high:
                 holds = COMPARISONS[loop.op.name](*((0, number) if at else (number, 0)))
@@ -81,8 +81,8 @@ def clip(apply: Apply, x: Any, low: Any, high: Any) -> Any:
     if x.dtype.kind in "iu":
         # A Python integer need not fit the dtype if it limits nothing.
         least, greatest = integer_range(x.dtype)
-        low = None if low.__class__ is int and low <= least else low
-        high = None if high.__class__ is int and high >= greatest else high
+        low = None if type(low) is int and low <= least else low
+        high = None if type(high) is int and high >= greatest else high
     for name, limit in (("maximum", low), ("minimum", high)):
         if limit is not None:
             x = apply(name, x, limit)

@@ -115,14 +115,14 @@ class Kernel:
                 arrays.append(arg)
                 roles.append(role)
             elif role == "number":
-                if arg.__class__ not in _PYTHON_NUMBERS:
+                if type(arg) not in _PYTHON_NUMBERS:
                     if isinstance(arg, Array) and not arg._shape:
                         arg = cells.to_numpy(arg)[()]
                     check_number(self._name, name, arg)
-                kinds.append(arg.__class__)
+                kinds.append(type(arg))
                 numbers.append(arg.item() if isinstance(arg, np.generic) else arg)
             elif role == "Const" or arg is None:
-                if arg.__class__.__hash__ is None:
+                if type(arg).__hash__ is None:
                     raise TypeError(
                         f"{self._name}: {name} is a Const, so it must be hashable, as a tuple is, "
                         f"not a {type(arg).__name__}"

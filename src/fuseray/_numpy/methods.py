@@ -5,29 +5,34 @@
 
 from __future__ import annotations
 
+import builtins
 import operator
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from functools import partial
+from numbers import Integral
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from .._array import creation, elementwise, gathers, operators, small_indexing, values, views
+from .._array import creation, elementwise, operators, small_indexing, values, views
 from .._array.core import ARRAY_API_VERSIONS, Array, DeviceLike, ShapeLike
 from .._array.flat import FlatIterator
 from .._array.interop import buffers, dispatch, exchange
 from .._array.small import hosted
+from .._execute import errstate
+from .._graph.typed_ops import DTYPES
 from .._runtime.base import Device
 from .._runtime.registry import get_device
-from . import reductions, scans, ufunc_methods
+from . import ufunc_methods
+from .delegation import public, ufunc_method
 from .delegation.errors import checked_operator
 from .indexing import editing, scatters, subscripts
 from .products import tensors
 from .products.matmul import matmul
-from .sorting import searching, selection, sorts
+from .sorting import selection, sorts
 from .ufunc import ufunc
 
 _ARITHMETIC = {
@@ -39,7 +44,14 @@ _COMPARISONS = {
     "lt": "less", "le": "less_equal", "gt": "greater", "ge": "greater_equal", "eq": "equal",
     "ne": "not_equal",
 }  # fmt: skip
+_AS_FUNCTIONS = (
+    "all", "any", "argmax", "argmin", "argpartition", "argsort", "clip", "cumprod", "cumsum", "dot",
+    "max", "mean", "min", "nonzero", "prod", "repeat", "round", "searchsorted", "std", "sum",
+    "take", "var",
+)  # fmt: skip
+"""The methods that are the public functions of their names."""
 _UNARY = {"neg": "negative", "pos": "positive", "abs": "absolute", "invert": "invert"}
+_public_matmul = public(matmul, "matmul")
 _conjugate = operators.unary("conjugate", checked_operator)
 
 
@@ -52,6 +64,11 @@ def _new(
     device: DeviceLike = None,
 ) -> Array:
     return creation.full(shape, 0, np.dtype(dtype), order, device=device)
+
+
+def _by_numpy(self: Array, method: Callable[[Any], Any]) -> Any:
+    """Return NumPy's own result, where that is something that no device can hold."""
+    return dispatch.call_on_host(method, (self,), {}, self._device, comes_over=False)
 
 
 def copy(self: Array, order: str = "C") -> Array:
@@ -73,6 +90,11 @@ def astype(
         return self
     if casting != "unsafe" and not np.can_cast(self._dtype, dtype, casting):
         raise TypeError(f"cannot cast {self._dtype} to {dtype} by the rule {casting!r}")
+    if dtype not in DTYPES:
+        return _by_numpy(self, lambda host: host.astype(dtype, order))  # type: ignore[no-any-return]
+    if (state := errstate.current(None)) is not None and errstate.is_heeded(state):
+        convert = partial(astype, self, dtype, order, copy=copy)
+        return checked_operator(convert, np.astype, (self, dtype))
     converted = creation.array(self, dtype, copy=copy or None, order=order)
     converted._scalar = self._scalar
     return converted
@@ -104,8 +126,23 @@ def transpose(self: Array, *axes: Any) -> Array:
     return views.transpose(self, axes[0] if len(axes) == 1 else axes or None)
 
 
-def view(self: Array, dtype: DTypeLike | None = None) -> Array:
-    return views.reinterpret(self, self._dtype if dtype is None or dtype is Array else dtype)
+def view(self: Array, dtype: Any = None, type: Any = None) -> Any:
+    if isinstance(dtype, builtins.type) and issubclass(dtype, Array | np.ndarray):
+        dtype, type = None, dtype
+    dtype = self._dtype if dtype is None else np.dtype(dtype)
+    if type in (None, Array) and dtype in DTYPES:
+        return views.reinterpret(self, dtype)
+    kind = np.ndarray if type in (None, Array) else type
+    return np.asarray(self).view(dtype, kind)
+
+
+def byteswap(self: Array, inplace: bool = False) -> Array:
+    parts = self.copy().reshape(-1).view(self.real.dtype)
+    swapped = parts.view(np.uint8).reshape(-1, parts.itemsize)[:, ::-1].copy().reshape(-1)
+    result = swapped.view(self._dtype).reshape(self._shape)
+    if inplace:
+        self[...] = result
+    return self if inplace else result[()] if self._scalar else result
 
 
 def conjugate(self: Array) -> Array:
@@ -132,16 +169,27 @@ def _iterate(self: Array) -> Iterator[Array]:
 
 def _matmul(self: Array, other: Any) -> Any:
     is_operand = type(other) is Array or elementwise.is_operand(other)
-    return matmul(self, other) if is_operand else NotImplemented
+    return _public_matmul(self, other) if is_operand else NotImplemented
 
 
 def _rmatmul(self: Array, other: Any) -> Any:
-    return matmul(other, self) if elementwise.is_operand(other) else NotImplemented
+    return _public_matmul(other, self) if elementwise.is_operand(other) else NotImplemented
 
 
 def _settable(get: Any) -> property:
     """Return a property that gives a view, and assigns to all of that."""
     return property(get, lambda self, value: get(self).__setitem__(..., value))
+
+
+def _if_integer(get: Callable[[Array], int]) -> Callable[[Array], int]:
+    """Offer what `numbers.Integral` promises, for the scalars that pass for one."""
+
+    def checked(self: Array) -> int:
+        if not isinstance(self, Integral):
+            raise AttributeError("only an integer scalar has a numerator and a denominator")
+        return get(self)
+
+    return checked
 
 
 def _namespace(package: ModuleType, /, *, api_version: str | None = None) -> ModuleType:
@@ -154,7 +202,7 @@ def _operators() -> dict[str, Any]:
     found: dict[str, Any] = {
         "__matmul__": _matmul,
         "__rmatmul__": _rmatmul,
-        "__imatmul__": lambda self, other: matmul(self, other, self),
+        "__imatmul__": lambda self, other: _public_matmul(self, other, self),
         "__divmod__": lambda self, other: (self // other, self % other),
         "__rdivmod__": lambda self, other: (other // self, other % self),
     }
@@ -201,20 +249,30 @@ def _protocols(package: ModuleType) -> dict[str, Any]:
     }
 
 
-def _named() -> dict[str, Any]:
-    own = [astype, compress, conjugate, copy, fill, flatten, partition, reshape, sort, to_device]
-    functions: list[Any] = [*own, transpose, view, editing.put, gathers.take, tensors.dot]
+def _named(package: ModuleType) -> dict[str, Any]:
+    own = [
+        astype,
+        byteswap,
+        compress,
+        conjugate,
+        copy,
+        fill,
+        flatten,
+        partition,
+        reshape,
+        sort,
+        to_device,
+    ]
+    functions: list[Any] = [*own, transpose, view, editing.put]
     functions += values.item, values.tolist, values.tobytes, values.tofile, values.is_integer
     functions += views.ravel, views.swapaxes, views.squeeze, views.diagonal
-    functions += elementwise.clip, elementwise.round, scans.cumsum, scans.cumprod
-    functions += sorts.argsort, sorts.argpartition, selection.nonzero
-    functions += searching.searchsorted, searching.repeat
-    functions += reductions.sum, reductions.prod, reductions.min, reductions.max, reductions.mean
-    functions += reductions.argmin, reductions.argmax, reductions.any, reductions.all
-    functions += reductions.var, reductions.std
+    functions += [getattr(package, name) for name in _AS_FUNCTIONS]
     return {function.__name__: function for function in functions} | {
         "conj": conjugate,
-        "trace": tensors.matrix_trace,
+        "data": property(memoryview),
+        "numerator": property(_if_integer(operator.index)),
+        "denominator": property(_if_integer(lambda _: 1)),
+        "trace": public(tensors.matrix_trace, "trace"),
         "shape": property(operator.attrgetter("_shape"), views.set_shape),
         "T": property(views.transpose),
         "mT": property(lambda self: views.swapaxes(self, -1, -2)),
@@ -227,13 +285,14 @@ def _named() -> dict[str, Any]:
 
 
 def bind(package: ModuleType) -> None:
-    for name, method in (_operators() | _protocols(package) | _named()).items():
+    for name, method in (_operators() | _protocols(package) | _named(package)).items():
         setattr(Array, name, method)
     buffers.bind()
     for method in (
         ufunc_methods.reduce,
         ufunc_methods.accumulate,
         ufunc_methods.reduceat,
-        scatters.at,
+        ufunc.outer,
     ):
-        setattr(ufunc, method.__name__, method)
+        setattr(ufunc, method.__name__, ufunc_method(method))
+    setattr(ufunc, "at", scatters.at)  # noqa: B010

@@ -23,11 +23,11 @@ _KEYWORDS = {
 
 
 def _is_pair(value: Any) -> bool:
-    return value.__class__ is tuple and tuple(map(type, value)) == (int, int)
+    return type(value) is tuple and tuple(map(type, value)) == (int, int)
 
 
 def _per_side(name: str, value: Any, count: int) -> list[Any]:
-    if value is None or value.__class__ in (int, float, str):
+    if value is None or type(value) in (int, float, str):
         return [(value, value)] * count
     if isinstance(value, tuple) and len(value) == count and all(map(_is_pair, value)):
         return list(value)

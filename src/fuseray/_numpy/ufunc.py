@@ -8,17 +8,20 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from .._array import Array, cells
+from .._array.callers import is_for_the_library
 from .._array.creation import as_arrays, asarray, is_fortran
-from .._array.elementwise import as_mask, compute, deliver, is_container
-from .._array.interop.dispatch import on_copies
+from .._array.elementwise import as_mask, compute, deliver, is_container, is_only_numpys
+from .._array.interop.dispatch import call_on_host, on_copies
 from .._array.operators import binary, select, unary
+from .._array.ordering import in_common_order
 from .._array.small import hosted
 from .._execute import errstate
 from .._graph.ops import OPS
-from .._graph.typed_ops import DTYPES
+from .._graph.typed_ops import DTYPES, NotOnDeviceError
 from .._runtime.registry import get_device
-from .delegation import errors
+from .delegation import errors, needs_numpy
 from .delegation.errors import checked_operator
+from .delegation.foreign import device_of
 
 _SCALARS: dict[type, Any] = {float: np.float64, int: np.int64, complex: np.complex128}
 """The dtypes that Python's numbers have by themselves."""
@@ -100,11 +103,21 @@ class ufunc:  # noqa: N801
             return self._checked(operands, options)
         if self._op.typing is None and any(map(is_container, operands)) and not options:
             return self._in_containers(operands)
-        return self._call(operands[: self.nin], *operands[self.nin :], **options)
+        numpys, given = self._op.numpy, (*operands, options.get("out"))
+        # With no array on a device, another byte order or a mapped file is left where it is.
+        is_numpys = is_only_numpys if Array in map(type, given) else needs_numpy
+        if not (isinstance(numpys, np.ufunc) and any(map(is_numpys, given))):
+            try:
+                return self._call(operands[: self.nin], *operands[self.nin :], **options)
+            except NotOnDeviceError:
+                if not isinstance(numpys, np.ufunc):
+                    raise
+        found: Array = call_on_host(numpys, operands, options, device_of(operands, options), False)
+        return found
 
     def _checked(self, operands: tuple[Any, ...], options: dict[str, Any]) -> Array:
         numpys: Any = self._op.numpy
-        if not isinstance(numpys, np.ufunc) or errors.is_for_the_library():
+        if not isinstance(numpys, np.ufunc) or is_for_the_library():
             return errors.quietly(self, operands, options)
         has_out = len(operands) > self.nin or "out" in options
         return errors.checked(self, numpys, operands, options, has_out)
@@ -144,6 +157,8 @@ class ufunc:  # noqa: N801
             staged = asarray(out, device=cells.common_device((*operands, where)))
             self._call(operands, staged, where=where, dtype=dtype, casting=casting)
             return deliver(self.__name__, staged, out)
+        if where is True and out is None and order in ("K", "k", None):
+            return in_common_order(lambda *x: compute(self._op, x, None, dtype, casting), *operands)
         if where is True:
             result = compute(self._op, operands, out, dtype, casting)
         elif out is None:
@@ -155,4 +170,7 @@ class ufunc:  # noqa: N801
                 exponents = as_arrays(out, operands[1])[1]
                 operands = operands[0], select(where, exponents, exponents.dtype.type(0))
             result = compute(self._op, operands, out, dtype, casting, as_mask(where, out))
+        if order in ("A", "a"):
+            arrays = [each for each in operands if isinstance(each, Array | np.ndarray)]
+            order = "F" if all(each.flags.f_contiguous for each in arrays) else "C"
         return result.copy("F") if is_fortran(order) and out is None else result

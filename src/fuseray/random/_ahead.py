@@ -16,7 +16,8 @@ from .._runtime.base import Device
 from ._streams import CounterBased
 
 MOST_WORDS = 256
-_WORDS = 2048
+_WORDS = 4096
+_NOTHING = None, 0, None
 
 Transform = Callable[[Array], Array]
 
@@ -27,9 +28,24 @@ def reserve(
     """Take `count` 64-bit words. Return transformed words, and where among them those start."""
     per_block = source._cipher.block_bytes // 8
     block = source.reserve(-(-count // per_block))
-    key, first, values = source.computed.get(transform, (None, 0, None))
+    key, first, values = source.computed.get(transform, _NOTHING)
     start = (block - first) * per_block
     if key != source._key or not 0 <= start <= _WORDS - count:
-        values, start = np.array(transform(source.words_at(block, (_WORDS,), np.uint64, device))), 0
-        source.computed[transform] = source._key, block, values
+        return _compute(source, transform, block, device), 0
     return values, start
+
+
+def next_value(source: CounterBased, transform: Transform, device: Device) -> Any:
+    """Like `reserve`, for one word. Loops of single draws spend their time here."""
+    block = source.reserve(1)
+    key, first, values = source.computed.get(transform, _NOTHING)
+    at = (block - first) * source._cipher.block_bytes >> 3
+    if key != source._key or not 0 <= at < _WORDS:
+        return _compute(source, transform, block, device)[0]
+    return values[at]
+
+
+def _compute(source: CounterBased, transform: Transform, block: int, device: Device) -> Any:
+    values = np.array(transform(source.words_at(block, (_WORDS,), np.uint64, device)))
+    source.computed[transform] = source._key, block, values
+    return values

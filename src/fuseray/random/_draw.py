@@ -81,7 +81,7 @@ class Draw:
             each.item()
             if isinstance(each, np.generic)
             else each
-            if np.isscalar(each)
+            if type(each) is not Array and np.isscalar(each)
             else asarray(each, device=self.device)
             for each in parameters
         ]

@@ -16,10 +16,11 @@ from .._array.creation import as_shape, asarray, counting
 from .._array.elementwise import deliver
 from .._array.gathers import take, take_between
 from .._array.operators import select
+from .._array.small import hosted
 from .._graph.typed_ops import supported
 from .._numpy import ufuncs
 from .._numpy.common import as_rows, from_rows, pick_in_rows
-from .._numpy.delegation import is_small_work, needs_numpy, taken_over
+from .._numpy.delegation import is_small_work, needs_numpy
 from .._numpy.manipulation import shape as shape_of
 from .._numpy.scans import cumsum
 from .._numpy.sets import unique
@@ -92,8 +93,9 @@ class Generator:
     def _standard(
         self, transform: Any, size: Any, dtype: Any, out: Array | None, device: DeviceLike
     ) -> Array:
-        if size is None and dtype is np.float64 and out is None:
-            return of_wide_words(self._source, transform, (), get_device(device))
+        is_one = size is None and dtype is np.float64 and out is None
+        if is_one and is_small_work(1, place := get_device(device)):
+            return hosted(_ahead.next_value(self._source, transform, place), place)
         size = out.shape if out is not None and size is None else size
         draw = Draw(self.bit_generator, size, out.device if isinstance(out, Array) else device)
         return deliver("a draw", draw.reals(dtype, transform), out, "no")
@@ -212,8 +214,8 @@ class Generator:
             count = stop - start + endpoint if type(stop) is int else 0
             if 0 < count <= 2**32 > abs(start) and is_small_work(1, place := get_device(device)):
                 # This is `Draw.below` in Python's integers, which are quicker for one number.
-                words, at = _ahead.reserve(self._source, unchanged, 1, place)
-                return taken_over(np.int64(start + (words.item(at) * count >> 64)), place)
+                word = int(_ahead.next_value(self._source, unchanged, place))
+                return hosted(np.int64(start + (word * count >> 64)), place)
         wanted = supported(dtype)
         if wanted.kind not in "biu":
             raise TypeError(f"integers: an integer or boolean dtype is needed, not {wanted}")

@@ -62,11 +62,21 @@ def _brought(draw: Callable[..., Any], drawn: Any, device: Device) -> Any:
     return taken_over(drawn, device) if is_numeric else drawn
 
 
+def _number_if_scalar(value: Any, device: Device) -> Any:
+    is_scalar = type(value) is Array and value._scalar and value._device is device
+    return value.item() if is_scalar else value
+
+
 def _method(name: str, theirs: Any) -> Callable[..., Any]:
     def draw(self: HostDraws, *args: Any, **options: Any) -> Any:
-        if options or batches.in_any_thread or not _NUMBERS.issuperset(map(type, args)):
+        device = get_device()
+        if args and not _NUMBERS.issuperset(map(type, args)) and not batches.in_any_thread:
+            args = tuple([_number_if_scalar(each, device) for each in args])
+        if options or batches.in_any_thread or (args and not _NUMBERS.issuperset(map(type, args))):
             return draw_on_host(getattr(self._generator, name), self._seeded_at, *args, **options)
-        return _brought(theirs, theirs(self._generator, *args), get_device())
+        drawn = theirs(self._generator, *args)
+        is_done = type(drawn) in _NUMBERS and not device.is_gpu
+        return drawn if is_done else _brought(theirs, drawn, device)
 
     draw.__name__, draw.__doc__ = name, theirs.__doc__
     return draw

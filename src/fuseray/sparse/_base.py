@@ -224,7 +224,7 @@ class sparray(ABC):  # noqa: N801
 
     def _operand(self, other: Any) -> Any:
         """Return a sparse or dense operand on this device."""
-        if other.__class__ is Array and other._device is self._data._device:
+        if type(other) is Array and other._device is self._data._device:
             return other
         if isinstance(other, sparray):
             cells.common_device((self._data, other._data))
@@ -250,7 +250,7 @@ class sparray(ABC):  # noqa: N801
     def __matmul__(self, other: Any) -> sparray | Array:
         other = self._operand(other)
         self._check_product(self._shape, other.shape)
-        if other.__class__ is not Array:
+        if type(other) is not Array:
             return self._like(times_sparse(self._rows(), other._rows()))
         return times_dense(self._rows(False, other._dtype), other)
 

@@ -148,9 +148,7 @@ def array_ufunc(self: Array, ufunc: np.ufunc, method: str, *inputs: Any, **optio
     meet_dask()
     outputs = options.get("out", ())
     for each in (*inputs, *outputs):
-        if isinstance(each, np.ma.MaskedArray) or (
-            hasattr(each, "__array_ufunc__") and not isinstance(each, _FRIENDS)
-        ):
+        if hasattr(each, "__array_ufunc__") and not isinstance(each, _FRIENDS):
             return NotImplemented
     ours = _counterpart(package := self.__array_namespace__(), ufunc)
     function = getattr(ours, method, None) if ours else None
@@ -179,7 +177,8 @@ def array_function(
     self: Array, function: Any, types: Any, args: tuple[Any, ...], options: dict[str, Any]
 ) -> Any:
     meet_dask()
-    if not all(kind in (Array, np.ndarray) for kind in types):
+    inherited = np.ndarray.__array_function__
+    if not all(kind is Array or kind.__array_function__ is inherited for kind in types):
         return NotImplemented
     ours, out = _counterpart(self.__array_namespace__(), function), options.get("out")
     if ours is None or isinstance(out, np.ndarray):

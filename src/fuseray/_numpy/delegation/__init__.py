@@ -13,7 +13,7 @@ marked with `small_by_numpy`.
 """
 
 from .small import is_small, is_small_work, needs_numpy, taken_over
-from .wrappers import public, publish, small_by_numpy
+from .wrappers import public, publish, small_by_numpy, ufunc_method
 
 __all__ = [
     "is_small",
@@ -23,4 +23,5 @@ __all__ = [
     "publish",
     "small_by_numpy",
     "taken_over",
+    "ufunc_method",
 ]

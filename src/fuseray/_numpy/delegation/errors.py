@@ -7,7 +7,6 @@ they run quietly, and NumPy repeats the call on copies, for its errors alone, if
 from __future__ import annotations
 
 import operator
-import sys
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
@@ -15,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from ..._array import Array
+from ..._array.callers import is_for_the_library
 from ..._array.interop.dispatch import each_leaf
 from ..._runtime.tracing import note
 from .foreign import Arguments, Options, device_of, without_device
@@ -23,20 +23,6 @@ _UNHEEDED = frozenset({"ignore", "warn"})
 _IN_PLACE = {
     name for name in operator.__all__ if name[0] == "i" and f"__{name[1:]}__" in vars(operator)
 } | {"iand", "ior"}
-_PASS_CALLS_ON = (
-    __name__,
-    "fuseray._array.operators",
-    "fuseray._array.interop.dispatch",
-    "fuseray._numpy.ufunc",
-)
-
-
-def is_for_the_library() -> bool:
-    """Tell whether the operator or ufunc that is running is one of the library's own steps."""
-    frame: Any = sys._getframe()
-    while frame.f_back and frame.f_globals.get("__name__") in _PASS_CALLS_ON:
-        frame = frame.f_back
-    return str(frame.f_globals.get("__name__")).startswith("fuseray.")
 
 
 def checked_operator(call: Callable[[], Array], numpys: Any, operands: Arguments) -> Array:

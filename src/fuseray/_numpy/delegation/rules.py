@@ -13,11 +13,16 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from ..._array import Array
+from ..._array.cells import pending_nodes
 
+_ARRAYS = Array, np.ndarray
 _FUSED_TERMS = 4
 """A matrix product whose sums are this short is written out, and fuses with its neighbours."""
 _POOLED = 1 << 16
 """A product of this size is better written into memory from the pool than into new pages."""
+_UPLOADS = 4
+"""Fusing a product of small operands starts with copying them, so it pays only at a larger size."""
+_SHORT_COPY = 1 << 17
 _LONGEST_MASK = 1 << 20
 """From this length on, a mask is better shared among threads."""
 
@@ -85,7 +90,7 @@ def _of_broadcast(*args: Any, **options: Any) -> int:
 
 
 def _of_pairs(a: Any, b: Any, *_: Any, **__: Any) -> int:
-    return int(np.size(a) * np.size(b))
+    return int(np.size(a) * np.size(b)) // _UPLOADS
 
 
 def _of_grid(*vectors: Any, **_: Any) -> int:
@@ -114,7 +119,7 @@ def _of_product(a: Any, b: Any) -> int:
         # BLAS gets the work at any size.
         return 0
     stacked = prod(a.shape[:-2]) if a.ndim > 2 and a.shape[:-2] == b.shape[:-2] else 1
-    return int(a.size * b.size // (terms * terms * stacked))
+    return a.size * b.size // (terms * terms * stacked * _UPLOADS)  # type: ignore[no-any-return]
 
 
 # Work that NumPy does although it does not hold an operand yet
@@ -122,21 +127,43 @@ def _of_product(a: Any, b: Any) -> int:
 
 def are_small(large: int, *args: Any, **options: Any) -> bool:
     """For a function that has to evaluate its operands anyway."""
-    return all(each.size < large for each in (*args, *options.values()) if type(each) is Array)
+    for each in (*args, *options.values()) if options else args:
+        if type(each) is list or type(each) is tuple:
+            if not are_small(large, *each):
+                return False
+        elif isinstance(each, _ARRAYS) and each.size >= large:
+            return False
+    return True
+
+
+def are_others_small(large: int, target: Array, *operands: Any) -> bool:
+    """For a function that touches only as much of its first operand as the others say."""
+    return are_small(large, *operands)
 
 
 def _is_for_blas(large: int, a: Array, b: Array) -> bool:
     """Tell whether BLAS would get these very matrices. A dot product fuses, and so does not."""
-    if are_small(large, a, b):
+    left, right, terms = a.size, b.size, a.shape[-1]
+    if left < large > right:
         return True
-    if not (a.dtype == b.dtype and a.dtype.char in "fdFD" and a.ndim + b.ndim > 2):
+    is_product = terms > _FUSED_TERMS and 2 < a.ndim + b.ndim <= 4
+    is_plain = a.dtype == b.dtype and a.dtype.char in "fdFD"
+    return is_product and is_plain and left * right < _POOLED * terms * terms
+
+
+def _is_short_copy(large: int, parts: Any, *_: Any, **__: Any) -> bool:
+    """Tell whether a join has nothing to fuse with, and is copied sooner than it is planned."""
+    if type(parts) not in (list, tuple):
         return False
-    terms = a.shape[-1]
-    are_dense = all(x.ndim <= 2 and (x.flags.c_contiguous or x.flags.f_contiguous) for x in (a, b))
-    return are_dense and terms > _FUSED_TERMS and a.size * b.size < _POOLED * terms * terms
+    arrays = [each for each in parts if type(each) is Array]
+    return sum(each.size for each in parts) < _SHORT_COPY and not pending_nodes(arrays)
 
 
-def _is_short_mask(large: int, mask: Array, *_: Any) -> bool:
+def _is_short_append(large: int, arr: Any, values: Any, axis: Any = None) -> bool:
+    return _is_short_copy(large, [each for each in (arr, values) if isinstance(each, _ARRAYS)])
+
+
+def is_short_mask(large: int, mask: Array, *_: Any) -> bool:
     return mask.size < (_LONGEST_MASK if mask.dtype.kind == "b" else large)
 
 
@@ -192,9 +219,14 @@ def _argsort(a: Any, axis: Any = -1) -> Any:
     return np.argsort(a, axis, stable=True)
 
 
-def _extract(condition: Any, arr: Any) -> Any:
+def masked(condition: Any, arr: Any) -> Any:
     """A mask copies whole runs, where `numpy.extract` first lists the positions."""
     return arr.reshape(-1)[condition.astype(bool, copy=False).reshape(-1)]
+
+
+def _matmul(a: Any, b: Any) -> Any:
+    """Where the two mean the same, `dot` starts sooner."""
+    return a.dot(b) if 0 < a.ndim < 3 > b.ndim > 0 and a.dtype.kind in "fc" else np.matmul(a, b)
 
 
 def _norm(x: Any, *args: Any, **options: Any) -> Any:
@@ -214,6 +246,7 @@ _MOVES = Rule(small=True)
 _COMPUTES = Rule(small=True, errors="arithmetic")
 _SEARCHES = _MOVES._replace(also=are_small)
 _SOLVES = _COMPUTES._replace(also=are_small)
+_MULTIPLIES = _COMPUTES._replace(size=_of_product, also=_is_for_blas)
 _MAKES = _MOVES._replace(keeps_order=True)
 _VIEWS = Rule(shares=_always)
 
@@ -256,7 +289,11 @@ RULES: dict[str, Rule] = {
     "nan_to_num": Rule(shares=_replaces_in_place),
     # Rearranging and choosing
     **_rows(
-        "concatenate stack hstack vstack dstack column_stack block append delete insert roll "
+        "concatenate stack hstack vstack dstack column_stack", _MOVES._replace(also=_is_short_copy)
+    ),
+    "append": _MOVES._replace(also=_is_short_append),
+    **_rows(
+        "block delete insert roll "
         "tril triu take_along_axis unravel_index ravel_multi_index count_nonzero array_equal "
         "fft.fftshift fft.ifftshift",
         _MOVES,
@@ -273,8 +310,8 @@ RULES: dict[str, Rule] = {
         _SEARCHES,
     ),
     "argsort": _SEARCHES._replace(quick=_argsort),
-    **_rows("flatnonzero nonzero argwhere", _MOVES._replace(also=_is_short_mask)),
-    "extract": _MOVES._replace(also=_is_short_mask, quick=_extract),
+    **_rows("flatnonzero nonzero argwhere", _MOVES._replace(also=is_short_mask)),
+    "extract": _MOVES._replace(quick=masked),
     "bincount": _MOVES._replace(also=_is_weighted),
     # Arithmetic
     **_methods("min max argmin argmax any all", _MOVES),
@@ -284,8 +321,8 @@ RULES: dict[str, Rule] = {
     **_rows("convolve correlate interp median", _SOLVES),
     "diff": _COMPUTES._replace(shares=_is_of_order_zero),
     **_rows("outer kron linalg.outer", _COMPUTES._replace(size=_of_pairs)),
-    **_rows("matmul linalg.matmul", _COMPUTES._replace(size=_of_product, also=_is_for_blas)),
-    "dot": _COMPUTES._replace(size=_of_product, also=_is_for_blas, quick=np.ndarray.dot),
+    **_rows("matmul linalg.matmul", _MULTIPLIES._replace(quick=_matmul)),
+    "dot": _MULTIPLIES._replace(quick=np.ndarray.dot),
     "einsum": Rule(shares=_only_rearranges, errors="arithmetic"),
     "linalg.norm": _COMPUTES._replace(quick=_norm),
     **_rows("linalg.inv linalg.solve linalg.det linalg.cholesky", _SOLVES),

@@ -13,8 +13,6 @@ import numpy as np
 
 from ..._array import Array, cells, memory
 from ..._array.elementwise import is_container
-from ..._array.interop import exchange
-from ..._array.interop.dispatch import each_leaf
 from ..._array.small import hosted
 from ..._execute.errstate import QUIET
 from ..._graph import batches
@@ -36,6 +34,7 @@ dtypes; other objects; or arrays whose meaning would be lost on a device."""
 DECLINED: Any = object()
 _SAME_ROUNDING = frozenset(DTYPES) - {np.dtype(np.float16)}
 """NumPy rounds float16 at each step, where fuseray rounds once."""
+_SCALARS = frozenset(dtype.type for dtype in _SAME_ROUNDING)
 _ndarray, _quiet = np.ndarray, QUIET.copy
 
 
@@ -91,6 +90,39 @@ def unwrap(values: Iterable[Any], given: list[Any], arrays: list[Any]) -> int:
     return state
 
 
+def attempt_plain(
+    function: Callable[..., Any], size: Any, rule: Rule, args: tuple[Any, ...]
+) -> Any:
+    """Do the work of `unwrap` and `attempt` for the usual call: small arrays and numbers."""
+    first = args[0]
+    if type(first) is not Array or (host := first._host) is None or not host.size:
+        return DECLINED
+    given, device = [host], first._device
+    for value in args[1:]:
+        if type(value) is Array:
+            if (value := value._host) is None:
+                return DECLINED
+        elif type(value) not in PLAIN:
+            return DECLINED
+        given.append(value)
+    try:
+        if size is not None and size(*given) >= device.eager_below:
+            return DECLINED
+        result = _quiet().run(function, *given)
+    except Exception:
+        return DECLINED
+    if type(result) in _SCALARS or (
+        type(result) is _ndarray
+        and result.base is None
+        and result is not host
+        and result.size < device.eager_below
+        and result.dtype in _SAME_ROUNDING
+        and (result.ndim < 2 or result.flags.c_contiguous)
+    ):
+        return hosted(result, device)
+    return _wrapped(result, device, rule, [each for each in args if type(each) is Array])
+
+
 def attempt(
     function: Callable[..., Any],
     rule: Rule,
@@ -121,7 +153,12 @@ def attempt(
         if state or most >= large:
             if not (rule.also and rule.also(large, *call[0], **call[1])):
                 return DECLINED
-            given, named = each_leaf([list(call[0]), call[1]], _stored)
+            if not is_small_work(0, device):
+                # Under vmap, an array has no memory that NumPy may look at.
+                return DECLINED
+            cells.compute_now([each for each in arrays if type(each) is Array])
+            given = list(map(_stored, call[0]))
+            named = {name: _stored(value) for name, value in call[1].items()}
         if rule.size and rule.size(*given, **named) >= large:
             return DECLINED
         if rule.writes:
@@ -140,18 +177,21 @@ def attempt(
 
 def _stored(value: Any) -> Any:
     """Return a NumPy view of an array on the CPU, to be read at once and then dropped."""
-    if type(value) is not Array:
-        return value
+    if (kind := type(value)) is not Array:
+        return kind(map(_stored, value)) if kind is list or kind is tuple else value
     if value._host is not None:
         return value._host
-    cells.compute_now([value])
-    if (whole := memory.mirror(value)) is None:
-        raise LookupError("under vmap, an array has no memory that NumPy may look at")
+    whole: Any = memory.mirror(value)
     return whole[()] if value._scalar else whole
 
 
 def _writable(array: Array) -> Any:
-    return exchange.shared_with_numpy(array) if array._host is None else memory.writable(array)
+    if array._host is not None:
+        return memory.writable(array)
+    if not memory.is_ready_to_write(array):
+        memory.check_writeable(array)
+        memory.claim_part(array)
+    return memory.mirror(array)
 
 
 def _wrapped(result: Any, device: Device, rule: Rule, arrays: list[Any]) -> Any:

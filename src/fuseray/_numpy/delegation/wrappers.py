@@ -11,11 +11,12 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from ..._array import Array
+from ..._array.callers import is_for_the_library
 from ..._execute import errstate
 from ..._graph.typed_ops import NotOnDeviceError
 from . import errors, foreign
 from .rules import RULES, UNWRAPPED, Rule, are_small
-from .small import DECLINED, NOT_HELD, ONLY_NUMPY, PLAIN, attempt, unwrap
+from .small import DECLINED, NOT_HELD, ONLY_NUMPY, PLAIN, attempt, attempt_plain, unwrap
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -43,16 +44,22 @@ def _may_delegate(function: Any, count: int, *keywords: str) -> bool:
 
 
 def _delegating(own: Any, numpys: Any, rule: Rule, is_public: bool) -> Any:
-    small, quick, also = rule.small, rule.quick or numpys, rule.also
+    small, quick, size, also = rule.small, rule.quick or numpys, rule.size, rule.also
     shares, each = is_public and rule.shares, rule.each
     heeds = is_public and rule.errors != "inner"
+    # The numbers of positional arguments, with no keywords, that NumPy has been offered.
+    usual: set[int] = set()
 
     def function(*args: Any, **options: Any) -> Any:
         if heeds and (flags := _error_state(None)) is not None and errstate.is_heeded(flags):
-            if rule.errors == "none":
+            if rule.errors == "none" or is_for_the_library():
                 return errors.quietly(function, args, options)
             has_out = "out" in options or "out" in _positional(own)[: len(args)]
             return errors.checked(function, numpys, args, options, has_out)
+        if len(args) in usual and not options:
+            result = attempt_plain(quick, size, rule, args)
+            if result is not DECLINED:
+                return result
         if shares and (each or not args or type(args[0]) is not Array):
             result = foreign.shared(own, numpys, rule, args, options)
             if result is not DECLINED:
@@ -69,6 +76,8 @@ def _delegating(own: Any, numpys: Any, rule: Rule, is_public: bool) -> Any:
             and (not state or (also and state == NOT_HELD))
             and _may_delegate(own, len(args), *options)
         ):
+            if not (state or options or rule.writes) and type(args[0]) is Array:
+                usual.add(len(args))
             result = attempt(quick, rule, (args, options), given, named, arrays, state)
             if result is not DECLINED:
                 return result
@@ -85,28 +94,23 @@ def _delegating(own: Any, numpys: Any, rule: Rule, is_public: bool) -> Any:
     return functools.wraps(own)(function)
 
 
-def small_by_numpy(stand_in: Any = None, *, writes: bool = False) -> Callable[[Function], Function]:
+def small_by_numpy(stand_in: Any = None, **rule_fields: Any) -> Callable[[Function], Function]:
     """Leave small work to NumPy in the library's own calls too, which spares them kernels.
 
     A public function follows its row in the rules. A private one names what NumPy does in its
-    place, and whether that writes to the first argument, which may then be of any size.
+    place, and any fields of its `Rule` that are not those of small operands that are only read.
     """
 
     def decorate(own: Function) -> Function:
         if stand_in is None:
             numpys, rule = getattr(np, own.__name__), RULES[own.__name__]
         else:
-            also = _are_others_small if writes else are_small
-            numpys, rule = stand_in, Rule(small=True, also=also, writes=writes)
+            numpys, rule = stand_in, Rule(small=True, also=are_small)._replace(**rule_fields)
         function = _delegating(own, numpys, rule, is_public=False)
         function.undelegated = own
         return cast(Function, function)
 
     return decorate
-
-
-def _are_others_small(large: int, target: Array, *operands: Any) -> bool:
-    return are_small(large, *operands)
 
 
 def public(own: Function, name: str, numpys: Any = None) -> Function:
@@ -117,6 +121,23 @@ def public(own: Function, name: str, numpys: Any = None) -> Function:
     function.__module__, _, function.__name__ = f"fuseray.{name}".rpartition(".")
     function.__qualname__ = function.__name__
     return cast(Function, function)
+
+
+def ufunc_method(method: Function) -> Function:
+    """Let a method of the ufuncs, such as `reduce`, delegate to that of NumPy's ufunc."""
+
+    @functools.cache
+    def of_ufunc(op: Any) -> Any:
+        own, numpys = functools.partial(method, op), getattr(np, op.__name__, None)
+        if not isinstance(numpys, np.ufunc):
+            return own
+        return _delegating(own, getattr(numpys, method.__name__), Rule(errors="arithmetic"), True)
+
+    @functools.wraps(method)
+    def delegating(op: Any, /, *args: Any, **options: Any) -> Any:
+        return of_ufunc(op)(*args, **options)
+
+    return cast(Function, delegating)
 
 
 def publish(namespace: dict[str, Any], names: Iterable[str]) -> None:

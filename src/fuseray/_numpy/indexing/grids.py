@@ -95,7 +95,7 @@ class _Joiner:
         parts = as_arrays(*items)
         joint = joint_dtype(items, parts)
         for at, part in enumerate(parts):
-            if items[at].__class__ is int:
+            if type(items[at]) is int:
                 joint.type(items[at])  # This raises if it does not fit.
             own, padded = max(part.ndim, 1), array(part, copy=None, ndmin=ndim)
             start = first % (ndim - own + 1) if own < ndim else None

@@ -29,6 +29,7 @@ from ..._schedule.passes import target_of
 from .. import ufuncs
 from ..common import blank, positions, unchecked_kernel
 from ..delegation import is_small, small_by_numpy
+from ..delegation.rules import are_others_small
 from ..scans import ASSOCIATIVE
 from ..sorting.sorts import argsort
 from ..ufunc import named, ufunc
@@ -65,7 +66,7 @@ def _replace(old: Any, new: Any) -> Any:
     return new
 
 
-@small_by_numpy(np.ndarray.__setitem__, writes=True)
+@small_by_numpy(np.ndarray.__setitem__, writes=True, also=are_others_small)
 def _assign_in_order(memory: Array, offsets: Array, values: Array) -> None:
     _update_in_order(memory, offsets, values, _replace)
 
@@ -142,7 +143,7 @@ def _update_by_numpy(memory: Any, offsets: Any, values: Any, name: str, dtype: A
     getattr(np, name).at(memory, offsets, *() if values is None else (values,))
 
 
-@small_by_numpy(_update_by_numpy, writes=True)
+@small_by_numpy(_update_by_numpy, writes=True, also=are_others_small)
 def update(
     memory: Array, offsets: Array, values: Array | None, name: str, dtype: np.dtype[Any]
 ) -> None:

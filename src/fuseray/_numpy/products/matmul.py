@@ -130,6 +130,11 @@ def _product_in_memory(a: Array, b: Array, has_blas: bool) -> Array:
     return out
 
 
+def is_outer_product(a: Any, b: Any) -> bool:
+    """Tell whether the operands are a column and a row, whose product has nothing to add."""
+    return type(a) is type(b) is Array and a._shape[1:] == (1,) == b._shape[:-1]
+
+
 def is_long_dot(a: Any, b: Any) -> bool:
     """Tell whether the operands are vectors of one length that NumPy does not hold."""
     return (
@@ -151,6 +156,8 @@ def matmul(
     >>> matmul([[1, 2], [3, 4]], [10, 1]).tolist()
     [12, 34]
     """
+    if dtype is None and is_outer_product(x1, x2):
+        return deliver("matmul", x1 * x2, out)
     if dtype is None and is_long_dot(x1, x2):
         return deliver("matmul", sum_of_products(x1, x2, None), out)
     if hasattr(x1, "nnz") or hasattr(x2, "nnz"):

@@ -14,7 +14,7 @@ from ..._array.elementwise import deliver
 from ..._array.views import axes_of, diagonal, moveaxis
 from ..delegation import small_by_numpy
 from ..joining import stack
-from .matmul import is_long_dot, matmul, sum_of_products
+from .matmul import is_long_dot, is_outer_product, matmul, sum_of_products
 
 
 def tensordot(a: Any, b: Any, /, axes: Any = 2) -> Array:
@@ -39,6 +39,8 @@ def _scalar_if_0d(result: Array) -> Array:
 @small_by_numpy()
 def dot(a: Any, b: Any, out: Array | None = None) -> Array:
     """Sum products over the last axis of `a` and the second to last, or only, axis of `b`."""
+    if is_outer_product(a, b):
+        return deliver("dot", a * b, out)
     if is_long_dot(a, b):
         return deliver("dot", sum_of_products(a, b, None), out)
     a, b = as_arrays(a, b)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Any, overload
+from collections.abc import Callable
+from typing import Any, TypeVar, overload
+from weakref import ref
 
 import numpy as np
 
@@ -10,14 +12,19 @@ from ..._array import Array, cells
 from ..._array.creation import as_arrays, asarray
 from ..._array.gathers import take
 from ..._array.operators import select
+from ..._graph import batches
 from ..._kernel.vocabulary import Const, In, InOut, group_scan, groups, parallel, private
 from .. import ufuncs
 from ..common import blank, unchecked_kernel
 from ..delegation import small_by_numpy
+from ..delegation.rules import is_short_mask, masked
 from ..joining import stack
 from ..scans import chunk_totals, cumsum
 
 _CHUNK = 4096
+_SPARSE = 8
+"""A mask that chooses one element in this many, or fewer, is sparse."""
+_Found = TypeVar("_Found")
 
 
 @unchecked_kernel
@@ -39,40 +46,95 @@ def _move(mask: In, counts: In, ends: In, source: In, target: InOut, gathers: Co
                     target[i] = source[before + places[i]]
 
 
+def _of_last_mask(work_out: Callable[[Array], _Found]) -> Callable[[Array], _Found]:
+    """Keep what is worked out of a mask until it changes, as it often selects many times."""
+    last: dict[Any, tuple[Any, _Found]] = {}
+
+    def remembering(mask: Array) -> _Found:
+        cells.compute_now([mask])
+        version = None if batches.in_any_thread else cells.version(mask)
+        key = id(base := mask if mask.base is None else mask.base), mask.shape, version
+        if version and (known := last.get(key)):
+            return known[1]
+        found = work_out(mask)
+        last.clear()
+        if version:
+            last[key] = ref(base, lambda _: last.pop(key, None)), found
+        return found
+
+    return remembering
+
+
+@_of_last_mask
 def _counted(mask: Array) -> tuple[Array, Array, int]:
     """Return how many are chosen in each chunk, up to the end of each, and in all."""
     counts = blank(mask, (1, -(-mask.size // _CHUNK)), np.int32)
-    chunk_totals(mask[None], counts, ufuncs.add, _CHUNK)
+    chunk_totals(mask.reshape(1, -1), counts, ufuncs.add, _CHUNK)
     ends = cumsum(counts)
     return counts, ends, int(ends[-1]) if mask.size else 0
 
 
-def _chosen(mask: Array, values: Array | None) -> Array:
+def _positions_if_few(mask: Any) -> Any:
+    return np.flatnonzero(mask) if np.count_nonzero(mask) * _SPARSE <= mask.size else None
+
+
+@_of_last_mask
+@small_by_numpy(_positions_if_few, also=is_short_mask)
+def _few_positions(mask: Array) -> Array | None:
+    """Return the chosen places where going by them is quicker than by the mask: only in NumPy."""
+    return None
+
+
+def _gather_by_numpy(mask: Any, positions: Any, values: Any) -> Any:
+    if values is None:
+        return np.flatnonzero(mask)
+    return masked(mask, values) if positions is None else values.take(positions)
+
+
+@small_by_numpy(_gather_by_numpy, also=is_short_mask)
+def _gather(mask: Array, positions: Array | None, values: Array | None) -> Array:
     counts, ends, total = _counted(mask)
     out = blank(mask, (total,), np.int64 if values is None else values.dtype)
     if total:
-        _move(mask, counts, ends, values, out, True)
+        _move(
+            mask.reshape(-1),
+            counts,
+            ends,
+            values if values is None else values.reshape(-1),
+            out,
+            True,
+        )
     return out
+
+
+def _scatter_by_numpy(a: Any, mask: Any, positions: Any, values: Any) -> None:
+    if positions is None:
+        a[mask] = values
+    else:
+        a.reshape(-1)[positions] = values
+
+
+@small_by_numpy(
+    _scatter_by_numpy, writes=True, also=lambda large, a, mask, *_: is_short_mask(large, mask)
+)
+def _scatter(a: Array, mask: Array, positions: Array | None, values: Array) -> None:
+    counts, ends, total = _counted(mask)
+    if len(values) != total:
+        raise ValueError(f"cannot assign {len(values)} values to the {total} that a mask selects")
+    if total:
+        _move(mask.reshape(-1), counts, ends, values, a.reshape(-1), False)
 
 
 def assign_chosen(a: Array, mask: Array, values: Array) -> None:
     """Do `a[mask] = values` for a contiguous array, a mask of its shape, and a vector."""
-    counts, ends, total = _counted(mask := mask.reshape(-1))
-    if len(values) != total:
-        raise ValueError(f"cannot assign {len(values)} values to the {total} that a mask selects")
-    if total:
-        _move(mask, counts, ends, asarray(values, a.dtype), a.reshape(-1), False)
-
-
-def _flat_mask(a: Array) -> Array:
-    return a.astype(bool, copy=False).reshape(-1)
+    _scatter(a, mask, _few_positions(mask), asarray(values, a.dtype))
 
 
 @small_by_numpy()
 def flatnonzero(a: Any) -> Array:
     """Return the positions in the flattened array of the elements that are not zero."""
     a = asarray(a)
-    return cells.note_bounds(_chosen(_flat_mask(a), None), a.size)
+    return cells.note_bounds(_gather(a.astype(bool, copy=False), None, None), a.size)
 
 
 @small_by_numpy()
@@ -99,10 +161,12 @@ def argwhere(a: Any) -> Array:
 @small_by_numpy()
 def extract(condition: Any, arr: Any) -> Array:
     """Return the elements of the flattened array at which the flattened condition holds."""
-    condition, arr = as_arrays(condition, arr)
+    if not type(condition) is type(arr) is Array or condition._device is not arr._device:
+        condition, arr = as_arrays(condition, arr)
     if condition.size != arr.size:
         return take(arr, flatnonzero(condition))
-    return _chosen(_flat_mask(condition), arr.reshape(-1))
+    mask = condition.astype(bool, copy=False)
+    return _gather(mask, _few_positions(mask), arr)
 
 
 def compress(condition: Any, a: Any, axis: int | None = None, out: Array | None = None) -> Array:

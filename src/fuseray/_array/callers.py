@@ -1,0 +1,29 @@
+"""Tell the user's calls of an operator or a function from the library's own steps."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+_PASS_CALLS_ON = frozenset({
+    __name__,
+    "fuseray._array.interop.dispatch",
+    "fuseray._array.operators",
+    "fuseray._array.ordering",
+    "fuseray._numpy.delegation.errors",
+    "fuseray._numpy.delegation.wrappers",
+    "fuseray._numpy.methods",
+    "fuseray._numpy.ufunc",
+})  # fmt: skip
+
+
+def is_for_the_library() -> bool:
+    """Tell whether the call that is running is one of the library's own steps.
+
+    Those meet floating-point errors on purpose, and their kernels are tuned for row-major results.
+    Only unusual calls ask this: under an `errstate` that raises, or with transposed operands.
+    """
+    frame: Any = sys._getframe()
+    while frame.f_back and frame.f_globals.get("__name__") in _PASS_CALLS_ON:
+        frame = frame.f_back
+    return str(frame.f_globals.get("__name__")).startswith("fuseray.")

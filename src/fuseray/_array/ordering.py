@@ -1,0 +1,80 @@
+"""Give an element-wise result the order in memory that its operands have, as NumPy does.
+
+A base array is always row-major. So the work is done on the operands' transposes, which are, and
+the result is a view that transposes it back:
+
+    x.T + 1    ->    (x + 1).T
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+from .._graph.layout import Shape
+from .._runtime.base import Device
+from .callers import is_for_the_library
+from .core import Array
+from .creation import inverse, memory_order
+from .small import hosted
+from .views import transpose
+
+_ARRAYS = Array, np.ndarray
+
+
+@lru_cache(1024)
+def _is_permuted(strides: Shape) -> bool:
+    return any(a < b for a, b in pairwise(abs(stride) for stride in strides if stride))
+
+
+def is_transposed(a: Any) -> bool:
+    """Tell whether some axis of an array runs quicker in memory than one after it."""
+    strides = (
+        a.strides if type(a) is not Array else (a._base is not None and a._steps) or a._strides()
+    )
+    return _is_permuted(strides) and _is_permuted(
+        tuple([stride for stride, n in zip(strides, a.shape, strict=True) if n > 1])
+    )
+
+
+@lru_cache(256)
+def _agreed_order(*layouts: tuple[Shape, Shape]) -> list[int] | None:
+    """Ask NumPy's iterator, with arrays that are never read, how it would lay out a result."""
+    stand_ins = [as_strided(np.empty(1, np.uint8), *layout) for layout in layouts]
+    return memory_order("K", np.nditer([*stand_ins, None], ["zerosize_ok"]).operands[-1])
+
+
+def common_order(operands: Sequence[Any]) -> list[int] | None:
+    """Return the axes of the operands' result, slowest first, or None if it is row-major."""
+    arrays = [each for each in operands if isinstance(each, _ARRAYS)]
+    if not any(map(is_transposed, arrays)) or is_for_the_library():
+        return None
+    return _agreed_order(*((tuple(min(n, 2) for n in x.shape), x.strides) for x in arrays))
+
+
+def in_common_order(function: Callable[..., Array], *operands: Any) -> Array:
+    """Call an element-wise function, and lay its result out like the operands."""
+    axes = common_order(operands)
+    if axes is None:
+        return function(*operands)
+    moved = []
+    for each in operands:
+        each = each if isinstance(each, _ARRAYS) or np.isscalar(each) else np.asarray(each)
+        if np.ndim(each) > len(axes):
+            return function(*operands)
+        is_moved = isinstance(each, _ARRAYS) and each.ndim
+        moved.append(each[(None,) * (len(axes) - each.ndim)].transpose(axes) if is_moved else each)
+    return transpose(function(*moved), inverse(axes))
+
+
+def hosted_in_order(host: Any, device: Device) -> Array:
+    """Wrap a small result of NumPy's that need not be row-major."""
+    axes = memory_order("K", host)
+    if axes is None or is_for_the_library():
+        return hosted(np.ascontiguousarray(host), device)
+    return transpose(hosted(np.ascontiguousarray(host.transpose(axes)), device), inverse(axes))

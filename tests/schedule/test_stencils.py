@@ -5,7 +5,7 @@ import os
 
 import numpy as np
 import pytest
-from awkward import blur_thrice, burgers, gray_scott, heat_volume, waves
+from awkward import blur_thrice, burgers, diffuse_volume, gray_scott, heat_volume, waves
 from support import agree, agree_in_every_form, planned_kernels, same, sample
 from workloads import heat, sobel
 
@@ -57,6 +57,17 @@ def blur_volume(xp, a):
 def test_steps_on_three_axes_share_kernels(device, program, shape):
     assert kernel_count(program, *fields(1, shape)) <= 2
     agree(program, *fields(1, shape))
+
+
+@pytest.mark.parametrize("part", [np.s_[:], np.s_[1:, 2:-3, 1:], np.s_[:, ::2, 1::2], np.s_[::-1]])
+def test_steps_on_slices_of_a_stored_volume(device, part):
+    """A GPU loads the box around the first step's slices, whose corners no slice has."""
+
+    def program(xp, u):
+        return diffuse_volume(xp, diffuse_volume(xp, diffuse_volume(xp, u[part])))
+
+    assert kernel_count(program, *fields(1, (28, 70, 100))) == 1
+    agree(program, *fields(1, (28, 70, 100)))
 
 
 @pytest.mark.many_kernels

@@ -1,6 +1,6 @@
 """Read shifted slices of one stored array as shifted parts of the box around them.
 
-    a[2:, 1:-1], a[:-2, 1:-1], a[1:-1, 2:]   ->   box = a[:, 1:], with corners (2, 0), (0, 0), (1, 1)
+    a[2:, 1:-1], a[:-2, 1:-1], a[1:-1, 2:]   ->   a[:, 1:], from (2, 0), (0, 0) and (1, 1) on
 
 Each slice is a load of its own, and nothing in the graph says that they overlap. Given the box, a
 stencil kernel loads each element once and hands it to the neighbours that need it.

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 from ..body import Body, Index, Line, interleave, separated
-from ..fused import Step
+from ..fused import Step, Store
 from ..ir import CACHE_LINE, DType, Run, Value, greatest, least, where
 
 _LONG_ROW = 512
@@ -17,14 +17,15 @@ class CpuBody(Body):
     """One turn of a loop along a row.
 
     A *seam* is a place where a roll, pad or join goes on elsewhere. A turn ends at the next one, so
-    that each index stays a line, and `count` then tells how far to advance. In a short row that
-    would double the turns, so there the guard of a join becomes a mask.
+    that each index stays a line, and `count` then tells how far to advance. That would double the
+    turns of a short row, and misalign a stencil's rings, so there the guard of a join is a mask.
     """
 
-    @functools.cached_property
-    def valid_lanes(self) -> dict[Value, tuple[Value, Value]]:
+    def __init__(self, *arguments: Any, first_store: Store | None) -> None:
+        self.first_store = first_store
+        self.valid_lanes: dict[Value, tuple[Value, Value]] = {}
         """For each guard that is a mask, the first lane in which it holds and the next after."""
-        return {}
+        super().__init__(*arguments)
 
     def early_index(self, number: int, step: Step) -> None:
         line = self.values[step.operands[0]] if step.operands else None
@@ -38,7 +39,8 @@ class CpuBody(Body):
             slope = where(is_inside, line.step, line.step.like(step.attr[0]))
             self.values[number] = Line(self._fold(step.attr, line.first), slope)
         else:
-            guard = self.mask if self.fused.short_row_lanes else self.end_at_seam
+            is_masked = self.fused.short_row_lanes or self.fused.stages
+            guard = self.mask if is_masked else self.end_at_seam
             self.values[number] = guard(line.first, self.integer(step.attr))
 
     def end_at_seam(self, at: Value, length: Value) -> Value:
@@ -55,10 +57,9 @@ class CpuBody(Body):
 
     def align_stores(self, place: int) -> None:
         """End a turn at the end of a cache line of the first result, so that later turns stream."""
-        fused, line = self.fused, self.values[place]
-        if fused.reductions or not fused.stores or fused.stores[0].place != place:
+        if not self.first_store or self.first_store.place != place:
             return
-        per_line = CACHE_LINE // fused.stores[0].dtype.itemsize
+        line, per_line = self.values[place], CACHE_LINE // self.first_store.dtype.itemsize
         if isinstance(line, Line) and line.step.equals_constant(1) and per_line <= self.lanes:
             is_due = self.integer("streaming").ne(0) & (self.integer("length") >= _LONG_ROW)
             skew = line.first & where(is_due, line.first.like(per_line - 1), 0)

@@ -158,9 +158,9 @@ class _CpuSchedule(Schedule):
 
             def make(some: list[int], known: dict[int, Value]) -> Body:
                 lanes, result = self.lanes, lambda number: reduced(number, offset)
-                return CpuBody(
-                    builder, self.fused, some or wanted, counters, lanes, count, result, known
-                )
+                arguments = builder, self.fused, some or wanted, counters, lanes, count, result
+                stores = () if self.fused.reductions else self.fused.stores
+                return CpuBody(*arguments, known, first_store=next(iter(stores), None))
 
             if sweep is None:
                 body = make([], {})

@@ -77,7 +77,7 @@ def geometry(fused: Fused, lengths: Sequence[int], packed: bool, target: Target)
     tile = [ceiling(grid[0], max(bands, 1)), *across]
     integers = tiling_integers(fused, lengths, tile)
     grain = ceiling(_TASK_ELEMENTS, math.prod(tile))
-    integers |= {"pitch": tile[-1] + padding, "grain": grain, "claimed": 0}
+    integers |= {"pitch": tile[-1] + padding, "length": tile[-1], "grain": grain, "claimed": 0}
     return Geometry([Launch(ceiling(integers["units"], grain), integers)], 0)
 
 
@@ -181,7 +181,9 @@ class _CpuStencil(StencilSchedule):
             counters = row.counters | {stage.axis + self.last: Line(origin + at, self.one)}
             known = {step: self.near(row, at, *read) for step, read in self.reads(stage).items()}
             count, wanted = least(stop - at, lanes), self.wanted(stage)
-            body = CpuBody(builder, self.fused, wanted, counters, lanes, count, no_reduction, known)
+            arguments = builder, self.fused, wanted, counters, lanes, count, no_reduction, known
+            stores = (field.store for field in stage.fields if field.store)
+            body = CpuBody(*arguments, first_store=next(stores, None))
             for field in stage.fields:
                 parts = to_raw(body.values[field.value], field.dtype)
                 for ring, part in zip(self.rings.get(field.number, ()), parts, strict=False):

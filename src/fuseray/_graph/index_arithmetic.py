@@ -209,11 +209,14 @@ class Indices:
         self.slopes[guard] = self.slopes[step]
         return of_step(step) if length > 1 else Sum(), guard
 
-    def outside(self, guards: Iterable[int]) -> int:
-        """Return the test that holds wherever one of some others does not."""
-        step = self.add(Step("outside", tuple(guards)))
-        self.slopes[step] = {}
-        return step
+    def outside(self, tests: Iterable[int]) -> int:
+        """Return the test that an element is not in all of some windows.
+
+        As a guard it only spares a load. The index has to be valid whether it holds or not.
+        """
+        guard = self.add(Step("outside", tuple(tests)))
+        self.slopes[guard] = {}
+        return guard
 
     def as_data(self, index: Sum) -> int:
         return self.add(Step("as_data", (self.step_of(index),)))

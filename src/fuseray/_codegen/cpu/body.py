@@ -8,7 +8,7 @@ from typing import Any
 
 from ..body import Body, Index, Line, interleave, separated
 from ..fused import Step, Store
-from ..ir import CACHE_LINE, DType, Run, Value, greatest, least, where
+from ..ir import BOOL, CACHE_LINE, DType, Run, Value, greatest, least, where
 
 _LONG_ROW = 512
 
@@ -25,11 +25,13 @@ class CpuBody(Body):
         self.first_store = first_store
         self.valid_lanes: dict[Value, tuple[Value, Value]] = {}
         """For each guard that is a mask, the first lane in which it holds and the next after."""
+        self.any_outside: dict[Value, Value] = {}
+        """For each "outside" step that is a mask, whether it holds in any lane."""
         super().__init__(*arguments)
 
     def early_index(self, number: int, step: Step) -> None:
         line = self.values[step.operands[0]] if step.operands else None
-        if step.kind in ("axis", "affine") or not isinstance(line, Line):
+        if step.kind in ("axis", "affine", "outside") or not isinstance(line, Line):
             self.compute(number)
             self.align_stores(number)
         elif step.kind == "divide" or not line.step.equals_constant(1):
@@ -55,6 +57,19 @@ class CpuBody(Body):
         self.valid_lanes[is_inside] = _clamped(-at, self.lanes), _clamped(length - at, self.lanes)
         return is_inside
 
+    def _outside(self, _: None, *tests: Value) -> Value:
+        is_outside = super()._outside(_, *tests)
+        if is_outside.lanes > 1:
+            self.any_outside[is_outside] = super()._outside(_, *map(self.holds_throughout, tests))
+        return is_outside
+
+    def holds_throughout(self, test: Value) -> Value:
+        """Tell whether a test is known to hold in all lanes."""
+        if test not in self.valid_lanes:
+            return test if test.lanes == 1 else test.builder.constant(False, BOOL)
+        first, stop = self.valid_lanes[test]
+        return first.eq(0) & (stop >= self.count)
+
     def align_stores(self, place: int) -> None:
         """End a turn at the end of a cache line of the first result, so that later turns stream."""
         if not self.first_store or self.first_store.place != place:
@@ -68,6 +83,7 @@ class CpuBody(Body):
     def read(
         self, pointer: Value, index: Index, guards: Sequence[Value], raw: DType, fields: int
     ) -> list[Value]:
+        guards = [self.any_outside.get(guard, guard) for guard in guards]
         is_ragged = any(guard.lanes > 1 and guard not in self.valid_lanes for guard in guards)
         if is_ragged or (isinstance(index, Value) and index.lanes > 1):
             return super().read(pointer, index, guards, raw, fields)

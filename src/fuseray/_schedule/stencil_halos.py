@@ -11,10 +11,11 @@ while `b` reads its slices `i + 1` and `i + 3`, so the two before its newest are
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from typing import NamedTuple, TypeAlias
 
 from .._codegen.loop_nest import STENCIL_REACH
+from .._graph.kinds.updates import BoxUpdate
 from .._graph.layout import Shape
 from .._graph.node import Node
 from .fusion import Group
@@ -72,6 +73,7 @@ class Pipeline:
         if len({len(each.shape) for each in steps}) > 1:
             raise NotNearError
         self.is_gpu = is_gpu
+        self.same_border = _same_borders(steps)
         self.inputs = _input_stages(steps) if is_gpu else []
         self.stages = [*self.inputs, *steps]
         self.grid = tuple(map(max, *(each.shape for each in self.stages)))
@@ -98,6 +100,8 @@ class Pipeline:
             self.halos.insert(0, ((behind, ahead), *others))
             for node in filter(read.get, members):
                 self.depths[node] = ahead - min(halo[0][1] for halo in read[node])
+            for earlier in filter(None, map(self.same_border.get, members)):
+                read[earlier].append(self.halos[0])
             for node in stage.offsets.keys() & computed:
                 read[node] += [_moved(self.halos[0], by) for by in self.near(stage.offsets[node])]
 
@@ -120,6 +124,25 @@ class Pipeline:
             and max(widths[1:]) <= limits.widest_halo
             and all(n <= length // 2 for n, length in zip(widths, self.grid, strict=True))
         )
+
+
+def _same_borders(steps: Sequence[Candidate]) -> dict[Node, Node]:
+    """Return, for each update of a box, an update in an earlier stage that left the same border.
+
+    Both take their border from an older array. The later one can spare that load if the earlier
+    is kept long enough anyway, as `a` is in `b[1:-1] = f(a); a[1:-1] = f(b)`.
+    """
+    found, latest = {}, dict[Hashable, tuple[int, Node]]()
+    for at, step in enumerate(steps):
+        for node in step.group.members:
+            if isinstance(box := node.kind, BoxUpdate):
+                key = node.args[0], box.grid, box.starts, box.lengths, step.shape
+                made_at, earlier = latest.get(key, (at, node))
+                readers = steps[max(at - 1, made_at + 1) : at + 1]
+                if any(earlier in each.offsets for each in readers):
+                    found[node] = earlier
+                latest[key] = at, node
+    return found
 
 
 def _input_stages(steps: Sequence[Candidate]) -> list[Candidate]:

@@ -18,7 +18,7 @@ from .._codegen.loop_nest import STENCIL_LANES
 from .._codegen.maths.conversion import select
 from .._graph.index_arithmetic import SplitAxis, Sum, of_step, weighted
 from .._graph.layout import Shape
-from .._graph.node import Element, Node
+from .._graph.node import Element, Lowered, Node, make
 from .fusion import Group
 from .loop_nests import short_row_lanes, with_extents
 from .lowering import Access, Describer, Description, Stored
@@ -143,6 +143,13 @@ class _StageDescriber(_GridDescriber):
         )
         found = self.description(fused, False, written)
         return found if pipeline.is_gpu else with_extents(found, self)
+
+    def lowered(self, node: Node, index: Sum, guards: tuple[int, ...]) -> Lowered:
+        if node in self.group.members and (earlier := self.pipeline.same_border.get(node)):
+            self.dtypes.add(node.dtype)
+            self.computed[node] = None
+            return node.kind.lower(self, make(node.kind, earlier, node.args[1]), index, guards)
+        return super().lowered(node, index, guards)
 
     def input(self, node: Node, index: Sum) -> int:
         if node not in self.slices:

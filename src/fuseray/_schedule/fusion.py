@@ -334,6 +334,9 @@ class _Scheduler:
             if (read.path, length, inner) == ((_EACH_ROW,), read.group.copies, 1):
                 return _Read(read.group, read.size * length, ())
             read = read._replace(size=read.size * length, copies=read.copies * length)
+        elif not isinstance(kind, Take) and 0.75 * node.size <= node.args[position].size < node.size:
+            # Storing a field would not spare the little work that is wasted on a border around it.
+            read = read._replace(size=read.size * node.args[position].size // node.size)
         # Where a gather reads depends on its indices, not on its kind alone.
         move = node if isinstance(kind, Take) else kind
         return read._replace(path=(*read.path, (move, position)))

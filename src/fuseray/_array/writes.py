@@ -11,30 +11,18 @@
 
 from __future__ import annotations
 
-from functools import lru_cache
-
-from .._codegen.ir import DType
 from .._execute import cuts
 from .._execute.evaluate import evaluate
 from .._execute.in_place import move_readers, readers_of, store
 from .._graph.kinds.elementwise import apply, cast, copy
 from .._graph.kinds.loads import Load, load_kind
-from .._graph.kinds.moves import Extend, View
-from .._graph.kinds.updates import BoxUpdate, Update, box_update
-from .._graph.layout import Shape
-from .._graph.node import AT_ONCE, LARGE, PER_BATCH, Node, lock, make
+from .._graph.kinds.updates import BoxUpdate, Update
+from .._graph.node import AT_ONCE, PER_BATCH, Node, lock, make
 from .._graph.ops import OPS
 from .._graph.typed_ops import resolve
 from . import cells, memory
 from .core import Array
-
-_LEAST_SHARE = 0.75
-"""Of an array that a box has to cover, to be worth copying the rest."""
-_LEAST_ROW = 64
-"""A CPU needs as long for the two ends of a shorter row as for all that lies between."""
-_LEAST_STENCIL = {True: LARGE, False: 8 * LARGE}
-"""On a GPU and on a CPU: the size from which steps share a kernel."""
-_MOST_PROBED = 64
+from .stencil_writes import as_stencil_step, box_update, is_in_a_stencil, large_box
 
 
 def assign(target: Array, value: Node, mask: Node | None = None) -> None:
@@ -59,8 +47,9 @@ def assign(target: Array, value: Node, mask: Node | None = None) -> None:
     if is_whole and base._host is None and _replace(base, value, mask):
         return
     value = cast(value, target._dtype)
-    box = None if mask or is_whole else _large_box(target)
-    if box and _is_stencil_step(base, value) and _replace(base, value, None, box):
+    box = None if mask or is_whole else large_box(target)
+    step = None if mask or is_whole else as_stencil_step(target, box, value)
+    if step and _replace(base, value, None, step):
         return
     lease = memory.claim(base)
     if box and lease.storage.readers and readers_of(layout, (lease.storage, offset)):
@@ -78,7 +67,7 @@ def read_to_overwrite(target: Array) -> Node:
     if (
         base._host is not None
         or _is_whole(base, layout)
-        or (_is_in_a_stencil(base) and _large_box(target))
+        or (is_in_a_stencil(base) and large_box(target))
     ):
         return cells.read(target)
     cells.compute_now([base])
@@ -134,42 +123,3 @@ def _record(target: Array, value: Node, mask: Node | None) -> None:
             kind = Update(target._dtype, target._shape, strides, offset)
             node = make(kind, old, cast(value, target._dtype), *([mask] if mask else []))
         cells.hold(base, node)
-
-
-def _large_box(target: Array) -> BoxUpdate | None:
-    base, strides, offset, _ = target._window()
-    size = base.size
-    if target.size < _LEAST_SHARE * size or target._dtype != base._dtype or base._host is not None:
-        return None
-    box = _box(target._dtype, target._shape, strides, offset, size)
-    return box if box and (box.lengths[-1] >= _LEAST_ROW or target._device.is_gpu) else None
-
-
-@lru_cache(256)
-def _box(dtype: DType, shape: Shape, strides: Shape, offset: int, size: int) -> BoxUpdate | None:
-    return Update(dtype, shape, strides, offset).as_box(size)
-
-
-def _is_in_a_stencil(base: Array) -> bool:
-    return (node := base._node) is not None and type(node.kind) is BoxUpdate
-
-
-def _is_stencil_step(base: Array, value: Node) -> bool:
-    """Tell whether a value is made from a large array at several places, or from such a step."""
-    if base.size < _LEAST_STENCIL[base._device.is_gpu]:
-        return False
-    if _is_in_a_stencil(base):
-        return True
-    found, sources = [value], set()
-    for node in found:
-        kind, pointer, args = node.kind, node.pointer, node.args
-        if pointer or (type(kind) is View and args):
-            source = pointer[0] if pointer else args[0]
-            if source in sources:
-                return True
-            sources.add(source)
-        elif type(kind) is Extend:
-            return True
-        elif kind.is_elementwise and len(found) < _MOST_PROBED:
-            found += [arg for arg in args if arg not in found]
-    return False

@@ -264,6 +264,8 @@ class Builder:
         """Whether loops are left for the CPU's compiler to vectorise."""
         self.is_compute_bound = False
         """Whether all that a GPU's kernel reads comes from its cache."""
+        self.prefetches = False
+        """Whether a CPU's loads come in bursts too short for the processor to fetch ahead of."""
         self.read_only: set[int] = set()
         """The pointers to memory that nothing writes while the kernel runs."""
         self.resident_groups = 0

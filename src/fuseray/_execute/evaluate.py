@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterable
 from threading import get_ident
 from typing import Any
+from weakref import WeakSet
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +16,7 @@ from .._graph.kinds.elementwise import copy
 from .._graph.kinds.loads import Layout, become_load
 from .._graph.kinds.reductions import Reduce
 from .._graph.kinds.updates import Store
-from .._graph.node import PER_BATCH, Node, ancestry, lock
+from .._graph.node import AT_ONCE, PER_BATCH, Node, ancestry, by_serial, lock
 from .._graph.walk import Walk
 from .._runtime import forks
 from .._runtime.base import Device, Pointer
@@ -26,6 +27,9 @@ from .plan_cache import MOST_VARIANTS, launches_of, plan_of
 from .plans import Launch
 
 _CHEAP_DEPTH = 8
+
+stencil_fields: WeakSet[Node] = WeakSet()
+"""The updates that were left pending as steps of a stencil. The lock guards it."""
 
 _running: dict[int, Walk] = {}
 """The graph that each thread is working on."""
@@ -61,6 +65,10 @@ def run(targets: list[Node], destination: Pointer | None = None, is_cut: bool = 
             targets = targets + extra
             graph = _begin(thread, targets) or graph
         plan, device = plan_of(graph), targets[0].device
+        if plan.has_updates and not is_cut and (extra := _other_fields(targets)):
+            targets = targets + extra
+            graph = _begin(thread, targets) or graph
+            plan = plan_of(graph)
         if plan.largest < device.eager_below and plan.has_numpy:
             _run_with_numpy(graph, destination)
             return
@@ -87,6 +95,18 @@ def run(targets: list[Node], destination: Pointer | None = None, is_cut: bool = 
             del _running[thread]  # noqa: RUF051
     del graph
     _run_one_by_one(targets, destination)
+
+
+def _other_fields(targets: list[Node]) -> list[Node]:
+    """Return the arrays' pending stencil steps, which are all due when one is needed.
+
+    Fields feed each other, so one that stayed behind would repeat the steps of the others.
+    """
+    with lock:
+        held = [node for node in stencil_fields if node.pointer is None and node.is_held()]
+    device = targets[0].device
+    due = (node for node in held if node.device is device and node.depth < AT_ONCE)
+    return sorted(set(due).difference(targets), key=by_serial)
 
 
 def _is_reduction(kind: object) -> bool:

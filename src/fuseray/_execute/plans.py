@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
+from .._graph.kinds.updates import BoxUpdate
 from .._graph.walk import Walk
 from .._schedule.shifted_loads import Arrangement, families
 
@@ -49,6 +50,7 @@ class Plan:
         kinds = graph.kinds()
         self.largest = max([node.size for node in graph.nodes])
         self.has_numpy = all(kind.has_numpy for kind in kinds)
+        self.has_updates = any(type(kind) is BoxUpdate for kind in kinds)
         self.families = families(kinds) if graph.nodes[0].device.is_gpu else []
         """The loads that may be slices of one array."""
         self.variants: dict[tuple[Arrangement, bool], Launches] = {}

@@ -26,7 +26,7 @@ class CpuBody(Body):
         self.valid_lanes: dict[Value, tuple[Value, Value]] = {}
         """For each guard that is a mask, the first lane in which it holds and the next after."""
         self.any_outside: dict[Value, Value] = {}
-        """For each "outside" step that is a mask, whether it holds in any lane."""
+        """For each "outside" step that is a mask, whether it may hold in any lane."""
         super().__init__(*arguments)
 
     def early_index(self, number: int, step: Step) -> None:
@@ -59,7 +59,10 @@ class CpuBody(Body):
 
     def _outside(self, _: None, *tests: Value) -> Value:
         is_outside = super()._outside(_, *tests)
-        if is_outside.lanes > 1:
+        if is_outside.lanes > 1 and self.fused.short_row_lanes:
+            # Loading only the ends of short rows is slower than loading all, which is prefetched.
+            self.any_outside[is_outside] = self.builder.constant(True, BOOL)
+        elif is_outside.lanes > 1:
             self.any_outside[is_outside] = super()._outside(_, *map(self.holds_throughout, tests))
         return is_outside
 
@@ -84,6 +87,7 @@ class CpuBody(Body):
         self, pointer: Value, index: Index, guards: Sequence[Value], raw: DType, fields: int
     ) -> list[Value]:
         guards = [self.any_outside.get(guard, guard) for guard in guards]
+        guards = [guard for guard in guards if not guard.equals_constant(True)]
         is_ragged = any(guard.lanes > 1 and guard not in self.valid_lanes for guard in guards)
         if is_ragged or (isinstance(index, Value) and index.lanes > 1):
             return super().read(pointer, index, guards, raw, fields)

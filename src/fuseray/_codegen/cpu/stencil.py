@@ -98,6 +98,7 @@ class _Row(NamedTuple):
 class _CpuStencil(StencilSchedule):
     def build(self) -> None:
         builder, fused = self.builder, self.fused
+        builder.prefetches = True
         # Whole vectors are read and written, from a little before a slice to well past its end.
         self.slice_pitch = _slice_capacity(fused) + MOST_LANES + _ALIGNMENT
         self.rings = {number: self.ring(field) for number, (field, _) in self.kept.items()}

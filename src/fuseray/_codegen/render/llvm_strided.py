@@ -40,14 +40,14 @@ class RunWriter(Writer):
 
         def whole(lowest: str, places: list[int]) -> None:
             wide = vector_of(element_of(run.dtype), max(places) + 1)
+            if run.builder.prefetches:
+                self._prefetch(lowest, run.lanes * align, 2 * _PREFETCH)
             loaded = self.let(f"load {wide}, ptr {lowest}, align {align}")
             keep(self._shuffled(wide, loaded, places))
 
         def masked(start: str, mask: str) -> None:
             # Masked loads do not train the processor's prefetcher, which short rows depend on.
-            for ahead in range(_PREFETCH, _PREFETCH + run.lanes * align, CACHE_LINE):
-                args = [self.at("i8", start, str(ahead)), "0", "3", "1"]
-                self.call("void", "llvm.prefetch.p0", ["ptr", "i32", "i32", "i32"], args)
+            self._prefetch(start, run.lanes * align, _PREFETCH)
             keep(self._masked("load", run, run.lanes, [start, mask, "zeroinitializer"]))
 
         def by_lanes(start: str) -> None:
@@ -57,6 +57,11 @@ class RunWriter(Writer):
 
         self._choose(run, run, whole, masked, by_lanes)
         return self.let(f"load {type_of(run)}, ptr {result}, align 16")
+
+    def _prefetch(self, start: str, nbytes: int, distance: int) -> None:
+        for ahead in range(distance, distance + nbytes, CACHE_LINE):
+            args = [self.at("i8", start, str(ahead)), "0", "3", "1"]
+            self.call("void", "llvm.prefetch.p0", ["ptr", "i32", "i32", "i32"], args)
 
     def _store_run(self, run: Value) -> None:
         data = run.args[4]

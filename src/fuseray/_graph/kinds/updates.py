@@ -61,6 +61,17 @@ class Update(Kind):
             size = stride
         return BoxUpdate(tuple(grid), tuple(starts), tuple(length for length, _ in axes))
 
+    def as_box_in(self, grid: Shape) -> BoxUpdate | None:
+        """Like `as_box`, for a given grid, in which the box may be as thin as a row or a point."""
+        pairs = [each for each in zip(self.strides, self.shape, strict=True) if each[1] > 1]
+        steps = dense_strides(grid)
+        if [step for step, _ in pairs] != [step for step in steps if step in dict(pairs)]:
+            return None
+        starts = tuple(map(int, np.unravel_index(self.offset // self.dtype.itemsize, grid)))
+        lengths = tuple(dict(pairs).get(step, 1) for step in steps)
+        fits = all(at + n <= most for at, n, most in zip(starts, lengths, grid, strict=True))
+        return BoxUpdate(grid, starts, lengths) if fits else None
+
 
 @dataclass(eq=False)
 class Store(Layout):
@@ -130,8 +141,3 @@ class BoxUpdate(Kind):
     def batched(self, count: int, node: Node, *operands: Node) -> Node:
         kind = BoxUpdate((count, *self.grid), (0, *self.starts), (count, *self.lengths))
         return make(kind, *operands)
-
-
-def box_update(kind: BoxUpdate, old: Node, new: Node) -> Node:
-    """Return the node, skipping an earlier update of which nothing is left. Hold the lock."""
-    return make(kind, old.args[0] if old.kind is kind else old, new)

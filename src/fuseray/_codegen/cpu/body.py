@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 from ..body import Body, Index, Line, interleave, separated
@@ -29,6 +30,11 @@ class CpuBody(Body):
         """For each "outside" step that is a mask, whether it may hold in any lane."""
         super().__init__(*arguments)
 
+    @cached_property
+    def masks_guards(self) -> bool:
+        has_border = any(step.kind == "outside" for step in self.fused.steps)
+        return bool(self.fused.short_row_lanes or self.fused.stages or has_border)
+
     def early_index(self, number: int, step: Step) -> None:
         line = self.values[step.operands[0]] if step.operands else None
         if step.kind in ("axis", "affine", "outside") or not isinstance(line, Line):
@@ -41,8 +47,7 @@ class CpuBody(Body):
             slope = where(is_inside, line.step, line.step.like(step.attr[0]))
             self.values[number] = Line(self._fold(step.attr, line.first), slope)
         else:
-            is_masked = self.fused.short_row_lanes or self.fused.stages
-            guard = self.mask if is_masked else self.end_at_seam
+            guard = self.mask if self.masks_guards else self.end_at_seam
             self.values[number] = guard(line.first, self.integer(step.attr))
 
     def end_at_seam(self, at: Value, length: Value) -> Value:

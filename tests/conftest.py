@@ -4,10 +4,12 @@ from contextlib import suppress
 import pytest
 
 import fuseray as fr
+from fuseray._array import stencil_writes
 from fuseray._execute import compile_budget
 from fuseray._runtime.base import UnavailableError
 from fuseray._runtime.cpu.device import EAGER_BELOW
 from fuseray._runtime.registry import BACK_ENDS, get_device
+from fuseray._schedule import stencil_pipelining
 
 TESTED = os.environ.get("FUSERAY_TEST_DEVICES", ",".join(BACK_ENDS)).split(",")
 REQUIRED = os.environ.get("FUSERAY_REQUIRE", "").split(",")
@@ -77,6 +79,17 @@ def backend(request, monkeypatch):
         monkeypatch.setattr(chosen, "eager_below", EAGER_BELOW)
     with fr.default_device(chosen):
         yield chosen
+
+
+@pytest.fixture
+def small_grids(monkeypatch):
+    """Let the steps of a stencil share kernels however small its grid is."""
+    limits = {
+        (kind, rank): each._replace(least_size=0, least_columns=64 if rank == 2 else 32)
+        for (kind, rank), each in stencil_pipelining.LIMITS.items()
+    }
+    monkeypatch.setattr(stencil_pipelining, "LIMITS", limits)
+    monkeypatch.setattr(stencil_writes, "LEAST_CPU_BYTES", 0)
 
 
 @pytest.fixture

@@ -12,18 +12,10 @@ from workloads import heat, sobel
 import fuseray as fr
 from fuseray._codegen.ir import Target
 from fuseray._execute.plan_cache import plans
-from fuseray._schedule import stencil_pipelining
 
 PROGRAMS = int(os.environ.get("FUSERAY_RANDOM_PROGRAMS", "6"))
 
-
-@pytest.fixture(autouse=True)
-def small_grids(monkeypatch):
-    limits = {
-        (kind, rank): each._replace(least_size=0, least_columns=64 if rank == 2 else 32)
-        for (kind, rank), each in stencil_pipelining.LIMITS.items()
-    }
-    monkeypatch.setattr(stencil_pipelining, "LIMITS", limits)
+pytestmark = pytest.mark.usefixtures("small_grids")
 
 
 def fields(count, shape, dtype="f4"):
@@ -68,6 +60,20 @@ def test_steps_on_slices_of_a_stored_volume(device, part):
 
     assert kernel_count(program, *fields(1, (28, 70, 100))) == 1
     agree(program, *fields(1, (28, 70, 100)))
+
+
+def limited_diffusion(xp, a):
+    """Only the first two axes move, and the two fluxes have one size but two shapes."""
+    bend = 4.0 * a[1:-1, 1:-1] - (a[2:, 1:-1] + a[:-2, 1:-1] + a[1:-1, 2:] + a[1:-1, :-2])
+    down, across = bend[1:, 1:-1] - bend[:-1, 1:-1], bend[1:-1, 1:] - bend[1:-1, :-1]
+    down = xp.where(down * (a[2:-1, 2:-2] - a[1:-2, 2:-2]) > 0, 0, down)
+    across = xp.where(across * (a[2:-2, 2:-1] - a[2:-2, 1:-2]) > 0, 0, across)
+    return a[2:-2, 2:-2] - 0.25 * (down[1:] - down[:-1] + across[:, 1:] - across[:, :-1])
+
+
+def test_fluxes_between_the_columns_of_a_volume(device):
+    assert kernel_count(limited_diffusion, *fields(1, (30, 30, 70))) == 1
+    agree(limited_diffusion, *fields(1, (30, 30, 70)))
 
 
 @pytest.mark.many_kernels

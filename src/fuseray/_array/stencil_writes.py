@@ -1,8 +1,8 @@
 """Decide which writes to a part stay pending, so that the steps of a stencil can share a kernel.
 
-    u[1:-1] = u[2:] + u[:-2]      pending: most of a large array, from several places of one
-    u[0] = 1                      pending: the border of such a step
-    v[1:-1] = a[1:-1] * b[1:-1]   written at once: no stencil, so a new array would gain nothing
+u[1:-1] = u[2:] + u[:-2]      pending: most of a large array, from several places of one
+u[0] = 1                      pending: the border of such a step
+v[1:-1] = a[1:-1] * b[1:-1]   written at once: no stencil, so a new array would gain nothing
 """
 
 from __future__ import annotations
@@ -23,7 +23,7 @@ _LEAST_SHARE = 0.75
 """Of an array that a box has to cover, to be worth copying the rest."""
 _LEAST_ROW = 32
 """With shorter rows, steps do not share a kernel."""
-_LEAST_CPU_BYTES = 8 << 20
+LEAST_CPU_BYTES = 8 << 20
 """A CPU's cache holds smaller arrays from step to step, and a write in place is then quicker."""
 _MOST_PROBED = 64
 
@@ -55,7 +55,7 @@ def as_stencil_step(target: Array, large: BoxUpdate | None, value: Node) -> BoxU
     base = target._window()[0]
     if not large:
         return _as_border(target, value) if is_in_a_stencil(base) else None
-    if base.size < (LARGE if base._device.is_gpu else _LEAST_CPU_BYTES // base._dtype.itemsize):
+    if base.size < (LARGE if base._device.is_gpu else LEAST_CPU_BYTES // base._dtype.itemsize):
         return None
     if is_in_a_stencil(base):
         return large

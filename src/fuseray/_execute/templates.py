@@ -7,7 +7,8 @@ from the graph's sizes, or refuses if the planner would have decided otherwise f
 from __future__ import annotations
 
 import struct
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
 from .._codegen.body import launch_integer
@@ -104,7 +105,16 @@ def _bytes_moved(found: Description) -> int:
     """Return what decides whether results go past the cache. What is changed in place is in it."""
     if any(map(is_store, found.stored)):
         return -1
-    return sum(node.nbytes for node in found.pointers if not _is_broadcast(node))
+    moved = 0
+    slices: Counter[Hashable] = Counter()
+    for node in found.pointers:
+        if isinstance(kind := node.kind, Load) and len(kind.shape) > 1:
+            # Many slices of one shape are a stencil's, and lie in the same memory.
+            slices[kind.shape] += 1
+            if slices[kind.shape] > 2:
+                continue
+        moved += 0 if _is_broadcast(node) else node.nbytes
+    return moved
 
 
 def _is_broadcast(node: Node) -> bool:

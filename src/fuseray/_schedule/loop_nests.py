@@ -1,10 +1,23 @@
-"""Choose the loops of one group's kernel: their axes, which has the lanes, which is written out."""
+"""Choose the loops of each group's kernel. Nodes are flat, so a kernel starts as one loop.
+
+    # y = x[:, 1:] * 2                            for i in range(rows):
+    for n in range(y.size):                 ->        for j in range(99):  # lanes lie along this
+        y[n] = x[n // 99, n % 99 + 1] * 2                 y[i, j] = x[i, j + 1] * 2
+
+| Choice | When |
+|---|---|
+| split an axis | an index would need a division |
+| unroll ("write out") a short axis | its elements share work or memory, as a pixel's channels do |
+| unroll a block of rows | on a GPU, the rows of a stencil share many loads |
+| the axis of the lanes | the one along which most accesses are dense |
+"""
 
 from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from itertools import zip_longest
 from math import prod
 from typing import Any
@@ -25,29 +38,62 @@ _FILLS_VECTORS = 8
 _FILLS_REDUCTION = SHORT_AXIS + 1
 """The same in a kernel with reductions, whose lanes have to be merged at the end of a row."""
 _SHORT_ROW = 512
+"""Up to this length, the turns at the two ends of a row are much of a CPU's work on it."""
 _TINY_STEP = 16
 """Lanes that lie no further apart are picked from wide accesses on a CPU."""
 _MOST_REDUCTIONS = 16
-_CROWD = 8
+_MANY_TO_FEW = 8
+"""Where so many times more elements each meet a few others, the many lie along the lanes."""
 _BLOCK = 4
 _GPU_RECORD = 4
 """A GPU's threads do better to share longer rows than to take one each."""
 
 
+def describe_all(
+    groups: Sequence[Group], stored: Stored, is_gpu: bool, is_roomy: bool
+) -> tuple[list[Group], list[Description]]:
+    """Return the groups and their kernels. A group is split if its results have no common loops.
+
+    Fusion goes by size, so it pairs results of shapes (n, n - 1) and (n - 1, n).
+    """
+    pairs = []
+    for group in groups:
+        found = [(group, describe(group, stored, is_gpu, is_roomy))]
+        if len(group.members) > 1 and group.may_repeat and _divides(found[0][1]):
+            cost = group.cost / len(group.members)
+            parts = [replace(group, members=[node], cost=cost) for node in reversed(group.members)]
+            apart = [(part, describe(part, stored, is_gpu, is_roomy)) for part in parts]
+            found = found if any(_divides(each) for _, each in apart) else apart
+        pairs += found
+    return [group for group, _ in pairs], [found for _, found in pairs]
+
+
+def _divides(found: Description) -> bool:
+    return any(step.kind == "divide" for step in found.fused.steps)
+
+
 def describe(group: Group, stored: Stored, is_gpu: bool, is_roomy: bool) -> Description:
+    """Unless there is room for many arguments, nothing is unrolled."""
     describer = _settled(group, stored, group.axes or ((group.size, False),), None)
     if is_roomy and (short := describer.axis_to_write_out(is_gpu)) is not None:
         written_out = _settled(group, stored, describer.axes, short)
         # What follows a join stands in the code for each element, and not for each part.
         is_affordable = written_out.cost() <= max(2 * KERNEL_COST, describer.cost())
-        # Slices of short rows make no records, so a CPU would pick each element from its own row.
-        is_long = describer.axes[short][0] >= _FILLS_VECTORS and group.copies == 1
-        is_worse = not (is_gpu or group.axes) and is_long and written_out.has_strided_accesses()
-        if is_affordable and not (is_worse and not describer.has_strided_accesses()):
+        if is_affordable and (is_gpu or not _scatters_lanes(describer, written_out, short)):
             describer = written_out
     elif is_roomy and is_gpu:
         describer = describer.blocked()
     return describer.finish(is_gpu)
+
+
+def _scatters_lanes(looped: _Loops, written_out: _Loops, short: int) -> bool:
+    """Tell whether unrolling a row would cost a CPU its dense accesses.
+
+    Slices of short rows make no records, so each lane would come from a row of its own.
+    """
+    group = looped.group
+    may_loop = looped.axes[short][0] >= _FILLS_VECTORS and group.copies == 1 and not group.axes
+    return may_loop and written_out.has_strided_accesses() and not looped.has_strided_accesses()
 
 
 def short_row_lanes(length: int) -> int:
@@ -110,6 +156,7 @@ class _Loops(Describer):
         return sum(step.attr.cost for step in self.indices.steps if isinstance(step.attr, Loop))
 
     def flat_index(self, copy: int, *reduced: bool) -> Sum:
+        """Return the index, in one unrolled copy, over the kept axes, the reduced ones or both."""
         counters = list(map(of_step, range(len(self.loops))))
         if self.short is not None:
             counters.insert(self.short, Sum(copy))
@@ -238,6 +285,7 @@ class _Loops(Describer):
         return self
 
     def pairs_with_all(self, axis: int, moves: Sequence[dict[int, int]]) -> bool:
+        """Tell whether no access moves both along a kept axis and along a reduced one."""
         reduced = {at for at, (_, flag) in enumerate(self.loops) if flag}
         apart = all(reduced.isdisjoint(each) for each in moves if axis in each)
         return bool(reduced) and axis not in reduced and apart
@@ -249,10 +297,10 @@ class _Loops(Describer):
         def merit(axis: int) -> tuple[bool, bool, int, int, int]:
             length, slopes = self.loops[axis][0], [abs(each.get(axis, 0)) for each in moves]
             # Many elements that each meet a few others are loaded once, however they lie.
-            is_crowd = self.group.size >= LARGE and length >= _CROWD * meetings
+            is_many = self.group.size >= LARGE and length >= _MANY_TO_FEW * meetings
             return (
                 is_gpu or length >= (_FILLS_REDUCTION if self.group.axes else _FILLS_VECTORS),
-                is_crowd and self.pairs_with_all(axis, moves),
+                is_many and self.pairs_with_all(axis, moves),
                 -sum(slope > 1 for slope in slopes),
                 slopes.count(1),
                 axis,

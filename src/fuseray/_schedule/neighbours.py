@@ -1,4 +1,11 @@
-"""Find out how far a coordinate lies from a loop's counter, through rolls, pads and slices."""
+"""Find out how far a coordinate lies from a loop's counter, through rolls, pads and slices.
+
+    pad(a, 1, "edge")[i], for an `a` of 10     ->     i in [0, 1):    a[i]
+                                                      i in [1, 11):   a[i - 1]
+                                                      i in [11, 12):  a[i - 2]
+
+A coordinate is followed back to the counter as a function that is linear in pieces.
+"""
 
 from __future__ import annotations
 
@@ -9,6 +16,7 @@ from .._graph.index_arithmetic import Indices, Sum, of_step, weighted
 
 _FAR = 1 << 62
 _LONGEST_BORDER = 8
+"""In a border that is repeated or reflected, each element has a distance of its own."""
 
 
 class NotNearError(Exception):
@@ -24,6 +32,8 @@ class Shift(NamedTuple):
 
 
 class _Piece(NamedTuple):
+    """For counters from `start` to `stop`, the value is `slope * counter + intercept`."""
+
     start: int
     stop: int
     slope: int
@@ -62,6 +72,7 @@ def shifts(indices: Indices, coordinate: Sum, axis: int, guards: tuple[int, ...]
 
 
 def _added(pieces: list[_Piece], others: list[_Piece], weight: int) -> Iterator[_Piece]:
+    """Add `weight` times another function, where both are defined."""
     for a in pieces:
         for b in others:
             if (start := max(a.start, b.start)) < (stop := min(a.stop, b.stop)):

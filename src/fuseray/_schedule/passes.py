@@ -33,7 +33,7 @@ from .._graph.verify import verify_graph
 from .._runtime.base import Device
 from .._runtime.kernel_cache import Memo
 from .fusion import ROOMY_BUDGET, group, verify_groups
-from .loop_nests import describe
+from .loop_nests import describe_all
 from .lowering import Description, Stored
 from .shifted_loads import Arrangement
 from .stencil_pipelining import joined
@@ -93,7 +93,7 @@ def kernels(
         if is_verifying():
             verify_groups(groups, targets)
         stored = Stored(reasons, slices)
-        lowered = [describe(each, stored, target.is_gpu, budget >= ROOMY_BUDGET) for each in groups]
+        groups, lowered = describe_all(groups, stored, target.is_gpu, budget >= ROOMY_BUDGET)
         pipelined = (
             joined(groups, lowered, stored, set(targets), target)
             if options.joins_steps

@@ -313,7 +313,7 @@ class _Scheduler:
 
     def through(self, node: Node, position: int, read: _Read) -> _Read:
         """Return how an operand is read when the node is read like this."""
-        kind = node.kind
+        kind, arg_size = node.kind, node.args[position].size
         if kind.is_elementwise or node in self.looped:
             return read
         if isinstance(kind, View) and kind.strides == (1, 0) and read.is_aligned(node):
@@ -334,9 +334,9 @@ class _Scheduler:
             if (read.path, length, inner) == ((_EACH_ROW,), read.group.copies, 1):
                 return _Read(read.group, read.size * length, ())
             read = read._replace(size=read.size * length, copies=read.copies * length)
-        elif not isinstance(kind, Take) and 0.75 * node.size <= node.args[position].size < node.size:
+        elif not isinstance(kind, Take) and 0.75 * node.size <= arg_size < node.size:
             # Storing a field would not spare the little work that is wasted on a border around it.
-            read = read._replace(size=read.size * node.args[position].size // node.size)
+            read = read._replace(size=read.size * arg_size // node.size)
         # Where a gather reads depends on its indices, not on its kind alone.
         move = node if isinstance(kind, Take) else kind
         return read._replace(path=(*read.path, (move, position)))

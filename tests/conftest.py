@@ -60,7 +60,7 @@ def open_or_skip(name):
 @pytest.fixture(autouse=True)
 def full_compile_budget():
     """A run of all tests is a program whose graphs never come back, which no single test is."""
-    for budget in (compile_budget.for_cuts, compile_budget.for_results):
+    for budget in (compile_budget.for_long_graphs, compile_budget.for_short_graphs):
         budget.credit = budget.limit
 
 

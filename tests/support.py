@@ -139,5 +139,5 @@ def run_python(code, *arguments, check=True, **environment):
 
 def planned_kernels(arrays, target, argument_bytes=4096):
     """Return the kernels that a device with that target would get for some pending arrays."""
-    graph = Walk(pending_nodes(arrays))
+    (graph := Walk(pending_nodes(arrays))).forget()
     return kernels(graph.copied(), graph.target_count, target, argument_bytes, Options())[0]

@@ -23,10 +23,10 @@ def test_import_and_small_work_load_nothing_heavy():
         with fr.trace() as counts:
             x = fr.linspace(0, 1, 1000)
             x[3:9] = fr.roll(x, -3)[:6]
-            print(round(float(fr.exp(x).sum())), counts.launches)
+            print(round(float(fr.sqrt(x).sum())), counts.launches)
         assert not heavy & set(sys.modules)
     """
-    assert run_python(program, FUSERAY_JIT="", FUSERAY_DEVICE="cpu").stdout.split() == ["1718", "0"]
+    assert run_python(program, FUSERAY_JIT="", FUSERAY_DEVICE="cpu").stdout.split() == ["666", "0"]
 
 
 @pytest.mark.parametrize(

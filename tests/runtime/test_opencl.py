@@ -12,9 +12,11 @@ from fuseray.lang import InOut, atomic_add, parallel
 
 
 @pytest.fixture
-def single(opencl):
+def single(opencl, request):
     """A device as it is where the hardware has no float64."""
-    device = type(opencl)("opencl without float64", opencl.native_handles["device"])
+    device = type(opencl)(
+        f"opencl without float64 for {request.node.name}", opencl.native_handles["device"]
+    )
     device.has_float64 = False
     with fr.default_device(device):
         yield device

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
 from .._execute.errstate import QUIET
+from .._execute.evaluate import evaluate
+from .._execute.unfused import buffer_of
 from .._graph import batches
 from .._graph.kinds.calls import Argument, Call, Result, Routine
 from .._graph.kinds.loads import strided
-from .._graph.layout import reshaped_strides
 from .._graph.node import PER_BATCH, Node, lock, make
 from .._runtime.base import Buffer, Device
 from .._runtime.libraries import library, runs_on_host
@@ -20,52 +21,51 @@ from .._runtime.tracing import note
 from . import cells, memory
 from .core import Array
 
-_buffer = partial(tuple.__new__, Buffer)
+_new_tuple = tuple.__new__
 
 
 def call(routine: Routine, arrays: Sequence[Array], written: Sequence[bool], device: Device) -> Any:
     """Run a routine on some arrays of one device, or record it as a `Call` if it has to wait."""
-    # What is still pending after this differs from item to item under vmap.
-    cells.compute_now(arrays)
-    if batches.in_any_thread and any(x.depth >= PER_BATCH for x in cells.pending_nodes(arrays)):
-        return _record(routine, arrays, written)
+    if cells.pending_nodes(arrays):
+        cells.compute_now(arrays)
+        # What is still pending differs from item to item under vmap.
+        if any(node.depth >= PER_BATCH for node in cells.pending_nodes(arrays)):
+            return _record(routine, arrays, written)
     buffers, _leases = buffers_of(arrays, written)
     return routine(device, buffers, 0)
 
 
 def buffers_of(arrays: Sequence[Array], written: Sequence[bool]) -> tuple[list[Buffer], list[Any]]:
     """Return where stored arrays are, and what keeps them there. Those marked may be written to."""
-    windows = [array._window() for array in arrays]
-    changed = [id(window[0]) for window, flag in zip(windows, written, strict=True) if flag]
+    changed = [array._base for array in compress(arrays, written) if array._base is not None]
+    changed_ids = {*map(id, changed), *map(id, compress(arrays, written))}
     buffers: list[Any] = []
-    kept: list[Any] = []
-    copied = []
-    for array, (base, strides, offset, _), is_written in zip(arrays, windows, written, strict=True):
-        storage = None
+    leases, copied, unclaimed = [], [], []
+    for array, is_written in zip(arrays, written, strict=True):
+        base, strides, offset, writeable = array._window()
+        node, storage = base._node, None
+        lease = node is None and base._host is None and base._lease
         if is_written:
-            memory.check_writeable(array)
-        elif base._host is not None or id(base) in changed:
+            if lease and writeable and not (lease.storage.readers or batches.in_any_thread):
+                storage = lease.storage
+                leases.append(lease)
+            else:
+                unclaimed.append(len(buffers))
+        elif id(base) not in changed_ids and (lease or (node and node.pointer)):
+            storage = lease.storage if lease else node.pointer[0]  # type: ignore[index, union-attr]
+        else:
             # An input that may overlap an output becomes one of its readers, and so gets a copy.
             copied.append((len(buffers), cells.read(array)))
-        else:
-            with lock:
-                storage = base._lease.storage if base._node is None else base._node.pointer[0]  # type: ignore[index]
-        buffers.append(_buffer((storage, offset, array._shape, strides, array._dtype)))
-    for at, is_written in enumerate(written):
-        if is_written:
-            base = windows[at][0]
-            lease = base._host is None and base._node is None and base._lease
-            if not lease or lease.storage.readers:
-                lease = memory.claim_part(arrays[at])
-            kept.append(lease)
-            buffers[at] = _buffer((lease.storage, *buffers[at][1:]))
+        buffers.append(_new_tuple(Buffer, (storage, offset, array._shape, strides, array._dtype)))
+    for at in compress(range(len(arrays)), written) if copied else unclaimed:
+        memory.check_writeable(arrays[at])
+        leases.append(lease := memory.claim_part(arrays[at]))
+        buffers[at] = buffers[at]._replace(storage=lease.storage)
     for at, node in copied:
+        evaluate([node])
         with lock:
-            kind, pointer, shape = node.kind, node.pointer, arrays[at]._shape
-        steps = reshaped_strides(kind.shape, kind.strides, shape)  # type: ignore[attr-defined]
-        buffers[at] = _buffer((*pointer, shape, steps, node.dtype))  # type: ignore[misc]
-        kept.append(node)
-    return buffers, kept
+            buffers[at] = buffer_of(node, arrays[at]._shape)
+    return buffers, leases
 
 
 def _record(routine: Routine, arrays: Sequence[Array], written: Sequence[bool]) -> None:
@@ -119,9 +119,9 @@ def call_library(
 
     def on_the_cpu(device: Device, buffers: Sequence[Buffer], batch_axes: int) -> Any:
         note("launches", routine)
-        views = (
+        views = [
             strided(x.storage.block[1], x.dtype, x.shape, x.strides, x.offset) for x in buffers
-        )
+        ]
         return on_the_host(*views)
 
     if not runs_on_host(device, subject):
@@ -129,7 +129,7 @@ def call_library(
     if device.is_gpu:
         note("host_fallbacks", routine)
         return on_the_host(*map(cells.to_numpy, inputs))
-    if all(array._host is not None for array in arrays):
+    if device.eager_below and all(array._host is not None for array in arrays):
         return on_the_host(*map(memory.writable, outputs), *(np.asarray(x._host) for x in inputs))
     return call(on_the_cpu, arrays, written, device)
 

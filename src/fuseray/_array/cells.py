@@ -20,7 +20,7 @@ from .._graph.kinds.elementwise import Elementwise, apply, copy
 from .._graph.kinds.loads import ALIGNMENT, Load, load_kind, stored, unlisted_load
 from .._graph.kinds.moves import View, view
 from .._graph.layout import Shape, concrete_strides
-from .._graph.node import AT_ONCE, MOST_ELEMENTS, PER_BATCH, Node, nobody, serials
+from .._graph.node import AT_ONCE, MOST_ELEMENTS, PER_BATCH, Kind, Node, make, nobody, serials
 from .._graph.ops import OPS
 from .._graph.typed_ops import resolve
 from .._runtime.base import Device
@@ -66,9 +66,9 @@ def wrap(node: Node, shape: Shape) -> Array:
         require_dtypes(node)
     if node.size < device.eager_below and is_small(node):
         return hosted(small_values(node).reshape(shape), device)
-    array = blank(shape, node.dtype, device)
-    hold(array, node)
-    limit_waiting(node)
+    hold(array := blank(shape, node.dtype, device), node)
+    if node.depth > _DEPTH_LIMIT or len(_waiting_cells) > _waiting.limit:
+        limit_waiting(node)
     return array
 
 
@@ -86,27 +86,30 @@ def result(node: Node, shape: Shape) -> Array:
 
 
 def record(
-    kind: Elementwise, args: tuple[Node, ...], constants: bytes, shape: Shape, depth: int
+    kind: Kind,
+    args: tuple[Node, ...],
+    constants: bytes,
+    shape: Shape,
+    depth: int,
+    dtype: DType,
+    size: int,
 ) -> Array:
-    """Do `result(make(...))` for an element-wise node whose deepest operand has that depth.
+    """Do `result(make(...))`, given the depth of the deepest operand and what the shape rule says.
 
     Programs spend most of their recording time here, and the calls would double it.
     """
-    first = args[0]
-    node = _new(Node)
+    node = Node()
     node.kind = kind
     node.args = args
     node.constants = constants
-    node.size = size = first.size
-    node.dtype = dtype = kind.op.dtype
-    node.device = device = first.device
+    node.size = size
+    node.dtype = dtype
+    node.device = device = args[0].device
     node.depth = depth = depth + kind.depth
     node.serial = next(serials)
     node.pointer = None
-    node.seen = False
-    if not (
-        device.eager_below <= size <= MOST_ELEMENTS and depth <= _DEPTH_LIMIT and device.has_float64
-    ):
+    node.walk = None
+    if size < device.eager_below or depth > _DEPTH_LIMIT or not device.has_float64:
         node.owner = nobody
         return result(node, shape)
     array = _new(Array)
@@ -123,6 +126,14 @@ def record(
     return array
 
 
+def record_one(kind: Kind, source: Node, shape: Shape) -> Array:
+    """Like `record`, for a node with one operand."""
+    dtype, size = kind.result(source)
+    if size > MOST_ELEMENTS:
+        return result(make(kind, source), shape)
+    return record(kind, (source,), b"", shape, source.depth, dtype, size)
+
+
 def _upload(host: Any, device: Device) -> Node:
     return stored(device.upload(host), host.dtype, host.size, device)
 
@@ -136,8 +147,7 @@ def allocate(shape: Shape, dtype: DType, device: Device) -> Array:
         device.require(dtype)
     _waiting.relieve(device)
     array = blank(shape, dtype, device)
-    with device.lock:
-        array._lease = memory.Lease(device.pool.take(size * dtype.itemsize))
+    array._lease = memory.Lease(device.take(size * dtype.itemsize))
     if batches.in_any_thread:
         memory.note_as_own(array)
     return array
@@ -234,11 +244,13 @@ def broadcast_strides(own: Shape, strides: Shape, shape: Shape) -> Shape:
 
 
 @lru_cache(4096)
-def _layout(dtype: DType, own: Shape, strides: Shape | None, aligned: bool, shape: Shape) -> Load:
+def _layout(
+    dtype: DType, own: Shape, strides: Shape | None, aligned: bool, shape: Shape | None
+) -> Load:
     strides = concrete_strides(own) if strides is None else strides
-    if shape != own:
-        strides = broadcast_strides(own, strides, shape)
-    return load_kind(dtype, shape, strides, aligned)
+    if shape is None:
+        return load_kind(dtype, own, strides, aligned)
+    return load_kind(dtype, shape, broadcast_strides(own, strides, shape), aligned)
 
 
 def read(array: Array, shape: Shape | None = None) -> Node:
@@ -255,7 +267,7 @@ def read(array: Array, shape: Shape | None = None) -> Node:
     source, strides, offset = base._node or read(base), array._steps, array._offset
     if source.pointer is None and dtype != source.dtype:
         return _read_as_other_dtype(array, source, own if shape is None else shape)
-    chosen = _layout(dtype, own, strides, not offset % ALIGNMENT, own if shape is None else shape)
+    chosen = _layout(dtype, own, strides, not offset % ALIGNMENT, shape)
     return view(source, chosen, offset)
 
 

@@ -25,7 +25,7 @@ DeviceLike: TypeAlias = Device | str | None
 ShapeLike: TypeAlias = "int | Array | Sequence[Any]"
 
 Window: TypeAlias = tuple["Array", Shape, int, bool]
-"""What an array shows: its base, strides in elements, an offset in bytes, and if it is writeable."""
+"""An array's base, its strides in elements, its offset in bytes, and whether it is writeable."""
 
 ARRAY_API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 
@@ -50,8 +50,8 @@ class Array(Cell):
     #   _host    in a NumPy array, if it is small and on the CPU
     # A small view on the CPU has a `_host` too, which looks straight into its base's memory.
     __slots__ = (
-        "_address", "_base", "_device", "_dtype", "_lease", "_mirror", "_offset", "_shape", "_steps",
-        "_writeable",
+        "_address", "_base", "_device", "_dtype", "_lease", "_mirror", "_offset", "_shape",
+        "_steps", "_writeable",
     )  # fmt: skip
     _shape: Shape
     _dtype: DType

@@ -26,20 +26,26 @@ def basic_view(a: Array, key: Any, keeps_view: bool = False) -> Array:
         a = cells.snapshot(a)
     items, shape = key if type(key) is tuple else (key,), a._shape
     base, strides, offset, writeable = a._window()
-    lengths, steps = [], []
+    lengths: Shape = ()
+    steps: Shape = ()
     axis = skip = 0
     try:
         for item in items:
             if type(item) is slice:
                 start, stop, step = item.indices(shape[axis])
-                count = stop - start if step == 1 else len(range(start, stop, step))
-                lengths.append(count if count > 0 else 0)
-                steps.append(strides[axis] * step if count > 1 else strides[axis])
-                skip += start * strides[axis] if count > 0 else 0
+                stride = strides[axis]
+                if step == 1 and start < stop:
+                    lengths += (stop - start,)
+                    steps += (stride,)
+                    skip += start * stride
+                else:
+                    lengths += (count := len(range(start, stop, step)),)
+                    steps += (stride * step if count > 1 else stride,)
+                    skip += start * stride if count else 0
                 axis += 1
             elif item is None:
-                lengths.append(1)
-                steps.append(0)
+                lengths += (1,)
+                steps += (0,)
             elif item is ...:
                 stop = axis + _spare_axes(shape, items)
                 lengths += shape[axis:stop]
@@ -53,8 +59,8 @@ def basic_view(a: Array, key: Any, keeps_view: bool = False) -> Array:
     except IndexError:
         _spare_axes(shape, items)
         raise
-    window = base, (*steps, *strides[axis:]), offset + skip * a._dtype.itemsize, writeable
-    view = cells.view_of(window, (*lengths, *shape[axis:]), a._dtype)
+    window = base, steps + strides[axis:], offset + skip * a._dtype.itemsize, writeable
+    view = cells.view_of(window, lengths + shape[axis:], a._dtype)
     if view._shape or keeps_view:
         return view
     element = cells.snapshot(view)

@@ -9,9 +9,10 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
-from functools import partial
+from contextlib import suppress
+from functools import cache, partial
 from math import prod
-from typing import Any, NamedTuple
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -21,9 +22,10 @@ from .._graph import batches, elementwise_rules
 from .._graph.constants import packer
 from .._graph.host_ufuncs import host_function
 from .._graph.kinds.elementwise import Elementwise
+from .._graph.node import MOST_ELEMENTS, make
 from .._graph.ops import OPERATORS, OPS, Op
 from .._graph.typed_ops import DTYPES, Loop, NotOnDeviceError, resolve
-from . import memory
+from . import memory, writes
 from .cells import read, record
 from .core import Array
 from .creation import full
@@ -47,202 +49,199 @@ _NUMBERS |= {dtype.type: dtype for dtype in DTYPES}
 """What `resolve` takes for each type of number."""
 
 
-class _Typed(NamedTuple):
-    """An operation for one combination of dtypes and types of number."""
-
-    on_host: Callable[..., Any]
-    dtype: DType
-    kind: Elementwise
-    pack: Any
-    """Turns the operand that is a number into a constant."""
+_Typed: TypeAlias = tuple[Callable[..., Any], DType, Elementwise, Any]
+"""An operation for certain operands: its function for NumPy's arrays, its result's dtype, its kind
+of node, and what turns an operand that is a number into a constant."""
+_Table: TypeAlias = dict[DType, dict[Any, _Typed | None]]
+"""By the array's dtype, and the other's dtype or the type of number. None is for `compute`."""
 
 
-class _Table(dict[Any, Any]):
-    """Has a `_Typed`, or None for the general way, at [dtype][other dtype or type of number]."""
-
-    def __init__(self, make: Callable[..., Any], *keys: Any) -> None:
-        self.make, self.keys_so_far = make, keys
-
-    def __missing__(self, key: Any) -> Any:
-        if not self.keys_so_far:
-            found = self[key] = _Table(self.make, key)
-        elif isinstance(key, np.dtype) or key in _NUMBERS:
-            found = self[key] = self.make(*self.keys_so_far, key)
-        else:
-            found = None
-        return found
-
-
-def _on_host(op: Loop, with_numpy: Any) -> Callable[..., Any]:
+def _on_host(op: Loop) -> Callable[..., Any]:
     """Return the function for NumPy's arrays. One that has to be compiled is when first called."""
     if op.is_exact:
-        return with_numpy or host_function(op)
+        return _OPERATORS.get(op.op.name) or host_function(op)
     return lambda *operands: host_function(op)(*operands)
 
 
-def _typed(op: Op, reflected: bool, with_numpy: Any, dtype: DType, other: Any) -> _Typed | None:
+def _look_up(table: _Table, op: Op, reflected: bool, dtype: DType, other: Any) -> _Typed | None:
+    """Fill in a place of a table."""
     is_number = not isinstance(other, np.dtype)
+    if is_number and other not in _NUMBERS:
+        return None
     given, order = (dtype, _NUMBERS[other] if is_number else other), -1 if reflected else 1
+    row = table.setdefault(dtype, {})
     try:
         typed = resolve(op, given[::order])
     except TypeError:
-        return None
+        return row.setdefault(other, None)
     if op.name == "power" and typed.dtype.kind not in "fc":
-        return None
+        return row.setdefault(other, None)
     kind = Elementwise(typed, (False, is_number)[::order])
     pack = packer(other, typed.inputs[::order][1]) if is_number else None
-    return _Typed(_on_host(typed, with_numpy), typed.dtype, kind, pack)
+    return row.setdefault(other, (_on_host(typed), typed.dtype, kind, pack))
 
 
 def binary(name: str, checked: Checked, as_ufunc: bool = False) -> tuple[Method, Method]:
     """Return an operator's method, and the one with the operands exchanged."""
-    op = OPS[name]
-    with_numpy = _OPERATORS.get(name)
-    powers = (
-        {n: unary(each, checked) for n, each in elementwise_rules.EXACT_POWERS.items()}
-        if name == "power"
-        else {}
-    )
-    methods: list[Method] = []
+    pair: list[Method] = []
+    pair += [_binary(OPS[name], reflected, pair, checked, as_ufunc) for reflected in (False, True)]
+    if name == "power":
+        pair[0] = _with_exact_powers(pair[0], checked, as_ufunc)
+    return pair[0], pair[1]
 
-    def by_numpy(self: Array, operands: tuple[Any, ...]) -> Any:
-        numpys = op.numpy if as_ufunc else with_numpy
-        return call_on_host(numpys, operands, {}, self._device, comes_over=False)
 
-    def for_order(reflected: bool) -> Method:
-        table = _Table(partial(_typed, op, reflected, with_numpy))
-        has_powers = bool(powers) and not reflected
+def _binary(
+    op: Op, reflected: bool, pair: list[Method], checked: Checked, as_ufunc: bool
+) -> Method:
+    table: _Table = {}
+    numpys = op.numpy if as_ufunc else _OPERATORS[op.name]
 
-        def method(self: Array, other: Any) -> Array:
-            if (state := _error_state(None)) is not None and errstate.is_heeded(state):
-                numpys = op.numpy if as_ufunc else with_numpy
-                return checked(
-                    partial(method, self, other),
-                    numpys,
-                    (other, self) if reflected else (self, other),
-                )
-            mine, shape = self._host, self._shape
-            if type(other) is Array:
-                theirs, other_shape = other._host, other._shape
-                typed = table[self._dtype][other._dtype]
-            else:
-                theirs, other_shape = other, ()
-                typed = table[self._dtype][type(other)]
-                if has_powers and typed and other in powers:
-                    if type(other) in (int, float) and typed.dtype == self._dtype:
-                        return powers[other](self)
+    def method(self: Array, other: Any) -> Array:
+        if _error_state(None) is not None and errstate.is_heeded(_error_state()):
+            return heeding_errors(self, other)
+        if type(other) is Array:
+            theirs = other._host
+            other_shape = other._shape
+            key: Any = other._dtype
+        else:
+            theirs = other
+            other_shape = ()
+            key = type(other)
+        try:
+            typed = table[self._dtype][key]
+        except KeyError:
+            typed = look_up(self._dtype, key)
+        if typed is None:
+            return general(self, other)
+        on_host, dtype, kind, pack = typed
+        mine = self._host
+        shape = self._shape
+        if mine is not None and theirs is not None:
+            if other_shape and other_shape != shape:
+                shape = common_shape(shape, other_shape) if shape else other_shape
+                if self._shape and prod(shape) >= self._device.eager_below:
                     return general(self, other)
-            if typed is None:
-                return general(self, other)
-            on_host, dtype, kind, pack = typed
-            if mine is not None and theirs is not None:
-                if other_shape and other_shape != shape:
-                    if not shape:
-                        shape = other_shape
-                    elif (
-                        prod(shape := common_shape(shape, other_shape)) >= self._device.eager_below
-                    ):
-                        return general(self, other)
-                host = (
-                    _quiet().run(on_host, theirs, mine)
-                    if reflected
-                    else _quiet().run(on_host, mine, theirs)
-                )
-                if shape and (_batches or (len(shape) > 1 and not host.flags.c_contiguous)):
+            if reflected:
+                mine, theirs = theirs, mine
+            host = _quiet().run(on_host, mine, theirs)
+            array = _new(Array)
+            if shape:
+                if _batches or (len(shape) > 1 and not host.flags.c_contiguous):
                     return hosted_in_order(host, self._device)
-                array = _new(Array)
-                array._host = host
-                array._shape = shape
-                array._dtype = dtype
-                array._device = self._device
-                array._scalar = not shape
-                array._node = array._base = None
-                return array
-            if (self._base is not None and is_transposed(self)) or (
-                other_shape and other._base is not None and is_transposed(other)
-            ):
-                return general(self, other)
-            if pack is not None:
-                try:
-                    constants = pack(other)
-                except OverflowError:
-                    return general(self, other)
-                node = self._node or read(self)
-                return record(kind, (node,), constants, shape, node.depth)
-            if self._device is not other._device or reflected:
-                return general(self, other)
-            if shape == other_shape:
-                node, right = self._node or read(self), other._node or read(other)
-            elif theirs is not None and not other_shape:
-                return method(self, theirs[()])
-            elif mine is not None and not shape:
-                return methods[1](other, mine[()])
+                array._scalar = False
             else:
-                shape = common_shape(shape, other_shape)
-                node, right = read(self, shape), read(other, shape)
-            depth = node.depth if node.depth > right.depth else right.depth
-            return record(kind, (node, right), b"", shape, depth)
-
-        def general(self: Array, other: Any) -> Array:
-            if name in ("equal", "not_equal") and is_plain_object(other):
-                is_no_number = other is None or isinstance(other, str | bytes)
-                own = {method for each in type(other).__mro__[:-1] for method in vars(each)}
-                if not is_no_number and not own.isdisjoint(("__eq__", "__ne__", "__getitem__")):
-                    return on_host(self, _OPERATORS[name], self, other)
-                if not self._scalar:
-                    return full(self._shape, name == "not_equal", device=self._device)
-            # Unlike `power`, NumPy's `** 2` is `square`, which gives booleans another dtype.
-            if (
-                has_powers
-                and not as_ufunc
-                and type(other) is int
-                and other == 2
-                and not self._scalar
-            ):
-                return powers[2](self)
-            operands = (other, self) if reflected else (self, other)
-            if is_only_numpys(other):
-                return by_numpy(self, operands)
-            repeats_list = name == "multiply" and self._scalar and isinstance(other, list | tuple)
-            if repeats_list or not is_operand(other):
-                return NotImplemented
+                array._scalar = True
+            array._host = host
+            array._shape = shape
+            array._dtype = dtype
+            array._device = self._device
+            array._node = array._base = None
+            return array
+        if self._base is not None and is_transposed(self):
+            return general(self, other)
+        if pack is not None:
             try:
-                return in_common_order(lambda *given: compute(op, given), *operands)
-            except NotOnDeviceError:
-                return by_numpy(self, operands)
+                constants = pack(other)
+            except OverflowError:
+                return general(self, other)
+            node = self._node or read(self)
+            return record(kind, (node,), constants, shape, node.depth, dtype, node.size)
+        if other._base is not None and is_transposed(other):
+            return general(self, other)
+        if shape != other_shape or self._device is not other._device or reflected:
+            return broadcast(self, other, kind)
+        node = self._node or read(self)
+        right = other._node or read(other)
+        depth = node.depth if node.depth > right.depth else right.depth
+        return record(kind, (node, right), b"", shape, depth, dtype, node.size)
 
-        return method
+    def broadcast(self: Array, other: Array, kind: Elementwise) -> Array:
+        if self._device is not other._device or reflected:
+            return general(self, other)
+        # A scalar that is already known is a constant, and need not be put in memory.
+        if other._host is not None and not other._shape:
+            return method(self, other._host[()])
+        if self._host is not None and not self._shape:
+            return pair[1](other, self._host[()])
+        shape = common_shape(self._shape, other._shape)
+        node, right = read(self, shape), read(other, shape)
+        if node.size > MOST_ELEMENTS:
+            return general(self, other)
+        return record(
+            kind, (node, right), b"", shape, max(node.depth, right.depth), kind.dtype, node.size
+        )
 
-    methods += for_order(False), for_order(True)
-    return methods[0], methods[1]
+    def heeding_errors(self: Array, other: Any) -> Array:
+        operands = (other, self) if reflected else (self, other)
+        return checked(partial(method, self, other), numpys, operands)
+
+    look_up, general = (
+        partial(_look_up, table, op, reflected),
+        partial(_general, op, reflected, numpys),
+    )
+    return method
+
+
+def _general(op: Op, reflected: bool, numpys: Any, self: Array, other: Any) -> Array:
+    if op.name in ("equal", "not_equal") and is_plain_object(other):
+        is_no_number = other is None or isinstance(other, str | bytes)
+        own = {method for each in type(other).__mro__[:-1] for method in vars(each)}
+        if not is_no_number and not own.isdisjoint(("__eq__", "__ne__", "__getitem__")):
+            return on_host(self, _OPERATORS[op.name], self, other)
+        if not self._scalar:
+            return full(self._shape, op.name == "not_equal", device=self._device)
+    repeats_list = op.name == "multiply" and self._scalar and isinstance(other, list | tuple)
+    operands = (other, self) if reflected else (self, other)
+    if not is_only_numpys(other):
+        if repeats_list or not is_operand(other):
+            return NotImplemented
+        with suppress(NotOnDeviceError):
+            return in_common_order(lambda *given: compute(op, given), *operands)
+    return call_on_host(numpys, operands, {}, self._device, comes_over=False)
+
+
+def _with_exact_powers(power: Method, checked: Checked, as_ufunc: bool) -> Method:
+    """Take the short way to the functions that `elementwise_rules` has for some exponents."""
+    exact = {n: unary(name, checked) for n, name in elementwise_rules.EXACT_POWERS.items()}
+
+    def method(self: Array, other: Any) -> Array:
+        kind = type(other)
+        if (kind is int or kind is float or kind is complex) and other in exact:
+            # Unlike `power`, NumPy's `** 2` is `square`, which gives booleans another dtype.
+            is_square = kind is int and other == 2 and not (as_ufunc or self._scalar)
+            if is_square or (self._dtype.kind in "fc" and kind is not complex):
+                return exact[other](self)
+            if self._dtype.kind == "c":
+                return compute(OPS["power"], (self, other))
+        return power(self, other)
+
+    return method
 
 
 def unary(name: str, checked: Checked) -> Method:
     op = OPS[name]
-    with_numpy = _OPERATORS.get(name)
-    table: dict[DType, _Typed] = {}
+    table: dict[DType, tuple[Callable[..., Any], Elementwise]] = {}
 
     def method(self: Array) -> Array:
-        if (state := _error_state(None)) is not None and errstate.is_heeded(state):
+        if _error_state(None) is not None and errstate.is_heeded(_error_state()):
             return checked(partial(method, self), op.numpy, (self,))
-        typed = table.get(self._dtype)
-        if typed is None:
-            found = resolve(op, (self._dtype,))
-            typed = _Typed(
-                _on_host(found, with_numpy), found.dtype, Elementwise(found, (False,)), None
-            )
-            table[self._dtype] = typed
-        if self._host is None:
+        try:
+            on_host, kind = table[self._dtype]
+        except KeyError:
+            typed = resolve(op, (self._dtype,))
+            on_host, kind = table[self._dtype] = _on_host(typed), Elementwise(typed, (False,))
+        host = self._host
+        if host is None:
             if self._base is not None and is_transposed(self):
                 return in_common_order(lambda given: compute(op, (given,)), self)
             node = self._node or read(self)
-            return record(typed.kind, (node,), b"", self._shape, node.depth)
-        host = _quiet().run(typed.on_host, self._host)
-        if not self._shape:
-            host = host[()]
-        elif len(self._shape) > 1 and not host.flags.c_contiguous:
+            return record(kind, (node,), b"", self._shape, node.depth, kind.dtype, node.size)
+        host = _quiet().run(on_host, host)
+        if len(self._shape) > 1 and not host.flags.c_contiguous:
             return hosted_in_order(host, self._device)
-        return hosted(host, self._device)
+        return hosted(
+            host[()] if type(host) is np.ndarray and not self._shape else host, self._device
+        )
 
     return method
 
@@ -250,34 +249,53 @@ def unary(name: str, checked: Checked) -> Method:
 def in_place(name: str, checked: Checked) -> Method:
     op, (rebinding, _) = OPS[name], binary(name, checked)
     with_numpy = getattr(operator, f"__i{_OPERATORS[name].__name__.rstrip('_')}__")
-    table = _Table(partial(_typed, op, False, None))
+    table: _Table = {}
 
     def method(self: Array, other: Any) -> Any:
         if self._scalar:
             return rebinding(self, other)
-        if (state := _error_state(None)) is not None and errstate.is_heeded(state):
+        if _error_state(None) is not None and errstate.is_heeded(_error_state()):
             return checked(partial(method, self, other), with_numpy, (self, other))
+        is_array = type(other) is Array
+        theirs, key = (other._host, other._dtype) if is_array else (other, type(other))
+        try:
+            typed = table[self._dtype][key]
+        except KeyError:
+            typed = _look_up(table, op, False, self._dtype, key)
+        if typed is None or typed[1] is not self._dtype:
+            return compute(op, (self, other), self) if is_operand(other) else NotImplemented
+        on_host, _, kind, _ = typed
         mine = self._host
-        if mine is not None:
-            is_array = type(other) is Array
-            theirs = other._host if is_array else other
-            typed = table[self._dtype][other._dtype if is_array else type(other)]
-            if (
-                theirs is not None
-                and typed
-                and typed.kind.op.is_exact
-                and typed.dtype is self._dtype
-            ):
-                if not memory.is_ready_to_write(self):
-                    mine = memory.writable(self)
+        if mine is not None and theirs is not None and name != "power":
+            if not ((self._base is None and not _batches) or memory.is_ready_to_write(self)):
+                mine = memory.writable(self)
+            if kind.op.is_exact:
                 _quiet().run(with_numpy, mine, theirs)
-                return self
-        return compute(op, (self, other), self) if is_operand(other) else NotImplemented
+            else:
+                on_host(mine, theirs, mine)
+            return self
+        if (
+            is_array
+            and other._shape == self._shape
+            and other._device is self._device
+            and name != "power"
+        ):
+            memory.check_writeable(self)
+            writes.assign(
+                self, make(kind, writes.read_to_overwrite(self), other._node or read(other))
+            )
+            return self
+        return compute(op, (self, other), self)
 
     return method
 
 
 _WHERE = OPS["where"]
+
+
+@cache
+def _choosing(*dtypes: DType) -> Elementwise:
+    return Elementwise(resolve(_WHERE, dtypes), (False, False, False))
 
 
 def select(condition: Any, x: Any, y: Any) -> Array:
@@ -291,10 +309,10 @@ def select(condition: Any, x: Any, y: Any) -> Array:
                 np.ascontiguousarray(np.where(condition._host, x._host, y._host)), x._device
             )
         if condition._device is x._device is y._device:
-            typed = resolve(_WHERE, (condition._dtype, x._dtype, y._dtype))
-            nodes = condition._node or read(condition), x._node or read(x), y._node or read(y)
-            depth = max(nodes[0].depth, nodes[1].depth, nodes[2].depth)
-            return record(Elementwise(typed, (False, False, False)), nodes, b"", x._shape, depth)
+            kind = _choosing(condition._dtype, x._dtype, y._dtype)
+            a, b, c = condition._node or read(condition), x._node or read(x), y._node or read(y)
+            depth = max(a.depth, b.depth, c.depth)
+            return record(kind, (a, b, c), b"", x._shape, depth, kind.dtype, a.size)
     chosen = compute(_WHERE, (condition, x, y))
     if chosen._scalar:
         return chosen[...]

@@ -62,7 +62,7 @@ def assign(target: Array, value: Node, mask: Node | None = None) -> None:
 
 
 def read_to_overwrite(target: Array) -> Node:
-    """Return the value of an array for `target += ...`, which reads each element before it is written."""
+    """Return an array's value for `target += ...`, which reads each element just in time."""
     base, layout, _ = memory.layout_of(target)
     if (
         base._host is not None

@@ -12,6 +12,8 @@ from .._runtime.base import Device
 
 # NumPy does one operation on about this many elements while LLVM compiles a kernel, or one step.
 _PER_KERNEL, _PER_OPERATION = 10_000_000, 200_000
+_LONG = 32
+_OPERATIONS_IN_A_KERNEL = 200
 
 
 class Budget:
@@ -19,8 +21,8 @@ class Budget:
         self.limit = self.credit = kernels
         self._sightings = sightings
 
-    def allows(self, sightings: int) -> bool:
-        return self.credit > 0 or sightings >= self._sightings
+    def allows(self, operations: int, sightings: int) -> bool:
+        return self.credit > operations // _OPERATIONS_IN_A_KERNEL or sightings >= self._sightings
 
     def charge(self, kernels: int) -> None:
         self.credit = max(self.credit - kernels, 0)
@@ -29,18 +31,18 @@ class Budget:
         self.credit = min(self.credit + kernels, self.limit)
 
 
-for_cuts = Budget(kernels=6, sightings=3)
-"""Automatic cuts give long graphs, which are slow to compile."""
-for_results = Budget(kernels=48, sightings=2)
+for_long_graphs = Budget(kernels=8, sightings=3)
+"""These are slow to compile, and what an automatic cut gives."""
+for_short_graphs = Budget(kernels=48, sightings=2)
 
 
-def budget_for(device: Device, work: int, operations: int, is_cut: bool) -> Budget | None:
+def budget_for(device: Device, work: int, operations: int) -> Budget | None:
     """Return the budget that a graph's kernels count against, or None if they are due anyway."""
     if work >= _PER_KERNEL + _PER_OPERATION * operations or operations <= 2:
         return None
-    if is_cut:
-        return for_cuts
-    # A value was asked for, so the next cut is not of the same endless chain.
-    if for_results.credit:
-        for_cuts.refund(1)
-    return None if device.always_compiles else for_results
+    if operations > _LONG:
+        return for_long_graphs
+    # The program has gone on to other work, so the next long graph is not more of the same.
+    if for_short_graphs.credit:
+        for_long_graphs.refund(1)
+    return None if device.always_compiles else for_short_graphs

@@ -3,7 +3,7 @@
 | What grows | What is evaluated |
 |---|---|
 | a chain of work | its older part, by `shorten` |
-| a history of small figures, each of which keeps a large array alive | the figures, by `summarise` |
+| a history of figures, each of which keeps a large array alive | the figures, by `summarise` |
 | the number of pending arrays | the small ones, by `Waiting.tidy` |
 | memory that only pending work still refers to | that work, by `Waiting.relieve` |
 """

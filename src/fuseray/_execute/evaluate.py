@@ -23,7 +23,7 @@ from .._runtime.base import Device, Pointer
 from .._runtime.pool import Storage
 from .._runtime.tracing import note
 from . import numpy_executor
-from .plan_cache import MOST_VARIANTS, launches_of, plan_of
+from .plan_cache import MOST_VARIANTS, launches_of, plan_of, plans
 from .plans import Launch
 
 _CHEAP_DEPTH = 8
@@ -37,7 +37,7 @@ forks.in_child(_running.clear)
 
 
 def evaluate(nodes: Iterable[Node], is_cut: bool = False) -> None:
-    """Start computing the nodes. Each is a load afterwards, unless it stands for a batch's items."""
+    """Start computing the nodes. Each is then a load, unless it stands for a batch's items."""
     targets: list[Node] = []
     elsewhere = []
     for node in nodes:
@@ -56,15 +56,15 @@ def evaluate(nodes: Iterable[Node], is_cut: bool = False) -> None:
 
 
 def run(targets: list[Node], destination: Pointer | None = None, is_cut: bool = False) -> None:
-    """Compute different nodes of one device. If the first is a `Store`, it goes to `destination`."""
+    """Compute distinct nodes of one device. If the first is a `Store`, it has a destination."""
     thread = get_ident()
     try:
         if not (graph := _begin(thread, targets)):
             return
-        if graph.is_seen and (extra := worth_keeping(targets)):
+        if graph.seen and (extra := worth_keeping(graph)):
             targets = targets + extra
             graph = _begin(thread, targets) or graph
-        plan, device = plan_of(graph), targets[0].device
+        plan, device = plans.get(graph.key) or plan_of(graph), targets[0].device
         if plan.has_updates and not is_cut and (extra := _other_fields(targets)):
             targets = targets + extra
             graph = _begin(thread, targets) or graph
@@ -72,7 +72,7 @@ def run(targets: list[Node], destination: Pointer | None = None, is_cut: bool = 
         if plan.largest < device.eager_below and plan.has_numpy:
             _run_with_numpy(graph, destination)
             return
-        found = launches_of(graph, plan, True, is_cut)
+        found = plan.usual or launches_of(graph, plan, True)
         if found and (
             held := found.passing and [n for n in found.passing if graph.nodes[n].is_held()]
         ):
@@ -81,7 +81,7 @@ def run(targets: list[Node], destination: Pointer | None = None, is_cut: bool = 
                 plan.patterns.add((*held,))
                 graph = _begin(thread, targets + [graph.nodes[at] for at in held]) or graph
                 plan = plan_of(graph)
-            found = launches_of(graph, plan, joins_steps, is_cut)
+            found = launches_of(graph, plan, joins_steps)
         if found:
             _launch(graph, found.launches, device, destination)
             return
@@ -116,15 +116,16 @@ def _is_reduction(kind: object) -> bool:
 def _begin(thread: int, targets: list[Node]) -> Walk | None:
     """Walk the targets that no other thread has finished meanwhile."""
     with lock:
-        pending = [node for node in targets if node.pointer is None]
-        if not pending:
+        if len(targets) > 1 or targets[0].pointer:
+            targets = [node for node in targets if node.pointer is None]
+        if not targets:
             return None
-        graph = _running[thread] = Walk(pending)
+        graph = _running[thread] = Walk(targets)
     return graph
 
 
 def wait_for_readers(storage: Storage) -> None:
-    """Wait until no other thread is between walking a graph that reads a storage and launching it."""
+    """Wait until no other thread has walked a graph that reads a storage but not yet run it."""
     while _running and any(
         pointer and pointer[0] is storage
         for thread, graph in list(_running.items())
@@ -141,36 +142,45 @@ def _publish(node: Node, storage: Storage) -> None:
 
 
 def _launch(graph: Walk, launches: list[Launch], device: Device, destination: Any) -> None:
-    nodes, pointers, take = graph.nodes, graph.pointers, device.pool.take
-    for name, function, places, constants, results, finished, scratch_bytes, grids in launches:
-        packed = b"".join([nodes[at].constants for at in constants])
-        with device.lock:
-            for at in results:
-                pointers[at] = take(nodes[at].size * nodes[at].dtype.itemsize), 0
-            given = [pointers[at] or destination for at in places]
-            if device.order:
-                for pointer in given:
-                    device.order.use(pointer[0], writes=pointer is destination)
-            given.append((take(scratch_bytes), 0) if scratch_bytes else None)
-            for width, integers in grids:
-                note("launches", name)
-                device.launch(function, width, given, packed + integers)
-        for at in results:
-            _publish(nodes[at], pointers[at][0])
+    nodes, pointers, graph.seen = graph.nodes, graph.pointers, []
+    for launch in launches:
+        if device.is_gpu:
+            with device.lock:
+                _start(launch, nodes, pointers, device, destination)
+        else:
+            _start(launch, nodes, pointers, device, destination)
+        with lock:
+            for at, _, kind in launch.results:
+                if nodes[at].pointer is None:
+                    become_load(nodes[at], pointers[at], kind)
         # Letting go here frees each intermediate as soon as its last reader has run.
-        for at in finished:
-            if pointers[at] is None:
-                nodes[at].seen = True
+        for at in launch.finished:
             nodes[at] = pointers[at] = None
-        del given
+
+
+def _start(
+    launch: Launch, nodes: list[Node], pointers: list[Any], device: Device, destination: Any
+) -> None:
+    for at, nbytes, _ in launch.results:
+        pointers[at] = device.pool.take(nbytes), 0
+    given, constants = [], b""
+    for at in launch.pointers:
+        given.append(pointers[at] or destination)
+    for at in launch.constants:
+        constants += nodes[at].constants
+    if device.order:
+        for pointer in given:
+            device.order.use(pointer[0], writes=pointer is destination)
+    given.append((device.pool.take(launch.scratch_bytes), 0) if launch.scratch_bytes else None)
+    for width, integers in launch.grids:
+        note("launches", launch.name)
+        device.launch(launch.function, width, given, constants + integers)
 
 
 def _run_with_numpy(graph: Walk, destination: Pointer | None) -> None:
     for node, values in zip(graph.nodes, numpy_executor.compute(graph, destination), strict=False):
         if not isinstance(node.kind, Store):
             _publish(node, node.device.upload(values))
-    for node in graph.nodes:
-        node.seen = node.pointer is None
 
 
 def _run_one_by_one(targets: list[Node], destination: Pointer | None) -> None:
@@ -185,13 +195,15 @@ def _run_one_by_one(targets: list[Node], destination: Pointer | None) -> None:
         run(targets[:1], destination)
 
 
-def worth_keeping(targets: list[Node]) -> list[Node]:
+def worth_keeping(graph: Walk) -> list[Node]:
     """Return the values of arrays that are better stored along with the targets.
 
     Those repeat work which an earlier kernel did not store. The first time an array is left
     unstored, as most are temporaries of a function that is still running.
     """
+    targets, seen = graph.nodes[: graph.target_count], set(graph.seen)
     kept, repeating, asked = [], set[Node](), set(targets)
+    graph.seen = []
     inputs: dict[Node, int] = {}
     with lock:
         for node in ancestry(targets):
@@ -200,7 +212,7 @@ def worth_keeping(targets: list[Node]) -> list[Node]:
                 continue
             inputs[node] = max([inputs[each] for each in node.args], default=0)
             is_blown_up = node.size > inputs[node]
-            if node.seen or not repeating.isdisjoint(node.args):
+            if node in seen or not repeating.isdisjoint(node.args):
                 if not node.is_held():
                     repeating.add(node)
                 elif node not in asked and (not is_blown_up or node.depth > _CHEAP_DEPTH):

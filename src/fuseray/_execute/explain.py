@@ -77,7 +77,8 @@ def explain(nodes: Iterable[Node]) -> Explanation:
             # What differs from item to item under vmap has no kernels until it is batched.
             if not (targets := [node for node in targets if node.depth < PER_BATCH]):
                 continue
-            graph = Walk(targets + worth_keeping(targets))
+            (graph := Walk(targets)).forget()
+            (graph := Walk(targets + worth_keeping(graph))).forget()
         copies, target = graph.copied(), target_of(device)
         options = Options(arrangement(graph.pointers, Plan(graph).families))
         planned, reasons = kernels(

@@ -45,7 +45,7 @@ def plan_of(graph: Walk) -> Plan:
     return plans.get(graph.key) or plans.put(graph.key, Plan(graph))
 
 
-def launches_of(graph: Walk, plan: Plan, joins_steps: bool, is_cut: bool) -> Launches | None:
+def launches_of(graph: Walk, plan: Plan, joins_steps: bool) -> Launches | None:
     """Return the launches, or None if compiling is not likely to repay."""
     variant = arrangement(graph.pointers, plan.families) if plan.families else (), joins_steps
     found = plan.variants.get(variant)
@@ -54,15 +54,17 @@ def launches_of(graph: Walk, plan: Plan, joins_steps: bool, is_cut: bool) -> Lau
     if found is not None:
         if plan.debtor:
             plan.debtor = plan.debtor.repay()
+        if joins_steps and not plan.families:
+            plan.usual = found
         return found
     key, sizes = graph.form_and_sizes()
     form = forms.get((key, variant)) or forms.put((key, variant), _Form(sizes))
     form.repay()
     for template in form.templates:
-        if found := template.launches(sizes):
+        if found := template.launches(graph, sizes):
             break
     else:
-        found = _planned(graph, variant, form, sizes, is_cut)
+        found = _planned(graph, variant, form, sizes)
         plan.debtor = form
     if found:
         plan.variants[variant] = found
@@ -70,21 +72,22 @@ def launches_of(graph: Walk, plan: Plan, joins_steps: bool, is_cut: bool) -> Lau
 
 
 def _planned(
-    graph: Walk, variant: tuple[Any, bool], form: _Form, sizes: list[int], is_cut: bool
+    graph: Walk, variant: tuple[Any, bool], form: _Form, sizes: list[int]
 ) -> Launches | None:
     # The planner and the compiler are imported only once they are needed.
     from .templates import make_template
 
     pending = [node.size for node, at in zip(graph.nodes, graph.pointers, strict=True) if not at]
-    budget = budget_for(graph.nodes[0].device, sum(pending), len(pending), is_cut)
+    budget = budget_for(graph.nodes[0].device, sum(pending), len(pending))
     form.sightings += 1
-    if budget and not budget.allows(form.sightings):
+    if budget and not budget.allows(len(pending), form.sightings):
         return None
     changes = zip(form.symbolic, form.first_sizes, sizes, strict=True)
     form.symbolic = [has_changed or first != now for has_changed, first, now in changes]
     template = make_template(graph, variant, sizes, form.symbolic)
     form.templates = [template, *form.templates[: _MOST_TEMPLATES - 1]]
     if budget and form.sightings == 1:
-        budget.charge(len(template.kernels))
-        form.debt = budget, len(template.kernels)
-    return template.launches(sizes)
+        count = len({kernel.fused for kernel in template.kernels})
+        budget.charge(count)
+        form.debt = budget, count
+    return template.launches(graph, sizes)

@@ -5,35 +5,27 @@ Nodes are given by their place in the graph's walk.
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from .._graph.kinds.loads import Load
 from .._graph.kinds.updates import BoxUpdate
 from .._graph.walk import Walk
 from .._schedule.shifted_loads import Arrangement, families
 
 
-class Wiring(NamedTuple):
-    """A compiled kernel, and the nodes that it works on."""
+@dataclass(slots=True)
+class Launch:
+    """A compiled kernel, the nodes that it works on, and how it is started."""
 
     name: str
     function: Any
     pointers: list[int]
     constants: list[int]
-    results: list[int]
-    """The nodes that it stores in new memory."""
+    results: list[tuple[int, int, Load]]
+    """The nodes that it stores in new memory, with their bytes and what they then become."""
     finished: list[int]
-    """The nodes that no later kernel needs."""
-
-
-class Launch(NamedTuple):
-    """The fields of `Wiring`, and what depends on sizes."""
-
-    name: str
-    function: Any
-    pointers: list[int]
-    constants: list[int]
-    results: list[int]
-    finished: list[int]
+    """The nodes that only earlier kernels and this one need, unless this is the last."""
     scratch_bytes: int
     grids: list[tuple[int, bytes]]
     """For each time that the kernel starts, its width and its packed integers."""
@@ -55,6 +47,8 @@ class Plan:
         """The loads that may be slices of one array."""
         self.variants: dict[tuple[Arrangement, bool], Launches] = {}
         """For each way in which the slices lie, and with the steps of a stencil joined or not."""
+        self.usual: Launches | None = None
+        """The variant that joins steps, if it does not depend on slices and has been used twice."""
         self.patterns: set[tuple[int, ...]] = set()
         """The choices of passing steps that arrays held, and that got a plan of their own.
 

@@ -14,18 +14,20 @@ from typing import Any, NamedTuple
 from .._codegen.body import launch_integer
 from .._codegen.fused import Fused
 from .._codegen.ir import Target
-from .._graph.kinds.loads import Load
+from .._graph.kinds.loads import Load, load_kind
 from .._graph.node import MOST_ELEMENTS, Node
 from .._graph.sizes import Bind, Recorder
 from .._graph.walk import Walk
 from .._schedule import passes
 from .._schedule.fusion import is_store
 from .._schedule.lowering import Description
-from .plans import Launch, Launches, Wiring
+from .plans import Launch, Launches
 
 
 class _Kernel(NamedTuple):
-    wiring: Wiring
+    launch: Launch
+    """Without what depends on sizes."""
+    results: list[int]
     fused: Fused
     integer_names: list[str]
     named_slots: tuple[str, ...]
@@ -39,11 +41,11 @@ class Template(NamedTuple):
     passing: list[int]
     target: Target
 
-    def launches(self, sizes: Sequence[int]) -> Launches | None:
+    def launches(self, graph: Walk, sizes: Sequence[int]) -> Launches | None:
         if (bound := self.bind(sizes)) is None:
             return None
         values, launches, target = iter(bound), [], self.target
-        for wiring, fused, names, slots, is_packed in self.kernels:
+        for launch, places, fused, names, slots, is_packed in self.kernels:
             lengths = [next(values) for _ in fused.reduced]
             own = {name: next(values) for name in names}
             own["streaming"] = next(values) >= target.streams_from
@@ -55,7 +57,14 @@ class Template(NamedTuple):
                 integers = integers | own
                 numbers = [launch_integer(integers, name) for name in slots]
                 grids.append((width, struct.pack(f"{len(slots)}q", *numbers)))
-            launches.append(Launch(*wiring, geometry.scratch_bytes, grids))
+            results = []
+            for at in places:
+                dtype, size = graph.nodes[at].dtype, graph.nodes[at].size
+                results.append((at, size * dtype.itemsize, load_kind(dtype, (size,), (1,))))
+            wiring = launch.name, launch.function, launch.pointers, launch.constants
+            launches.append(
+                Launch(*wiring, results, launch.finished, geometry.scratch_bytes, grids)
+            )
         return Launches(launches, self.passing)
 
 
@@ -82,16 +91,12 @@ def make_template(
     }
     kernels, values = [], []
     for at, ((name, found, program), function) in enumerate(zip(planned, functions, strict=True)):
-        wiring = Wiring(
-            name,
-            function,
-            list(map(place, found.pointers)),
-            list(map(place, found.constants)),
-            [place(node) for node in found.stored if not is_store(node)],
-            [place(node) for node, last in last_use.items() if last == at],
-        )
-        names = list(found.integers)
-        kernels.append(_Kernel(wiring, found.fused, names, program.named_slots, found.packed))
+        pointers, constants = list(map(place, found.pointers)), list(map(place, found.constants))
+        finished = [place(node) for node, last in last_use.items() if last == at < len(planned) - 1]
+        launch = Launch(name, function, pointers, constants, [], finished, 0, [])
+        results = [place(node) for node in found.stored if not is_store(node)]
+        names, slots = list(found.integers), program.named_slots
+        kernels.append(_Kernel(launch, results, found.fused, names, slots, found.packed))
         values += [*found.lengths, *found.integers.values(), _bytes_moved(found)]
     stored = {node for kernel in planned for node in kernel.description.stored}
     passing = [place(node) for node in reasons if node not in stored]

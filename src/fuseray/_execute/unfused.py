@@ -1,7 +1,7 @@
 """Run the nodes that cannot be part of a fused kernel: updates in place, calls, and views of bytes.
 
-Outside a transform these run as soon as they are recorded. Under `vmap` they wait in the graph until
-they have been batched, and then run here in the program's order.
+Outside a transform these run as soon as they are recorded. Under `vmap` they wait in the graph
+until they have been batched, and then run here in the program's order.
 """
 
 from __future__ import annotations
@@ -12,7 +12,7 @@ from .._graph.kinds.calls import Call, Result, Returned
 from .._graph.kinds.loads import ALIGNMENT, become_load, load_kind, unlisted_load
 from .._graph.kinds.moves import Reinterpret
 from .._graph.kinds.updates import Update
-from .._graph.layout import reshaped_strides
+from .._graph.layout import Shape, reshaped_strides
 from .._graph.node import PER_BATCH, Node, ancestry, lock
 from .._runtime.base import Buffer
 from .._runtime.pool import Storage
@@ -72,10 +72,16 @@ def _run_call(node: Node, call: Call) -> None:
     buffers = []
     for at, dtype, shape, strides, offset in call.arguments:
         operand: Any = node.args[at]
-        storage, start = operand.pointer
         if strides is None:
-            strides = reshaped_strides(operand.kind.shape, operand.kind.strides, shape)
-        assert strides is not None
-        buffers.append(Buffer(storage, start + offset, shape, strides, dtype))
+            buffers.append(buffer_of(operand, shape))
+        else:
+            buffers.append(Buffer(operand.pointer[0], offset, shape, strides, dtype))
     call.routine(node.device, buffers, call.batch_axes)
     node.kind, node.args = Returned(), node.args[: call.outputs]
+
+
+def buffer_of(load: Any, shape: Shape) -> Buffer:
+    """Return where a load's elements are, as an array of a shape that its layout allows."""
+    strides = reshaped_strides(load.kind.shape, load.kind.strides, shape)
+    assert strides is not None
+    return Buffer(load.pointer[0], load.pointer[1], shape, strides, load.dtype)

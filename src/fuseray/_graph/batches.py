@@ -11,7 +11,6 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
 from weakref import WeakKeyDictionary
 
 from .._codegen.ir import DType
@@ -30,9 +29,8 @@ class Item(Kind):
 
     fuses = False
 
-    @cached_property
-    def depth(self) -> int:
-        return self.level * PER_BATCH
+    def __post_init__(self) -> None:
+        self.depth = self.level * PER_BATCH
 
     def result(self, *operands: Node) -> tuple[DType, int]:
         return self.dtype, self.size

@@ -5,8 +5,7 @@ from __future__ import annotations
 import struct
 import sys
 from collections.abc import Callable
-from contextlib import suppress
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -17,29 +16,35 @@ SLOT = 8
 
 _QUICK: dict[tuple[type, DType], Callable[[Any], bytes]] = {
     (kind, np.dtype(code)): struct.Struct(layout).pack
-    for kind, code, layout in ((float, "f8", "d"), (np.float64, "f8", "d"), (float, "f4", "=f4x"))
+    for kind, code, layout in (
+        (float, "f8", "d"),
+        (np.float64, "f8", "d"),
+        (float, "f4", "=f4x"),
+        (np.float32, "f4", "=f4x"),
+        (np.float32, "f8", "d"),
+    )
 }
 """NumPy is slow at this, and a loop may have a new number on every step."""
 
 
+@cache
 def packer(kind: type, dtype: DType) -> Callable[[Any], bytes]:
     """Return what packs numbers of a type. It may raise OverflowError where `pack` does not."""
-    return _QUICK.get((kind, dtype)) or partial(pack, dtype=dtype)
+    if kind is int and dtype.kind in "iu" and dtype.itemsize == SLOT:
+        return partial(int.to_bytes, length=SLOT, byteorder=sys.byteorder, signed=dtype.kind == "i")
+    convert = partial(_converted, dtype=dtype)
+    if issubclass(kind, int | np.integer):
+        return lru_cache(256)(convert)
+    # Floats that are equal need not convert alike, as zeros have a sign.
+    return _QUICK.get((kind, dtype), convert)
 
 
 def pack(value: Any, dtype: DType) -> bytes:
     """Convert a number as NumPy does."""
-    if type(value) is int:
-        if 0 <= value < 2**63 and dtype.itemsize == SLOT and dtype.kind in "iu":
-            return value.to_bytes(SLOT, sys.byteorder)
-        return _remembered(value, dtype)
-    if quick := _QUICK.get((type(value), dtype)):
-        with suppress(OverflowError):
-            return quick(value)
-    # Numbers that are equal convert alike, except for zeros, which have a sign.
-    return (
-        _remembered if value and not isinstance(value, complex | np.complexfloating) else _converted
-    )(value, dtype)
+    try:
+        return packer(type(value), dtype)(value)
+    except OverflowError:
+        return _converted(value, dtype)
 
 
 def _converted(value: Any, dtype: DType) -> bytes:
@@ -48,9 +53,6 @@ def _converted(value: Any, dtype: DType) -> bytes:
     half = len(raw) // 2
     parts = (raw[:half], raw[half:]) if dtype.kind == "c" else (raw,)
     return b"".join(part.ljust(SLOT, b"\0") for part in parts)
-
-
-_remembered = lru_cache(1024, typed=True)(_converted)
 
 
 def slot_count(dtype: DType) -> int:

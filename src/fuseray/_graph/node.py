@@ -44,8 +44,8 @@ serials = itertools.count(1)
 
 class Node:
     __slots__ = (
-        "__weakref__", "args", "constants", "depth", "device", "dtype", "kind", "owner", "pointer",
-        "seen", "serial", "size",
+        "__weakref__", "args", "constants", "depth", "device", "dtype", "kind", "owner", "place",
+        "pointer", "serial", "size", "walk",
     )  # fmt: skip
     kind: Kind
     args: tuple[Node, ...]
@@ -61,8 +61,10 @@ class Node:
     serial: int
     """Its place in the program, which is after those of its operands."""
     owner: Callable[[], Cell | None]
-    seen: bool
-    """Whether a kernel has computed this node without storing it."""
+    walk: object
+    """Stands for the last walk that met it. If it is still pending, that kernel did not store it."""
+    place: int
+    """In that walk."""
 
     @property
     def nbytes(self) -> int:
@@ -95,7 +97,7 @@ class Element(NamedTuple):
 
 
 Lowered: TypeAlias = int | Generator[Element, int, int]
-"""The step that has a value, or a generator that yields what it needs first and is sent its step."""
+"""The step that has a value, or a generator that yields each element it needs, for its step."""
 
 
 class KernelBody(Protocol):
@@ -140,6 +142,10 @@ class Kind(metaclass=_Interned):
     """Whether it reads its operands only at the index at which it is read itself."""
     has_numpy: ClassVar[bool] = True
 
+    def __post_init__(self) -> None:
+        self.depth = 1
+        """What it adds to the depth at which a graph is cut."""
+
     @property
     def name(self) -> str:
         return type(self).__name__.lower()
@@ -147,11 +153,6 @@ class Kind(metaclass=_Interned):
     @property
     def cost(self) -> int:
         """Of one element, roughly in additions."""
-        return 1
-
-    @cached_property
-    def depth(self) -> int:
-        """What it adds to the depth at which a graph is cut."""
         return 1
 
     @property
@@ -216,16 +217,13 @@ def nobody() -> None:
     return None
 
 
-_new = object.__new__
-
-
 def make(kind: Kind, *args: Node, constants: bytes = b"", device: Device | None = None) -> Node:
     """Return a new pending node. One with no operands needs a device."""
     depth = 0
     for arg in args:
         if arg.depth > depth:
             depth = arg.depth
-    node = _new(Node)
+    node = Node()
     node.dtype, node.size = kind.result(*args)
     node.kind = kind
     node.args = args
@@ -235,7 +233,7 @@ def make(kind: Kind, *args: Node, constants: bytes = b"", device: Device | None 
     node.depth = depth + kind.depth
     node.serial = next(serials)
     node.owner = nobody
-    node.seen = False
+    node.walk = None
     return node
 
 

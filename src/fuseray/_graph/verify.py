@@ -6,7 +6,8 @@ from collections.abc import Iterable
 from math import prod
 from typing import Any
 
-from .._codegen.ir import BOOL, I64
+from .._codegen.ir import BOOL
+from .._codegen.verify import VerificationError
 from .kinds.elementwise import Elementwise
 from .kinds.loads import Load
 from .kinds.moves import Concat, Extend, Take, View
@@ -18,11 +19,11 @@ from .printing import format_graph
 
 
 def verify_graph(targets: Iterable[Node]) -> None:
-    """Raise AssertionError, with the graph, if fuseray has recorded something that makes no sense."""
+    """Raise an error that shows the graph, if fuseray has recorded what makes no sense."""
     nodes = ancestry(targets)
     for number, node in enumerate(nodes):
         if fault := _fault(node):
-            raise AssertionError(
+            raise VerificationError(
                 f"fuseray made a bad graph: %{number} {fault}\n{format_graph(nodes)}"
             )
 
@@ -59,7 +60,10 @@ def _operands_wanted(node: Node) -> list[tuple[Any, int]] | None:
         case Concat(outer, lengths, inner):
             return [(node.dtype, outer * length * inner) for length in lengths]
         case Take(items, outer, length, inner, picks):
-            return [(node.dtype, items * outer * length * inner), (I64, items * picks)]
+            return [
+                (node.dtype, items * outer * length * inner),
+                (node.args[1].dtype, items * picks),
+            ]
         case Reduce(reducer, lengths):
             return [(reducer.dtype, prod(lengths))]
         case BoxUpdate(lengths=lengths):

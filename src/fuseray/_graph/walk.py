@@ -15,32 +15,38 @@ class Walk:
     read from the nodes themselves. Hold the lock to make one.
     """
 
-    __slots__ = ("is_seen", "key", "nodes", "pointers", "target_count")
+    __slots__ = ("key", "nodes", "pointers", "seen", "target_count")
 
     def __init__(self, targets: Sequence[Node]) -> None:
         nodes: list[Any] = list(targets)
-        places = {node: place for place, node in enumerate(nodes)}
-        count = self.target_count = len(nodes)
-        key: list[Any] = [nodes[0].device.name, count]
-        is_seen = False
+        key: list[Any] = [nodes[0].device.name, len(nodes)]
+        # Marking the nodes is twice as quick as keeping their places in a dictionary.
+        seen, this = [], object()
+        for place, node in enumerate(nodes):
+            node.walk, node.place = this, place
         for node in nodes:
             key.append(node.kind)
-            if node.seen:
-                is_seen = True
             for arg in node.args:
-                if arg in places:
-                    key.append(places[arg])
-                else:
-                    places[arg] = count
-                    count += 1
-                    nodes.append(arg)
-                    key.append(None)
-        self.nodes = nodes
+                if arg.walk is this:
+                    key.append(arg.place)
+                    continue
+                if arg.walk is not None and arg.pointer is None:
+                    seen.append(arg)
+                arg.walk = this
+                arg.place = len(nodes)
+                nodes.append(arg)
+                key.append(None)
+        self.nodes, self.target_count = nodes, len(targets)
         self.pointers: list[Any] = [node.pointer for node in nodes]
         self.key = tuple(key)
         """Each node's kind, followed by its operands: a place, or None for the next new one."""
-        self.is_seen = is_seen
-        """Whether an earlier kernel has computed one of the nodes without storing it."""
+        self.seen: list[Node] = seen
+        """The nodes that an earlier kernel has computed without storing them."""
+
+    def forget(self) -> None:
+        """Leave the nodes as they were, since no kernel is going to compute them now."""
+        for node in set(self.nodes).difference(self.seen):
+            node.walk = None
 
     def kinds(self) -> list[Kind]:
         return [each for each in self.key if isinstance(each, Kind)]

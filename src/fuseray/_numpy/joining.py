@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from itertools import compress
+from functools import lru_cache
 from math import prod
 from typing import Any
 
@@ -17,9 +17,12 @@ from .._array.core import Array
 from .._array.creation import as_arrays, full
 from .._array.elementwise import deliver
 from .._array.views import expand_dims
+from .._codegen.ir import DType
 from .._graph import typed_ops
+from .._graph.constants import SLOT, slot_count
 from .._graph.kinds.moves import Concat, Extend
-from .._graph.kinds.sources import fill
+from .._graph.kinds.sources import Fill
+from .._graph.layout import Shape
 from .._graph.node import make
 
 
@@ -58,14 +61,22 @@ def concatenate(
 
 def zero_padded(a: Array, axis: int, before: int, after: int) -> Array:
     """Put zeros around an axis of an array with elements. Stencils do so on every step."""
-    shape, dtype, device = a._shape, a._dtype, a._device
+    shape, kind, (low, high) = _zero_padded(a._shape, a._dtype, axis, before, after)
+    source, zero = a._node or cells.read(a), bytes(SLOT * slot_count(a._dtype))
+    parts = [make(low, constants=zero, device=a._device), source] if before else [source]
+    parts += [make(high, constants=zero, device=a._device)] if after else []
+    return cells.wrap(make(kind, *parts), shape)
+
+
+@lru_cache(256)
+def _zero_padded(
+    shape: Shape, dtype: DType, axis: int, before: int, after: int
+) -> tuple[Shape, Concat, list[Fill]]:
     outer, inner = prod(shape[:axis]), prod(shape[axis + 1 :])
     lengths = before, shape[axis], after
-    low = fill(0, dtype, outer * before * inner, device)
-    high = fill(0, dtype, outer * after * inner, device)
-    parts = compress((low, cells.read(a), high), lengths)
-    padded = make(Concat(outer, tuple(filter(None, lengths)), inner), *parts)
-    return cells.wrap(padded, (*shape[:axis], sum(lengths), *shape[axis + 1 :]))
+    zeros = [Fill(dtype, outer * length * inner) for length in (before, after)]
+    kind = Concat(outer, tuple(filter(None, lengths)), inner)
+    return (*shape[:axis], sum(lengths), *shape[axis + 1 :]), kind, zeros
 
 
 def stack(
@@ -87,9 +98,14 @@ def stack(
 
 def extend(a: Array, axis: int, shift: int, new_length: int, mode: str) -> Array:
     """Move the elements `shift` places along an axis, continuing it as `numpy.pad` would."""
-    before, after = a._shape[:axis], a._shape[axis + 1 :]
-    shape, outer, inner = (*before, new_length, *after), prod(before), prod(after)
-    if not outer * new_length * inner:
-        return full(shape, 0, a.dtype, device=a.device)
-    kind = Extend(outer, a._shape[axis], inner, new_length, shift, mode)
-    return cells.wrap(make(kind, cells.read(a)), shape)
+    shape, kind = _extended(a._shape, axis, shift, new_length, mode)
+    if 0 in shape:
+        return full(shape, 0, a._dtype, device=a._device)
+    return cells.record_one(kind, a._node or cells.read(a), shape)
+
+
+@lru_cache(256)
+def _extended(shape: Shape, axis: int, shift: int, length: int, mode: str) -> tuple[Shape, Extend]:
+    before, after = shape[:axis], shape[axis + 1 :]
+    kind = Extend(prod(before), shape[axis], prod(after), length, shift, mode)
+    return (*before, length, *after), kind

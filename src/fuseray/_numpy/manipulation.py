@@ -123,17 +123,22 @@ def fliplr(m: Any) -> Array:
 
 def roll(a: Any, shift: Any, axis: Axis = None) -> Array:
     """Move elements along axes; those that leave at one end come back at the other."""
-    a = asarray(a)
+    a = a if type(a) is Array else asarray(a)
+    if type(shift) is int and type(axis) is int:
+        return _rolled(a, shift, axis)
     if axis is None:
         return roll(a.reshape(-1), shift, 0).reshape(a.shape)
     shifts, axes = integers(int(shift) if isinstance(shift, float) else shift), integers(axis)
     (count,) = common_shape((len(shifts),), (len(axes),))
     for at in range(count):
-        which = normalize_axis_index(axes[at % len(axes)], a.ndim)
-        length = a.shape[which]
-        # A whole turn stands for none, so that every shift uses the same kernel.
-        a = extend(a, which, shifts[at % len(shifts)] % (length or 1) or length, length, "wrap")
+        a = _rolled(a, shifts[at % len(shifts)], axes[at % len(axes)])
     return a if count else a.copy()
+
+
+def _rolled(a: Array, shift: int, axis: int) -> Array:
+    length = a._shape[axis := normalize_axis_index(axis, len(a._shape))]
+    # A whole turn stands for none, so that every shift uses the same kernel.
+    return extend(a, axis, shift % (length or 1) or length, length, "wrap")
 
 
 def tile(A: Any, reps: Any) -> Array:

@@ -20,6 +20,7 @@ _KEYWORDS = {
     **dict.fromkeys(("reflect", "symmetric"), "reflect_type"),
     **dict.fromkeys(("maximum", "minimum", "mean", "median"), "stat_length"),
 }  # fmt: skip
+_PLAIN_MODES = ("constant", "edge", "wrap", "reflect", "symmetric")
 
 
 def _is_pair(value: Any) -> bool:
@@ -74,6 +75,15 @@ def pad_with_border(array: Array, widths: Any, mode: str, fill: Any) -> Array:
 def pad(array: Any, pad_width: Any, mode: str = "constant", **options: Any) -> Array:
     """Add elements at the ends of each axis, in any of NumPy's named modes."""
     padded = given = asarray(array)
+    is_plain = type(pad_width) is int and pad_width > 0 and mode in _PLAIN_MODES and not options
+    if is_plain and given.size and given.ndim:
+        # Stencils pad like this on every step.
+        for axis, length in enumerate(given.shape):
+            if mode == "constant":
+                padded = zero_padded(padded, axis, pad_width, pad_width)
+            else:
+                padded = extend(padded, axis, pad_width, length + 2 * pad_width, mode)
+        return padded
     if mode not in _KEYWORDS:
         raise ValueError(f"pad: mode {mode!r} is not one of {', '.join(_KEYWORDS)}")
     if unknown := options.keys() - {_KEYWORDS[mode]}:

@@ -25,7 +25,6 @@ from .._graph.kinds.elementwise import cast, copy
 from .._graph.kinds.reductions import Reduce, reduction
 from .._graph.kinds.sources import fill
 from .._graph.layout import Shape
-from .._graph.node import make
 from .delegation import small_by_numpy
 
 _SUMMARY = 64
@@ -72,8 +71,8 @@ def reduce(a: Array, reducer: Reducer, axis: Axis, keepdims: bool, where: Any = 
         return cells.result(fill(value, reducer.result_dtype, size, a._device), shape)
     if source.size == size:
         return cells.result(copy(source, reducer.result_dtype), shape)
-    reduced = cells.result(node := make(kind, cast(source, reducer.dtype)), shape)
-    if source.size >= _SUMMARY * size and reduced._node is node:
+    reduced = cells.record_one(kind, cast(source, reducer.dtype), shape)
+    if source.size >= _SUMMARY * size and (node := reduced._node):
         cuts.summarise(node, kind)
     return reduced
 
@@ -91,6 +90,11 @@ def accumulator_dtype(a: Array, dtype: DTypeLike | None, out: Any = None) -> DTy
         if isinstance(out, Array) and out._dtype.kind in "fc"
         else own
     )
+
+
+@functools.cache
+def _adding(dtype: DType) -> Reducer:
+    return Extreme(BOOL, True) if dtype == BOOL else Sum(dtype)
 
 
 def _with_initial(name: str, result: Array, initial: Any) -> Array:
@@ -114,7 +118,9 @@ def sum(
     """Add elements, at least as accurately as NumPy's pairwise sum."""
     a = asarray(a)
     wide = accumulator_dtype(a, dtype, out)
-    total = reduce(a, Extreme(BOOL, True) if wide == BOOL else Sum(wide), axis, keepdims, where)
+    total = reduce(a, _adding(wide), axis, keepdims, where)
+    if initial is None and out is None:
+        return total
     return deliver("sum", _with_initial("add", total, initial), out, "unsafe")
 
 
@@ -266,7 +272,7 @@ def mean(
     """Return the arithmetic mean."""
     a = asarray(a)
     wide, final = _mean_dtypes(a, dtype)
-    average = _divided(sum(a, axis, wide, keepdims=keepdims, where=where), a, axis, keepdims, where)
+    average = _divided(reduce(a, _adding(wide), axis, keepdims, where), a, axis, keepdims, where)
     return deliver("mean", _as(average, final), out, "unsafe")
 
 

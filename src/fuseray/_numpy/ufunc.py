@@ -84,6 +84,8 @@ class ufunc:  # noqa: N801
 
     def __call__(self, *operands: Any, **options: Any) -> Array:
         if self.nin == len(operands) and not options:
+            if self.nin == 1 and type(operands[0]) is Array:
+                return self._unary(operands[0])
             first, last = operands[0], operands[-1]
             if type(first) in _PLAIN and type(last) in _PLAIN and (self.nin == 1 or self._orders):
                 if type(first) is not Array and type(last) is not Array:

@@ -46,6 +46,12 @@ class UnavailableError(RuntimeError):
     """A back end cannot be used. The message says why, and how to mend it."""
 
 
+class _NoLock:
+    """Like `nullcontext`, in a third of the time: this function of C takes anything, and is false."""
+
+    __enter__ = __exit__ = "".format
+
+
 def _always_compiles() -> bool:
     setting = os.environ.get("FUSERAY_JIT") or "auto"
     if setting not in ("auto", "always"):
@@ -84,7 +90,7 @@ class Device(ABC):
         self.pool = BlockPool(self, total_bytes // 4 if self.is_gpu else HOST_CACHE_LIMIT)
         self.pinned_pool = BlockPool(self, HOST_CACHE_LIMIT, pinned=True)
         self._forks = forks.count
-        self.lock: Any = locks.RLock() if self.is_gpu else nullcontext()
+        self.lock: Any = locks.RLock() if self.is_gpu else _NoLock()
         """Held to give work to a GPU's queues and libraries, but not to wait for it."""
         forks.in_child(self._forget_lock)
 
@@ -99,7 +105,7 @@ class Device(ABC):
 
     def _forget_lock(self) -> None:
         """Let a forked child get as far as the refusal, whichever thread held the lock."""
-        self.lock = nullcontext()
+        self.lock = _NoLock()
 
     def is_forked(self) -> bool:
         return self._forks != forks.count
@@ -154,6 +160,11 @@ class Device(ABC):
         for source, code in zip(missing, codes, strict=True):
             found[source] = kernel_cache.loaded.put((self.name, source), self.load(code))
         return [found[source] for _, source in named_sources]
+
+    def take(self, nbytes: int) -> Storage:
+        """Return memory from the pool, for this thread's next work to write."""
+        with self.lock:
+            return self.pool.take(nbytes)
 
     def upload(self, host: NDArray[Any]) -> Storage:
         """Copy an array of any strides to new memory, in row-major order."""

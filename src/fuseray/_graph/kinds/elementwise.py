@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache
 from typing import Any
 
 from numpy.typing import NDArray
@@ -29,6 +29,9 @@ class Elementwise(Kind):
 
     is_elementwise = True
 
+    def __post_init__(self) -> None:
+        self.dtype, self.depth = self.op.dtype, min(self.op.cost, _MOST_DEPTH)
+
     @property
     def name(self) -> str:
         return self.op.op.name
@@ -37,15 +40,11 @@ class Elementwise(Kind):
     def cost(self) -> int:
         return self.op.cost
 
-    @cached_property
-    def depth(self) -> int:
-        return min(self.cost, _MOST_DEPTH)
-
     def result(self, *operands: Node) -> tuple[DType, int]:
-        return self.op.dtype, operands[0].size
+        return self.dtype, operands[0].size
 
     def operands(self, nodes: Sequence[Any]) -> Iterator[tuple[Any, int, DType]]:
-        """Yield each operand's node or else None, a constant's slot, and the dtype it is used in."""
+        """Yield each operand's node or None, a constant's slot, and the dtype it is used in."""
         remaining, slot = iter(nodes), 0
         for is_constant, dtype in zip(self.is_constant, self.op.inputs, strict=True):
             yield None if is_constant else next(remaining), slot, dtype
@@ -93,7 +92,12 @@ def apply(op: Loop, *operands: Node | bytes) -> Node:
 
 def copy(node: Node, dtype: DType | None = None) -> Node:
     """Return a new node with the same values, converted to `dtype` if one is given."""
-    return make(Elementwise(resolve(OPS["copy"], (node.dtype,), dtype), (False,)), node)
+    return make(_copying(node.dtype) if dtype is None else _copying(node.dtype, dtype), node)
+
+
+@cache
+def _copying(source: DType, *target: DType) -> Elementwise:
+    return Elementwise(resolve(OPS["copy"], (source,), *target), (False,))
 
 
 def cast(node: Node, dtype: DType) -> Node:

@@ -19,7 +19,7 @@ from ..._codegen.ir import DType
 from ..._runtime.base import Device, Pointer
 from ..._runtime.pool import Storage
 from ..layout import Shape, coalesce, reach
-from ..node import AT_ONCE, Kind, Node, lock, make
+from ..node import AT_ONCE, Kind, Node, lock, nobody, serials
 
 ALIGNMENT = 16
 """In bytes: the widest access of a GPU's thread."""
@@ -35,7 +35,7 @@ class Layout(Kind):
     aligned: bool
 
     def __post_init__(self) -> None:
-        self.size = prod(self.shape)
+        self.size, self.depth = prod(self.shape), 0
         self.is_dense = self.strides in ((), (1,))
 
     def result(self, *operands: Node) -> tuple[DType, int]:
@@ -71,10 +71,6 @@ def strided(memory: Any, dtype: DType, shape: Shape, strides: Shape, offset: int
 class Load(Layout):
     """Reads the memory at its node's pointer."""
 
-    @cached_property
-    def depth(self) -> int:
-        return 0
-
 
 @lru_cache(4096)
 def load_kind(dtype: DType, shape: Shape, strides: Shape, aligned: bool = True) -> Load:
@@ -83,10 +79,11 @@ def load_kind(dtype: DType, shape: Shape, strides: Shape, aligned: bool = True) 
 
 def unlisted_load(kind: Load, pointer: Pointer, device: Device) -> Node:
     """Return a load that no write will see to. The caller has to."""
-    node = make(kind, device=device)
-    node.pointer = pointer
-    if pointer[0].shares:
-        node.depth = AT_ONCE
+    node = Node()
+    node.kind, node.dtype, node.size = kind, kind.dtype, kind.size
+    node.args, node.constants, node.device = (), b"", device
+    node.pointer, node.depth = pointer, AT_ONCE if pointer[0].shares else 0
+    node.serial, node.owner, node.walk = next(serials), nobody, None
     return node
 
 
@@ -97,7 +94,10 @@ def load(kind: Load, pointer: Pointer, device: Device) -> Node:
     node: Node | None = link and link()
     if node is None or node.pointer != pointer:
         node = unlisted_load(kind, pointer, device)
-        add_reader(storage, key, node)
+        if link is None:
+            add_reader(storage, key, node)
+        else:
+            storage.readers[key] = ref(node)
     return node
 
 
@@ -117,7 +117,6 @@ def become_load(node: Node, pointer: Pointer, kind: Load | None = None) -> None:
     node.kind = kind
     node.pointer = pointer
     node.depth = AT_ONCE if pointer[0].shares else 0
-    node.seen = False
     node.args = ()
 
 

@@ -7,7 +7,6 @@ length, inner), and work along the middle one.
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 from math import prod
 from typing import Any
 
@@ -76,15 +75,16 @@ def view(source: Node, chosen: Load, offset: int) -> Node:
     dtype = chosen.dtype
     if chosen.size == source.size and chosen.is_dense and not offset and dtype == source.dtype:
         return source
-    # Another thread may be evaluating the source, or moving it out of the way of a write.
-    with lock:
-        kind: Any = source.kind
-        if source.pointer and kind.is_dense and kind.aligned:
-            storage, start = source.pointer
-            return load(chosen, (storage, start + offset), source.device)
+    if source.pointer:
+        # Another thread may be moving the source out of the way of a write.
+        with lock:
+            layout: Any = source.kind
+            if layout.is_dense and layout.aligned:
+                storage, start = source.pointer
+                return load(chosen, (storage, start + offset), source.device)
     if dtype != source.dtype:
         source = make(Reinterpret(dtype), source)
-    elif type(kind) is Fill:
+    elif type(source.kind) is Fill:
         return make(Fill(dtype, chosen.size), constants=source.constants, device=source.device)
     return make(View(chosen.shape, chosen.strides, offset // dtype.itemsize), source)
 
@@ -190,9 +190,8 @@ class Take(Kind):
     inner: int
     picks: int
 
-    @cached_property
-    def depth(self) -> int:
-        return 4
+    def __post_init__(self) -> None:
+        self.depth = 4
 
     @property
     def slots(self) -> int:

@@ -32,6 +32,7 @@ class Reduce(Kind):
     reduced: tuple[bool, ...]
 
     def __post_init__(self) -> None:
+        self.depth = 1
         self.axes: Axes = tuple(zip(self.lengths, self.reduced, strict=True))
         self.size = prod(length for length, is_reduced in self.axes if not is_reduced)
 

@@ -45,7 +45,7 @@ class Update(Kind):
         return make(Update(self.dtype, shape, strides, self.offset), *operands)
 
     def as_box(self, size: int) -> BoxUpdate | None:
-        """Return the same write as a box in a grid of `size` elements of the dtype, if it is one."""
+        """Return the same write as a box in a grid of `size` elements, if it is one."""
         axes = [each for each in zip(self.shape, self.strides, strict=True) if each[0] > 1]
         if not axes or axes[-1][1] != 1:
             return None

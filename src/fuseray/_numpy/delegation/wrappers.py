@@ -24,6 +24,7 @@ _KEEP_THE_CALL = frozenset(
     {"out", "overwrite_input", "copy", "where", "ddof", "correction", "device", "like"}
 )
 """Parameters that keep small work in fuseray, as NumPy would write, warn or not know the value."""
+_OWN = PLAIN | {Array}
 _error_state = errstate.current
 
 
@@ -56,7 +57,17 @@ def _delegating(own: Any, numpys: Any, rule: Rule, is_public: bool) -> Any:
                 return errors.quietly(function, args, options)
             has_out = "out" in options or "out" in _positional(own)[: len(args)]
             return errors.checked(function, numpys, args, options, has_out)
-        if len(args) in usual and not options:
+        if not also and args and type(args[0]) is Array and args[0]._host is None:
+            # The usual call on a large array, or on a GPU, leaves nothing to decide.
+            for value in (*args, *options.values()) if options else args:
+                if type(value) not in _OWN:
+                    break
+            else:
+                try:
+                    return own(*args, **options)
+                except NotOnDeviceError:
+                    pass
+        elif len(args) in usual and not options:
             result = attempt_plain(quick, size, rule, args)
             if result is not DECLINED:
                 return result

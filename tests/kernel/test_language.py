@@ -493,3 +493,15 @@ def test_bad_calls_are_refused(device):
 
     with pytest.raises(ValueError, match=r"bytes|KiB"):
         greedy(fr.zeros(1))
+
+
+def test_each_group_starts_from_the_locals_before_the_loop(device):
+    @fr.kernel
+    def count(out: Out):
+        total = 10
+        for chunk in groups(len(out)):
+            total += chunk.index
+            out[chunk.index] = total
+
+    count(out := fr.zeros(50, int))
+    same(out, 10 + np.arange(50))

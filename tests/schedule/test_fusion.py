@@ -104,7 +104,7 @@ def test_evenly_spaced_lanes(device, step, dtype):
     agree(program, sample(331 * abs(step), dtype), sample((141, 141), dtype))
 
 
-def test_a_costly_row_is_carried_or_computed_again(device):
+def test_a_costly_row_is_cached_or_computed_again(device):
     for shape in (100, 1001), (2, 40_000):
         agree(WORKLOADS["softmax"][0], sample(shape, "f4"), rtol=2e-6)
 

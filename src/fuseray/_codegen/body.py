@@ -1,6 +1,13 @@
 """Turn the steps of a fused kernel into IR for one set of lanes.
 
-An index is the same in all lanes, a line through them, or a vector. A line becomes one wide access.
+An index is kept in the simplest of three forms, because that decides what a load costs. With lanes
+along `j`:
+
+    a[i]          the same in all lanes         one load
+    b[i, j]       a `Line`: first, and a step   one wide load
+    c[k[j]]       a vector                      a load for each lane
+
+`Body` has a method for each kind of step. The CPU's and the GPU's subclasses choose the accesses.
 """
 
 from __future__ import annotations

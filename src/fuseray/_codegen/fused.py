@@ -1,4 +1,7 @@
-"""The description of a fused kernel: what to compute for each element, with no size in it."""
+"""The description of a fused kernel: what to compute for each element, with no size in it.
+
+`printing.py` has an example. The scheduler makes descriptions, and equal ones share a kernel.
+"""
 
 from __future__ import annotations
 

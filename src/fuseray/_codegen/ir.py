@@ -3,6 +3,16 @@
 A value has a real, integer or boolean dtype and a number of lanes. An operation may mix one-lane
 and many-lane operands, and the renderers broadcast. The builder shares equal pure values and places
 each outside the loops that it does not depend on, so no optimiser has to run afterwards.
+
+Python's operators on values emit instructions, and `with` opens blocks:
+
+    with builder.count(zero, n) as i:                 v1 = a * 2      # hoisted
+        x = builder.load(source, i, F32)              loop:
+        builder.store(target, i, x + a * 2)     ->        leave loop unless i < n
+                                                          target[i] := source[i] + v1
+                                                          i := i + 1
+
+`verify.py` lists every operation with its operands.
 """
 
 from __future__ import annotations

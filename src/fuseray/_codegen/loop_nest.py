@@ -4,6 +4,12 @@ The lane axis is cut into tiles. A *kept unit* is one position along the kept ax
 unit* one along the reduced axes, where a whole tile counts as a position. A long reduction is split
 into shares that leave partial states in scratch memory, and a second launch of the same kernel
 merges them in a fixed order. So one kernel serves every size, and results repeat exactly.
+
+For `x.sum(1)` of shape (3, 40960), with tiles of 4096 and two shares:
+
+    3 kept units, 10 reduced units
+    launch 1:  for each row and share:  partial[share, row] = the sum of 5 tiles
+    launch 2:  for each row:            out[row] = partial[0, row] + partial[1, row]
 """
 
 from __future__ import annotations

@@ -2,6 +2,12 @@
 
 Merging is associative and commutative up to rounding, so lanes, threads and tasks can each reduce a
 share of the elements in any grouping.
+
+For `argmax`, the state is a value and its position:
+
+    lift(x[i], i)              ->  (x[i], i)
+    merge((5, 2), (7, 9))      ->  (7, 9)
+    finish((7, 9))             ->  9
 """
 
 from __future__ import annotations

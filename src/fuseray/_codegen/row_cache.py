@@ -1,4 +1,11 @@
-"""Keep a row on the chip from one sweep over it to the next, as softmax needs."""
+"""Keep a row on the chip from one sweep over it to the next, as softmax needs.
+
+    sweep 1:  total += exp(x - top)             sweep 1:  cache[j] = exp(x - top)
+    sweep 2:  out = exp(x - top) / total   ->             total += cache[j]
+                                                sweep 2:  out = cache[j] / total
+
+The cache has a fixed size. For the part of a row that does not fit, the value is computed again.
+"""
 
 from __future__ import annotations
 
@@ -19,9 +26,7 @@ _STACK_BYTES = 64 << 10
 Made = TypeVar("Made", bound=Body)
 
 
-def carried_steps(
-    fused: Fused, wanted: Sequence[Sequence[int]], least: int = 0
-) -> list[int | None]:
+def cached_steps(fused: Fused, wanted: Sequence[Sequence[int]], least: int = 0) -> list[int | None]:
     """For each sweep, return the value of the sweep before that spares it most, if over `least`."""
     if len(wanted) == 1:
         return [None]
@@ -47,7 +52,7 @@ def carried_steps(
     return chosen
 
 
-class Carrier(ABC):
+class RowCache(ABC):
     """Memory in which a value is kept for the first `turns` turns along a row."""
 
     turns: int
@@ -98,7 +103,7 @@ class Carrier(ABC):
         return True
 
 
-class SharedCarrier(Carrier):
+class SharedRowCache(RowCache):
     """On a GPU, each thread has its own places in the group's shared memory."""
 
     def _reserved(self, dtype: DType) -> Value | None:
@@ -122,7 +127,7 @@ class SharedCarrier(Carrier):
         )
 
 
-class StackCarrier(Carrier):
+class StackRowCache(RowCache):
     """On a CPU the row lies on the thread's stack."""
 
     def _reserved(self, dtype: DType) -> Value | None:

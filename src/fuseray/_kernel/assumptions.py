@@ -7,7 +7,8 @@ result. Before a launch the reads are repeated, and if a result differs the kern
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -25,9 +26,20 @@ def package_of(function: Any) -> str:
 class Assumptions:
     def __init__(self) -> None:
         self._reads: dict[Hashable, tuple[Callable[..., Any], tuple[Any, ...], Any]] = {}
+        self.in_user_code = True
+        """What fuseray's own kernels read never changes, so it is not kept."""
+
+    @contextmanager
+    def inside(self, function: Any) -> Iterator[None]:
+        """Go around the translation of a function's code."""
+        before, self.in_user_code = self.in_user_code, package_of(function) != "fuseray"
+        yield
+        self.in_user_code = before
 
     def read(self, function: Callable[..., Any], *args: Any) -> Any:
         """Return `function(*args)`, and assume that it will always give that."""
+        if not self.in_user_code:
+            return function(*args)
         key = (function, *map(id, args))
         if key not in self._reads:
             is_stateless = package_of(function) in _STATELESS_PACKAGES

@@ -12,7 +12,7 @@ from .assumptions import Assumptions
 from .faults import Faults
 from .machine import Items, Machine
 from .machine_gpu import GpuMachine
-from .values import Numbers, Slot, Typed, whole
+from .values import MutableLocal, Numbers, Typed, python_int
 
 _SHORT_LOOP = 1 << 16
 """A loop with a constant bound up to this runs to its end even after a fault."""
@@ -41,11 +41,9 @@ class Span:
 
 
 class Context:
-    def __init__(self, builder: Builder, checked: bool, is_built_in: bool) -> None:
-        self.is_built_in = is_built_in
-        """Whether the kernel is one of fuseray's own."""
+    def __init__(self, builder: Builder, checked: bool) -> None:
         self.builder, self.checked = builder, checked
-        self.numbers = Numbers(builder, self._forbid if checked else None)
+        self.numbers = Numbers(builder, self._fail_if if checked else None)
         self.machine = (GpuMachine if builder.target.is_gpu else Machine)(builder)
         self.item: Item | None = None
         self.group_count: Value | None = None
@@ -62,7 +60,7 @@ class Context:
         self.describe_place: Callable[[str], str] = str
 
     @contextmanager
-    def rehearsal(self) -> Iterator[None]:
+    def dry_run(self) -> Iterator[None]:
         """Translate code only to learn the types of its results."""
         reading, reserved = self.machine.is_reading, dict(self.machine.reserved)
         with self.builder.discarded():
@@ -90,7 +88,7 @@ class Context:
         if faults is None or (bound is not None and bound <= _SHORT_LOOP):
             return
         if self.builder.target.is_gpu and self.item is None and not self.is_divergent:
-            self.settle()
+            self.finish_reads()
             faults.leave_if_any_failed(together=True)
             return
         if may_wait or faults.emitted > before:
@@ -116,10 +114,10 @@ class Context:
             )
         return self.machine.once(action)
 
-    def settle(self) -> None:
+    def finish_reads(self) -> None:
         """Before control flow that the whole group follows, let its reads of memory end."""
         if self.item is None and self.in_group:
-            self.machine.settle()
+            self.machine.finish_reads()
 
     def within_bounds(
         self,
@@ -132,7 +130,7 @@ class Context:
         if not self.checked:
             return action()
         builder = self.builder
-        result = Slot(self.numbers, self.numbers.cast(0, dtype), array)
+        result = MutableLocal(self.numbers, self.numbers.cast(0, dtype), array)
         result.set(self.numbers.cast(0, dtype))
         with builder.scope() as attempt:
             for axis, (index, length) in enumerate(indices):
@@ -145,7 +143,7 @@ class Context:
                 result.set(value)
         return None if value is None else result.get()
 
-    def _forbid(self, fault: Value, error: type[Exception], message: str, value: Value) -> None:
+    def _fail_if(self, fault: Value, error: type[Exception], message: str, value: Value) -> None:
         with self.builder.when(fault):
             self._report(error, message, value)
 
@@ -181,4 +179,10 @@ class Context:
         start = index * step
         count = least(step, length - start)
         items = Items(start, count, 1, None if isinstance(size, Typed) else int(size))
-        return Span(items, whole(start), whole(start + count), whole(index), whole(batch))
+        return Span(
+            items,
+            python_int(start),
+            python_int(start + count),
+            python_int(index),
+            python_int(batch),
+        )

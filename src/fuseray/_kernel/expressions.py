@@ -1,4 +1,13 @@
-"""Translate the expressions of one function."""
+"""Translate the expressions of one function.
+
+What is constant is computed now, by Python. All else emits instructions and gives a `Typed` value:
+
+    x[i] * (2 * SCALE)     ->    v1: float32 = p0[i]
+                                 v2: float32 = v1 * 6.0
+
+`and`, `or` and `a if c else b` become branches, since the operand that is skipped may be an access
+out of bounds.
+"""
 
 from __future__ import annotations
 
@@ -15,9 +24,9 @@ from .._graph.layout import dense_strides
 from .._graph.ops import OPERATORS
 from .assumptions import is_immutable
 from .context import Context, Span
-from .intrinsics import Intrinsics, is_constant
-from .memory import Memory, Private, Zipped
-from .values import Slot, Typed, describe
+from .function_calls import Calls
+from .memory import ArrayTuple, Memory, Private, is_constant
+from .values import MutableLocal, Typed, describe
 
 _SYMBOLS: dict[type[ast.AST], Callable[..., Any]] = {
     ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul, ast.Div: operator.truediv,
@@ -34,7 +43,7 @@ _ATTRIBUTES = {
     Typed: ("dtype", "real", "imag"),
     Memory: ("dtype", "shape", "ndim", "size"),
     Private: ("dtype",),
-    Zipped: ("dtype", "shape"),
+    ArrayTuple: ("dtype", "shape"),
     Span: ("start", "stop", "index", "batch"),
 }
 _LARGEST_TABLE = 32 << 10
@@ -65,7 +74,7 @@ class Expressions:
         self, context: Context, look_up: Callable[[str], Any], inline: Callable[..., Any]
     ) -> None:
         self.context, self.numbers, self.builder = context, context.numbers, context.builder
-        self.look_up, self.intrinsics = look_up, Intrinsics(context, inline)
+        self.look_up, self.calls = look_up, Calls(context, inline)
         self.read = context.assumptions.read
 
     def value(self, node: ast.expr) -> Any:
@@ -99,7 +108,7 @@ class Expressions:
             case ast.Call() if all(each.arg for each in node.keywords):
                 function, args = self.value(node.func), [self.value(each) for each in node.args]
                 options = {str(each.arg): self.value(each.value) for each in node.keywords}
-                return self.intrinsics.call(function, args, options)
+                return self.calls.call(function, args, options)
         raise unsupported(node)
 
     def is_true(self, constant: Any) -> bool:
@@ -135,12 +144,12 @@ class Expressions:
         if is_constant(first):
             return first if self.is_true(first) == is_or else self.either(is_or, operands[1:])
         holds = self.numbers.condition(first)
-        self.context.settle()
+        self.context.finish_reads()
         with self.builder.when(~holds if is_or else holds):
             rest = self.either(is_or, operands[1:])
-            result = Slot(self.numbers, self.numbers.common([first, rest]), "the result")
+            result = MutableLocal(self.numbers, self.numbers.common([first, rest]), "the result")
             result.set(rest)
-            self.context.settle()
+            self.context.finish_reads()
         with self.builder.otherwise():
             result.set(first)
         return result.get()
@@ -148,16 +157,16 @@ class Expressions:
     def choose(self, test: Any, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
         if is_constant(test):
             return then() if self.is_true(test) else otherwise()
-        self.context.settle()
-        with self.context.rehearsal():
+        self.context.finish_reads()
+        with self.context.dry_run():
             result_type = self.numbers.common([then(), otherwise()])
-        result = Slot(self.numbers, result_type, "the result")
+        result = MutableLocal(self.numbers, result_type, "the result")
         with self.builder.when(self.numbers.condition(test)):
             result.set(then())
-            self.context.settle()
+            self.context.finish_reads()
         with self.builder.otherwise():
             result.set(otherwise())
-            self.context.settle()
+            self.context.finish_reads()
         return result.get()
 
     def attribute(self, owner: Any, name: str) -> Any:
@@ -168,7 +177,7 @@ class Expressions:
         return self.read(getattr, owner, name) if is_constant(owner) else getattr(owner, name)
 
     def element(self, owner: Any, key: Any) -> Any:
-        if isinstance(owner, Memory | Private | Zipped):
+        if isinstance(owner, Memory | Private | ArrayTuple):
             return owner.get(self.context, key)
         if hasattr(owner, "to_device") and not isinstance(owner, np.ndarray | np.generic):
             raise TypeError("a kernel can only index a fuseray array that is passed as an argument")

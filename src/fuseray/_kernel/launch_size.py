@@ -1,4 +1,9 @@
-"""Work out on the host how many groups a kernel has, where its arguments say so."""
+"""Work out on the host how many groups a kernel has, where its arguments say so.
+
+For `groups(len(x), 256)`, the IR of `(len(x) + 255) / 256` becomes a Python function of the launch
+arguments. For `groups(counts[0], 256)` there is none, since the count lies in the device's memory.
+A fixed number of groups then starts, and each takes several chunks.
+"""
 
 from __future__ import annotations
 

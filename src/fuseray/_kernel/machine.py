@@ -1,4 +1,11 @@
-"""How groups and parallel loops run. This is the CPU's way, which is their plain meaning."""
+"""How groups and parallel loops run. This is the CPU's way, which is their plain meaning.
+
+    for chunk in groups(n, 1024):         while (group := next task) < ceil(n / 1024):
+        for i in parallel(chunk):    ->       for i in range(chunk.start, chunk.stop):
+            body(i)                               body(i)
+
+`GpuMachine` overrides what needs threads and barriers.
+"""
 
 from __future__ import annotations
 
@@ -59,14 +66,14 @@ class Machine:
         with self.builder.count(items.count.like(0), items.count) as position:
             body(position, position)
 
-    def settle(self) -> None:
+    def finish_reads(self) -> None:
         """Wait until all of the group has done its reading."""
 
     def once(self, action: Callable[[], Value | None]) -> Value | None:
         """Do something with a side effect once for the group, and give all of it the result."""
         return action()
 
-    def has_rivals(self, pointer: Value) -> bool:
+    def needs_atomics(self, pointer: Value) -> bool:
         """Tell whether another thread may touch this memory at the same time."""
         return pointer.op == "pointer"
 
@@ -81,7 +88,7 @@ class Machine:
         self, items: Items, arrays: Sequence[Value], combine: Combine, keep: bool
     ) -> list[Value]:
         """Combine private elements in order and return the total; with `keep`, store each step."""
-        running = Running(self.read(arrays, self.zero))
+        running = VariableTuple(self.read(arrays, self.zero))
         with self.builder.count(items.count.like(1), items.count) as position:
             running.set(combine(running.get(), self.read(arrays, position)))
             if keep:
@@ -112,7 +119,7 @@ class Machine:
             builder.store(ranks, position, advance(position).to(ranks.dtype))
 
 
-class Running:
+class VariableTuple:
     """Several variables that are read and set together."""
 
     def __init__(self, parts: Sequence[Value]) -> None:

@@ -3,6 +3,14 @@
 All threads run the code outside parallel loops alike. In a loop of known length, each warp takes a
 stretch of neighbouring items, 32 at a time, so accesses coalesce and a warp meets its items in
 order. Private arrays are then registers.
+
+With 256 threads and chunks of 1024, each thread takes four turns:
+
+    for i in parallel(chunk):         for turn in range(4):
+        body(i)                 ->        i = chunk.start + warp * 128 + turn * 32 + lane
+                                          if i < chunk.stop:
+                                              body(i)
+                                      barrier()
 """
 
 from __future__ import annotations
@@ -25,7 +33,7 @@ from .._codegen.ir import (
     where,
 )
 from .launch_size import on_host
-from .machine import Combine, Items, Machine, Running
+from .machine import Combine, Items, Machine, VariableTuple
 
 _PRIVATE_BYTES = 16 << 10
 _MOST_UNROLLED = 16
@@ -110,11 +118,11 @@ class GpuMachine(Machine):
         self.builder.effect("barrier", BOOL)
         self.is_reading = False
 
-    def settle(self) -> None:
+    def finish_reads(self) -> None:
         if self.is_reading:
             self.barrier()
 
-    def has_rivals(self, pointer: Value) -> bool:
+    def needs_atomics(self, pointer: Value) -> bool:
         return pointer.op != "private"
 
     @contextmanager
@@ -128,18 +136,18 @@ class GpuMachine(Machine):
             return
         with builder.count(first, count, builder.named("groups", I64)) as group:
             yield group
-            self.settle()
+            self.finish_reads()
 
     def once(self, action: Callable[[], Value | None]) -> Value | None:
-        self.settle()
+        self.finish_reads()
         with self.builder.when(self.thread.eq(0)):
             result = action()
             if result is not None:
-                (mailbox,) = self.regions((1, result.dtype))
-                mailbox.set(self.zero, result)
+                (broadcast,) = self.regions((1, result.dtype))
+                broadcast.set(self.zero, result)
         self.barrier()
         if result is not None:
-            result = mailbox.get(self.zero)
+            result = broadcast.get(self.zero)
             self.barrier()
         return result
 
@@ -152,7 +160,7 @@ class GpuMachine(Machine):
 
     def parallel(self, items: Items, body: Callable[[Value, Value], None]) -> None:
         builder = self.builder
-        self.settle()
+        self.finish_reads()
         if items.bound is None or items.bound >= 2**30:
             with builder.count(self.thread.to(I64), items.count, self.threads) as position:
                 body(position, position)
@@ -184,7 +192,7 @@ class GpuMachine(Machine):
         return [self.builder.effect("shuffle", part.dtype, (part, source)) for part in parts]
 
     def scan_threads(
-        self, running: Running, active: Value, combine: Combine, totals: Sequence[_Region]
+        self, running: VariableTuple, active: Value, combine: Combine, totals: Sequence[_Region]
     ) -> list[Value]:
         """Return the combination of what the active threads before this one hold, if any are."""
         builder = self.builder
@@ -196,9 +204,9 @@ class GpuMachine(Machine):
         with builder.when(self.lane.eq(WARP_SIZE - 1)):
             _set(totals, self.warp, running.get())
         self.barrier()
-        before = Running(self.from_below(running.get(), self.zero.like(1)))
+        before = VariableTuple(self.from_below(running.get(), self.zero.like(1)))
         with builder.when(active & (self.warp > 0)):
-            carry = Running(_get(totals, self.zero))
+            carry = VariableTuple(_get(totals, self.zero))
             with builder.count(self.zero.like(1), self.warp) as warp:
                 carry.set(combine(carry.get(), _get(totals, warp)))
             with builder.when(self.lane > 0):
@@ -218,11 +226,11 @@ class GpuMachine(Machine):
         line, totals = regions[: len(arrays)], regions[len(arrays) :]
         first, last = self.thread * turns, count - 1
         own = self.warp * (33 * turns) + self.lane
-        self.settle()
+        self.finish_reads()
         with self.each_turn(items) as (position, turn), builder.when(position < count):
             _set(line, own + turn * 33, self.read(arrays, turn))
         self.barrier()
-        running = Running([builder.constant(0, array.dtype) for array in arrays])
+        running = VariableTuple([builder.constant(0, array.dtype) for array in arrays])
         with builder.when(first < count):
             running.set(_get(line, _padded(first)))
         with (
@@ -285,7 +293,7 @@ class GpuMachine(Machine):
         def digit_in(turn: Value, present: Value) -> Value:
             return where(present, builder.load(digits, turn, digits.dtype).to(I32) & (base - 1), 0)
 
-        self.settle()
+        self.finish_reads()
         with builder.count(self.thread, cells, self.threads) as cell:
             for region in (counts, masks) if uses_masks else (counts,):
                 region.set(cell, self.zero)
@@ -312,7 +320,7 @@ class GpuMachine(Machine):
                 with builder.count(self.zero, self.warps, unroll=self.warps) as warp:
                     total.set(total.get() + counts.get(warp * base + digit).to(I32))
         (start,) = self.scan_threads(
-            Running([total.get()]), owns_digits, lambda a, b: [a[0] + b[0]], [totals]
+            VariableTuple([total.get()]), owns_digits, lambda a, b: [a[0] + b[0]], [totals]
         )
         with builder.when(owns_digits):
             total.set(where(self.thread > 0, start, 0))

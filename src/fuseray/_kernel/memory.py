@@ -1,20 +1,26 @@
-"""The arrays that a kernel can index: its arguments, constant tables, and those that it makes."""
+"""The arrays that a kernel can index: its arguments, constant tables, and those that it makes.
+
+In a checked kernel, each index is compared with its axis before memory is touched:
+
+    a[i, j]     ->    if i >= a.shape[0] or j >= a.shape[1]:   # unsigned, so negatives fail too
+                          report the fault, and take 0
+                      else:
+                          load element i * a.strides[0] + j * a.strides[1]
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from .._codegen.body import field_count, from_raw
 from .._codegen.ir import I64, Builder, DType, Value, Variable, where
 from .._codegen.maths import arithmetic
 from .._codegen.maths.conversion import parts_of, stored_dtype, to_stored
+from .context import Context, Span
 from .machine import Items
 from .values import Typed, describe
-
-if TYPE_CHECKING:
-    from .context import Context
 
 
 @dataclass(eq=False)
@@ -99,7 +105,7 @@ class Memory:
         if not self.readable:
             raise TypeError(f"{self.description} is marked Out, but atomic operations need InOut")
         values = [self.converted(context, each).value for each in operands]
-        indivisibly = _atomic if context.machine.has_rivals(self.pointer) else _plainly
+        indivisibly = _atomic if context.machine.needs_atomics(self.pointer) else _plainly
         target = self.pointer.builder.target
         if indivisibly is _atomic and dtype.itemsize == 8 and not target.has_long_atomics:
             raise TypeError(
@@ -195,7 +201,7 @@ class Private:
 
 
 @dataclass(eq=False)
-class Zipped:
+class ArrayTuple:
     """Arrays that are indexed together, with a tuple for each element."""
 
     members: tuple[Any, ...]
@@ -220,3 +226,10 @@ class Zipped:
     def set(self, context: Context, key: Any, value: Any) -> None:
         for member, part in self.paired(value):
             member.set(context, key, part)
+
+
+def is_constant(value: Any) -> bool:
+    """Tell whether this is a Python object that is known while the kernel is compiled."""
+    if isinstance(value, tuple):
+        return all(map(is_constant, value))
+    return not isinstance(value, Typed | Memory | Private | ArrayTuple | Span)

@@ -1,4 +1,16 @@
-"""Translate the statements of one function: the kernel itself, or a helper at one of its calls."""
+"""Translate the statements of one function: the kernel itself, or a helper at one of its calls.
+
+Python's control flow becomes the IR's blocks. `break`, `continue` and `return` leave a scope:
+
+    while n > 1:                  scope 1:
+        if n % 7 == 0:                loop:
+            break          ->             leave loop unless n > 1
+        n -= 2                            if n % 7 == 0:
+                                              leave scope 1
+                                          n := n - 2
+
+A branch on a constant is decided now, and a loop over a tuple is written out.
+"""
 
 from __future__ import annotations
 
@@ -16,11 +28,11 @@ from typing import Any
 from .._codegen.ir import Block, Value, greatest
 from .context import Context, Item, Span
 from .expressions import Expressions, unsupported
-from .intrinsics import Groups, Parallel, is_constant
+from .intrinsics import Groups, Parallel
 from .machine import Items
-from .memory import Memory, Private, Zipped
+from .memory import ArrayTuple, Memory, Private, is_constant
 from .source import count_assignments, source_of
-from .values import Slot, Typed, describe, whole
+from .values import MutableLocal, Typed, describe, python_int
 from .variables import Scope, Variables
 
 _PLAIN_LOOP_CHUNK = 1024
@@ -36,7 +48,7 @@ def _paired(target: ast.expr, value: Any) -> list[tuple[ast.expr, Any]]:
     """Unpack a value into the parts of a target that may be a tuple."""
     if not isinstance(target, ast.Tuple):
         return [(target, value)]
-    parts = value.members if isinstance(value, Zipped) else value
+    parts = value.members if isinstance(value, ArrayTuple) else value
     if not isinstance(parts, tuple) or len(parts) != len(target.elts):
         raise TypeError(f"{describe(value)} cannot be unpacked into {len(target.elts)} names")
     return [pair for each in zip(target.elts, parts, strict=True) for pair in _paired(*each)]
@@ -61,7 +73,8 @@ def inline(
         raise SyntaxError(f"{function.__name__} calls itself, which a kernel cannot do")
     bound = inspect.signature(function).bind(*args, **options)
     if len(bound.arguments) < len(bound.signature.parameters):
-        context.assumptions.read(_defaults, function)
+        with context.assumptions.inside(function):
+            context.assumptions.read(_defaults, function)
         bound.apply_defaults()
     caller_place, builder = context.describe_place, context.builder
     context.calls.append(function)
@@ -70,16 +83,18 @@ def inline(
         helper.run()
         (result,) = helper.results
     else:
-        with context.rehearsal():
+        with context.dry_run():
             helper.run()
         result = helper.results[0]
-        slot = None
+        local = None
         if not all(each is result and is_constant(each) for each in helper.results):
             with helper.source.locating(helper.source.node.lineno):
-                slot = Slot(context.numbers, context.numbers.common(helper.results), "the result")
+                local = MutableLocal(
+                    context.numbers, context.numbers.common(helper.results), "the result"
+                )
         with builder.scope() as body:
-            Function(context, function, bound.arguments, (body, slot)).run()
-        result = slot.get() if slot else result
+            Function(context, function, bound.arguments, (body, local)).run()
+        result = local.get() if local else result
     context.calls.pop()
     context.describe_place = caller_place
     return result
@@ -91,13 +106,18 @@ class Function(Variables):
         context: Context,
         function: FunctionType,
         arguments: Mapping[str, Any],
-        way_out: tuple[Block, Slot | None] | None = None,
+        return_target: tuple[Block, MutableLocal | None] | None = None,
     ) -> None:
-        self.source, self.arguments, self.way_out = source_of(function), arguments, way_out
+        self.source, self.arguments, self.return_target = (
+            source_of(function),
+            arguments,
+            return_target,
+        )
         assignments = count_assignments(self.source.body, _is_parallel) + Counter(list(arguments))
         super().__init__(context, assignments, function)
         # Tools that reload a module put new code into the old function.
-        context.assumptions.read(getattr, function, "__code__")
+        with context.assumptions.inside(function):
+            context.assumptions.read(getattr, function, "__code__")
         self.expressions = Expressions(context, self.look_up, functools.partial(inline, context))
         self.value = self.expressions.value
         self.results: list[Any] = []
@@ -111,8 +131,9 @@ class Function(Variables):
         with self.source.locating(self.source.node.lineno):
             for name, value in self.arguments.items():
                 self.bind(name, value)
-        if self.block(self.source.body):
-            self.results.append(None)
+        with self.context.assumptions.inside(self.function):
+            if self.block(self.source.body):
+                self.results.append(None)
 
     def block(self, statements: Sequence[ast.stmt]) -> bool:
         """Translate statements, and tell whether control can reach their end."""
@@ -166,9 +187,9 @@ class Function(Variables):
                 case _:
                     raise unsupported(each)
 
-    def array(self, target: ast.Subscript) -> Memory | Private | Zipped:
+    def array(self, target: ast.Subscript) -> Memory | Private | ArrayTuple:
         found = self.value(target.value)
-        if not isinstance(found, Memory | Private | Zipped):
+        if not isinstance(found, Memory | Private | ArrayTuple):
             raise TypeError(f"the elements of {describe(found)} cannot be assigned in a kernel")
         return found
 
@@ -210,7 +231,7 @@ class Function(Variables):
         if is_constant(test):
             return self.block(node.body if self.expressions.is_true(test) else node.orelse)
         condition, before, outcomes = self.numbers.condition(test), self.assigned, []
-        self.context.settle()
+        self.context.finish_reads()
         self.branches += 1
         for opening, statements in (
             (lambda: self.builder.when(condition), node.body),
@@ -220,32 +241,36 @@ class Function(Variables):
             with opening():
                 if self.block(statements):
                     outcomes.append(self.assigned)
-                    self.context.settle()
+                    self.context.finish_reads()
         self.branches -= 1
         self.assigned = set.intersection(*outcomes) if outcomes else before
         return bool(outcomes)
 
     def leave(self, node: ast.Break | ast.Continue | ast.Return) -> None:
         if isinstance(node, ast.Return):
-            if any(loop.whole is None for loop in self.loops) or not self.context.calls:
+            if any(loop.break_target is None for loop in self.loops) or not self.context.calls:
                 raise SyntaxError("only a helper can return, and not from inside a parallel loop")
             self.results.append(result := self.value(node.value) if node.value else None)
-            target, slot = self.way_out or (None, None)
-            if slot:
-                slot.set(result)
+            target, local = self.return_target or (None, None)
+            if local:
+                local.set(result)
         else:
-            target = self.loops[-1].whole if isinstance(node, ast.Break) else self.loops[-1].turn
+            target = (
+                self.loops[-1].break_target
+                if isinstance(node, ast.Break)
+                else self.loops[-1].continue_target
+            )
             if target is None:
                 raise SyntaxError("the turns of this loop run side by side, so it has no break")
         if target is not None:
-            self.context.settle()
+            self.context.finish_reads()
             self.builder.jump_past(target)
 
     def while_loop(self, node: ast.While) -> bool:
-        self.context.settle()
+        self.context.finish_reads()
         with self.builder.scope() as whole_loop, self.builder.loop():
             test = self.value(node.test)
-            self.context.settle()
+            self.context.finish_reads()
             self.builder.leave_unless(self.numbers.condition(test))
             with self.context.ending_after_fault(may_wait=True), self.turn(whole_loop, {}):
                 self.block(node.body)
@@ -255,7 +280,7 @@ class Function(Variables):
     def for_loop(self, node: ast.For) -> None:
         over, context = self.value(node.iter), self.context
         if type(over) is tuple:
-            context.settle()
+            context.finish_reads()
             with self.builder.scope() as whole_loop:
                 for element in over:
                     before = dict(self.scopes[-1].names)
@@ -273,18 +298,18 @@ class Function(Variables):
             self.parallel(node, name, over.span.items)
         elif isinstance(over, Parallel):
             items = over.span.items
-            with self.groups(Groups(whole(items.count), _PLAIN_LOOP_CHUNK, 1)) as chunk:
+            with self.groups(Groups(python_int(items.count), _PLAIN_LOOP_CHUNK, 1)) as chunk:
                 start = items.start + chunk.items.start * items.step
                 self.parallel(node, name, replace(chunk.items, start=start, step=items.step))
         elif isinstance(over, Span):
             items = over.items
-            context.settle()
+            context.finish_reads()
             unroll = items.bound if items.bound and items.bound <= 16 else 1
             with (
                 self.builder.scope() as whole_loop,
                 self.builder.count(items.count.like(0), items.count, unroll=unroll) as position,
                 context.ending_after_fault(items.bound),
-                self.turn(whole_loop, {name: whole(items.start + position * items.step)}),
+                self.turn(whole_loop, {name: python_int(items.start + position * items.step)}),
             ):
                 self.block(node.body)
         else:
@@ -305,18 +330,20 @@ class Function(Variables):
         context.group_count = math.prod(map(index, context.batch_shape), start=per_item)
         context.in_group = True
         before = {
-            name: value for name, value in self.scopes[0].names.items() if isinstance(value, Slot)
+            name: value
+            for name, value in self.scopes[0].names.items()
+            if isinstance(value, MutableLocal)
         }
-        initial = [(slot, slot.get()) for name, slot in before.items() if name in self.assigned]
+        initial = [(local, local.get()) for name, local in before.items() if name in self.assigned]
         with context.each_group(context.group_count) as group:
             # A thread may run several groups, and none may see what another left in a local.
-            for slot, value in initial:
-                slot.set(value)
+            for local, value in initial:
+                local.set(value)
             batched = isinstance(over.batch, Typed) or over.batch != 1
             yield context.chunk(
                 context.within_item(group, per_item) if context.batch_shape else group,
                 length,
-                over.size if is_constant(over.size) else whole(size),
+                over.size if is_constant(over.size) else python_int(size),
                 greatest(chunks, 1),
                 batched,
             )
@@ -331,7 +358,7 @@ class Function(Variables):
 
         def body(position: Value, place: Value) -> None:
             branches, self.branches = self.branches, 0
-            context.item = Item(items, whole(items.start + position * items.step), place)
+            context.item = Item(items, python_int(items.start + position * items.step), place)
             self.scopes.append(Scope(count_assignments(node.body, _is_parallel)))
             with (
                 context.ending_after_fault(items.bound),

@@ -1,4 +1,9 @@
-"""Turn a kernel function and the types of its arguments into a program."""
+"""Turn a kernel function and the types of its arguments into a program.
+
+Arguments travel in one block of 8-byte slots. For `def f(x: In, out: Out, k: float)` on vectors:
+
+    x | out | fault report | len(x) | x's stride | len(out) | out's stride | k
+"""
 
 from __future__ import annotations
 
@@ -12,14 +17,14 @@ from .._codegen.body import field_count, from_raw
 from .._codegen.ir import I64, Builder, Target
 from .._codegen.maths.conversion import stored_dtype
 from .._codegen.render.program import Program, render
-from .assumptions import Assumptions, package_of
+from .assumptions import Assumptions
 from .context import Context
 from .launch_size import on_host
-from .memory import Memory, Zipped
+from .memory import ArrayTuple, Memory
 from .signature import ArrayType, Constant, NumberType
 from .source import source_of
 from .statements import Function
-from .values import Typed, whole
+from .values import Typed, python_int
 
 
 class Translation(NamedTuple):
@@ -58,8 +63,10 @@ def translate(
             parts = [builder.argument(next(next_number), raw) for _ in range(fields)]
             return Typed(from_raw(parts, type_.dtype), type_.dtype, type_.weak)
         if not isinstance(type_, ArrayType):
-            return Zipped(tuple(argument(name, each) for each in type_))
-        lengths = [whole(builder.argument(next(next_length), I64)) for _ in range(2 * type_.ndim)]
+            return ArrayTuple(tuple(argument(name, each) for each in type_))
+        lengths = [
+            python_int(builder.argument(next(next_length), I64)) for _ in range(2 * type_.ndim)
+        ]
         shape, strides = tuple(lengths[: type_.ndim]), tuple(lengths[type_.ndim :])
         steps = (*strides[:-1], 1) if type_.dense_rows else strides
         pointer = builder.pointer(next(next_pointer))
@@ -68,7 +75,7 @@ def translate(
         own = shape[depth:], steps[depth:]
         return Memory(name, pointer, type_.dtype, *own, readable, writable, steps[:depth])
 
-    context = Context(builder, checked, is_built_in=package_of(function) == "fuseray")
+    context = Context(builder, checked)
     Function(context, function, {name: argument(name, each) for name, each in types.items()}).run()
     if context.group_count is None:
         source = source_of(function)

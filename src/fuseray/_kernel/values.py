@@ -1,6 +1,12 @@
 """What an expression in a kernel stands for: a Python constant, a typed value, or a tuple of them.
 
 Operations are typed by the same table as array code, so a kernel computes what NumPy would.
+
+With a float32 array `x` and a loop's variable `i`:
+
+    2 * 3          the constant 6
+    i + 1          a weak int64: it stands for a Python integer
+    x[i] * i       a float32, since a weak number takes the other operand's dtype
 """
 
 from __future__ import annotations
@@ -21,7 +27,7 @@ from .._graph.typed_ops import Loop, resolve, supported
 _WEAK_TYPES = {"i": int, "f": float, "c": complex}
 _KIND_ORDER = {"b": 0, "i": 1, "u": 1, "f": 2, "c": 3}
 
-Forbid: TypeAlias = Callable[[Value, type[Exception], str, Value], None]
+FailIf: TypeAlias = Callable[[Value, type[Exception], str, Value], None]
 """Make the call fail if a condition holds, with a message that has a NUL for a number."""
 
 
@@ -50,7 +56,7 @@ class Typed:
         return self.number
 
 
-def whole(value: Value) -> Typed:
+def python_int(value: Value) -> Typed:
     return Typed(value.to(I64), I64, weak=True)
 
 
@@ -69,8 +75,8 @@ def check_count(name: str, args: Sequence[Any], *counts: int) -> None:
 class Numbers:
     """Arithmetic on the values of one kernel."""
 
-    def __init__(self, builder: Builder, forbid: Forbid | None) -> None:
-        self.builder, self.forbid = builder, forbid
+    def __init__(self, builder: Builder, fail_if: FailIf | None) -> None:
+        self.builder, self.fail_if = builder, fail_if
 
     def usable(self, dtype: Any) -> DType:
         found = supported(dtype)
@@ -107,9 +113,9 @@ class Numbers:
     def fitted(self, value: Any, dtype: DType) -> Typed:
         """Convert where no cast is written, so that a Python integer has to fit, as in NumPy."""
         is_python_int = isinstance(value, Typed) and value.weak and value.dtype == I64
-        if self.forbid and is_python_int and dtype.kind in "iu" and dtype != I64:
+        if self.fail_if and is_python_int and dtype.kind in "iu" and dtype != I64:
             number, limits = value.value, np.iinfo(dtype)
-            self.forbid(
+            self.fail_if(
                 (number < limits.min) | (number > min(limits.max, 2**63 - 1)),
                 OverflowError,
                 f"integer \0 is out of bounds for {dtype}; "
@@ -186,9 +192,9 @@ class Numbers:
 
     def _power_by_variable(self, loop: Loop, base: Any, exponent: Typed) -> Number:
         """Apply, while the kernel runs, the rules that array code applies to a known exponent."""
-        if self.forbid and loop.dtype.kind == exponent.dtype.kind == "i":
+        if self.fail_if and loop.dtype.kind == exponent.dtype.kind == "i":
             message = "an integer cannot be raised to the negative power \0; use a float"
-            self.forbid(exponent.value < 0, ValueError, message, exponent.value.to(I64))
+            self.fail_if(exponent.value < 0, ValueError, message, exponent.value.to(I64))
         number = self._emit(loop, (base, exponent))
         if loop.dtype.kind in "fc" and rules.has_exact_powers(loop):
             for special in rules.EXACT_POWERS:
@@ -220,16 +226,16 @@ def _narrows(value: Any, dtype: DType) -> bool:
 def conform(numbers: Numbers, value: Any, model: Any, target: str) -> Any:
     """Convert a value, or a tuple of them, for assignment to something of the type of `model`."""
     if not isinstance(model, tuple):
-        if numbers.forbid and _narrows(value, model.dtype):
+        if numbers.fail_if and _narrows(value, model.dtype):
             # In Python the variable would widen, so a value that needs that has to be reported.
-            value = whole(value.value)
+            value = python_int(value.value)
         return numbers.assigned(value, model.dtype, target)
     if not isinstance(value, tuple) or len(value) != len(model):
         raise TypeError(f"{target} holds a tuple of {len(model)} and cannot take {describe(value)}")
     return tuple(conform(numbers, *pair, target) for pair in zip(value, model, strict=True))
 
 
-class Slot:
+class MutableLocal:
     """A local that can be assigned again."""
 
     def __init__(self, numbers: Numbers, model: Any, name: str) -> None:

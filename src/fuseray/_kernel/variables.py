@@ -1,4 +1,12 @@
-"""What the names of one function stand for, at the point that its translation has reached."""
+"""What the names of one function stand for, at the point that its translation has reached.
+
+A name that is assigned once is just its value. One that can change becomes a `MutableLocal`, which
+keeps the type of its first value:
+
+    scale = x[0] * 2         a float32 value
+    total = 0.0              a float64 variable, because of the next line
+    total += scale
+"""
 
 from __future__ import annotations
 
@@ -14,8 +22,8 @@ import numpy as np
 
 from .._codegen.ir import Block
 from .context import Context
-from .intrinsics import is_constant
-from .values import Slot, Typed, describe
+from .memory import is_constant
+from .values import MutableLocal, Typed, describe
 
 _UNDEFINED = object()
 
@@ -30,9 +38,9 @@ class Scope:
 
 @dataclass
 class _Loop:
-    turn: Block
-    whole: Block | None
-    """What `break` leaves. A parallel loop, or the loop over groups, has none."""
+    continue_target: Block
+    break_target: Block | None
+    """A parallel loop, or the loop over groups, has no `break`."""
 
 
 def _is_number(value: Any) -> bool:
@@ -63,7 +71,7 @@ class Variables:
                         f"{name} may have no value here; assign it before the branch or loop"
                     )
                 found = scope.names[name]
-                return found.get() if isinstance(found, Slot) else found
+                return found.get() if isinstance(found, MutableLocal) else found
         found = self.look_outside(name)
         if found is _UNDEFINED:
             raise NameError(
@@ -90,12 +98,12 @@ class Variables:
             )
         known = scope.names.get(name)
         may_change = scope.assignments[name] > 1 or (self.branches and not is_constant(value))
-        if not isinstance(known, Slot) and _is_number(value) and may_change:
+        if not isinstance(known, MutableLocal) and _is_number(value) and may_change:
             model = self.numbers.common([value])
-            known = scope.names[name] = Slot(
+            known = scope.names[name] = MutableLocal(
                 self.numbers, model if scope.assignments[name] == 1 else _strong(model), name
             )
-        if isinstance(known, Slot):
+        if isinstance(known, MutableLocal):
             known.set(value)
         elif known is not None and known is not value and (self.branches or self.loops):
             raise TypeError(
@@ -120,5 +128,5 @@ class Variables:
             self.loops.append(_Loop(body, whole_loop))
             yield
             self.loops.pop()
-            self.context.settle()
+            self.context.finish_reads()
         self.assigned = before

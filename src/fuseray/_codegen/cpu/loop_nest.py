@@ -25,7 +25,7 @@ from ..loop_nest import (
 )
 from ..maths.complexes import Number
 from ..reducers import State
-from ..row_cache import StackCarrier, carried_steps
+from ..row_cache import StackRowCache, cached_steps
 from .body import CpuBody
 
 MOST_LANES = 64
@@ -33,7 +33,7 @@ _TILE = 4096
 _STATE_TILE = 1024
 _STRIP = 512
 """Long enough for rows to be prefetched, while a transposed operand's lines stay cached."""
-_WORTH_CARRYING = 16
+_WORTH_CACHING = 16
 _TASK_STEPS = 1 << 19
 """Elements times steps in a task: enough to repay waking a thread."""
 _MOST_SHARES = 64
@@ -165,7 +165,7 @@ class _CpuSchedule(Schedule):
             if sweep is None:
                 body = make([], {})
             else:
-                body = self.carrier.body(
+                body = self.row_cache.body(
                     sweep, (start + offset) >> self.lanes.bit_length() - 1, make
                 )
             yield body, offset
@@ -191,10 +191,8 @@ class _CpuSchedule(Schedule):
         # At a seam the lanes lose step with the turns.
         is_regular = sum(fused.reduced) == 1 and not fused.has_seams
         wanted = [self.wanted_in(sweep) for sweep in range(fused.sweeps)]
-        carried = (
-            carried_steps(fused, wanted, _WORTH_CARRYING) if is_regular else [None] * len(wanted)
-        )
-        self.carrier = StackCarrier(builder, self.lanes, [*carried])
+        cached = cached_steps(fused, wanted, _WORTH_CACHING) if is_regular else [None] * len(wanted)
+        self.row_cache = StackRowCache(builder, self.lanes, [*cached])
         # Few lanes of state are quick to merge at the end of a short row.
         lanes = min(self.lanes, builder.target.vector_bytes // 8)
         for sweep in range(fused.sweeps):

@@ -1,4 +1,12 @@
-"""The steps of a fused kernel for the few lanes of a GPU's thread."""
+"""The steps of a fused kernel for the few lanes of a GPU's thread.
+
+Where a thread's four float32 lanes lie side by side, they move as one 16-byte *packet*:
+
+    if the launch is aligned and all lanes are active:
+        lanes = one load of x[first : first + 4]
+    else:
+        lanes = four loads
+"""
 
 from __future__ import annotations
 
@@ -13,7 +21,7 @@ LONG_RECORD = 4
 class GpuBody(Body):
     """Moves dense lines in packets when the launch says that they are aligned."""
 
-    relay_memory: Value | None = None
+    staging: Value | None = None
 
     def is_dense(self, index: Index) -> bool:
         along = self.counters.get(self.fused.lane_axis)
@@ -50,31 +58,31 @@ class GpuBody(Body):
         if is_scratch or isinstance(index, Value) or not self.is_dense(index):
             super().write(pointer, index, parts)
             return
-        if self.suits_a_relay(parts):
-            self.relay(pointer, index.first, parts)
+        if self.should_coalesce(parts):
+            self.store_coalesced(pointer, index.first, parts)
             return
         with self.builder.when(self.is_packed()):
             self.builder.store(pointer, index.first * len(parts), interleave(parts, self.lanes))
         with self.builder.otherwise():
             super().write(pointer, index, parts)
 
-    def suits_a_relay(self, parts: list[Value]) -> bool:
+    def should_coalesce(self, parts: list[Value]) -> bool:
         """Tell whether whole warps store long records side by side. One dtype gets the memory."""
         is_due = len(parts) > LONG_RECORD and self.lanes == 1 and self.fused.reduced == (False,)
-        fits = self.relay_memory is None or self.relay_memory.dtype == parts[0].dtype
+        fits = self.staging is None or self.staging.dtype == parts[0].dtype
         return is_due and fits and self.builder.target.language == "cuda"
 
-    def relay(self, pointer: Value, record: Value, parts: list[Value]) -> None:
+    def store_coalesced(self, pointer: Value, record: Value, parts: list[Value]) -> None:
         """Pass a warp's records through shared memory, to store neighbouring elements together."""
         builder, fields, dtype = self.builder, len(parts), parts[0].dtype
         # An odd pitch spreads the threads over the banks.
         pitch = self.fused.copies | 1
-        if self.relay_memory is None:
-            self.relay_memory = builder.declare("shared", dtype, GROUP_SIZE * pitch)
+        if self.staging is None:
+            self.staging = builder.declare("shared", dtype, GROUP_SIZE * pitch)
         item = builder.pure("item_id", I32, ())
         thread = item & (WARP_SIZE - 1)
         for at, part in enumerate(parts):
-            builder.store(self.relay_memory, item * pitch + at, part)
+            builder.store(self.staging, item * pitch + at, part)
         builder.effect("warp_barrier", BOOL)
         count = builder.effect("ballot", U32, (self.count > 0,)).apply("ctpop").to(I32)
         start = builder.effect("shuffle", record.dtype, (record, item.like(0))) * fields
@@ -83,6 +91,6 @@ class GpuBody(Body):
             owner = element / fields
             place = (item - thread) * pitch + element + owner * (pitch - fields)
             with builder.when(element < count * fields):
-                value = builder.load(self.relay_memory, place, dtype)
+                value = builder.load(self.staging, place, dtype)
                 builder.store(pointer, start + element.to(record.dtype), value)
         builder.effect("warp_barrier", BOOL)

@@ -3,6 +3,14 @@
 The threads of a group are laid out at launch: `span` of them lie along the lane axis, `depth` of
 those rows share the reduced units, and the rest take other kept units. Each thread has a few lanes,
 next to each other where that allows 16-byte accesses and `span` apart otherwise.
+
+The `span * depth` threads that work on one result are a *team*. For `x.sum(1)` with a span of 32
+and a depth of 1, a group of 256 has eight teams:
+
+    row = group * 8 + thread // 32
+    for tile in the row's tiles:
+        total += this thread's lanes of the tile
+    merge the totals of the team's 32 threads, and let its first thread store the result
 """
 
 from __future__ import annotations
@@ -28,7 +36,7 @@ from ..loop_nest import Accumulator, Schedule, ceiling, phases, scratch_bytes, u
 from ..maths.complexes import Number
 from ..reducers import State
 from ..render.c import PACKET_BYTES
-from ..row_cache import SharedCarrier, carried_steps
+from ..row_cache import SharedRowCache, cached_steps
 from .body import LONG_RECORD, GpuBody
 
 _BUSY_THREADS = 1 << 19
@@ -60,7 +68,7 @@ def _span(fused: Fused, vectors: int, rows: int, is_tiled: bool, size: int) -> i
     """Return how many threads lie along the lane axis, which has `vectors` sets of lanes."""
     span = _power_of_two(vectors, size)
     if fused.lanes_are_reduced:
-        # With few turns a row can be carried; with many, combining the threads' results is cheap.
+        # With few turns a row can be cached; with many, combining the threads' results is cheap.
         wanted = min(vectors // _LEAST_TURNS, size if fused.sweeps > 1 else WARP_SIZE)
         span = min(span, _power_of_two(max(wanted, _LEAST_SPAN, _BUSY_THREADS // rows // 2), span))
     elif is_tiled or (fused.reductions and rows < _BUSY_THREADS):
@@ -135,7 +143,7 @@ class _GpuSchedule(Schedule):
             return
         builder.is_compute_bound = fused.is_all_pairs
         wanted = [self.wanted_in(sweep) for sweep in range(fused.sweeps)]
-        self.carrier = SharedCarrier(builder, self.lanes, carried_steps(fused, wanted))
+        self.row_cache = SharedRowCache(builder, self.lanes, cached_steps(fused, wanted))
         for sweep in range(fused.sweeps):
             states = self.sweep(sweep)
             for number, state in states.items():
@@ -222,7 +230,9 @@ class _GpuSchedule(Schedule):
             else:
                 make = functools.partial(self.body, sweep, at, self.live)
                 take_in(
-                    self.carrier.body(sweep, turn, lambda some, known: make(some, constant | known))
+                    self.row_cache.body(
+                        sweep, turn, lambda some, known: make(some, constant | known)
+                    )
                 )
         if fused.can_split:
             first, step = (self.member, self.team) if fused.lanes_are_reduced else (down, depth)
@@ -259,7 +269,7 @@ class _GpuSchedule(Schedule):
             )
 
         with builder.when(line.first + line.step * (self.lanes - 1) < length):
-            take_in(self.carrier.body(sweep, turn, functools.partial(body, line)))
+            take_in(self.row_cache.body(sweep, turn, functools.partial(body, line)))
         with builder.otherwise(), builder.count(line.first, length, line.step, unroll=0) as index:
             take_in(body(index, [], {}))
 

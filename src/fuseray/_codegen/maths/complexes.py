@@ -187,7 +187,7 @@ def log1p(z: Complex) -> Complex:
     return Complex(where((abs(x) < 0.5) & (abs(y) < 0.5), near, real), imag)
 
 
-def _spiral(size: Value, cosine: Value, sine: Value, power: int = 0) -> Complex:
+def _from_log_polar(size: Value, cosine: Value, sine: Value, power: int = 0) -> Complex:
     """Return `exp(size) * 2**power * (cosine + i sine)`, keeping zeros exact."""
     real, imag = (where(part.eq(0), part, exp_times(size, part, power)) for part in (cosine, sine))
     return Complex(where(size.eq(INF) & floats.isnan(cosine), INF, real), imag)
@@ -195,7 +195,7 @@ def _spiral(size: Value, cosine: Value, sine: Value, power: int = 0) -> Complex:
 
 def exp(z: Complex) -> Complex:
     x, y = z
-    result = _spiral(x, trigonometric.cos(y), trigonometric.sin(y))
+    result = _from_log_polar(x, trigonometric.cos(y), trigonometric.sin(y))
     return choose(x.eq(-INF) & ~isfinite(y), _constant(z, 0), result)
 
 
@@ -242,7 +242,7 @@ def _hyperbolic(z: Complex, odd: bool) -> Complex:
         where(factor.eq(0) & ~isfinite(y), 0, where(part.eq(0) & floats.isnan(x), 0, factor * part))
         for factor, part in zip(pair, (cosine, sine), strict=True)
     ]
-    large = _spiral(abs(x), cosine * signs.real, sine * signs.imag, power=-1)
+    large = _from_log_polar(abs(x), cosine * signs.real, sine * signs.imag, power=-1)
     return choose(abs(x) > 20, large, Complex(*moderate))
 
 

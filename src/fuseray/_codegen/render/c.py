@@ -1,4 +1,9 @@
-"""IR to C for GPUs. Each lane becomes a scalar variable; a dialect supplies what differs."""
+"""IR to C for GPUs. Each lane becomes a scalar variable; a dialect supplies what differs.
+
+    v3: float32x2 = v1 * v2     ->    f32 v3_0 = v1_0 * v2, v3_1 = v1_1 * v2;
+
+An operation is rendered by the method of its name with an underscore, or else by `expression`.
+"""
 
 from __future__ import annotations
 

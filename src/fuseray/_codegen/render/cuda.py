@@ -22,14 +22,14 @@ __device__ u16 to_half(f32 x) {
 }
 
 _EXCHANGE = (
-    f"__shared__ u64 mailboxes[{GROUP_SIZE}];"
+    f"__shared__ u64 exchanged[{GROUP_SIZE}];"
     + """
 template <typename T> __device__ T exchange(T mine, i32 distance) {
   if (distance < 32) return __shfl_xor_sync(~0u, mine, distance);
   __syncthreads();
-  ((T*)mailboxes)[threadIdx.x] = mine;
+  ((T*)exchanged)[threadIdx.x] = mine;
   __syncthreads();
-  return ((T*)mailboxes)[threadIdx.x ^ distance];
+  return ((T*)exchanged)[threadIdx.x ^ distance];
 }"""
 )
 

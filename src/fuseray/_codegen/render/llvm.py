@@ -1,4 +1,9 @@
-"""IR to LLVM assembly, with lanes as explicit vectors and no instruction of any one processor."""
+"""IR to LLVM assembly, with lanes as explicit vectors and no instruction of any one processor.
+
+    v3: float32x8 = v1 * v2     ->    %t3 = fmul <8 x float> %t1, %t2
+
+An operation is rendered by the method of its name with an underscore, or else by `_operation`.
+"""
 
 from __future__ import annotations
 

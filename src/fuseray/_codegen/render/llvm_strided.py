@@ -1,4 +1,11 @@
-"""Loads and stores of evenly spaced lanes in LLVM, each by the widest access that is safe."""
+"""Loads and stores of evenly spaced lanes in LLVM, each by the widest access that is safe.
+
+Each access becomes a branch:
+
+    if all lanes are valid and the step is as expected:   one vector access
+    elif the step is 1 and the processor has masks:       one masked access
+    else:                                                 a loop over the valid lanes
+"""
 
 from __future__ import annotations
 

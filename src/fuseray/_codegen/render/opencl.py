@@ -33,7 +33,7 @@ class OpenClRenderer(CRenderer):
     long_suffix = "UL"
     shared_space = "__local"
     table_space = "__constant"
-    _has_mailboxes = False
+    _has_exchange_buffer = False
 
     def prelude(self) -> str:
         slots = self.builder.fixed_slots + len(self.builder.named_slots)
@@ -84,14 +84,14 @@ class OpenClRenderer(CRenderer):
 
     def _from_thread(self, value: Value, thread: str) -> list[str]:
         """Give each thread the operand of another, through local memory."""
-        if not self._has_mailboxes:
-            self.lines.insert(0, f"  __local u64 mailboxes[{self.builder.target.group_size}];")
-            self._has_mailboxes = True
+        if not self._has_exchange_buffer:
+            self.lines.insert(0, f"  __local u64 exchanged[{self.builder.target.group_size}];")
+            self._has_exchange_buffer = True
         type_ = c_type(value.dtype) if value.dtype.itemsize >= 4 else "i32"
         names = self._variable(value)
         for name, mine in zip(names, self.names[value.args[0]], strict=True):
-            self.do(f"((__local {type_}*)mailboxes)[get_local_id(0)] = {mine}; {_BARRIER}")
-            self.do(f"{name} = ((__local {type_}*)mailboxes)[{thread}]; {_BARRIER}")
+            self.do(f"((__local {type_}*)exchanged)[get_local_id(0)] = {mine}; {_BARRIER}")
+            self.do(f"{name} = ((__local {type_}*)exchanged)[{thread}]; {_BARRIER}")
         return names
 
     def _exchange(self, value: Value) -> list[str]:

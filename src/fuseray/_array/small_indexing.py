@@ -39,7 +39,7 @@ def _for_numpy(item: Any) -> Any:
         if {int}.issuperset(map(type, numbers)):
             return np.array(numbers)
     if kind is _ndarray:
-        if item.ndim and item.dtype.char in "?bhilq":
+        if item.ndim and item.dtype.char in "?bhilqBHI":
             return item
     elif isinstance(item, np.integer):
         return int(item)

@@ -22,7 +22,7 @@ from ..._runtime.registry import get_device
 from .rules import Rule
 
 PLAIN = frozenset(
-    {int, float, bool, complex, str, type, type(None), slice, range}
+    {int, float, bool, complex, str, type, type(None), type(...), slice, range}
     | {kind for dtype in DTYPES for kind in (dtype.type, type(dtype))}
 )
 """Types of arguments that NumPy takes as they are, and that hold no array."""

@@ -7,13 +7,18 @@ from typing import Any
 import numpy as np
 
 from ..._array import Array, cells, gathers, memory
-from ..._array.indexing import parse, value_for
+from ..._array.indexing import BASIC, parse, value_for
 from ..._array.views import broadcast_to
 from ..._array.writes import assign
 from ..._execute.errstate import QUIET
 from ..._graph import batches
+from ..delegation import small_by_numpy
+from ..delegation.rules import are_small
 from ..sorting.selection import assign_chosen, extract
 from .scatters import assign_at
+
+_MANY_INDICES = 1 << 17
+_INDEX_CODES = frozenset("?bhilqBHI")
 
 
 def _is_full_mask(a: Array, key: Any) -> bool:
@@ -57,7 +62,13 @@ def put(a: Array, key: Any, value: Any) -> None:
         ):
             assign_chosen(a, key, value)
             return
+    items = key if type(key) is tuple else (key,)
+    (_put if BASIC.issuperset(map(type, items)) else _put_by_arrays)(a, key, value)
+
+
+def _put(a: Array, key: Any, value: Any) -> None:
     view, picks, apart, _ = parse(a, key)
+    is_array = type(value) is Array
     if picks:
         assign_at(view, picks, apart, value)
     elif is_array and _is_same_view(view, value):
@@ -67,6 +78,17 @@ def put(a: Array, key: Any, value: Any) -> None:
         QUIET.copy().run(memory.host_to_write(view).__setitem__, ..., host)
     else:
         assign(view, value_for(a, value, view._shape))
+
+
+def _has_few_indices(large: int, a: Array, key: Any, value: Any) -> bool:
+    """On the CPU a kernel writes in order too, and first has to check and combine the indices."""
+    items = key if type(key) is tuple else (key,)
+    arrays = [each for each in items if type(each) in (Array, np.ndarray) and each.ndim]
+    kinds = {each.dtype.char for each in arrays}
+    return bool(arrays) and kinds <= _INDEX_CODES and are_small(_MANY_INDICES, arrays, value)
+
+
+_put_by_arrays = small_by_numpy(np.ndarray.__setitem__, writes=True, also=_has_few_indices)(_put)
 
 
 def _is_same_view(a: Array, b: Array) -> bool:

@@ -22,8 +22,8 @@ from ..joining import stack
 from ..scans import chunk_totals, cumsum
 
 _CHUNK = 4096
-_SPARSE = 8
-"""A mask that chooses one element in this many, or fewer, is sparse."""
+_SPARSE, _VERY_SPARSE = 8, 64
+"""One chosen element in this many is few: in a short mask, and in one that threads can share."""
 _Found = TypeVar("_Found")
 
 
@@ -75,11 +75,16 @@ def _counted(mask: Array) -> tuple[Array, Array, int]:
 
 
 def _positions_if_few(mask: Any) -> Any:
-    return np.flatnonzero(mask) if np.count_nonzero(mask) * _SPARSE <= mask.size else None
+    sparse = _SPARSE if is_short_mask(0, mask) else _VERY_SPARSE
+    return np.flatnonzero(mask) if np.count_nonzero(mask) * sparse <= mask.size else None
+
+
+def _is_for_numpy(large: int, mask: Array, positions: Array | None, values: Any) -> bool:
+    return positions is not None or is_short_mask(large, mask)
 
 
 @_of_last_mask
-@small_by_numpy(_positions_if_few, also=is_short_mask)
+@small_by_numpy(_positions_if_few, also=lambda large, mask: True)
 def _few_positions(mask: Array) -> Array | None:
     """Return the chosen places where going by them is quicker than by the mask: only in NumPy."""
     return None
@@ -91,7 +96,7 @@ def _gather_by_numpy(mask: Any, positions: Any, values: Any) -> Any:
     return masked(mask, values) if positions is None else values.take(positions)
 
 
-@small_by_numpy(_gather_by_numpy, also=is_short_mask)
+@small_by_numpy(_gather_by_numpy, also=_is_for_numpy)
 def _gather(mask: Array, positions: Array | None, values: Array | None) -> Array:
     counts, ends, total = _counted(mask)
     out = blank(mask, (total,), np.int64 if values is None else values.dtype)
@@ -115,7 +120,7 @@ def _scatter_by_numpy(a: Any, mask: Any, positions: Any, values: Any) -> None:
 
 
 @small_by_numpy(
-    _scatter_by_numpy, writes=True, also=lambda large, a, mask, *_: is_short_mask(large, mask)
+    _scatter_by_numpy, writes=True, also=lambda large, a, *rest: _is_for_numpy(large, *rest)
 )
 def _scatter(a: Array, mask: Array, positions: Array | None, values: Array) -> None:
     counts, ends, total = _counted(mask)

@@ -1,6 +1,6 @@
 """Set up other systems, Pythons and OpenCL drivers on x86-64 Debian, and test fuseray on each.
 
-    make test-platforms                       # all of them
+    make test-platforms                       # all but Oclgrind
     make test-platforms ON="windows rusticl"
     .venv/bin/python .ci/platforms.py intel -- tests/image -x    # other tests and options
 
@@ -65,7 +65,9 @@ class Platform:
     debian: tuple[str, ...] = ()
     variables: dict[str, str] = field(default_factory=dict)
     driver: str | None = None
-    """The file that names an OpenCL driver. Without one, the CPU is tested."""
+    """An OpenCL driver, or the `.icd` file that names it. Without one, the CPU is tested."""
+    is_slow: bool = False
+    """Whether it runs only when it is named."""
 
 
 ARM_TAGS = tuple(f"manylinux_2_{glibc}_aarch64" for glibc in (17, 26, 27, 28, 34))
@@ -101,6 +103,15 @@ PLATFORMS = {
         ("pocl-opencl-icd",),
         {"POCL_MAX_WORK_GROUP_SIZE": "64"},
         "/etc/OpenCL/vendors/pocl.icd",
+    ),
+    # An interpreter of kernels, which reports data races, bad addresses and divergent barriers.
+    "oclgrind": Platform(
+        NEWEST,
+        KERNELS,
+        ("oclgrind",),
+        {"OCLGRIND_DATA_RACES": "1", "OCLGRIND_MAX_ERRORS": "100"},
+        "/usr/lib/oclgrind/liboclgrind-rt-icd.so",
+        is_slow=True,
     ),
 }
 
@@ -179,12 +190,15 @@ def test(name: str, other_tests: list[str]) -> bool:
     shutil.rmtree(scratch, ignore_errors=True)
     (scratch / "vendors").mkdir(parents=True)
     if platform.driver:
-        shutil.copy(platform.driver, scratch / "vendors")
+        driver = Path(platform.driver)
+        named = driver.read_text() if driver.suffix == ".icd" else f"{driver}\n"
+        (scratch / "vendors/only.icd").write_text(named)
     device = "opencl" if platform.driver else "cpu"
     variables = {
         "PYTHONPATH": str(ROOT / "src"),
         "OPENBLAS_NUM_THREADS": "1",
         "OCL_ICD_VENDORS": str(scratch / "vendors"),
+        "OCLGRIND_LOG": str(scratch / "faults"),
         "FUSERAY_CACHE_DIR": str(scratch / "kernels"),
         "FUSERAY_TEST_DEVICES": device,
         "FUSERAY_REQUIRE": device,
@@ -193,7 +207,7 @@ def test(name: str, other_tests: list[str]) -> bool:
     started = time.monotonic()
     finished = subprocess.run(
         [
-            *([] if other_tests else ["timeout", str(DEADLINE_SECONDS)]),
+            *([] if other_tests or platform.is_slow else ["timeout", str(DEADLINE_SECONDS)]),
             *(str(platform.environment.interpreter), "-m", "pytest", *options),
             *(other_tests or platform.tests),
         ],
@@ -206,17 +220,18 @@ def test(name: str, other_tests: list[str]) -> bool:
         text=True,
         errors="replace",
     )
-    print(f"\n== {name}, {time.monotonic() - started:.0f} s\n{finished.stdout}", flush=True)
-    return finished.returncode == 0
+    faults = "".join(log.read_text() for log in scratch.glob("faults"))
+    print(f"\n== {name}, {time.monotonic() - started:.0f} s\n{finished.stdout}{faults}", flush=True)
+    return finished.returncode == 0 and not faults
 
 
 def main() -> None:
     own, split = sys.argv[1:], (*sys.argv[1:], "--").index("--")
     parser = argparse.ArgumentParser(description="Test fuseray on other platforms.")
-    parser.add_argument("names", nargs="*", help=f"any of {', '.join(PLATFORMS)}; by default all")
+    parser.add_argument("names", nargs="*", help=f"any of {', '.join(PLATFORMS)}")
     parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="platforms at a time")
     options = parser.parse_args(own[:split])
-    names = options.names or list(PLATFORMS)
+    names = options.names or [name for name, each in PLATFORMS.items() if not each.is_slow]
     if unknown := set(names) - set(PLATFORMS):
         parser.error(f"{', '.join(unknown)} is none of {', '.join(PLATFORMS)}")
 

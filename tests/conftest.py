@@ -43,9 +43,9 @@ def pytest_runtest_call(item):
     """On a driver without float64, skip the tests that it refuses for that reason."""
     try:
         return (yield)
-    except TypeError as error:
+    except (TypeError, AssertionError) as error:
         # The sample of kernels must run on any device.
-        if not str(error).startswith("opencl has no float64") or "platforms/" in item.nodeid:
+        if "opencl has no float64" not in str(error) or "platforms/" in item.nodeid:
             raise
         pytest.skip("the OpenCL device has no float64")
 

@@ -204,7 +204,8 @@ def test_native_cuda_code_works_beside_it(cuda, host):
 def test_an_adopted_opencl_queue(opencl, host):
     import pyopencl as cl
 
-    queue = cl.CommandQueue(cl.Context([opencl.native_handles["device"]]))
+    context = cl.Context([opencl.native_handles["device"]])
+    queue = cl.CommandQueue(context)
     adopted = fr.Device.from_opencl(queue)
     assert fr.Device.from_opencl(queue.int_ptr) is adopted
     assert adopted in fr.devices() and adopted.native_handles["queue"] == queue

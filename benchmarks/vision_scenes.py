@@ -1,6 +1,7 @@
 """Pictures under known warps, OpenCV's pipeline, and the measures by which both are judged."""
 
 from importlib.resources import files
+from pathlib import Path
 
 import cv2
 import imageio.v3 as iio
@@ -33,6 +34,16 @@ def corner_error(matrix, truth, shape):
     return error if np.isfinite(error) else np.inf
 
 
+def overlap_error(matrix, truth, shape, other_shape):
+    """Return the mean distance between where two matrices put the points in both pictures."""
+    down, across = np.meshgrid(*(np.linspace(0, side - 1, 50) for side in shape[:2]))
+    grid = np.c_[across.ravel(), down.ravel()]
+    landed = project(truth, grid)
+    is_shown = ((landed >= 0) & (landed < other_shape[1::-1])).all(1)
+    error = np.linalg.norm(project(matrix, grid) - landed, axis=1)[is_shown].mean()
+    return error if np.isfinite(error) else np.inf
+
+
 def warped(photo, degrees=0, scale=1, tilt=(0, 0), gain=1, gamma=1, noise=0, seed=0):
     """Return another view of a grey photograph, in a frame of its size, and the matrix to it."""
     height, width = photo.shape
@@ -58,19 +69,79 @@ def random_view(photo, seed):
     return warped(photo, degrees, scale, tilt, *exposure, rng.uniform(0, 8), seed)
 
 
+def slanted_view(photo, degrees, direction):
+    """Look at a photograph from so many degrees off its axis, at three times its width away."""
+    height, width = photo.shape
+    cos, sin = np.cos(np.radians(direction)), np.sin(np.radians(direction))
+    centred = [[cos, sin, 0], [-sin, cos, 0], [0, 0, 1]] @ np.linalg.inv(
+        shift(width / 2, height / 2)
+    )
+    slant = np.radians(degrees)
+    lean = [[np.cos(slant), 0, 0], [0, 1, 0], [np.sin(slant) / (3 * width), 0, 1]]
+    matrix = shift(width / 2, height / 2) @ lean @ centred
+    fine = cv2.warpPerspective(photo, enlargement(4) @ matrix, (4 * width, 4 * height))
+    return cv2.resize(fine, (width, height), interpolation=cv2.INTER_AREA), matrix
+
+
+def shift(x, y):
+    return np.array([[1, 0, x], [0, 1, y], [0, 0, 1]], float)
+
+
+def enlargement(times):
+    return shift((times - 1) / 2, (times - 1) / 2) @ np.diag([times, times, 1])
+
+
+def enlarged(photo, times):
+    return cv2.resize(photo, None, fx=times, fy=times, interpolation=cv2.INTER_CUBIC)
+
+
+def side_by_side(photo, view, matrix, overlap):
+    """Cut the left of a photograph and the right of its view, to share so much of their width."""
+    height, width = photo.shape
+    kept = round(width / (2 - overlap))
+    start = max(round(project(matrix, [(width - kept, height / 2)])[0, 0]), 0)
+    return photo[:, :kept].copy(), view[:, start:].copy(), shift(-start, 0) @ matrix
+
+
+def oxford_pairs(checkout):
+    """Return each scene's five pairs and their matrices, from openMVG/Features_Repeatability."""
+    scenes = {}
+    for folder in sorted((Path(checkout) / "vgg_oxford_feat_eval").glob("*/")):
+        first, *others = (
+            cv2.imread(path, cv2.IMREAD_GRAYSCALE) for path in sorted(folder.glob("img*"))
+        )
+        scenes[folder.name] = [
+            (first, other, np.loadtxt(folder / f"H1to{number}p"))
+            for number, other in enumerate(others, 2)
+        ]
+    return scenes
+
+
+def _opencv_fit(ours, theirs, matches):
+    if len(matches) >= 4:
+        source = cv2.KeyPoint_convert(ours)[[match.queryIdx for match in matches]]
+        target = cv2.KeyPoint_convert(theirs)[[match.trainIdx for match in matches]]
+        matrix, mask = cv2.findHomography(source, target, cv2.RANSAC, 3.0)
+        if matrix is not None:
+            return matrix, int(mask.sum())
+    return np.full((3, 3), np.nan), 0
+
+
 def opencv_register(moving, fixed, features=2000):
     """Chain OpenCV's ORB, its cross-checked matcher and its RANSAC."""
     orb = cv2.ORB_create(features)
     (ours, a), (theirs, b) = (orb.detectAndCompute(each, None) for each in (moving, fixed))
-    if a is not None and b is not None:
-        matches = cv2.BFMatcher(cv2.NORM_HAMMING, crossCheck=True).match(a, b)
-        if len(matches) >= 4:
-            source = cv2.KeyPoint_convert(ours)[[match.queryIdx for match in matches]]
-            target = cv2.KeyPoint_convert(theirs)[[match.trainIdx for match in matches]]
-            matrix, mask = cv2.findHomography(source, target, cv2.RANSAC, 3.0)
-            if matrix is not None:
-                return matrix, int(mask.sum())
-    return np.full((3, 3), np.nan), 0
+    matcher = cv2.BFMatcher(cv2.NORM_HAMMING, crossCheck=True)
+    return _opencv_fit(ours, theirs, matcher.match(a, b) if ours and theirs else [])
+
+
+def opencv_sift_register(moving, fixed):
+    """Chain OpenCV's SIFT, Lowe's ratio test at 0.75 and its RANSAC."""
+    sift = cv2.SIFT_create()
+    (ours, a), (theirs, b) = (sift.detectAndCompute(each, None) for each in (moving, fixed))
+    nearest = cv2.BFMatcher().knnMatch(a, b, 2) if ours and len(theirs) > 1 else []
+    matches = [best for best, rival in nearest if best.distance < 0.75 * rival.distance]
+    return _opencv_fit(ours, theirs, matches)
 
 
 def opencv_sift(image):

@@ -10,7 +10,8 @@ from .._kernel.vocabulary import In, Out, groups, parallel
 from .._numpy.common import unchecked_kernel
 from ._peaks import HEIGHT, START, WIDTH
 from ._projective import lands_within, load_matrix, project
-from ._pyramid import blend
+from ._pyramid import bilinear
+from ._scale_pyramids import OCTAVE, level_count, level_scale, to_level, to_picture
 
 _RADIUS = 5
 _OFFSETS = np.argwhere(np.ones((2 * _RADIUS + 1,) * 2)).astype(np.int32) - _RADIUS
@@ -22,21 +23,15 @@ _FARTHEST = 3
 _FINER_LEVELS = 3
 """Patches are taken up to so many levels below the features, where they are more precise."""
 _LEAST_CORRELATION = 0.7
-
-
-def level_scale(planes: Any, plane: Any, levels: Any) -> Any:
-    """Return how many of its image's pixels a plane's pixel is wide and high."""
-    base = plane - plane % levels
-    return (
-        np.float32(planes[base, WIDTH]) / np.float32(planes[plane, WIDTH]),
-        np.float32(planes[base, HEIGHT]) / np.float32(planes[plane, HEIGHT]),
-    )
+_CLEAR_CORRELATION = 0.95
+"""Patches that agree so well are aligned again an octave finer, and kept if they still do."""
 
 
 def _landing(model: Any, x: Any, y: Any, scale: Any, target_scale: Any) -> Any:
     """Map a point from its own level to the level of its target."""
-    u, v = project(model, x * scale[0], y * scale[1])
-    return u / target_scale[0], v / target_scale[1]
+    u, v = to_picture(x, y, scale)
+    u, v = project(model, u, v)
+    return to_level(u, v, target_scale)
 
 
 def _value_and_slopes(pixels: Any, at: Any, width: Any) -> Any:
@@ -59,6 +54,17 @@ def _template_moments(pixels: Any, centre: Any, width: Any) -> Any:
     return means, of_value, (xx - x * means[1], xy - x * means[2], yy - y * means[2])
 
 
+def _slope_centroid(pixels: Any, centre: Any, width: Any) -> Any:
+    """Return the offset of a patch's steep parts. They decide the fit, so it is truest there."""
+    total, x, y = np.float32(0), np.float32(0), np.float32(0)
+    for i in range(_AREA):
+        row, column = _OFFSETS[i, 0], _OFFSETS[i, 1]
+        _, across, down = _value_and_slopes(pixels, centre + row * width + column, width)
+        weight = across * across + down * down
+        total, x, y = total + weight, x + weight * np.float32(column), y + weight * np.float32(row)
+    return x / total, y / total
+
+
 def _compare(
     pixels: Any, centre: Any, width: Any, moments: Any, target: Any, origin: Any, axes: Any
 ) -> Any:
@@ -74,12 +80,7 @@ def _compare(
         row, column = _OFFSETS[i, 0], _OFFSETS[i, 1]
         u = origin[0] + np.float32(row) * axes[2] + np.float32(column) * axes[0]
         v = origin[1] + np.float32(row) * axes[3] + np.float32(column) * axes[1]
-        left, top = np.int32(u), np.int32(v)
-        above, weight = start + top * target_width + left, u - np.float32(left)
-        below = above + target_width
-        upper = blend(pixels[above], pixels[above + 1], weight)
-        lower = blend(pixels[below], pixels[below + 1], weight)
-        seen = blend(upper, lower, v - np.float32(top))
+        seen = bilinear(pixels, start, target_width, u, v)
         value, across, down = _value_and_slopes(pixels, centre + row * width + column, width)
         total, squares = total + seen, squares + seen * seen
         with_t, with_x, with_y = (
@@ -95,49 +96,83 @@ def _compare(
     return of_x / gain, of_y / gain, bt / np.sqrt(tt * (squares - total * total / _AREA))
 
 
+def _levels_apart(m: Any, x: Any, y: Any) -> Any:
+    """Return by how many levels a model enlarges the picture at a point."""
+    (u, v), depth = project(m, x, y), m[6] * x + m[7] * y + m[8]
+    area = (m[0] - u * m[6]) * (m[4] - v * m[7]) - (m[1] - u * m[7]) * (m[3] - v * m[6])
+    return round(np.fmin(np.fmax(OCTAVE / 2 * np.log2(abs(area) / (depth * depth)), -99), 99))
+
+
+def _align(pixels: Any, planes: Any, m: Any, plane: Any, target_plane: Any, point: Any) -> Any:
+    """Return a point near the given one, its target, and the correlation of their patches."""
+    scale, target_scale = level_scale(planes, plane), level_scale(planes, target_plane)
+    width, target_width = planes[plane, WIDTH], planes[target_plane, WIDTH]
+    x, y = to_level(point[0], point[1], scale)
+    x, y = np.rint(x), np.rint(y)
+    u, v = _landing(m, x, y, scale, target_scale)
+    right = _landing(m, x + 1, y, scale, target_scale)
+    below = _landing(m, x, y + 1, scale, target_scale)
+    axes = right[0] - u, right[1] - v, below[0] - u, below[1] - v
+    reach_x = 1 + _RADIUS * (abs(axes[0]) + abs(axes[2]))
+    reach_y = 1 + _RADIUS * (abs(axes[1]) + abs(axes[3]))
+    last_x = np.float32(target_width - 1) - reach_x
+    last_y = np.float32(planes[target_plane, HEIGHT] - 1) - reach_y
+    fit = np.float32(0)
+    if _RADIUS < x < width - 1 - _RADIUS and _RADIUS < y < planes[plane, HEIGHT] - 1 - _RADIUS:
+        centre = planes[plane, START] + int(y) * width + int(x)
+        moments = _template_moments(pixels, centre, width)
+        target, steps = (planes[target_plane, START], target_width), 0
+        while steps < _MOST_STEPS and reach_x <= u <= last_x and reach_y <= v <= last_y:
+            dx, dy, correlation = _compare(pixels, centre, width, moments, target, (u, v), axes)
+            u, v = u - dx * axes[0] - dy * axes[2], v - dx * axes[1] - dy * axes[3]
+            steps += 1
+            if dx * dx + dy * dy < _SETTLED**2:
+                fit = correlation
+                break
+        dx, dy = _slope_centroid(pixels, centre, width)
+        x, y = x + dx, y + dy
+        u, v = u + dx * axes[0] + dy * axes[2], v + dx * axes[1] + dy * axes[3]
+    return to_picture(x, y, scale), to_picture(u, v, target_scale), fit
+
+
 @unchecked_kernel
 def align_matches(
-    pixels: In, planes: In, pairs: In, counts: In, model: In, points: In, refined: Out,
-    levels: int,
-) -> None:  # fmt: skip
+    pixels: In, planes: In, pairs: In, counts: In, model: In, points: In, refined: Out
+) -> None:
     """Move each target to where the patch round its source fits, as `model` warps that patch.
 
     `pairs` has the planes of both features. Where the patches do not agree, the target becomes NaN.
+    So does a source that lands outside the fixed picture.
     """
+    levels = level_count(planes)
     for chunk in groups(points.shape[1], 32):
         for i in parallel(chunk):
-            refined[0, i], refined[1, i], refined[2, i], refined[3, i] = 0, 0, np.nan, np.nan
             if i >= counts[0]:
                 continue
-            m, ours, theirs = load_matrix(model, 0), pairs[0, i], pairs[1, i]
-            farthest = _FARTHEST * level_scale(planes, theirs, levels)[0]
+            refined[0, i], refined[1, i], refined[2, i], refined[3, i] = (
+                np.nan,
+                np.nan,
+                np.nan,
+                np.nan,
+            )
+            m, point = load_matrix(model, 0), (points[0, i], points[1, i])
+            u, v = project(m, point[0], point[1])
+            if not (0 <= u < planes[levels, WIDTH] and 0 <= v < planes[levels, HEIGHT]):
+                continue
+            refined[0, i], refined[1, i] = point
+            farthest = _FARTHEST * level_scale(planes, pairs[1, i])[0]
             if not lands_within(m, points, i, farthest**2):
                 continue
-            finer = min(ours % levels, theirs % levels, _FINER_LEVELS)
-            plane, target_plane = ours - finer, theirs - finer
-            scale, target_scale = (
-                level_scale(planes, plane, levels),
-                level_scale(planes, target_plane, levels),
-            )
-            width, target_width = planes[plane, WIDTH], planes[target_plane, WIDTH]
-            x, y = np.rint(points[0, i] / scale[0]), np.rint(points[1, i] / scale[1])
-            refined[0, i], refined[1, i] = x * scale[0], y * scale[1]
-            centre = planes[plane, START] + int(y) * width + int(x)
-            u, v = _landing(m, x, y, scale, target_scale)
-            right = _landing(m, x + 1, y, scale, target_scale)
-            below = _landing(m, x, y + 1, scale, target_scale)
-            axes = right[0] - u, right[1] - v, below[0] - u, below[1] - v
-            reach_x = 1 + _RADIUS * (abs(axes[0]) + abs(axes[2]))
-            reach_y = 1 + _RADIUS * (abs(axes[1]) + abs(axes[3]))
-            last_x = np.float32(target_width - 1) - reach_x
-            last_y = np.float32(planes[target_plane, HEIGHT] - 1) - reach_y
-            moments = _template_moments(pixels, centre, width)
-            target, steps = (planes[target_plane, START], target_width), 0
-            while steps < _MOST_STEPS and reach_x <= u <= last_x and reach_y <= v <= last_y:
-                dx, dy, correlation = _compare(pixels, centre, width, moments, target, (u, v), axes)
-                u, v = u - dx * axes[0] - dy * axes[2], v - dx * axes[1] - dy * axes[3]
-                steps += 1
-                if dx * dx + dy * dy < _SETTLED**2:
-                    if correlation > _LEAST_CORRELATION:
-                        refined[2, i], refined[3, i] = u * target_scale[0], v * target_scale[1]
+            apart = _levels_apart(m, point[0], point[1])
+            finest, least = max(-apart, 0), np.float32(_LEAST_CORRELATION)
+            level = max(pairs[0, i] - _FINER_LEVELS, finest)
+            while max(level, level + apart) < levels:
+                source, target, fit = _align(
+                    pixels, planes, m, level, levels + level + apart, point
+                )
+                if fit > least:
+                    refined[0, i], refined[1, i] = source
+                    refined[2, i], refined[3, i] = target
+                if level == finest or not fit > _CLEAR_CORRELATION:
                     break
+                level, least = max(level - OCTAVE, finest), _CLEAR_CORRELATION

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from .._arguments import positive_number, whole_number
 from .._array import Array
 from .._array.creation import asarray
-from .._kernel.vocabulary import In, Out, groups, parallel, private
+from .._kernel.vocabulary import In, Out, fma, groups, local, parallel, private
 from .._numpy.common import blank, unchecked_kernel
 from .._numpy.joining import stack
 from .._numpy.maths.differences import gradient
@@ -21,6 +21,7 @@ from ..image import correlate1d
 from ..image._smoothing import gaussian_weights
 from ._features import Features
 from ._inputs import finite_number, grey, picture, refuse_unit_range
+from ._lanes import add_three
 from ._peaks import (
     ABOVE_ZERO,
     FIRST_KEY,
@@ -33,6 +34,7 @@ from ._peaks import (
     unpack,
 )
 
+_BLOCK = tuple(range(-3, 4))
 _RING_RADIUS = 3
 _QUARTER = ((0, -3), (1, -3), (2, -2), (3, -1))
 _HALF = _QUARTER + tuple((-dy, dx) for dx, dy in _QUARTER)
@@ -65,6 +67,26 @@ def fast_score(pixels: Any, at: Any, width: Any, threshold: Any, arc_length: Any
         dark = _with_excess(dark, low - pixels[at + dy * width + dx], bits)
     arcs = _arc_starts(bright[1], arc_length) | _arc_starts(dark[1], arc_length)
     return np.where(arcs != 0, max(bright[0], dark[0]), np.float32(0))
+
+
+def _with_gradient(sums: Any, pixels: Any, at: Any, width: Any) -> Any:
+    across, down = pixels[at + 1] - pixels[at - 1], pixels[at + width] - pixels[at - width]
+    return fma(across, across, sums[0]), fma(across, down, sums[1]), fma(down, down, sums[2])
+
+
+def harris_score(pixels: Any, at: Any, width: Any) -> Any:
+    """Return the response of the 7 x 7 block round one pixel, by which ORB ranks corners."""
+    # An eighth column, which is not used, fills a vector.
+    columns = local(len(_BLOCK) + 1, (np.float32, np.float32, np.float32))
+    for column in range(len(_BLOCK) + 1):
+        sums = np.float32(0), np.float32(0), np.float32(0)
+        for row in _BLOCK:
+            sums = _with_gradient(sums, pixels, at + row * width + _BLOCK[0] + column, width)
+        columns[column] = sums
+    xx, xy, yy = columns[0]
+    for other in range(1, len(_BLOCK)):
+        xx, xy, yy = add_three((xx, xy, yy), columns[other])
+    return (xx * yy - xy * xy - 0.04 * (xx + yy) ** 2) * 1e-12
 
 
 def fast_search(edge: int, non_max: bool) -> Search:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,15 +11,22 @@ import numpy as np
 from .._arguments import one_of, positive_number, whole_number
 from .._array import Array, cells
 from .._array.creation import as_arrays, asarray, full
-from .._kernel.vocabulary import Const, In, Out, bitcast, groups, parallel
+from .._kernel.vocabulary import Const, In, InOut, atomic_max, bitcast, groups, parallel
 from .._numpy.common import blank, unchecked_kernel
 from .._numpy.joining import concatenate
+from .._runtime.base import Device
 from ..image._common import widest_float
 from ..random import default_rng
 from ._projective import lands_within, store_matrix, through_four
 from ._refit import NO_MODEL, refit
 
 _LMEDS_WIDENING = 2.5 * 1.4826
+_LMEDS_SAMPLES = 1000
+_ROUND_ENDS = (512, 2048, 8192, 32768, 2**18)
+"""After so many samples, the best fit so far decides how many more are needed."""
+_LANES = 4096
+"""So many samples are tried side by side. Each lane keeps its best."""
+_GOLDEN = 0x9E3779B9
 
 
 class Fit(NamedTuple):
@@ -28,8 +37,16 @@ class Fit(NamedTuple):
     """Of shape (1,)."""
 
 
-def _draw(uniform: Any, count: Any) -> Any:
-    return max(min(int(uniform * np.float32(count)), count - 1), 0)
+def _scrambled(bits: Any) -> Any:
+    """MurmurHash3's finaliser. Hashing spares the memory of draws that are mostly not needed."""
+    first = (bits ^ (bits >> 16)) * np.uint32(0x85EBCA6B)
+    second = (first ^ (first >> 13)) * np.uint32(0xC2B2AE35)
+    return second ^ (second >> 16)
+
+
+def _draw(state: Any, turn: Any, count: Any) -> Any:
+    bits = _scrambled(state + np.uint32(turn * _GOLDEN % 2**32))
+    return int(np.uint64(bits) * np.uint64(count) >> 32)
 
 
 def _skipping(index: Any, low: Any, middle: Any, high: Any) -> Any:
@@ -39,13 +56,15 @@ def _skipping(index: Any, low: Any, middle: Any, high: Any) -> Any:
     return past_middle + (past_middle >= high)
 
 
-def _four_of(draws: Any, row: Any, count: Any) -> Any:
+def _four_of(seed: Any, sample: Any, count: Any) -> Any:
     """Return four different indices below `count`."""
-    a = _draw(draws[row, 0], count)
-    b = _skipping(_draw(draws[row, 1], count - 1), a, count, count)
-    c = _skipping(_draw(draws[row, 2], count - 2), min(a, b), max(a, b), count)
+    first, second = bitcast(seed[0], np.uint32), bitcast(seed[1], np.uint32)
+    state = _scrambled(_scrambled(first) + np.uint32(sample)) ^ second
+    a = _draw(state, 0, count)
+    b = _skipping(_draw(state, 1, count - 1), a, count, count)
+    c = _skipping(_draw(state, 2, count - 2), min(a, b), max(a, b), count)
     low, high = min(a, b, c), max(a, b, c)
-    return a, b, c, _skipping(_draw(draws[row, 3], count - 3), low, a + b + c - low - high, high)
+    return a, b, c, _skipping(_draw(state, 3, count - 3), low, a + b + c - low - high, high)
 
 
 def _count_within(model: Any, points: Any, count: Any, square: Any) -> Any:
@@ -70,53 +89,79 @@ def _median_square(model: Any, points: Any, count: Any, threshold: Any) -> Any:
     return np.fmin(bitcast(bits, np.float32), NO_MODEL)
 
 
+def _samples_needed(support: Any, count: Any, log_risk: Any) -> Any:
+    """Return after how many samples one of inliers alone has been missed only with this risk."""
+    chance = np.float32(1)
+    for taken in range(4):
+        chance *= np.float32(max(support - taken, 0)) / np.float32(count - taken)
+    return int(np.fmin(abs(log_risk / np.log1p(-chance)), 1e15)) + 1
+
+
 @unchecked_kernel
 def _try_samples(
-    points: In, counts: In, draws: In, models: Out, costs: Out, threshold: float, cost: Const
-) -> None:
+    points: In, counts: In, seed: In, models: InOut, costs: InOut, supports: InOut, turn: int,
+    start: int, stop: int, log_risk: np.float32, threshold: float, cost: Const,
+) -> None:  # fmt: skip
+    """Try the samples from `start` to `stop`, in a round that has the number `turn`.
+
+    With `supports`, each round leaves there the most inliers so far, and the next stops in time.
+    """
     count = int(counts[0])
-    for chunk in groups(len(draws), 32):
-        for row in parallel(chunk):
-            costs[row] = NO_MODEL
-            store_matrix(models, row, (0, 0, 0, 0, 0, 0, 0, 0, 0), False)
-            if count >= 4:
-                model, is_possible = through_four(points, _four_of(draws, row, count))
+    for chunk in groups(len(costs), 32):
+        end = stop if count >= 4 else 0
+        if supports is not None and turn > 0:
+            end = min(end, _samples_needed(supports[turn], count, log_risk))
+        for lane in parallel(chunk):
+            if start == 0:
+                costs[lane] = NO_MODEL
+                store_matrix(models, lane, (0, 0, 0, 0, 0, 0, 0, 0, 0), False)
+            for sample in range(start + lane, end, _LANES):
+                model, is_possible = through_four(points, _four_of(seed, sample, count))
                 if is_possible:
-                    store_matrix(models, row, model, True)
-                    costs[row] = cost(model, points, count, points.dtype(threshold))
+                    own = cost(model, points, count, points.dtype(threshold))
+                    if own < costs[lane]:
+                        costs[lane] = own
+                        store_matrix(models, lane, model, True)
+            if supports is not None and costs[lane] < NO_MODEL:
+                atomic_max(supports, turn + 1, np.int32(count - int(costs[lane])))
 
 
-def fit_again(
-    points: Array,
-    counts: Array,
-    models: Array,
-    costs: Array,
-    threshold: float,
-    tries: int,
-    *,
-    widening: float = 0.0,
-    fewest: int = 0,
-) -> Fit:
-    """Return the `refit` of the cheapest model."""
-    fit = Fit(
+def blank_fit(points: Array) -> Fit:
+    return Fit(
         blank(points, (1, 9), points.dtype),
         blank(points, points.shape[1:], bool),
         blank(points, (1,), np.int64),
     )
-    refit(points, counts, models, costs, *fit, threshold, widening, tries, fewest)
-    return fit
+
+
+def draw_seed(rng: Any, device: Device) -> Array:
+    return default_rng(rng).random(2, np.float32, device=device)
 
 
 def fit_robustly(
-    points: Array, counts: Array, method: str, threshold: float, iterations: int, rng: Any
-) -> Fit:
-    """Fit the first `counts[0]` columns of the rows x, y, target x and target y."""
-    draws = default_rng(rng).random((iterations, 4), np.float32, device=points.device)
-    models = blank(points, (iterations, 9), points.dtype)
-    costs = blank(points, (iterations,), np.float32)
+    points: Array, counts: Array, seed: Array, fit: Fit, threshold: float, samples: int,
+    method: str = "ransac", confidence: float = 1.0,
+) -> None:  # fmt: skip
+    """Fill in `fit` for the first `counts[0]` columns of the rows x, y, target x and target y."""
+    lanes = min(samples, _LANES)
+    models, costs = blank(points, (lanes, 9), points.dtype), blank(points, (lanes,), np.float32)
     cost, widening = (_outliers, 0.0) if method == "ransac" else (_median_square, _LMEDS_WIDENING)
-    _try_samples(points, counts, draws, models, costs, threshold, cost)
-    return fit_again(points, counts, models, costs, threshold, iterations, widening=widening)
+    bounds, supports, log_risk = [0, samples], None, 0.0
+    if method == "ransac" and confidence < 1:
+        bounds[1:1] = [end for end in _ROUND_ENDS if end < samples]
+        supports = asarray(np.zeros(len(bounds), np.int32), device=points.device)
+        log_risk = math.log1p(-confidence)
+    for turn, (start, stop) in enumerate(itertools.pairwise(bounds)):
+        _try_samples(
+            points, counts, seed, models, costs, supports, turn, start, stop, log_risk, threshold,
+            cost,
+        )  # fmt: skip
+    refit(points, counts, models, costs, *fit, threshold, widening, samples, False)
+
+
+def _point_rows(points: Array) -> Array:
+    """Drop the middle axis of OpenCV's shape (N, 1, 2)."""
+    return points[:, 0] if points.shape[1:] == (1, 2) else points
 
 
 def find_homography(
@@ -124,8 +169,10 @@ def find_homography(
     dst_xy: Any,
     method: str = "ransac",
     threshold: float = 3.0,
-    iterations: int = 1000,
+    iterations: int | None = None,
     rng: Any = 0,
+    *,
+    confidence: float = 0.999,
 ) -> tuple[Array, Array]:
     """Find the homography that takes most points to their targets, with no wait for the host.
 
@@ -134,7 +181,7 @@ def find_homography(
 
     Parameters
     ----------
-    src_xy, dst_xy : array_like of shape (N, 2)
+    src_xy, dst_xy : array_like of shape (N, 2) or (N, 1, 2)
         Points and their targets, as (x, y). A match with a NaN in it is an outlier.
     method : {"ransac", "lmeds"}
         The best fit has the most inliers, or the least median error. The second needs more than
@@ -142,10 +189,14 @@ def find_homography(
     threshold : float
         An inlier lands nearer than this to its target. "lmeds" widens it to 2.5 robust standard
         deviations of the errors, if that is more.
-    iterations : int
-        How many samples are tried. The default is enough where a third of the matches are right.
+    iterations : int, optional
+        The most samples that are tried. The default is 262,144 for "ransac", which is enough where
+        8% of the matches are right. "lmeds" tries all, by default 1,000.
     rng : seed or Generator
         As for `fuseray.random.default_rng`. A seed gives the same answer every time.
+    confidence : float
+        "ransac" stops once a sample of right matches alone has been drawn with this probability,
+        judging by the best fit so far. With 1 it tries all `iterations`.
 
     Returns
     -------
@@ -166,23 +217,28 @@ def find_homography(
     ([[2.0, 0.0, 10.0], [0.0, 2.0, 10.0], [0.0, 0.0, 1.0]], 6)
     """
     name = "find_homography"
-    source, target = as_arrays(src_xy, dst_xy)
+    source, target = map(_point_rows, as_arrays(src_xy, dst_xy))
     cells.common_device((source, target))
     if source.shape[1:] != (2,) or source.shape != target.shape:
         raise ValueError(
-            f"{name}: src_xy and dst_xy must both have shape (N, 2), but they have shapes "
-            f"{source.shape} and {target.shape}"
+            f"{name}: src_xy and dst_xy must both have shape (N, 2) or (N, 1, 2), but they have "
+            f"shapes {source.shape} and {target.shape}"
         )
     if source.dtype.kind not in "iuf" or target.dtype.kind not in "iuf":
         raise TypeError(f"{name}: points must be real, not {source.dtype} and {target.dtype}")
     one_of(name, "method", method, ("ransac", "lmeds"))
     threshold = positive_number(name, "threshold", threshold)
+    if iterations is None:
+        iterations = _ROUND_ENDS[-1] if method == "ransac" else _LMEDS_SAMPLES
     iterations = whole_number(name, "iterations", iterations, 1)
+    if (confidence := positive_number(name, "confidence", confidence)) > 1:
+        raise ValueError(f"{name}: confidence must be at most 1, not {confidence:g}")
     # In float32, a matrix for map coordinates would be wrong by metres even if rounded exactly.
     real, device = widest_float(source.device), source.device
     if len(source) < 4:
         return full((3, 3), np.nan, real, device=device), full(len(source), False, device=device)
     points = concatenate([source.T.astype(real), target.T.astype(real)])
     counts = asarray(np.array([len(source)], np.int32), device=device)
-    fit = fit_robustly(points, counts, method, threshold, iterations, rng)
+    fit, seed = blank_fit(points), draw_seed(rng, device)
+    fit_robustly(points, counts, seed, fit, threshold, iterations, method, confidence)
     return fit.matrix.reshape(3, 3), fit.mask

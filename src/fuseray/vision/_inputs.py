@@ -31,14 +31,17 @@ def picture(name: str, image: Any) -> Array:
     return array[..., 0] if array.shape[2:] in ((1,), (2,)) else array
 
 
+def luma(samples: Any, at: Any) -> Any:
+    red, green = np.float32(samples[at]), np.float32(samples[at + 1])
+    # In this form, three equal channels give exactly their value.
+    return green + 0.299 * (red - green) + 0.114 * (np.float32(samples[at + 2]) - green)
+
+
 @unchecked_kernel
-def _mix_channels(samples: In, luma: Out, channels: Const) -> None:
-    for chunk in groups(len(luma), 4096):
+def _mix_channels(samples: In, out: Out, channels: Const) -> None:
+    for chunk in groups(len(out), 4096):
         for i in parallel(chunk):
-            red, green = np.float32(samples[channels * i]), np.float32(samples[channels * i + 1])
-            blue = np.float32(samples[channels * i + 2])
-            # In this form, three equal channels give exactly their value.
-            luma[i] = green + 0.299 * (red - green) + 0.114 * (blue - green)
+            out[i] = luma(samples, channels * i)
 
 
 def grey(image: Array) -> Array:
@@ -46,9 +49,9 @@ def grey(image: Array) -> Array:
     if image.ndim == 2:
         return image.astype(np.float32)
     height, width, channels = image.shape
-    luma = blank(image, (height * width,), np.float32)
-    _mix_channels(image.reshape(-1), luma, channels)
-    return luma.reshape(height, width)
+    mixed = blank(image, (height * width,), np.float32)
+    _mix_channels(image.reshape(-1), mixed, channels)
+    return mixed.reshape(height, width)
 
 
 def refuse_unit_range(name: str, pixels: Array, advice: str) -> None:

@@ -5,6 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 
+def add_two(a: Any, b: Any) -> Any:
+    return a[0] + b[0], a[1] + b[1]
+
+
 def add_three(a: Any, b: Any) -> Any:
     return a[0] + b[0], a[1] + b[1], a[2] + b[2]
 

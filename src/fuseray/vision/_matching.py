@@ -28,7 +28,7 @@ _ENOUGH_GROUPS = 512
 _SHORTEST_SLICE = 256
 
 
-def differing_bits(a: Any, b: Any, dtype: Any) -> Any:
+def _differing_bits(a: Any, b: Any, dtype: Any) -> Any:
     return popcount(a ^ b)
 
 
@@ -40,7 +40,7 @@ def _absolute_difference(a: Any, b: Any, dtype: Any) -> Any:
     return abs(dtype(a) - dtype(b))
 
 
-_TERMS = {"hamming": differing_bits, "ssd": _squared_difference, "sad": _absolute_difference}
+_TERMS = {"hamming": _differing_bits, "ssd": _squared_difference, "sad": _absolute_difference}
 
 
 def _is_nearer(a: Any, b: Any) -> Any:
@@ -74,7 +74,6 @@ def _block_sum(
 def _search_slices(
     queries: In,
     train: In,
-    train_count: In,
     indices: InOut,
     distances: InOut,
     length: int,
@@ -82,7 +81,7 @@ def _search_slices(
 ) -> None:
     """List each query's nearest in each slice of `train`. Descriptors are columns."""
     parts, k, dtype = len(distances), distances.shape[2], distances.dtype
-    count = train.shape[1] if train_count is None else train_count[0]
+    count = train.shape[1]
     for chunk in groups(queries.shape[1], _QUERIES, parts):
         part = chunk.batch
         start, stop = part * length, min((part + 1) * length, count)
@@ -116,12 +115,9 @@ def _search_slices(
 
 
 @unchecked_kernel
-def _merge_slices(
-    indices: InOut, distances: InOut, train_count: In, total: int, length: int
-) -> None:
+def _merge_slices(indices: InOut, distances: InOut, count: int, length: int) -> None:
     """Merge the lists of all slices into that of the first, which is full if there are others."""
     parts, queries, k = distances.shape
-    count = total if train_count is None else train_count[0]
     for chunk in groups(queries, _QUERIES):
         for query in parallel(chunk):
             for part in range(1, parts):
@@ -132,13 +128,8 @@ def _merge_slices(
                     _insert(indices, distances, 0, query, k, indices[part, query, rank], distance)
 
 
-def _search(
-    queries: Array, train: Array, k: int, term: Any, dtype: Any, train_count: Array | None = None
-) -> tuple[Array, Array]:
-    """Return each query's k nearest, as int32 indices and distances. Descriptors are columns.
-
-    With `train_count`, only so many columns of `train` count, and lists are no longer than that.
-    """
+def _search(queries: Array, train: Array, k: int, term: Any, dtype: Any) -> tuple[Array, Array]:
+    """Return each query's k nearest, as int32 indices and distances. Descriptors are columns."""
     count, total = queries.shape[1], train.shape[1]
     # Slices give a GPU enough groups when the queries are few.
     wanted = max(_ENOUGH_GROUPS * _QUERIES // max(count, _QUERIES), 1)
@@ -146,9 +137,9 @@ def _search(
     shape = (-(-total // length), count, k)
     indices, distances = blank(queries, shape, np.int32), blank(queries, shape, dtype)
     if count:
-        _search_slices(queries, train, train_count, indices, distances, length, term)
+        _search_slices(queries, train, indices, distances, length, term)
     if count and shape[0] > 1:
-        _merge_slices(indices, distances, train_count, total, length)
+        _merge_slices(indices, distances, total, length)
     return indices[0], distances[0]
 
 
@@ -230,25 +221,24 @@ def nearest_neighbors(
     return indices.astype(np.int64), distances.copy()
 
 
-def choose_matches(
+def _choose_matches(
     a: Array,
     b: Array,
     term: Any,
     dtype: Any,
     cross_check: bool,
     ratio: float | None,
-    counts: tuple[Array | None, Array | None] = (None, None),
 ) -> tuple[Array, Array, Array]:
     """Return for each column of `a` its nearest in `b`, the distance, and whether it is a match."""
     has_rival = ratio is not None and b.shape[1] > 1
-    indices, distances = _search(a, b, 1 + has_rival, term, dtype, counts[1])
+    indices, distances = _search(a, b, 1 + has_rival, term, dtype)
     nearest, distance = indices[:, 0], distances[:, 0]
     is_match = distance < np.inf if distance.dtype.kind == "f" else distance >= 0
     if has_rival:
-        real = np.float32 if term is differing_bits else widest_float(a.device)
+        real = np.float32 if term is _differing_bits else widest_float(a.device)
         is_match = is_match & ~(distance.astype(real) >= ratio * distances[:, 1].astype(real))
     if cross_check:
-        back = _search(b, a, 1, term, dtype, counts[0])[0][:, 0]
+        back = _search(b, a, 1, term, dtype)[0][:, 0]
         is_match = is_match & (take(back, nearest, mode="clip") == positions(a, a.shape[1]))
     return nearest, distance, is_match
 
@@ -302,7 +292,7 @@ def match_descriptors(
     if not first.size or not second.size:
         return full((0, 2), 0, np.int64, device=first.device)
     in_metric = None if ratio == 1 else ratio**2 if metric == "ssd" else ratio
-    nearest, distance, is_match = choose_matches(
+    nearest, distance, is_match = _choose_matches(
         first, second, _TERMS[metric], dtype, bool(cross_check), in_metric
     )
     if limit is not None:

@@ -91,8 +91,8 @@ def unpack(key: Any, width: Any) -> Any:
     return x, y, bitcast(_reversed_order(np.uint32(key >> 32)), np.float32)
 
 
-def _tops_neighbours(tile: Any, at: Any) -> Any:
-    own, above, below = tile[at], at - _LANES, at + _LANES
+def tops_neighbours(tile: Any, at: Any, stride: Any) -> Any:
+    own, above, below = tile[at], at - stride, at + stride
     tops_above = (own > tile[above - 1]) & (own > tile[above]) & (own > tile[above + 1])
     tops_below = (own > tile[below - 1]) & (own > tile[below]) & (own > tile[below + 1])
     return tops_above & tops_below & (own > tile[at - 1]) & (own > tile[at + 1])
@@ -141,7 +141,9 @@ def find_peaks(
             bit = np.uint32(1) << np.uint32(row)
             for x in parallel(range(columns)):
                 at = (row + rim) * _LANES + x + rim
-                is_peak = (tile[at] >= least) & (_tops_neighbours(tile, at) if non_max else True)
+                is_peak = (tile[at] >= least) & (
+                    tops_neighbours(tile, at, _LANES) if non_max else True
+                )
                 marks[x] |= np.where(is_peak, bit, np.uint32(0))
 
         ends = private(range(_LANES), np.int32)

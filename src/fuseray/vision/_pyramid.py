@@ -2,34 +2,23 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .._array import Array
-from .._array.creation import asarray
-from .._kernel.vocabulary import In, InOut, groups, parallel, shared
-from .._numpy.common import blank, unchecked_kernel
-from ._peaks import HEIGHT, START, WIDTH, Search, lay_out
+from .._kernel.vocabulary import Const, In, InOut, groups, parallel, shared
+from .._numpy.common import unchecked_kernel
+from ._peaks import HEIGHT, START, WIDTH
 
 PATCH_SIZE = 31
 _ROWS, _SPAN = 16, 1024
 
 
-class Pyramids(NamedTuple):
-    """Level `l` of image `i` is plane `i * levels + l`. A level that does not exist is empty."""
-
-    pixels: Array
-    planes: Array
-    host_planes: NDArray[np.int64]
-    levels: int
-
-
-def _level_shapes(shape: Sequence[int], factor: float, levels: int) -> list[tuple[int, ...]]:
+def level_shapes(shape: Sequence[int], factor: float, levels: int) -> list[tuple[int, ...]]:
     shapes: list[tuple[int, ...]] = []
     scale = 1.0
     while len(shapes) < levels and min(shape) / (scale * factor) >= PATCH_SIZE:
@@ -38,7 +27,7 @@ def _level_shapes(shape: Sequence[int], factor: float, levels: int) -> list[tupl
     return shapes
 
 
-def _quotas(total: int, factor: float, levels: int) -> list[int]:
+def quotas_by_side(total: int, factor: float, levels: int) -> list[int]:
     """Share the features among the levels in proportion to their sides."""
     shares, quotas = [factor**-level for level in range(levels)], [0] * levels
     for level, share in enumerate(shares):
@@ -46,23 +35,9 @@ def _quotas(total: int, factor: float, levels: int) -> list[int]:
     return quotas
 
 
-@functools.lru_cache(64)
-def _plan(
-    shapes: tuple[tuple[int, ...], ...], factor: float, levels: int, features: int, search: Search
-) -> NDArray[np.int64]:
-    pyramids = [_level_shapes(shape, factor, levels) for shape in shapes]
-    depth = max(1, *map(len, pyramids))
-    planes, quotas = [], []
-    for pyramid in pyramids:
-        missing = depth - len(pyramid)
-        planes += pyramid + [(0, 0)] * missing
-        quotas += _quotas(features, factor, len(pyramid)) + [0] * missing
-    return lay_out(planes, search, quotas)
-
-
-def _source(index: Any, ratio: Any, length: Any) -> Any:
+def _source(index: Any, ratio: Any, length: Any, centred: Any) -> Any:
     """Return the first of the two pixels that an output pixel blends, and the second's weight."""
-    position = np.float32(index) * ratio
+    position = (np.float32(index) + 0.5) * ratio - 0.5 if centred else np.float32(index) * ratio
     first = min(np.int32(position), np.int32(length - 2))
     return first, min(position - np.float32(first), 1)
 
@@ -71,33 +46,46 @@ def blend(first: Any, second: Any, weight: Any) -> Any:
     return first + weight * (second - first)
 
 
+def bilinear(pixels: Any, start: Any, width: Any, x: Any, y: Any) -> Any:
+    """Sample a plane at a position from 0 to less than its last column and row."""
+    left, top = np.int32(x), np.int32(y)
+    above, weight = start + top * width + left, x - np.float32(left)
+    upper = blend(pixels[above], pixels[above + 1], weight)
+    lower = blend(pixels[above + width], pixels[above + width + 1], weight)
+    return blend(upper, lower, y - np.float32(top))
+
+
 @unchecked_kernel
 def _shrink(
-    pixels: InOut, planes: In, level: int, levels: int, tallest: int, widest: int, columns: int
-) -> None:
-    """Make a level of each image from the one before, by bilinear sampling at `index * ratio`.
+    pixels: InOut, planes: In, source_level: int, made: int, levels: int, tallest: int,
+    widest: int, columns: int, centred: Const,
+) -> None:  # fmt: skip
+    """Make the `made` levels after one from it, for each image, by bilinear sampling.
 
     Rows are blended first, as vectors. The sources of `columns` pixels must fit in `_SPAN`.
     """
     bands = (tallest + _ROWS - 1) // _ROWS
-    for chunk in groups(widest, columns, bands * ((len(planes) - 1) // levels)):
-        image, band = divmod(chunk.batch, bands)
-        plane = image * levels + level
+    for chunk in groups(widest, columns, made * bands * ((len(planes) - 1) // levels)):
+        image, band = divmod(chunk.batch // made, bands)
+        old = image * levels + source_level
+        plane = old + 1 + chunk.batch % made
         height, width = planes[plane, HEIGHT], planes[plane, WIDTH]
-        old_height, old_width = planes[plane - 1, HEIGHT], planes[plane - 1, WIDTH]
+        old_height, old_width = planes[old, HEIGHT], planes[old, WIDTH]
         count, ratio = min(columns, width - chunk.start), np.float32(old_width) / np.float32(width)
-        if count <= 0:
+        if count <= 0 or band * _ROWS >= height:
             continue
-        first = _source(chunk.start, ratio, old_width)[0]
-        span = min(_source(chunk.start + count - 1, ratio, old_width)[0] + 2 - first, _SPAN)
+        first = _source(chunk.start, ratio, old_width, centred)[0]
+        span = min(
+            _source(chunk.start + count - 1, ratio, old_width, centred)[0] + 2 - first, _SPAN
+        )
         lefts, weights = shared(_SPAN, np.int32), shared(_SPAN, np.float32)
         blended = shared(_SPAN, np.float32)
         for i in parallel(range(count)):
-            left, weights[i] = _source(chunk.start + i, ratio, old_width)
+            left, weights[i] = _source(chunk.start + i, ratio, old_width, centred)
             lefts[i] = min(left - first, _SPAN - 2)
         for y in range(band * _ROWS, min((band + 1) * _ROWS, height)):
-            top, down = _source(y, np.float32(old_height) / np.float32(height), old_height)
-            above = planes[plane - 1, START] + top * old_width + first
+            top, down = _source(y, np.float32(old_height) / np.float32(height), old_height, centred)
+            above = planes[old, START] + top * old_width + first
             for i in parallel(range(span)):
                 blended[i] = blend(pixels[above + i], pixels[above + old_width + i], down)
             line = planes[plane, START] + y * width + chunk.start
@@ -105,21 +93,18 @@ def _shrink(
                 pixels[line + i] = blend(blended[lefts[i]], blended[lefts[i] + 1], weights[i])
 
 
-def build_pyramids(
-    images: Sequence[Array], factor: float, levels: int, features: int, search: Search
-) -> Pyramids:
-    """Shrink grey images by `factor` again and again, and share `features` among the levels."""
-    table = _plan(tuple(image.shape for image in images), factor, levels, features, search)
-    levels = (len(table) - 1) // len(images)
-    pixels = blank(images[0], (int(table[-1, START]),), np.float32)
-    planes = asarray(table, device=pixels.device)
-    for image, first in zip(images, range(0, len(table), levels), strict=False):
-        start, stop = table[first : first + 2, START].tolist()
-        if stop > start:
-            pixels[start:stop].reshape(image.shape)[...] = image
-    largest = table[:-1, [HEIGHT, WIDTH]].reshape(len(images), levels, 2).max(0).tolist()
+def shrink_levels(
+    pixels: Array, planes: Array, host_planes: NDArray[np.int64], levels: int, factor: float,
+    at_once: int, *, centred: bool,
+) -> None:  # fmt: skip
+    """Fill in the levels after each image's first, making `at_once` of them from one.
+
+    Level `l` of image `i` is plane `i * levels + l`. A level and its source have their outer edges
+    in common if `centred`, and otherwise, as in ArrayFire, the centres of their first pixels.
+    """
+    largest = host_planes[:-1, [HEIGHT, WIDTH]].reshape(-1, levels, 2).max(0).tolist()
     # Sides are rounded, so the ratio of two can exceed the factor, by up to a thirtieth.
-    columns = max(int(0.9 * _SPAN / factor), 1)
-    for level in range(1, levels):
-        _shrink(pixels, planes, level, levels, *largest[level], columns)
-    return Pyramids(pixels, planes, table, levels)
+    columns = max(int(0.9 * _SPAN / factor**at_once), 1)
+    for source in range(0, levels - 1, at_once):
+        made = min(at_once, levels - 1 - source)
+        _shrink(pixels, planes, source, made, levels, *largest[source + 1], columns, centred)

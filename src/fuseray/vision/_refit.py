@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._kernel.vocabulary import In, InOut, Out, groups, local, parallel, private, shared
+from .._kernel.vocabulary import Const, In, InOut, Out, groups, local, parallel, private, shared
 from .._numpy.common import unchecked_kernel
 from ._lanes import add_three, combined
 from ._projective import (
@@ -37,8 +37,13 @@ _MOST_UNCERTAINTY = 0.25
 """Inliers that fill an area reach this with errors of a tenth of their spread, and those along a
 line, however exact, are far above it."""
 _FALSE_ALARMS = 1e-2
+FEWEST_INLIERS = 8
+_CONVINCING_INLIERS = 50
+"""So many are enough, however many matches disagree."""
 _MANY_INLIERS = 128
-"""So many inliers are not checked for repeats."""
+"""So many inliers are checked neither for repeats nor for their spread."""
+_MOST_LEVERAGE = 3
+"""How many times the variance of the inliers' errors that of the model may be, over the overlap."""
 
 
 def _cheaper(a: Any, b: Any) -> Any:
@@ -78,6 +83,11 @@ def _frame(points: Any, row: Any, count: Any, mask: Any) -> Any:
 def _mark_inliers(points: Any, count: Any, mask: Any, matrix: Any, radius: Any) -> None:
     for i in parallel(range(len(mask))):
         mask[i] = (i < count) & lands_within(matrix, points, i, radius * radius)
+
+
+def _in_frames(model: Any, frames: Any) -> Any:
+    source, target = frames
+    return scaled_to_one(product(into_frame(target), product(model, out_of_frame(source))))
 
 
 def _normal_equations(
@@ -159,6 +169,27 @@ def _is_beyond_chance(support: Any, matches: Any, tries: Any, radius: Any, sprea
     return (extra > 0) & (expected < math.log(_FALSE_ALARMS))
 
 
+def _speak_for_overlap(
+    points: Any, count: Any, mask: Any, model: Any, frames: Any, inverse: Any, support: Any
+) -> Any:
+    """Tell whether the inliers are enough, and far enough apart, for all of the overlap.
+
+    Things that merely look alike give a few inliers among many matches, or all in one spot.
+    `inverse` is that of the inliers' normal matrix. The mask is overwritten.
+    """
+    for i in parallel(range(count)):
+        mask[i] = np.isfinite(points[0, i])
+    overlapping = _count_inliers(points, count, mask, points.dtype(0))
+    system, leverage = shared((_ORDER, _ORDER), points.dtype), points.dtype(0)
+    _normal_equations(points, count, mask, _in_frames(model, frames), frames[0], frames[1], system)
+    for a in range(_UNKNOWNS):
+        for b in range(_UNKNOWNS):
+            leverage += inverse[a, b] * system[a, b]
+    is_spread = leverage < _MOST_LEVERAGE * overlapping
+    fewest = min(FEWEST_INLIERS + overlapping // 10, _CONVINCING_INLIERS)
+    return (support >= _MANY_INLIERS) | (is_spread & (support >= fewest))
+
+
 @unchecked_kernel
 def refit(
     points: In,
@@ -171,13 +202,14 @@ def refit(
     threshold: float,
     widening: np.float32,
     tries: int,
-    fewest: int,
+    is_of_pictures: Const,
 ) -> None:
     """Improve the cheapest model by Gauss-Newton steps on its inliers, chosen afresh each time.
 
     They lie within `threshold`, or within `widening` robust standard deviations where a cost is a
-    median squared error. Points that are NaN are no matches. The matrix is NaN if fewer than
-    `fewest` separate inliers are left, if they do not determine it, or if chance explains them.
+    median squared error. Targets that are NaN are no matches. The matrix is NaN if the inliers
+    do not determine it, or if chance explains them. With `is_of_pictures`, the finite sources are
+    those that lie in both pictures, and the inliers must `_speak_for_overlap`.
     """
     real, count = points.dtype, int(counts[0])
     for _ in groups(1):
@@ -187,12 +219,13 @@ def refit(
         correction = 1 + 5 / max(matches - 4, 1)
         radius = np.fmax(real(threshold), widening * correction * np.sqrt(cost))
         system, uncertainty = shared((_ORDER, _ORDER), real), real(0)
-        rounds = 0
+        source, target = everything, everything
+        rounds = _ROUNDS if np.isnan(model[0]) else 0
         while rounds < _ROUNDS:
             _mark_inliers(points, count, mask, model, radius)
             source, number = _frame(points, 0, count, mask)
             target = _frame(points, 2, count, mask)[0]
-            m = scaled_to_one(product(into_frame(target), product(model, out_of_frame(source))))
+            m = _in_frames(model, (source, target))
             _normal_equations(points, count, mask, m, source, target, system)
             _sweep(system)
             stepped = (
@@ -213,11 +246,12 @@ def refit(
         support = _count_inliers(points, count, mask, radius * real(agreeing < _MANY_INLIERS))
         if (agreeing == matches) & ((widening == 0) | (cost < threshold * threshold)):
             # With no dissent even four matches are believed, though any four have a homography.
-            is_supported = (agreeing >= 4) & (support >= fewest)
+            is_supported = agreeing >= 4
         else:
-            is_supported = (support >= fewest) & _is_beyond_chance(
-                support, matches, tries, radius, everything[2]
-            )
+            is_supported = _is_beyond_chance(support, matches, tries, radius, everything[2])
+        if is_of_pictures and is_supported:
+            frames = source, target
+            is_supported = _speak_for_overlap(points, count, mask, model, frames, system, support)
         is_found = is_supported & (cost < NO_MODEL) & (uncertainty < _MOST_UNCERTAINTY)
         for i in parallel(range(len(mask))):
             mask[i] &= is_found

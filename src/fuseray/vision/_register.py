@@ -2,77 +2,165 @@
 
 from __future__ import annotations
 
-from typing import Any
+import functools
+import math
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .._arguments import positive_number, whole_number
 from .._array import Array, cells
 from .._array.creation import as_arrays, asarray, full
-from .._array.operators import select
-from .._kernel.vocabulary import In, Out, group_scan, groups, parallel, private
-from .._numpy import ufuncs
+from .._kernel.vocabulary import In, Out, parallel
 from .._numpy.common import blank, unchecked_kernel
-from ._alignment import align_matches, level_scale
-from ._homography import fit_again, fit_robustly
-from ._inputs import grey, picture
-from ._matching import choose_matches, differing_bits
-from ._orb import describe_images
+from ._alignment import align_matches
+from ._binary_descriptor import WORDS, sampling_pattern
+from ._corner_matching import MOST_SLOTS, list_matches, match_corners
+from ._homography import blank_fit, draw_seed, fit_robustly
+from ._inputs import picture
+from ._peaks import FIRST_SLOT, FIRST_TILE
+from ._refit import FEWEST_INLIERS, refit
+from ._scale_pyramids import STEP, plane_shapes, standardised_pyramids
+from ._spread_features import describe_views, lay_out_tiles, pick_corners, tilted_views
 
-_DEVIATION = 54
-"""The mean absolute deviation to which pictures are scaled: that of a lively one from 0 to 255."""
-_FAST_THRESHOLD, _SCALE_FACTOR, _LEVELS = 20, 1.2, 8
-_MAX_RATIO = 0.9
-_FEWEST_INLIERS = 8
-_BATCH = 1024
+_THRESHOLD = 3.0
+_WORKING_PIXELS = 1_100_000
+"""A larger picture is searched from the first level that has no more pixels than this."""
+_VIEWS = tilted_views(2.0, 6)
 
 
-def _standardised(image: Array) -> Array:
-    """Return whole grey levels that depend on neither the picture's units nor its exposure.
+class _Stage(NamedTuple):
+    """One attempt. It runs only if those before it have found too few inliers."""
 
-    A standard deviation would not do: a few hot pixels of a 16-bit camera outweigh all the rest.
-    """
-    pixels = grey(image)
-    if image.dtype.kind == "f":
-        is_known = ufuncs.isfinite(pixels)
-        centred = select(is_known, pixels - pixels.mean(where=is_known), 0)
-    else:
-        centred = pixels - pixels.mean()
-    return ufuncs.rint(centred * (_DEVIATION / abs(centred).mean()))
+    features: int
+    """As a multiple of `max_features`."""
+    levels: int | None
+    """How many are searched from the working size down, or None for those of every size."""
+    fast_threshold: float
+    views: int
+    max_ratio: float
+    samples: int
+
+
+_STAGES = (
+    _Stage(1, 8, 20, 1, 0.85, 1024),
+    _Stage(5, None, 7, 1, 0.8, 32768),
+    _Stage(1, 10, 14, len(_VIEWS), 0.85, 32768),
+)
+
+
+class _Plan(NamedTuple):
+    tables: NDArray[np.int64]
+    """A table of planes for each stage."""
+    totals: list[tuple[int, int, int]]
+    """Each stage's tiles, slots of the moving picture, and slots of both."""
+    pixel_size: float
+    """Of the fixed picture's working level."""
+    enough: int
+    """So many inliers end the search."""
+
+
+@functools.lru_cache(64)
+def _plan(picture_shapes: tuple[tuple[int, ...], ...], features: int) -> _Plan | None:
+    """Choose the levels that each stage searches. None means that a picture is too small."""
+    shapes = plane_shapes(picture_shapes)
+    levels = len(shapes) // 2
+    areas = [
+        [math.prod(shape) for shape in shapes[i * levels :][:levels] if all(shape)]
+        for i in range(2)
+    ]
+    if not all(areas):
+        return None
+    working = [min(sum(area > _WORKING_PIXELS for area in each), len(each) - 1) for each in areas]
+    tables = []
+    for stage in _STAGES:
+        searched = []
+        for i, each in enumerate(areas):
+            # A small picture may be a cut from the large one, which must then show as much detail.
+            first = working[i] if stage.levels else min(working)
+            stop = min(first + (stage.levels or levels), len(each))
+            searched.append(range(i * levels + first, i * levels + stop))
+        tables.append(lay_out_tiles(shapes, searched, stage.features * features))
+    totals = [
+        (int(table[-1, FIRST_TILE]), int(table[levels, FIRST_SLOT]), int(table[-1, FIRST_SLOT]))
+        for table in tables
+    ]
+    _, sources, slots = totals[0]
+    enough = max(min(sources, slots - sources) // 20, 4 * FEWEST_INLIERS)
+    return _Plan(np.stack(tables), totals, STEP ** working[1], enough)
 
 
 @unchecked_kernel
-def _list_matches(
-    planes: In,
-    places: In,
-    features: In,
-    nearest: In,
-    is_match: In,
-    pairs: Out,
-    points: Out,
-    count: Out,
-    levels: int,
-) -> None:
-    """List the planes and positions of the matches in order. The second image's slots come last."""
-    for _ in groups(1):
-        # Slots that hold no feature, or have none to be matched with, hold anything.
-        length, listed = features[0] if features[1] > 1 else 0, 0
-        ends = private(range(_BATCH), np.int32)
-        for start in range(0, length, _BATCH):
-            for i in parallel(range(_BATCH)):
-                ends[i] = start + i < length and is_match[start + i]
-            added = group_scan(ends, ufuncs.add)
-            for i in parallel(range(_BATCH)):
-                if start + i < length and is_match[start + i]:
-                    column = listed + ends[i] - 1
-                    for side in range(2):
-                        slot = len(nearest) + nearest[start + i] if side else start + i
-                        across, down = level_scale(planes, places[0, slot], levels)
-                        pairs[side, column] = places[0, slot]
-                        points[2 * side, column] = np.float32(places[1, slot]) * across
-                        points[2 * side + 1, column] = np.float32(places[2, slot]) * down
-            listed += added
-        count[0] = listed
+def _choose_best(matrices: In, inliers: In, matrix: Out, count: Out) -> None:
+    for i in parallel(range(9)):
+        best = 0
+        for stage in range(1, len(inliers)):
+            best = stage if inliers[stage] > inliers[best] else best
+        matrix[i // 3, i % 3] = matrices[best, i]
+        if i == 0:
+            count[0] = inliers[best]
+
+
+class _Workspace(NamedTuple):
+    """The arrays that all stages use in turn."""
+
+    corners: Array
+    xy: Array
+    nearest: Array
+    claims: Array
+    pairs: Array
+    count: Array
+    points: Array
+    refined: Array
+
+    @classmethod
+    def for_plan(cls, plan: _Plan, like: Array) -> _Workspace:
+        _, sources, slots = map(max, zip(*plan.totals, strict=True))
+        return cls(
+            corners=blank(like, (3, slots), np.int32),
+            xy=blank(like, (2, slots), np.float32),
+            nearest=blank(like, (sources,), np.int32),
+            claims=blank(like, (slots,), np.int32),
+            pairs=blank(like, (2, sources), np.int32),
+            count=blank(like, (1,), np.int32),
+            points=blank(like, (4, sources), np.float32),
+            refined=blank(like, (4, sources), np.float32),
+        )
+
+
+def _search(
+    pictures: list[Array], plan: _Plan, threshold: float, samples: int | None, seed: Array
+) -> tuple[Array, Array]:
+    """Launch all stages, and return the matrix that has the most inliers, and their number."""
+    tables, pattern, views, no_cost = (
+        asarray(each, device=seed.device)
+        for each in (plan.tables, sampling_pattern(), _VIEWS, np.zeros(1, np.float32))
+    )
+    pixels = standardised_pyramids(pictures, tables[0], plan.tables[0])
+    corners, xy, nearest, claims, pairs, count, points, refined = _Workspace.for_plan(plan, seed)
+    matrices = blank(seed, (len(_STAGES), 9), np.float32)
+    inliers = blank(seed, (len(_STAGES),), np.int64)
+    rough, rough_threshold = blank_fit(points), max(threshold, _THRESHOLD * plan.pixel_size)
+    for index, stage in enumerate(_STAGES):
+        planes, (tiles, sources, slots) = tables[index], plan.totals[index]
+        words, tries = blank(seed, (stage.views, WORDS, slots), np.uint32), samples or stage.samples
+        pick_corners(
+            pixels, planes, inliers, corners, xy, claims, tiles, index, plan.enough,
+            stage.fast_threshold,
+        )  # fmt: skip
+        describe_views(pixels, planes, corners, views, pattern, words)
+        match_corners(planes, corners, xy, words, nearest, claims, sources, stage.max_ratio)
+        list_matches(corners, xy, nearest, claims, pairs, points, count, sources)
+        fit_robustly(points, count, seed, rough, rough_threshold, tries)
+        align_matches(pixels, planes, pairs, count, rough.matrix, points, refined)
+        refit(
+            refined, count, rough.matrix, no_cost, matrices[index:], rough.mask, inliers[index:],
+            threshold, 0.0, tries, True,
+        )  # fmt: skip
+    matrix, inlier_count = blank(seed, (3, 3), np.float32), blank(seed, (1,), np.int64)
+    _choose_best(matrices, inliers, matrix, inlier_count)
+    return matrix, inlier_count[0]
 
 
 def register(
@@ -80,23 +168,30 @@ def register(
     fixed: Any,
     *,
     max_features: int = 2000,
-    threshold: float = 3.0,
-    iterations: int = 4096,
+    threshold: float | None = None,
+    iterations: int | None = None,
     rng: Any = 0,
 ) -> tuple[Array, Array]:
     """Find the homography between two pictures of one scene, with no wait for the host.
 
-    ORB features are matched and RANSAC finds a rough model. Each match is then refined to a
-    fraction of a pixel by aligning its patches, and the model is fitted to those that agree.
+    ORB features from all over the pictures are matched, and RANSAC finds a rough model. Each match
+    is then refined to a fraction of a pixel by aligning its patches, and the model is fitted to
+    those that agree. If few do, it tries again with five times the features at every scale, and
+    then with features as seen from the side. The device itself skips what is not needed.
 
     Parameters
     ----------
     moving, fixed : array_like of shape (H, W), (H, W, 3) or (H, W, 4)
         They may differ in size, dtype, units and exposure. NaN counts as the mean brightness.
     max_features : int
-        For each picture.
-    threshold, iterations, rng
-        As for `find_homography`. The threshold is in pixels of `fixed`.
+        For each picture, in the first attempt.
+    threshold : float, optional
+        An inlier lands nearer than this to its target, in pixels of `fixed`. The default is 3
+        pixels at the size at which `fixed` is searched, which is at most 1.1 megapixels.
+    iterations : int, optional
+        RANSAC's samples in each attempt. By default 1,024 in the first and 32,768 in the others.
+    rng : seed or Generator
+        As for `find_homography`.
 
     Returns
     -------
@@ -114,32 +209,15 @@ def register(
     """
     images = [picture("register", each) for each in as_arrays(moving, fixed)]
     device = cells.common_device(images)
-    most = whole_number("register", "max_features", max_features, _FEWEST_INLIERS)
-    threshold = positive_number("register", "threshold", threshold)
-    iterations = whole_number("register", "iterations", iterations, 1)
-    nothing = full((3, 3), np.nan, np.float32, device=device), full((), 0, device=device)
-    if not all(image.size for image in images):
-        return nothing
-    found = describe_images(
-        [_standardised(image) for image in images],
-        most, _FAST_THRESHOLD, _SCALE_FACTOR, _LEVELS, blur=True,
-    )  # fmt: skip
-    ours, theirs = (found.words[:, found.slots(image)] for image in range(2))
-    if not ours.size or not theirs.size:
-        return nothing
-    counts = found.counts[:1], found.counts[1:]
-    nearest, _, is_match = choose_matches(
-        ours, theirs, differing_bits, np.int32, True, _MAX_RATIO, counts
-    )
-
-    pixels, planes, _, levels = found.pyramids
-    pairs, count = blank(pixels, (2, len(nearest)), np.int32), blank(pixels, (1,), np.int32)
-    points, refined = (blank(pixels, (4, len(nearest)), np.float32) for _ in range(2))
-    _list_matches(
-        planes, found.places, found.counts, nearest, is_match, pairs, points, count, levels
-    )
-    rough = fit_robustly(points, count, "ransac", threshold, iterations, rng).matrix
-    align_matches(pixels, planes, pairs, count, rough, points, refined, levels)
-    costs = asarray(np.zeros(1, np.float32), device=device)
-    fit = fit_again(refined, count, rough, costs, threshold, iterations, fewest=_FEWEST_INLIERS)
-    return fit.matrix.reshape(3, 3), fit.inliers[0]
+    most = whole_number("register", "max_features", max_features, FEWEST_INLIERS)
+    if threshold is not None:
+        threshold = positive_number("register", "threshold", threshold)
+    if iterations is not None:
+        iterations = whole_number("register", "iterations", iterations, 1)
+    plan = _plan(tuple(image.shape[:2] for image in images), most)
+    if plan is None:
+        return full((3, 3), np.nan, np.float32, device=device), full((), 0, device=device)
+    if any(slots > MOST_SLOTS for _, _, slots in plan.totals):
+        raise ValueError(f"register: max_features={most} is more than it can match; try 20000")
+    threshold = threshold or _THRESHOLD * plan.pixel_size
+    return _search(images, plan, threshold, iterations, draw_seed(rng, images[0].device))

@@ -12,7 +12,7 @@ from .._array.elementwise import clip
 from .._array.operators import select
 from .._array.views import broadcast_to, moveaxis
 from .._filtering.rules import each_below
-from .._kernel.vocabulary import Const, In, Out, fma, groups, parallel, popcount, private
+from .._kernel.vocabulary import Const, In, InOut, Out, fma, groups, parallel, popcount, private
 from .._numpy import ufuncs
 from .._numpy.common import blank, unchecked_kernel
 from .._numpy.manipulation import ascontiguousarray
@@ -65,10 +65,6 @@ def _differing_bits(total: Any, pixel: Any, tap: Any) -> Any:
 
 def _unchanged(pixel: Any, tap: Any, settings: Any, window: Any) -> Any:
     return pixel, tap
-
-
-def _less_corner(pixel: Any, tap: Any, settings: Any, window: Any) -> Any:
-    return pixel - settings[0][window], tap
 
 
 def _less_mean(pixel: Any, tap: Any, settings: Any, window: Any) -> Any:
@@ -173,21 +169,49 @@ def _box_sums(term: Any, padded: Array, template: Array) -> Array:
     return _windows((_itself,), of_rows, template[:, :, :1])[0]
 
 
+@unchecked_kernel
+def _sum_along(image: In, out: InOut, columns: int) -> None:
+    """Sum the differences of so many pixels from the first of them, and the absolute ones."""
+    _, channels, height, width = out.shape
+    for chunk in groups(width, 1024, channels * height):
+        channel, y = divmod(chunk.batch, height)
+        for x in parallel(chunk):
+            out[0, channel, y, x], out[1, channel, y, x] = 0, 0
+        for column in range(1, columns):
+            for x in parallel(chunk):
+                difference = image[channel, y, x + column] - image[channel, y, x]
+                out[0, channel, y, x] += difference
+                out[1, channel, y, x] += abs(difference)
+
+
+@unchecked_kernel
+def _sum_down(image: In, of_rows: In, out: InOut, rows: int, columns: int) -> None:
+    """Extend the sums of `_sum_along` to whole windows."""
+    _, channels, height, width = out.shape
+    for chunk in groups(width, 1024, channels * height):
+        channel, y = divmod(chunk.batch, height)
+        for x in parallel(chunk):
+            out[0, channel, y, x], out[1, channel, y, x] = 0, 0
+        for row in range(y, y + rows):
+            for x in parallel(chunk):
+                step = out.dtype(columns) * (image[channel, row, x] - image[channel, y, x])
+                out[0, channel, y, x] += of_rows[0, channel, row, x] + step
+                out[1, channel, y, x] += of_rows[1, channel, row, x] + abs(step)
+
+
 def _about_corners(padded: Array, template: Array) -> tuple[Array, Array, Array]:
     """Return each window's first pixel, its mean less that pixel, and a measure of its contrast.
 
     Only differences of pixels are summed. So an offset costs no precision, and a flat window
     gives exact zeros.
     """
-    (_, rows, columns), terms = template.shape, (_itself, _magnitude)
-    row_starts = padded[:, :, : padded.shape[2] - columns + 1]
-    corners = row_starts[:, : padded.shape[1] - rows + 1]
-    along = _windows(terms, padded, template[:, :1], _less_corner, row_starts)
-    down = _windows(terms, row_starts, template[:, :, :1], _less_corner, corners)
-    rise, contrast = (
-        _windows((_itself,), along[k], template[:, :, :1])[0] + columns * down[k] for k in range(2)
-    )
-    return corners, rise / (rows * columns), contrast
+    (channels, padded_height, padded_width), (_, rows, columns) = padded.shape, template.shape
+    height, width = padded_height - rows + 1, padded_width - columns + 1
+    of_rows = blank(padded, (2, channels, padded_height, width), padded.dtype)
+    sums = blank(padded, (2, channels, height, width), padded.dtype)
+    _sum_along(padded, of_rows, columns)
+    _sum_down(padded, of_rows, sums, rows, columns)
+    return padded[:, :height, :width], sums[0] / (rows * columns), sums[1]
 
 
 def _centred(template: Array) -> Array:

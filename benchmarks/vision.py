@@ -5,7 +5,7 @@ import argparse
 import cv2
 import numpy as np
 from timing import median_seconds, milliseconds, print_head, print_row
-from vision_scenes import corner_error, full_hd_pair, opencv_register
+from vision_scenes import corner_error, full_hd_pair, opencv_register, opencv_sift_register
 
 import fuseray as fr
 from fuseray import vision
@@ -30,6 +30,10 @@ def jobs(host_moving, host_fixed):
         "register, from and to NumPy": (
             lambda: fr.asarray(np.asarray(vision.register(host_moving, host_fixed)[0])),
             lambda: opencv_register(host_moving, host_fixed),
+        ),
+        "register, beside OpenCV's SIFT": (
+            lambda: vision.register(moving, fixed),
+            lambda: opencv_sift_register(host_moving, host_fixed),
         ),
         "fast": (
             lambda: vision.fast(moving).x,

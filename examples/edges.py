@@ -15,9 +15,10 @@ import fuseray as fr
 
 def find_edges(xp, photo):
     """Return a black and white picture. `xp` is either `numpy` or `fuseray`."""
-    light = photo.astype(xp.float32)
+    light = xp.nan_to_num(photo.astype(xp.float32), posinf=0, neginf=0)
     light = 0.299 * light[..., 0] + 0.587 * light[..., 1] + 0.114 * light[..., 2]
-    a = xp.pad(light / xp.maximum(light.max(), 1), 3, mode="edge")
+    darkest, brightest = light.min(), light.max()
+    a = xp.pad((light - darkest) / xp.maximum(brightest - darkest, 1e-37), 3, mode="edge")
     a = (a[:-4] + 4 * a[1:-3] + 6 * a[2:-2] + 4 * a[3:-1] + a[4:]) / 16
     a = (a[:, :-4] + 4 * a[:, 1:-3] + 6 * a[:, 2:-2] + 4 * a[:, 3:-1] + a[:, 4:]) / 16
     down, across = a[2:, 1:-1] - a[:-2, 1:-1], a[1:-1, 2:] - a[1:-1, :-2]
@@ -42,7 +43,7 @@ def main():
         parser.error("name a photograph, or install scikit-image for the default one")
     path = arguments.photo or files("skimage.data") / "astronaut.png"
     try:
-        on_device = fr.io.imread(path, mode="rgb")
+        on_device = fr.io.imread(path, mode="rgb", index=0)
         with fr.trace() as counts:
             edges = np.asarray(find_edges(fr, on_device))
         fr.io.imwrite(arguments.output, edges)

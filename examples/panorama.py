@@ -15,16 +15,17 @@ MOST_GROWTH = 3
 def read_photo(path):
     """Return an upright float32 RGB picture from 0 to 255, and how opaque each pixel is."""
     try:
-        photo = fr.io.imread(path, mode="rgba")
+        photo = fr.io.imread(path, mode="rgba", index=0)
     except (OSError, ValueError) as error:
         sys.exit(f"cannot read {path}: {getattr(error, 'strerror', None) or error}")
     samples = fr.nan_to_num(photo.astype(fr.float32), posinf=0, neginf=0)
     colour, alpha = samples[..., :3], samples[..., 3]
-    # A file does not say which part of its dtype's range it uses.
-    brightest = float(colour.max())
-    whites = (1, 255, 4095, 65535)
-    white = next((each for each in whites if brightest <= each + 0.5), brightest)
-    return (colour * (255 / white)).clip(0, 255), alpha / fr.maximum(alpha.max(), 1e-9)
+    return stretched(colour - fr.minimum(colour.min(), 0)), alpha / fr.maximum(alpha.max(), 1e-9)
+
+
+def stretched(colour):
+    """Make the brightest value 255. A file does not say which part of its dtype's range it uses."""
+    return colour / fr.maximum(colour.max(), 1e-37) * 255
 
 
 def project(matrix, xy):
@@ -42,7 +43,7 @@ def feathered(colour, alpha):
 
 
 def stitch(first, second, matrix):
-    """Warp the first picture into the plane of the second, and blend the two."""
+    """Warp the first picture into the plane of the second, match its exposure, and blend them."""
     (height, width), size = first[1].shape, np.array(second[1].shape[::-1])
     corners = np.array([(0, 0), (width - 1, 0), (0, height - 1), (width - 1, height - 1)])
     landed, in_front = project(matrix, corners)
@@ -52,9 +53,12 @@ def stitch(first, second, matrix):
     high = np.clip(landed.max(0).round() + 1, size, (1 + MOST_GROWTH) * size)
     shift, shape = np.eye(3), tuple((high - low)[::-1].astype(int))
     shift[:2, 2] = -low
-    total = fr.image.warp_perspective(feathered(*first), shift @ matrix, shape)
-    total += fr.image.warp_perspective(feathered(*second), shift, shape)
-    return total[..., :3] / fr.maximum(total[..., 3:], 1e-9)
+    ours = fr.image.warp_perspective(feathered(*first), shift @ matrix, shape)
+    theirs = fr.image.warp_perspective(feathered(*second), shift, shape)
+    # Each picture's weight is zero outside it, so these sums compare their light in the overlap.
+    gain = (theirs[..., :3] * ours[..., 3:]).sum() / (ours[..., :3] * theirs[..., 3:]).sum()
+    weight = fr.maximum(ours[..., 3:] + theirs[..., 3:], 1e-9)
+    return stretched((gain * ours[..., :3] + theirs[..., :3]) / weight)
 
 
 def draw_matches(first, second, matrix, most=80):

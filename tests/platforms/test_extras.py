@@ -11,7 +11,7 @@ PICTURE = abs(sample((20, 30, 3), "i2")).astype("u1")
 
 @pytest.mark.parametrize("name", ["é.png", "picture.tiff"])
 def test_image_files(cpu, tmp_path, name):
-    pytest.importorskip("imageio")
+    pytest.importorskip("tifffile")
     fr.io.imwrite(tmp_path / name, fr.array(PICTURE))
     same(fr.io.imread(tmp_path / name), PICTURE)
 

@@ -1,6 +1,7 @@
 """The package as a user meets it: import, settings, command line and the example."""
 
 import re
+import runpy
 import threading
 
 import imageio.v3 as iio
@@ -90,6 +91,17 @@ def test_the_example_reads_photos_of_every_kind(tmp_path, channels, dtype):
     run_python(EDGES, tmp_path / "phötö.PNG", "-o", tmp_path / "out.png", FUSERAY_DEVICE="cpu")
     found = iio.imread(tmp_path / "out.png") > 0
     assert found.shape == (40, 60) and found[:, 29:31].all() and not found[:, :20].any()
+
+
+def test_the_example_finds_the_same_edges_in_any_range(cpu):
+    find_edges = runpy.run_path(str(EDGES))["find_edges"]
+    photo = np.zeros((40, 60, 3), "f4")
+    photo[:, 30:], photo[20:] = 1, 0.5
+    want = find_edges(np, 255 * photo)
+    assert want[:15, 29:31].all() and not want[:15, :20].any()
+    for other in (0.05 * photo, 1e-20 * photo, 3000 + 40 * photo, photo - 2):
+        np.testing.assert_array_equal(find_edges(fr, fr.array(other)), want)
+    assert not find_edges(fr, fr.array(0 * photo + 7)).any()
 
 
 @pytest.mark.parametrize("content", [None, b"", b"not a picture", b"\x89PNG\r\n\x1a\n\0\0"])

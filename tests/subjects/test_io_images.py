@@ -6,6 +6,7 @@ import sys
 import zlib
 
 import cv2
+import imagecodecs
 import numpy as np
 import pytest
 import tifffile
@@ -38,7 +39,7 @@ def tiff(pixels, **options):
 LOSSLESS = [
     (kind, n, dtype) for kind in ("png", "tif") for n in (0, 3, 4) for dtype in ("u1", "u2")
 ]
-LOSSLESS += [("bmp", 0, "u1"), ("bmp", 3, "u1")]
+LOSSLESS += [("bmp", 0, "u1"), ("bmp", 3, "u1"), ("webp", 3, "u1")]
 
 
 @pytest.mark.parametrize(("kind", "channels", "dtype"), LOSSLESS)
@@ -111,36 +112,199 @@ def test_modes_of_a_tiff_of_measurements():
         fr.io.imread(data, max_pixels=9 * 14)
 
 
-# LZMA takes the same way through Pillow as LZW, which tifffile cannot write by itself.
-@pytest.mark.parametrize("dtype", ["u1", "u2"])
-def test_other_compression_loses_no_channel_or_bit_silently(dtype):
-    pixels = picture(4, dtype)
-    data = tiff(pixels, photometric="rgb", extrasamples=[0], compression="lzma")
-    with pytest.raises(ValueError, match="its 4 channels"):
-        fr.io.imread(data)
-    same(fr.io.imread(data, mode="rgb"), pixels[..., :3])
-    options = {"photometric": "minisblack", "planarconfig": "separate", "compression": "lzma"}
-    with pytest.raises(ValueError, match="its 4 channels"):
-        fr.io.imread(tiff(pixels.transpose(2, 0, 1), **options))
-
-
-def test_deep_tiff_in_planes_is_refused_and_not_cut_to_8_bits():
-    planes = picture(3, "u2").transpose(2, 0, 1)
-    with pytest.raises(ValueError, match="interleaved"):
-        fr.io.imread(tiff(planes, photometric="rgb", planarconfig="separate", compression="lzma"))
-
-
-@pytest.mark.parametrize("dtype", ["i1", "i2", "i4", "f4"])
+@pytest.mark.parametrize("dtype", ["u1", "u2", "i1", "i2", "i4", "f4", "f8"])
 @pytest.mark.parametrize("byteorder", "<>")
-@pytest.mark.parametrize("compression", [None, "zlib", "lzma"])
-def test_signed_tiff_is_right_or_refused(dtype, byteorder, compression):
-    pixels = picture().view("i1").astype(dtype)
-    data = tiff(pixels, byteorder=byteorder, compression=compression)
-    if byteorder == ">" and compression == "lzma" and dtype != "i1":
-        with pytest.raises(ValueError, match="big-endian signed or float"):
-            fr.io.imread(data)
-    else:
-        same(fr.io.imread(data), pixels)
+@pytest.mark.parametrize("compression", ["lzw", "packbits", "zstd"])
+def test_compression_loses_no_channel_sign_or_bit(dtype, byteorder, compression):
+    pixels, options = (
+        picture(4).view("i1").astype(dtype),
+        {"compression": compression, "byteorder": byteorder},
+    )
+    same(fr.io.imread(tiff(pixels[..., 0], **options)), pixels[..., 0])
+    same(fr.io.imread(tiff(pixels, photometric="rgb", extrasamples=[0], **options)), pixels)
+    planes = tiff(
+        pixels.transpose(2, 0, 1), photometric="minisblack", planarconfig="separate", **options
+    )
+    same(fr.io.imread(planes), pixels)
+
+
+@pytest.mark.parametrize("dtype", ["i1", "i2", "i4", "f8"])
+def test_opencvs_signed_colour_tiff(dtype):
+    pixels = picture(3).view("i1").astype(dtype)
+    same(fr.io.imread(cv2.imencode(".tif", swap_red_and_blue(pixels))[1].tobytes()), pixels)
+
+
+def test_deep_tiff_in_inks_with_a_palette_or_premultiplied():
+    inks = np.full((2, 3, 4), [0, 13107, 65535, 13107], "u2")
+    want = np.full((2, 3, 3), [52428, 41942, 0], "u2")
+    same(fr.io.imread(tiff(inks, photometric="separated")), want)
+    faded = np.full((2, 3, 4), [0, 1000, 2000, 13107], "u2")
+    data = tiff(faded, photometric="rgb", extrasamples=["assocalpha"])
+    same(fr.io.imread(data), faded * np.uint16([5, 5, 5, 1]))
+    labels, colours = picture(0, "u2"), np.arange(3 * 2**16).reshape(-1, 3).astype("u2")
+    data = tiff(labels, photometric="palette", colormap=colours.T)
+    same(fr.io.imread(data), colours[labels])
+    same(fr.io.imread(data, mode="indices"), labels)
+
+
+@pytest.mark.parametrize("dtype", ["u1", "u2"])
+@pytest.mark.parametrize(("kind", "channels"), [("pgm", 0), ("ppm", 3)])
+@pytest.mark.parametrize("is_binary", [0, 1])
+def test_netpbm(kind, channels, dtype, is_binary):
+    pixels, flags = picture(channels, dtype), [cv2.IMWRITE_PXM_BINARY, is_binary]
+    data = cv2.imencode("." + kind, swap_red_and_blue(pixels), flags)[1].tobytes()
+    same(fr.io.imread(data), pixels)
+
+
+def test_a_cameras_12_bits_stay_as_they_are():
+    pixels = picture(0, "u2") >> 4
+    same(fr.io.imread(b"P5\n# lens 2\n14 9\n4095\n" + pixels.astype(">u2").tobytes()), pixels)
+
+
+@pytest.mark.parametrize("channels", [0, 3, 4])
+def test_jpeg_2000_and_avif_keep_their_depth(channels):
+    pixels, deep = picture(channels), picture(channels, "u2")
+    same(fr.io.imread(saved(Image.fromarray(pixels), "JPEG2000")), pixels)
+    same(fr.io.imread(imagecodecs.jpeg2k_encode(deep, level=0)), deep)
+    data = saved(Image.fromarray(pixels), "AVIF", quality=100, subsampling="4:4:4")
+    want = Image.open(io.BytesIO(data)).convert("RGBA")
+    np.testing.assert_allclose(fr.io.imread(data, mode="rgba").astype(int), want, atol=1)
+    same(fr.io.imread(imagecodecs.avif_encode(deep >> 6, level=100, bitspersample=10)), deep >> 6)
+
+
+def test_orientation_of_avif():
+    tags = Image.Exif()
+    plain = fr.io.imread(saved(Image.fromarray(picture(3)), "AVIF"))
+    tags[274] = 6
+    turned = fr.io.imread(saved(Image.fromarray(picture(3)), "AVIF", exif=tags))
+    same(turned, np.rot90(np.array(plain), -1))
+
+
+@pytest.mark.parametrize("kind", ["TGA", "PCX", "SGI", "QOI", "DDS"])
+def test_pillows_other_formats(kind):
+    same(fr.io.imread(saved(Image.fromarray(picture(3)), kind)), picture(3))
+
+
+@pytest.mark.parametrize(
+    "shape", [(3, 9, 14), (1, 9, 14), (5, 9, 14, 3), (2, 4, 9, 14), (2, 3, 9, 14, 2)]
+)
+def test_a_stack_comes_back_whole(backend, tmp_path, shape):
+    stack, path = np.random.default_rng(0).random(shape).astype("f4"), tmp_path / "stack.tif"
+    fr.io.imwrite(path, pending(stack))
+    pages = stack.reshape(-1, *shape[shape.index(9) :])
+    np.testing.assert_array_equal(
+        [page.asarray() for page in tifffile.TiffFile(io.BytesIO(path.read_bytes())).pages], pages
+    )
+    same(fr.io.imread(path), stack)
+    same(fr.io.imread(path, index=...), pages)
+    same(fr.io.imread(path, index=len(pages) - 1), pages[-1])
+
+
+def test_stacks_of_other_programs():
+    stack = np.stack([picture(), ~picture(), picture() // 2])
+    first, *others = map(Image.fromarray, stack)
+    data = saved(first, "TIFF", save_all=True, append_images=others, compression="tiff_lzw")
+    same(fr.io.imread(data), stack)
+    same(fr.io.imread(data, mode="rgb"), stack[..., None].repeat(3, -1))
+    with pytest.raises(ValueError, match="14 x 9 x 1 in 6 pages is over 4 times max_pixels"):
+        fr.io.imread(tiff(np.tile(stack, (2, 1, 1))), max_pixels=9 * 14)
+    hyperstack = np.stack([stack, ~stack])
+    for options in ({"imagej": True}, {"imagej": True, "truncate": True}, {"ome": True}):
+        data = tiff(hyperstack, photometric="minisblack", metadata={"axes": "TZYX"}, **options)
+        same(fr.io.imread(data), hyperstack)
+    first, *others = map(Image.fromarray, stack > 99)
+    same(
+        fr.io.imread(saved(first, "TIFF", save_all=True, append_images=others)),
+        (stack > 99) * np.uint8(255),
+    )
+
+
+def test_pages_that_were_written_one_by_one():
+    def written(*pages):
+        with tifffile.TiffWriter(buffer := io.BytesIO()) as writer:
+            for pixels, is_thumbnail in pages:
+                writer.write(pixels, subfiletype=is_thumbnail)
+        return buffer.getvalue()
+
+    small = picture()[::2, ::2]
+    same(fr.io.imread(written((picture(), 0), (~picture(), 0))), [picture(), ~picture()])
+    same(fr.io.imread(written((small, 1), (picture(), 0))), picture())
+    unlike = written((picture(), 0), (small, 0))
+    same(fr.io.imread(unlike, index=1), small)
+    with pytest.raises(ValueError, match="pages differ in size or kind, so choose one with index"):
+        fr.io.imread(unlike)
+
+
+@pytest.mark.parametrize("kind", ["GIF", "PNG", "WEBP"])
+def test_frames_of_an_animation(kind):
+    frames = np.stack([picture(3) & 192, ~picture(3) & 192])
+    first, second = map(Image.fromarray, frames)
+    data = saved(first, kind, save_all=True, append_images=[second], lossless=True)
+    for index, want in ((None, frames[0]), (1, frames[1]), (..., frames)):
+        same(fr.io.imread(data, index=index), want)
+    with pytest.raises(ValueError, match="no page at index 2"):
+        fr.io.imread(data, index=2)
+
+
+@pytest.mark.parametrize("kind", ["png", "tiff", "bmp"])
+@pytest.mark.parametrize("count", [2, 14, 256])
+def test_labels_with_a_palette(kind, count):
+    labels, colours = picture().astype(int) % count, np.arange(3 * count).reshape(-1, 3) % 251
+    data = fr.io.imwrite(None, fr.array(labels), format=kind, palette=colours)
+    opened = Image.open(io.BytesIO(data))
+    np.testing.assert_array_equal(opened, labels)
+    np.testing.assert_array_equal(opened.convert("RGB"), colours[labels])
+    same(fr.io.imread(data, mode="indices"), labels.astype("u1"))
+    same(fr.io.imread(data), colours[labels].astype("u1"))
+
+
+@pytest.mark.parametrize("kind", ["png", "tiff", "bmp"])
+@pytest.mark.parametrize("greys", [[0, 255], [0, 1, 2]])
+def test_labels_with_a_grey_palette(kind, greys):
+    labels = picture() % len(greys)
+    data = fr.io.imwrite(None, labels, format=kind, palette=np.outer(greys, [1, 1, 1]))
+    same(fr.io.imread(data, mode="indices"), labels)
+
+
+def test_indices_of_stacks_and_of_pictures_without_a_palette():
+    labels = np.stack([picture() % 3, picture() % 2])
+    data = fr.io.imwrite(None, labels, format="tiff", palette=255 * np.eye(3, dtype=int))
+    same(fr.io.imread(data, mode="indices"), labels)
+    same(fr.io.imread(saved(Image.fromarray(labels[0]), "PNG"), mode="indices"), labels[0])
+    with pytest.raises(ValueError, match="3 channels, and no indices"):
+        fr.io.imread(saved(Image.fromarray(picture(3)), "PNG"), mode="indices")
+
+
+def test_webp_is_lossless_unless_it_has_a_quality():
+    pixels = picture(4)
+    pixels[0, :, 3] = 0
+    same(fr.io.imread(fr.io.imwrite(None, pixels, format="webp")), pixels)
+    same(fr.io.imread(fr.io.imwrite(None, picture(), format="webp"), mode="gray"), picture())
+    assert fr.io.imwrite(None, picture(3), format="webp", quality=50)[12:16] == b"VP8 "
+
+
+@pytest.mark.parametrize(
+    ("data", "words"),
+    [
+        (b"", "it is empty"),
+        (b"\0\0\0\x18ftypheic" + bytes(40), "header, which begins .*ftypheic"),
+        (b"%!PS-Adobe-3.0 EPSF-3.0\n%%BoundingBox: 0 0 9 9\n%%EndComments\n", "PostScript"),
+        (b"P5 14 9 255 " + bytes(20), "truncated"),
+    ],
+)
+def test_a_refusal_names_its_cause(data, words):
+    with pytest.raises(ValueError, match=words):
+        fr.io.imread(data)
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"imagej": True}, {"imagej": True, "truncate": True}, {"metadata": None}]
+)
+@pytest.mark.parametrize("kept", [0.3, 0.6, 0.9])
+def test_a_truncated_stack_is_not_read_in_part(options, kept):
+    data = tiff(np.ones((6, 40, 50), "u1"), **options)
+    with pytest.raises(ValueError, match="cannot read"):
+        fr.io.imread(data[: int(kept * len(data))])
 
 
 def test_wide_grey_tiff_and_pages():
@@ -181,7 +345,8 @@ def test_palettes_bits_and_cmyk_become_plain_channels():
 
 @pytest.mark.parametrize("orientation", range(1, 9))
 @pytest.mark.parametrize(
-    ("kind", "mode"), [("JPEG", "RGB"), ("JPEG", "L"), ("PNG", "P"), ("TIFF", "RGB"), ("TIFF", "L")]
+    ("kind", "mode"),
+    [("JPEG", "RGB"), ("JPEG", "L"), ("TIFF", "P"), ("PNG", "P"), ("TIFF", "RGB"), ("TIFF", "L")],
 )
 def test_orientation_tags(tmp_path, kind, mode, orientation):
     image, tags = Image.fromarray(picture(3)).convert(mode), Image.Exif()
@@ -279,6 +444,11 @@ def test_bad_sources(tmp_path):
         ("a.png", picture()[:0], {}, ValueError, r"\(0, 14\)"),
         ("a.xyz", picture(), {}, ValueError, "xyz"),
         ("a.png", picture(), {"quality": 50}, ValueError, "quality"),
+        ("a.png", picture(3)[None], {}, ValueError, "stack of such for TIFF"),
+        ("a.png", picture(), {"palette": [[0, 0, 0]]}, ValueError, "integers from 0 to 0"),
+        ("a.png", picture() * 0, {"palette": [[0.5, 0, 0]]}, ValueError, "from 0 to 255"),
+        ("a.png", picture() * 0, {"palette": [0, 0, 0]}, ValueError, r"shape \(K, 3\)"),
+        ("a.jpg", picture() * 0, {"palette": [[0, 0, 0]]}, ValueError, "not for jpeg"),
     ],
 )
 def test_a_refused_write_leaves_the_old_file(tmp_path, name, pixels, options, error, words):
@@ -289,7 +459,7 @@ def test_a_refused_write_leaves_the_old_file(tmp_path, name, pixels, options, er
 
 
 def test_a_missing_extra_is_named(monkeypatch):
-    monkeypatch.setitem(sys.modules, "imageio.v3", None)
+    monkeypatch.setitem(sys.modules, "PIL.Image", None)
     for call in (lambda: fr.io.imread(b""), lambda: fr.io.imwrite(None, picture(), format="png")):
         with pytest.raises(ImportError, match=r"fuseray\[io\]"):
             call()

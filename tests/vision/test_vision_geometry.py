@@ -1,5 +1,7 @@
 """Homographies from matches and from pictures, against known transforms."""
 
+import runpy
+
 import cv2
 import imageio.v3 as iio
 import numpy as np
@@ -11,10 +13,15 @@ from vision_scenes import (
     PHOTOS,
     colour_photo,
     corner_error,
+    enlarged,
+    enlargement,
     grey_photo,
     opencv_register,
+    overlap_error,
     project,
     random_view,
+    side_by_side,
+    slanted_view,
     warped,
 )
 
@@ -148,6 +155,31 @@ def test_a_seed_repeats_and_a_generator_moves_on(device):
 
 
 @pytest.mark.many_kernels
+@pytest.mark.parametrize("right", [57, 30])
+def test_samples_are_drawn_until_the_confidence_is_reached(backend, right):
+    for seed in range(6):
+        source, target = matches(300, 300 - right, noise=0.3, seed=seed)
+        same(find_homography(source, target, rng=seed)[1], np.arange(300) >= 300 - right)
+
+
+@pytest.mark.many_kernels
+def test_the_search_stops_early_unless_the_confidence_is_one(device):
+    source, target = matches(40, 10)
+    # All of these would take days.
+    assert find_homography(source, target, iterations=10**12)[1].sum() == 30
+    assert find_homography(source, target, iterations=5000, confidence=1)[1].sum() == 30
+
+
+@pytest.mark.many_kernels
+def test_opencvs_shape_of_points(backend):
+    source, target = matches(40, 10)
+    matrix, mask = find_homography(source[:, None], strided(target[:, None]))
+    same(mask, np.arange(40) >= 10)
+    same(matrix, find_homography(source, target[:, None])[0])
+    assert is_nothing(*find_homography(source[:0, None], target[:0, None]))
+
+
+@pytest.mark.many_kernels
 @each_case("homography")
 def test_arrayfires_homographies_within_two_pixels(device, case):
     inputs, params = case.inputs, case.params
@@ -186,6 +218,53 @@ def test_register_does_not_wait_and_repeats_exactly(device):
     same(register(moving, fixed, max_features=300)[0], matrix)
 
 
+def soft_and_large():
+    photo = grey_photo("rocket.jpg")
+    view, truth = warped(photo, 25, 0.9, noise=2)
+    grown = enlargement(5) @ truth @ np.linalg.inv(enlargement(5))
+    return enlarged(photo, 5), enlarged(view, 5), grown
+
+
+def cut_from_a_large_one():
+    large = enlarged(grey_photo("motorcycle_left.png"), 3)
+    return large[600:800, 900:1150], large, [[1, 0, 900], [0, 1, 600], [0, 0, 1]]
+
+
+def narrow_overlap():
+    photo = grey_photo("motorcycle_left.png")
+    return side_by_side(photo, *warped(photo, 2, 1.03, gain=0.8, noise=3), 0.15)
+
+
+def from_the_side():
+    return grey_photo("gravel.png"), *slanted_view(grey_photo("gravel.png"), 68, 50)
+
+
+def from_far_away():
+    return grey_photo("camera.png"), *warped(grey_photo("camera.png"), 50, 0.25, noise=2)
+
+
+@pytest.mark.many_kernels
+@pytest.mark.parametrize(
+    "scene", [soft_and_large, cut_from_a_large_one, narrow_overlap, from_the_side, from_far_away]
+)
+def test_register_finds_hard_pairs_without_a_wait(backend, scene):
+    moving, fixed, truth = scene()
+    with fr.trace() as counts:
+        matrix, inliers = register(moving, fixed)
+        fr.eval(matrix, inliers)
+    assert counts.waits == counts.host_fallbacks == 0
+    assert overlap_error(matrix, truth, moving.shape, fixed.shape) < 0.5
+    same(register(moving, fixed)[0], matrix)
+
+
+@pytest.mark.many_kernels
+@pytest.mark.parametrize("shape", [(36, 500), (37, 37), (45, 3000), (3000, 38), (93, 93)])
+def test_register_takes_thin_and_tiny_pictures(device, shape):
+    noise = np.random.default_rng(0).integers(0, 256, shape, np.uint8)
+    matrix, inliers = register(noise, noise, max_features=200)
+    assert corner_error(matrix, np.eye(3), shape) < 0.1 if inliers else min(shape) < 60
+
+
 @pytest.mark.many_kernels
 def test_register_gives_one_answer_for_all_dtypes_units_and_channels(device):
     photo = grey_photo("rocket.jpg")
@@ -220,7 +299,7 @@ def test_register_bears_hot_pixels_missing_ones_and_odd_units(device):
 @pytest.mark.many_kernels
 def test_register_finds_nothing_where_nothing_is(backend):
     camera, gravel, motorcycle, _, rocket = map(grey_photo, PHOTOS)
-    rng = np.random.default_rng(0)
+    coins, rng = grey_photo("coins.png"), np.random.default_rng(0)
     dots = np.zeros((200, 600), np.uint8)
     for x in np.cumsum(rng.integers(8, 20, 35)) + 30:
         dots[100, x] = rng.integers(100, 255)
@@ -232,6 +311,7 @@ def test_register_finds_nothing_where_nothing_is(backend):
             (motorcycle, rocket),
             (rocket, camera),
             (gravel[:250], gravel[260:]),
+            (coins[:, :192], coins[:, 192:]),
             (camera, blank),
             (blank, camera),
             (blank, blank),
@@ -253,6 +333,7 @@ def test_register_finds_nothing_where_nothing_is(backend):
         (lambda x: find_homography(x, x, "prosac"), ValueError, "method must be one of"),
         (lambda x: find_homography(x, x, threshold=0), ValueError, "finite and positive"),
         (lambda x: find_homography(x, x, iterations=0), ValueError, "at least 1"),
+        (lambda x: find_homography(x, x, confidence=99), ValueError, "at most 1, not 99"),
         (lambda x: register(x, x[0]), ValueError, "register: an image must be grey"),
         (lambda x: register(x, x, max_features=3), ValueError, "at least 8"),
     ],
@@ -281,6 +362,20 @@ def test_the_panorama_example_restores_a_cut_photograph(tmp_path):
     panorama = iio.imread(out)
     assert panorama.shape == photo.shape and abs(panorama - photo.astype(float)).mean() < 2
     assert iio.imread(tmp_path / "out-matches.png").shape[1] > 900
+
+
+def test_the_panorama_example_gives_one_picture_whatever_the_range(cpu, tmp_path):
+    example = runpy.run_path(str(ROOT / "examples" / "panorama.py"))
+    photo = colour_photo("motorcycle_left.png")[100:300] / 255
+    photo[:, 260:] *= 0.6
+    matrix = np.array([[1.0, 0, -260], [0, 1, 0], [0, 0, 1]])
+    for whites, dtype in (((16383, 16383), "u2"), ((2.5, 2.5), "f4"), ((0.05, 900), "f4")):
+        halves = []
+        for half, white in zip((photo[:, :480], photo[:, 260:]), whites, strict=True):
+            fr.io.imwrite(tmp_path / "half.tif", (half * white).astype(dtype))
+            halves.append(example["read_photo"](tmp_path / "half.tif"))
+        panorama = example["stitch"](*halves, matrix)
+        np.testing.assert_allclose(panorama, 255 * photo / photo.max(), atol=0.1)
 
 
 def test_the_panorama_example_says_what_is_wrong(tmp_path):

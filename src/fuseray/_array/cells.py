@@ -65,6 +65,10 @@ def wrap(node: Node, shape: Shape) -> Array:
     if not device.has_float64:
         require_dtypes(node)
     if node.size < device.eager_below and is_small(node):
+        for arg in node.args:
+            # A scalar that a kernel has stored is likely to be used again.
+            if arg.pointer and arg.size == 1 and arg.is_held() and (cell := arg.owner()):
+                cuts.hand_scalar_to_numpy(cell)
         return hosted(small_values(node).reshape(shape), device)
     hold(array := blank(shape, node.dtype, device), node)
     if node.depth > _DEPTH_LIMIT or len(_waiting_cells) > _waiting.limit:

@@ -14,7 +14,6 @@ from numpy.typing import NDArray
 from .._graph.batches import batch_of, require_values
 from .._graph.kinds.elementwise import copy
 from .._graph.kinds.loads import Layout, become_load
-from .._graph.kinds.reductions import Reduce
 from .._graph.kinds.updates import Store
 from .._graph.node import AT_ONCE, PER_BATCH, Node, ancestry, by_serial, lock
 from .._graph.walk import Walk
@@ -23,8 +22,8 @@ from .._runtime.base import Device, Pointer
 from .._runtime.pool import Storage
 from .._runtime.tracing import note
 from . import numpy_executor
-from .plan_cache import MOST_VARIANTS, launches_of, plan_of, plans
-from .plans import Launch
+from .plan_cache import MOST_VARIANTS, launches_of, plan_of
+from .plans import Launch, Launches, Plan
 
 _CHEAP_DEPTH = 8
 
@@ -55,40 +54,36 @@ def evaluate(nodes: Iterable[Node], is_cut: bool = False) -> None:
         evaluate(elsewhere, is_cut)
 
 
-def run(targets: list[Node], destination: Pointer | None = None, is_cut: bool = False) -> None:
-    """Compute distinct nodes of one device. If the first is a `Store`, it has a destination."""
-    thread = get_ident()
+def run(
+    targets: list[Node],
+    destination: Pointer | None = None,
+    is_cut: bool = False,
+    may_compile: bool = True,
+) -> None:
+    """Compute distinct nodes of one device. If the first is a `Store`, it has a destination.
+
+    This is the one place that chooses between NumPy and kernels for a graph.
+    """
+    thread, device = get_ident(), targets[0].device
     try:
         if not (graph := _begin(thread, targets)):
             return
-        if graph.seen and (extra := worth_keeping(graph)):
-            targets = targets + extra
-            graph = _begin(thread, targets) or graph
-        plan, device = plans.get(graph.key) or plan_of(graph), targets[0].device
-        if plan.has_updates and not is_cut and (extra := _other_fields(targets)):
-            targets = targets + extra
-            graph = _begin(thread, targets) or graph
-            plan = plan_of(graph)
-        if plan.largest < device.eager_below and plan.has_numpy:
-            _run_with_numpy(graph, destination)
-            return
-        found = plan.usual or launches_of(graph, plan, True)
-        if found and (
-            held := found.passing and [n for n in found.passing if graph.nodes[n].is_held()]
-        ):
-            # A step of a stencil that an array holds has to be stored after all.
-            if joins_steps := (*held,) in plan.patterns or len(plan.patterns) < MOST_VARIANTS:
-                plan.patterns.add((*held,))
-                graph = _begin(thread, targets + [graph.nodes[at] for at in held]) or graph
-                plan = plan_of(graph)
-            found = launches_of(graph, plan, joins_steps)
+        if graph.seen:
+            graph = _with_more(graph, worth_keeping(graph))
+        plan = plan_of(graph)
+        if plan.has_updates and not is_cut:
+            plan = plan_of(graph := _with_more(graph, _other_fields(graph)))
+        by_numpy = plan.has_numpy and plan.largest < device.eager_below
+        found = None
+        if not by_numpy and (may_compile or not _may_use_numpy(plan, device)):
+            found = plan.usual or launches_of(graph, plan, joins_steps=True)
+        if found and found.passing:
+            graph, found = _with_held_steps(graph, plan, found)
         if found:
-            _launch(graph, found.launches, device, destination)
-            return
-        # A kernel adds in another order than NumPy, and a sum is not to change from call to call.
-        if device.eager_below and plan.has_numpy and not any(map(_is_reduction, graph.kinds())):
-            _run_with_numpy(graph, destination)
-            return
+            return _launch(graph, found.launches, device, destination)
+        if by_numpy or _may_use_numpy(plan, device):
+            return _run_with_numpy(graph, destination)
+        targets = graph.nodes[: graph.target_count]
     finally:
         # Unlike a call, this statement cannot be interrupted.
         if thread in _running:
@@ -97,20 +92,37 @@ def run(targets: list[Node], destination: Pointer | None = None, is_cut: bool = 
     _run_one_by_one(targets, destination)
 
 
-def _other_fields(targets: list[Node]) -> list[Node]:
+def _may_use_numpy(plan: Plan, device: Device) -> bool:
+    """A kernel adds in another order than NumPy, and a sum is not to change from call to call."""
+    return bool(device.eager_below) and plan.has_numpy and not plan.has_reductions
+
+
+def _with_more(graph: Walk, targets: list[Node]) -> Walk:
+    return (targets and _begin(get_ident(), graph.nodes[: graph.target_count] + targets)) or graph
+
+
+def _with_held_steps(graph: Walk, plan: Plan, found: Launches) -> tuple[Walk, Launches | None]:
+    """A step of a stencil that an array holds has to be stored after all."""
+    held = tuple([at for at in found.passing if graph.nodes[at].is_held()])
+    if not held:
+        return graph, found
+    if joins_steps := held in plan.patterns or len(plan.patterns) < MOST_VARIANTS:
+        plan.patterns.add(held)
+        plan = plan_of(graph := _with_more(graph, [graph.nodes[at] for at in held]))
+    return graph, launches_of(graph, plan, joins_steps)
+
+
+def _other_fields(graph: Walk) -> list[Node]:
     """Return the arrays' pending stencil steps, which are all due when one is needed.
 
     Fields feed each other, so one that stayed behind would repeat the steps of the others.
     """
     with lock:
         held = [node for node in stencil_fields if node.pointer is None and node.is_held()]
+    targets = graph.nodes[: graph.target_count]
     device = targets[0].device
     due = (node for node in held if node.device is device and node.depth < AT_ONCE)
     return sorted(set(due).difference(targets), key=by_serial)
-
-
-def _is_reduction(kind: object) -> bool:
-    return isinstance(kind, Reduce)
 
 
 def _begin(thread: int, targets: list[Node]) -> Walk | None:
@@ -184,15 +196,15 @@ def _run_with_numpy(graph: Walk, destination: Pointer | None) -> None:
 
 
 def _run_one_by_one(targets: list[Node], destination: Pointer | None) -> None:
-    """Use a kernel for each node. There are few such kernels, whatever the program."""
+    """Use NumPy or a kernel for each node. There are few such kernels, whatever the program."""
     with lock:
         pending = [node for node in reversed(ancestry(targets)) if node.pointer is None]
     while pending:
         node = pending.pop()
         if not isinstance(node.kind, Store):
-            run([node])
+            run([node], may_compile=False)
     if destination:
-        run(targets[:1], destination)
+        run(targets[:1], destination, may_compile=False)
 
 
 def worth_keeping(graph: Walk) -> list[Node]:
@@ -201,23 +213,21 @@ def worth_keeping(graph: Walk) -> list[Node]:
     Those repeat work which an earlier kernel did not store. The first time an array is left
     unstored, as most are temporaries of a function that is still running.
     """
-    targets, seen = graph.nodes[: graph.target_count], set(graph.seen)
-    kept, repeating, asked = [], set[Node](), set(targets)
-    graph.seen = []
-    inputs: dict[Node, int] = {}
-    with lock:
-        for node in ancestry(targets):
-            if isinstance(kind := node.kind, Layout) and node.pointer:
-                inputs[node] = node.size if all(kind.strides) else max(kind.shape, default=1)
-                continue
-            inputs[node] = max([inputs[each] for each in node.args], default=0)
-            is_blown_up = node.size > inputs[node]
-            if node in seen or not repeating.isdisjoint(node.args):
-                if not node.is_held():
-                    repeating.add(node)
-                elif node not in asked and (not is_blown_up or node.depth > _CHEAP_DEPTH):
-                    kept.append(node)
+    seen, graph.seen = set(graph.seen), []
+    kept, repeating = [], set[Node]()
+    for node in sorted(graph.nodes[graph.target_count :], key=by_serial):
+        if node in seen or not repeating.isdisjoint(node.args):
+            if not node.is_held():
+                repeating.add(node)
+            elif node.depth > _CHEAP_DEPTH or node.size <= _largest_input(node):
+                kept.append(node)
     return kept
+
+
+def _largest_input(root: Node) -> int:
+    """Return about how many different elements the largest load behind a node has."""
+    layouts = (node.kind for node in ancestry([root]) if isinstance(node.kind, Layout))
+    return max((x.size if all(x.strides) else max(x.shape, default=1) for x in layouts), default=0)
 
 
 def dense_pointer(node: Node) -> Pointer:

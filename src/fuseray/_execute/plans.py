@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from .._graph.kinds.loads import Load
+from .._graph.kinds.reductions import Reduce
 from .._graph.kinds.updates import BoxUpdate
 from .._graph.walk import Walk
 from .._schedule.shifted_loads import Arrangement, families
@@ -42,6 +43,7 @@ class Plan:
         kinds = graph.kinds()
         self.largest = max([node.size for node in graph.nodes])
         self.has_numpy = all(kind.has_numpy for kind in kinds)
+        self.has_reductions = any(isinstance(kind, Reduce) for kind in kinds)
         self.has_updates = any(type(kind) is BoxUpdate for kind in kinds)
         self.families = families(kinds) if graph.nodes[0].device.is_gpu else []
         """The loads that may be slices of one array."""

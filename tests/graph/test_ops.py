@@ -200,7 +200,7 @@ def test_bad_operands_are_refused_at_once(backend):
         fr.add(x, x, dtype=np.int32)
     with pytest.raises(TypeError):
         x + "1"
-    with pytest.raises(TypeError, match="no dtype <U1"):
+    with pytest.raises(TypeError, match="did not contain a loop"):
         fr.add(x, "1")
     with pytest.raises(TypeError, match="real numbers"):
         fr.special.erf(x * 1j)

@@ -57,6 +57,8 @@ def buffers_of(arrays: Sequence[Array], written: Sequence[bool]) -> tuple[list[B
             # An input that may overlap an output becomes one of its readers, and so gets a copy.
             copied.append((len(buffers), cells.read(array)))
         buffers.append(_new_tuple(Buffer, (storage, offset, array._shape, strides, array._dtype)))
+    # An output's old node would count as a reader if it were still referred to here.
+    node = None
     for at in compress(range(len(arrays)), written) if copied else unclaimed:
         memory.check_writeable(arrays[at])
         leases.append(lease := memory.claim_part(arrays[at]))

@@ -21,6 +21,7 @@ from ..creation import asarray
 from ..views import restrided
 
 _Result = TypeVar("_Result")
+_SCALARS = frozenset(dtype.type for dtype in DTYPES)
 _FRIENDS = (Array, np.ndarray, np.generic)
 
 
@@ -145,6 +146,11 @@ def _delivered(outputs: tuple[Any, ...], results: Any) -> Any:
 
 
 def array_ufunc(self: Array, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+    if type(inputs[0]) in _SCALARS and len(inputs) == 2 and method == "__call__" and not options:
+        # This is how `scalar * array` arrives if the scalar is NumPy's.
+        ours = _counterpart(self.__array_namespace__(), ufunc)
+        if ours is not None and inputs[1] is self and ours.__module__ == "fuseray":
+            return ours(*inputs)
     meet_dask()
     outputs = options.get("out", ())
     for each in (*inputs, *outputs):

@@ -225,8 +225,9 @@ def masked(condition: Any, arr: Any) -> Any:
 
 
 def _matmul(a: Any, b: Any) -> Any:
-    """Where the two mean the same, `dot` starts sooner."""
-    return a.dot(b) if 0 < a.ndim < 3 > b.ndim > 0 and a.dtype.kind in "fc" else np.matmul(a, b)
+    """Where the two mean the same, `dot` starts sooner. But it copies strided operands."""
+    is_quicker = 0 < a.ndim < 3 > b.ndim > 0 and a.dtype.kind in "fc" and a.size + b.size < 4096
+    return a.dot(b) if is_quicker else np.matmul(a, b)
 
 
 def _norm(x: Any, *args: Any, **options: Any) -> Any:

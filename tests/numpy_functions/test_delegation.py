@@ -100,6 +100,7 @@ HOST_ONLY = [
     lambda xp: xp.zeros(2, [("x", "f4"), ("name", "U3")]),
     lambda xp: xp.ones(2, ">i4"),
     lambda xp: xp.full(2, None),
+    lambda xp: xp.eye(2, dtype="S3"),
     lambda xp: xp.array([2**70, 1]),
     lambda xp: xp.arange(xp.datetime64("2020-01"), xp.datetime64("2020-04")),
     lambda xp: xp.where(xp.arange(3) > 1, "yes", "no"),
@@ -283,6 +284,7 @@ def test_element_wise_results_keep_the_order_in_memory(backend, shape):
     def results(xp, x):
         f, turned = x.T, x.transpose(1, 2, 0)
         found = [f + 1, -f, 2 - f, f * f[0], f[::2] > 0, turned * turned, f + f.copy()]
+        found += [xp.where(f > 0, f, 0), f.clip(0, 1), xp.roll(f, 1, 0), xp.hstack([f, f])]
         return [*found, xp.add(f, 1, dtype="f4"), xp.add(f, 1, order="C"), xp.abs(f, order="A")]
 
     host = sample(shape, "f4")
@@ -297,6 +299,8 @@ def test_methods_heed_an_errstate(backend):
     for work in (large.sum, lambda: large @ large, lambda: fr.add.reduce(large)):
         with pytest.raises(FloatingPointError, match="overflow"), fr.errstate(over="raise"):
             work()
+    with pytest.raises(FloatingPointError, match="overflow"), fr.errstate(over="raise"):
+        fr.add.at(large, [0], large[0])
     with pytest.raises(FloatingPointError, match="invalid"), fr.errstate(invalid="raise"):
         undefined.astype("i4")
 

@@ -10,6 +10,7 @@ _PASS_CALLS_ON = frozenset({
     "fuseray._array.interop.dispatch",
     "fuseray._array.operators",
     "fuseray._array.ordering",
+    "fuseray._numpy.conversion",
     "fuseray._numpy.delegation.errors",
     "fuseray._numpy.delegation.wrappers",
     "fuseray._numpy.methods",
@@ -20,8 +21,9 @@ _PASS_CALLS_ON = frozenset({
 def is_for_the_library() -> bool:
     """Tell whether the call that is running is one of the library's own steps.
 
-    Those meet floating-point errors on purpose, and their kernels are tuned for row-major results.
-    Only unusual calls ask this: under an `errstate` that raises, or with transposed operands.
+    Those meet floating-point errors on purpose, need fuseray's arrays as results, and have kernels
+    that are tuned for row-major ones. Only unusual calls ask this: under an `errstate` that raises,
+    or with operands that are transposed or that no device can hold.
     """
     frame: Any = sys._getframe()
     while frame.f_back and frame.f_globals.get("__name__") in _PASS_CALLS_ON:

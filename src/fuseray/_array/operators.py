@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
-from contextlib import suppress
 from functools import cache, partial
 from math import prod
 from typing import Any, TypeAlias
@@ -26,6 +25,7 @@ from .._graph.node import MOST_ELEMENTS, make
 from .._graph.ops import OPERATORS, OPS, Op
 from .._graph.typed_ops import DTYPES, Loop, NotOnDeviceError, resolve
 from . import memory, writes
+from .callers import is_for_the_library
 from .cells import read, record
 from .core import Array
 from .creation import full
@@ -192,11 +192,14 @@ def _general(op: Op, reflected: bool, numpys: Any, self: Array, other: Any) -> A
             return full(self._shape, op.name == "not_equal", device=self._device)
     repeats_list = op.name == "multiply" and self._scalar and isinstance(other, list | tuple)
     operands = (other, self) if reflected else (self, other)
-    if not is_only_numpys(other):
+    if not is_only_numpys(other) or is_for_the_library():
         if repeats_list or not is_operand(other):
             return NotImplemented
-        with suppress(NotOnDeviceError):
+        try:
             return in_common_order(lambda *given: compute(op, given), *operands)
+        except NotOnDeviceError:
+            if is_for_the_library():
+                raise
     return call_on_host(numpys, operands, {}, self._device, comes_over=False)
 
 

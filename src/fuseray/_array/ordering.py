@@ -19,6 +19,7 @@ from numpy.lib.stride_tricks import as_strided
 from .._graph.layout import Shape
 from .._runtime.base import Device
 from .callers import is_for_the_library
+from .cells import snapshot
 from .core import Array
 from .creation import inverse, memory_order
 from .small import hosted
@@ -68,6 +69,18 @@ def in_common_order(function: Callable[..., Array], *operands: Any) -> Array:
         is_moved = isinstance(each, _ARRAYS) and each.ndim
         moved.append(each[(None,) * (len(axes) - each.ndim)].transpose(axes) if is_moved else each)
     return transpose(function(*moved), inverse(axes))
+
+
+def laid_out_like(result: Any, operands: Sequence[Any]) -> Any:
+    """Return a function's new result in the order of its operands that have as many axes."""
+    if type(result) is not Array or len(result._shape) < 2:
+        return result
+    if not any(each.base is not None or type(each) is not Array for each in operands):
+        return result
+    axes = common_order([each for each in operands if each.ndim == result.ndim])
+    if axes is None or any(result is each for each in operands):
+        return result
+    return transpose(snapshot(transpose(result, axes)), inverse(axes))
 
 
 def hosted_in_order(host: Any, device: Device) -> Array:

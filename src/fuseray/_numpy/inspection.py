@@ -22,7 +22,7 @@ def isscalar(element: Any) -> bool:
 
 def iscomplexobj(x: Any) -> bool:
     """Tell whether the dtype is complex."""
-    return x.dtype.kind == "c" if isinstance(x, Array) else bool(np.iscomplexobj(np.asarray(x)))
+    return x.dtype.kind == "c" if isinstance(x, Array) else bool(np.iscomplexobj(x))
 
 
 def isrealobj(x: Any) -> bool:

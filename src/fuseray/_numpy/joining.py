@@ -36,6 +36,8 @@ def concatenate(
     casting: Any = "same_kind",
 ) -> Array:
     """Join arrays along an axis that they have."""
+    if out is not None and dtype is not None:
+        raise TypeError("concatenate takes either out or dtype, not both")
     parts = as_arrays(*arrays)
     if not parts:
         raise ValueError("concatenate: at least one array is needed")

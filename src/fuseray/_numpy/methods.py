@@ -18,6 +18,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from .._array import creation, elementwise, operators, small_indexing, values, views
+from .._array.callers import is_for_the_library
 from .._array.core import ARRAY_API_VERSIONS, Array, DeviceLike, ShapeLike
 from .._array.flat import FlatIterator
 from .._array.interop import buffers, dispatch, exchange
@@ -45,9 +46,9 @@ _COMPARISONS = {
     "ne": "not_equal",
 }  # fmt: skip
 _AS_FUNCTIONS = (
-    "all", "any", "argmax", "argmin", "argpartition", "argsort", "clip", "cumprod", "cumsum", "dot",
-    "max", "mean", "min", "nonzero", "prod", "repeat", "round", "searchsorted", "std", "sum",
-    "take", "var",
+    "all", "any", "argmax", "argmin", "argpartition", "argsort", "choose", "clip", "cumprod",
+    "cumsum", "dot", "max", "mean", "min", "nonzero", "prod", "repeat", "round", "searchsorted",
+    "std", "sum", "take", "var",
 )  # fmt: skip
 """The methods that are the public functions of their names."""
 _UNARY = {"neg": "negative", "pos": "positive", "abs": "absolute", "invert": "invert"}
@@ -90,7 +91,7 @@ def astype(
         return self
     if casting != "unsafe" and not np.can_cast(self._dtype, dtype, casting):
         raise TypeError(f"cannot cast {self._dtype} to {dtype} by the rule {casting!r}")
-    if dtype not in DTYPES:
+    if dtype not in DTYPES and not is_for_the_library():
         return _by_numpy(self, lambda host: host.astype(dtype, order))  # type: ignore[no-any-return]
     if (state := errstate.current(None)) is not None and errstate.is_heeded(state):
         convert = partial(astype, self, dtype, order, copy=copy)
@@ -130,7 +131,7 @@ def view(self: Array, dtype: Any = None, type: Any = None) -> Any:
     if isinstance(dtype, builtins.type) and issubclass(dtype, Array | np.ndarray):
         dtype, type = None, dtype
     dtype = self._dtype if dtype is None else np.dtype(dtype)
-    if type in (None, Array) and dtype in DTYPES:
+    if type in (None, Array) and (dtype in DTYPES or is_for_the_library()):
         return views.reinterpret(self, dtype)
     kind = np.ndarray if type in (None, Array) else type
     return np.asarray(self).view(dtype, kind)
@@ -293,6 +294,6 @@ def bind(package: ModuleType) -> None:
         ufunc_methods.accumulate,
         ufunc_methods.reduceat,
         ufunc.outer,
+        scatters.at,
     ):
         setattr(ufunc, method.__name__, ufunc_method(method))
-    setattr(ufunc, "at", scatters.at)  # noqa: B010

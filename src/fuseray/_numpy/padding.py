@@ -47,6 +47,8 @@ def _margin(a: Array, axis: int, width: int, mode: str, setting: Any) -> Array:
         return full(shape, setting, a.dtype, device=a.device)
     if mode == "linear_ramp":
         return linspace(setting, along(a, axis, 0), width, False, dtype=a.dtype, axis=axis)
+    if setting is not None and setting < (mode in ("maximum", "minimum")):
+        raise ValueError(f"pad: a stat_length of {setting} leaves nothing for mode {mode!r}")
     near = along(a, axis, slice(setting))
     if mode == "median":
         value = median(near, axis, keepdims=True)

@@ -108,18 +108,21 @@ class ufunc:  # noqa: N801
         numpys, given = self._op.numpy, (*operands, options.get("out"))
         # With no array on a device, another byte order or a mapped file is left where it is.
         is_numpys = is_only_numpys if Array in map(type, given) else needs_numpy
-        if not (isinstance(numpys, np.ufunc) and any(map(is_numpys, given))):
+        if not (any(map(is_numpys, given)) and self._may_go_to_numpy()):
             try:
                 return self._call(operands[: self.nin], *operands[self.nin :], **options)
             except NotOnDeviceError:
-                if not isinstance(numpys, np.ufunc):
+                if not self._may_go_to_numpy():
                     raise
         found: Array = call_on_host(numpys, operands, options, device_of(operands, options), False)
         return found
 
+    def _may_go_to_numpy(self) -> bool:
+        return isinstance(self._op.numpy, np.ufunc) and not is_for_the_library()
+
     def _checked(self, operands: tuple[Any, ...], options: dict[str, Any]) -> Array:
         numpys: Any = self._op.numpy
-        if not isinstance(numpys, np.ufunc) or is_for_the_library():
+        if not self._may_go_to_numpy():
             return errors.quietly(self, operands, options)
         has_out = len(operands) > self.nin or "out" in options
         return errors.checked(self, numpys, operands, options, has_out)

@@ -38,7 +38,9 @@ class Rule(NamedTuple):
     """Given a size that counts as large and the arguments, tells whether NumPy should do the work
     even though an array is pending or large."""
     keeps_order: bool = False
-    """Whether the result's layout is asked for. Other results are made row-major."""
+    """Whether the result's layout is asked for."""
+    follows: bool = False
+    """Whether the result has its operands' order in memory, as a ufunc's has."""
     shares: Callable[..., bool] | None = None
     """Given the arguments, tells whether the call views its first operand or writes to it."""
     each: bool = False
@@ -339,3 +341,10 @@ RULES: dict[str, Rule] = {
     ),
     **_rows("apply_along_axis fromfunction divmod", Rule(errors="inner")),
 }
+RULES |= {
+    name: RULES.get(name, Rule())._replace(follows=True)
+    for name in (
+        "angle", "append", "clip", "concatenate", "cumprod", "cumsum", "hstack", "isclose",
+        "nan_to_num", "pad", "roll", "round", "sinc", "sort", "vstack", "where",
+    )
+}  # fmt: skip

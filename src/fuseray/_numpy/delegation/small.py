@@ -209,6 +209,6 @@ def _wrapped(result: Any, device: Device, rule: Rule, arrays: list[Any]) -> Any:
     may_be_view = result.base is not None or result.size < device.eager_below
     if may_be_view and any(np.may_share_memory(result, _stored(each)) for each in arrays):
         return DECLINED
-    if rule.keeps_order and not result.flags.c_contiguous:
+    if (rule.keeps_order or rule.follows) and not result.flags.c_contiguous:
         return DECLINED
     return cells.adopt(result, device)

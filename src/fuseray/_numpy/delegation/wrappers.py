@@ -12,6 +12,7 @@ import numpy as np
 
 from ..._array import Array
 from ..._array.callers import is_for_the_library
+from ..._array.ordering import laid_out_like
 from ..._execute import errstate
 from ..._graph.typed_ops import NotOnDeviceError
 from . import errors, foreign
@@ -46,7 +47,7 @@ def _may_delegate(function: Any, count: int, *keywords: str) -> bool:
 
 def _delegating(own: Any, numpys: Any, rule: Rule, is_public: bool) -> Any:
     small, quick, size, also = rule.small, rule.quick or numpys, rule.size, rule.also
-    shares, each = is_public and rule.shares, rule.each
+    shares, each, follows = is_public and rule.shares, rule.each, is_public and rule.follows
     heeds = is_public and rule.errors != "inner"
     # The numbers of positional arguments, with no keywords, that NumPy has been offered.
     usual: set[int] = set()
@@ -55,7 +56,7 @@ def _delegating(own: Any, numpys: Any, rule: Rule, is_public: bool) -> Any:
         if heeds and (flags := _error_state(None)) is not None and errstate.is_heeded(flags):
             if rule.errors == "none" or is_for_the_library():
                 return errors.quietly(function, args, options)
-            has_out = "out" in options or "out" in _positional(own)[: len(args)]
+            has_out = rule.writes or "out" in options or "out" in _positional(own)[: len(args)]
             return errors.checked(function, numpys, args, options, has_out)
         if not also and args and type(args[0]) is Array and args[0]._host is None:
             # The usual call on a large array, or on a GPU, leaves nothing to decide.
@@ -64,7 +65,8 @@ def _delegating(own: Any, numpys: Any, rule: Rule, is_public: bool) -> Any:
                     break
             else:
                 try:
-                    return own(*args, **options)
+                    if not follows or args[0]._base is None:
+                        return own(*args, **options)
                 except NotOnDeviceError:
                     pass
         elif len(args) in usual and not options:
@@ -94,11 +96,16 @@ def _delegating(own: Any, numpys: Any, rule: Rule, is_public: bool) -> Any:
                 return result
         if not is_public:
             return own(*args, **options)
-        if state != ONLY_NUMPY or foreign.names_a_place(rule, args, options):
+        if (
+            state != ONLY_NUMPY
+            or foreign.names_a_place(rule, args, options)
+            or is_for_the_library()
+        ):
             try:
-                return own(*args, **options)
+                result = own(*args, **options)
+                return laid_out_like(result, arrays) if follows else result
             except NotOnDeviceError:
-                if options.get("device") is not None:
+                if options.get("device") is not None or is_for_the_library():
                     raise
         return foreign.by_numpy(numpys, rule, args, options)
 
@@ -142,7 +149,8 @@ def ufunc_method(method: Function) -> Function:
         own, numpys = functools.partial(method, op), getattr(np, op.__name__, None)
         if not isinstance(numpys, np.ufunc):
             return own
-        return _delegating(own, getattr(numpys, method.__name__), Rule(errors="arithmetic"), True)
+        rule = Rule(errors="arithmetic", writes=method.__name__ == "at")
+        return _delegating(own, getattr(numpys, method.__name__), rule, True)
 
     @functools.wraps(method)
     def delegating(op: Any, /, *args: Any, **options: Any) -> Any:

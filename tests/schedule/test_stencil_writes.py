@@ -4,53 +4,15 @@ import os
 
 import numpy as np
 import pytest
+from stencils import average, in_place, ping_pong, staggered
 from support import agree, same, sample
 
 import fuseray as fr
 
 PROGRAMS = int(os.environ.get("FUSERAY_RANDOM_PROGRAMS", "6"))
-SHAPES = [(40_001,), (190, 203), (27, 34, 41)]
+SHAPES = [(40_001,), (190, 203), (27, 34, 44)]
 
 pytestmark = pytest.mark.usefixtures("small_grids")
-
-
-def inside(u):
-    return (slice(1, -1),) * u.ndim
-
-
-def average(u):
-    middle, total = inside(u), u[inside(u)]
-    for axis in range(u.ndim):
-        for side in np.s_[2:], np.s_[:-2]:
-            total = total + u[(*middle[:axis], side, *middle[axis + 1 :])]
-    return total * 0.125
-
-
-def ping_pong(xp, a, b):
-    for _ in range(3):
-        b[inside(b)] = average(a)
-        a[inside(a)] = average(b)
-    return a, b
-
-
-def in_place(xp, u, source):
-    for _ in range(6):
-        u[inside(u)] = average(u) + source[inside(u)]
-    return u
-
-
-def staggered(xp, pressure, *speeds):
-    """Finite differences in time, with a speed for each axis between the cells."""
-    high, low = np.s_[1:], np.s_[:-1]
-    for _ in range(3):
-        change = 0
-        for axis, speed in enumerate(speeds):
-            before = (slice(None),) * axis
-            speed[(*before, high)] -= 0.5 * (pressure[(*before, high)] - pressure[(*before, low)])
-            ahead = (*(low,) * axis, high, *(low,) * (len(speeds) - axis - 1))
-            change = change + speed[ahead] - speed[(low,) * len(speeds)]
-        pressure[(low,) * len(speeds)] -= 0.25 * change
-    return pressure, *speeds
 
 
 @pytest.mark.parametrize("shape", SHAPES)
@@ -61,7 +23,11 @@ def test_steps_share_kernels(device, program, shape):
     arrays = list(map(fr.array, hosts))
     with fr.trace() as counts:
         fr.eval(program(fr, *arrays))
-    assert counts.launches <= (3 if len(shape) == 3 else 1)
+    if len(shape) < 3:
+        assert counts.launches == 1
+    else:
+        # On a GPU, a volume is written in place if no step reads what it writes.
+        assert counts.launches <= (6 if device.is_gpu and program is ping_pong else 3)
     agree(program, *hosts)
 
 
@@ -88,6 +54,18 @@ def test_a_look_at_one_field_does_not_make_the_others_repeat_steps(backend):
         assert not fr.explain(arrays).kernels
     for got, want in zip(arrays, hosts, strict=True):
         same(got, want)
+
+
+def test_a_border_from_the_next_row_copies_no_whole_array(device, monkeypatch):
+    monkeypatch.setattr(device, "eager_below", 0)
+    hosts = [sample(SHAPES[1], "f4", seed) for seed in range(2)]
+    a, b = map(fr.array, hosts)
+    with fr.trace() as counts:
+        for source, u in hosts, (a, b):
+            u[1:-1, 1:-1] = average(source)
+            u[0] = u[1]
+    assert counts.launches == 2
+    same(b, hosts[1])
 
 
 def random_writes(seed):

@@ -19,6 +19,7 @@ from .._graph import batches
 from .._graph.kinds.elementwise import Elementwise, apply, copy
 from .._graph.kinds.loads import ALIGNMENT, Load, load_kind, stored, unlisted_load
 from .._graph.kinds.moves import View, view
+from .._graph.kinds.updates import BoxUpdate
 from .._graph.layout import Shape, concrete_strides
 from .._graph.node import AT_ONCE, MOST_ELEMENTS, PER_BATCH, Kind, Node, make, nobody, serials
 from .._graph.ops import OPS
@@ -271,6 +272,9 @@ def read(array: Array, shape: Shape | None = None) -> Node:
     source, strides, offset = base._node or read(base), array._steps, array._offset
     if source.pointer is None and dtype != source.dtype:
         return _read_as_other_dtype(array, source, own if shape is None else shape)
+    if type(source.kind) is BoxUpdate and _MUCH_SMALLER * array.size < source.size:
+        # As a view of pending work, the `u[1]` of `u[0] = u[1]` would keep a copy of all of `u`.
+        evaluate([source])
     chosen = _layout(dtype, own, strides, not offset % ALIGNMENT, shape)
     return view(source, chosen, offset)
 

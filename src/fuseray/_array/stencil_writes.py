@@ -57,10 +57,27 @@ def as_stencil_step(target: Array, large: BoxUpdate | None, value: Node) -> BoxU
         return _as_border(target, value) if is_in_a_stencil(base) else None
     if base.size < (LARGE if base._device.is_gpu else LEAST_CPU_BYTES // base._dtype.itemsize):
         return None
+    if base._device.is_gpu and len(large.grid) > 2:
+        return large if _beats_writing_in_place(base, value) else None
     if is_in_a_stencil(base):
         return large
-    sources = _sources(value)
-    return large if len(set(sources)) < len(sources) else None
+    return large if _has_repeats(_sources(value)) else None
+
+
+def _beats_writing_in_place(base: Array, value: Node) -> bool:
+    """Tell whether a step on three axes should wait for others on a GPU.
+
+    Its tiles lose a third to their halo. That is repaid if a write in place would need a copy
+    first, or, in single precision, if it would read its target too.
+    """
+    node, lease, sources = base._node, base._lease, _sources(value)
+    pointer = node and node.pointer
+    own = pointer[0] if pointer else node or (lease and lease.storage)
+    return _has_repeats(sources) and sources.count(own) > (base._dtype.itemsize > 4)
+
+
+def _has_repeats(sources: list[Hashable]) -> bool:
+    return len(set(sources)) < len(sources)
 
 
 def _as_border(target: Array, value: Node) -> BoxUpdate | None:

@@ -165,7 +165,9 @@ class _StageDescriber(_GridDescriber):
 
     def note_packet(self, node: Node) -> int:
         """Note whether the latest access is dense and aligned, and return the step of its place."""
-        access = self.accesses[-1]
+        access, steps = self.accesses[-1], self.indices.steps
+        windows = tuple(guard for guard in access.guards if steps[guard].kind != "outside")
+        access = access._replace(guards=windows)
         place, across = self.indices.step_of(access.place), self.axis + len(self.pipeline.grid) - 1
         is_dense = (across, 1) in access.place.terms and self.is_packed(access, across)
         if self.has_packets and is_dense and access.fields == 1:

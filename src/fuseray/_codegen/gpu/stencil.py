@@ -22,6 +22,7 @@ from ..ir import (
     Target,
     Value,
     Variable,
+    any_lane,
     greatest,
     least,
     where,
@@ -99,10 +100,13 @@ class _StageBody(Body):
     def _load(self, attr: tuple[int, DType, int], index: Index, *guards: Value) -> Any:
         slot, dtype, length = attr
         places = [place for pointer, place in self.fused.packets if pointer == slot]
-        if guards or length > 1 or not any(self.values.get(each) is index for each in places):
+        if length > 1 or not any(self.values.get(each) is index for each in places):
             return super()._load(attr, index, *guards)
         pointer, fields = self.builder.pointer(slot), field_count(dtype)
         first = self.spread(index).pick([0]) * fields
+        for guard in guards:
+            # A packet's place is always valid, so a guard only spares a trip to memory.
+            first = where(any_lane(guard), first, 0)
         packet = self.builder.load_lanes(pointer, first, stored_dtype(dtype), self.lanes * fields)
         return from_raw(separated(packet, fields), dtype)
 

@@ -71,7 +71,7 @@ from numpy import (
     ushort,
 )
 
-from . import _pickles, cache, lang, lib, memory, special
+from . import _old_pickles, _pickles, cache, lang, lib, memory, special
 from ._array import Array
 from ._array.core import ARRAY_API_VERSIONS as _ARRAY_API_VERSIONS
 from ._array.creation import array, full
@@ -453,7 +453,9 @@ else:
         if name in _HOST_ONLY:
             return getattr(_import_module("numpy"), name)
         if name == "polyfit":
-            return _import_module(".linalg._polyfit", __name__).polyfit
+            from .linalg._polyfit import polyfit
+
+            return polyfit
         message = f"module 'fuseray' has no attribute {name!r}"
         if name in _import_module("numpy").__all__:
             message += f"; use numpy.{name}, which works on the host"
@@ -528,6 +530,6 @@ __all__ = [  # noqa: RUF022
 
 _publish(globals(), __all__)
 _methods.bind(_sys.modules[__name__])
-_pickles.accept_old_names()
+_old_pickles.accept_old_names(_sys.modules[__name__])
 _pickles.name_publicly(__name__, TopK, UniqueAllResult, UniqueCountsResult, UniqueInverseResult)
 _pickles.name_publicly(__name__, UnavailableError, get_device)

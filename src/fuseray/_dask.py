@@ -1,13 +1,12 @@
-"""Tell Dask about fuseray's arrays. It finds `register_sizes` through an entry point."""
+"""Tell Dask how large fuseray's arrays are. It finds `register_sizes` through an entry point."""
 
 from __future__ import annotations
 
 import functools
 from typing import Any
 
-import numpy as np
-
 from ._array import Array, cells
+from ._array.interop.dask_chunks import register_chunks
 from ._runtime.registry import get_device
 
 _WORKER_CACHE = 32 << 20
@@ -29,12 +28,3 @@ def _prepare_worker() -> None:
     # A worker watches its process's memory, and pauses if what it has spilled is not given back.
     get_device("cpu").pool.cache_limit = _WORKER_CACHE
     register_chunks()
-
-
-@functools.cache
-def register_chunks() -> None:
-    import dask.array
-    from dask.array.dispatch import percentile_lookup
-
-    dask.array.register_chunk_type(Array)
-    percentile_lookup.register(Array, percentile_lookup.dispatch(np.ndarray))

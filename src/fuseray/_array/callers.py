@@ -5,17 +5,12 @@ from __future__ import annotations
 import sys
 from typing import Any
 
-_PASS_CALLS_ON = frozenset({
-    __name__,
-    "fuseray._array.interop.dispatch",
-    "fuseray._array.operators",
-    "fuseray._array.ordering",
-    "fuseray._numpy.conversion",
-    "fuseray._numpy.delegation.errors",
-    "fuseray._numpy.delegation.wrappers",
-    "fuseray._numpy.methods",
-    "fuseray._numpy.ufunc",
-})  # fmt: skip
+_forwarding_modules = {__name__}
+
+
+def forwards_calls(module: str) -> None:
+    """Note that a module only passes calls on, so that they count as those of its callers."""
+    _forwarding_modules.add(module)
 
 
 def is_for_the_library() -> bool:
@@ -26,6 +21,6 @@ def is_for_the_library() -> bool:
     or with operands that are transposed or that no device can hold.
     """
     frame: Any = sys._getframe()
-    while frame.f_back and frame.f_globals.get("__name__") in _PASS_CALLS_ON:
+    while frame.f_back and frame.f_globals.get("__name__") in _forwarding_modules:
         frame = frame.f_back
     return str(frame.f_globals.get("__name__")).startswith("fuseray.")

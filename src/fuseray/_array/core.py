@@ -250,7 +250,7 @@ def blank(shape: Shape, dtype: DType, device: Device) -> Array:
 
 def _number_class(kind: Any) -> type:
     """Return a subclass that has no instances, but that `isinstance` takes for this kind."""
-    return kind.register(type("Array", (Array,), {"__slots__": ()}))  # type: ignore[no-any-return]
+    return kind.register(type("Array", (Array,), {"__slots__": ()}))
 
 
 _NUMBER_CLASSES = {

@@ -8,7 +8,7 @@ from math import prod
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import DTypeLike, NDArray
 
 from .._execute.errstate import QUIET
 from .._graph import typed_ops
@@ -49,7 +49,7 @@ def as_shape(shape: ShapeLike) -> Shape:
     return lengths
 
 
-def is_fortran(order: str | None, like: Array | None = None) -> bool:
+def is_fortran(order: str | None, like: Array | NDArray[Any] | None = None) -> bool:
     """Tell whether column-major order is meant, which for "A" depends on the array `like`."""
     if order not in ("C", "K", None, "F", "A", "c", "k", "f", "a"):
         raise ValueError(f"order must be 'C', 'F', 'A' or 'K', not {order!r}")

@@ -25,7 +25,7 @@ from .._graph.node import MOST_ELEMENTS, make
 from .._graph.ops import OPERATORS, OPS, Op
 from .._graph.typed_ops import DTYPES, Loop, NotOnDeviceError, resolve
 from . import memory, writes
-from .callers import is_for_the_library
+from .callers import forwards_calls, is_for_the_library
 from .cells import read, record
 from .core import Array
 from .creation import full
@@ -33,6 +33,8 @@ from .elementwise import common_shape, compute, is_only_numpys, is_operand, is_p
 from .interop.dispatch import call_on_host, on_host
 from .ordering import hosted_in_order, in_common_order, is_transposed
 from .small import hosted
+
+forwards_calls(__name__)
 
 Method = Callable[..., Array]
 Checked = Callable[[Method, Any, tuple[Any, ...]], Array]

@@ -18,12 +18,14 @@ from numpy.lib.stride_tricks import as_strided
 
 from .._graph.layout import Shape
 from .._runtime.base import Device
-from .callers import is_for_the_library
+from .callers import forwards_calls, is_for_the_library
 from .cells import snapshot
 from .core import Array
 from .creation import inverse, memory_order
 from .small import hosted
 from .views import transpose
+
+forwards_calls(__name__)
 
 _ARRAYS = Array, np.ndarray
 
@@ -63,11 +65,11 @@ def in_common_order(function: Callable[..., Array], *operands: Any) -> Array:
         return function(*operands)
     moved = []
     for each in operands:
-        each = each if isinstance(each, _ARRAYS) or np.isscalar(each) else np.asarray(each)
-        if np.ndim(each) > len(axes):
+        x: Any = each if isinstance(each, _ARRAYS) or np.isscalar(each) else np.asarray(each)
+        if np.ndim(x) > len(axes):
             return function(*operands)
-        is_moved = isinstance(each, _ARRAYS) and each.ndim
-        moved.append(each[(None,) * (len(axes) - each.ndim)].transpose(axes) if is_moved else each)
+        is_moved = isinstance(x, _ARRAYS) and x.ndim
+        moved.append(x[(None,) * (len(axes) - x.ndim)].transpose(axes) if is_moved else x)
     return transpose(function(*moved), inverse(axes))
 
 

@@ -42,7 +42,7 @@ def packer(kind: type, dtype: DType) -> Callable[[Any], bytes]:
 def pack(value: Any, dtype: DType) -> bytes:
     """Convert a number as NumPy does."""
     try:
-        return packer(type(value), dtype)(value)
+        return packer(type(value), dtype)(value)  # type: ignore[arg-type]
     except OverflowError:
         return _converted(value, dtype)
 

@@ -62,7 +62,7 @@ class Node:
     """Its place in the program, which is after those of its operands."""
     owner: Callable[[], Cell | None]
     walk: object
-    """Stands for the last walk that met it. If it is still pending, that kernel did not store it."""
+    """Marks the last walk that met it. If it is still pending, that kernel did not store it."""
     place: int
     """In that walk."""
 

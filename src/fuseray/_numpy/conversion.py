@@ -7,8 +7,11 @@ from typing import Any
 from numpy.typing import DTypeLike
 
 from .._array import Array, creation
+from .._array.callers import forwards_calls
 from .._array.core import DeviceLike
 from .delegation import public
+
+forwards_calls(__name__)
 
 
 def _convert(a: Any, dtype: Any, order: Any, copy: bool | None = None, **options: Any) -> Array:

@@ -18,10 +18,10 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from .._array import creation, elementwise, operators, small_indexing, values, views
-from .._array.callers import is_for_the_library
+from .._array.callers import forwards_calls, is_for_the_library
 from .._array.core import ARRAY_API_VERSIONS, Array, DeviceLike, ShapeLike
 from .._array.flat import FlatIterator
-from .._array.interop import buffers, dispatch, exchange
+from .._array.interop import buffers, dask_chunks, dispatch, exchange
 from .._array.small import hosted
 from .._execute import errstate
 from .._graph.typed_ops import DTYPES
@@ -35,6 +35,8 @@ from .products import tensors
 from .products.matmul import matmul
 from .sorting import selection, sorts
 from .ufunc import ufunc
+
+forwards_calls(__name__)
 
 _ARITHMETIC = {
     "add": "add", "sub": "subtract", "mul": "multiply", "truediv": "divide",
@@ -92,7 +94,7 @@ def astype(
     if casting != "unsafe" and not np.can_cast(self._dtype, dtype, casting):
         raise TypeError(f"cannot cast {self._dtype} to {dtype} by the rule {casting!r}")
     if dtype not in DTYPES and not is_for_the_library():
-        return _by_numpy(self, lambda host: host.astype(dtype, order))  # type: ignore[no-any-return]
+        return _by_numpy(self, lambda host: host.astype(dtype, order))
     if (state := errstate.current(None)) is not None and errstate.is_heeded(state):
         convert = partial(astype, self, dtype, order, copy=copy)
         return checked_operator(convert, np.astype, (self, dtype))
@@ -246,7 +248,7 @@ def _protocols(package: ModuleType) -> dict[str, Any]:
         "__dlpack__": exchange.to_dlpack,
         "__dlpack_device__": lambda self: exchange.dlpack_device(self._device),
         "__cuda_array_interface__": property(exchange.cuda_interface),
-        "__dask_tokenize__": dispatch.dask_token,
+        "__dask_tokenize__": dask_chunks.token,
     }
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from .._array import Array, cells
-from .._array.callers import is_for_the_library
+from .._array.callers import forwards_calls, is_for_the_library
 from .._array.creation import as_arrays, asarray, is_fortran
 from .._array.elementwise import as_mask, compute, deliver, is_container, is_only_numpys
 from .._array.interop.dispatch import call_on_host, on_copies
@@ -22,6 +22,8 @@ from .._runtime.registry import get_device
 from .delegation import errors, needs_numpy
 from .delegation.errors import checked_operator
 from .delegation.foreign import device_of
+
+forwards_calls(__name__)
 
 _SCALARS: dict[type, Any] = {float: np.float64, int: np.int64, complex: np.complex128}
 """The dtypes that Python's numbers have by themselves."""

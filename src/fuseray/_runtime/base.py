@@ -47,7 +47,7 @@ class UnavailableError(RuntimeError):
 
 
 class _NoLock:
-    """Like `nullcontext`, in a third of the time: this function of C takes anything, and is false."""
+    """Like `nullcontext`, in a third of the time: this C function takes anything, and is false."""
 
     __enter__ = __exit__ = "".format
 

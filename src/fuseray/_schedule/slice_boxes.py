@@ -42,7 +42,7 @@ def slices_in_boxes(shifted: dict[Node, tuple[Node, int]], rank: int) -> dict[No
     families: dict[Node, dict[Node, int]] = defaultdict(dict)
     for node, (base, distance) in shifted.items():
         families[base] |= {base: 0, node: distance}
-    found = {}
+    found: dict[Node, Slice] = {}
     for base, distances in families.items():
         assert isinstance(base.kind, Load)
         shape, strides = base.kind.shape, base.kind.strides

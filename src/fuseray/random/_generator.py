@@ -229,14 +229,14 @@ class Generator:
         )
         if math.prod(draw.shape) and not _holds(fits):
             raise ValueError(f"integers: the range is empty, or does not fit in {wanted}")
-        start, stop = (
+        first, stop = (
             each.astype(np.uint64) if isinstance(each, Array) else each % 2**64
             for each in (low, high)
         )
-        count = stop - start + int(endpoint)
-        is_narrow = isinstance(count, int) and 0 < count % 2**64 <= 2**32
+        span = stop - first + int(endpoint)
+        is_narrow = isinstance(span, int) and 0 < span % 2**64 <= 2**32
         return (
-            draw.below(count % 2**64 if isinstance(count, int) else count, is_narrow) + start
+            draw.below(span % 2**64 if isinstance(span, int) else span, is_narrow) + first
         ).astype(wanted)
 
     def _shuffled(self, shape: tuple[int, ...], device: Device) -> Array:

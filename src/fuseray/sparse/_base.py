@@ -6,7 +6,7 @@ import copy
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, Self, overload
+from typing import Any, ClassVar, Self, overload
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -23,11 +23,7 @@ from ._checks import checked_data
 from ._products import times_dense, times_sparse
 from ._rows import Rows, Shape, pick
 
-if TYPE_CHECKING:
-    from ._formats import coo_array, csc_array, csr_array
-
 Dense = Array | NDArray[Any] | Sequence[Any]
-FORMATS: dict[str, Any] = {}
 
 
 class sparray(ABC):  # noqa: N801
@@ -56,6 +52,11 @@ class sparray(ABC):  # noqa: N801
     @abstractmethod
     def _flipped(self) -> sparray:
         """Return the transpose, which shares this array's parts."""
+
+    @staticmethod
+    @abstractmethod
+    def _class_of(format: str | None) -> Any:
+        """Return the class that has a format."""
 
     @classmethod
     def _of(cls, rows: Rows) -> Self:
@@ -150,23 +151,24 @@ class sparray(ABC):  # noqa: N801
             return self.toarray()
         if format in (None, self.format):
             return self.copy() if copy else self
-        if format not in FORMATS:
-            raise ValueError(f"the format must be 'csr', 'csc', 'coo' or 'array', not {format!r}")
-        return FORMATS[format]._converted(self)
+        return self._class_of(format)._converted(self)
 
     @classmethod
     def _converted(cls, other: sparray) -> sparray:
         rows = other._rows()
         return cls._of(rows.with_data(rows.data.copy()))
 
-    def tocsr(self, copy: bool = False) -> csr_array:
-        return self.asformat("csr", copy)
+    @abstractmethod
+    def tocsr(self, copy: bool = False) -> Any:
+        """Return the matrix as a `csr_array`."""
 
-    def tocsc(self, copy: bool = False) -> csc_array:
-        return self.asformat("csc", copy)
+    @abstractmethod
+    def tocsc(self, copy: bool = False) -> Any:
+        """Return the matrix as a `csc_array`."""
 
-    def tocoo(self, copy: bool = False) -> coo_array:
-        return self.asformat("coo", copy)
+    @abstractmethod
+    def tocoo(self, copy: bool = False) -> Any:
+        """Return the matrix as a `coo_array`."""
 
     def copy(self) -> Self:
         return self._with_data(self._data.copy())
@@ -230,7 +232,7 @@ class sparray(ABC):  # noqa: N801
             cells.common_device((self._data, other._data))
             return other
         return (
-            FORMATS["csr"](other, device=self.device)
+            self._class_of("csr")(other, device=self.device)
             if hasattr(other, "nnz")
             else as_arrays(self._data, other)[1]
         )
@@ -241,7 +243,7 @@ class sparray(ABC):  # noqa: N801
 
     def _like(self, rows: Rows) -> sparray:
         """Return a result, in compressed columns if this is, and else in compressed rows."""
-        return FORMATS["csc" if self.format == "csc" else "csr"]._of(rows)
+        return self._class_of("csc" if self.format == "csc" else "csr")._of(rows)
 
     @overload
     def __matmul__(self, other: sparray) -> sparray: ...

@@ -11,7 +11,6 @@ from .._array import Array, cells
 from .._array.core import DeviceLike
 from .._runtime.registry import get_device
 from . import _checks
-from ._base import FORMATS
 from ._base import sparray as sparray
 from ._checks import checked_data, checked_shape, read_only
 from ._rows import Rows, Shape, expanded
@@ -23,10 +22,6 @@ def issparse(x: Any) -> bool:
 
 
 class _Format(sparray):
-    def __init_subclass__(cls) -> None:
-        if "format" in vars(cls):
-            FORMATS[cls.format] = cls
-
     def __init__(
         self,
         arg1: Any,
@@ -69,6 +64,21 @@ class _Format(sparray):
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle the parts, and nothing that has been prepared from them."""
         return type(self), (_parts(self), self._shape)
+
+    @staticmethod
+    def _class_of(format: str | None) -> Any:
+        if format not in _CLASSES:
+            raise ValueError(f"the format must be 'csr', 'csc', 'coo' or 'array', not {format!r}")
+        return _CLASSES[format]
+
+    def tocsr(self, copy: bool = False) -> csr_array:
+        return self.asformat("csr", copy)
+
+    def tocsc(self, copy: bool = False) -> csc_array:
+        return self.asformat("csc", copy)
+
+    def tocoo(self, copy: bool = False) -> coo_array:
+        return self.asformat("coo", copy)
 
     def to_device(self, device: DeviceLike) -> Self:
         return (
@@ -224,3 +234,6 @@ class csc_array(_Compressed):  # noqa: N801
     format = "csc"
     __module__ = "fuseray.sparse"
     _by_columns = True
+
+
+_CLASSES = {"coo": coo_array, "csr": csr_array, "csc": csc_array}

@@ -175,4 +175,5 @@ def align_matches(
                     refined[2, i], refined[3, i] = target
                 if level == finest or not fit > _CLEAR_CORRELATION:
                     break
-                level, least = max(level - OCTAVE, finest), _CLEAR_CORRELATION
+                level = max(level - OCTAVE, finest)
+                least = _CLEAR_CORRELATION  # type: ignore[assignment]

@@ -110,7 +110,7 @@ class _Workspace(NamedTuple):
     nearest: Array
     claims: Array
     pairs: Array
-    count: Array
+    count: Array  # type: ignore[assignment]
     points: Array
     refined: Array
 

@@ -109,11 +109,11 @@ def _fill_buffer_slot() -> None:
     """Python 3.11 ignores `__buffer__`, so give the class the C function that it stands for."""
     get_buffer = _api("PyObject_GetBuffer", *_GET_BUFFER)
 
-    @ctypes.PYFUNCTYPE(*_GET_BUFFER)
+    @ctypes.PYFUNCTYPE(*_GET_BUFFER)  # type: ignore[untyped-decorator]
     def slot(array: Array, view: int, flags: int) -> int:
         # The view's owner is NumPy's array, which then sees to its release.
         try:
-            return get_buffer(_exporter(array), view, flags)  # type: ignore[no-any-return]
+            return get_buffer(_exporter(array), view, flags)
         except BaseException:
             return _Refusal(-1)
 

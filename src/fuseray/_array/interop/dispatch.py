@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import sys
 from collections.abc import Callable
-from importlib import import_module
 from typing import Any, TypeVar
 
 import numpy as np
@@ -16,26 +15,17 @@ from ..._runtime.base import Device
 from ..._runtime.registry import default_device
 from ..._runtime.tracing import note
 from .. import cells
+from ..callers import forwards_calls
 from ..core import Array
 from ..creation import asarray
 from ..views import restrided
+from .dask_chunks import register_if_dask_is_loaded
+
+forwards_calls(__name__)
 
 _Result = TypeVar("_Result")
 _SCALARS = frozenset(dtype.type for dtype in DTYPES)
 _FRIENDS = (Array, np.ndarray, np.generic)
-
-
-def meet_dask() -> None:
-    """Dask has no hook for the types of its chunks, so it is told when it first touches one."""
-    if "dask.array" in sys.modules:
-        import_module("fuseray._dask").register_chunks()
-
-
-def dask_token(array: Array) -> Any:
-    from dask.tokenize import normalize_token
-
-    meet_dask()
-    return normalize_token(("fuseray", array._device.name, cells.to_numpy(array)))
 
 
 @functools.cache
@@ -151,7 +141,7 @@ def array_ufunc(self: Array, ufunc: np.ufunc, method: str, *inputs: Any, **optio
         ours = _counterpart(self.__array_namespace__(), ufunc)
         if ours is not None and inputs[1] is self and ours.__module__ == "fuseray":
             return ours(*inputs)
-    meet_dask()
+    register_if_dask_is_loaded()
     outputs = options.get("out", ())
     for each in (*inputs, *outputs):
         if hasattr(each, "__array_ufunc__") and not isinstance(each, _FRIENDS):
@@ -182,7 +172,7 @@ def _host_copy(out: Any) -> Any:
 def array_function(
     self: Array, function: Any, types: Any, args: tuple[Any, ...], options: dict[str, Any]
 ) -> Any:
-    meet_dask()
+    register_if_dask_is_loaded()
     inherited = np.ndarray.__array_function__
     if not all(kind is Array or kind.__array_function__ is inherited for kind in types):
         return NotImplemented

@@ -14,10 +14,12 @@ from typing import Any
 import numpy as np
 
 from ..._array import Array
-from ..._array.callers import is_for_the_library
+from ..._array.callers import forwards_calls, is_for_the_library
 from ..._array.interop.dispatch import each_leaf
 from ..._runtime.tracing import note
 from .foreign import Arguments, Options, device_of, without_device
+
+forwards_calls(__name__)
 
 _UNHEEDED = frozenset({"ignore", "warn"})
 _IN_PLACE = {

@@ -121,7 +121,7 @@ def _of_product(a: Any, b: Any) -> int:
         # BLAS gets the work at any size.
         return 0
     stacked = prod(a.shape[:-2]) if a.ndim > 2 and a.shape[:-2] == b.shape[:-2] else 1
-    return a.size * b.size // (terms * terms * stacked * _UPLOADS)  # type: ignore[no-any-return]
+    return a.size * b.size // (terms * terms * stacked * _UPLOADS)
 
 
 # Work that NumPy does although it does not hold an operand yet

@@ -11,13 +11,15 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from ..._array import Array
-from ..._array.callers import is_for_the_library
+from ..._array.callers import forwards_calls, is_for_the_library
 from ..._array.ordering import laid_out_like
 from ..._execute import errstate
 from ..._graph.typed_ops import NotOnDeviceError
 from . import errors, foreign
 from .rules import RULES, UNWRAPPED, Rule, are_small
 from .small import DECLINED, NOT_HELD, ONLY_NUMPY, PLAIN, attempt, attempt_plain, unwrap
+
+forwards_calls(__name__)
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -164,7 +166,7 @@ def publish(namespace: dict[str, Any], names: Iterable[str]) -> None:
     path = namespace["__name__"].split(".")[1:]
     theirs = vars(functools.reduce(getattr, path, np))
     made: dict[Any, Any] = {}
-    functions = {
+    functions: dict[str, Any] = {
         name: own
         for name in names
         if isinstance(own := namespace.get(name), FunctionType | functools.partial)

@@ -36,7 +36,7 @@ def _from_slice(part: slice) -> Array:
     given = (getattr(each, "dtype", each) for each in (part.start or 0, part.stop))
     dtype = np.result_type(0, *given, abs(step))
     if isinstance(step, complex | np.complexfloating):
-        count = int(abs(step))
+        count = int(np.abs(step))
         step = (stop - start) / (count - 1) if count > 1 else 1.0
     else:
         count = max(math.ceil((stop - start) / step), 0)

@@ -23,8 +23,8 @@ from vision_scenes import (
 
 import fuseray as fr
 
-SUCCESS = 3
-"""A matrix is right if it is within so many pixels of the truth, on average over the overlap."""
+OUTCOMES = {"within 3 px": 3, "within 10 px": 10, "wrong": np.inf}
+"""By the mean distance from the truth over the overlap, in pixels of the original photographs."""
 TIMES = 4
 
 
@@ -55,14 +55,14 @@ def pair_sets(scenes):
 
 
 def attempt(method, moving, fixed, truth, pixel_size):
-    """Return "right", "wrong" or "none", and the seconds from NumPy's pictures to its matrix."""
+    """Return the outcome, and the seconds from NumPy's pictures to its matrix."""
     start = time.perf_counter()
     matrix, inliers = method(moving, fixed)
     seconds = time.perf_counter() - start
     if not inliers:
         return "none", seconds
     error = np.inf if truth is None else overlap_error(matrix, truth, moving.shape, fixed.shape)
-    return "right" if error < SUCCESS * pixel_size else "wrong", seconds
+    return next(name for name, most in OUTCOMES.items() if error <= most * pixel_size), seconds
 
 
 def main():
@@ -79,13 +79,13 @@ def main():
         method(*next(iter(scenes.values()))[0][:2])
 
     print(f"register runs on {fr.ones(1).device}")
-    print_head("pairs", "method", "right", "wrong", "none", "median ms", "longest ms")
+    print_head("pairs", "method", *OUTCOMES, "none", "median ms", "longest ms")
     for title, (pairs, pixel_size) in pair_sets(scenes).items():
         chosen = itertools.islice(pairs, 0, None, arguments.every if pixel_size > 1 else 1)
         rows = [[attempt(each, *pair, pixel_size) for each in methods.values()] for pair in chosen]
         for name, results in zip(methods, zip(*rows, strict=True), strict=True):
             outcomes, times = zip(*results, strict=True)
-            counts = (outcomes.count(each) for each in ("right", "wrong", "none"))
+            counts = (outcomes.count(each) for each in (*OUTCOMES, "none"))
             timings = map(milliseconds, (statistics.median(times), max(times)))
             print_row(f"{len(rows)} {title}", name, *counts, *timings)
 

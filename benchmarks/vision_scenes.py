@@ -136,11 +136,11 @@ def opencv_register(moving, fixed, features=2000):
 
 
 def opencv_sift_register(moving, fixed):
-    """Chain OpenCV's SIFT, Lowe's ratio test at 0.75 and its RANSAC."""
+    """Chain OpenCV's SIFT, Lowe's ratio test at 0.8 and its RANSAC."""
     sift = cv2.SIFT_create()
     (ours, a), (theirs, b) = (sift.detectAndCompute(each, None) for each in (moving, fixed))
     nearest = cv2.BFMatcher().knnMatch(a, b, 2) if ours and len(theirs) > 1 else []
-    matches = [best for best, rival in nearest if best.distance < 0.75 * rival.distance]
+    matches = [best for best, rival in nearest if best.distance < 0.8 * rival.distance]
     return _opencv_fit(ours, theirs, matches)
 
 

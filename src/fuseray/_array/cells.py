@@ -27,32 +27,36 @@ from .._graph.typed_ops import resolve
 from .._runtime.base import Device
 from . import memory
 from .core import Array, Window, blank
-from .small import hosted
+from .small import wrap_host
 
 _new = object.__new__
 _MOST_BYTES = 2**63 - 1
 _MUCH_SMALLER = 16
-_DEPTH_LIMIT, _waiting, _waiting_cells = cuts.DEPTH_LIMIT, cuts.waiting, cuts.waiting.cells
+_DEPTH_LIMIT, _pending, _pending_cells = (
+    cuts.DEPTH_LIMIT,
+    cuts.pending_arrays,
+    cuts.pending_arrays.cells,
+)
 
 
 def hold(array: Array, node: Node) -> None:
-    """Give a base a node that no other array holds. Then call `limit_waiting`, without the lock."""
+    """Give a base a node that no other array holds. Then call `limit_pending`, without the lock."""
     node.owner = link = ref(array)
     if node.pointer is None:
-        _waiting_cells.append(link)
+        _pending_cells.append(link)
     array._node = node
 
 
-def limit_waiting(node: Node) -> None:
+def limit_pending(node: Node) -> None:
     """Evaluate what cannot wait any longer, now that this node is pending."""
     if _DEPTH_LIMIT < node.depth < PER_BATCH and node.pointer is None:
         if node.depth >= AT_ONCE:
             evaluate([node])
         elif not batches.this_thread.batches:
             cuts.shorten(node)
-            _waiting.relieve(node.device)
-    if len(_waiting_cells) > _waiting.limit:
-        _waiting.tidy()
+            _pending.limit_memory(node.device)
+    if len(_pending_cells) > _pending.limit:
+        _pending.prune()
 
 
 def wrap(node: Node, shape: Shape) -> Array:
@@ -69,11 +73,11 @@ def wrap(node: Node, shape: Shape) -> Array:
         for arg in node.args:
             # A scalar that a kernel has stored is likely to be used again.
             if arg.pointer and arg.size == 1 and arg.is_held() and (cell := arg.owner()):
-                cuts.hand_scalar_to_numpy(cell)
-        return hosted(small_values(node).reshape(shape), device)
+                cuts.move_scalar_to_host(cell)
+        return wrap_host(small_values(node).reshape(shape), device)
     hold(array := blank(shape, node.dtype, device), node)
-    if node.depth > _DEPTH_LIMIT or len(_waiting_cells) > _waiting.limit:
-        limit_waiting(node)
+    if node.depth > _DEPTH_LIMIT or len(_pending_cells) > _pending.limit:
+        limit_pending(node)
     return array
 
 
@@ -125,9 +129,9 @@ def record(
     array._host = array._base = array._lease = array._mirror = None
     array._scalar = not shape
     node.owner = link = ref(array)
-    _waiting_cells.append(link)
-    if len(_waiting_cells) > _waiting.limit:
-        _waiting.tidy()
+    _pending_cells.append(link)
+    if len(_pending_cells) > _pending.limit:
+        _pending.prune()
     return array
 
 
@@ -147,10 +151,10 @@ def allocate(shape: Shape, dtype: DType, device: Device) -> Array:
     """Return a new array whose elements are whatever its memory held."""
     size = prod(shape)
     if size < device.eager_below:
-        return hosted(np.empty(shape, dtype), device)
+        return wrap_host(np.empty(shape, dtype), device)
     if not device.has_float64:
         device.require(dtype)
-    _waiting.relieve(device)
+    _pending.limit_memory(device)
     array = blank(shape, dtype, device)
     array._lease = memory.Lease(device.take(size * dtype.itemsize))
     if batches.in_any_thread:
@@ -161,8 +165,8 @@ def allocate(shape: Shape, dtype: DType, device: Device) -> Array:
 def from_numpy(host: NDArray[Any], device: Device) -> Array:
     """Copy a NumPy array of a supported dtype."""
     if host.size < device.eager_below:
-        return hosted(np.array(host, order="C"), device)
-    _waiting.relieve(device)
+        return wrap_host(np.array(host, order="C"), device)
+    _pending.limit_memory(device)
     return wrap(_upload(host, device), host.shape)
 
 
@@ -172,7 +176,7 @@ def adopt(host: NDArray[Any], device: Device) -> Array:
     is_plain = flags.c_contiguous and flags.writeable and flags.aligned
     if device.is_gpu or not is_plain or host.size < max(device.eager_below, 1):
         return from_numpy(host, device)
-    _waiting.relieve(device)
+    _pending.limit_memory(device)
     storage = device.pool.borrow(host.nbytes, host.ctypes.data, host.reshape(-1).view(np.uint8))
     return wrap(stored(storage, host.dtype, host.size, device), host.shape)
 
@@ -180,7 +184,7 @@ def adopt(host: NDArray[Any], device: Device) -> Array:
 def to_numpy(array: Array) -> NDArray[Any]:
     """Return the values in a new NumPy array."""
     if array._scalar and (node := array._node) and node.depth < PER_BATCH:
-        cuts.hand_scalar_to_numpy(array)
+        cuts.move_scalar_to_host(array)
     if array._host is not None:
         return np.array(array._host, order="C")
     compute_now([array])
@@ -223,7 +227,7 @@ def compute_now(arrays: Iterable[Array]) -> None:
         device = None
         for node in nodes:
             if node.device is not device:
-                _waiting.relieve(device := node.device)
+                _pending.limit_memory(device := node.device)
 
 
 def view_of(window: Window, shape: Shape, dtype: DType) -> Array:
@@ -296,7 +300,7 @@ def _read_as_other_dtype(array: Array, source: Node, shape: Shape) -> Node:
     )
 
 
-def read_privately(array: Array) -> Node:
+def read_unlisted(array: Array) -> Node:
     """Like `read`, but a later write will not move the load. The caller has to see to that."""
     base, layout, offset = memory.layout_of(array)
     node, lease = base._node, base._host is None and base._lease
@@ -310,7 +314,7 @@ def snapshot(array: Array, dtype: DType | None = None, shape: Shape | None = Non
     """Return a new array with the array's present value."""
     shape = array._shape if shape is None else shape
     if array._host is not None and (dtype is None or dtype == array._dtype):
-        return hosted(np.array(array._host, order="C").reshape(shape), array._device)
+        return wrap_host(np.array(array._host, order="C").reshape(shape), array._device)
     source = read(array)
     copied = wrap(node := copy(source, dtype), shape)
     if (
@@ -318,7 +322,7 @@ def snapshot(array: Array, dtype: DType | None = None, shape: Shape | None = Non
         and array._base is not None
         and array._base.size > _MUCH_SMALLER * node.size
     ):
-        cuts.summarise(node, shape)
+        cuts.note_small_result(node, shape)
     return copied
 
 

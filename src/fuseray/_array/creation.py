@@ -21,7 +21,7 @@ from . import cells
 from .concatenation import joined
 from .core import Array, DeviceLike, ShapeLike
 from .interop import exchange
-from .small import hosted
+from .small import wrap_host
 
 _MOST_AXES = 64
 _MOST_MEMORIES = 16
@@ -210,7 +210,7 @@ def full(
         is_zero = type(fill_value) is int and not fill_value
         value = 0 if is_zero else QUIET.copy().run(np.full, (), fill_value, wanted).item()
         if prod(shape) < (device := get_device(device)).eager_below and not is_fortran(order):
-            return hosted(
+            return wrap_host(
                 np.zeros(shape, wanted) if is_zero else np.full(shape, value, wanted), device
             )
         node = fill(value, wanted, prod(shape), device)

@@ -27,7 +27,7 @@ from . import cells, memory, writes
 from .batching import in_all_items
 from .core import Array
 from .creation import asarray
-from .small import hosted
+from .small import wrap_host
 
 _TIMES = (timedelta, np.datetime64, np.timedelta64)
 _WEAK = (float, int, complex)
@@ -88,7 +88,7 @@ def common_shape(*shapes: Shape) -> Shape:
     return common
 
 
-def _sorted_out(operands: Sequence[Any], out: Array | None) -> tuple[list[Any], tuple[Any, ...]]:
+def _with_dtypes(operands: Sequence[Any], out: Array | None) -> tuple[list[Any], tuple[Any, ...]]:
     """Return each operand as an array or a Python number, and its dtype or weak type."""
     device = cells.common_device((*operands, out))
     values, given = [], []
@@ -128,7 +128,7 @@ def compute(
     """Return the result of `op`, which is `out` if that is given, where a mask is true."""
     if out is not None and not isinstance(out, Array):
         raise TypeError(f"out must be an array, not {type(out).__name__}")
-    values, given = _sorted_out(operands, out)
+    values, given = _with_dtypes(operands, out)
     loop = typed_ops.resolve(op, given, None if dtype is None else typed_ops.supported(dtype))
     if dtype is not None or casting != "same_kind":
         for kind, wanted in zip(given, loop.inputs, strict=True):
@@ -181,7 +181,7 @@ def _with_numpy(loop: typed_ops.Loop, values: list[Any], out: Array | None) -> A
         return out
     device = next(value._device for value in values if type(value) is Array)
     result = QUIET.copy().run(host_function(loop), *given, order="C")
-    return hosted(result if result.ndim else result[()], device)
+    return wrap_host(result if result.ndim else result[()], device)
 
 
 def as_mask(where: Any, like: Array) -> Array:

@@ -158,7 +158,7 @@ def take_between(a: Array, index: Array, first: int, stop: int) -> Array:
     picked, base = cells.read(index), a._window()[0]
     if prod(shape) < a.size and a._host is None and base._host is None and picked.depth < PER_BATCH:
         with lock:
-            node = make(kind, source := cells.read_privately(a), picked)
+            node = make(kind, source := cells.read_unlisted(a), picked)
             if source.pointer:
                 add_reader(source.pointer[0], id(node), node)
     else:

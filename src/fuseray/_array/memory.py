@@ -40,7 +40,7 @@ def _lease_of(storage: Storage) -> Lease:
     return (storage.lease and storage.lease()) or Lease(storage)
 
 
-def described(interface: dict[str, Any], owner: object) -> NDArray[Any]:
+def from_interface(interface: dict[str, Any], owner: object) -> NDArray[Any]:
     """Return the NumPy array of an array interface. It is the base of all views of it."""
     return np.asarray(SimpleNamespace(__array_interface__=interface, owner=owner))
 
@@ -81,7 +81,7 @@ def claim(base: Array) -> Lease:
                 return lease
         batches.require_values(node)
         evaluate([node])
-        cuts.waiting.relieve(node.device)
+        cuts.pending_arrays.limit_memory(node.device)
 
 
 def layout_of(array: Array) -> tuple[Array, Load, int]:
@@ -145,7 +145,7 @@ def mirror(array: Array) -> NDArray[Any] | None:
         return None
     if (node := array._node) and node.pointer is None and node.size <= _MOST_COMPUTED_FOR_A_PART:
         evaluate([node])
-        cuts.waiting.relieve(node.device)
+        cuts.pending_arrays.limit_memory(node.device)
     with lock:
         node = array._node
         if node is None:

@@ -31,8 +31,8 @@ from .core import Array
 from .creation import full
 from .elementwise import common_shape, compute, is_only_numpys, is_operand, is_plain_object
 from .interop.dispatch import call_on_host, on_host
-from .ordering import hosted_in_order, in_common_order, is_transposed
-from .small import hosted
+from .ordering import in_common_order, is_transposed, wrap_host_in_order
+from .small import wrap_host
 
 forwards_calls(__name__)
 
@@ -129,7 +129,7 @@ def _binary(
             array = _new(Array)
             if shape:
                 if _batches or (len(shape) > 1 and not host.flags.c_contiguous):
-                    return hosted_in_order(host, self._device)
+                    return wrap_host_in_order(host, self._device)
                 array._scalar = False
             else:
                 array._scalar = True
@@ -202,7 +202,7 @@ def _general(op: Op, reflected: bool, numpys: Any, self: Array, other: Any) -> A
         except NotOnDeviceError:
             if is_for_the_library():
                 raise
-    return call_on_host(numpys, operands, {}, self._device, comes_over=False)
+    return call_on_host(numpys, operands, {}, self._device, converts_results=False)
 
 
 def _with_exact_powers(power: Method, checked: Checked, as_ufunc: bool) -> Method:
@@ -243,8 +243,8 @@ def unary(name: str, checked: Checked) -> Method:
             return record(kind, (node,), b"", self._shape, node.depth, kind.dtype, node.size)
         host = _quiet().run(on_host, host)
         if len(self._shape) > 1 and not host.flags.c_contiguous:
-            return hosted_in_order(host, self._device)
-        return hosted(
+            return wrap_host_in_order(host, self._device)
+        return wrap_host(
             host[()] if type(host) is np.ndarray and not self._shape else host, self._device
         )
 
@@ -310,7 +310,7 @@ def select(condition: Any, x: Any, y: Any) -> Array:
         and condition._shape == x._shape == y._shape != ()
     ):
         if not (condition._host is None or x._host is None or y._host is None):
-            return hosted(
+            return wrap_host(
                 np.ascontiguousarray(np.where(condition._host, x._host, y._host)), x._device
             )
         if condition._device is x._device is y._device:

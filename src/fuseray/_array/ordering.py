@@ -22,7 +22,7 @@ from .callers import forwards_calls, is_for_the_library
 from .cells import snapshot
 from .core import Array
 from .creation import inverse, memory_order
-from .small import hosted
+from .small import wrap_host
 from .views import transpose
 
 forwards_calls(__name__)
@@ -85,9 +85,9 @@ def laid_out_like(result: Any, operands: Sequence[Any]) -> Any:
     return transpose(snapshot(transpose(result, axes)), inverse(axes))
 
 
-def hosted_in_order(host: Any, device: Device) -> Array:
+def wrap_host_in_order(host: Any, device: Device) -> Array:
     """Wrap a small result of NumPy's that need not be row-major."""
     axes = memory_order("K", host)
     if axes is None or is_for_the_library():
-        return hosted(np.ascontiguousarray(host), device)
-    return transpose(hosted(np.ascontiguousarray(host.transpose(axes)), device), inverse(axes))
+        return wrap_host(np.ascontiguousarray(host), device)
+    return transpose(wrap_host(np.ascontiguousarray(host.transpose(axes)), device), inverse(axes))

@@ -15,7 +15,7 @@ from .core import Array, blank
 _new, _ndarray, _batches = object.__new__, np.ndarray, batches.in_any_thread
 
 
-def hosted(host: Any, device: Device) -> Array:
+def wrap_host(host: Any, device: Device) -> Array:
     """Wrap a NumPy scalar, or a small C-contiguous NumPy array that nothing else refers to."""
     array = _new(Array)
     if type(host) is not _ndarray:

@@ -16,7 +16,7 @@ from .._graph import batches
 from . import cells, memory
 from .core import Array
 from .indexing import BASIC, basic_view
-from .small import hosted, numpy_view
+from .small import numpy_view, wrap_host
 
 _NUMBERS = frozenset({bool, int, float, np.float64, np.int64})
 _WIDE = frozenset({np.dtype(np.float64), np.dtype(np.int64)})
@@ -107,7 +107,7 @@ def getter(general: Callable[[Array, Any], Array]) -> Callable[[Array, Any], Arr
                     and found.flags.c_contiguous
                     and found.size < a._device.eager_below
                 ):
-                    return hosted(found, a._device)
+                    return wrap_host(found, a._device)
                 return cells.from_numpy(found, a._device)
         return general(a, key)
 

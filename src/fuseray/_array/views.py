@@ -84,11 +84,11 @@ def set_shape(a: Array, shape: ShapeLike) -> None:
 
 def ravel(a: Any, order: str = "C") -> Array:
     """Return the elements in one contiguous row, as a view if they are that already."""
-    flat = in_one_row(asarray(a), order)
+    flat = flattened(asarray(a), order)
     return flat if flat.flags.c_contiguous else flat.copy()
 
 
-def in_one_row(a: Array, order: str, copy: bool | None = None) -> Array:
+def flattened(a: Array, order: str, copy: bool | None = None) -> Array:
     if order in ("K", "k"):
         # An axis that is broadcast has no place in memory, so it keeps its own.
         sizes = [abs(stride) * (n > 1) for stride, n in zip(a._strides(), a._shape, strict=True)]

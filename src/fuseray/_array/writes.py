@@ -71,7 +71,7 @@ def read_to_overwrite(target: Array) -> Node:
     ):
         return cells.read(target)
     cells.compute_now([base])
-    return cells.read_privately(target)
+    return cells.read_unlisted(target)
 
 
 def _is_whole(base: Array, layout: Load) -> bool:
@@ -86,7 +86,7 @@ def _replace(base: Array, value: Node, mask: Node | None, box: BoxUpdate | None 
             return False
         node = _updated(memory.node_of(base), value, mask, box)
         cells.hold(base, node)
-    cells.limit_waiting(node)
+    cells.limit_pending(node)
     return True
 
 
@@ -100,7 +100,7 @@ def _replace_at_once(base: Array, value: Node, box: BoxUpdate) -> bool:
     with lock:
         if is_unchanged := base._node is old and memory.may_move(base):
             cells.hold(base, node)
-    cuts.waiting.relieve(node.device)
+    cuts.pending_arrays.limit_memory(node.device)
     return is_unchanged
 
 

@@ -7,7 +7,7 @@ import weakref
 from typing import Any
 
 from .._array.core import DeviceLike
-from .._execute.cuts import waiting
+from .._execute.cuts import pending_arrays
 from .._execute.evaluate import evaluate
 from .._graph.node import serials
 from .._runtime.base import Device
@@ -98,7 +98,9 @@ class Stream:
         since, device = _entered.blocks[-1][1], self.device
         try:
             if error is None and device.order:
-                evaluate([x for x in waiting.nodes() if x.device is device and x.serial > since])
+                evaluate(
+                    [x for x in pending_arrays.nodes() if x.device is device and x.serial > since]
+                )
                 with device.lock:
                     device.order.activate()
                     device.order.next_turn(self._queue)

@@ -27,7 +27,7 @@ def pinned_empty(
     with get_device(device).lock:
         storage = get_device(device).pinned_pool.take(prod(shape) * dtype.itemsize)
     interface = {"shape": shape, "typestr": dtype.str, "data": (storage.address, False)}
-    return memory.described(interface, storage)
+    return memory.from_interface(interface, storage)
 
 
 def _check_host(name: str, host: Any) -> None:

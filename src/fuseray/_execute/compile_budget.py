@@ -17,12 +17,12 @@ _OPERATIONS_IN_A_KERNEL = 200
 
 
 class Budget:
-    def __init__(self, kernels: int, sightings: int) -> None:
+    def __init__(self, kernels: int, times_seen: int) -> None:
         self.limit = self.credit = kernels
-        self._sightings = sightings
+        self._times_seen = times_seen
 
-    def allows(self, operations: int, sightings: int) -> bool:
-        return self.credit > operations // _OPERATIONS_IN_A_KERNEL or sightings >= self._sightings
+    def allows(self, operations: int, times_seen: int) -> bool:
+        return self.credit > operations // _OPERATIONS_IN_A_KERNEL or times_seen >= self._times_seen
 
     def charge(self, kernels: int) -> None:
         self.credit = max(self.credit - kernels, 0)
@@ -31,9 +31,9 @@ class Budget:
         self.credit = min(self.credit + kernels, self.limit)
 
 
-for_long_graphs = Budget(kernels=8, sightings=3)
+for_long_graphs = Budget(kernels=8, times_seen=3)
 """These are slow to compile, and what an automatic cut gives."""
-for_short_graphs = Budget(kernels=48, sightings=2)
+for_short_graphs = Budget(kernels=48, times_seen=2)
 
 
 def budget_for(device: Device, work: int, operations: int) -> Budget | None:

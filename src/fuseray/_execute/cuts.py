@@ -3,9 +3,9 @@
 | What grows | What is evaluated |
 |---|---|
 | a chain of work | its older part, by `shorten` |
-| a history of figures, each of which keeps a large array alive | the figures, by `summarise` |
-| the number of pending arrays | the small ones, by `Waiting.tidy` |
-| memory that only pending work still refers to | that work, by `Waiting.relieve` |
+| a list of small results that each keep a large array alive | those, by `note_small_result` |
+| the number of pending arrays | the small ones, by `PendingArrays.prune` |
+| memory that only pending work still refers to | that work, by `PendingArrays.limit_memory` |
 """
 
 from __future__ import annotations
@@ -24,10 +24,10 @@ from .evaluate import evaluate, to_host
 DEPTH_LIMIT = 192
 _MOST_RECENT = 4096
 _LEAST_GROWTH = 32 << 20
-_MOST_WAITING = 2048
+_MOST_PENDING = 2048
 _FEW_ELEMENTS = 64
 _MOST_ALIKE = 3
-_MOST_SUMMARIES = 16
+_MOST_SMALL_RESULTS = 16
 
 
 class _Setting(threading.local):
@@ -43,51 +43,51 @@ def shorten(root: Node) -> None:
         return
     with lock:
         nodes = [node for node in ancestry([root]) if node.pointer is None]
-        _measure(nodes)
+        _update_depths(nodes)
         if root.depth <= DEPTH_LIMIT:
             return
         own = set(nodes)
-        nodes = _with_followers(nodes)
+        nodes = _with_dependents(nodes)
         points = CutPoints(nodes)
-        # A follower's depth may come from another chain, and leap over every place for a cut.
+        # A dependent's depth may come from another chain, and leap over every place for a cut.
         depths = itertools.accumulate((node.depth if node in own else 0 for node in nodes), max)
         # The newest nodes are spared: other arrays of the loop may still be computed from them.
         places = [at for at, depth in enumerate(depths) if 0.4 <= depth / DEPTH_LIMIT <= 0.9]
         cut = points.best(places or [nodes.index(root) - 1])
-        # A loop's record of figures is cheap to store, and would else repeat the loop at its end.
+        # A loop's small results are cheap to store, and would else repeat the loop at its end.
         largest = max(node.size for node in nodes)
-        figures = [node for node in nodes[: cut + 1] if 4 * node.size < largest and node.is_held()]
-        targets, later = points.live_after(cut) + figures, nodes[cut + 1 :]
+        small = [node for node in nodes[: cut + 1] if 4 * node.size < largest and node.is_held()]
+        targets, later = points.live_after(cut) + small, nodes[cut + 1 :]
     del nodes, own, points
     evaluate(targets, is_cut=True)
     with lock:
-        _measure([node for node in later if node.pointer is None])
+        _update_depths([node for node in later if node.pointer is None])
 
 
-def _with_followers(nodes: list[Node]) -> list[Node]:
+def _with_dependents(nodes: list[Node]) -> list[Node]:
     """Add the pending work of other arrays that follows from these nodes, such as a running total.
 
     If that were cut at other times, it would repeat their work, in ever different kernels.
     """
     known = set(nodes)
     sources = {node for node in nodes if node.depth > TRIVIAL_DEPTH}
-    unvisited = [node for node in waiting.since(nodes[0].serial) if node not in known]
+    unvisited = [node for node in pending_arrays.since(nodes[0].serial) if node not in known]
     known.update(unvisited)
     for node in unvisited:
         for arg in node.args:
             if arg.pointer is None and arg not in known:
                 known.add(arg)
                 unvisited.append(arg)
-    followers = []
+    dependents = []
     for node in sorted(unvisited, key=by_serial):
         if not sources.isdisjoint(node.args):
             sources.add(node)
-            followers.append(node)
-    _measure(followers)
-    return sorted(nodes + followers, key=by_serial)
+            dependents.append(node)
+    _update_depths(dependents)
+    return sorted(nodes + dependents, key=by_serial)
 
 
-def _measure(nodes: list[Node]) -> None:
+def _update_depths(nodes: list[Node]) -> None:
     for node in nodes:
         deepest = 0
         for arg in node.args:
@@ -96,50 +96,50 @@ def _measure(nodes: list[Node]) -> None:
         node.depth = deepest + node.kind.depth
 
 
-_summaries: list[tuple[Hashable, Callable[[], Node | None]]] = []
+_small_results: list[tuple[Hashable, Callable[[], Node | None]]] = []
 
 
-def summarise(node: Node, likeness: Hashable) -> None:
+def note_small_result(node: Node, similarity_key: Hashable) -> None:
     """Note a node that is far smaller than what it reads. A few alike may wait, to share a pass."""
     if node.pointer or node.depth >= PER_BATCH or not automatic.enabled:
         return
-    pending = [each for each in _summaries if (found := each[1]()) and found.pointer is None]
-    _summaries[:] = *pending[-_MOST_SUMMARIES:], (likeness, ref(node))
+    pending = [each for each in _small_results if (found := each[1]()) and found.pointer is None]
+    _small_results[:] = *pending[-_MOST_SMALL_RESULTS:], (similarity_key, ref(node))
     if len(pending) >= _MOST_ALIKE:
-        alike = [found for key, link in pending if key == likeness and (found := link())]
+        alike = [found for key, link in pending if key == similarity_key and (found := link())]
         if len(alike) >= _MOST_ALIKE:
-            _settle([*alike, node])
+            _evaluate_early([*alike, node])
 
 
-def settle_summaries() -> None:
+def evaluate_small_results() -> None:
     """Evaluate them all, before a write would have to keep a copy of what they read."""
-    if _summaries:
-        nodes = [node for _, link in _summaries if (node := link())]
-        _summaries.clear()
-        _settle(nodes)
+    if _small_results:
+        nodes = [node for _, link in _small_results if (node := link())]
+        _small_results.clear()
+        _evaluate_early(nodes)
 
 
-def _settle(nodes: list[Node]) -> None:
+def _evaluate_early(nodes: list[Node]) -> None:
     evaluate(nodes)
     for node in nodes:
         if (cell := node.owner()) is not None:
-            hand_scalar_to_numpy(cell)
+            move_scalar_to_host(cell)
 
 
-def hand_scalar_to_numpy(cell: Cell) -> None:
+def move_scalar_to_host(cell: Cell) -> None:
     """Let a scalar on the CPU have NumPy's, which is quicker and a tenth of the size of a node."""
     if cell._scalar and (node := cell._node) and node.device.eager_below > 1:
         cell._host = to_host(node)[0]
         cell._node = None
 
 
-class Waiting:
+class PendingArrays:
     """The arrays whose values are pending, oldest first."""
 
     def __init__(self) -> None:
         self.cells: list[Callable[[], Cell | None]] = []
-        self.limit = _MOST_WAITING
-        """The length of `cells` at which `tidy` is due."""
+        self.limit = _MOST_PENDING
+        """The length of `cells` at which `prune` is due."""
         self._low_water: dict[str, int] = {}
 
     def nodes(self) -> list[Node]:
@@ -160,17 +160,17 @@ class Waiting:
         self.cells[start:stop] = [node.owner for node in pending]
         return [node for node in pending if node.depth < PER_BATCH]
 
-    def tidy(self) -> None:
+    def prune(self) -> None:
         """Forget what has gone, and evaluate results that are smaller than their nodes."""
         nodes = self.nodes()
-        self.limit = 2 * len(self.cells) + _MOST_WAITING
-        if len(nodes) > _MOST_WAITING // 2 and automatic.enabled:
-            for node in nodes[:-_MOST_SUMMARIES]:
+        self.limit = 2 * len(self.cells) + _MOST_PENDING
+        if len(nodes) > _MOST_PENDING // 2 and automatic.enabled:
+            for node in nodes[:-_MOST_SMALL_RESULTS]:
                 if node.size <= _FEW_ELEMENTS:
-                    _settle([node])
-            self.limit = 2 * len(self.nodes()) + _MOST_WAITING
+                    _evaluate_early([node])
+            self.limit = 2 * len(self.nodes()) + _MOST_PENDING
 
-    def relieve(self, device: Device) -> None:
+    def limit_memory(self, device: Device) -> None:
         """If memory use has grown, evaluate the arrays that keep much dropped data alive."""
         in_use = device.pool.in_use
         low = self._low_water.get(device.name, 0)
@@ -181,7 +181,7 @@ class Waiting:
         if (has_grown or device.pool.source.is_under_pressure(device)) and automatic.enabled:
             for node in self.nodes():
                 if node.device is device and _dropped_bytes(node) > 1.5 * node.nbytes:
-                    _settle([node])
+                    _evaluate_early([node])
             self._low_water[device.name] = device.pool.in_use
 
 
@@ -199,4 +199,4 @@ def _is_in_use(storage: Storage) -> bool:
     return any(each and each.pointer == (storage, 0) and each.is_held() for each in readers)
 
 
-waiting = Waiting()
+pending_arrays = PendingArrays()

@@ -43,7 +43,7 @@ def evaluate(nodes: Iterable[Node], is_cut: bool = False) -> None:
         if node.pointer or (node.depth >= PER_BATCH and node.size and batch_of(node)):
             continue
         if not node.size:
-            _publish(node, node.device.upload(np.empty(0)))
+            _set_result(node, node.device.upload(np.empty(0)))
         elif targets and node.device is not targets[0].device:
             elsewhere.append(node)
         else:
@@ -66,18 +66,18 @@ def run(
     """
     thread, device = get_ident(), targets[0].device
     try:
-        if not (graph := _begin(thread, targets)):
+        if not (graph := _start_walk(thread, targets)):
             return
         if graph.seen:
-            graph = _with_more(graph, worth_keeping(graph))
+            graph = _with_more(graph, recomputed_arrays(graph))
         plan = plan_of(graph)
         if plan.has_updates and not is_cut:
-            plan = plan_of(graph := _with_more(graph, _other_fields(graph)))
+            plan = plan_of(graph := _with_more(graph, pending_stencil_steps(graph)))
         by_numpy = plan.has_numpy and plan.largest < device.eager_below
         found = None
         if not by_numpy and (may_compile or not _may_use_numpy(plan, device)):
             found = plan.usual or launches_of(graph, plan, joins_steps=True)
-        if found and found.passing:
+        if found and found.unstored_steps:
             graph, found = _with_held_steps(graph, plan, found)
         if found:
             return _launch(graph, found.launches, device, destination)
@@ -98,21 +98,23 @@ def _may_use_numpy(plan: Plan, device: Device) -> bool:
 
 
 def _with_more(graph: Walk, targets: list[Node]) -> Walk:
-    return (targets and _begin(get_ident(), graph.nodes[: graph.target_count] + targets)) or graph
+    return (
+        targets and _start_walk(get_ident(), graph.nodes[: graph.target_count] + targets)
+    ) or graph
 
 
 def _with_held_steps(graph: Walk, plan: Plan, found: Launches) -> tuple[Walk, Launches | None]:
     """A step of a stencil that an array holds has to be stored after all."""
-    held = tuple([at for at in found.passing if graph.nodes[at].is_held()])
+    held = tuple([at for at in found.unstored_steps if graph.nodes[at].is_held()])
     if not held:
         return graph, found
-    if joins_steps := held in plan.patterns or len(plan.patterns) < MOST_VARIANTS:
-        plan.patterns.add(held)
+    if joins_steps := held in plan.held_steps or len(plan.held_steps) < MOST_VARIANTS:
+        plan.held_steps.add(held)
         plan = plan_of(graph := _with_more(graph, [graph.nodes[at] for at in held]))
     return graph, launches_of(graph, plan, joins_steps)
 
 
-def _other_fields(graph: Walk) -> list[Node]:
+def pending_stencil_steps(graph: Walk) -> list[Node]:
     """Return the arrays' pending stencil steps, which are all due when one is needed.
 
     Fields feed each other, so one that stayed behind would repeat the steps of the others.
@@ -125,7 +127,7 @@ def _other_fields(graph: Walk) -> list[Node]:
     return sorted(set(due).difference(targets), key=by_serial)
 
 
-def _begin(thread: int, targets: list[Node]) -> Walk | None:
+def _start_walk(thread: int, targets: list[Node]) -> Walk | None:
     """Walk the targets that no other thread has finished meanwhile."""
     with lock:
         if len(targets) > 1 or targets[0].pointer:
@@ -147,7 +149,7 @@ def wait_for_readers(storage: Storage) -> None:
         time.sleep(2e-5)
 
 
-def _publish(node: Node, storage: Storage) -> None:
+def _set_result(node: Node, storage: Storage) -> None:
     with lock:
         if node.pointer is None:
             become_load(node, (storage, 0))
@@ -192,7 +194,7 @@ def _start(
 def _run_with_numpy(graph: Walk, destination: Pointer | None) -> None:
     for node, values in zip(graph.nodes, numpy_executor.compute(graph, destination), strict=False):
         if not isinstance(node.kind, Store):
-            _publish(node, node.device.upload(values))
+            _set_result(node, node.device.upload(values))
 
 
 def _run_one_by_one(targets: list[Node], destination: Pointer | None) -> None:
@@ -207,7 +209,7 @@ def _run_one_by_one(targets: list[Node], destination: Pointer | None) -> None:
         run(targets[:1], destination, may_compile=False)
 
 
-def worth_keeping(graph: Walk) -> list[Node]:
+def recomputed_arrays(graph: Walk) -> list[Node]:
     """Return the values of arrays that are better stored along with the targets.
 
     Those repeat work which an earlier kernel did not store. The first time an array is left

@@ -12,7 +12,7 @@ from .._graph.printing import format_graph
 from .._graph.walk import Walk
 from .._schedule.passes import Kernel, Options, generator_of, kernels, target_of
 from .._schedule.shifted_loads import arrangement
-from .evaluate import worth_keeping
+from .evaluate import recomputed_arrays
 from .plans import Plan
 
 
@@ -78,7 +78,7 @@ def explain(nodes: Iterable[Node]) -> Explanation:
             if not (targets := [node for node in targets if node.depth < PER_BATCH]):
                 continue
             (graph := Walk(targets)).forget()
-            (graph := Walk(targets + worth_keeping(graph))).forget()
+            (graph := Walk(targets + recomputed_arrays(graph))).forget()
         copies, target = graph.copied(), target_of(device)
         options = Options(arrangement(graph.pointers, Plan(graph).families))
         planned, reasons = kernels(

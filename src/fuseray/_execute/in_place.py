@@ -94,12 +94,12 @@ def move_readers(layout: Layout, pointer: Pointer) -> None:
     """See to it that no pending or running work reads these elements any more."""
     storage = pointer[0]
     if storage.readers and readers_of(layout, pointer):
-        cuts.settle_summaries()
+        cuts.evaluate_small_results()
         # A gather that is smaller than its source is listed in place of its load.
         evaluate(readers_of(layout, pointer))
         if loads := readers_of(layout, pointer):
             _point_at_copies(loads, storage)
-            cuts.waiting.relieve(loads[0].device)
+            cuts.pending_arrays.limit_memory(loads[0].device)
     wait_for_readers(storage)
 
 

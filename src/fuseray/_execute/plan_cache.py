@@ -27,7 +27,7 @@ class _Form:
         self.symbolic = [False] * len(sizes)
         self.templates: list[Any] = []
         """The newest first."""
-        self.sightings = 0
+        self.times_seen = 0
         self.debt: tuple[Budget, int] | None = None
         """The kernels that were compiled for it on credit."""
 
@@ -79,14 +79,14 @@ def _planned(
 
     pending = [node.size for node, at in zip(graph.nodes, graph.pointers, strict=True) if not at]
     budget = budget_for(graph.nodes[0].device, sum(pending), len(pending))
-    form.sightings += 1
-    if budget and not budget.allows(len(pending), form.sightings):
+    form.times_seen += 1
+    if budget and not budget.allows(len(pending), form.times_seen):
         return None
     changes = zip(form.symbolic, form.first_sizes, sizes, strict=True)
     form.symbolic = [has_changed or first != now for has_changed, first, now in changes]
     template = make_template(graph, variant, sizes, form.symbolic)
     form.templates = [template, *form.templates[: _MOST_TEMPLATES - 1]]
-    if budget and form.sightings == 1:
+    if budget and form.times_seen == 1:
         count = len({kernel.fused for kernel in template.kernels})
         budget.charge(count)
         form.debt = budget, count

@@ -34,7 +34,7 @@ class Launch:
 
 class Launches(NamedTuple):
     launches: list[Launch]
-    passing: list[int]
+    unstored_steps: list[int]
     """The steps of a stencil that are never stored."""
 
 
@@ -51,8 +51,8 @@ class Plan:
         """For each way in which the slices lie, and with the steps of a stencil joined or not."""
         self.usual: Launches | None = None
         """The variant that joins steps, if it does not depend on slices and has been used twice."""
-        self.patterns: set[tuple[int, ...]] = set()
-        """The choices of passing steps that arrays held, and that got a plan of their own.
+        self.held_steps: set[tuple[int, ...]] = set()
+        """The choices of unstored steps that arrays held, and that got a plan of their own.
 
         For all others, every step is stored.
         """

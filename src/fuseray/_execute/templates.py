@@ -38,7 +38,7 @@ class Template(NamedTuple):
     bind: Bind
     """Gives for each kernel its loops' lengths, its named integers, and its bytes moved."""
     kernels: list[_Kernel]
-    passing: list[int]
+    unstored_steps: list[int]
     target: Target
 
     def launches(self, graph: Walk, sizes: Sequence[int]) -> Launches | None:
@@ -65,7 +65,7 @@ class Template(NamedTuple):
             launches.append(
                 Launch(*wiring, results, launch.finished, geometry.scratch_bytes, grids)
             )
-        return Launches(launches, self.passing)
+        return Launches(launches, self.unstored_steps)
 
 
 def make_template(
@@ -99,11 +99,11 @@ def make_template(
         kernels.append(_Kernel(launch, results, found.fused, names, slots, found.packed))
         values += [*found.lengths, *found.integers.values(), _bytes_moved(found)]
     stored = {node for kernel in planned for node in kernel.description.stored}
-    passing = [place(node) for node in reasons if node not in stored]
+    unstored_steps = [place(node) for node in reasons if node not in stored]
     bind = (
         recorder.function(values) if recorder else lambda given: values if given == sizes else None
     )
-    return Template(bind, kernels, passing, target)
+    return Template(bind, kernels, unstored_steps, target)
 
 
 def _bytes_moved(found: Description) -> int:

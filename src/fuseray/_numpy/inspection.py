@@ -52,7 +52,7 @@ def _footprint(a: Any) -> Any:
         "strides": a.strides,
         "typestr": a.dtype.str,
     }
-    return memory.described(interface, None)
+    return memory.from_interface(interface, None)
 
 
 def shares_memory(a: Any, b: Any, /, max_work: Any = -1) -> bool:

@@ -22,7 +22,7 @@ from .._array.callers import forwards_calls, is_for_the_library
 from .._array.core import ARRAY_API_VERSIONS, Array, DeviceLike, ShapeLike
 from .._array.flat import FlatIterator
 from .._array.interop import buffers, dask_chunks, dispatch, exchange
-from .._array.small import hosted
+from .._array.small import wrap_host
 from .._execute import errstate
 from .._graph.typed_ops import DTYPES
 from .._runtime.base import Device
@@ -71,12 +71,12 @@ def _new(
 
 def _by_numpy(self: Array, method: Callable[[Any], Any]) -> Any:
     """Return NumPy's own result, where that is something that no device can hold."""
-    return dispatch.call_on_host(method, (self,), {}, self._device, comes_over=False)
+    return dispatch.call_on_host(method, (self,), {}, self._device, converts_results=False)
 
 
 def copy(self: Array, order: str = "C") -> Array:
     if self._host is not None and order == "C" and not self._scalar:
-        return hosted(self._host.copy(), self._device)
+        return wrap_host(self._host.copy(), self._device)
     return astype(self, self._dtype, order)
 
 
@@ -122,7 +122,7 @@ def reshape(self: Array, *shape: Any, order: str = "C", copy: bool | None = None
 
 
 def flatten(self: Array, order: str = "C") -> Array:
-    return views.in_one_row(self, order, copy=True)
+    return views.flattened(self, order, copy=True)
 
 
 def transpose(self: Array, *axes: Any) -> Array:

@@ -73,7 +73,7 @@ def reduce(a: Array, reducer: Reducer, axis: Axis, keepdims: bool, where: Any = 
         return cells.result(copy(source, reducer.result_dtype), shape)
     reduced = cells.record_one(kind, cast(source, reducer.dtype), shape)
     if source.size >= _SUMMARY * size and (node := reduced._node):
-        cuts.summarise(node, kind)
+        cuts.note_small_result(node, kind)
     return reduced
 
 

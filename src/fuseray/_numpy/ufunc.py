@@ -14,7 +14,7 @@ from .._array.elementwise import as_mask, compute, deliver, is_container, is_onl
 from .._array.interop.dispatch import call_on_host, on_copies
 from .._array.operators import binary, select, unary
 from .._array.ordering import in_common_order
-from .._array.small import hosted
+from .._array.small import wrap_host
 from .._execute import errstate
 from .._graph.ops import OPS
 from .._graph.typed_ops import DTYPES, NotOnDeviceError
@@ -47,10 +47,12 @@ def _with_a_scalar(first: Any, last: Any) -> tuple[Any, Any]:
     """Make an array of the number that decides the dtype, if NumPy is to work on it."""
     device = get_device()
     if type(first) in _SCALARS and type(last) not in _SCALARS:
-        return first, hosted(last, device) if device.eager_below else last
+        return first, wrap_host(last, device) if device.eager_below else last
     if not device.eager_below or (type(first) is int and not -(2**63) <= first < 2**63):
         return first, last
-    return hosted(_SCALARS[type(first)](first) if type(first) in _SCALARS else first, device), last
+    return wrap_host(
+        _SCALARS[type(first)](first) if type(first) in _SCALARS else first, device
+    ), last
 
 
 class ufunc:  # noqa: N801

@@ -16,7 +16,7 @@ from .._array.creation import as_shape, asarray, counting
 from .._array.elementwise import deliver
 from .._array.gathers import take, take_between
 from .._array.operators import select
-from .._array.small import hosted
+from .._array.small import wrap_host
 from .._graph.typed_ops import supported
 from .._numpy import ufuncs
 from .._numpy.common import as_rows, from_rows, pick_in_rows
@@ -95,7 +95,7 @@ class Generator:
     ) -> Array:
         is_one = size is None and dtype is np.float64 and out is None
         if is_one and is_small_work(1, place := get_device(device)):
-            return hosted(_ahead.next_value(self._source, transform, place), place)
+            return wrap_host(_ahead.next_value(self._source, transform, place), place)
         size = out.shape if out is not None and size is None else size
         draw = Draw(self.bit_generator, size, out.device if isinstance(out, Array) else device)
         return deliver("a draw", draw.reals(dtype, transform), out, "no")
@@ -215,7 +215,7 @@ class Generator:
             if 0 < count <= 2**32 > abs(start) and is_small_work(1, place := get_device(device)):
                 # This is `Draw.below` in Python's integers, which are quicker for one number.
                 word = int(_ahead.next_value(self._source, unchanged, place))
-                return hosted(np.int64(start + (word * count >> 64)), place)
+                return wrap_host(np.int64(start + (word * count >> 64)), place)
         wanted = supported(dtype)
         if wanted.kind not in "biu":
             raise TypeError(f"integers: an integer or boolean dtype is needed, not {wanted}")

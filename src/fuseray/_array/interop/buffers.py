@@ -69,7 +69,7 @@ def array_interface(array: Array) -> dict[str, Any]:
         copy = to_numpy(array)
         # Given strides, Pillow takes `tobytes()` and does not ask for a buffer.
         return copy.__array_interface__ | {"data": copy, "strides": copy.strides}
-    return exchange.shared_for_good(array).__array_interface__
+    return exchange.shared_permanently(array).__array_interface__
 
 
 def _exporter(array: Array) -> NDArray[Any]:

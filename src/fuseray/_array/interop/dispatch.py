@@ -25,7 +25,7 @@ forwards_calls(__name__)
 
 _Result = TypeVar("_Result")
 _SCALARS = frozenset(dtype.type for dtype in DTYPES)
-_FRIENDS = (Array, np.ndarray, np.generic)
+_KNOWN_TYPES = (Array, np.ndarray, np.generic)
 
 
 @functools.cache
@@ -79,22 +79,26 @@ def on_copies(function: Callable[..., _Result]) -> Callable[..., _Result]:
 
 
 def call_on_host(
-    function: Callable[..., Any], args: Any, options: Any, device: Device | None, comes_over: bool
+    function: Callable[..., Any],
+    args: Any,
+    options: Any,
+    device: Device | None,
+    converts_results: bool,
 ) -> Any:
     """Call a function with NumPy's arrays in place of fuseray's, which are on `device`.
 
     They share the CPU's memory, and are read-only copies of a GPU's, so no write is lost. With
-    `comes_over`, new arrays of numbers in the result become fuseray's.
+    `converts_results`, new arrays of numbers in the result become fuseray's.
     """
     pairs: list[tuple[Any, NDArray[Any]]] = []
 
-    def down(value: Any) -> Any:
+    def to_numpy(value: Any) -> Any:
         if isinstance(value, Array):
             pairs.append((value, host := np.asarray(value)))
             return host[()] if value._scalar else host
         return value
 
-    def up(value: Any) -> Any:
+    def from_numpy(value: Any) -> Any:
         if type(value) is not np.ndarray:
             return value
         for array, host in pairs:
@@ -102,11 +106,15 @@ def call_on_host(
                 return array
             if np.may_share_memory(value, host):
                 return _same_view(value, host, array)
-        return asarray(value, device=device) if comes_over and value.dtype in DTYPES else value
+        return (
+            asarray(value, device=device) if converts_results and value.dtype in DTYPES else value
+        )
 
     if device is not None and device.is_gpu:
         note("host_fallbacks", function.__name__)
-    return each_leaf(function(*each_leaf(args, down), **each_leaf(options, down)), up)
+    return each_leaf(
+        function(*each_leaf(args, to_numpy), **each_leaf(options, to_numpy)), from_numpy
+    )
 
 
 def _same_view(view: NDArray[Any], host: NDArray[Any], array: Array) -> Any:
@@ -121,7 +129,7 @@ def _same_view(view: NDArray[Any], host: NDArray[Any], array: Array) -> Any:
 
 def on_host(like: Array, function: Callable[..., Any], *args: Any, **options: Any) -> Any:
     """Call a function that fuseray lacks."""
-    return call_on_host(function, args, options, like._device, comes_over=True)
+    return call_on_host(function, args, options, like._device, converts_results=True)
 
 
 def _delivered(outputs: tuple[Any, ...], results: Any) -> Any:
@@ -144,7 +152,7 @@ def array_ufunc(self: Array, ufunc: np.ufunc, method: str, *inputs: Any, **optio
     register_if_dask_is_loaded()
     outputs = options.get("out", ())
     for each in (*inputs, *outputs):
-        if hasattr(each, "__array_ufunc__") and not isinstance(each, _FRIENDS):
+        if hasattr(each, "__array_ufunc__") and not isinstance(each, _KNOWN_TYPES):
             return NotImplemented
     ours = _counterpart(package := self.__array_namespace__(), ufunc)
     function = getattr(ours, method, None) if ours else None

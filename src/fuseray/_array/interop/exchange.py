@@ -22,7 +22,7 @@ from ..._runtime.pool import Storage
 from ..._runtime.registry import get_device
 from .. import cells, memory
 from ..core import Array, DeviceLike
-from ..small import hosted
+from ..small import wrap_host
 
 _CPU, _CUDA, _PINNED, _OPENCL, _MANAGED = 1, 2, 3, 4, 13
 _KINDS = {"llvm": _CPU, "cuda": _CUDA, "opencl": _OPENCL}
@@ -84,7 +84,7 @@ def _exported(array: Array) -> NDArray[Any]:
         "strides": tuple(stride * array.itemsize for stride in strides),
         "typestr": array._dtype.str,
     }
-    return memory.described(interface, owner)
+    return memory.from_interface(interface, owner)
 
 
 def shared_with_numpy(array: Array) -> NDArray[Any]:
@@ -95,7 +95,7 @@ def shared_with_numpy(array: Array) -> NDArray[Any]:
     return memory.host_to_read(array).view()
 
 
-def shared_for_good(array: Array) -> NDArray[Any]:
+def shared_permanently(array: Array) -> NDArray[Any]:
     """Like `_exported`, for the array interfaces, which never say when their user has finished."""
     exported = _exported(array)
     if isinstance(owner := exported.base.owner, _Export):  # type: ignore[union-attr]
@@ -150,12 +150,12 @@ def cuda_interface(array: Array) -> dict[str, Any]:
     device: Any = array._device
     if device.language != "cuda":
         raise AttributeError(f"an array on {device} has no __cuda_array_interface__")
-    interface = shared_for_good(array).__array_interface__
+    interface = shared_permanently(array).__array_interface__
     address = interface["data"] if array.size else (0, False)
     return interface | {"data": address, "version": 3, "stream": device.stream}
 
 
-class _Lender:
+class _ForeignOwner:
     """Keeps another library's memory until the work that is queued on it has ended."""
 
     def __init__(self, foreign: NDArray[Any], device: Device) -> None:
@@ -181,11 +181,11 @@ def borrowed(foreign: NDArray[Any], device: Device) -> Array:
     low -= (address + low * size) % _ALIGNMENT // size * device.is_gpu
     start, length = address + low * size, high - low
     interface = {"data": (start, False), "shape": (length,), "typestr": dtype.str}
-    flat = memory.described(interface, foreign)
+    flat = memory.from_interface(interface, foreign)
     if length < device.eager_below and not batches.this_thread.batches:
-        base = hosted(flat, device)
+        base = wrap_host(flat, device)
     else:
-        holder = _Lender(foreign, device) if device.is_gpu else flat.view(np.uint8)
+        holder = _ForeignOwner(foreign, device) if device.is_gpu else flat.view(np.uint8)
         storage = device.pool.borrow(length * size, start, holder)
         count_share(storage, 1)
         with device.lock:
@@ -224,7 +224,9 @@ def from_gpu(x: Any) -> Array | None:
     if interface.get("stream"):
         device.order_streams(first=interface["stream"], second=None)  # type: ignore[attr-defined]
     layout = {key: interface.get(key) for key in ("shape", "strides", "typestr")}
-    return borrowed(memory.described(layout | {"data": (address or 1, is_read_only)}, x), device)
+    return borrowed(
+        memory.from_interface(layout | {"data": (address or 1, is_read_only)}, x), device
+    )
 
 
 def from_dlpack(x: Any, /, *, device: DeviceLike = None, copy: bool | None = None) -> Array:

@@ -39,9 +39,11 @@ def names_a_place(rule: Rule, args: Arguments, options: Options) -> bool:
 def by_numpy(numpys: Callable[..., Any], rule: Rule, args: Arguments, options: Options) -> Any:
     """Return NumPy's result. Plain numbers come to a device if that was the point of the call."""
     first = args[0] if args else None
-    comes_over = not isinstance(first, np.ma.MaskedArray) if rule.converts else is_container(first)
+    converts_results = (
+        not isinstance(first, np.ma.MaskedArray) if rule.converts else is_container(first)
+    )
     device = device_of(args, options)
-    return call_on_host(numpys, args, without_device(options), device, comes_over)
+    return call_on_host(numpys, args, without_device(options), device, converts_results)
 
 
 def _is_foreign(value: Any) -> bool:

@@ -13,7 +13,7 @@ import numpy as np
 
 from ..._array import Array, cells, memory
 from ..._array.elementwise import is_container
-from ..._array.small import hosted
+from ..._array.small import wrap_host
 from ..._execute.errstate import QUIET
 from ..._graph import batches
 from ..._graph.typed_ops import DTYPES
@@ -51,9 +51,9 @@ def is_small_work(size: int, device: Device) -> bool:
 def taken_over(result: Any, device: Device) -> Array:
     """Wrap a NumPy array that nothing else refers to, or the scalar result of small work."""
     if type(result) is not _ndarray:
-        return hosted(result, device)
+        return wrap_host(result, device)
     if result.size < device.eager_below and result.base is None and result.flags.c_contiguous:
-        return hosted(result, device)
+        return wrap_host(result, device)
     return cells.adopt(result, device)
 
 
@@ -119,7 +119,7 @@ def attempt_plain(
         and result.dtype in _SAME_ROUNDING
         and (result.ndim < 2 or result.flags.c_contiguous)
     ):
-        return hosted(result, device)
+        return wrap_host(result, device)
     return _wrapped(result, device, rule, [each for each in args if type(each) is Array])
 
 
@@ -171,7 +171,7 @@ def attempt(
     if type(result) is _ndarray:
         is_new = result.base is None and result is not given[0] and result.size < large
         if is_new and result.dtype in _SAME_ROUNDING and result.flags.c_contiguous:
-            return hosted(result, device)
+            return wrap_host(result, device)
     return _wrapped(result, device, rule, arrays)
 
 
@@ -205,7 +205,7 @@ def _wrapped(result: Any, device: Device, rule: Rule, arrays: list[Any]) -> Any:
     if getattr(result, "dtype", None) not in _SAME_ROUNDING:
         return DECLINED
     if kind is not _ndarray:
-        return hosted(result, device)
+        return wrap_host(result, device)
     may_be_view = result.base is not None or result.size < device.eager_below
     if may_be_view and any(np.may_share_memory(result, _stored(each)) for each in arrays):
         return DECLINED

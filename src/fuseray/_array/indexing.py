@@ -11,10 +11,11 @@ import numpy as np
 from .._graph.kinds.sources import fill
 from .._graph.layout import Shape
 from .._graph.node import Node
-from . import cells, gathers
+from . import cells
 from .batching import differs_in_batch
 from .core import Array
 from .creation import asarray
+from .index_checks import Pick, out_of_bounds
 
 BASIC = frozenset({int, slice, type(None), type(...)})
 _ALL = slice(None)
@@ -53,7 +54,7 @@ def basic_view(a: Array, key: Any, keeps_view: bool = False) -> Array:
                 axis, keeps_view = stop, True
             else:
                 if not -shape[axis] <= item < shape[axis]:
-                    raise gathers.out_of_bounds(item, axis, shape[axis])
+                    raise out_of_bounds(item, axis, shape[axis])
                 skip += item % shape[axis] * strides[axis]
                 axis += 1
     except IndexError:
@@ -111,7 +112,7 @@ def _as_index(item: Any) -> Any:
     return item
 
 
-def parse(a: Array, key: Any) -> tuple[Array, dict[int, gathers.Pick], bool, bool]:
+def parse(a: Array, key: Any) -> tuple[Array, dict[int, Pick], bool, bool]:
     """Take any index apart.
 
     Returns the view that the slices and integers select; the index array for each axis of it that
@@ -121,7 +122,7 @@ def parse(a: Array, key: Any) -> tuple[Array, dict[int, gathers.Pick], bool, boo
     items = key if isinstance(key, tuple) else (key,)
     if not BASIC.issuperset(map(type, items)):
         items = tuple(map(_as_index, items))
-    picks: dict[int, gathers.Pick] = {}
+    picks: dict[int, Pick] = {}
     basic, advanced = list(items), []
     if not BASIC.issuperset(map(type, items)):
         basic, spare = [], _spare_axes(a._shape, items)
@@ -144,14 +145,14 @@ def parse(a: Array, key: Any) -> tuple[Array, dict[int, gathers.Pick], bool, boo
     return view, picks, apart, not view._shape and not any(item is ... for item in items)
 
 
-def _picks(a: Array, item: Any, axis: int, shape: Shape) -> list[gathers.Pick]:
+def _picks(a: Array, item: Any, axis: int, shape: Shape) -> list[Pick]:
     cells.common_device((a, item))
     if item.dtype.kind != "b":
-        return [gathers.Pick(item, axis, checked=False)]
+        return [Pick(item, axis, checked=False)]
     if item.shape != shape:
         raise IndexError(f"a mask of shape {item.shape} does not match axes of shape {shape}")
     found = (item if shape else item.reshape(1)).nonzero()
-    return [gathers.Pick(each, axis + n, checked=True) for n, each in enumerate(found)]
+    return [Pick(each, axis + n, checked=True) for n, each in enumerate(found)]
 
 
 def value_for(target: Array, value: Any, shape: Shape) -> Node:

@@ -29,8 +29,9 @@ from .callers import forwards_calls, is_for_the_library
 from .cells import read, record
 from .core import Array
 from .creation import full
-from .elementwise import common_shape, compute, is_only_numpys, is_operand, is_plain_object
+from .elementwise import common_shape, compute
 from .interop.dispatch import call_on_host, on_host
+from .operands import is_only_numpys, is_operand, is_plain_object
 from .ordering import in_common_order, is_transposed, wrap_host_in_order
 from .small import wrap_host
 

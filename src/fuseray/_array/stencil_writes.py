@@ -11,7 +11,7 @@ from collections.abc import Hashable
 from functools import lru_cache
 
 from .._codegen.ir import DType
-from .._execute.evaluate import stencil_fields
+from .._execute.extra_targets import stencil_fields
 from .._graph.kinds.moves import Extend, View
 from .._graph.kinds.updates import BoxUpdate, Update
 from .._graph.layout import Shape

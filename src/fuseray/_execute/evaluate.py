@@ -6,29 +6,24 @@ import time
 from collections.abc import Iterable
 from threading import get_ident
 from typing import Any
-from weakref import WeakSet
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .._graph.batches import batch_of, require_values
 from .._graph.kinds.elementwise import copy
-from .._graph.kinds.loads import Layout, become_load
+from .._graph.kinds.loads import become_load
 from .._graph.kinds.updates import Store
-from .._graph.node import AT_ONCE, PER_BATCH, Node, ancestry, by_serial, lock
+from .._graph.node import PER_BATCH, Node, ancestry, lock
 from .._graph.walk import Walk
 from .._runtime import forks
 from .._runtime.base import Device, Pointer
 from .._runtime.pool import Storage
 from .._runtime.tracing import note
 from . import numpy_executor
+from .extra_targets import pending_stencil_steps, recomputed_arrays
 from .plan_cache import MOST_VARIANTS, launches_of, plan_of
 from .plans import Launch, Launches, Plan
-
-_CHEAP_DEPTH = 8
-
-stencil_fields: WeakSet[Node] = WeakSet()
-"""The updates that were left pending as steps of a stencil. The lock guards it."""
 
 _running: dict[int, Walk] = {}
 """The graph that each thread is working on."""
@@ -114,19 +109,6 @@ def _with_held_steps(graph: Walk, plan: Plan, found: Launches) -> tuple[Walk, La
     return graph, launches_of(graph, plan, joins_steps)
 
 
-def pending_stencil_steps(graph: Walk) -> list[Node]:
-    """Return the arrays' pending stencil steps, which are all due when one is needed.
-
-    Fields feed each other, so one that stayed behind would repeat the steps of the others.
-    """
-    with lock:
-        held = [node for node in stencil_fields if node.pointer is None and node.is_held()]
-    targets = graph.nodes[: graph.target_count]
-    device = targets[0].device
-    due = (node for node in held if node.device is device and node.depth < AT_ONCE)
-    return sorted(set(due).difference(targets), key=by_serial)
-
-
 def _start_walk(thread: int, targets: list[Node]) -> Walk | None:
     """Walk the targets that no other thread has finished meanwhile."""
     with lock:
@@ -207,29 +189,6 @@ def _run_one_by_one(targets: list[Node], destination: Pointer | None) -> None:
             run([node], may_compile=False)
     if destination:
         run(targets[:1], destination, may_compile=False)
-
-
-def recomputed_arrays(graph: Walk) -> list[Node]:
-    """Return the values of arrays that are better stored along with the targets.
-
-    Those repeat work which an earlier kernel did not store. The first time an array is left
-    unstored, as most are temporaries of a function that is still running.
-    """
-    seen, graph.seen = set(graph.seen), []
-    kept, repeating = [], set[Node]()
-    for node in sorted(graph.nodes[graph.target_count :], key=by_serial):
-        if node in seen or not repeating.isdisjoint(node.args):
-            if not node.is_held():
-                repeating.add(node)
-            elif node.depth > _CHEAP_DEPTH or node.size <= _largest_input(node):
-                kept.append(node)
-    return kept
-
-
-def _largest_input(root: Node) -> int:
-    """Return about how many different elements the largest load behind a node has."""
-    layouts = (node.kind for node in ancestry([root]) if isinstance(node.kind, Layout))
-    return max((x.size if all(x.strides) else max(x.shape, default=1) for x in layouts), default=0)
 
 
 def dense_pointer(node: Node) -> Pointer:

@@ -12,7 +12,7 @@ from .._graph.printing import format_graph
 from .._graph.walk import Walk
 from .._schedule.passes import Kernel, Options, generator_of, kernels, target_of
 from .._schedule.shifted_loads import arrangement
-from .evaluate import recomputed_arrays
+from .extra_targets import recomputed_arrays
 from .plans import Plan
 
 

@@ -17,11 +17,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from .._array import creation, elementwise, operators, small_indexing, values, views
+from .._array import creation, operators, small_indexing, values, views
 from .._array.callers import forwards_calls, is_for_the_library
 from .._array.core import ARRAY_API_VERSIONS, Array, DeviceLike, ShapeLike
 from .._array.flat import FlatIterator
 from .._array.interop import buffers, dask_chunks, dispatch, exchange
+from .._array.operands import is_operand
 from .._array.small import wrap_host
 from .._execute import errstate
 from .._graph.typed_ops import DTYPES
@@ -171,12 +172,12 @@ def _iterate(self: Array) -> Iterator[Array]:
 
 
 def _matmul(self: Array, other: Any) -> Any:
-    is_operand = type(other) is Array or elementwise.is_operand(other)
-    return _public_matmul(self, other) if is_operand else NotImplemented
+    is_taken = type(other) is Array or is_operand(other)
+    return _public_matmul(self, other) if is_taken else NotImplemented
 
 
 def _rmatmul(self: Array, other: Any) -> Any:
-    return _public_matmul(other, self) if elementwise.is_operand(other) else NotImplemented
+    return _public_matmul(other, self) if is_operand(other) else NotImplemented
 
 
 def _settable(get: Any) -> property:

@@ -10,8 +10,9 @@ from numpy.typing import DTypeLike
 from .._array import Array, cells
 from .._array.callers import forwards_calls, is_for_the_library
 from .._array.creation import as_arrays, asarray, is_fortran
-from .._array.elementwise import as_mask, compute, deliver, is_container, is_only_numpys
+from .._array.elementwise import as_mask, compute, deliver
 from .._array.interop.dispatch import call_on_host, on_copies
+from .._array.operands import is_container, is_only_numpys
 from .._array.operators import binary, select, unary
 from .._array.ordering import in_common_order
 from .._array.small import wrap_host

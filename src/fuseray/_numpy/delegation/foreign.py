@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from ..._array import Array, cells
-from ..._array.elementwise import is_container
 from ..._array.interop.dispatch import call_on_host
 from ..._array.interop.exchange import from_gpu
+from ..._array.operands import is_container
 from .rules import Rule
 from .small import DECLINED, PLAIN, unwrap
 

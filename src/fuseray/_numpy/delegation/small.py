@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from ..._array import Array, cells, memory
-from ..._array.elementwise import is_container
+from ..._array.operands import is_container
 from ..._array.small import wrap_host
 from ..._execute.errstate import QUIET
 from ..._graph import batches

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..._array import Array, cells, gathers, indexing
 from ..._array.creation import as_arrays, asarray
+from ..._array.index_checks import Pick
 from ..._array.interop.dispatch import on_copies
 from ..._array.memory import check_writeable
 from ..._array.operators import select
@@ -94,7 +95,7 @@ def _is_last_mention(index: Array, length: int) -> Array:
     return (gathers.take_between(latest, flat, 0, 1) == order).reshape(index.shape)
 
 
-def assign_at(view: Array, picks: dict[int, gathers.Pick], apart: bool, value: Any) -> None:
+def assign_at(view: Array, picks: dict[int, Pick], apart: bool, value: Any) -> None:
     """Assign through index arrays. Where an index repeats, its last value stays."""
     view, index, first, stop = gathers.linear(view, picks, apart)
     memory, offsets = _addressed(view, index, first, stop)

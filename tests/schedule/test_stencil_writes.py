@@ -68,6 +68,14 @@ def test_a_border_from_the_next_row_copies_no_whole_array(device, monkeypatch):
     same(b, hosts[1])
 
 
+def test_steps_are_written_in_place_when_memory_is_short(device, monkeypatch):
+    hosts = [sample(SHAPES[1], "f4", seed) for seed in range(2)]
+    arrays = list(map(fr.array, hosts))
+    monkeypatch.setattr(device, "total_bytes", 2 * device.pool.in_use)
+    assert not fr.explain(ping_pong(fr, *arrays)).kernels
+    same(arrays[0], ping_pong(np, *hosts)[0])
+
+
 def random_writes(seed):
     """Boxes of many sizes, with borders, copies and reads in between."""
     rng = np.random.default_rng(seed)

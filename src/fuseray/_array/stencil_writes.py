@@ -25,6 +25,8 @@ _LEAST_ROW = 32
 """With shorter rows, steps do not share a kernel."""
 LEAST_CPU_BYTES = 8 << 20
 """A CPU's cache holds smaller arrays from step to step, and a write in place is then quicker."""
+_MEMORY_GROWTH = 4
+"""Pending steps may hold several values of each array, where a write in place needs no more."""
 _MOST_PROBED = 64
 
 
@@ -56,6 +58,8 @@ def as_stencil_step(target: Array, large: BoxUpdate | None, value: Node) -> BoxU
     if not large:
         return _as_border(target, value) if is_in_a_stencil(base) else None
     if base.size < (LARGE if base._device.is_gpu else LEAST_CPU_BYTES // base._dtype.itemsize):
+        return None
+    if _MEMORY_GROWTH * base._device.pool.in_use > base._device.total_bytes:
         return None
     if base._device.is_gpu and len(large.grid) > 2:
         return large if _beats_writing_in_place(base, value) else None

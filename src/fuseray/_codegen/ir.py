@@ -254,6 +254,8 @@ class Target:
     """The least size of the elements that a CPU can load and store under a mask."""
     streams_from: float = math.inf
     """A CPU's kernel that moves this many bytes would push its own results out of the cache."""
+    threads: int = 1
+    """How many a CPU runs a kernel on."""
 
     @property
     def is_gpu(self) -> bool:

@@ -71,9 +71,10 @@ def geometry(fused: Fused, lengths: Sequence[int], packed: bool, target: Target)
         widest = min(capacity // (halo * (1 + _ROWS_PER_MARGIN) + 1) - padding, _WIDEST)
         width = _even(grid[2], max(widest, MOST_LANES), _ALIGNMENT)
         across = [_even(grid[1], capacity // (width + padding) - halo), width]
-    bands = min(
-        _UNITS // tile_count(grid[1:], across), grid[0] // (_LEAST_HEIGHT * lead_in(fused) + 1)
-    )
+    tiles, lead = tile_count(grid[1:], across), lead_in(fused)
+    bands = min(_UNITS // tiles, grid[0] // (_LEAST_HEIGHT * lead + 1))
+    # Rather than leave threads idle, let them repeat more of each other's slices.
+    bands = max(bands, min(ceiling(2 * target.threads, tiles), grid[0] // (2 * lead + 1)))
     tile = [ceiling(grid[0], max(bands, 1)), *across]
     integers = tiling_integers(fused, lengths, tile)
     grain = ceiling(_TASK_ELEMENTS, math.prod(tile))

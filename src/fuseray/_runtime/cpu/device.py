@@ -49,7 +49,7 @@ class CpuDevice(Device):
     def code_options(self) -> dict[str, Any]:
         from . import llvm
 
-        return llvm.host().code_options()
+        return llvm.host().code_options() | {"threads": self.workers.count}
 
     def compiler(self) -> str:
         from . import llvm

@@ -81,7 +81,7 @@ def _like(
     *,
     device: DeviceLike = None,
 ) -> Array:
-    model = a if isinstance(a, Array) else np.asarray(a)
+    model: Any = a if isinstance(a, Array) else np.asarray(a)
     lengths = model.shape if shape is None else as_shape(shape)
     if len(lengths) == model.ndim:
         axes = memory_order(order or "K", model)

@@ -9,7 +9,7 @@ import builtins
 import operator
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
-from functools import partial
+from functools import cache, partial
 from numbers import Integral
 from types import ModuleType
 from typing import Any
@@ -24,8 +24,11 @@ from .._array.flat import FlatIterator
 from .._array.interop import buffers, dask_chunks, dispatch, exchange
 from .._array.operands import is_operand
 from .._array.small import wrap_host
+from .._codegen.ir import DType
 from .._execute import errstate
-from .._graph.typed_ops import DTYPES
+from .._graph.host_ufuncs import host_function
+from .._graph.ops import OPS
+from .._graph.typed_ops import DTYPES, resolve, supported
 from .._runtime.base import Device
 from .._runtime.registry import get_device
 from . import ufunc_methods
@@ -81,6 +84,12 @@ def copy(self: Array, order: str = "C") -> Array:
     return astype(self, self._dtype, order)
 
 
+@cache
+def _conversion(source: DType, target: DType) -> Callable[..., Any]:
+    """Return what converts NumPy's arrays just as a kernel would."""
+    return host_function(resolve(OPS["copy"], (source,), target))
+
+
 def astype(
     self: Array,
     dtype: DTypeLike,
@@ -97,8 +106,13 @@ def astype(
     if dtype not in DTYPES and not is_for_the_library():
         return _by_numpy(self, lambda host: host.astype(dtype, order))
     if (state := errstate.current(None)) is not None and errstate.is_heeded(state):
-        convert = partial(astype, self, dtype, order, copy=copy)
-        return checked_operator(convert, np.astype, (self, dtype))
+        again = partial(astype, self, dtype, order, copy=copy)
+        return checked_operator(again, np.astype, (self, dtype))
+    is_row_major = self._base is None or len(self._shape) < 2
+    if self._host is not None and order == "K" and is_row_major and dtype != self._dtype:
+        convert = _conversion(self._dtype, supported(dtype))
+        host = errstate.QUIET.copy().run(convert, self._host)
+        return wrap_host(host[()] if self._scalar else np.asarray(host), self._device)
     converted = creation.array(self, dtype, copy=copy or None, order=order)
     converted._scalar = self._scalar
     return converted

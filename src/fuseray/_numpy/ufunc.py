@@ -110,7 +110,8 @@ class ufunc:  # noqa: N801
             return self._checked(operands, options)
         if self._op.typing is None and any(map(is_container, operands)) and not options:
             return self._in_containers(operands)
-        numpys, given = self._op.numpy, (*operands, options.get("out"))
+        numpys: Any = self._op.numpy
+        given = *operands, options.get("out")
         # With no array on a device, another byte order or a mapped file is left where it is.
         is_numpys = is_only_numpys if Array in map(type, given) else needs_numpy
         if not (any(map(is_numpys, given)) and self._may_go_to_numpy()):

@@ -210,12 +210,12 @@ class Generator:
     ) -> Array:
         """Draw integers or booleans from [low, high), or from [0, low)."""
         if size is None and type(low) is int and (dtype is np.int64 or dtype is int):
-            start, stop = (0, low) if high is None else (low, high)
-            count = stop - start + endpoint if type(stop) is int else 0
-            if 0 < count <= 2**32 > abs(start) and is_small_work(1, place := get_device(device)):
+            first, end = (0, low) if high is None else (low, high)
+            choices = end - first + endpoint if type(end) is int else 0
+            if 0 < choices <= 2**32 > abs(first) and is_small_work(1, place := get_device(device)):
                 # This is `Draw.below` in Python's integers, which are quicker for one number.
                 word = int(_ahead.next_value(self._source, unchanged, place))
-                return wrap_host(np.int64(start + (word * count >> 64)), place)
+                return wrap_host(np.int64(first + (word * choices >> 64)), place)
         wanted = supported(dtype)
         if wanted.kind not in "biu":
             raise TypeError(f"integers: an integer or boolean dtype is needed, not {wanted}")
@@ -299,6 +299,8 @@ class Generator:
         device: DeviceLike = None,
     ) -> Array:
         """Draw from `arange(a)` or from the slices of an array, with chances `p` if given."""
+        if type(a) is int and a > 0 and size is None and p is None and replace and not axis:
+            return self.integers(a, device=device)
         place = get_device(device or cells.common_device((a, p)))
         if (host := _only_on_host(a)) is not None:
             index = self.choice(host.shape[axis], size, replace, p, device=place)

@@ -7,21 +7,18 @@ an operand that no device can hold.
 from __future__ import annotations
 
 from collections.abc import Callable
-from math import prod
+from functools import partial, reduce
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from ..._array import Array
 from ..._array.cells import pending_nodes
+from . import sizes, stand_ins
 
 _ARRAYS = Array, np.ndarray
-_FUSED_TERMS = 4
-"""A matrix product whose sums are this short is written out, and fuses with its neighbours."""
 _POOLED = 1 << 16
 """A product of this size is better written into memory from the pool than into new pages."""
-_UPLOADS = 4
-"""Fusing a product of small operands starts with copying them, so it pays only at a larger size."""
 _SHORT_COPY = 1 << 17
 _LONGEST_MASK = 1 << 20
 """From this length on, a mask is better shared among threads."""
@@ -52,78 +49,6 @@ class Rule(NamedTuple):
     """Where floating-point errors arise: nowhere, in its arithmetic, or in calls that heed them."""
 
 
-# The sizes of results
-
-
-def _of_shape(shape: Any, *_: Any, **__: Any) -> int:
-    return prod(shape) if type(shape) in (tuple, list) else int(shape)
-
-
-def _of_matrix(N: int, M: int | None = None, *_: Any, **__: Any) -> int:
-    return int(N) * int(N if M is None else M)
-
-
-def _of_square(n: int, *_: Any, **__: Any) -> int:
-    return int(n) ** 2
-
-
-def _of_triangle(n: int, k: int = 0, m: int | None = None) -> int:
-    return _of_matrix(n, m)
-
-
-def _of_like(a: Any, *args: Any, shape: Any = None, **_: Any) -> int:
-    if len(args) > 2:
-        raise TypeError("a shape is only looked for among the keywords")
-    return 0 if shape is None else _of_shape(shape)
-
-
-def _of_range(start: Any, stop: Any = 0, step: Any = 1, *_: Any, **__: Any) -> int:
-    if not {int, float, np.int64, np.float64}.issuperset(map(type, (start, stop, step))):
-        raise TypeError("NumPy's length can wrap around in a narrow dtype")
-    return int(abs((float(stop) - float(start)) / float(step)))
-
-
-def _of_samples(start: Any, stop: Any, num: int = 50, *_: Any, **__: Any) -> int:
-    return int(num) * np.broadcast(start, stop).size
-
-
-def _of_broadcast(*args: Any, **options: Any) -> int:
-    return np.broadcast(*args, *options.values()).size
-
-
-def _of_pairs(a: Any, b: Any, *_: Any, **__: Any) -> int:
-    return int(np.size(a) * np.size(b)) // _UPLOADS
-
-
-def _of_grid(*vectors: Any, **_: Any) -> int:
-    return prod(map(np.size, vectors))
-
-
-def _of_tiles(A: Any, reps: Any) -> int:
-    return int(np.size(A)) * _of_shape(reps)
-
-
-def _of_repeats(a: Any, repeats: Any, axis: Any = None) -> int:
-    return int(np.size(a)) * int(repeats if type(repeats) is int else np.max(repeats))
-
-
-def _of_taken(a: Any, indices: Any, axis: int | None = None, **_: Any) -> int:
-    return int(np.size(indices)) * (1 if axis is None else a.size // a.shape[axis])
-
-
-def _of_diagonal(v: Any, k: int = 0) -> int:
-    return (len(v) + abs(int(k))) ** 2
-
-
-def _of_product(a: Any, b: Any) -> int:
-    terms = a.shape[-1]
-    if terms > _FUSED_TERMS and a.dtype.kind in "fc":
-        # BLAS gets the work at any size.
-        return 0
-    stacked = prod(a.shape[:-2]) if a.ndim > 2 and a.shape[:-2] == b.shape[:-2] else 1
-    return a.size * b.size // (terms * terms * stacked * _UPLOADS)
-
-
 # Work that NumPy does although it does not hold an operand yet
 
 
@@ -148,7 +73,7 @@ def _is_for_blas(large: int, a: Array, b: Array) -> bool:
     left, right, terms = a.size, b.size, a.shape[-1]
     if left < large > right:
         return True
-    is_product = terms > _FUSED_TERMS and 2 < a.ndim + b.ndim <= 4
+    is_product = terms > sizes.FUSED_TERMS and 2 < a.ndim + b.ndim <= 4
     is_plain = a.dtype == b.dtype and a.dtype.char in "fdFD"
     return is_product and is_plain and left * right < _POOLED * terms * terms
 
@@ -209,36 +134,13 @@ def _only_rearranges(subscripts: Any, *operands: Any, **_: Any) -> bool:
     return len(operands) == 1 and ({*labels} == {*kept} if arrow else len({*labels}) == len(labels))
 
 
-# Stand-ins for NumPy's functions
-
-
-def _clip(a: Any, min: Any, max: Any) -> Any:
-    """Unlike `numpy.clip`, this gives a zero the sign that a kernel does."""
-    return np.minimum(np.maximum(np.asarray(a), min), max)
-
-
-def _argsort(a: Any, axis: Any = -1) -> Any:
-    return np.argsort(a, axis, stable=True)
-
-
-def masked(condition: Any, arr: Any) -> Any:
-    """A mask copies whole runs, where `numpy.extract` first lists the positions."""
-    return arr.reshape(-1)[condition.astype(bool, copy=False).reshape(-1)]
-
-
-def _matmul(a: Any, b: Any) -> Any:
-    """Where the two mean the same, `dot` starts sooner. But it copies strided operands."""
-    is_quicker = 0 < a.ndim < 3 > b.ndim > 0 and a.dtype.kind in "fc" and a.size + b.size < 4096
-    return a.dot(b) if is_quicker else np.matmul(a, b)
-
-
-def _norm(x: Any, *args: Any, **options: Any) -> Any:
-    is_plain = not args and not options and x.ndim == 1 and x.dtype.kind == "f"
-    return np.sqrt(x.dot(x)) if is_plain else np.linalg.norm(x, *args, **options)
-
-
 def _rows(names: str, rule: Rule) -> dict[str, Rule]:
     return dict.fromkeys(names.split(), rule)
+
+
+def _guarded(names: str, rule: Rule, guard: Callable[..., Any]) -> dict[str, Rule]:
+    found = {name: reduce(getattr, name.split("."), np) for name in names.split()}
+    return {name: rule._replace(quick=guard(function)) for name, function in found.items()}
 
 
 def _methods(names: str, rule: Rule) -> dict[str, Rule]:
@@ -249,7 +151,7 @@ _MOVES = Rule(small=True)
 _COMPUTES = Rule(small=True, errors="arithmetic")
 _SEARCHES = _MOVES._replace(also=are_small)
 _SOLVES = _COMPUTES._replace(also=are_small)
-_MULTIPLIES = _COMPUTES._replace(size=_of_product, also=_is_for_blas)
+_MULTIPLIES = _COMPUTES._replace(size=sizes.of_product, also=_is_for_blas)
 _MAKES = _MOVES._replace(keeps_order=True)
 _VIEWS = Rule(shares=_always)
 
@@ -265,16 +167,16 @@ RULES: dict[str, Rule] = {
     # Making arrays
     **_rows("array asarray", _MAKES._replace(converts=True, errors="arithmetic")),
     "copy": _MAKES,
-    **_rows("zeros ones empty full", _MAKES._replace(size=_of_shape)),
-    **_rows("zeros_like ones_like empty_like full_like", _MAKES._replace(size=_of_like)),
-    **_rows("eye tri", _MAKES._replace(size=_of_matrix)),
-    "identity": _MAKES._replace(size=_of_square),
-    "indices": _MOVES._replace(size=_of_shape),
-    **_rows("tril_indices triu_indices", _MOVES._replace(size=_of_triangle)),
-    "arange": _MOVES._replace(size=_of_range),
-    "linspace": _COMPUTES._replace(size=_of_samples),
-    "meshgrid": _MOVES._replace(size=_of_grid, shares=_without_copy, each=True),
-    "diag": _MOVES._replace(size=_of_diagonal, shares=_is_matrix),
+    **_rows("zeros ones empty full", _MAKES._replace(size=sizes.of_shape)),
+    **_rows("zeros_like ones_like empty_like full_like", _MAKES._replace(size=sizes.of_like)),
+    **_rows("eye tri", _MAKES._replace(size=sizes.of_matrix)),
+    "identity": _MAKES._replace(size=sizes.of_square),
+    "indices": _MOVES._replace(size=sizes.of_shape),
+    **_rows("tril_indices triu_indices", _MOVES._replace(size=sizes.of_triangle)),
+    "arange": _MOVES._replace(size=sizes.of_range),
+    "linspace": _COMPUTES._replace(size=sizes.of_samples),
+    "meshgrid": _MOVES._replace(size=sizes.of_grid, shares=_without_copy, each=True),
+    "diag": _MOVES._replace(size=sizes.of_diagonal, shares=_is_matrix),
     "astype": Rule(shares=_without_copy, converts=True, errors="arithmetic"),
     # Views, and functions that write
     **_rows(
@@ -289,7 +191,7 @@ RULES: dict[str, Rule] = {
         "copyto put putmask place fill_diagonal put_along_axis",
         _VIEWS._replace(small=True, writes=True),
     ),
-    "nan_to_num": Rule(shares=_replaces_in_place),
+    "nan_to_num": _MOVES._replace(shares=_replaces_in_place),
     # Rearranging and choosing
     **_rows(
         "concatenate stack hstack vstack dstack column_stack", _MOVES._replace(also=_is_short_copy)
@@ -301,42 +203,60 @@ RULES: dict[str, Rule] = {
         "fft.fftshift fft.ifftshift",
         _MOVES,
     ),
-    **_rows("where isclose allclose", _MOVES._replace(size=_of_broadcast)),
-    "clip": _MOVES._replace(size=_of_broadcast, quick=_clip),
-    "tile": _MOVES._replace(size=_of_tiles),
-    "repeat": _MOVES._replace(size=_of_repeats),
-    "take": _MOVES._replace(size=_of_taken),
+    **_rows("where isclose allclose", _MOVES._replace(size=sizes.of_broadcast)),
+    "clip": _MOVES._replace(size=sizes.of_broadcast, quick=stand_ins.clip),
+    **_rows("choose select", _MOVES._replace(size=sizes.of_choices)),
+    "pad": _MOVES._replace(size=sizes.of_padded, quick=stand_ins.pad),
+    "resize": _MOVES._replace(size=sizes.of_new_shape),
+    **_rows("fft.fftfreq fft.rfftfreq", _MOVES._replace(size=sizes.of_shape)),
+    "tile": _MOVES._replace(size=sizes.of_tiles),
+    "repeat": _MOVES._replace(size=sizes.of_repeats),
+    "take": _MOVES._replace(size=sizes.of_taken),
     # Sorting and searching
     **_rows(
         "sort lexsort searchsorted digitize compress unique isin union1d intersect1d setdiff1d "
         "setxor1d",
         _SEARCHES,
     ),
-    "argsort": _SEARCHES._replace(quick=_argsort),
+    "argsort": _SEARCHES._replace(quick=stand_ins.argsort),
     **_rows("flatnonzero nonzero argwhere", _MOVES._replace(also=is_short_mask)),
-    "extract": _MOVES._replace(quick=masked),
+    "extract": _MOVES._replace(quick=stand_ins.masked),
     "bincount": _MOVES._replace(also=_is_weighted),
     # Arithmetic
     **_methods("min max argmin argmax any all", _MOVES),
-    **_methods("sum prod mean var std", _COMPUTES),
+    **_methods("sum prod mean", _COMPUTES),
+    **_guarded("var std", _COMPUTES, partial(stand_ins.if_enough_numbers, skips_nan=False)),
+    **_guarded("nanmean nanvar nanstd", _COMPUTES, stand_ins.if_enough_numbers),
+    **_guarded("nanmin nanmax nanargmin nanargmax", _MOVES, stand_ins.if_enough_numbers),
+    **_guarded("median quantile percentile", _SOLVES, stand_ins.if_finite),
+    **_guarded("nanmedian nanquantile nanpercentile", _SOLVES, stand_ins.if_finite),
+    **_guarded("linalg.pinv linalg.lstsq linalg.cond", _MOVES, stand_ins.if_finite),
+    **_guarded(
+        "cov corrcoef", _COMPUTES._replace(size=sizes.of_covariances), stand_ins.if_observed_twice
+    ),
+    **_rows("gradient trapezoid unwrap", _COMPUTES),
+    **_rows("cumulative_sum cumulative_prod nancumsum nancumprod", _SOLVES),
+    **_rows("inner tensordot vecdot", _COMPUTES._replace(size=sizes.of_all_pairs)),
+    "cross": _COMPUTES._replace(size=sizes.of_broadcast, quick=stand_ins.cross),
+    "vander": _COMPUTES._replace(size=sizes.of_powers),
+    "histogram": _MOVES._replace(quick=stand_ins.histogram),
+    **_rows("histogram2d histogramdd", _MOVES),
     **_methods("cumsum cumprod", _SOLVES),
     **_rows("ptp round trace average nansum nanprod vdot linalg.trace", _COMPUTES),
-    **_rows("convolve correlate interp median", _SOLVES),
+    **_rows("convolve correlate interp", _SOLVES),
     "diff": _COMPUTES._replace(shares=_is_of_order_zero),
-    **_rows("outer kron linalg.outer", _COMPUTES._replace(size=_of_pairs)),
-    **_rows("matmul linalg.matmul", _MULTIPLIES._replace(quick=_matmul)),
+    **_rows("outer kron linalg.outer", _COMPUTES._replace(size=sizes.of_pairs)),
+    **_rows("matmul linalg.matmul", _MULTIPLIES._replace(quick=stand_ins.matmul)),
     "dot": _MULTIPLIES._replace(quick=np.ndarray.dot),
-    "einsum": Rule(shares=_only_rearranges, errors="arithmetic"),
-    "linalg.norm": _COMPUTES._replace(quick=_norm),
+    "einsum": _COMPUTES._replace(size=sizes.of_all_pairs, shares=_only_rearranges),
+    "linalg.norm": _COMPUTES._replace(quick=stand_ins.norm),
     **_rows("linalg.inv linalg.solve linalg.det linalg.cholesky", _SOLVES),
     "linalg.matrix_power": _SOLVES._replace(shares=_is_first_power),
     **_rows(
-        "angle corrcoef cov cross cumulative_prod cumulative_sum geomspace gradient inner "
-        "logspace matvec nancumprod nancumsum nanmean nanmedian nanpercentile nanquantile nanstd "
-        "nanvar percentile polyfit polyval quantile sinc tensordot trapezoid unwrap vander vecdot "
-        "vecmat linalg.cross linalg.matrix_norm linalg.multi_dot linalg.slogdet linalg.tensordot "
-        "linalg.vecdot linalg.vector_norm fft.fft fft.ifft fft.rfft fft.irfft fft.fft2 fft.ifft2 "
-        "fft.rfft2 fft.irfft2 fft.fftn fft.ifftn fft.rfftn fft.irfftn fft.hfft fft.ihfft",
+        "angle geomspace logspace matvec polyfit polyval sinc vecmat linalg.cross linalg.slogdet "
+        "linalg.matrix_norm linalg.multi_dot linalg.tensordot linalg.vecdot linalg.vector_norm "
+        "fft.fft fft.ifft fft.rfft fft.irfft fft.fft2 fft.ifft2 fft.rfft2 fft.irfft2 fft.fftn "
+        "fft.ifftn fft.rfftn fft.irfftn fft.hfft fft.ihfft",
         Rule(errors="arithmetic"),
     ),
     **_rows("apply_along_axis fromfunction divmod", Rule(errors="inner")),

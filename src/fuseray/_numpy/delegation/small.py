@@ -12,7 +12,9 @@ from typing import Any
 import numpy as np
 
 from ..._array import Array, cells, memory
+from ..._array.callers import forwards_calls
 from ..._array.operands import is_container
+from ..._array.ordering import wrap_host_in_order
 from ..._array.small import wrap_host
 from ..._execute.errstate import QUIET
 from ..._graph import batches
@@ -20,6 +22,8 @@ from ..._graph.typed_ops import DTYPES
 from ..._runtime.base import Device
 from ..._runtime.registry import get_device
 from .rules import Rule
+
+forwards_calls(__name__)
 
 PLAIN = frozenset(
     {int, float, bool, complex, str, type, type(None), type(...), slice, range}
@@ -202,7 +206,8 @@ def _wrapped(result: Any, device: Device, rule: Rule, arrays: list[Any]) -> Any:
         return DECLINED if any(each is DECLINED for each in parts) else kind(parts)
     if result is None or kind is bool:
         return result
-    if getattr(result, "dtype", None) not in _SAME_ROUNDING:
+    is_plain = kind is _ndarray or isinstance(result, np.generic)
+    if not is_plain or result.dtype not in _SAME_ROUNDING:
         return DECLINED
     if kind is not _ndarray:
         return wrap_host(result, device)
@@ -210,5 +215,5 @@ def _wrapped(result: Any, device: Device, rule: Rule, arrays: list[Any]) -> Any:
     if may_be_view and any(np.may_share_memory(result, _stored(each)) for each in arrays):
         return DECLINED
     if (rule.keeps_order or rule.follows) and not result.flags.c_contiguous:
-        return DECLINED
+        return wrap_host_in_order(result, device) if result.size < device.eager_below else DECLINED
     return cells.adopt(result, device)

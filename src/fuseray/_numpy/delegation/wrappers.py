@@ -24,7 +24,7 @@ forwards_calls(__name__)
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _KEEP_THE_CALL = frozenset(
-    {"out", "overwrite_input", "copy", "where", "ddof", "correction", "device", "like"}
+    {"out", "overwrite_input", "copy", "where", "correction", "device", "like"}
 )
 """Parameters that keep small work in fuseray, as NumPy would write, warn or not know the value."""
 _OWN = PLAIN | {Array}

@@ -20,11 +20,14 @@ from ..._array.views import moveaxis
 from ..._graph.typed_ops import NotOnDeviceError
 from .. import ufuncs
 from ..creation import arange, indices, linspace, meshgrid, tri
+from ..delegation import small_by_numpy
 from ..joining import concatenate, stack
 from ..manipulation import broadcast_arrays
 from ..sorting.selection import nonzero
 
 _Result = TypeVar("_Result")
+_NUMPYS_JOINERS: dict[int, Any] = {0: np.r_, -1: np.c_}
+_SHORT = 4096
 
 
 def _from_slice(part: slice) -> Array:
@@ -70,41 +73,48 @@ class _Joiner:
 
     def __getitem__(self, key: Any) -> Array:
         try:
-            return self._joined(key)
+            return _joined(key, self._settings)
         except NotOnDeviceError:
-            numpys = np.r_ if self._settings[0] == 0 else np.c_
+            numpys = _NUMPYS_JOINERS[self._settings[0]]
             device = cells.common_device(key if isinstance(key, tuple) else [key])
             return cast(Array, call_on_host(numpys.__getitem__, [key], {}, device, False))
 
-    def _joined(self, key: Any) -> Array:
-        items, settings = list(key) if isinstance(key, tuple) else [key], self._settings
-        if items and isinstance(items[0], str):
-            if items[0] in ("r", "c"):
-                raise NotOnDeviceError("only NumPy has a matrix class")
-            given = tuple(map(int, items.pop(0).split(",")))
-            settings = (*given, *settings[len(given) :])
-        axis, ndim, first = settings
-        for at, item in enumerate(items):
-            if isinstance(item, slice):
-                counted = np.iscomplexobj(item.step)
-                items[at] = (
-                    linspace(item.start or 0, item.stop, int(abs(item.step)))
-                    if counted
-                    else _arange(item)
-                )
-        parts = as_arrays(*items)
-        joint = joint_dtype(items, parts)
-        for at, part in enumerate(parts):
-            if type(items[at]) is int:
-                joint.type(items[at])  # This raises if it does not fit.
-            own, padded = max(part.ndim, 1), array(part, copy=None, ndmin=ndim)
-            start = first % (ndim - own + 1) if own < ndim else None
-            parts[at] = (
-                padded
-                if start is None
-                else moveaxis(padded, range(-own, 0), range(start, start + own))
+
+def _joined_by_numpy(key: Any, settings: tuple[int, ...]) -> Any:
+    for each in key if type(key) is tuple else (key,):
+        if type(each) is slice and len(range(each.start or 0, each.stop, each.step or 1)) > _SHORT:
+            raise LookupError("a long range is better left to fuse")
+    return _NUMPYS_JOINERS[settings[0]][key]
+
+
+@small_by_numpy(_joined_by_numpy, also=None)
+def _joined(key: Any, settings: tuple[int, ...]) -> Array:
+    items = list(key) if isinstance(key, tuple) else [key]
+    if items and isinstance(items[0], str):
+        if items[0] in ("r", "c"):
+            raise NotOnDeviceError("only NumPy has a matrix class")
+        given = tuple(map(int, items.pop(0).split(",")))
+        settings = (*given, *settings[len(given) :])
+    axis, ndim, first = settings
+    for at, item in enumerate(items):
+        if isinstance(item, slice):
+            counted = np.iscomplexobj(item.step)
+            items[at] = (
+                linspace(item.start or 0, item.stop, int(abs(item.step)))
+                if counted
+                else _arange(item)
             )
-        return concatenate(parts, axis, dtype=joint, casting="unsafe")
+    parts = as_arrays(*items)
+    joint = joint_dtype(items, parts)
+    for at, part in enumerate(parts):
+        if type(items[at]) is int:
+            joint.type(items[at])  # This raises if it does not fit.
+        own, padded = max(part.ndim, 1), array(part, copy=None, ndmin=ndim)
+        start = first % (ndim - own + 1) if own < ndim else None
+        parts[at] = (
+            padded if start is None else moveaxis(padded, range(-own, 0), range(start, start + own))
+        )
+    return concatenate(parts, axis, dtype=joint, casting="unsafe")
 
 
 mgrid, ogrid = _Grid(sparse=False), _Grid(sparse=True)

@@ -17,7 +17,8 @@ from ..._kernel.vocabulary import Const, In, InOut, group_scan, groups, parallel
 from .. import ufuncs
 from ..common import blank, unchecked_kernel
 from ..delegation import small_by_numpy
-from ..delegation.rules import is_short_mask, masked
+from ..delegation.rules import is_short_mask
+from ..delegation.stand_ins import masked
 from ..joining import stack
 from ..scans import chunk_totals, cumsum
 

@@ -34,6 +34,7 @@ def of_step(step: int) -> Sum:
 
 
 def weighted(parts: Iterable[Sum], weights: Iterable[int], constant: int = 0) -> Sum:
+    """Return `constant` plus each part times its weight."""
     terms: dict[int, int] = {}
     for part, weight in zip(parts, weights, strict=True):
         constant += part.constant * weight
@@ -55,6 +56,11 @@ class SplitAxis(Exception):  # noqa: N818
 
 
 class Indices:
+    """The steps of one kernel, and the arithmetic with which a `lower` rule moves an index.
+
+    Its first steps are the counters of the kernel's loops, which have these lengths.
+    """
+
     def __init__(self, lengths: list[int]) -> None:
         self.lengths = lengths
         self.steps: list[Step] = []
@@ -70,15 +76,18 @@ class Indices:
             self.bounds[axis], self.slopes[axis] = (0, length - 1), {axis: 1}
 
     def add(self, step: Step) -> int:
+        """Return the number of a step. Equal steps are added once."""
         number = self._known.setdefault(step, len(self.steps))
         if number == len(self.steps):
             self.steps.append(step)
         return number
 
     def make_room(self, *values: int) -> None:
+        """Switch to 64-bit indices if one of these numbers needs them."""
         self.is_wide = self.is_wide or not all(abs(value) < _NARROW_LIMIT for value in values)
 
     def _name(self, value: int) -> str:
+        """Return the name of a new launch integer with this value."""
         name = f"n{len(self.integers)}"
         self.integers[name] = value
         self.make_room(value)
@@ -107,6 +116,7 @@ class Indices:
         return largest
 
     def range_of(self, index: Sum) -> tuple[int, int]:
+        """Return the lowest and the highest value that an index can have."""
         low = high = index.constant
         for step, weight in index.terms:
             ends = self.bounds[step]
@@ -122,6 +132,7 @@ class Indices:
         return slopes
 
     def step_of(self, index: Sum) -> int:
+        """Return a step that computes an index."""
         if not index.constant and len(index.terms) == 1 and index.terms[0][1] == 1:
             return index.terms[0][0]
         bounds = self.range_of(index)
@@ -147,6 +158,7 @@ class Indices:
         return of_step(step)
 
     def divmod(self, index: Sum, divisor: int) -> tuple[Sum, Sum]:
+        """Divide an index. That adds steps only if its terms do not divide by themselves."""
         whole = tuple(
             (step, weight // divisor) for step, weight in index.terms if weight % divisor == 0
         )
@@ -174,6 +186,7 @@ class Indices:
         return before, along, within
 
     def unravel(self, index: Sum, shape: Shape) -> list[Sum]:
+        """Return the coordinates of a flat index in a grid."""
         coordinates = []
         for length in shape[:0:-1]:
             index, coordinate = self.divmod(index, length)
@@ -181,6 +194,7 @@ class Indices:
         return [index, *coordinates[::-1]][: len(shape)]
 
     def strided(self, index: Sum, shape: Shape, strides: Shape, offset: int = 0) -> Sum:
+        """Return where the element at a flat index of a strided view lies in its base."""
         return weighted(self.unravel(index, shape), strides, offset)
 
     def fold(self, index: Sum, length: int, mode: str) -> Sum:
@@ -219,8 +233,10 @@ class Indices:
         return guard
 
     def as_data(self, index: Sum) -> int:
+        """Return a step that has an index as an int64, for `apply` to compute with."""
         return self.add(Step("as_data", (self.step_of(index),)))
 
     def from_data(self, data: int, length: int, read_at: Sum) -> Sum:
+        """Return the integer that a step has read at `read_at` as an index into [0, length)."""
         step = self._index_step("as_index", (data,), (length,), self._name)
         return self._bounded(step, length, dict.fromkeys(self.slopes_of(read_at), IRREGULAR))

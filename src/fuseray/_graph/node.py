@@ -43,6 +43,8 @@ serials = itertools.count(1)
 
 
 class Node:
+    """One value of the graph: what is done (`kind`) to which operands (`args`). See `make`."""
+
     __slots__ = (
         "__weakref__", "args", "constants", "depth", "device", "dtype", "kind", "owner", "place",
         "pointer", "serial", "size", "walk",
@@ -61,6 +63,7 @@ class Node:
     serial: int
     """Its place in the program, which is after those of its operands."""
     owner: Callable[[], Cell | None]
+    """A weak reference to the array that was given this value."""
     walk: object
     """Marks the last walk that met it. If it is still pending, that kernel did not store it."""
     place: int
@@ -92,6 +95,7 @@ class Element(NamedTuple):
 
     node: Node
     at: Sum
+    """The flat index, as a sum of the kernel's index steps."""
     guards: tuple[int, ...] = ()
     """The steps that all have to be true for `at` to be in range."""
 
@@ -105,11 +109,17 @@ class KernelBody(Protocol):
 
     indices: Indices
 
-    def apply(self, function: Callable[..., Any], *operands: int) -> int: ...
+    def apply(self, function: Callable[..., Any], *operands: int) -> int:
+        """Add a step that calls a function on the IR's values, such as a row of the op table.
 
-    def constant(self, node: Node, slot: int, dtype: DType) -> int: ...
+        The function is part of the kernel's key, so it is defined once, and is no closure.
+        """
 
-    def random(self, node: Node, index: Sum, cipher: Any) -> int: ...
+    def constant(self, node: Node, slot: int, dtype: DType) -> int:
+        """Add a step that reads one of the node's `constants`, which are passed at launch."""
+
+    def random(self, node: Node, index: Sum, cipher: Any) -> int:
+        """Add a step for the random word at an index."""
 
     def reduce(self, node: Node, index: Sum) -> Lowered | None:
         """Reduce a node in the kernel's loops, or return None if it has none for that."""
@@ -141,6 +151,7 @@ class Kind(metaclass=_Interned):
     is_elementwise: ClassVar[bool] = False
     """Whether it reads its operands only at the index at which it is read itself."""
     has_numpy: ClassVar[bool] = True
+    """If not, it needs no `with_numpy`, and a graph that has it is compiled however small."""
 
     def __post_init__(self) -> None:
         self.depth = 1
@@ -165,7 +176,10 @@ class Kind(metaclass=_Interned):
         raise NotImplementedError(f"{self.name} has no shape rule")
 
     def lower(self, kernel: KernelBody, node: Node, index: Sum, guards: tuple[int, ...]) -> Lowered:
-        """Add the steps that compute the element at an index."""
+        """Add the steps that compute the element at an index, and return the last.
+
+        `step = yield Element(operand, at, guards)` asks for one element of an operand.
+        """
         raise NotImplementedError(f"{self.name} cannot be part of a kernel")
 
     def with_numpy(self, node: Node, *operands: NDArray[Any]) -> NDArray[Any]:
@@ -176,8 +190,22 @@ class Kind(metaclass=_Interned):
         """Return the values of `count` items, one after another, from operands laid out alike."""
         raise NotImplementedError(f"{self.name} cannot be batched")
 
+    def operand_types(self, node: Node) -> list[tuple[DType, int]] | None:
+        """For the verifier: the dtype and size that each operand must have, or None if any do."""
+        return None
+
+    def is_in_bounds(self, node: Node) -> bool:
+        """For the verifier: tell whether all that the node reads lies in its operands or memory."""
+        return True
+
+    def format_operands(self, node: Node, names: list[str]) -> list[str]:
+        """For the printer: what stands in the node's brackets, given its operands' names."""
+        shown = (pair for pair in self.parameters().items() if pair[0] not in ("dtype", "size"))
+        return [*names, *(f"{key}={value}" for key, value in shown)]
+
     @classmethod
     def uninterned(cls, *args: Any) -> Self:
+        """Return a kind that is not remembered: one with symbolic sizes, or that is used once."""
         return type.__call__(cls, *args)
 
     def parameters(self) -> dict[str, Any]:
@@ -214,7 +242,7 @@ def _is_size(value: Any) -> bool:
 
 
 def nobody() -> None:
-    return None
+    """The `owner` of a node that no array has held."""
 
 
 def make(kind: Kind, *args: Node, constants: bytes = b"", device: Device | None = None) -> Node:

@@ -69,6 +69,16 @@ class Elementwise(Kind):
     def batched(self, count: int, node: Node, *operands: Node) -> Node:
         return make(self, *operands, constants=node.constants)
 
+    def operand_types(self, node: Node) -> list[tuple[DType, int]]:
+        pairs = zip(self.op.given, self.is_constant, strict=True)
+        return [(dtype, node.size) for dtype, is_constant in pairs if not is_constant]
+
+    def format_operands(self, node: Node, names: list[str]) -> list[str]:
+        return [
+            name or str(unpack(node.constants, slot, dtype))
+            for name, slot, dtype in self.operands(names)
+        ]
+
 
 @cache
 def _with_converted_constants(op: Loop, is_constant: tuple[bool, ...]) -> Loop:

@@ -71,6 +71,12 @@ def strided(memory: Any, dtype: DType, shape: Shape, strides: Shape, offset: int
 class Load(Layout):
     """Reads the memory at its node's pointer."""
 
+    def is_in_bounds(self, node: Node) -> bool:
+        if not (node.pointer and node.size):
+            return True
+        (storage, offset), (low, high) = node.pointer, self.extent
+        return offset + low >= 0 and offset + high <= storage.nbytes
+
 
 @lru_cache(4096)
 def load_kind(dtype: DType, shape: Shape, strides: Shape, aligned: bool = True) -> Load:

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from ..._codegen.ir import DType
 from ..._codegen.maths.conversion import select
 from ..index_arithmetic import Sum, ravel
-from ..layout import Shape, coalesce
+from ..layout import Shape, coalesce, reach
 from ..node import Element, KernelBody, Kind, Lowered, Node, lock, make
 from .loads import ALIGNMENT, Load, load, load_kind, strided
 from .sources import Fill
@@ -51,6 +51,10 @@ class View(Kind):
         (source,), offset = operands, self.offset * node.dtype.itemsize
         shape, strides = (count, *self.shape), (source.size // count, *self.strides)
         return view(source, load_kind(node.dtype, shape, strides, not offset % ALIGNMENT), offset)
+
+    def is_in_bounds(self, node: Node) -> bool:
+        low, high = reach(self.shape, self.strides)
+        return not node.size or (self.offset + low >= 0 and self.offset + high <= node.args[0].size)
 
 
 @dataclass(eq=False)
@@ -135,6 +139,9 @@ class Extend(Kind):
         rest = self.length, self.inner, self.new_length, self.shift, self.mode
         return make(Extend(count * self.outer, *rest), *operands)
 
+    def operand_types(self, node: Node) -> list[tuple[DType, int]]:
+        return [(node.dtype, self.outer * self.length * self.inner)]
+
 
 @dataclass(eq=False)
 class Concat(Kind):
@@ -175,6 +182,9 @@ class Concat(Kind):
 
     def batched(self, count: int, node: Node, *operands: Node) -> Node:
         return make(Concat(count * self.outer, self.lengths, self.inner), *operands)
+
+    def operand_types(self, node: Node) -> list[tuple[DType, int]]:
+        return [(node.dtype, self.outer * length * self.inner) for length in self.lengths]
 
 
 @dataclass(eq=False)
@@ -218,3 +228,7 @@ class Take(Kind):
     def batched(self, count: int, node: Node, *operands: Node) -> Node:
         rest = self.outer, self.length, self.inner, self.picks
         return make(Take(count * self.items, *rest), *operands)
+
+    def operand_types(self, node: Node) -> list[tuple[DType, int]]:
+        source_size = self.items * self.outer * self.length * self.inner
+        return [(node.dtype, source_size), (node.args[1].dtype, self.items * self.picks)]

@@ -58,6 +58,9 @@ class Reduce(Kind):
     def batched(self, count: int, node: Node, *operands: Node) -> Node:
         return make(reduction(self.reducer, ((count, False), *self.axes)), *operands)
 
+    def operand_types(self, node: Node) -> list[tuple[DType, int]]:
+        return [(self.reducer.dtype, prod(self.lengths))]
+
 
 @dataclass(eq=False)
 class ShortReduce(Reduce):

@@ -32,6 +32,9 @@ class Fill(Kind):
     def with_numpy(self, node: Node, *operands: NDArray[Any]) -> NDArray[Any]:
         return np.full(self.size, unpack(node.constants, 0, self.dtype))
 
+    def format_operands(self, node: Node, names: list[str]) -> list[str]:
+        return [str(unpack(node.constants, 0, self.dtype))]
+
 
 def fill(value: Any, dtype: DType, size: int, device: Device) -> Node:
     return make(Fill(dtype, size), constants=pack(value, dtype), device=device)

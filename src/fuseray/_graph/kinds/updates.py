@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..._codegen.ir import DType
+from ..._codegen.ir import BOOL, DType
 from ..._codegen.maths.conversion import select
 from ..._runtime.base import Pointer
 from ..index_arithmetic import Sum, weighted
@@ -85,6 +85,9 @@ class Store(Layout):
     def with_numpy(self, node: Node, *operands: NDArray[Any]) -> NDArray[Any]:
         return operands[0]
 
+    def operand_types(self, node: Node) -> list[tuple[DType, int]]:
+        return [(node.dtype, node.size), (BOOL, node.size)][: len(node.args)]
+
     def write_with_numpy(self, pointer: Pointer, values: NDArray[Any], mask: Any = None) -> None:
         where = True if mask is None else mask.reshape(self.shape)
         np.copyto(self.in_numpy(pointer), values.reshape(self.shape), where=where)
@@ -141,3 +144,6 @@ class BoxUpdate(Kind):
     def batched(self, count: int, node: Node, *operands: Node) -> Node:
         kind = BoxUpdate((count, *self.grid), (0, *self.starts), (count, *self.lengths))
         return make(kind, *operands)
+
+    def operand_types(self, node: Node) -> list[tuple[DType, int]]:
+        return [(node.dtype, node.size), (node.dtype, prod(self.lengths))]

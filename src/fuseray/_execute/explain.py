@@ -80,7 +80,7 @@ def explain(nodes: Iterable[Node]) -> Explanation:
             (graph := Walk(targets)).forget()
             (graph := Walk(targets + recomputed_arrays(graph))).forget()
         copies, target = graph.copied(), target_of(device)
-        options = Options(arrangement(graph.pointers, Plan(graph).families))
+        options = Options(arrangement(graph.pointers, Plan(graph).alike_loads))
         planned, reasons = kernels(
             copies, graph.target_count, target, device.argument_bytes, options
         )

@@ -28,13 +28,13 @@ class _Form:
         self.templates: list[Any] = []
         """The newest first."""
         self.times_seen = 0
-        self.debt: tuple[Budget, int] | None = None
-        """The kernels that were compiled for it on credit."""
+        self.charge: tuple[Budget, int] | None = None
+        """The budget that its kernels were charged to, and their number."""
 
-    def repay(self) -> None:
-        if debt := self.debt:
-            self.debt = None
-            debt[0].refund(debt[1])
+    def refund(self) -> None:
+        if charge := self.charge:
+            self.charge = None
+            charge[0].refund(charge[1])
 
 
 plans: Memo[Plan] = Memo(512)
@@ -47,25 +47,26 @@ def plan_of(graph: Walk) -> Plan:
 
 def launches_of(graph: Walk, plan: Plan, joins_steps: bool) -> Launches | None:
     """Return the launches, or None if compiling is not likely to repay."""
-    variant = arrangement(graph.pointers, plan.families) if plan.families else (), joins_steps
+    variant = arrangement(graph.pointers, plan.alike_loads) if plan.alike_loads else (), joins_steps
     found = plan.variants.get(variant)
     if found is None and len(plan.variants) >= MOST_VARIANTS:
         found = plan.variants.get(variant := ((), joins_steps))
     if found is not None:
-        if plan.debtor:
-            plan.debtor = plan.debtor.repay()
-        if joins_steps and not plan.families:
+        if refund := plan.refund:
+            plan.refund = None
+            refund()
+        if joins_steps and not plan.alike_loads:
             plan.usual = found
         return found
     key, sizes = graph.form_and_sizes()
     form = forms.get((key, variant)) or forms.put((key, variant), _Form(sizes))
-    form.repay()
+    form.refund()
     for template in form.templates:
         if found := template.launches(graph, sizes):
             break
     else:
         found = _planned(graph, variant, form, sizes)
-        plan.debtor = form
+        plan.refund = form.refund
     if found:
         plan.variants[variant] = found
     return found
@@ -89,5 +90,5 @@ def _planned(
     if budget and form.times_seen == 1:
         count = len({kernel.fused for kernel in template.kernels})
         budget.charge(count)
-        form.debt = budget, count
+        form.charge = budget, count
     return template.launches(graph, sizes)

@@ -5,6 +5,7 @@ Nodes are given by their place in the graph's walk.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -12,7 +13,7 @@ from .._graph.kinds.loads import Load
 from .._graph.kinds.reductions import Reduce
 from .._graph.kinds.updates import BoxUpdate
 from .._graph.walk import Walk
-from .._schedule.shifted_loads import Arrangement, families
+from .._schedule.shifted_loads import Arrangement, alike_loads
 
 
 @dataclass(slots=True)
@@ -45,7 +46,7 @@ class Plan:
         self.has_numpy = all(kind.has_numpy for kind in kinds)
         self.has_reductions = any(isinstance(kind, Reduce) for kind in kinds)
         self.has_updates = any(type(kind) is BoxUpdate for kind in kinds)
-        self.families = families(kinds) if graph.nodes[0].device.is_gpu else []
+        self.alike_loads = alike_loads(kinds) if graph.nodes[0].device.is_gpu else []
         """The loads that may be slices of one array."""
         self.variants: dict[tuple[Arrangement, bool], Launches] = {}
         """For each way in which the slices lie, and with the steps of a stencil joined or not."""
@@ -56,5 +57,5 @@ class Plan:
 
         For all others, every step is stored.
         """
-        self.debtor: Any = None
-        """What repays the compile budget when the plan is used again."""
+        self.refund: Callable[[], None] | None = None
+        """Gives the compile budget back what the plan cost, once the plan is used again."""

@@ -20,27 +20,27 @@ Arrangement: TypeAlias = tuple[tuple[int, int, int], ...]
 """The place of a load in the walk, that of another nearby in its memory, and the bytes between."""
 
 
-class Family(NamedTuple):
+class AlikeLoads(NamedTuple):
     places: list[int]
     itemsize: int
     reach: int
     """The most bytes between loads that may share elements."""
 
 
-def families(kinds: Sequence[Kind]) -> list[Family]:
+def alike_loads(kinds: Sequence[Kind]) -> list[AlikeLoads]:
     """Return the places of each set of many loads that have one layout."""
     alike: dict[Any, list[int]] = defaultdict(list)
     for place, kind in enumerate(kinds):
         if type(kind) is Load and len(kind.shape) > 1 and kind.size >= LARGE and all(kind.strides):
             alike[kind.dtype, kind.shape, kind.strides].append(place)
     return [
-        Family(places, dtype.itemsize, _MOST_ROWS * abs(strides[0]) * dtype.itemsize)
+        AlikeLoads(places, dtype.itemsize, _MOST_ROWS * abs(strides[0]) * dtype.itemsize)
         for (dtype, _, strides), places in alike.items()
         if len(places) >= MANY_SLICES
     ]
 
 
-def arrangement(pointers: Sequence[Pointer], found: list[Family]) -> Arrangement:
+def arrangement(pointers: Sequence[Pointer], found: list[AlikeLoads]) -> Arrangement:
     shifts = []
     for places, itemsize, reach in found:
         firsts: dict[Any, int] = {}

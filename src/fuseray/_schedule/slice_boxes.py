@@ -39,11 +39,11 @@ class Slice(NamedTuple):
 
 def slices_in_boxes(shifted: dict[Node, tuple[Node, int]], rank: int) -> dict[Node, Slice]:
     """Return the loads of that rank that share a box, given their distances from each other."""
-    families: dict[Node, dict[Node, int]] = defaultdict(dict)
+    by_base: dict[Node, dict[Node, int]] = defaultdict(dict)
     for node, (base, distance) in shifted.items():
-        families[base] |= {base: 0, node: distance}
+        by_base[base] |= {base: 0, node: distance}
     found: dict[Node, Slice] = {}
-    for base, distances in families.items():
+    for base, distances in by_base.items():
         assert isinstance(base.kind, Load)
         shape, strides = base.kind.shape, base.kind.strides
         if len(shape) != rank or min(strides) <= 0:

@@ -80,6 +80,17 @@ class auto_eval:  # noqa: N801
 def explain(*arrays: Any) -> Explanation:
     """Return the kernels that `eval` would run, their source, and why each value is stored.
 
+    Parameters
+    ----------
+    *arrays : Array, or lists of them
+        Nothing is compiled or run, so they stay pending.
+
+    Returns
+    -------
+    Explanation
+        It prints as a report. Its `graph` has the pending nodes as text. Each of its `kernels` has
+        `operations`, `loops`, `stores`, and the kernel at three stages: `steps`, `ir` and `source`.
+
     Examples
     --------
     >>> x = fr.ones(100_000)

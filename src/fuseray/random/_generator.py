@@ -210,12 +210,12 @@ class Generator:
     ) -> Array:
         """Draw integers or booleans from [low, high), or from [0, low)."""
         if size is None and type(low) is int and (dtype is np.int64 or dtype is int):
-            first, end = (0, low) if high is None else (low, high)
-            choices = end - first + endpoint if type(end) is int else 0
-            if 0 < choices <= 2**32 > abs(first) and is_small_work(1, place := get_device(device)):
+            start, end = (0, low) if high is None else (low, high)
+            choices = end - start + endpoint if type(end) is int else 0
+            if 0 < choices <= 2**32 > abs(start) and is_small_work(1, place := get_device(device)):
                 # This is `Draw.below` in Python's integers, which are quicker for one number.
                 word = int(_ahead.next_value(self._source, unchanged, place))
-                return wrap_host(np.int64(first + (word * choices >> 64)), place)
+                return wrap_host(np.int64(start + (word * choices >> 64)), place)
         wanted = supported(dtype)
         if wanted.kind not in "biu":
             raise TypeError(f"integers: an integer or boolean dtype is needed, not {wanted}")

@@ -180,6 +180,16 @@ def deliver(name: str, result: Array, out: Any, casting: Any = "same_kind") -> A
     return out
 
 
+def copy_where(out: Any, values: Array, where: Any, casting: Any = "unsafe") -> Array:
+    """Write values where a mask is true. Other threads may be writing to the rest of `out`."""
+    mask = as_mask(where, values)
+    if not isinstance(out, np.ndarray):
+        return compute(OPS["copy"], (values,), out, None, casting, mask)
+    _check_cast("copy", values._dtype, out.dtype, casting)
+    np.copyto(out, cells.to_numpy(values.astype(out.dtype)), where=cells.to_numpy(mask))
+    return out  # type: ignore[return-value]
+
+
 def call(name: str, *operands: Any) -> Array:
     return compute(OPS[name], operands)
 
@@ -204,11 +214,8 @@ def clip(
     )
     if clipped is a:
         clipped = a.astype(a._dtype if dtype is None else dtype)
-    if where is not True and isinstance(out, Array):
-        return compute(OPS["copy"], (clipped,), out, None, casting, as_mask(where, out))
     if where is not True and out is not None:
-        _check_cast("clip", clipped._dtype, out.dtype, casting)
-        clipped = call("where", where, clipped.astype(out.dtype), out)
+        return copy_where(out, clipped, where, casting)
     return deliver("clip", clipped, out, casting)
 
 

@@ -121,14 +121,14 @@ def _start_walk(thread: int, targets: list[Node]) -> Walk | None:
 
 
 def wait_for_readers(storage: Storage) -> None:
-    """Wait until no other thread has walked a graph that reads a storage but not yet run it."""
-    while _running and any(
-        pointer and pointer[0] is storage
-        for thread, graph in list(_running.items())
-        if thread != get_ident()
-        for pointer in graph.pointers
-    ):
-        time.sleep(2e-5)
+    """Wait for the graphs that other threads have walked by now, as long as they read a storage."""
+    for thread, graph in list(_running.items()):
+        while (
+            thread != get_ident()
+            and _running.get(thread) is graph
+            and any(pointer and pointer[0] is storage for pointer in graph.pointers)
+        ):
+            time.sleep(2e-5)
 
 
 def _set_result(node: Node, storage: Storage) -> None:

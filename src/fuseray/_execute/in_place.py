@@ -21,6 +21,7 @@ from .._graph.kinds.loads import (
     become_load,
     live_readers,
     load_kind,
+    stop_reusing,
     unlisted_load,
 )
 from .._graph.kinds.updates import Store
@@ -111,6 +112,8 @@ def _point_at_copies(nodes: list[Node], storage: Storage) -> None:
             for node in nodes
             if isinstance(node.kind, Load) and node.pointer and node.pointer[0] is storage
         ]
+        for node, kind, offset in loads:
+            stop_reusing(node, kind, (storage, offset))
     if not loads:
         return
     device = nodes[0].device
@@ -129,17 +132,22 @@ def _point_at_copies(nodes: list[Node], storage: Storage) -> None:
         unit = np.dtype(f"u{min(8, *(node.dtype.itemsize for node in nodes))}")
         span = load_kind(unit, (-(-(stop - start) // unit.itemsize),), (1,))
         shared = copied(unlisted_load(span, (storage, start), device))
-        with lock:
-            for node, kind, offset in loads:
-                become_load(node, (shared, offset - start), kind)
+        for node, kind, offset in loads:
+            _move(node, storage, (shared, offset - start), kind)
         return
     for (node, kind, offset), shape in zip(loads, unrepeated, strict=True):
         once = load_kind(kind.dtype, shape, kind.strides, kind.aligned)
         own = copied(unlisted_load(once, (storage, offset), device))
         pairs = zip(concrete_strides(shape), kind.strides, strict=True)
         strides = tuple(new if old else 0 for new, old in pairs)
-        with lock:
-            become_load(node, (own, 0), load_kind(kind.dtype, kind.shape, strides))
+        _move(node, storage, (own, 0), load_kind(kind.dtype, kind.shape, strides))
+
+
+def _move(node: Node, source: Storage, target: Pointer, kind: Load) -> None:
+    # If another thread has moved the load meanwhile, this copy may show that thread's write.
+    with lock:
+        if node.pointer and node.pointer[0] is source:
+            become_load(node, target, kind)
 
 
 def copied(node: Node) -> Storage:

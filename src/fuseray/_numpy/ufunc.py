@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike
 from .._array import Array, cells
 from .._array.callers import forwards_calls, is_for_the_library
 from .._array.creation import as_arrays, asarray, is_fortran
-from .._array.elementwise import as_mask, compute, deliver
+from .._array.elementwise import as_mask, compute, copy_where, deliver
 from .._array.interop.dispatch import call_on_host, on_copies
 from .._array.operands import is_container, is_only_numpys
 from .._array.operators import binary, select, unary
@@ -167,7 +167,9 @@ class ufunc:  # noqa: N801
         if isinstance(out, np.ndarray):
             staged = asarray(out, device=cells.common_device((*operands, where)))
             self._call(operands, staged, where=where, dtype=dtype, casting=casting)
-            return deliver(self.__name__, staged, out)
+            if where is True:
+                return deliver(self.__name__, staged, out)
+            return copy_where(out, staged, where)
         if where is True and out is None and order in ("K", "k", None):
             return in_common_order(lambda *x: compute(self._op, x, None, dtype, casting), *operands)
         if where is True:

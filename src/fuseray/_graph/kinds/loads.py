@@ -107,6 +107,14 @@ def load(kind: Load, pointer: Pointer, device: Device) -> Node:
     return node
 
 
+def stop_reusing(node: Node, kind: Load, pointer: Pointer) -> None:
+    """Keep `load` from returning a node that is about to get older values. Hold the lock."""
+    storage, offset = pointer
+    add_reader(storage, id(node), node)
+    if (link := storage.readers.get((kind, offset))) and link() is node:
+        del storage.readers[kind, offset]
+
+
 def stored(storage: Storage, dtype: DType, size: int, device: Device) -> Node:
     """Return a new node for the dense contents of a storage."""
     node = unlisted_load(load_kind(dtype, (size,), (1,)), (storage, 0), device)

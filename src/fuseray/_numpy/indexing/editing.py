@@ -9,7 +9,7 @@ import numpy as np
 
 from ..._array import Array, operators
 from ..._array.creation import array, as_arrays, as_shape, asarray, full, joint_dtype
-from ..._array.elementwise import deliver
+from ..._array.elementwise import copy_where, deliver
 from ..._array.gathers import take, take_along_axis
 from ..._array.memory import check_writeable
 from ..._array.views import axes_of, broadcast_to, moveaxis, restrided, swapaxes
@@ -158,7 +158,12 @@ def copyto(dst: Array, src: Any, casting: Any = "same_kind", where: Any = True) 
     device, is_weak = _target("copyto", dst).device, type(src) in (int, float, complex)
     source = asarray(src, np.result_type(dst.dtype, src) if is_weak else None, device=device)
     values = source.astype(dst.dtype, casting=casting, copy=False)
-    dst[...] = values if where is True else operators.select(where, values, dst)
+    if where is True:
+        dst[...] = values
+    else:
+        # As in an assignment, the source may have more axes, of length one.
+        spare = max(values.ndim - dst.ndim, 0)
+        copy_where(dst, values.squeeze(tuple(range(spare))), where)
 
 
 def put(a: Array, ind: Any, v: Any, mode: str = "raise") -> None:
@@ -170,7 +175,7 @@ def putmask(a: Array, mask: Any, values: Any) -> None:
     """Write the values that lie at the same flat positions, or repeat to, where a mask holds."""
     _, mask, values = as_arrays(_target("putmask", a), mask, values)
     if values.size:
-        a[...] = operators.select(mask.reshape(a.shape), resize(values.astype(a.dtype), a.shape), a)
+        copy_where(a, resize(values.astype(a.dtype), a.shape), mask.astype(bool).reshape(a.shape))
 
 
 def place(arr: Array, mask: Any, vals: Any) -> None:
@@ -180,10 +185,9 @@ def place(arr: Array, mask: Any, vals: Any) -> None:
         if mask.any():
             raise ValueError("place: there are no values to write")
         return
-    turns = cumsum(mask.astype(bool)).reshape(arr.shape) - 1
-    arr[...] = operators.select(
-        mask.reshape(arr.shape), take(vals.astype(arr.dtype), turns, mode="wrap"), arr
-    )
+    mask = mask.astype(bool).reshape(arr.shape)
+    turns = cumsum(mask).reshape(arr.shape) - 1
+    copy_where(arr, take(vals.astype(arr.dtype), turns, mode="wrap"), mask)
 
 
 def fill_diagonal(a: Array, val: Any, wrap: bool = False) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..._array import Array, cells, gathers, indexing
 from ..._array.creation import as_arrays, asarray
+from ..._array.flat import FlatIterator
 from ..._array.index_checks import Pick
 from ..._array.interop.dispatch import on_copies
 from ..._array.memory import check_writeable
@@ -176,8 +177,8 @@ def put_along_axis(arr: Array, indices: Any, values: Any, axis: int | None) -> N
     """Write into each line along `axis` at the indices in the matching line of `indices`."""
     _, indices = as_arrays(arr, indices)
     if axis is None:
-        flat = arr.flatten()
-        flat[gathers.along_axis(flat, indices, 0)] = values
-        arr[...] = flat.reshape(arr.shape)
+        (indices,) = gathers.along_axis(positions(arr, arr.size), indices, 0)
+        flat = FlatIterator(arr)
+        flat._target()[flat._key(indices)] = values
     else:
         arr[gathers.along_axis(arr, indices, axis)] = values

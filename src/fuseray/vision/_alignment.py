@@ -103,6 +103,11 @@ def _levels_apart(m: Any, x: Any, y: Any) -> Any:
     return round(np.fmin(np.fmax(OCTAVE / 2 * np.log2(abs(area) / (depth * depth)), -99), 99))
 
 
+def _is_within(planes: Any, plane: Any, x: Any, y: Any) -> Any:
+    """Beside an int64, a float32 would become a float64, which some devices lack."""
+    return 0 <= x < np.float32(planes[plane, WIDTH]) and 0 <= y < np.float32(planes[plane, HEIGHT])
+
+
 def _align(pixels: Any, planes: Any, m: Any, plane: Any, target_plane: Any, point: Any) -> Any:
     """Return a point near the given one, its target, and the correlation of their patches."""
     scale, target_scale = level_scale(planes, plane), level_scale(planes, target_plane)
@@ -118,7 +123,7 @@ def _align(pixels: Any, planes: Any, m: Any, plane: Any, target_plane: Any, poin
     last_x = np.float32(target_width - 1) - reach_x
     last_y = np.float32(planes[target_plane, HEIGHT] - 1) - reach_y
     fit = np.float32(0)
-    if _RADIUS < x < width - 1 - _RADIUS and _RADIUS < y < planes[plane, HEIGHT] - 1 - _RADIUS:
+    if min(x, y) > _RADIUS and _is_within(planes, plane, x + _RADIUS + 1, y + _RADIUS + 1):
         centre = planes[plane, START] + int(y) * width + int(x)
         moments = _template_moments(pixels, centre, width)
         target, steps = (planes[target_plane, START], target_width), 0
@@ -157,7 +162,7 @@ def align_matches(
             )
             m, point = load_matrix(model, 0), (points[0, i], points[1, i])
             u, v = project(m, point[0], point[1])
-            if not (0 <= u < planes[levels, WIDTH] and 0 <= v < planes[levels, HEIGHT]):
+            if not _is_within(planes, levels, u, v):
                 continue
             refined[0, i], refined[1, i] = point
             farthest = _FARTHEST * level_scale(planes, pairs[1, i])[0]

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ._arguments import one_of, whole_number
 from ._array import Array
@@ -76,12 +77,12 @@ class _Convolution:
 
 
 def conv2d(
-    input: Any,
-    weight: Any,
-    bias: Any = None,
-    stride: Any = 1,
-    padding: Any = 0,
-    dilation: Any = 1,
+    input: ArrayLike,
+    weight: ArrayLike,
+    bias: ArrayLike | None = None,
+    stride: ArrayLike = 1,
+    padding: ArrayLike = 0,
+    dilation: ArrayLike = 1,
     groups: int = 1,
     *,
     flip: bool = False,
@@ -107,12 +108,12 @@ def conv2d(
 
 
 def conv2d_grad(
-    grad_output: Any,
-    input: Any,
-    weight: Any,
-    stride: Any = 1,
-    padding: Any = 0,
-    dilation: Any = 1,
+    grad_output: ArrayLike,
+    input: ArrayLike,
+    weight: ArrayLike,
+    stride: ArrayLike = 1,
+    padding: ArrayLike = 0,
+    dilation: ArrayLike = 1,
     groups: int = 1,
     *,
     flip: bool = False,

@@ -5,7 +5,7 @@ float32 stays float32, and every other real dtype gives float64.
 
 from __future__ import annotations
 
-from typing import Any
+from numpy.typing import ArrayLike
 
 from ._array import Array
 from ._array.creation import asarray
@@ -21,7 +21,7 @@ gamma = ufunc("gamma", summary="Return the gamma function.")
 gammaln = ufunc("gammaln", summary="Return `log(abs(gamma(x)))`, also where `gamma` overflows.")
 
 
-def factorial(n: Any) -> Array:
+def factorial(n: ArrayLike) -> Array:
     """Return `gamma(n + 1)` in float64, and zero for a negative `n`.
 
     Examples

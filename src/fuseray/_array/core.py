@@ -10,7 +10,7 @@ import numbers
 from collections.abc import Iterator, Sequence
 from math import prod
 from types import GenericAlias
-from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias
 
 from numpy.typing import DTypeLike, NDArray
 
@@ -21,7 +21,10 @@ from .._runtime.base import Device
 from .flags import Flags
 
 Axis: TypeAlias = int | Sequence[int] | None
+Casting: TypeAlias = Literal["no", "equiv", "safe", "same_kind", "unsafe"]
 DeviceLike: TypeAlias = Device | str | None
+SequenceLike: TypeAlias = "Array | NDArray[Any] | Sequence[Any]"
+"""What has a length: an array, or a sequence of numbers or of arrays."""
 ShapeLike: TypeAlias = "int | Array | Sequence[Any]"
 
 Window: TypeAlias = tuple["Array", Shape, int, bool]

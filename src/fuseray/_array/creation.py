@@ -8,7 +8,7 @@ from math import prod
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from .._execute.errstate import QUIET
 from .._graph import typed_ops
@@ -92,7 +92,7 @@ def _arrays_within(obj: Any) -> list[Array]:
 
 
 def array(
-    object: Any,
+    object: ArrayLike,
     dtype: DTypeLike | None = None,
     *,
     copy: bool | None = True,
@@ -100,7 +100,7 @@ def array(
     subok: bool = False,
     ndmin: int = 0,
     device: DeviceLike = None,
-    like: Any = None,
+    like: object = None,
 ) -> Array:
     """Make an array from anything that `numpy.array` takes, or another library's array on a GPU.
 
@@ -196,12 +196,12 @@ def joint_dtype(given: Iterable[Any], arrays: Iterable[Array], *others: Any) -> 
 
 def full(
     shape: ShapeLike,
-    fill_value: Any,
+    fill_value: ArrayLike,
     dtype: DTypeLike | None = None,
     order: str = "C",
     *,
     device: DeviceLike = None,
-    like: Any = None,
+    like: object = None,
 ) -> Array:
     """Return an array of one value. It takes no memory until it is evaluated."""
     shape, device = as_shape(shape), placed(device, like)

@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from .._codegen.ir import DType
 from .._execute.errstate import QUIET
@@ -21,7 +21,7 @@ from .._graph.ops import OPS, Op
 from .._runtime.registry import get_device
 from . import cells, memory, writes
 from .batching import in_all_items
-from .core import Array
+from .core import Array, Casting
 from .creation import asarray
 from .small import wrap_host
 
@@ -195,16 +195,16 @@ def call(name: str, *operands: Any) -> Array:
 
 
 def clip(
-    a: Any,
-    min: Any = None,
-    max: Any = None,
+    a: ArrayLike,
+    min: ArrayLike | None = None,
+    max: ArrayLike | None = None,
     out: Array | None = None,
     *,
-    a_min: Any = None,
-    a_max: Any = None,
-    where: Any = True,
+    a_min: ArrayLike | None = None,
+    a_max: ArrayLike | None = None,
+    where: ArrayLike = True,
     dtype: DTypeLike | None = None,
-    casting: Any = "same_kind",
+    casting: Casting = "same_kind",
 ) -> Array:
     """Limit values to a range. Either end may be None."""
     a = asarray(a, device=cells.common_device((a, a_min, a_max, min, max)))
@@ -219,7 +219,7 @@ def clip(
     return deliver("clip", clipped, out, casting)
 
 
-def round(a: Any, decimals: int = 0, out: Array | None = None) -> Array:
+def round(a: ArrayLike, decimals: int = 0, out: Array | None = None) -> Array:
     """Round to a number of decimals, with halves going to the even neighbour."""
     rounded = elementwise_rules.round(call, Array.astype, asarray(a), decimals)
     return deliver("round", rounded, out)

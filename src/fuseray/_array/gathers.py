@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
+from numpy.typing import ArrayLike
 
 from .._graph.kinds.loads import add_reader
 from .._graph.kinds.moves import Take
@@ -78,7 +79,11 @@ def _as_indices(name: str, indices: Any, like: Array) -> Any:
 
 
 def take(
-    a: Any, indices: Any, axis: int | None = None, out: Array | None = None, mode: str = "raise"
+    a: ArrayLike,
+    indices: ArrayLike,
+    axis: int | None = None,
+    out: Array | None = None,
+    mode: str = "raise",
 ) -> Array:
     """Take elements along an axis. The modes "wrap" and "clip" spare a GPU the wait for a check."""
     a = asarray(a, device=cells.common_device((a, indices)))
@@ -94,7 +99,7 @@ def take(
     return deliver("take", take_between(a, index, axis, axis + 1), out)
 
 
-def take_along_axis(arr: Any, indices: Any, axis: int | None = -1) -> Array:
+def take_along_axis(arr: ArrayLike, indices: ArrayLike, axis: int | None = -1) -> Array:
     """Take from each line along `axis` at the indices in the matching line of `indices`."""
     arr, indices = as_arrays(arr, indices)
     if axis is None:

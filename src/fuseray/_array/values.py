@@ -13,7 +13,7 @@ from . import cells, creation
 from .core import Array
 
 
-def item(self: Array, *index: Any) -> Any:
+def item(self: Array, *index: int | tuple[int, ...]) -> Any:
     if self._host is not None:
         return self._host.item(*index)
     index = index[0] if len(index) == 1 and isinstance(index[0], tuple) else index
@@ -27,7 +27,7 @@ def tolist(self: Array) -> Any:
     return cells.to_numpy(self).tolist()
 
 
-def tobytes(self: Array, order: Any = "C") -> bytes:
+def tobytes(self: Array, order: str = "C") -> bytes:
     return cells.to_numpy(self).tobytes("F" if creation.is_fortran(order, self) else "C")
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from .._codegen.maths.conversion import part_dtype
 from .._graph.layout import Shape, reshaped_strides
@@ -52,7 +52,9 @@ def _reshaped(shape: Shape, strides: Shape, asked: Shape) -> tuple[Shape, Shape 
     return new, reshaped_strides(shape, strides, new)
 
 
-def reshape(a: Any, /, shape: ShapeLike, order: str = "C", *, copy: bool | None = None) -> Array:
+def reshape(
+    a: ArrayLike, /, shape: ShapeLike, order: str = "C", *, copy: bool | None = None
+) -> Array:
     """Give the elements a new shape, as a view where NumPy would make one."""
     a, asked = a if type(a) is Array else asarray(a), integers(shape)
     if order != "C":
@@ -82,7 +84,7 @@ def set_shape(a: Array, shape: ShapeLike) -> None:
     a._shape, a._scalar, a._mirror = new, False, None
 
 
-def ravel(a: Any, order: str = "C") -> Array:
+def ravel(a: ArrayLike, order: str = "C") -> Array:
     """Return the elements in one contiguous row, as a view if they are that already."""
     flat = flattened(asarray(a), order)
     return flat if flat.flags.c_contiguous else flat.copy()
@@ -98,7 +100,7 @@ def flattened(a: Array, order: str, copy: bool | None = None) -> Array:
     return reshape(a, -1, order, copy=copy)
 
 
-def transpose(a: Any, axes: Sequence[int] | None = None) -> Array:
+def transpose(a: ArrayLike, axes: Sequence[int] | None = None) -> Array:
     """Put the axes in the given order, or reverse them."""
     a = a if type(a) is Array else asarray(a)
     if axes is None and a._host is not None and a._shape:
@@ -110,7 +112,7 @@ def transpose(a: Any, axes: Sequence[int] | None = None) -> Array:
     return restrided(a, tuple(a._shape[i] for i in order), tuple(strides[i] for i in order))
 
 
-def moveaxis(a: Any, source: Axis, destination: Axis) -> Array:
+def moveaxis(a: ArrayLike, source: Axis, destination: Axis) -> Array:
     """Move axes to new places, keeping the order of the others."""
     a = asarray(a)
     sources, places = axes_of(source, a.ndim), axes_of(destination, a.ndim)
@@ -124,7 +126,7 @@ def moveaxis(a: Any, source: Axis, destination: Axis) -> Array:
     return transpose(a, order)
 
 
-def swapaxes(a: Any, axis1: int, axis2: int) -> Array:
+def swapaxes(a: ArrayLike, axis1: int, axis2: int) -> Array:
     """Exchange two axes."""
     a = asarray(a)
     order = list(range(a.ndim))
@@ -133,7 +135,7 @@ def swapaxes(a: Any, axis1: int, axis2: int) -> Array:
     return transpose(a, order)
 
 
-def squeeze(a: Any, axis: Axis = None) -> Array:
+def squeeze(a: ArrayLike, axis: Axis = None) -> Array:
     """Drop the given axes, or all of length one."""
     a = asarray(a)
     dropped = [i for i in axes_of(axis, a.ndim) if axis is not None or a._shape[i] == 1]
@@ -142,7 +144,7 @@ def squeeze(a: Any, axis: Axis = None) -> Array:
     return reshape(a, [length for i, length in enumerate(a._shape) if i not in dropped])
 
 
-def expand_dims(a: Any, axis: Axis = 0) -> Array:
+def expand_dims(a: ArrayLike, axis: Axis = 0) -> Array:
     """Insert axes of length one."""
     a = asarray(a)
     ndim = a.ndim + len(integers(axis))
@@ -150,7 +152,7 @@ def expand_dims(a: Any, axis: Axis = 0) -> Array:
     return reshape(a, [1 if i in added else next(lengths) for i in range(ndim)])
 
 
-def broadcast_to(array: Any, shape: ShapeLike, subok: bool = False) -> Array:
+def broadcast_to(array: ArrayLike, shape: ShapeLike, subok: bool = False) -> Array:
     """Return a read-only view that repeats the array to fill `shape`."""
     array, shape = asarray(array), as_shape(shape)
     return restrided(
@@ -161,7 +163,7 @@ def broadcast_to(array: Any, shape: ShapeLike, subok: bool = False) -> Array:
     )
 
 
-def diagonal(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array:
+def diagonal(a: ArrayLike, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array:
     """Return a read-only view of a diagonal, as the last axis."""
     a, offset = moveaxis(a, (axis1, axis2), (-2, -1)), operator.index(offset)
     (*batch, rows, columns), (*outer, down, across) = a._shape, a._strides()
@@ -178,13 +180,13 @@ def _part(a: Array, which: int) -> Array:
     return viewed[()] if a._scalar else viewed
 
 
-def real(val: Any) -> Array:
+def real(val: ArrayLike) -> Array:
     """Return the real parts, as a view."""
     a = asarray(val)
     return _part(a, 0) if a._dtype.kind == "c" else a
 
 
-def imag(val: Any) -> Array:
+def imag(val: ArrayLike) -> Array:
     """Return the imaginary parts: a view, or read-only zeros for a real array."""
     a = asarray(val)
     if a._dtype.kind == "c":

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any, overload
+
+from numpy.typing import ArrayLike
 
 from .._array import Array, cells
 from .._execute.cuts import automatic
@@ -32,7 +34,7 @@ def _arrays(name: str, given: Iterable[Any]) -> list[Array]:
 @overload
 def trace() -> AbstractContextManager[tracing.Trace]: ...
 @overload
-def trace(a: Any, *args: Any, **options: Any) -> Array: ...
+def trace(a: ArrayLike, *args: Any, **options: Any) -> Array: ...
 def trace(*args: Any, **options: Any) -> Any:
     """Count the work that all threads start inside a `with` block, or add up a diagonal.
 
@@ -49,7 +51,7 @@ def trace(*args: Any, **options: Any) -> Any:
     return matrix_trace(*args, **options) if args or options else tracing.trace()
 
 
-def eval(*arrays: Any) -> None:
+def eval(*arrays: Array | Sequence[Any]) -> None:
     """Start computing the arrays, together, so that they can share kernels.
 
     Results never depend on this. It is for timing: follow it with `synchronize()`.
@@ -77,7 +79,7 @@ class auto_eval:  # noqa: N801
         automatic.enabled = self._before
 
 
-def explain(*arrays: Any) -> Explanation:
+def explain(*arrays: Array | Sequence[Any]) -> Explanation:
     """Return the kernels that `eval` would run, their source, and why each value is stored.
 
     Parameters

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
+from numpy.typing import ArrayLike
 
 from .._array import Array, cells
 from .._array.creation import asarray
@@ -17,7 +18,7 @@ from .joining import stack
 
 
 def apply_along_axis(
-    func1d: Callable[..., Any], axis: int, arr: Any, *args: Any, **options: Any
+    func1d: Callable[..., Any], axis: int, arr: ArrayLike, *args: Any, **options: Any
 ) -> Array:
     """Call a function on each line along an axis in turn. `vmap` is much quicker."""
     lines = moveaxis(arr, axis, -1)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from .._array import Array, creation
 from .._array.callers import forwards_calls
@@ -24,13 +24,13 @@ _converted = public(_convert, "asarray")
 
 
 def asarray(
-    a: Any,
+    a: ArrayLike,
     dtype: DTypeLike | None = None,
     order: str | None = None,
     *,
     device: DeviceLike = None,
     copy: bool | None = None,
-    like: Any = None,
+    like: object = None,
 ) -> Array:
     """Return `a` if it is a suitable array already, and a copy of it otherwise."""
     if type(a) is Array and (dtype is None or dtype is a._dtype) and not a._scalar:
@@ -42,6 +42,8 @@ def asarray(
     return _converted(a, dtype, order, device=device, copy=copy, like=like)
 
 
-def asanyarray(a: Any, dtype: DTypeLike | None = None, order: Any = None, **options: Any) -> Array:
+def asanyarray(
+    a: ArrayLike, dtype: DTypeLike | None = None, order: str | None = None, **options: Any
+) -> Array:
     """Like `asarray`, but leave NumPy's arrays of every class as NumPy's."""
     return asarray(a, dtype, order, **options)

@@ -7,7 +7,7 @@ import operator
 from typing import Any, Literal, overload
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from .._array import Array, cells
 from .._array.core import DeviceLike, ShapeLike
@@ -37,7 +37,7 @@ def zeros(
     order: str = "C",
     *,
     device: DeviceLike = None,
-    like: Any = None,
+    like: object = None,
 ) -> Array:
     """Return an array of zeros."""
     device = placed(device, like)
@@ -50,7 +50,7 @@ def ones(
     order: str = "C",
     *,
     device: DeviceLike = None,
-    like: Any = None,
+    like: object = None,
 ) -> Array:
     """Return an array of ones."""
     device = placed(device, like)
@@ -58,8 +58,8 @@ def ones(
 
 
 def full_like(
-    a: Any,
-    fill_value: Any,
+    a: ArrayLike,
+    fill_value: ArrayLike,
     dtype: DTypeLike | None = None,
     order: str = "K",
     subok: bool = True,
@@ -73,7 +73,7 @@ def full_like(
 
 def _like(
     value: Any,
-    a: Any,
+    a: ArrayLike,
     dtype: DTypeLike | None = None,
     order: str = "K",
     subok: bool = True,
@@ -109,7 +109,7 @@ def empty(
     order: str = "C",
     *,
     device: DeviceLike = None,
-    like: Any = None,
+    like: object = None,
 ) -> Array:
     """Return an array whose elements are whatever its memory held."""
     device = placed(device, like)
@@ -126,13 +126,13 @@ def _host_number(value: Any) -> Any:
 
 
 def arange(
-    start: Any = None,
-    stop: Any = None,
-    step: Any = None,
+    start: ArrayLike | None = None,
+    stop: ArrayLike | None = None,
+    step: ArrayLike | None = None,
     dtype: DTypeLike | None = None,
     *,
     device: DeviceLike = None,
-    like: Any = None,
+    like: object = None,
 ) -> Array:
     """Return evenly spaced numbers in [start, stop)."""
     device = placed(device, like)
@@ -169,8 +169,8 @@ def arange(
 
 @overload
 def linspace(
-    start: Any,
-    stop: Any,
+    start: ArrayLike,
+    stop: ArrayLike,
     num: int = ...,
     endpoint: bool = ...,
     retstep: Literal[False] = ...,
@@ -181,8 +181,8 @@ def linspace(
 ) -> Array: ...
 @overload
 def linspace(
-    start: Any,
-    stop: Any,
+    start: ArrayLike,
+    stop: ArrayLike,
     num: int = ...,
     endpoint: bool = ...,
     retstep: bool = ...,
@@ -192,8 +192,8 @@ def linspace(
     device: DeviceLike = ...,
 ) -> Any: ...
 def linspace(
-    start: Any,
-    stop: Any,
+    start: ArrayLike,
+    stop: ArrayLike,
     num: int = 50,
     endpoint: bool = True,
     retstep: bool = False,
@@ -242,7 +242,7 @@ def eye(
     order: str = "C",
     *,
     device: DeviceLike = None,
-    like: Any = None,
+    like: object = None,
 ) -> Array:
     """Return a matrix with ones on diagonal `k`."""
     device = placed(device, like)
@@ -250,7 +250,7 @@ def eye(
 
 
 def identity(
-    n: int, dtype: DTypeLike | None = None, *, device: DeviceLike = None, like: Any = None
+    n: int, dtype: DTypeLike | None = None, *, device: DeviceLike = None, like: object = None
 ) -> Array:
     """Return the identity matrix."""
     device = placed(device, like)
@@ -264,7 +264,7 @@ def tri(
     dtype: DTypeLike = float,
     *,
     device: DeviceLike = None,
-    like: Any = None,
+    like: object = None,
 ) -> Array:
     """Return a matrix with ones on and below diagonal `k`."""
     device = placed(device, like)
@@ -277,19 +277,19 @@ def _diagonal_numbers(m: Array) -> Array:
     return _above_diagonal(m.shape[max(m.ndim - 2, 0)], m.shape[-1], m.device)
 
 
-def tril(m: Any, k: int = 0) -> Array:
+def tril(m: ArrayLike, k: int = 0) -> Array:
     """Zero what is above diagonal `k` of the last two axes."""
     m = asarray(m)
     return select(_diagonal_numbers(m) <= k, m, m.dtype.type(0))
 
 
-def triu(m: Any, k: int = 0) -> Array:
+def triu(m: ArrayLike, k: int = 0) -> Array:
     """Zero what is below diagonal `k` of the last two axes."""
     m = asarray(m)
     return select(_diagonal_numbers(m) >= k, m, m.dtype.type(0))
 
 
-def diag(v: Any, k: int = 0) -> Array:
+def diag(v: ArrayLike, k: int = 0) -> Array:
     """Return diagonal `k` of a matrix, or the matrix that has a vector there."""
     v = asarray(v)
     if v.ndim == 2:
@@ -303,7 +303,7 @@ def diag(v: Any, k: int = 0) -> Array:
 
 
 def meshgrid(
-    *xi: Any, copy: bool = True, sparse: bool = False, indexing: str = "xy"
+    *xi: ArrayLike, copy: bool = True, sparse: bool = False, indexing: str = "xy"
 ) -> tuple[Array, ...]:
     """Return coordinate arrays from coordinate vectors."""
     if indexing not in ("xy", "ij"):

@@ -5,29 +5,31 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 from .._array import Array
+from .._array.core import Casting
 
 
 def _described(value: Any) -> Any:
     return value.dtype if isinstance(value, Array) else value
 
 
-def result_type(*arrays_and_dtypes: Any) -> np.dtype[Any]:
+def result_type(*arrays_and_dtypes: ArrayLike | DTypeLike) -> np.dtype[Any]:
     """Return the dtype that the operands promote to."""
     return np.result_type(*map(_described, arrays_and_dtypes))
 
 
-def can_cast(from_: Any, to: Any, casting: Any = "safe") -> bool:
+def can_cast(from_: Array | DTypeLike, to: DTypeLike, casting: Casting = "safe") -> bool:
     """Tell whether the casting rule allows the conversion."""
     return np.can_cast(_described(from_), to, casting)
 
 
-def finfo(dtype: Any) -> np.finfo[Any]:
+def finfo(dtype: Array | DTypeLike) -> np.finfo[Any]:
     """Return the limits of a floating-point dtype."""
     return np.finfo(_described(dtype))
 
 
-def iinfo(dtype: Any) -> np.iinfo[Any]:
+def iinfo(dtype: Array | DTypeLike) -> np.iinfo[Any]:
     """Return the limits of an integer dtype."""
     return np.iinfo(_described(dtype))

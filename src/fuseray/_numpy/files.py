@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import DTypeLike, NDArray
 
 from .._array import Array
 from .._array.core import DeviceLike
@@ -15,6 +15,9 @@ from .._array.interop.dispatch import on_copies
 from .._array.views import broadcast_to
 from .._graph.typed_ops import DTYPES
 from .._runtime.registry import get_device
+
+if TYPE_CHECKING:
+    from mmap import mmap
 
 
 def _brought(found: Any, device: DeviceLike) -> Any:
@@ -33,7 +36,7 @@ def _brought(found: Any, device: DeviceLike) -> Any:
 
 
 def _reading(read: Callable[..., Any]) -> Callable[..., Array]:
-    def function(*args: Any, device: DeviceLike = None, like: Any = None, **options: Any) -> Any:
+    def function(*args: Any, device: DeviceLike = None, like: object = None, **options: Any) -> Any:
         return _brought(read(*args, **options), placed(device, like))
 
     function.__name__ = function.__qualname__ = read.__name__
@@ -43,13 +46,13 @@ def _reading(read: Callable[..., Any]) -> Callable[..., Array]:
 
 
 def frombuffer(
-    buffer: Any,
+    buffer: bytes | bytearray | memoryview | mmap | NDArray[Any],
     dtype: DTypeLike = float,
     count: int = -1,
     offset: int = 0,
     *,
     device: DeviceLike = None,
-    like: Any = None,
+    like: object = None,
 ) -> Any:
     """View a buffer as a vector, so that each sees the other's writes.
 

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .._array import Array, memory
 from .._array.core import DeviceLike
@@ -15,22 +16,22 @@ from .._runtime.base import Device
 from .._runtime.registry import devices, get_device
 
 
-def isscalar(element: Any) -> bool:
+def isscalar(element: object) -> bool:
     """Tell whether this is a number, or an array that stands where NumPy would give a scalar."""
     return element._scalar if isinstance(element, Array) else np.isscalar(element)
 
 
-def iscomplexobj(x: Any) -> bool:
+def iscomplexobj(x: ArrayLike) -> bool:
     """Tell whether the dtype is complex."""
     return x.dtype.kind == "c" if isinstance(x, Array) else bool(np.iscomplexobj(x))
 
 
-def isrealobj(x: Any) -> bool:
+def isrealobj(x: ArrayLike) -> bool:
     """Tell whether the dtype is not complex."""
     return not iscomplexobj(x)
 
 
-def ndenumerate(arr: Any) -> Iterator[tuple[tuple[int, ...], Array]]:
+def ndenumerate(arr: ArrayLike) -> Iterator[tuple[tuple[int, ...], Array]]:
     """Give each index with its element."""
     a = asarray(arr)
     return ((index, a[index]) for index in np.ndindex(a.shape))
@@ -55,12 +56,12 @@ def _footprint(a: Any) -> Any:
     return memory.from_interface(interface, None)
 
 
-def shares_memory(a: Any, b: Any, /, max_work: Any = -1) -> bool:
+def shares_memory(a: ArrayLike, b: ArrayLike, /, max_work: Literal[-1, 0] = -1) -> bool:
     """Tell whether two arrays have an element in common."""
     return np.shares_memory(_footprint(a), _footprint(b), max_work)
 
 
-def may_share_memory(a: Any, b: Any, /, max_work: Any = 0) -> bool:
+def may_share_memory(a: ArrayLike, b: ArrayLike, /, max_work: Literal[-1, 0] = 0) -> bool:
     """Tell whether the stretches of memory that two arrays span overlap."""
     return np.may_share_memory(_footprint(a), _footprint(b), max_work)
 

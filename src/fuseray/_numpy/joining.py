@@ -13,7 +13,7 @@ from numpy.typing import DTypeLike
 
 from .._array import cells
 from .._array.concatenation import joined
-from .._array.core import Array
+from .._array.core import Array, Casting
 from .._array.creation import as_arrays, full
 from .._array.elementwise import deliver
 from .._array.views import expand_dims
@@ -33,7 +33,7 @@ def concatenate(
     out: Array | None = None,
     *,
     dtype: DTypeLike | None = None,
-    casting: Any = "same_kind",
+    casting: Casting = "same_kind",
 ) -> Array:
     """Join arrays along an axis that they have."""
     if out is not None and dtype is not None:
@@ -87,7 +87,7 @@ def stack(
     out: Array | None = None,
     *,
     dtype: DTypeLike | None = None,
-    casting: Any = "same_kind",
+    casting: Casting = "same_kind",
 ) -> Array:
     """Join arrays of one shape along a new axis."""
     parts = as_arrays(*arrays)

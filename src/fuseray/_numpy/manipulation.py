@@ -4,52 +4,56 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterable
-from typing import Any, overload
+from typing import Any, cast, overload
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from .._array import Array
-from .._array.core import Axis, DeviceLike
+from .._array.core import Axis, Casting, DeviceLike, SequenceLike
 from .._array.creation import array, as_arrays, asarray, integers
 from .._array.elementwise import common_shape
 from .._array.views import axes_of, broadcast_to, moveaxis, swapaxes
 from .joining import concatenate, extend
 
 
-def shape(a: Any) -> tuple[int, ...]:
+def shape(a: ArrayLike) -> tuple[int, ...]:
     """Return the lengths of the axes."""
     return a.shape if isinstance(a, Array) else np.shape(a)
 
 
-def ndim(a: Any) -> int:
+def ndim(a: ArrayLike) -> int:
     """Return the number of axes."""
     return len(shape(a))
 
 
-def size(a: Any, axis: Axis = None) -> int:
+def size(a: ArrayLike, axis: Axis = None) -> int:
     """Return the number of elements, or of those along some axes."""
     lengths = shape(a)
     return int(np.prod([lengths[i] for i in axes_of(axis, len(lengths))], dtype=np.int64))
 
 
-def astype(x: Any, dtype: DTypeLike, /, *, copy: bool = True, device: DeviceLike = None) -> Array:
+def astype(
+    x: ArrayLike, dtype: DTypeLike, /, *, copy: bool = True, device: DeviceLike = None
+) -> Array:
     """Convert to another dtype."""
     return array(x, dtype, copy=copy or None, device=device)
 
 
-def copy(a: Any, order: str = "K", subok: bool = False) -> Array:
+def copy(a: ArrayLike, order: str = "K", subok: bool = False) -> Array:
     """Return a copy. It costs nothing until it is evaluated."""
     return array(a, order=order)
 
 
-def ascontiguousarray(a: Any, dtype: DTypeLike | None = None, *, like: Any = None) -> Array:
+def ascontiguousarray(
+    a: ArrayLike, dtype: DTypeLike | None = None, *, like: object = None
+) -> Array:
     """Return `a` in row-major order with at least one axis, copying only if need be."""
     return array(a, dtype, copy=None, order="C", ndmin=1, like=like)
 
 
-def asfortranarray(a: Any, dtype: DTypeLike | None = None, *, like: Any = None) -> Array:
+def asfortranarray(a: ArrayLike, dtype: DTypeLike | None = None, *, like: object = None) -> Array:
     """Like `ascontiguousarray`, in column-major order."""
     return array(a, dtype, copy=None, order="F", ndmin=1, like=like)
 
@@ -59,12 +63,12 @@ def along(a: Array, axis: int, part: Any) -> Array:
     return a[(slice(None),) * normalize_axis_index(axis, a.ndim) + (part,)]
 
 
-def matrix_transpose(x: Any, /) -> Array:
+def matrix_transpose(x: ArrayLike, /) -> Array:
     """Exchange the last two axes."""
     return swapaxes(x, -1, -2)
 
 
-def broadcast_arrays(*args: Any, subok: bool = False) -> tuple[Array, ...]:
+def broadcast_arrays(*args: ArrayLike, subok: bool = False) -> tuple[Array, ...]:
     """Return views of the arrays in their common shape."""
     arrays = [each[...] if each._scalar else each for each in as_arrays(*args)]
     common = common_shape((), *(each.shape for each in arrays))
@@ -78,50 +82,50 @@ def _at_least(count: int, args: tuple[Any, ...]) -> Any:
 
 
 @overload
-def atleast_1d(a: Any, /) -> Array: ...
+def atleast_1d(a: ArrayLike, /) -> Array: ...
 @overload
-def atleast_1d(a: Any, b: Any, /, *more: Any) -> tuple[Array, ...]: ...
-def atleast_1d(*arys: Any) -> Any:
+def atleast_1d(a: ArrayLike, b: ArrayLike, /, *more: ArrayLike) -> tuple[Array, ...]: ...
+def atleast_1d(*arys: ArrayLike) -> Any:
     """Return views with at least one axis."""
     return _at_least(1, arys)
 
 
 @overload
-def atleast_2d(a: Any, /) -> Array: ...
+def atleast_2d(a: ArrayLike, /) -> Array: ...
 @overload
-def atleast_2d(a: Any, b: Any, /, *more: Any) -> tuple[Array, ...]: ...
-def atleast_2d(*arys: Any) -> Any:
+def atleast_2d(a: ArrayLike, b: ArrayLike, /, *more: ArrayLike) -> tuple[Array, ...]: ...
+def atleast_2d(*arys: ArrayLike) -> Any:
     """Return views with at least two axes."""
     return _at_least(2, arys)
 
 
 @overload
-def atleast_3d(a: Any, /) -> Array: ...
+def atleast_3d(a: ArrayLike, /) -> Array: ...
 @overload
-def atleast_3d(a: Any, b: Any, /, *more: Any) -> tuple[Array, ...]: ...
-def atleast_3d(*arys: Any) -> Any:
+def atleast_3d(a: ArrayLike, b: ArrayLike, /, *more: ArrayLike) -> tuple[Array, ...]: ...
+def atleast_3d(*arys: ArrayLike) -> Any:
     """Return views with at least three axes."""
     return _at_least(3, arys)
 
 
-def flip(m: Any, axis: Axis = None) -> Array:
+def flip(m: ArrayLike, axis: Axis = None) -> Array:
     """Reverse the given axes, or all."""
     m = asarray(m)
     flipped = axes_of(axis, m.ndim)
     return m[tuple(slice(None, None, -1 if i in flipped else 1) for i in range(m.ndim))]
 
 
-def flipud(m: Any) -> Array:
+def flipud(m: ArrayLike) -> Array:
     """Reverse the first axis."""
     return flip(m, 0)
 
 
-def fliplr(m: Any) -> Array:
+def fliplr(m: ArrayLike) -> Array:
     """Reverse the second axis."""
     return flip(m, 1)
 
 
-def roll(a: Any, shift: Any, axis: Axis = None) -> Array:
+def roll(a: ArrayLike, shift: ArrayLike, axis: Axis = None) -> Array:
     """Move elements along axes; those that leave at one end come back at the other."""
     a = a if type(a) is Array else asarray(a)
     if type(shift) is int and type(axis) is int:
@@ -141,7 +145,7 @@ def _rolled(a: Array, shift: int, axis: int) -> Array:
     return extend(a, axis, shift % (length or 1) or length, length, "wrap")
 
 
-def tile(A: Any, reps: Any) -> Array:
+def tile(A: ArrayLike, reps: ArrayLike) -> Array:
     """Repeat the whole array along each axis."""
     counts = integers(reps)
     a = array(A, copy=None, ndmin=len(counts))
@@ -152,7 +156,7 @@ def tile(A: Any, reps: Any) -> Array:
 
 
 def hstack(
-    tup: Iterable[Any], *, dtype: DTypeLike | None = None, casting: Any = "same_kind"
+    tup: Iterable[Any], *, dtype: DTypeLike | None = None, casting: Casting = "same_kind"
 ) -> Array:
     """Join along the second axis, or vectors end to end."""
     parts = [atleast_1d(each) for each in as_arrays(*tup)]
@@ -160,7 +164,7 @@ def hstack(
 
 
 def vstack(
-    tup: Iterable[Any], *, dtype: DTypeLike | None = None, casting: Any = "same_kind"
+    tup: Iterable[Any], *, dtype: DTypeLike | None = None, casting: Casting = "same_kind"
 ) -> Array:
     """Join along the first axis, with vectors as rows."""
     return concatenate(
@@ -180,28 +184,30 @@ def column_stack(tup: Iterable[Any]) -> Array:
     )
 
 
-def unstack(x: Any, /, *, axis: int = 0) -> tuple[Array, ...]:
+def unstack(x: ArrayLike, /, *, axis: int = 0) -> tuple[Array, ...]:
     """Return the slices along an axis."""
     return tuple(moveaxis(x, axis, 0))
 
 
-def array_split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[Array]:
+def array_split(
+    ary: ArrayLike, indices_or_sections: int | SequenceLike, axis: int = 0
+) -> list[Array]:
     """Split into views at the given places, or into a number of nearly equal parts."""
     ary = asarray(ary)
     length = ary.shape[normalize_axis_index(axis, ary.ndim)]
     if ndim(indices_or_sections):
         ends = [0, *integers(indices_or_sections), length]
-    elif (count := int(indices_or_sections)) > 0:
+    elif (count := int(cast(int, indices_or_sections))) > 0:
         ends = [part * (length // count) + min(part, length % count) for part in range(count + 1)]
     else:
         raise ValueError(f"array_split: cannot split into {count} parts")
     return [along(ary, axis, slice(*pair)) for pair in itertools.pairwise(ends)]
 
 
-def split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[Array]:
+def split(ary: ArrayLike, indices_or_sections: int | SequenceLike, axis: int = 0) -> list[Array]:
     """Split into views at the given places, or into a number of equal parts."""
     parts = array_split(ary, indices_or_sections, axis)
-    if not ndim(indices_or_sections) and shape(ary)[axis] % indices_or_sections:
+    if not ndim(indices_or_sections) and shape(ary)[axis] % cast(int, indices_or_sections):
         raise ValueError(
             f"split: axis {axis} of shape {shape(ary)} has no {indices_or_sections} equal parts"
         )

@@ -8,18 +8,18 @@ from __future__ import annotations
 import builtins
 import operator
 from collections.abc import Callable, Iterator
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from functools import cache, partial
 from numbers import Integral
 from types import ModuleType
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from .._array import creation, operators, small_indexing, values, views
 from .._array.callers import forwards_calls, is_for_the_library
-from .._array.core import ARRAY_API_VERSIONS, Array, DeviceLike, ShapeLike
+from .._array.core import ARRAY_API_VERSIONS, Array, Axis, Casting, DeviceLike, ShapeLike
 from .._array.flat import FlatIterator
 from .._array.interop import buffers, dask_chunks, dispatch, exchange
 from .._array.operands import is_operand
@@ -94,7 +94,7 @@ def astype(
     self: Array,
     dtype: DTypeLike,
     order: str = "K",
-    casting: Any = "unsafe",
+    casting: Casting = "unsafe",
     subok: bool = True,
     copy: bool = True,
 ) -> Array:
@@ -118,7 +118,9 @@ def astype(
     return converted
 
 
-def to_device(self: Array, device: Device | str, /, *, stream: Any = None) -> Array:
+def to_device(
+    self: Array, device: Device | str, /, *, stream: AbstractContextManager[Any] | None = None
+) -> Array:
     """Return the array on `device`: itself if it is there already, else a copy."""
     if stream is not None and not hasattr(stream, "record_event"):
         raise TypeError(f"to_device takes a fuseray.Stream, not {type(stream).__name__}")
@@ -126,13 +128,13 @@ def to_device(self: Array, device: Device | str, /, *, stream: Any = None) -> Ar
         return creation.asarray(self, device=get_device(device))
 
 
-def fill(self: Array, value: Any) -> None:
+def fill(self: Array, value: ArrayLike) -> None:
     if shape := np.shape(value):
         raise ValueError(f"fill takes one value, not an array of shape {shape}")
     self[...] = value
 
 
-def reshape(self: Array, *shape: Any, order: str = "C", copy: bool | None = None) -> Array:
+def reshape(self: Array, *shape: ShapeLike, order: str = "C", copy: bool | None = None) -> Array:
     return views.reshape(self, shape[0] if len(shape) == 1 else shape, order, copy=copy)
 
 
@@ -140,11 +142,12 @@ def flatten(self: Array, order: str = "C") -> Array:
     return views.flattened(self, order, copy=True)
 
 
-def transpose(self: Array, *axes: Any) -> Array:
-    return views.transpose(self, axes[0] if len(axes) == 1 else axes or None)
+def transpose(self: Array, *axes: Axis) -> Array:
+    order: Any = axes[0] if len(axes) == 1 else axes or None
+    return views.transpose(self, order)
 
 
-def view(self: Array, dtype: Any = None, type: Any = None) -> Any:
+def view(self: Array, dtype: DTypeLike | None = None, type: type | None = None) -> Any:
     if isinstance(dtype, builtins.type) and issubclass(dtype, Array | np.ndarray):
         dtype, type = None, dtype
     dtype = self._dtype if dtype is None else np.dtype(dtype)
@@ -172,12 +175,14 @@ def sort(self: Array, axis: int = -1, kind: str | None = None, **options: Any) -
     self[...] = sorts.sort(self, operator.index(axis), kind, **options)
 
 
-def partition(self: Array, kth: Any, axis: int = -1, kind: str = "introselect") -> None:
+def partition(self: Array, kth: ArrayLike, axis: int = -1, kind: str = "introselect") -> None:
     """Partition in place."""
     self[...] = sorts.partition(self, kth, operator.index(axis), kind)
 
 
-def compress(self: Array, condition: Any, axis: int | None = None, out: Any = None) -> Array:
+def compress(
+    self: Array, condition: ArrayLike, axis: int | None = None, out: Array | None = None
+) -> Array:
     return selection.compress(condition, self, axis, out)
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .._array import Array
 from .._array.creation import asarray, full
@@ -74,11 +75,13 @@ def pad_with_border(array: Array, widths: Any, mode: str, fill: Any) -> Array:
     return pad(array, widths, mode, **{"constant_values": fill} if mode == "constant" else {})
 
 
-def pad(array: Any, pad_width: Any, mode: str = "constant", **options: Any) -> Array:
+def pad(
+    array: ArrayLike, pad_width: ArrayLike | dict[int, Any], mode: str = "constant", **options: Any
+) -> Array:
     """Add elements at the ends of each axis, in any of NumPy's named modes."""
     padded = given = asarray(array)
-    is_plain = type(pad_width) is int and pad_width > 0 and mode in _PLAIN_MODES and not options
-    if is_plain and given.size and given.ndim:
+    is_plain = not options and given.size and given.ndim
+    if type(pad_width) is int and pad_width > 0 and mode in _PLAIN_MODES and is_plain:
         # Stencils pad like this on every step.
         for axis, length in enumerate(given.shape):
             if mode == "constant":

@@ -9,7 +9,7 @@ import operator
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from .._array import cells
 from .._array.core import Array, Axis
@@ -107,13 +107,13 @@ def _with_initial(name: str, result: Array, initial: Any) -> Array:
 
 @small_by_numpy()
 def sum(
-    a: Any,
+    a: ArrayLike,
     axis: Axis = None,
     dtype: DTypeLike | None = None,
     out: Array | None = None,
     keepdims: bool = False,
-    initial: Any = None,
-    where: Any = True,
+    initial: ArrayLike | None = None,
+    where: ArrayLike = True,
 ) -> Array:
     """Add elements, at least as accurately as NumPy's pairwise sum."""
     a = asarray(a)
@@ -126,13 +126,13 @@ def sum(
 
 @small_by_numpy()
 def prod(
-    a: Any,
+    a: ArrayLike,
     axis: Axis = None,
     dtype: DTypeLike | None = None,
     out: Array | None = None,
     keepdims: bool = False,
-    initial: Any = None,
-    where: Any = True,
+    initial: ArrayLike | None = None,
+    where: ArrayLike = True,
 ) -> Array:
     """Multiply elements."""
     a = asarray(a)
@@ -152,12 +152,12 @@ def _extreme(name: str, a: Array, axis: Axis, keepdims: bool, initial: Any, wher
 
 @small_by_numpy()
 def max(
-    a: Any,
+    a: ArrayLike,
     axis: Axis = None,
     out: Array | None = None,
     keepdims: bool = False,
-    initial: Any = None,
-    where: Any = True,
+    initial: ArrayLike | None = None,
+    where: ArrayLike = True,
 ) -> Array:
     """Return the largest element, or NaN if there is one."""
     return deliver(
@@ -167,12 +167,12 @@ def max(
 
 @small_by_numpy()
 def min(
-    a: Any,
+    a: ArrayLike,
     axis: Axis = None,
     out: Array | None = None,
     keepdims: bool = False,
-    initial: Any = None,
-    where: Any = True,
+    initial: ArrayLike | None = None,
+    where: ArrayLike = True,
 ) -> Array:
     """Return the smallest element, or NaN if there is one."""
     return deliver(
@@ -191,7 +191,7 @@ def _position(name: str, a: Array, axis: int | None, out: Array | None, keepdims
 
 @small_by_numpy()
 def argmax(
-    a: Any, axis: int | None = None, out: Array | None = None, *, keepdims: bool = False
+    a: ArrayLike, axis: int | None = None, out: Array | None = None, *, keepdims: bool = False
 ) -> Array:
     """Return the index of the first largest element, or of the first NaN."""
     return _position("argmax", asarray(a), axis, out, keepdims)
@@ -199,7 +199,7 @@ def argmax(
 
 @small_by_numpy()
 def argmin(
-    a: Any, axis: int | None = None, out: Array | None = None, *, keepdims: bool = False
+    a: ArrayLike, axis: int | None = None, out: Array | None = None, *, keepdims: bool = False
 ) -> Array:
     """Return the index of the first smallest element, or of the first NaN."""
     return _position("argmin", asarray(a), axis, out, keepdims)
@@ -207,12 +207,12 @@ def argmin(
 
 @small_by_numpy()
 def any(
-    a: Any,
+    a: ArrayLike,
     axis: Axis = None,
     out: Array | None = None,
     keepdims: bool = False,
     *,
-    where: Any = True,
+    where: ArrayLike = True,
 ) -> Array:
     """Tell whether some element is not zero."""
     return sum(a, axis, BOOL, out, keepdims, where=where)
@@ -220,12 +220,12 @@ def any(
 
 @small_by_numpy()
 def all(
-    a: Any,
+    a: ArrayLike,
     axis: Axis = None,
     out: Array | None = None,
     keepdims: bool = False,
     *,
-    where: Any = True,
+    where: ArrayLike = True,
 ) -> Array:
     """Tell whether no element is zero."""
     return prod(a, axis, BOOL, out, keepdims, where=where)
@@ -261,13 +261,13 @@ def _mean_dtypes(a: Array, dtype: DTypeLike | None) -> tuple[DType, DType]:
 
 @small_by_numpy()
 def mean(
-    a: Any,
+    a: ArrayLike,
     axis: Axis = None,
     dtype: DTypeLike | None = None,
     out: Array | None = None,
     keepdims: bool = False,
     *,
-    where: Any = True,
+    where: ArrayLike = True,
 ) -> Array:
     """Return the arithmetic mean."""
     a = asarray(a)
@@ -301,15 +301,15 @@ def _variance(
 
 @small_by_numpy()
 def var(
-    a: Any,
+    a: ArrayLike,
     axis: Axis = None,
     dtype: DTypeLike | None = None,
     out: Array | None = None,
     ddof: float = 0,
     keepdims: bool = False,
     *,
-    where: Any = True,
-    mean: Any = None,
+    where: ArrayLike = True,
+    mean: ArrayLike | None = None,
     correction: float | None = None,
 ) -> Array:
     """Return the variance, from the squared distances to the mean."""
@@ -319,15 +319,15 @@ def var(
 
 @small_by_numpy()
 def std(
-    a: Any,
+    a: ArrayLike,
     axis: Axis = None,
     dtype: DTypeLike | None = None,
     out: Array | None = None,
     ddof: float = 0,
     keepdims: bool = False,
     *,
-    where: Any = True,
-    mean: Any = None,
+    where: ArrayLike = True,
+    mean: ArrayLike | None = None,
     correction: float | None = None,
 ) -> Array:
     """Return the standard deviation."""

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any, overload
+from typing import Any, cast, overload
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from .._array import Array
 from .._array.creation import as_arrays, asarray, full
@@ -260,26 +260,26 @@ def scan(
     axis: int = -1,
     *,
     exclusive: bool = False,
-    identity: Any = None,
+    identity: ArrayLike | None = None,
     dtype: DTypeLike | None = None,
 ) -> tuple[Array, ...]: ...
 @overload
 def scan(
-    x: Any,
+    x: ArrayLike | tuple[ArrayLike, ...],
     op: Callable[[Any, Any], Any] | str = "add",
     axis: int = -1,
     *,
     exclusive: bool = False,
-    identity: Any = None,
+    identity: ArrayLike | None = None,
     dtype: DTypeLike | None = None,
 ) -> Array: ...
 def scan(
-    x: Any,
+    x: ArrayLike | tuple[ArrayLike, ...],
     op: Callable[[Any, Any], Any] | str = "add",
     axis: int = -1,
     *,
     exclusive: bool = False,
-    identity: Any = None,
+    identity: ArrayLike | None = None,
     dtype: DTypeLike | None = None,
 ) -> Any:
     """Return the running combination of the elements along an axis.
@@ -302,7 +302,9 @@ def scan(
     """
     op = as_function(op)
     is_tuple = isinstance(x, tuple) and not isinstance(op, ufunc) and len(x) > 1
-    fields = broadcast_arrays(*as_arrays(*x)) if is_tuple else (asarray(x),)
+    fields = (
+        broadcast_arrays(*as_arrays(*cast("tuple[Any, ...]", x))) if is_tuple else (asarray(x),)
+    )
     axis = one_axis("scan", fields[0], axis)
     check_identity(exclusive, identity)
     if is_tuple:
@@ -314,7 +316,7 @@ def scan(
             check_exponents(op, along(fields[0], axis, slice(1, None)), dtype)
         results = (accumulate(fields[0], op, axis, dtype),)
     if exclusive:
-        starts = identity if is_tuple and identity is not None else (identity,) * len(results)
+        starts: Any = identity if is_tuple and identity is not None else (identity,) * len(results)
         results = tuple(
             along(prepend(each, identity_of(op, each.dtype, start), axis), axis, slice(-1)).copy()
             for each, start in zip(results, starts, strict=True)
@@ -342,21 +344,21 @@ def _at_least_a_vector(a: Any, axis: int | None) -> tuple[Array, int]:
 
 
 def cumsum(
-    a: Any, axis: int | None = None, dtype: DTypeLike | None = None, out: Array | None = None
+    a: ArrayLike, axis: int | None = None, dtype: DTypeLike | None = None, out: Array | None = None
 ) -> Array:
     """Return running sums along an axis, or of the flattened array."""
     return accumulate_into(out, ufuncs.add, *_at_least_a_vector(a, axis), dtype)
 
 
 def cumprod(
-    a: Any, axis: int | None = None, dtype: DTypeLike | None = None, out: Array | None = None
+    a: ArrayLike, axis: int | None = None, dtype: DTypeLike | None = None, out: Array | None = None
 ) -> Array:
     """Return running products along an axis, or of the flattened array."""
     return accumulate_into(out, ufuncs.multiply, *_at_least_a_vector(a, axis), dtype)
 
 
 def cumulative_sum(
-    x: Any,
+    x: ArrayLike,
     /,
     *,
     axis: int | None = None,
@@ -369,7 +371,7 @@ def cumulative_sum(
 
 
 def cumulative_prod(
-    x: Any,
+    x: ArrayLike,
     /,
     *,
     axis: int | None = None,

@@ -6,6 +6,7 @@ import math
 from typing import Any, NamedTuple, overload
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .._array import Array
 from .._array.creation import as_arrays, asarray, full
@@ -50,11 +51,11 @@ def _firsts(ordered: Array, equal_nan: bool) -> Array:
 
 @overload
 def unique(
-    ar: Any, *, axis: int | None = ..., equal_nan: bool = ..., sorted: bool = ...
+    ar: ArrayLike, *, axis: int | None = ..., equal_nan: bool = ..., sorted: bool = ...
 ) -> Array: ...
 @overload
 def unique(
-    ar: Any,
+    ar: ArrayLike,
     return_index: bool = ...,
     return_inverse: bool = ...,
     return_counts: bool = ...,
@@ -64,7 +65,7 @@ def unique(
     sorted: bool = ...,
 ) -> Any: ...
 def unique(
-    ar: Any,
+    ar: ArrayLike,
     return_index: bool = False,
     return_inverse: bool = False,
     return_counts: bool = False,
@@ -109,31 +110,31 @@ def unique(
     return results[0] if len(results) == 1 else tuple(results)
 
 
-def unique_values(x: Any, /, *, assume_sorted: bool = False) -> Array:
+def unique_values(x: ArrayLike, /, *, assume_sorted: bool = False) -> Array:
     """Return the distinct elements. Each NaN is distinct."""
     flat = asarray(x).reshape(-1)
     ordered = flat if assume_sorted else sort(flat)
     return extract(_firsts(ordered, equal_nan=False), ordered)
 
 
-def unique_counts(x: Any, /) -> UniqueCountsResult:
+def unique_counts(x: ArrayLike, /) -> UniqueCountsResult:
     """Return the distinct elements and how often each occurs."""
     return UniqueCountsResult(*unique(x, return_counts=True, equal_nan=False))
 
 
-def unique_inverse(x: Any, /) -> UniqueInverseResult:
+def unique_inverse(x: ArrayLike, /) -> UniqueInverseResult:
     """Return the distinct elements and the indices into them that rebuild `x`."""
     return UniqueInverseResult(*unique(x, return_inverse=True, equal_nan=False))
 
 
-def unique_all(x: Any, /) -> UniqueAllResult:
+def unique_all(x: ArrayLike, /) -> UniqueAllResult:
     """Return the distinct elements, where each first occurs, the inverse indices and the counts."""
     return UniqueAllResult(*unique(x, True, True, True, equal_nan=False))
 
 
 def isin(
-    element: Any,
-    test_elements: Any,
+    element: ArrayLike,
+    test_elements: ArrayLike,
     assume_unique: bool = False,
     invert: bool = False,
     *,
@@ -160,19 +161,19 @@ def _distinct(arrays: tuple[Any, Any], assume_unique: bool) -> list[Array]:
     return [each.reshape(-1) if assume_unique else unique(each) for each in as_arrays(*arrays)]
 
 
-def union1d(ar1: Any, ar2: Any) -> Array:
+def union1d(ar1: ArrayLike, ar2: ArrayLike) -> Array:
     """Return the distinct elements that are in either array."""
     return unique(concatenate([ar1, ar2], None))
 
 
 @overload
-def intersect1d(ar1: Any, ar2: Any, assume_unique: bool = ...) -> Array: ...
+def intersect1d(ar1: ArrayLike, ar2: ArrayLike, assume_unique: bool = ...) -> Array: ...
 @overload
 def intersect1d(
-    ar1: Any, ar2: Any, assume_unique: bool = ..., return_indices: bool = ...
+    ar1: ArrayLike, ar2: ArrayLike, assume_unique: bool = ..., return_indices: bool = ...
 ) -> Any: ...
 def intersect1d(
-    ar1: Any, ar2: Any, assume_unique: bool = False, return_indices: bool = False
+    ar1: ArrayLike, ar2: ArrayLike, assume_unique: bool = False, return_indices: bool = False
 ) -> Any:
     """Return the distinct elements that are in both arrays, and if asked where each first is."""
     if not return_indices:
@@ -186,14 +187,14 @@ def intersect1d(
     return merged[pairs], origins[pairs], origins[1:][pairs]
 
 
-def setdiff1d(ar1: Any, ar2: Any, assume_unique: bool = False) -> Array:
+def setdiff1d(ar1: ArrayLike, ar2: ArrayLike, assume_unique: bool = False) -> Array:
     """Return the distinct elements of the first array that are not in the second."""
     first, second = as_arrays(ar1, ar2)
     first = first.reshape(-1) if assume_unique else unique(first)
     return extract(isin(first, second, invert=True), first)
 
 
-def setxor1d(ar1: Any, ar2: Any, assume_unique: bool = False) -> Array:
+def setxor1d(ar1: ArrayLike, ar2: ArrayLike, assume_unique: bool = False) -> Array:
     """Return the distinct elements that are in exactly one of the arrays."""
     merged = sort(concatenate(_distinct((ar1, ar2), assume_unique)))
     firsts = _firsts(merged, equal_nan=False)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from .._array import Array, cells
 from .._array.callers import forwards_calls, is_for_the_library
@@ -140,7 +140,7 @@ class ufunc:  # noqa: N801
         def reduceat(self, array: Any, indices: Any, *args: Any, **options: Any) -> Array: ...
         def at(self, a: Any, indices: Any, b: Any = None, /) -> None: ...
 
-    def outer(self, a: Any, b: Any, /, **options: Any) -> Array:
+    def outer(self, a: ArrayLike, b: ArrayLike, /, **options: Any) -> Array:
         """Apply the function to every pair of an element of `a` and one of `b`."""
         a, b = as_arrays(a, b)
         return self(a.reshape(*a.shape, *(1,) * b.ndim) if a.ndim else a, b, **options)

@@ -5,8 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 from .._array import Array
+from .._array.core import Axis
 from .._array.creation import as_arrays, asarray, full
 from .._array.elementwise import deliver
 from .._array.gathers import take
@@ -40,13 +42,13 @@ def _check_binary(op: ufunc) -> None:
 
 def reduce(
     op: ufunc,
-    array: Any,
-    axis: Any = 0,
-    dtype: Any = None,
+    array: ArrayLike,
+    axis: Axis = 0,
+    dtype: DTypeLike | None = None,
     out: Array | None = None,
     keepdims: bool = False,
-    initial: Any = None,
-    where: Any = True,
+    initial: ArrayLike | None = None,
+    where: ArrayLike = True,
 ) -> Array:
     """Combine the elements along some axes."""
     _check_binary(op)
@@ -75,7 +77,13 @@ def reduce(
     return deliver(name, expand_dims(result, axes) if keepdims else result, out, "unsafe")
 
 
-def accumulate(op: ufunc, array: Any, axis: int = 0, dtype: Any = None, out: Any = None) -> Array:
+def accumulate(
+    op: ufunc,
+    array: ArrayLike,
+    axis: int = 0,
+    dtype: DTypeLike | None = None,
+    out: Array | None = None,
+) -> Array:
     """Return the running combination along an axis."""
     _check_binary(op)
     a = asarray(array)
@@ -85,7 +93,12 @@ def accumulate(op: ufunc, array: Any, axis: int = 0, dtype: Any = None, out: Any
 
 
 def reduceat(
-    op: ufunc, array: Any, indices: Any, axis: int = 0, dtype: Any = None, out: Any = None
+    op: ufunc,
+    array: ArrayLike,
+    indices: ArrayLike,
+    axis: int = 0,
+    dtype: DTypeLike | None = None,
+    out: Array | None = None,
 ) -> Array:
     """Combine the stretches that begin at the indices."""
     return deliver(op.__name__, _stretches(op, array, indices, axis, dtype), out, "unsafe")

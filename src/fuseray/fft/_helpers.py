@@ -6,7 +6,7 @@ import operator
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from .._array import Array
 from .._array.core import Axis, DeviceLike
@@ -27,7 +27,7 @@ def _frequencies(cycles: Array, spacing: Any, dtype: DTypeLike | None) -> Array:
 
 
 def fftfreq(
-    n: int, d: Any = 1.0, device: DeviceLike = None, *, dtype: DTypeLike | None = None
+    n: int, d: float = 1.0, device: DeviceLike = None, *, dtype: DTypeLike | None = None
 ) -> Array:
     """Return the frequency of each element of a transform of `n` samples that are `d` apart."""
     spacing = _spacing("fftfreq", n, d)
@@ -36,7 +36,7 @@ def fftfreq(
 
 
 def rfftfreq(
-    n: int, d: Any = 1.0, device: DeviceLike = None, *, dtype: DTypeLike | None = None
+    n: int, d: float = 1.0, device: DeviceLike = None, *, dtype: DTypeLike | None = None
 ) -> Array:
     """Like `fftfreq`, for `rfft`."""
     spacing = _spacing("rfftfreq", n, d)
@@ -48,12 +48,12 @@ def _shifted(x: Array, axes: Axis, direction: int) -> Array:
     return roll(x, [direction * (x.shape[axis] // 2) for axis in axes], axes)
 
 
-def fftshift(x: Any, axes: Axis = None) -> Array:
+def fftshift(x: ArrayLike, axes: Axis = None) -> Array:
     """Move frequency zero to the middle."""
     return _shifted(asarray(x), axes, 1)
 
 
-def ifftshift(x: Any, axes: Axis = None) -> Array:
+def ifftshift(x: ArrayLike, axes: Axis = None) -> Array:
     """Undo `fftshift`."""
     return _shifted(asarray(x), axes, -1)
 

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import operator
+from collections.abc import Sequence
 from typing import Any
+
+from numpy.typing import ArrayLike
 
 from .._array import Array
 from .._array.creation import asarray, integers
@@ -28,98 +31,154 @@ def _along_one_axis(
 
 
 def fft(
-    a: Any, n: int | None = None, axis: int = -1, norm: str | None = None, out: Array | None = None
+    a: ArrayLike,
+    n: int | None = None,
+    axis: int = -1,
+    norm: str | None = None,
+    out: Array | None = None,
 ) -> Array:
     """Return the discrete Fourier transform of the input, cut or padded with zeros to `n`."""
     return _along_one_axis("fft", a, n, axis, norm, out)
 
 
 def ifft(
-    a: Any, n: int | None = None, axis: int = -1, norm: str | None = None, out: Array | None = None
+    a: ArrayLike,
+    n: int | None = None,
+    axis: int = -1,
+    norm: str | None = None,
+    out: Array | None = None,
 ) -> Array:
     """Undo `fft`, giving `n` points."""
     return _along_one_axis("ifft", a, n, axis, norm, out)
 
 
 def rfft(
-    a: Any, n: int | None = None, axis: int = -1, norm: str | None = None, out: Array | None = None
+    a: ArrayLike,
+    n: int | None = None,
+    axis: int = -1,
+    norm: str | None = None,
+    out: Array | None = None,
 ) -> Array:
     """Return the frequencies from zero up of a real signal, cut or padded with zeros to `n`."""
     return _along_one_axis("rfft", a, n, axis, norm, out)
 
 
 def irfft(
-    a: Any, n: int | None = None, axis: int = -1, norm: str | None = None, out: Array | None = None
+    a: ArrayLike,
+    n: int | None = None,
+    axis: int = -1,
+    norm: str | None = None,
+    out: Array | None = None,
 ) -> Array:
     """Undo `rfft`, giving `n` points, or by default an even number."""
     return _along_one_axis("irfft", a, n, axis, norm, out)
 
 
 def fft2(
-    a: Any, s: Any = None, axes: Any = (-2, -1), norm: str | None = None, out: Array | None = None
+    a: ArrayLike,
+    s: Sequence[int] | None = None,
+    axes: Sequence[int] = (-2, -1),
+    norm: str | None = None,
+    out: Array | None = None,
 ) -> Array:
     """Like `fft`, along two axes, with the lengths in `s`."""
     return _along_axes("fft2", a, s, axes, norm, out)
 
 
 def ifft2(
-    a: Any, s: Any = None, axes: Any = (-2, -1), norm: str | None = None, out: Array | None = None
+    a: ArrayLike,
+    s: Sequence[int] | None = None,
+    axes: Sequence[int] = (-2, -1),
+    norm: str | None = None,
+    out: Array | None = None,
 ) -> Array:
     """Like `ifft`, along two axes, with the lengths in `s`."""
     return _along_axes("ifft2", a, s, axes, norm, out)
 
 
 def rfft2(
-    a: Any, s: Any = None, axes: Any = (-2, -1), norm: str | None = None, out: Array | None = None
+    a: ArrayLike,
+    s: Sequence[int] | None = None,
+    axes: Sequence[int] = (-2, -1),
+    norm: str | None = None,
+    out: Array | None = None,
 ) -> Array:
     """Like `rfft`, along two axes, with the lengths in `s`."""
     return _along_axes("rfft2", a, s, axes, norm, out)
 
 
 def irfft2(
-    a: Any, s: Any = None, axes: Any = (-2, -1), norm: str | None = None, out: Array | None = None
+    a: ArrayLike,
+    s: Sequence[int] | None = None,
+    axes: Sequence[int] = (-2, -1),
+    norm: str | None = None,
+    out: Array | None = None,
 ) -> Array:
     """Like `irfft`, along two axes, with the lengths in `s`."""
     return _along_axes("irfft2", a, s, axes, norm, out)
 
 
 def fftn(
-    a: Any, s: Any = None, axes: Any = None, norm: str | None = None, out: Array | None = None
+    a: ArrayLike,
+    s: Sequence[int] | None = None,
+    axes: Sequence[int] | None = None,
+    norm: str | None = None,
+    out: Array | None = None,
 ) -> Array:
     """Like `fft`, along several axes, with the lengths in `s`."""
     return _along_axes("fftn", a, s, axes, norm, out)
 
 
 def ifftn(
-    a: Any, s: Any = None, axes: Any = None, norm: str | None = None, out: Array | None = None
+    a: ArrayLike,
+    s: Sequence[int] | None = None,
+    axes: Sequence[int] | None = None,
+    norm: str | None = None,
+    out: Array | None = None,
 ) -> Array:
     """Like `ifft`, along several axes, with the lengths in `s`."""
     return _along_axes("ifftn", a, s, axes, norm, out)
 
 
 def rfftn(
-    a: Any, s: Any = None, axes: Any = None, norm: str | None = None, out: Array | None = None
+    a: ArrayLike,
+    s: Sequence[int] | None = None,
+    axes: Sequence[int] | None = None,
+    norm: str | None = None,
+    out: Array | None = None,
 ) -> Array:
     """Like `rfft`, along several axes, with the lengths in `s`."""
     return _along_axes("rfftn", a, s, axes, norm, out)
 
 
 def irfftn(
-    a: Any, s: Any = None, axes: Any = None, norm: str | None = None, out: Array | None = None
+    a: ArrayLike,
+    s: Sequence[int] | None = None,
+    axes: Sequence[int] | None = None,
+    norm: str | None = None,
+    out: Array | None = None,
 ) -> Array:
     """Like `irfft`, along several axes, with the lengths in `s`."""
     return _along_axes("irfftn", a, s, axes, norm, out)
 
 
 def hfft(
-    a: Any, n: int | None = None, axis: int = -1, norm: str | None = None, out: Array | None = None
+    a: ArrayLike,
+    n: int | None = None,
+    axis: int = -1,
+    norm: str | None = None,
+    out: Array | None = None,
 ) -> Array:
     """Return the real spectrum of a signal with Hermitian symmetry, given its first half."""
     return irfft(asarray(a).conj(), n, axis, _OPPOSITE.get(norm, norm), out)
 
 
 def ihfft(
-    a: Any, n: int | None = None, axis: int = -1, norm: str | None = None, out: Array | None = None
+    a: ArrayLike,
+    n: int | None = None,
+    axis: int = -1,
+    norm: str | None = None,
+    out: Array | None = None,
 ) -> Array:
     """Undo `hfft`."""
     return deliver("ihfft", rfft(a, n, axis, _OPPOSITE.get(norm, norm)).conj(), out)

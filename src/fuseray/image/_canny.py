@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .._arguments import one_of, real_number
 from .._array import Array, cells
@@ -89,11 +90,11 @@ def _check_thresholds(low: Any, high: Any, are_shares: bool, peak: float) -> tup
 
 
 def canny(
-    image: Any,
-    sigma: Any = None,
+    image: ArrayLike,
+    sigma: ArrayLike | None = None,
     low_threshold: float | None = None,
     high_threshold: float | str | None = None,
-    mask: Any = None,
+    mask: ArrayLike | None = None,
     use_quantiles: bool = False,
     *,
     mode: str = "constant",

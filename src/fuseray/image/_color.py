@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from .._arguments import one_of, per_axis
 from .._array import Array
@@ -78,7 +78,9 @@ def _mixed(channels: Channels, matrix: Any) -> Channels:
     return [_weighted(channels, row) for row in matrix]
 
 
-def rgb2gray(rgb: Any, *, channel_axis: int = -1, weights: Any = _GRAY_WEIGHTS) -> Array:
+def rgb2gray(
+    rgb: ArrayLike, *, channel_axis: int = -1, weights: ArrayLike = _GRAY_WEIGHTS
+) -> Array:
     """Return the weighted sum of red, green and blue.
 
     Examples
@@ -90,7 +92,9 @@ def rgb2gray(rgb: Any, *, channel_axis: int = -1, weights: Any = _GRAY_WEIGHTS) 
     return _weighted(channels, per_axis("rgb2gray", "weights", weights, 3))
 
 
-def gray2rgb(image: Any, *, channel_axis: int = -1, factors: Any = None) -> Array:
+def gray2rgb(
+    image: ArrayLike, *, channel_axis: int = -1, factors: ArrayLike | None = None
+) -> Array:
     """Repeat an image in three channels. With `factors`, integers become floats, unscaled."""
     image = real_image("gray2rgb", image)
     if factors is None:
@@ -101,7 +105,7 @@ def gray2rgb(image: Any, *, channel_axis: int = -1, factors: Any = None) -> Arra
     )
 
 
-def rgb2hsv(rgb: Any, *, channel_axis: int = -1) -> Array:
+def rgb2hsv(rgb: ArrayLike, *, channel_axis: int = -1) -> Array:
     """Return hue, as a fraction of a turn from red, saturation and value. NaN becomes zero.
 
     Examples
@@ -120,7 +124,7 @@ def rgb2hsv(rgb: Any, *, channel_axis: int = -1) -> Array:
     return stack([select(ufuncs.isnan(each), 0, each) for each in found], channel_axis)
 
 
-def hsv2rgb(hsv: Any, *, channel_axis: int = -1) -> Array:
+def hsv2rgb(hsv: ArrayLike, *, channel_axis: int = -1) -> Array:
     """Undo `rgb2hsv`. Hues beyond 0 to 1 go round the circle."""
     hue, saturation, value = _channels("hsv2rgb", hsv, channel_axis)
     sixths = 6 * (hue - ufuncs.floor(hue))
@@ -134,14 +138,14 @@ def hsv2rgb(hsv: Any, *, channel_axis: int = -1) -> Array:
     )
 
 
-def rgb2ycbcr(rgb: Any, *, channel_axis: int = -1, standard: str = "BT.601") -> Array:
+def rgb2ycbcr(rgb: ArrayLike, *, channel_axis: int = -1, standard: str = "BT.601") -> Array:
     """Return Y from 16 to 235, and Cb and Cr from 16 to 240, by BT.601, BT.709 or BT.2020."""
     matrix = _YCBCR[one_of("rgb2ycbcr", "standard", standard, list(_YCBCR))]
     mixed = _mixed(_channels("rgb2ycbcr", rgb, channel_axis), matrix)
     return stack([each + zero for each, zero in zip(mixed, _YCBCR_ZERO, strict=True)], channel_axis)
 
 
-def ycbcr2rgb(ycbcr: Any, *, channel_axis: int = -1, standard: str = "BT.601") -> Array:
+def ycbcr2rgb(ycbcr: ArrayLike, *, channel_axis: int = -1, standard: str = "BT.601") -> Array:
     """Undo `rgb2ycbcr`. Integers are taken as they are, from 16 to 240."""
     matrix = _YCBCR[one_of("ycbcr2rgb", "standard", standard, list(_YCBCR))]
     channels = _channels("ycbcr2rgb", ycbcr, channel_axis, rescales=False)
@@ -172,7 +176,9 @@ _CONVERTERS: dict[str, tuple[Callable[..., Array], Callable[..., Array]]] = {
 """From RGB, and back."""
 
 
-def convert_colorspace(arr: Any, fromspace: str, tospace: str, *, channel_axis: int = -1) -> Array:
+def convert_colorspace(
+    arr: ArrayLike, fromspace: str, tospace: str, *, channel_axis: int = -1
+) -> Array:
     """Convert, by way of RGB, between any two spaces, named in upper or lower case.
 
     They are RGB, gray, HSV, XYZ, RGB CIE, YUV, YIQ, YPbPr, YCbCr and YDbDr.

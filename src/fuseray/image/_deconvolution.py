@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .. import fft
 from .._arguments import one_axis, one_of, positive_number, whole_number
@@ -103,10 +104,10 @@ def _laplacian_gain(shape: tuple[int, ...], half: bool, like: Array) -> Array:
 
 
 def wiener(
-    image: Any,
-    psf: Any,
+    image: ArrayLike,
+    psf: ArrayLike,
     balance: float,
-    reg: Any = None,
+    reg: ArrayLike | None = None,
     is_real: bool = True,
     clip: bool = True,
     *,
@@ -173,8 +174,8 @@ def _landweber(problem: _Problem, steps: int, relaxation: float) -> Array:
 
 
 def richardson_lucy(
-    image: Any,
-    psf: Any,
+    image: ArrayLike,
+    psf: ArrayLike,
     num_iter: int = 50,
     clip: bool = True,
     filter_epsilon: float | None = None,

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .._arguments import one_of, positive_number, whole_number
 from .._array import Array, cells
@@ -46,7 +47,7 @@ def _diffusion_rate(planes: Array, conductance: float, flux: str, equation: str)
 
 
 def anisotropic_diffusion(
-    image: Any,
+    image: ArrayLike,
     time_step: float = 0.125,
     conductance: float = 1.0,
     iterations: int = 5,

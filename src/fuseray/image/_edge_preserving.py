@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .._arguments import positive_number, real_number, whole_number
 from .._array import Array
@@ -45,7 +45,7 @@ def _bilateral(values: In, taps: In, nearness: In, out: Out, count: int, scale: 
 
 
 def bilateral_filter(
-    image: Any,
+    image: ArrayLike,
     spatial_sigma: float,
     chromatic_sigma: float,
     *,
@@ -136,7 +136,7 @@ def _mean_shift(
 
 
 def mean_shift_filter(
-    image: Any,
+    image: ArrayLike,
     spatial_sigma: float,
     chromatic_sigma: float,
     iterations: int = 5,

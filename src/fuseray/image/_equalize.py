@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .._arguments import chosen_axes, whole_number
 from .._array import Array
+from .._array.core import Axis
 from .._array.creation import asarray
 from .._array.elementwise import clip
 from .._array.operators import select
@@ -24,7 +25,12 @@ _MOST_LEVELS = 1 << 26
 
 
 def equalize_hist(
-    image: Any, nbins: int = 256, mask: Any = None, *, axes: Any = None, histogram: Any = None
+    image: ArrayLike,
+    nbins: int = 256,
+    mask: ArrayLike | None = None,
+    *,
+    axes: Axis = None,
+    histogram: tuple[ArrayLike, ArrayLike] | None = None,
 ) -> Array:
     """Replace each pixel by the share of the pixels that are no brighter, from 0 to 1.
 

@@ -12,10 +12,11 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from .._arguments import chosen_axes, per_axis, real_number
 from .._array import Array
+from .._array.core import Axis
 from .._array.creation import as_shape, asarray
 from .._filtering.window import table
 from .._graph.layout import Shape
@@ -23,7 +24,7 @@ from .._runtime.base import Device
 from ._common import widest_float, with_operands
 from ._interpolation import Interpolation
 from ._lines import Line, centre_to_centre, edge_to_edge
-from ._outputs import is_array
+from ._outputs import OutputLike, is_array
 from ._points import affine_position, listed_position
 
 
@@ -42,17 +43,17 @@ def _sampled_axes(job: Interpolation, axes: Any) -> tuple[int, ...]:
 
 
 def map_coordinates(
-    input: Any,
-    coordinates: Any,
-    output: Any = None,
+    input: ArrayLike,
+    coordinates: ArrayLike,
+    output: OutputLike = None,
     order: int | str = 3,
     mode: str = "constant",
     cval: complex = 0.0,
     prefilter: bool = True,
     *,
-    axes: Any = None,
-    start: Any = 0,
-    step: Any = 1,
+    axes: Axis = None,
+    start: ArrayLike = 0,
+    step: ArrayLike = 1,
 ) -> Array:
     """Return the image's values at positions, which `coordinates[k]` gives along axis `k`.
 
@@ -94,17 +95,17 @@ def map_coordinates(
 
 
 def affine_transform(
-    input: Any,
-    matrix: Any,
-    offset: Any = 0.0,
-    output_shape: Any = None,
-    output: Any = None,
+    input: ArrayLike,
+    matrix: ArrayLike,
+    offset: ArrayLike = 0.0,
+    output_shape: Sequence[int] | None = None,
+    output: OutputLike = None,
     order: int | str = 3,
     mode: str = "constant",
     cval: complex = 0.0,
     prefilter: bool = True,
     *,
-    axes: Any = None,
+    axes: Axis = None,
 ) -> Array:
     """Return the image whose pixel `p` is the input's value at `matrix @ p + offset`.
 
@@ -116,7 +117,7 @@ def affine_transform(
     job = Interpolation(name, input, output, order, mode, cval, prefilter)
     axes = _sampled_axes(job, axes)
     count, matrix = len(axes), np.asarray(matrix, np.float64)
-    model = output if is_array(output) else job.image
+    model: Any = output if is_array(output) else job.image
     if output_shape is None:
         output_shape = (
             [model.shape[a] for a in axes] if model.ndim == job.image.ndim else model.shape
@@ -186,11 +187,11 @@ def _turn(
 
 
 def rotate(
-    input: Any,
+    input: ArrayLike,
     angle: float,
-    axes: Any = (1, 0),
+    axes: Axis = (1, 0),
     reshape: bool = True,
-    output: Any = None,
+    output: OutputLike = None,
     order: int | str = 3,
     mode: str = "constant",
     cval: complex = 0.0,
@@ -216,16 +217,16 @@ def rotate(
 
 
 def shift(
-    input: Any,
-    shift: Any,
-    output: Any = None,
+    input: ArrayLike,
+    shift: ArrayLike,
+    output: OutputLike = None,
     order: int | str = 3,
     mode: str = "constant",
     cval: complex = 0.0,
     prefilter: bool = True,
     *,
-    axes: Any = None,
-    output_shape: Any = None,
+    axes: Axis = None,
+    output_shape: Sequence[int] | None = None,
 ) -> Array:
     """Move an image towards higher indices by a distance for each axis, or one for all.
 
@@ -245,16 +246,16 @@ def shift(
 
 
 def zoom(
-    input: Any,
-    zoom: Any,
-    output: Any = None,
+    input: ArrayLike,
+    zoom: ArrayLike,
+    output: OutputLike = None,
     order: int | str = 3,
     mode: str = "constant",
     cval: complex = 0.0,
     prefilter: bool = True,
     *,
     grid_mode: bool = False,
-    axes: Any = None,
+    axes: Axis = None,
 ) -> Array:
     """Stretch an image by a factor for each axis, or one for all.
 

@@ -7,17 +7,18 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from .._arguments import chosen_axes, one_axis, real_number
 from .._array import Array
+from .._array.core import Axis
 from .._array.creation import asarray
 from .._filtering.rules import EVEN_SUM, MEAN, ODD_SUM, WEIGHTED_SUM
 from .._filtering.sliding import slide
 from .._filtering.window import Reach, Window, reach_along, shaped_reaches
 from .._numpy import ufuncs
 from ._common import float_dtype, widest_float
-from ._outputs import delivered, holding, limits, requested_dtype
+from ._outputs import OutputLike, delivered, holding, limits, requested_dtype
 
 
 @functools.lru_cache(256)
@@ -152,10 +153,10 @@ def _along_axes(
 
 
 def correlate1d(
-    input: Any,
-    weights: Any,
+    input: ArrayLike,
+    weights: ArrayLike,
     axis: int = -1,
-    output: Any = None,
+    output: OutputLike = None,
     mode: str = "reflect",
     cval: complex = 0.0,
     origin: int = 0,
@@ -171,10 +172,10 @@ def correlate1d(
 
 
 def convolve1d(
-    input: Any,
-    weights: Any,
+    input: ArrayLike,
+    weights: ArrayLike,
     axis: int = -1,
-    output: Any = None,
+    output: OutputLike = None,
     mode: str = "reflect",
     cval: complex = 0.0,
     origin: int = 0,
@@ -184,14 +185,14 @@ def convolve1d(
 
 
 def correlate(
-    input: Any,
-    weights: Any,
-    output: Any = None,
+    input: ArrayLike,
+    weights: ArrayLike,
+    output: OutputLike = None,
     mode: str = "reflect",
     cval: complex = 0.0,
-    origin: Any = 0,
+    origin: ArrayLike = 0,
     *,
-    axes: Any = None,
+    axes: Axis = None,
 ) -> Array:
     """Return the weighted sum of the pixels around each pixel.
 
@@ -219,14 +220,14 @@ def correlate(
 
 
 def convolve(
-    input: Any,
-    weights: Any,
-    output: Any = None,
+    input: ArrayLike,
+    weights: ArrayLike,
+    output: OutputLike = None,
     mode: str = "reflect",
     cval: complex = 0.0,
-    origin: Any = 0,
+    origin: ArrayLike = 0,
     *,
-    axes: Any = None,
+    axes: Axis = None,
 ) -> Array:
     """Like `correlate`, with the weights reversed along each axis and not conjugated.
 

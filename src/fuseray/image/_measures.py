@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from .._arguments import chosen_axes, per_axis, whole_number
 from .._array import Array
+from .._array.core import Axis
 from .._array.creation import asarray
 from .._array.views import moveaxis
 from .._numpy.scans import cumsum
@@ -16,7 +15,7 @@ from ._common import real_image, widest_float
 from ._intensity import result_float
 
 
-def integral_image(image: Any, *, dtype: DTypeLike | None = None, axes: Any = None) -> Array:
+def integral_image(image: ArrayLike, *, dtype: DTypeLike | None = None, axes: Axis = None) -> Array:
     """Return, at each pixel, the sum of the box from the first pixel to that one, along `axes`.
 
     By default the sums have 64 bits. In a narrower integer `dtype` they wrap around.
@@ -35,7 +34,9 @@ def integral_image(image: Any, *, dtype: DTypeLike | None = None, axes: Any = No
     return sums if axes else sums.astype(sums.dtype if dtype is None else dtype)
 
 
-def moments(image: Any, order: int = 3, *, spacing: Any = None, axes: Any = None) -> Array:
+def moments(
+    image: ArrayLike, order: int = 3, *, spacing: ArrayLike | None = None, axes: Axis = None
+) -> Array:
     """Return the sums of `row**p * column**q * image[row, column]`, at `[p, q]` up to `order`.
 
     There is an index for each of `axes`, by default all; the other axes come first in the result.

@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import math
 import warnings
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .._arguments import chosen_axes, real_number
 from .._array import Array
+from .._array.core import Axis
 from .._filtering.rules import GREATEST, GREATEST_SUM, LEAST, LEAST_DIFFERENCE, Fold, Rank
 from .._filtering.sliding import slide
 from .._filtering.window import Window, box_reaches, shaped_reaches
 from ._common import float_dtype, real_image, widest_float
-from ._outputs import converted, delivered, holding, limits, number_as, requested_dtype
+from ._outputs import OutputLike, converted, delivered, holding, limits, number_as, requested_dtype
 
 
 class _Shape(NamedTuple):
@@ -100,15 +103,15 @@ def _by_order(
 
 
 def minimum_filter(
-    input: Any,
-    size: Any = None,
-    footprint: Any = None,
-    output: Any = None,
-    mode: Any = "reflect",
+    input: ArrayLike,
+    size: ArrayLike | None = None,
+    footprint: ArrayLike | None = None,
+    output: OutputLike = None,
+    mode: str | Sequence[str] = "reflect",
     cval: float = 0.0,
-    origin: Any = 0,
+    origin: ArrayLike = 0,
     *,
-    axes: Any = None,
+    axes: Axis = None,
 ) -> Array:
     """Return the least value around each pixel, or NaN if there is one.
 
@@ -125,15 +128,15 @@ def minimum_filter(
 
 
 def maximum_filter(
-    input: Any,
-    size: Any = None,
-    footprint: Any = None,
-    output: Any = None,
-    mode: Any = "reflect",
+    input: ArrayLike,
+    size: ArrayLike | None = None,
+    footprint: ArrayLike | None = None,
+    output: OutputLike = None,
+    mode: str | Sequence[str] = "reflect",
     cval: float = 0.0,
-    origin: Any = 0,
+    origin: ArrayLike = 0,
     *,
-    axes: Any = None,
+    axes: Axis = None,
 ) -> Array:
     """Return the greatest value around each pixel. See `minimum_filter`."""
     shape = _Shape(size, footprint, origin, mode, axes)
@@ -141,15 +144,15 @@ def maximum_filter(
 
 
 def median_filter(
-    input: Any,
-    size: Any = None,
-    footprint: Any = None,
-    output: Any = None,
-    mode: Any = "reflect",
+    input: ArrayLike,
+    size: ArrayLike | None = None,
+    footprint: ArrayLike | None = None,
+    output: OutputLike = None,
+    mode: str | Sequence[str] = "reflect",
     cval: float = 0.0,
-    origin: Any = 0,
+    origin: ArrayLike = 0,
     *,
-    axes: Any = None,
+    axes: Axis = None,
 ) -> Array:
     """Return the median of the values around each pixel, with arguments as for `minimum_filter`.
 
@@ -165,16 +168,16 @@ def median_filter(
 
 
 def grey_erosion(
-    input: Any,
-    size: Any = None,
-    footprint: Any = None,
-    structure: Any = None,
-    output: Any = None,
-    mode: Any = "reflect",
+    input: ArrayLike,
+    size: ArrayLike | None = None,
+    footprint: ArrayLike | None = None,
+    structure: ArrayLike | None = None,
+    output: OutputLike = None,
+    mode: str | Sequence[str] = "reflect",
     cval: float = 0.0,
-    origin: Any = 0,
+    origin: ArrayLike = 0,
     *,
-    axes: Any = None,
+    axes: Axis = None,
 ) -> Array:
     """Like `minimum_filter`, after subtracting the heights in `structure`, if it is given."""
     shape = _Shape(size, footprint, origin, mode, axes, structure)
@@ -182,16 +185,16 @@ def grey_erosion(
 
 
 def grey_dilation(
-    input: Any,
-    size: Any = None,
-    footprint: Any = None,
-    structure: Any = None,
-    output: Any = None,
-    mode: Any = "reflect",
+    input: ArrayLike,
+    size: ArrayLike | None = None,
+    footprint: ArrayLike | None = None,
+    structure: ArrayLike | None = None,
+    output: OutputLike = None,
+    mode: str | Sequence[str] = "reflect",
     cval: float = 0.0,
-    origin: Any = 0,
+    origin: ArrayLike = 0,
     *,
-    axes: Any = None,
+    axes: Axis = None,
 ) -> Array:
     """Like `maximum_filter`, with the neighbourhood reversed and the heights in `structure` added.
 

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import DTypeLike, NDArray
 
 from .._array import Array, cells
 from .._array.elementwise import deliver
@@ -14,6 +15,9 @@ from .._filtering.rules import saturated
 from .._graph.typed_ops import supported
 from .._kernel.vocabulary import In, Out, parallel
 from .._numpy.common import blank, unchecked_kernel
+
+OutputLike: TypeAlias = Array | NDArray[Any] | DTypeLike | None
+"""An array to fill, or the dtype of a new one."""
 
 
 def is_array(output: Any) -> bool:

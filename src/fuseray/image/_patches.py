@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .._arguments import whole_numbers
 from .._array import Array
@@ -13,7 +12,11 @@ from .._filtering.patches import Patches
 
 
 def unfold(
-    input: Any, kernel_size: Any, dilation: Any = 1, padding: Any = 0, stride: Any = 1
+    input: ArrayLike,
+    kernel_size: ArrayLike,
+    dilation: ArrayLike = 1,
+    padding: ArrayLike = 0,
+    stride: ArrayLike = 1,
 ) -> Array:
     """Return the sliding windows of images as columns, with zeros for padding.
 
@@ -33,12 +36,12 @@ def unfold(
 
 
 def fold(
-    input: Any,
-    output_size: Any,
-    kernel_size: Any,
-    dilation: Any = 1,
-    padding: Any = 0,
-    stride: Any = 1,
+    input: ArrayLike,
+    output_size: ArrayLike,
+    kernel_size: ArrayLike,
+    dilation: ArrayLike = 1,
+    padding: ArrayLike = 0,
+    stride: ArrayLike = 1,
 ) -> Array:
     """Put the columns of `unfold` back in images of shape (..., channels, *output_size).
 

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
+from numpy.typing import ArrayLike
 
 from .._array import Array, cells
 from .._array.creation import as_shape, asarray
@@ -15,6 +17,7 @@ from .._kernel.vocabulary import Const, In, Out, local, parallel
 from .._numpy.common import blank, unchecked_kernel
 from ._common import float_dtype, widest_float
 from ._interpolation import Interpolation
+from ._outputs import OutputLike
 from ._points import projected_position
 
 _THREE = (0, 1, 2)
@@ -56,16 +59,16 @@ def _fill_table(matrices: In, table: Out, margin: int, rows: Const, inverts: Con
 
 
 def warp_perspective(
-    image: Any,
-    matrix: Any,
-    output_shape: Any = None,
+    image: ArrayLike,
+    matrix: ArrayLike,
+    output_shape: Sequence[int] | None = None,
     *,
     inverse: bool = False,
     order: int | str = 1,
     mode: str = "grid-constant",
     cval: complex = 0.0,
     channel_axis: int | None = -1,
-    output: Any = None,
+    output: OutputLike = None,
 ) -> Array:
     """Move each point (x, y) of an image to where `matrix` takes it; x is the column.
 
@@ -143,7 +146,7 @@ def _joint_batch(name: str, own: tuple[int, ...], of_matrices: tuple[int, ...]) 
         ) from None
 
 
-def transform_points(points: Any, matrix: Any) -> Array:
+def transform_points(points: ArrayLike, matrix: ArrayLike) -> Array:
     """Return where a 3 x 3 or 2 x 3 matrix takes points (x, y), which lie along the last axis.
 
     Matrices of shape (..., 3, 3) broadcast with points of shape (..., count, 2). A point that goes

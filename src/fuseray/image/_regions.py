@@ -5,10 +5,11 @@ from __future__ import annotations
 from typing import Any, overload
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from .._arguments import chosen_axes, positive_number, whole_number
 from .._array import Array
+from .._array.core import Axis
 from .._array.creation import asarray, full
 from .._array.operators import select
 from .._numpy import ufuncs
@@ -16,7 +17,7 @@ from .._numpy.statistics.missing import nanmax, nanmin
 from ._common import as_float, real_image
 from ._forest import Components, neighbours
 from ._morphology import maximum_filter
-from ._outputs import delivered, is_array, requested_dtype
+from ._outputs import OutputLike, delivered, is_array, requested_dtype
 
 
 def _structure_over(structure: Any, axes: tuple[int, ...], ndim: int) -> NDArray[np.bool_]:
@@ -40,17 +41,31 @@ def _most_labels(dtype: np.dtype[Any]) -> int:
 
 
 @overload
-def label(input: Any, structure: Any, output: Array | NDArray[Any], *, axes: Any = None) -> int: ...
-@overload
 def label(
-    input: Any, structure: Any = None, *, output: Array | NDArray[Any], axes: Any = None
+    input: ArrayLike, structure: ArrayLike, output: Array | NDArray[Any], *, axes: Axis = None
 ) -> int: ...
 @overload
 def label(
-    input: Any, structure: Any = None, output: DTypeLike | None = None, *, axes: Any = None
+    input: ArrayLike,
+    structure: ArrayLike | None = None,
+    *,
+    output: Array | NDArray[Any],
+    axes: Axis = None,
+) -> int: ...
+@overload
+def label(
+    input: ArrayLike,
+    structure: ArrayLike | None = None,
+    output: type | np.dtype[Any] | str | None = None,
+    *,
+    axes: Axis = None,
 ) -> tuple[Array, int]: ...
 def label(
-    input: Any, structure: Any = None, output: Any = None, *, axes: Any = None
+    input: ArrayLike,
+    structure: ArrayLike | None = None,
+    output: OutputLike = None,
+    *,
+    axes: Axis = None,
 ) -> tuple[Array, int] | int:
     """Number the connected regions of non-zero pixels from 1, in the order of their first pixels.
 
@@ -119,8 +134,8 @@ def _mean_and_deviation(values: Array, counted: Array) -> tuple[Array, Array]:
 
 
 def confidence_connected(
-    image: Any,
-    seeds: Any,
+    image: ArrayLike,
+    seeds: ArrayLike,
     radius: int = 1,
     multiplier: float = 2.5,
     iterations: int = 4,

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .._arguments import one_of, per_axis, real_number
 from .._array import Array
@@ -26,15 +28,15 @@ _MODES = {
 
 
 def resize(
-    image: Any,
-    output_shape: Any,
+    image: ArrayLike,
+    output_shape: Sequence[int],
     order: int | str | None = None,
     mode: str | None = None,
     cval: float = 0,
     clip: bool = True,
     preserve_range: bool = False,
     anti_aliasing: bool | None = None,
-    anti_aliasing_sigma: Any = None,
+    anti_aliasing_sigma: ArrayLike | None = None,
     *,
     sampling: str = "centers",
 ) -> Array:

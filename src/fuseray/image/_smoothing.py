@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from .._arguments import chosen_axes, one_axis, per_axis, positive_number, whole_number
 from .._array import Array
-from .._array.core import DeviceLike
+from .._array.core import Axis, DeviceLike, SequenceLike, ShapeLike
 from .._array.creation import asarray
 from .._filtering.borders import border_mode
 from .._filtering.rules import MEAN
@@ -20,6 +20,7 @@ from .._runtime.registry import get_device
 from ._common import real_image, widest_float
 from ._intensity import unit_range, warn_of_wide_integers
 from ._linear import line_window, linear_filter
+from ._outputs import OutputLike
 
 _NEGLIGIBLE_SIGMA = 1e-15
 
@@ -64,11 +65,11 @@ def gaussian_windows(
 
 
 def gaussian_filter1d(
-    input: Any,
+    input: ArrayLike,
     sigma: float,
     axis: int = -1,
     order: int = 0,
-    output: Any = None,
+    output: OutputLike = None,
     mode: str = "reflect",
     cval: complex = 0.0,
     truncate: float = 4.0,
@@ -83,16 +84,16 @@ def gaussian_filter1d(
 
 
 def gaussian_filter(
-    input: Any,
-    sigma: Any,
-    order: Any = 0,
-    output: Any = None,
-    mode: Any = "reflect",
+    input: ArrayLike,
+    sigma: ArrayLike,
+    order: ArrayLike = 0,
+    output: OutputLike = None,
+    mode: str | Sequence[str] = "reflect",
     cval: complex = 0.0,
     truncate: float = 4.0,
     *,
-    radius: Any = None,
-    axes: Any = None,
+    radius: ArrayLike | None = None,
+    axes: Axis = None,
 ) -> Array:
     """Convolve with a Gaussian, or with its derivative of some `order`.
 
@@ -111,7 +112,11 @@ def gaussian_filter(
 
 
 def gaussian_kernel(
-    shape: Any, sigma: Any = None, dtype: DTypeLike | None = None, *, device: DeviceLike = None
+    shape: ShapeLike,
+    sigma: ArrayLike | None = None,
+    dtype: DTypeLike | None = None,
+    *,
+    device: DeviceLike = None,
 ) -> Array:
     """Return a centred Gaussian that sums to 1.
 
@@ -128,7 +133,7 @@ def gaussian_kernel(
     [[0.274, 0.452, 0.274]]
     """
     name = "gaussian_kernel"
-    lengths = per_axis(name, "shape", shape, len(shape) if np.ndim(shape) else 2)
+    lengths = per_axis(name, "shape", shape, np.size(shape) if np.ndim(shape) else 2)
     kind = widest_float(get_device(device)) if dtype is None else np.dtype(dtype)
     if kind.kind not in "fc":
         raise TypeError(f"{name}: the weights are fractions, which {kind} cannot hold")
@@ -143,9 +148,9 @@ def gaussian_kernel(
 
 
 def difference_of_gaussians(
-    image: Any,
-    low_sigma: Any,
-    high_sigma: Any = None,
+    image: ArrayLike,
+    low_sigma: float | SequenceLike,
+    high_sigma: float | SequenceLike | None = None,
     *,
     mode: str = "nearest",
     cval: float = 0,
@@ -194,10 +199,10 @@ def _mean_filter(
 
 
 def uniform_filter1d(
-    input: Any,
+    input: ArrayLike,
     size: int,
     axis: int = -1,
-    output: Any = None,
+    output: OutputLike = None,
     mode: str = "reflect",
     cval: complex = 0.0,
     origin: int = 0,
@@ -209,14 +214,14 @@ def uniform_filter1d(
 
 
 def uniform_filter(
-    input: Any,
-    size: Any = 3,
-    output: Any = None,
-    mode: Any = "reflect",
+    input: ArrayLike,
+    size: ArrayLike = 3,
+    output: OutputLike = None,
+    mode: str | Sequence[str] = "reflect",
     cval: complex = 0.0,
-    origin: Any = 0,
+    origin: ArrayLike = 0,
     *,
-    axes: Any = None,
+    axes: Axis = None,
 ) -> Array:
     """Return the mean of a box around each pixel. The other arguments are as for `correlate`.
 
@@ -241,13 +246,13 @@ def sobel_windows(name: str, axes: Sequence[int], axis: int, mode: Any) -> list[
 
 
 def sobel(
-    input: Any,
+    input: ArrayLike,
     axis: int = -1,
-    output: Any = None,
-    mode: Any = "reflect",
+    output: OutputLike = None,
+    mode: str | Sequence[str] = "reflect",
     cval: complex = 0.0,
     *,
-    axes: Any = None,
+    axes: Axis = None,
 ) -> Array:
     """Take central differences along `axis`, and smooth by (1, 2, 1) along the rest of `axes`.
 

@@ -13,6 +13,7 @@ import struct
 from typing import Any, BinaryIO, NamedTuple, overload
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .._array import Array
 from .._array.core import DeviceLike
@@ -119,7 +120,7 @@ def read_arrayfire(
         return _load(file, records[key], device)
 
 
-def write_arrayfire(path: FilePath, key: str, array: Any, *, append: bool = False) -> int:
+def write_arrayfire(path: FilePath, key: str, array: ArrayLike, *, append: bool = False) -> int:
     """Save an array of up to four axes under a key, and return its position in the file.
 
     With `append` the file's arrays are kept. A failed call leaves the file as it was.

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, BinaryIO, overload
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from ._files import FilePath, replacing
 from ._libraries import library
@@ -25,24 +25,29 @@ _CHANNELS_WRITTEN: dict[str, dict[str, tuple[int, ...]]] = {
 
 @overload
 def imwrite(
-    path: None, image: Any, *, format: str, quality: int | None = None, palette: Any = None
+    path: None,
+    image: ArrayLike,
+    *,
+    format: str,
+    quality: int | None = None,
+    palette: ArrayLike | None = None,
 ) -> bytes: ...
 @overload
 def imwrite(
     path: FilePath,
-    image: Any,
+    image: ArrayLike,
     *,
     format: str | None = None,
     quality: int | None = None,
-    palette: Any = None,
+    palette: ArrayLike | None = None,
 ) -> None: ...
 def imwrite(
     path: FilePath | None,
-    image: Any,
+    image: ArrayLike,
     *,
     format: str | None = None,
     quality: int | None = None,
-    palette: Any = None,
+    palette: ArrayLike | None = None,
 ) -> bytes | None:
     """Save a picture with its values as they are. A failed call leaves an existing file as it was.
 

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Sequence
+
+from numpy.typing import ArrayLike
 
 from .._array import Array
-from .._array.core import Axis
+from .._array.core import Axis, ShapeLike
 from .._array.creation import as_shape, asarray, integers
 from .._array.views import axes_of, restrided
 from .._graph.layout import dense_strides, reach
@@ -15,7 +17,11 @@ __all__ = ["as_strided", "sliding_window_view"]
 
 
 def as_strided(
-    x: Any, shape: Any = None, strides: Any = None, subok: bool = False, writeable: bool = True
+    x: ArrayLike,
+    shape: Sequence[int] | None = None,
+    strides: Sequence[int] | None = None,
+    subok: bool = False,
+    writeable: bool = True,
 ) -> Array:
     """Return a view with this shape and these strides in bytes, which must stay inside its base."""
     x = asarray(x)
@@ -42,7 +48,12 @@ def as_strided(
 
 
 def sliding_window_view(
-    x: Any, window_shape: Any, axis: Axis = None, *, subok: bool = False, writeable: bool = False
+    x: ArrayLike,
+    window_shape: ShapeLike,
+    axis: Axis = None,
+    *,
+    subok: bool = False,
+    writeable: bool = False,
 ) -> Array:
     """Return a view of every window, whose own axes come last. Work on it fuses, with no copy.
 

@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple, overload
 
 import numpy as np
 from numpy.linalg import LinAlgError
+from numpy.typing import ArrayLike
 
 from .._array import Array
 from .._array.batching import in_all_items
@@ -44,12 +45,12 @@ def _finite(name: str, a: Array) -> Array:
     return a
 
 
-def cholesky(a: Any, /, *, upper: bool = False) -> Array:
+def cholesky(a: ArrayLike, /, *, upper: bool = False) -> Array:
     """Return the triangular factor of a positive definite matrix, reading that triangle alone."""
     return compute("cholesky", matrices("cholesky", a, square=True), upper=upper)
 
 
-def lu_factor(a: Any) -> tuple[Array, Array]:
+def lu_factor(a: ArrayLike) -> tuple[Array, Array]:
     """Return L and U packed into one matrix, and the row with which each row was exchanged."""
     return compute("lu_factor", matrices("lu_factor", a))
 
@@ -66,7 +67,7 @@ def _follow_exchanges(pivots: In, origins: InOut) -> None:
             )
 
 
-def lu(a: Any, permute_l: bool = False, *, p_indices: bool = False) -> tuple[Array, ...]:
+def lu(a: ArrayLike, permute_l: bool = False, *, p_indices: bool = False) -> tuple[Array, ...]:
     """Return P, L and U with `a = P @ L @ U`. With `p_indices`, `a = L[P] @ U`."""
     packed, pivots = lu_factor(a)
     (*batch, rows, _), rank = packed.shape, pivots.shape[-1]
@@ -84,12 +85,12 @@ def lu(a: Any, permute_l: bool = False, *, p_indices: bool = False) -> tuple[Arr
 
 
 @overload
-def qr(a: Any, mode: Literal["reduced", "complete"] = ...) -> QRResult: ...
+def qr(a: ArrayLike, mode: Literal["reduced", "complete"] = ...) -> QRResult: ...
 @overload
-def qr(a: Any, mode: Literal["r"]) -> Array: ...
+def qr(a: ArrayLike, mode: Literal["r"]) -> Array: ...
 @overload
-def qr(a: Any, mode: str) -> Array | tuple[Array, Array]: ...
-def qr(a: Any, mode: str = "reduced") -> Array | tuple[Array, Array]:
+def qr(a: ArrayLike, mode: str) -> Array | tuple[Array, Array]: ...
+def qr(a: ArrayLike, mode: str = "reduced") -> Array | tuple[Array, Array]:
     """Factorise into an orthonormal Q and an upper triangular R.
 
     The modes are "reduced", "complete", "r" for R alone, and "raw" for Householder's reflectors.
@@ -102,18 +103,18 @@ def qr(a: Any, mode: str = "reduced") -> Array | tuple[Array, Array]:
 
 @overload
 def svd(
-    a: Any, full_matrices: bool = ..., compute_uv: Literal[True] = ..., hermitian: bool = ...
+    a: ArrayLike, full_matrices: bool = ..., compute_uv: Literal[True] = ..., hermitian: bool = ...
 ) -> SVDResult: ...
 @overload
 def svd(
-    a: Any, full_matrices: bool = ..., *, compute_uv: Literal[False], hermitian: bool = ...
+    a: ArrayLike, full_matrices: bool = ..., *, compute_uv: Literal[False], hermitian: bool = ...
 ) -> Array: ...
 @overload
 def svd(
-    a: Any, full_matrices: bool = ..., compute_uv: bool = ..., hermitian: bool = ...
+    a: ArrayLike, full_matrices: bool = ..., compute_uv: bool = ..., hermitian: bool = ...
 ) -> SVDResult | Array: ...
 def svd(
-    a: Any, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False
+    a: ArrayLike, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False
 ) -> SVDResult | Array:
     """Return U, the falling singular values and the adjoint of V, or the values alone."""
     a = matrices("svd", a, square=hermitian)
@@ -123,7 +124,7 @@ def svd(
     return SVDResult(*found) if compute_uv else found
 
 
-def svdvals(x: Any, /) -> Array:
+def svdvals(x: ArrayLike, /) -> Array:
     """Return the singular values, largest first."""
     return svd(x, compute_uv=False)
 
@@ -134,21 +135,21 @@ def _hermitian(name: str, a: Any, triangle: str) -> Any:
     return compute(name, matrices(name, a, square=True), UPLO=triangle)
 
 
-def eigh(a: Any, UPLO: str = "L") -> EigResult:
+def eigh(a: ArrayLike, UPLO: str = "L") -> EigResult:
     """Return the rising eigenvalues of a Hermitian matrix, and its eigenvectors as columns."""
     return EigResult(*_hermitian("eigh", a, UPLO))
 
 
-def eigvalsh(a: Any, UPLO: str = "L") -> Array:
+def eigvalsh(a: ArrayLike, UPLO: str = "L") -> Array:
     """Return the rising eigenvalues of a Hermitian matrix."""
     return _hermitian("eigvalsh", a, UPLO)
 
 
-def eig(a: Any) -> EigResult:
+def eig(a: ArrayLike) -> EigResult:
     """Return the eigenvalues in no set order, and the right eigenvectors as columns."""
     return EigResult(*compute("eig", _finite("eig", matrices("eig", a, square=True))))
 
 
-def eigvals(a: Any) -> Array:
+def eigvals(a: ArrayLike) -> Array:
     """Return the eigenvalues, in no set order."""
     return compute("eigvals", _finite("eigvals", matrices("eigvals", a, square=True)))

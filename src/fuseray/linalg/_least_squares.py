@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from numpy.linalg import LinAlgError
+from numpy.typing import ArrayLike
 
 from .._array import Array
 from .._array.creation import as_arrays, asarray
@@ -35,7 +36,13 @@ def _in_double(a: Array) -> Array:
     return asarray(a, np.result_type(a.dtype, np.float64)) if a.device.has_float64 else a
 
 
-def matrix_rank(A: Any, tol: Any = None, hermitian: bool = False, *, rtol: Any = None) -> Array:
+def matrix_rank(
+    A: ArrayLike,
+    tol: ArrayLike | None = None,
+    hermitian: bool = False,
+    *,
+    rtol: ArrayLike | None = None,
+) -> Array:
     """Count the singular values above `tol`, or above `rtol` times the largest."""
     if tol is not None and rtol is not None:
         raise ValueError("matrix_rank: give either tol or rtol, not both")
@@ -48,7 +55,13 @@ def matrix_rank(A: Any, tol: Any = None, hermitian: bool = False, *, rtol: Any =
     return _above_cutoff(values, _rounding_share(a) if rtol is None else rtol).sum(-1)
 
 
-def pinv(a: Any, rcond: Any = None, hermitian: bool = False, *, rtol: Any = _PINV_RTOL) -> Array:
+def pinv(
+    a: ArrayLike,
+    rcond: ArrayLike | None = None,
+    hermitian: bool = False,
+    *,
+    rtol: ArrayLike = _PINV_RTOL,
+) -> Array:
     """Return the pseudo-inverse, dropping singular values up to `rtol` times the largest.
 
     `rcond` is another name for `rtol`. With `rtol=None` it is the longer side times the precision.
@@ -62,7 +75,9 @@ def pinv(a: Any, rcond: Any = None, hermitian: bool = False, *, rtol: Any = _PIN
     return asarray(adjoint(vh) @ (select(kept, 1 / s, 0)[..., None] * adjoint(u)), a.dtype)
 
 
-def lstsq(a: Any, b: Any, rcond: float | None = None) -> tuple[Array, Array, Array, Array]:
+def lstsq(
+    a: ArrayLike, b: ArrayLike, rcond: float | None = None
+) -> tuple[Array, Array, Array, Array]:
     """Return the least-squares solution of least norm, its residuals, the rank and singular values.
 
     As in NumPy, the residuals of one matrix are empty unless it is tall and of full rank. Those of

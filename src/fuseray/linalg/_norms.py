@@ -6,6 +6,7 @@ import math
 from typing import Any
 
 from numpy.linalg import LinAlgError
+from numpy.typing import ArrayLike
 
 from .._array import Array
 from .._array.core import Axis
@@ -24,7 +25,9 @@ def _floats(x: Any) -> Array:
     return x if x.dtype.kind in "fc" else x.astype(float)
 
 
-def vector_norm(x: Any, /, *, axis: Axis = None, keepdims: bool = False, ord: Any = 2) -> Array:
+def vector_norm(
+    x: ArrayLike, /, *, axis: Axis = None, keepdims: bool = False, ord: float | str | None = 2
+) -> Array:
     """Return the `ord`-norm of the elements along some axes, or of all."""
     x = _floats(x)
     if isinstance(ord, str):
@@ -42,7 +45,9 @@ def vector_norm(x: Any, /, *, axis: Axis = None, keepdims: bool = False, ord: An
     return (sizes ** float(ord)).sum(axis, keepdims=keepdims) ** (1 / float(ord))
 
 
-def matrix_norm(x: Any, /, *, keepdims: bool = False, ord: Any = "fro") -> Array:
+def matrix_norm(
+    x: ArrayLike, /, *, keepdims: bool = False, ord: float | str | None = "fro"
+) -> Array:
     """Return a norm of the last two axes. A pair (p, q) is the q-norm of the columns' p-norms."""
     x = _floats(x)
     if x.ndim < 2:
@@ -61,7 +66,9 @@ def matrix_norm(x: Any, /, *, keepdims: bool = False, ord: Any = "fro") -> Array
     return found[..., None, None] if keepdims else found
 
 
-def norm(x: Any, ord: Any = None, axis: Axis = None, keepdims: bool = False) -> Array:
+def norm(
+    x: ArrayLike, ord: float | str | None = None, axis: Axis = None, keepdims: bool = False
+) -> Array:
     """Return a vector norm along one axis, or a matrix norm along two.
 
     Examples
@@ -79,7 +86,7 @@ def norm(x: Any, ord: Any = None, axis: Axis = None, keepdims: bool = False) -> 
     return expand_dims(found, axes) if keepdims else found
 
 
-def cond(x: Any, p: Any = None) -> Array:
+def cond(x: ArrayLike, p: float | str | None = None) -> Array:
     """Return the condition number in a matrix norm, which is infinite for a singular matrix."""
     a = matrices("cond", x, square=p not in (None, 2, -2))
     if 0 in a.shape[-2:]:

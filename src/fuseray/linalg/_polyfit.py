@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any, overload
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .._array import Array
 from .._array.creation import as_arrays
@@ -17,25 +18,27 @@ from ._systems import inv
 
 
 @overload
-def _polyfit(x: Any, y: Any, deg: int, rcond: float | None = ..., *, w: Any = ...) -> Array: ...
+def _polyfit(
+    x: ArrayLike, y: ArrayLike, deg: int, rcond: float | None = ..., *, w: ArrayLike = ...
+) -> Array: ...
 @overload
 def _polyfit(
-    x: Any,
-    y: Any,
+    x: ArrayLike,
+    y: ArrayLike,
     deg: int,
     rcond: float | None = ...,
     full: bool = ...,
-    w: Any = ...,
-    cov: Any = ...,
+    w: ArrayLike = ...,
+    cov: bool | str = ...,
 ) -> Any: ...
 def _polyfit(
-    x: Any,
-    y: Any,
+    x: ArrayLike,
+    y: ArrayLike,
     deg: int,
     rcond: float | None = None,
     full: bool = False,
-    w: Any = None,
-    cov: Any = False,
+    w: ArrayLike | None = None,
+    cov: bool | str = False,
 ) -> Any:
     """Return the least-squares polynomial's coefficients, and as asked its fit or covariance."""
     x, y = (each + 0.0 for each in as_arrays(x, y))

@@ -6,7 +6,7 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from .._array import Array, views
 from .._array.creation import as_arrays, asarray
@@ -17,17 +17,17 @@ from ._common import adjoint, check_matrices
 from ._systems import inv
 
 
-def diagonal(x: Any, /, *, offset: int = 0) -> Array:
+def diagonal(x: ArrayLike, /, *, offset: int = 0) -> Array:
     """Return a read-only view of a diagonal of the last two axes."""
     return views.diagonal(x, offset, -2, -1)
 
 
-def trace(x: Any, /, *, offset: int = 0, dtype: DTypeLike | None = None) -> Array:
+def trace(x: ArrayLike, /, *, offset: int = 0, dtype: DTypeLike | None = None) -> Array:
     """Add up a diagonal of the last two axes."""
     return diagonal(x, offset=offset).sum(-1, dtype)
 
 
-def outer(x1: Any, x2: Any, /) -> Array:
+def outer(x1: ArrayLike, x2: ArrayLike, /) -> Array:
     """Return the outer product of two vectors."""
     a, b = as_arrays(x1, x2)
     if a.ndim != 1 or b.ndim != 1:
@@ -35,7 +35,7 @@ def outer(x1: Any, x2: Any, /) -> Array:
     return tensors.outer(a, b)
 
 
-def cross(x1: Any, x2: Any, /, *, axis: int = -1) -> Array:
+def cross(x1: ArrayLike, x2: ArrayLike, /, *, axis: int = -1) -> Array:
     """Return cross products of vectors of three elements."""
     a, b = as_arrays(x1, x2)
     if a.shape[axis] != 3 or b.shape[axis] != 3:
@@ -43,7 +43,7 @@ def cross(x1: Any, x2: Any, /, *, axis: int = -1) -> Array:
     return tensors.cross(a, b, axis=axis)
 
 
-def matrix_power(a: Any, n: int) -> Array:
+def matrix_power(a: ArrayLike, n: int) -> Array:
     """Raise square matrices to a whole power."""
     base, n = check_matrices("matrix_power", asarray(a), square=True), operator.index(n)
     if not n:
@@ -87,11 +87,11 @@ def multi_dot(arrays: Sequence[Any], *, out: Array | None = None) -> Array:
 
 
 def gemm(
-    alpha: Any,
-    a: Any,
-    b: Any,
-    beta: Any = 0.0,
-    c: Any = None,
+    alpha: complex | Array,
+    a: ArrayLike,
+    b: ArrayLike,
+    beta: complex | Array = 0.0,
+    c: Array | NDArray[Any] | None = None,
     trans_a: int = 0,
     trans_b: int = 0,
     overwrite_c: bool = False,

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.linalg import LinAlgError
+from numpy.typing import ArrayLike
 
 from .._array import Array
 from .._array.batching import in_all_items
@@ -42,7 +43,7 @@ def _solved(name: str, a: Array, b: Array, solver: Callable[[Array, Array], Arra
     return solver(a, b)
 
 
-def solve(a: Any, b: Any) -> Array:
+def solve(a: ArrayLike, b: ArrayLike) -> Array:
     """Solve `a @ x = b`, where `b` is one vector or a stack of matrices.
 
     Examples
@@ -66,7 +67,11 @@ def _check_diagonal(name: str, a: Array) -> None:
 
 
 def solve_triangular(
-    a: Any, b: Any, trans: int | str = 0, lower: bool = False, unit_diagonal: bool = False
+    a: ArrayLike,
+    b: ArrayLike,
+    trans: int | str = 0,
+    lower: bool = False,
+    unit_diagonal: bool = False,
 ) -> Array:
     """Solve with one triangle of `a`, or with its transpose ("T") or adjoint ("C")."""
     name = "solve_triangular"
@@ -77,7 +82,7 @@ def solve_triangular(
     return _solved(name, a, b, lambda a, b: compute(name, a, b, **options))
 
 
-def lu_solve(lu_and_piv: tuple[Any, Any], b: Any, trans: int | str = 0) -> Array:
+def lu_solve(lu_and_piv: tuple[Any, Any], b: ArrayLike, trans: int | str = 0) -> Array:
     """Solve with the result of `lu_factor`."""
     factors, b = inexact("lu_solve", lu_and_piv[0], b)
     pivots, turn = as_arrays(factors, lu_and_piv[1])[1], _transposition("lu_solve", trans)
@@ -93,16 +98,16 @@ def lu_solve(lu_and_piv: tuple[Any, Any], b: Any, trans: int | str = 0) -> Array
     return _solved("lu_solve", factors, b, solver)
 
 
-def inv(a: Any) -> Array:
+def inv(a: ArrayLike) -> Array:
     """Return the inverse."""
     return compute("inv", matrices("inv", a, square=True))
 
 
-def det(a: Any) -> Array:
+def det(a: ArrayLike) -> Array:
     """Return the determinant."""
     return compute("det", matrices("det", a, square=True))
 
 
-def slogdet(a: Any) -> SlogdetResult:
+def slogdet(a: ArrayLike) -> SlogdetResult:
     """Return the sign of the determinant and the logarithm of its size."""
     return SlogdetResult(*compute("slogdet", matrices("slogdet", a, square=True)))

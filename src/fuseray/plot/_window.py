@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .._array import Array
 from .._array.creation import asarray
@@ -121,7 +122,7 @@ class Window(Frame):
 
     def imshow(
         self,
-        image: Any,
+        image: ArrayLike,
         *,
         vmin: float | None = None,
         vmax: float | None = None,
@@ -168,7 +169,7 @@ class Window(Frame):
         return artist
 
     def plot(
-        self, *coordinates: Any, cell: Cell = (0, 0), title: str | None = None, **style: Any
+        self, *coordinates: ArrayLike, cell: Cell = (0, 0), title: str | None = None, **style: Any
     ) -> Any:
         """Draw a line through y, or x, y, or x, y, z, or rows of points, keeping its peaks."""
         panel = self._panel(cell)
@@ -183,9 +184,9 @@ class Window(Frame):
 
     def scatter(
         self,
-        *coordinates: Any,
-        c: Any = None,
-        s: Any = 9,
+        *coordinates: ArrayLike,
+        c: ArrayLike | None = None,
+        s: ArrayLike = 9,
         max_points: int = 20_000,
         cell: Cell = (0, 0),
         title: str | None = None,
@@ -215,8 +216,8 @@ class Window(Frame):
 
     def hist(
         self,
-        values: Any,
-        bins: Any = 50,
+        values: ArrayLike,
+        bins: ArrayLike = 50,
         range: tuple[float, float] | None = None,
         *,
         counted: bool = False,
@@ -248,7 +249,7 @@ class Window(Frame):
         )
 
     def surface(
-        self, *grids: Any, cell: Cell = (0, 0), title: str | None = None, **style: Any
+        self, *grids: ArrayLike, cell: Cell = (0, 0), title: str | None = None, **style: Any
     ) -> Any:
         """Draw heights z, or x, y, z. Vectors x and y run along the columns and the rows of z."""
         panel, arrays = self._panel(cell), with_operands(*grids) if grids else []
@@ -272,7 +273,7 @@ class Window(Frame):
         )
 
     def quiver(
-        self, *fields: Any, cell: Cell = (0, 0), title: str | None = None, **style: Any
+        self, *fields: ArrayLike, cell: Cell = (0, 0), title: str | None = None, **style: Any
     ) -> Any:
         """Draw arrows u, v on a grid, or x, y, u, v, or x, y, z, u, v, w. Many are thinned out."""
         panel, arrays = self._panel(cell), _real("quiver", *fields)
@@ -293,9 +294,9 @@ class Window(Frame):
 
     def set_limits(
         self,
-        x: Any = None,
-        y: Any = None,
-        z: Any = None,
+        x: Sequence[float] | None = None,
+        y: Sequence[float] | None = None,
+        z: Sequence[float] | None = None,
         *,
         exact: bool = True,
         cell: Cell = (0, 0),

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import math
 import operator
-from typing import Any
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from .._array import Array, cells
-from .._array.core import DeviceLike
+from .._array.core import DeviceLike, ShapeLike
 from .._array.creation import as_shape, asarray, counting
 from .._array.elementwise import deliver
 from .._array.gathers import take, take_between
@@ -31,7 +31,9 @@ from .._runtime.registry import get_device
 from . import _ahead
 from ._draw import Draw, exponentials, normals, of_wide_words, unchanged, uniforms
 from ._host import HostGenerator, draw_on_host
-from ._streams import CounterBased, Philox
+from ._streams import BitGeneratorLike, CounterBased, Philox, SeedLike
+
+RngLike: TypeAlias = "SeedLike | BitGeneratorLike | Generator | np.random.Generator"
 
 _SMALL_POOL = 1 << 16
 
@@ -57,12 +59,12 @@ class Generator:
     draw on the host and give NumPy's numbers.
     """
 
-    def __new__(cls, bit_generator: Any = None) -> Any:
+    def __new__(cls, bit_generator: BitGeneratorLike | None = None) -> Any:
         if isinstance(bit_generator, np.random.BitGenerator):
             return HostGenerator(bit_generator)
         return super().__new__(cls)
 
-    def __init__(self, bit_generator: Any) -> None:
+    def __init__(self, bit_generator: BitGeneratorLike) -> None:
         if not isinstance(bit_generator, CounterBased):
             raise TypeError(f"a bit generator is needed, not {type(bit_generator).__name__}")
         self._source = bit_generator
@@ -102,7 +104,7 @@ class Generator:
 
     def random(
         self,
-        size: Any = None,
+        size: ShapeLike | None = None,
         dtype: DTypeLike = np.float64,
         out: Array | None = None,
         *,
@@ -113,7 +115,7 @@ class Generator:
 
     def standard_normal(
         self,
-        size: Any = None,
+        size: ShapeLike | None = None,
         dtype: DTypeLike = np.float64,
         out: Array | None = None,
         *,
@@ -124,7 +126,7 @@ class Generator:
 
     def standard_exponential(
         self,
-        size: Any = None,
+        size: ShapeLike | None = None,
         dtype: DTypeLike = np.float64,
         method: str = "zig",
         out: Array | None = None,
@@ -150,9 +152,9 @@ class Generator:
 
     def uniform(
         self,
-        low: Any = 0.0,
-        high: Any = 1.0,
-        size: Any = None,
+        low: ArrayLike = 0.0,
+        high: ArrayLike = 1.0,
+        size: ShapeLike | None = None,
         *,
         dtype: DTypeLike = np.float64,
         device: DeviceLike = None,
@@ -169,9 +171,9 @@ class Generator:
 
     def normal(
         self,
-        loc: Any = 0.0,
-        scale: Any = 1.0,
-        size: Any = None,
+        loc: ArrayLike = 0.0,
+        scale: ArrayLike = 1.0,
+        size: ShapeLike | None = None,
         *,
         dtype: DTypeLike = np.float64,
         device: DeviceLike = None,
@@ -181,15 +183,19 @@ class Generator:
         return loc + scale * draw.reals(dtype, normals)
 
     def lognormal(
-        self, mean: Any = 0.0, sigma: Any = 1.0, size: Any = None, **options: Any
+        self,
+        mean: ArrayLike = 0.0,
+        sigma: ArrayLike = 1.0,
+        size: ShapeLike | None = None,
+        **options: Any,
     ) -> Array:
         """Draw numbers whose logarithm is normal."""
         return ufuncs.exp(self.normal(mean, sigma, size, **options))
 
     def exponential(
         self,
-        scale: Any = 1.0,
-        size: Any = None,
+        scale: ArrayLike = 1.0,
+        size: ShapeLike | None = None,
         *,
         dtype: DTypeLike = np.float64,
         device: DeviceLike = None,
@@ -200,9 +206,9 @@ class Generator:
 
     def integers(
         self,
-        low: Any,
-        high: Any = None,
-        size: Any = None,
+        low: ArrayLike,
+        high: ArrayLike | None = None,
+        size: ShapeLike | None = None,
         dtype: DTypeLike = np.int64,
         endpoint: bool = False,
         *,
@@ -250,10 +256,10 @@ class Generator:
             if len(firsts) >= count:
                 return take_between(drawn, firsts[:count], 0, 1)
 
-    def permutation(self, x: Any, axis: int = 0, *, device: DeviceLike = None) -> Array:
+    def permutation(self, x: ArrayLike, axis: int = 0, *, device: DeviceLike = None) -> Array:
         """Return `arange(x)`, or the slices of an array, in random order."""
         if not shape_of(x):
-            return self._shuffled((max(operator.index(x), 0),), get_device(device))
+            return self._shuffled((max(operator.index(cast(int, x)), 0),), get_device(device))
         if (host := _only_on_host(x)) is not None:
             return _taken_on_host(host, self.permutation(host.shape[axis]), axis)
         x = asarray(x, device=device)
@@ -261,7 +267,7 @@ class Generator:
             x, self._shuffled((x.shape[normalize_axis_index(axis, x.ndim)],), x.device), axis
         )
 
-    def shuffle(self, x: Any, axis: int = 0) -> None:
+    def shuffle(self, x: Array | NDArray[Any] | list[Any], axis: int = 0) -> None:
         """Put the slices of an array, or the items of a list, in random order."""
         if isinstance(x, Array):
             x[...] = self.permutation(x, normalize_axis_index(axis, x.ndim))
@@ -272,7 +278,7 @@ class Generator:
         else:
             x[:] = [x[i] for i in self.permutation(len(x)).tolist()]
 
-    def permuted(self, x: Any, *, axis: int | None = None, out: Array | None = None) -> Array:
+    def permuted(self, x: ArrayLike, *, axis: int | None = None, out: Array | None = None) -> Array:
         """Return a copy in which each line along an axis is shuffled by itself."""
         if (host := _only_on_host(x)) is not None and out is None:
             places = counting(host.size, get_device()).reshape(host.shape)
@@ -289,10 +295,10 @@ class Generator:
 
     def choice(
         self,
-        a: Any,
-        size: Any = None,
+        a: ArrayLike,
+        size: ShapeLike | None = None,
         replace: bool = True,
-        p: Any = None,
+        p: ArrayLike | None = None,
         axis: int = 0,
         shuffle: bool = True,
         *,
@@ -306,7 +312,7 @@ class Generator:
             index = self.choice(host.shape[axis], size, replace, p, device=place)
             return _taken_on_host(host, index, axis)
         pool = asarray(a, device=place) if shape_of(a) else None
-        lengths = (max(operator.index(a), 0),) if pool is None else pool.shape
+        lengths = (max(operator.index(cast(int, a)), 0),) if pool is None else pool.shape
         axis = normalize_axis_index(axis, len(lengths))
         shape = () if size is None else as_shape(size)
         length, count = lengths[axis], math.prod(shape)
@@ -363,10 +369,10 @@ def _checked_chances(p: Array, length: int) -> Array:
     return p
 
 
-def default_rng(seed: Any = None) -> Generator:
+def default_rng(seed: RngLike = None) -> Generator:
     """Return a generator: on Philox for a seed, or on the bit generator or generator given."""
     if isinstance(seed, Generator | HostGenerator):
-        return seed  # type: ignore[return-value]
+        return seed
     if isinstance(seed, np.random.Generator):
         seed = seed.bit_generator
     return Generator(

@@ -6,10 +6,12 @@ from collections.abc import Callable
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 from .._array import Array
+from .._array.core import ShapeLike
 from ._generator import Generator
-from ._streams import Philox
+from ._streams import BitGeneratorLike, Philox, SeedLike
 
 _Rest = ParamSpec("_Rest")
 _Result = TypeVar("_Result")
@@ -22,13 +24,13 @@ def get_bit_generator() -> Any:
     return _generator.bit_generator
 
 
-def set_bit_generator(bitgen: Any) -> None:
+def set_bit_generator(bitgen: BitGeneratorLike) -> None:
     """Make these functions use another bit generator, fuseray's or NumPy's."""
     global _generator
     _generator = Generator(bitgen)
 
 
-def seed(seed: Any = None) -> None:
+def seed(seed: SeedLike = None) -> None:
     """Start the stream again from a seed."""
     set_state(type(get_bit_generator())(seed).state)
 
@@ -67,6 +69,11 @@ def randn(*shape: int) -> Array:
     return _generator.standard_normal(shape or None)
 
 
-def randint(low: Any, high: Any = None, size: Any = None, dtype: Any = np.int64) -> Array:
+def randint(
+    low: ArrayLike,
+    high: ArrayLike | None = None,
+    size: ShapeLike | None = None,
+    dtype: DTypeLike = np.int64,
+) -> Array:
     """Draw integers from [low, high), or from [0, low)."""
     return _generator.integers(low, high, size, dtype)

@@ -11,6 +11,7 @@ import numpy as np
 
 from .._array import Array, cells
 from .._array.batching import for_each_item
+from .._array.core import SequenceLike
 from .._array.interop.dispatch import on_copies
 from .._graph import batches
 from .._graph.node import serials
@@ -116,7 +117,7 @@ class HostGenerator(HostDraws, like=np.random.Generator):
 class RandomState(HostDraws, like=np.random.RandomState):
     """NumPy's legacy generator, with its methods and its streams."""
 
-    def __init__(self, seed: Any = None) -> None:
+    def __init__(self, seed: int | SequenceLike | np.random.BitGenerator | None = None) -> None:
         super().__init__(np.random.RandomState(seed))
         if seed is not None and batches.this_thread.batches:
             self._seeded_at = next(serials)

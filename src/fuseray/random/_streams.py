@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import functools
 import math
-from typing import Any, ClassVar, Self
+from collections.abc import Sequence
+from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
+from numpy.typing import DTypeLike, NDArray
 
 from .._array import Array, cells
 from .._array.batching import for_each_item
@@ -16,6 +18,11 @@ from .._graph.kinds.sources import Random, random_words
 from .._graph.node import serials
 from .._runtime import locks
 from .._runtime.base import Device
+
+SeedLike: TypeAlias = (
+    "int | np.integer[Any] | Sequence[int] | NDArray[Any] | Array | np.random.SeedSequence | None"
+)
+BitGeneratorLike: TypeAlias = "CounterBased | np.random.BitGenerator"
 
 _counters = locks.RLock()
 
@@ -30,14 +37,16 @@ class CounterBased:
     seeded_at = 0
     """As a serial number. Under vmap, all items share the draws if it is seeded inside."""
 
-    def __init__(self, seed: Any = None) -> None:
+    def __init__(self, seed: SeedLike = None) -> None:
         if isinstance(seed, Array):
             seed = seed.tolist()
         self.seed_seq = (
             seed if isinstance(seed, np.random.SeedSequence) else np.random.SeedSequence(seed)
         )
-        is_key = isinstance(seed, int | np.integer) and seed < 2**64
-        self._key = int(seed if is_key else self.seed_seq.generate_state(1, np.uint64)[0])
+        if isinstance(seed, int | np.integer) and seed < 2**64:
+            self._key = int(seed)
+        else:
+            self._key = int(self.seed_seq.generate_state(1, np.uint64)[0])
         self._counter = 0
         self.seeded_at = 0 if seed is None else next(serials)
 
@@ -88,7 +97,7 @@ class CounterBased:
             first, self._counter = self._counter, (self._counter + blocks) % 2**64
         return first
 
-    def words(self, shape: tuple[int, ...], dtype: Any, device: Device) -> Array:
+    def words(self, shape: tuple[int, ...], dtype: DTypeLike, device: Device) -> Array:
         """Return the next uint32 or uint64 words. A draw always starts on a new block."""
 
         def draw(items: tuple[int, ...]) -> Array:
@@ -98,7 +107,9 @@ class CounterBased:
 
         return for_each_item(draw, self.seeded_at) if batches.in_any_thread else draw(())
 
-    def words_at(self, first: int, shape: tuple[int, ...], dtype: Any, device: Device) -> Array:
+    def words_at(
+        self, first: int, shape: tuple[int, ...], dtype: DTypeLike, device: Device
+    ) -> Array:
         size, dtype = math.prod(shape), np.dtype(dtype)
         kind = Random(self._cipher, dtype, size)
         return cells.result(random_words(kind, self._key, first, device), shape)

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .. import fft
 from .._arguments import one_of
@@ -144,7 +145,7 @@ def _convolved(name: str, in1: Any, in2: Any, mode: str, method: str, axes: Axis
 
 
 def convolve(
-    in1: Any, in2: Any, mode: str = "full", method: str = "auto", *, axes: Axis = None
+    in1: ArrayLike, in2: ArrayLike, mode: str = "full", method: str = "auto", *, axes: Axis = None
 ) -> Array:
     """Convolve two arrays that have the same number of axes.
 
@@ -166,13 +167,13 @@ def convolve(
 
 
 def correlate(
-    in1: Any, in2: Any, mode: str = "full", method: str = "auto", *, axes: Axis = None
+    in1: ArrayLike, in2: ArrayLike, mode: str = "full", method: str = "auto", *, axes: Axis = None
 ) -> Array:
     """Like `convolve`, with `in2` reversed and conjugated."""
     return _convolved("correlate", in1, in2, mode, method, axes)
 
 
-def fftconvolve(in1: Any, in2: Any, mode: str = "full", axes: Axis = None) -> Array:
+def fftconvolve(in1: ArrayLike, in2: ArrayLike, mode: str = "full", axes: Axis = None) -> Array:
     """Like `convolve` by FFT, with integers taken as floats."""
     one_of("fftconvolve", "mode", mode, _MODES)
     a, b = (x if x.dtype.kind in "fc" else x.astype(float) for x in as_arrays(in1, in2))
@@ -220,11 +221,11 @@ def _planar(
 
 
 def convolve2d(
-    in1: Any,
-    in2: Any,
+    in1: ArrayLike,
+    in2: ArrayLike,
     mode: str = "full",
     boundary: str = "fill",
-    fillvalue: Any = 0,
+    fillvalue: complex = 0,
     *,
     method: str = "auto",
 ) -> Array:
@@ -233,11 +234,11 @@ def convolve2d(
 
 
 def correlate2d(
-    in1: Any,
-    in2: Any,
+    in1: ArrayLike,
+    in2: ArrayLike,
     mode: str = "full",
     boundary: str = "fill",
-    fillvalue: Any = 0,
+    fillvalue: complex = 0,
     *,
     method: str = "auto",
 ) -> Array:
@@ -246,7 +247,12 @@ def correlate2d(
 
 
 def sepfir2d(
-    input: Any, hrow: Any, hcol: Any, *, mode: str = "same", boundary: str = "symm"
+    input: ArrayLike,
+    hrow: ArrayLike,
+    hcol: ArrayLike,
+    *,
+    mode: str = "same",
+    boundary: str = "symm",
 ) -> Array:
     """Convolve each row with `hrow` and each column with `hcol`, as `convolve2d` would."""
     image, across, down = as_arrays(input, hrow, hcol)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Any, overload
+from typing import overload
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from .._arguments import whole_numbers
 from .._array import Array, cells
+from .._array.core import SequenceLike
 from .._array.creation import array, as_arrays, asarray, full
 from .._array.elementwise import common_shape
 from .._array.views import broadcast_to, moveaxis
@@ -83,12 +84,14 @@ def _infinite_response(b: Array, a: Array, x: Array, state: Array) -> tuple[Arra
 
 
 @overload
-def lfilter(b: Any, a: Any, x: Any, axis: int = ..., zi: None = ...) -> Array: ...
+def lfilter(b: ArrayLike, a: ArrayLike, x: ArrayLike, axis: int = ..., zi: None = ...) -> Array: ...
 @overload
 def lfilter(
-    b: Any, a: Any, x: Any, axis: int = ..., zi: ArrayLike = ...
+    b: ArrayLike, a: ArrayLike, x: ArrayLike, axis: int = ..., zi: ArrayLike = ...
 ) -> tuple[Array, Array]: ...
-def lfilter(b: Any, a: Any, x: Any, axis: int = -1, zi: Any = None) -> Array | tuple[Array, Array]:
+def lfilter(
+    b: ArrayLike, a: ArrayLike, x: ArrayLike, axis: int = -1, zi: ArrayLike | None = None
+) -> Array | tuple[Array, Array]:
     """Filter along an axis with numerator `b` and denominator `a`.
 
     Leading axes of `b` and `a` are broadcast against the other axes of `x`, so that each signal
@@ -130,10 +133,14 @@ def lfilter(b: Any, a: Any, x: Any, axis: int = -1, zi: Any = None) -> Array | t
 
 
 @overload
-def sosfilt(sos: Any, x: Any, axis: int = ..., zi: None = ...) -> Array: ...
+def sosfilt(sos: ArrayLike, x: ArrayLike, axis: int = ..., zi: None = ...) -> Array: ...
 @overload
-def sosfilt(sos: Any, x: Any, axis: int = ..., zi: ArrayLike = ...) -> tuple[Array, Array]: ...
-def sosfilt(sos: Any, x: Any, axis: int = -1, zi: Any = None) -> Array | tuple[Array, Array]:
+def sosfilt(
+    sos: ArrayLike, x: ArrayLike, axis: int = ..., zi: SequenceLike = ...
+) -> tuple[Array, Array]: ...
+def sosfilt(
+    sos: ArrayLike, x: ArrayLike, axis: int = -1, zi: SequenceLike | None = None
+) -> Array | tuple[Array, Array]:
     """Filter with second-order sections: rows of three coefficients of `b` and three of `a`."""
     sections = np.atleast_2d(np.asarray(sos))
     if sections.shape[1:] != (6,) or not len(sections):
@@ -150,7 +157,9 @@ def sosfilt(sos: Any, x: Any, axis: int = -1, zi: Any = None) -> Array | tuple[A
     return x if zi is None else (x, stack(finals))
 
 
-def medfilt(volume: Any, kernel_size: Any = None, *, mode: str = "constant") -> Array:
+def medfilt(
+    volume: ArrayLike, kernel_size: int | SequenceLike | None = None, *, mode: str = "constant"
+) -> Array:
     """Return the median in a window of odd sides, by default 3, with zeros past the edges.
 
     A side of 1 makes its axis a batch. `mode` takes the borders of `image.median_filter`.

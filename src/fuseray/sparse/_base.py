@@ -6,10 +6,10 @@ import copy
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar, Self, overload
+from typing import Any, ClassVar, Protocol, Self, TypeAlias, overload
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from .._array import Array, cells
 from .._array.core import DeviceLike
@@ -24,6 +24,16 @@ from ._products import times_dense, times_sparse
 from ._rows import Rows, Shape, pick
 
 Dense = Array | NDArray[Any] | Sequence[Any]
+
+
+class _Sparse(Protocol):
+    """A sparse matrix of fuseray's or of SciPy's."""
+
+    @property
+    def nnz(self) -> int: ...
+
+
+MatrixLike: TypeAlias = ArrayLike | _Sparse
 
 
 class sparray(ABC):  # noqa: N801
@@ -249,7 +259,7 @@ class sparray(ABC):  # noqa: N801
     def __matmul__(self, other: sparray) -> sparray: ...
     @overload
     def __matmul__(self, other: Dense) -> Array: ...
-    def __matmul__(self, other: Any) -> sparray | Array:
+    def __matmul__(self, other: MatrixLike) -> sparray | Array:
         other = self._operand(other)
         self._check_product(self._shape, other.shape)
         if type(other) is not Array:
@@ -293,7 +303,7 @@ class sparray(ABC):  # noqa: N801
         op(self._data, other)
         return self
 
-    def multiply(self, other: Any) -> sparray:
+    def multiply(self, other: MatrixLike) -> sparray:
         """Multiply element by element. The result is sparse."""
         if hasattr(other, "nnz"):
             return self._combined(self._operand(other), operator.mul)
@@ -352,7 +362,7 @@ class sparray(ABC):  # noqa: N801
     def __abs__(self) -> Self:
         return self._mapped(abs)
 
-    def power(self, n: Any) -> Self:
+    def power(self, n: float) -> Self:
         """Raise each entry to a positive power."""
         if not n > 0:
             raise NotImplementedError(

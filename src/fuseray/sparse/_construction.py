@@ -2,28 +2,30 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from .._array import Array, cells
-from .._array.core import DeviceLike
+from .._array.core import DeviceLike, SequenceLike
 from .._array.creation import asarray, integers
 from .._array.views import broadcast_to
 from .._numpy.common import positions
 from .._numpy.joining import concatenate
 from .._numpy.manipulation import ndim
+from ._base import MatrixLike
 from ._checks import checked_data, checked_shape
 from ._formats import coo_array, sparray
 from ._rows import index_dtype
 
 
 def diags_array(
-    diagonals: Any,
+    diagonals: complex | SequenceLike,
     /,
     *,
-    offsets: Any = 0,
-    shape: Any = None,
+    offsets: ArrayLike = 0,
+    shape: Sequence[int] | None = None,
     format: str = "csr",
     dtype: DTypeLike | None = None,
     device: DeviceLike = None,
@@ -35,7 +37,7 @@ def diags_array(
     >>> diags_array([1, -2], offsets=[1, 0], shape=(2, 2)).toarray().tolist()
     [[-2, 1], [0, -2]]
     """
-    listed = diagonals if ndim(offsets) else [diagonals]
+    listed: Any = diagonals if ndim(offsets) else [diagonals]
     offsets = integers(offsets)
     place = device or cells.common_device(listed)
     lines = [asarray(each, dtype, device=place) for each in listed]
@@ -82,7 +84,7 @@ def eye_array(
     return diags_array(1, offsets=k, shape=shape, format=format, dtype=dtype, device=device)
 
 
-def kron(A: Any, B: Any, format: str = "csr") -> sparray:
+def kron(A: MatrixLike, B: MatrixLike, format: str = "csr") -> sparray:
     """Return the Kronecker product of two sparse or dense matrices."""
     placed = [x.data if isinstance(x, sparray) else x for x in (A, B)]
     a, b = (coo_array(x, device=cells.common_device(placed)) for x in (A, B))

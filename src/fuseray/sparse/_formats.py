@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any, Self
+from collections.abc import Sequence
+from typing import Any, Self, TypeGuard
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -11,12 +12,13 @@ from .._array import Array, cells
 from .._array.core import DeviceLike
 from .._runtime.registry import get_device
 from . import _checks
+from ._base import MatrixLike
 from ._base import sparray as sparray
 from ._checks import checked_data, checked_shape, read_only
 from ._rows import Rows, Shape, expanded
 
 
-def issparse(x: Any) -> bool:
+def issparse(x: object) -> TypeGuard[sparray]:
     """Tell whether this is one of fuseray's sparse arrays."""
     return isinstance(x, sparray)
 
@@ -24,8 +26,8 @@ def issparse(x: Any) -> bool:
 class _Format(sparray):
     def __init__(
         self,
-        arg1: Any,
-        shape: Any = None,
+        arg1: MatrixLike | tuple[Any, ...],
+        shape: Sequence[int] | None = None,
         dtype: DTypeLike | None = None,
         copy: bool = False,
         *,
@@ -33,8 +35,9 @@ class _Format(sparray):
     ) -> None:
         shape = shape if shape is None else checked_shape(shape)
         if hasattr(arg1, "nnz"):
-            shape = _own_shape(arg1.shape, shape)
-            arg1 = _parts(arg1 if arg1.format == self.format else arg1.tocoo())
+            other: Any = arg1
+            shape = _own_shape(other.shape, shape)
+            arg1 = _parts(other if other.format == self.format else other.tocoo())
         if not isinstance(arg1, tuple):
             dense = checked_data(arg1, dtype, device)
             _own_shape(dense.shape, shape)

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .._array import Array, cells
 from .._array.creation import as_arrays, asarray
@@ -14,6 +15,7 @@ from .._control.evaluation import eval
 from .._numpy import ufuncs
 from .._numpy.creation import zeros_like
 from .._numpy.products.tensors import vdot
+from ._base import MatrixLike
 from ._formats import csr_array, issparse
 
 __all__ = ["cg"]
@@ -26,7 +28,7 @@ def _operator(name: str, given: Any, b: Array) -> tuple[Callable[[Array], Array]
     if callable(given):
         return lambda x: asarray(given(x), device=b.device), getattr(given, "dtype", b.dtype)
     if hasattr(given, "nnz"):
-        matrix = given if issparse(given) else csr_array(given, device=b.device)
+        matrix: Any = given if issparse(given) else csr_array(given, device=b.device)
     else:
         matrix = as_arrays(b, given)[1]
     if matrix.shape != (len(b), len(b)):
@@ -35,14 +37,14 @@ def _operator(name: str, given: Any, b: Array) -> tuple[Callable[[Array], Array]
 
 
 def cg(
-    A: Any,
-    b: Any,
-    x0: Any = None,
+    A: MatrixLike | Callable[[Array], ArrayLike],
+    b: ArrayLike,
+    x0: ArrayLike | None = None,
     *,
     rtol: float = 1e-5,
     atol: float = 0.0,
     maxiter: int | None = None,
-    M: Any = None,
+    M: MatrixLike | Callable[[Array], ArrayLike] | None = None,
     callback: Callable[[Array], Any] | None = None,
 ) -> tuple[Array, int]:
     """Solve `A @ x = b` by conjugate gradients, for a Hermitian positive definite `A`.

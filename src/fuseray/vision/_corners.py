@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from .._arguments import positive_number, whole_number
 from .._array import Array
@@ -155,7 +155,7 @@ def unit_check(
 
 
 def fast(
-    image: Any,
+    image: ArrayLike,
     threshold: float = 20,
     arc_length: int = 9,
     non_max: bool = True,
@@ -202,7 +202,7 @@ def fast(
 
 
 def harris(
-    image: Any,
+    image: ArrayLike,
     max_corners: int | None = 500,
     sigma: float = 1.0,
     block_size: int = 0,
@@ -291,7 +291,7 @@ def _susan_response(
 
 
 def susan(
-    image: Any,
+    image: ArrayLike,
     radius: int = 3,
     diff_threshold: float = 32,
     geom_threshold: float = 10,

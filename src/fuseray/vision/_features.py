@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .._array import Array
 from .._array.views import broadcast_to
@@ -36,7 +37,14 @@ class Features:
     (2, [[1.0, 30.0], [2.0, 40.0]])
     """
 
-    def __init__(self, x: Any, y: Any, score: Any = 0, orientation: Any = 0, size: Any = 1) -> None:
+    def __init__(
+        self,
+        x: ArrayLike,
+        y: ArrayLike,
+        score: ArrayLike = 0,
+        orientation: ArrayLike = 0,
+        size: ArrayLike = 1,
+    ) -> None:
         vectors = with_operands(x, y, score, orientation, size)
         shape = vectors[0].shape
         if len(shape) != 1 or vectors[1].shape != shape:

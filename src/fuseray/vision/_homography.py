@@ -7,6 +7,7 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .._arguments import one_of, positive_number, whole_number
 from .._array import Array, cells
@@ -17,6 +18,7 @@ from .._numpy.joining import concatenate
 from .._runtime.base import Device
 from ..image._common import widest_float
 from ..random import default_rng
+from ..random._generator import RngLike
 from ._projective import lands_within, store_matrix, through_four
 from ._refit import NO_MODEL, refit
 
@@ -165,12 +167,12 @@ def _point_rows(points: Array) -> Array:
 
 
 def find_homography(
-    src_xy: Any,
-    dst_xy: Any,
+    src_xy: ArrayLike,
+    dst_xy: ArrayLike,
     method: str = "ransac",
     threshold: float = 3.0,
     iterations: int | None = None,
-    rng: Any = 0,
+    rng: RngLike = 0,
     *,
     confidence: float = 0.999,
 ) -> tuple[Array, Array]:

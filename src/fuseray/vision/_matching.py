@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from .._arguments import one_of, positive_number, whole_number
 from .._array import Array, cells
@@ -187,7 +187,7 @@ def _prepare(name: str, a: Any, b: Any, metric: str | None) -> tuple[Array, Arra
 
 
 def nearest_neighbors(
-    query: Any, train: Any, k: int = 1, *, metric: str | None = None
+    query: ArrayLike, train: ArrayLike, k: int = 1, *, metric: str | None = None
 ) -> tuple[Array, Array]:
     """Find the `k` nearest rows of `train` for each row of `query`, with no wait for the host.
 
@@ -244,8 +244,8 @@ def _choose_matches(
 
 
 def match_descriptors(
-    a: Any,
-    b: Any,
+    a: ArrayLike,
+    b: ArrayLike,
     cross_check: bool = True,
     max_ratio: float = 1.0,
     *,

@@ -6,7 +6,7 @@ import functools
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from .._arguments import whole_number
 from .._array import Array
@@ -130,7 +130,7 @@ def _find_and_describe(
 
 
 def orb(
-    image: Any,
+    image: ArrayLike,
     max_features: int = 400,
     *,
     fast_threshold: float = 20,

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import functools
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from .._arguments import positive_number, whole_number
 from .._array import Array, cells
 from .._array.creation import as_arrays, asarray, full
 from .._kernel.vocabulary import In, Out, parallel
 from .._numpy.common import blank, unchecked_kernel
+from ..random._generator import RngLike
 from ._alignment import align_matches
 from ._binary_descriptor import WORDS, sampling_pattern
 from ._corner_matching import MOST_SLOTS, list_matches, match_corners
@@ -164,13 +165,13 @@ def _search(
 
 
 def register(
-    moving: Any,
-    fixed: Any,
+    moving: ArrayLike,
+    fixed: ArrayLike,
     *,
     max_features: int = 2000,
     threshold: float | None = None,
     iterations: int | None = None,
-    rng: Any = 0,
+    rng: RngLike = 0,
 ) -> tuple[Array, Array]:
     """Find the homography between two pictures of one scene, with no wait for the host.
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .._arguments import positive_number, whole_number
 from .._array import Array
@@ -64,7 +65,7 @@ def _find_and_describe(
 
 
 def sift(
-    image: Any,
+    image: ArrayLike,
     max_features: int | None = None,
     *,
     layers: int = 3,
@@ -119,7 +120,7 @@ def sift(
 
 
 def gloh(
-    image: Any,
+    image: ArrayLike,
     max_features: int | None = None,
     *,
     layers: int = 3,

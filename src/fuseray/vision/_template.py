@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .._arguments import one_of
 from .._array import Array
@@ -260,7 +261,7 @@ def _measure(metric: str, padded: Array, template: Array) -> Array:
     return _windows(terms, padded, template)[0]
 
 
-def match_template(image: Any, template: Any, metric: str = "sad") -> Array:
+def match_template(image: ArrayLike, template: ArrayLike, metric: str = "sad") -> Array:
     """Compare a template with the window that has its top left corner at each pixel.
 
     Parameters

@@ -9,7 +9,7 @@ from __future__ import annotations
 import ctypes
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -229,7 +229,13 @@ def from_gpu(x: Any) -> Array | None:
     )
 
 
-def from_dlpack(x: Any, /, *, device: DeviceLike = None, copy: bool | None = None) -> Array:
+class SupportsDLPack(Protocol):
+    def __dlpack__(self, /, *, stream: None = None) -> Any: ...
+
+
+def from_dlpack(
+    x: SupportsDLPack, /, *, device: DeviceLike = None, copy: bool | None = None
+) -> Array:
     """Return an array that shares the memory of another library's, unless it has to be a copy.
 
     Work on shared memory runs at once, so it is not fused. `copy=True` gives an array of its own.

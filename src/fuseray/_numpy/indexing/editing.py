@@ -6,8 +6,10 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..._array import Array, operators
+from ..._array.core import Casting, SequenceLike, ShapeLike
 from ..._array.creation import array, as_arrays, as_shape, asarray, full, joint_dtype
 from ..._array.elementwise import copy_where, deliver
 from ..._array.gathers import take, take_along_axis
@@ -21,12 +23,12 @@ from ..sorting.selection import compress, flatnonzero
 from ..sorting.sorts import argsort
 
 
-def append(arr: Any, values: Any, axis: int | None = None) -> Array:
+def append(arr: ArrayLike, values: ArrayLike, axis: int | None = None) -> Array:
     """Return the array with values after its end."""
     return concatenate([arr, values], axis)
 
 
-def delete(arr: Any, obj: Any, axis: int | None = None) -> Array:
+def delete(arr: ArrayLike, obj: ArrayLike | slice, axis: int | None = None) -> Array:
     """Return the array without the slices that an index along an axis selects."""
     a, axis = flat_or_axis(arr, axis)
     if isinstance(obj, bool | np.bool_):
@@ -39,7 +41,9 @@ def delete(arr: Any, obj: Any, axis: int | None = None) -> Array:
     return compress(stays, a, axis)
 
 
-def insert(arr: Any, obj: Any, values: Any, axis: int | None = None) -> Array:
+def insert(
+    arr: ArrayLike, obj: ArrayLike | slice, values: ArrayLike, axis: int | None = None
+) -> Array:
     """Return the array with values before the given places along an axis."""
     a, axis = flat_or_axis(arr, axis)
     length = a.shape[axis]
@@ -61,7 +65,7 @@ def insert(arr: Any, obj: Any, values: Any, axis: int | None = None) -> Array:
     return take(joined, argsort(concatenate([places, positions(a, length)])), axis)
 
 
-def block(arrays: Any) -> Array:
+def block(arrays: ArrayLike | Sequence[Any]) -> Array:
     """Join nested lists of arrays, the innermost along the last axis."""
 
     def depths(item: Any) -> set[tuple[int, int]]:
@@ -90,7 +94,7 @@ def block(arrays: Any) -> Array:
     return array(joined(arrays, max(levels)))
 
 
-def rot90(m: Any, k: int = 1, axes: Sequence[int] = (0, 1)) -> Array:
+def rot90(m: ArrayLike, k: int = 1, axes: Sequence[int] = (0, 1)) -> Array:
     """Return a view that is turned `k` times from the first axis towards the second."""
     m = asarray(m)
     first, second = axes_of(axes, m.ndim)
@@ -98,19 +102,19 @@ def rot90(m: Any, k: int = 1, axes: Sequence[int] = (0, 1)) -> Array:
     return swapaxes(turned, first, second) if k % 2 else turned
 
 
-def hsplit(ary: Any, indices_or_sections: Any) -> list[Array]:
+def hsplit(ary: ArrayLike, indices_or_sections: int | SequenceLike) -> list[Array]:
     """Split along the second axis, or a vector along its own."""
     return split(ary, indices_or_sections, int(np.ndim(ary) > 1))
 
 
-def vsplit(ary: Any, indices_or_sections: Any) -> list[Array]:
+def vsplit(ary: ArrayLike, indices_or_sections: int | SequenceLike) -> list[Array]:
     """Split along the first axis."""
     if np.ndim(ary) < 2:
         raise ValueError(f"vsplit: two axes or more are needed, not shape {np.shape(ary)}")
     return split(ary, indices_or_sections, 0)
 
 
-def resize(a: Any, new_shape: Any) -> Array:
+def resize(a: ArrayLike, new_shape: ShapeLike) -> Array:
     """Return an array of the new shape, filled with the elements over and over."""
     a, shape = asarray(a), as_shape(new_shape)
     if not a.size:
@@ -118,7 +122,7 @@ def resize(a: Any, new_shape: Any) -> Array:
     return take(a, positions(a, int(np.prod(shape))).reshape(shape), mode="wrap")
 
 
-def select(condlist: Sequence[Any], choicelist: Sequence[Any], default: Any = 0) -> Array:
+def select(condlist: Sequence[Any], choicelist: Sequence[Any], default: ArrayLike = 0) -> Array:
     """Take each element from the choice whose condition is the first to hold there."""
     if len(condlist) != len(choicelist) or not len(condlist):
         raise ValueError(
@@ -136,7 +140,9 @@ def select(condlist: Sequence[Any], choicelist: Sequence[Any], default: Any = 0)
     return result
 
 
-def choose(a: Any, choices: Any, out: Array | None = None, mode: str = "raise") -> Array:
+def choose(
+    a: ArrayLike, choices: SequenceLike, out: Array | None = None, mode: str = "raise"
+) -> Array:
     """Take each element from the choice that `a` numbers there."""
     index, *options = broadcast_arrays(a, *choices)
     joined = stack(options, dtype=joint_dtype(choices, options), casting="unsafe")
@@ -153,7 +159,9 @@ def _target(name: str, a: Any) -> Array:
     return a
 
 
-def copyto(dst: Array, src: Any, casting: Any = "same_kind", where: Any = True) -> None:
+def copyto(
+    dst: Array, src: ArrayLike, casting: Casting = "same_kind", where: ArrayLike = True
+) -> None:
     """Copy values into an array, wherever a mask holds."""
     device, is_weak = _target("copyto", dst).device, type(src) in (int, float, complex)
     source = asarray(src, np.result_type(dst.dtype, src) if is_weak else None, device=device)
@@ -166,19 +174,19 @@ def copyto(dst: Array, src: Any, casting: Any = "same_kind", where: Any = True) 
         copy_where(dst, values.squeeze(tuple(range(spare))), where)
 
 
-def put(a: Array, ind: Any, v: Any, mode: str = "raise") -> None:
+def put(a: Array, ind: ArrayLike, v: ArrayLike, mode: str = "raise") -> None:
     """Write values, which repeat if they are few, at positions in the flattened array."""
     _target("put", a).flat[take(positions(a, a.size), ind, mode=mode).reshape(-1)] = v
 
 
-def putmask(a: Array, mask: Any, values: Any) -> None:
+def putmask(a: Array, mask: ArrayLike, values: ArrayLike) -> None:
     """Write the values that lie at the same flat positions, or repeat to, where a mask holds."""
     _, mask, values = as_arrays(_target("putmask", a), mask, values)
     if values.size:
         copy_where(a, resize(values.astype(a.dtype), a.shape), mask.astype(bool).reshape(a.shape))
 
 
-def place(arr: Array, mask: Any, vals: Any) -> None:
+def place(arr: Array, mask: ArrayLike, vals: ArrayLike) -> None:
     """Write values in turn, again and again, where a mask holds."""
     _, mask, vals = as_arrays(_target("place", arr), mask, vals)
     if not vals.size:
@@ -190,7 +198,7 @@ def place(arr: Array, mask: Any, vals: Any) -> None:
     copy_where(arr, take(vals.astype(arr.dtype), turns, mode="wrap"), mask)
 
 
-def fill_diagonal(a: Array, val: Any, wrap: bool = False) -> None:
+def fill_diagonal(a: Array, val: ArrayLike, wrap: bool = False) -> None:
     """Write the main diagonal. With `wrap`, that of a tall matrix starts again further down."""
     if _target("fill_diagonal", a).ndim < 2 or (a.ndim > 2 and len(set(a.shape)) > 1):
         raise ValueError(f"fill_diagonal: shape {a.shape} is neither a matrix nor a cube")

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, cast
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from ..._array import Array, cells
-from ..._array.core import DeviceLike, ShapeLike
+from ..._array.core import DeviceLike, SequenceLike, ShapeLike
 from ..._array.creation import array, as_arrays, as_shape, asarray, is_fortran, joint_dtype, placed
 from ..._array.elementwise import clip
 from ..._array.interop.dispatch import call_on_host
@@ -127,7 +127,7 @@ def fromfunction(
     *,
     dtype: DTypeLike = float,
     device: DeviceLike = None,
-    like: Any = None,
+    like: object = None,
     **options: Any,
 ) -> _Result:
     """Call a function once, with an array of indices for each axis."""
@@ -135,11 +135,11 @@ def fromfunction(
 
 
 def logspace(
-    start: Any,
-    stop: Any,
+    start: ArrayLike,
+    stop: ArrayLike,
     num: int = 50,
     endpoint: bool = True,
-    base: Any = 10.0,
+    base: ArrayLike = 10.0,
     dtype: DTypeLike | None = None,
     axis: int = 0,
 ) -> Array:
@@ -151,8 +151,8 @@ def logspace(
 
 
 def geomspace(
-    start: Any,
-    stop: Any,
+    start: ArrayLike,
+    stop: ArrayLike,
     num: int = 50,
     endpoint: bool = True,
     dtype: DTypeLike | None = None,
@@ -171,7 +171,7 @@ def geomspace(
     return asarray(moveaxis(points, 0, axis), dtype, "C")
 
 
-def ix_(*args: Any) -> tuple[Array, ...]:
+def ix_(*args: ArrayLike) -> tuple[Array, ...]:
     """Turn vectors of indices, or masks, into an index that selects every combination of them."""
     lines = as_arrays(*args)
     if any(line.ndim != 1 for line in lines):
@@ -206,7 +206,7 @@ def _within(name: str, index: Array, length: int, mode: str = "raise") -> Array:
     return index % length if mode == "wrap" else clip(index, 0, length - 1)
 
 
-def unravel_index(indices: Any, shape: ShapeLike, order: str = "C") -> tuple[Array, ...]:
+def unravel_index(indices: ArrayLike, shape: ShapeLike, order: str = "C") -> tuple[Array, ...]:
     """Turn positions in the flattened array into an index along each axis."""
     direction, lengths = 1 if is_fortran(order) else -1, as_shape(shape)
     rest, found = _within("unravel_index", asarray(indices), math.prod(lengths)), []
@@ -217,7 +217,10 @@ def unravel_index(indices: Any, shape: ShapeLike, order: str = "C") -> tuple[Arr
 
 
 def ravel_multi_index(
-    multi_index: Any, dims: ShapeLike, mode: Any = "raise", order: str = "C"
+    multi_index: SequenceLike,
+    dims: ShapeLike,
+    mode: str | Sequence[str] = "raise",
+    order: str = "C",
 ) -> Array:
     """Undo `unravel_index`."""
     lengths, parts = as_shape(dims), as_arrays(*multi_index)

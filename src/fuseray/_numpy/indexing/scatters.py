@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..._array import Array, cells, gathers, indexing
 from ..._array.creation import as_arrays, asarray
@@ -115,7 +116,13 @@ def assign_at(view: Array, picks: dict[int, Pick], apart: bool, value: Any) -> N
         scatter(memory, offsets.reshape(-1), values)
 
 
-def at(op: ufunc, a: Any, indices: Any, b: Any = None, /) -> None:
+def at(
+    op: ufunc,
+    a: ArrayLike,
+    indices: ArrayLike | slice | tuple[Any, ...],
+    b: ArrayLike | None = None,
+    /,
+) -> None:
     """Change `a[indices]` in place, once for each time that an index occurs."""
     if isinstance(a, np.ndarray) and isinstance(op._op.numpy, np.ufunc):
         on_copies(op._op.numpy.at)(a, indices, *() if b is None else (b,))
@@ -173,7 +180,7 @@ def update(
         scatter(memory, select(run_ends(starts), offsets, -1), changed)
 
 
-def put_along_axis(arr: Array, indices: Any, values: Any, axis: int | None) -> None:
+def put_along_axis(arr: Array, indices: ArrayLike, values: ArrayLike, axis: int | None) -> None:
     """Write into each line along `axis` at the indices in the matching line of `indices`."""
     _, indices = as_arrays(arr, indices)
     if axis is None:

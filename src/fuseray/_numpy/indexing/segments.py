@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..._array import Array
 from ..._array.creation import as_arrays
@@ -85,14 +87,14 @@ def _checked(name: str, keys: Any, values: Any, axis: int, nan: Any) -> tuple[Ar
 
 
 def scan_by_key(
-    keys: Any,
-    values: Any,
-    op: Any = "add",
+    keys: ArrayLike,
+    values: ArrayLike,
+    op: ufunc | str | Callable[..., Any] = "add",
     axis: int = -1,
     *,
     exclusive: bool = False,
-    identity: Any = None,
-    nan: Any = None,
+    identity: ArrayLike | None = None,
+    nan: float | None = None,
 ) -> Array:
     """Like `scan`, but start again wherever the key changes.
 
@@ -118,7 +120,12 @@ def scan_by_key(
 
 
 def reduce_by_key(
-    keys: Any, values: Any, op: Any = "add", axis: int = -1, *, nan: Any = None
+    keys: ArrayLike,
+    values: ArrayLike,
+    op: ufunc | str | Callable[..., Any] = "add",
+    axis: int = -1,
+    *,
+    nan: float | None = None,
 ) -> tuple[Array, Array]:
     """Combine each run of equal neighbouring keys; return the key and the result of each run.
 
@@ -139,7 +146,7 @@ def reduce_by_key(
     return take(keys, ends), take(scanned, ends, axis)
 
 
-def ragged_max(x: Any, lengths: Any, axis: int = -1) -> tuple[Array, Array]:
+def ragged_max(x: ArrayLike, lengths: ArrayLike, axis: int = -1) -> tuple[Array, Array]:
     """Return the largest of the first `lengths` elements of each line along an axis, and its index.
 
     A length is at least one, and one past the end counts as the whole line.

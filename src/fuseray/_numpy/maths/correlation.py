@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..._array import Array
 from ..._array.creation import array, as_arrays, full
@@ -115,13 +116,13 @@ def _convolved(a: Array, v: Array, mode: str, lean: int) -> Array:
     return convolve_part(a, v, [start], [length])
 
 
-def convolve(a: Any, v: Any, mode: Any = "full") -> Array:
+def convolve(a: ArrayLike, v: ArrayLike, mode: str = "full") -> Array:
     """Convolve two vectors directly. `signal.convolve` has more dimensions, and the FFT."""
     a, v = _vectors("convolve", a, v, mode)
     return _convolved(a, v, mode, 0)
 
 
-def correlate(a: Any, v: Any, mode: Any = "valid") -> Array:
+def correlate(a: ArrayLike, v: ArrayLike, mode: str = "valid") -> Array:
     """Slide the conjugate of `v` along `a`, and add the products at each place."""
     a, v = _vectors("correlate", a, v, mode)
     return _convolved(a, v[::-1].conj(), mode, lean=len(v) > len(a))

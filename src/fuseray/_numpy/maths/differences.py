@@ -6,6 +6,7 @@ import operator
 from typing import Any, overload
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..._array import Array
 from ..._array.core import Axis
@@ -16,7 +17,13 @@ from ..joining import concatenate
 from ..manipulation import along, ndim
 
 
-def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Array:
+def diff(
+    a: ArrayLike,
+    n: int = 1,
+    axis: int = -1,
+    prepend: ArrayLike | None = None,
+    append: ArrayLike | None = None,
+) -> Array:
     """Return the `n`th differences of neighbours along an axis."""
     a = asarray(a)
     if operator.index(n) < 0:
@@ -76,10 +83,12 @@ def _slope(f: Array, axis: int, spacing: Any, edge_order: int) -> Array:
 
 
 @overload
-def gradient(f: Any, *spacings: Any, axis: int, edge_order: int = ...) -> Array: ...
+def gradient(f: ArrayLike, *spacings: ArrayLike, axis: int, edge_order: int = ...) -> Array: ...
 @overload
-def gradient(f: Any, *spacings: Any, axis: Axis = ..., edge_order: int = ...) -> Any: ...
-def gradient(f: Any, *spacings: Any, axis: Axis = None, edge_order: int = 1) -> Any:
+def gradient(
+    f: ArrayLike, *spacings: ArrayLike, axis: Axis = ..., edge_order: int = ...
+) -> Any: ...
+def gradient(f: ArrayLike, *spacings: ArrayLike, axis: Axis = None, edge_order: int = 1) -> Any:
     """Return central differences along each axis. A spacing is a step or the coordinates."""
     f = asarray(f)
     f = f if f.dtype.kind in "fc" else f.astype(np.float64)

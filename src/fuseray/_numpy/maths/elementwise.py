@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import math
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..._array import Array
 from ..._array.creation import as_arrays, asarray
@@ -15,7 +16,13 @@ from .. import ufuncs
 
 
 def divmod(
-    x1: Any, x2: Any, out1: Any = None, out2: Any = None, /, *, out: Any = None
+    x1: ArrayLike,
+    x2: ArrayLike,
+    out1: Array | None = None,
+    out2: Array | None = None,
+    /,
+    *,
+    out: Array | None = None,
 ) -> tuple[Array, Array]:
     """Return `floor_divide` and `remainder`."""
     quotient, rest = ufuncs.floor_divide(x1, x2), ufuncs.remainder(x1, x2)
@@ -23,7 +30,14 @@ def divmod(
     return deliver("divmod", quotient, out1), deliver("divmod", rest, out2)
 
 
-def modf(x: Any, out1: Any = None, out2: Any = None, /, *, out: Any = None) -> tuple[Array, Array]:
+def modf(
+    x: ArrayLike,
+    out1: Array | None = None,
+    out2: Array | None = None,
+    /,
+    *,
+    out: Array | None = None,
+) -> tuple[Array, Array]:
     """Return the fractional and the whole part, both with the sign of `x`."""
     x = asarray(x)
     x = ufuncs.copysign(x, x)
@@ -33,19 +47,25 @@ def modf(x: Any, out1: Any = None, out2: Any = None, /, *, out: Any = None) -> t
     return deliver("modf", fraction, out1), deliver("modf", whole, out2)
 
 
-def angle(z: Any, deg: bool = False) -> Array:
+def angle(z: ArrayLike, deg: bool = False) -> Array:
     """Return the argument of complex numbers."""
     z = asarray(z)
     radians = ufuncs.arctan2(z.imag if z.dtype.kind == "c" else 0, z.real)
     return radians * (180 / math.pi) if deg else radians
 
 
-def rsqrt(x: Any, /) -> Array:
+def rsqrt(x: ArrayLike, /) -> Array:
     """Return one over the square root."""
     return 1 / ufuncs.sqrt(x)
 
 
-def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Array:
+def isclose(
+    a: ArrayLike,
+    b: ArrayLike,
+    rtol: ArrayLike = 1e-5,
+    atol: ArrayLike = 1e-8,
+    equal_nan: bool = False,
+) -> Array:
     """Tell where `|a - b| <= atol + rtol * |b|`, or both are the same infinity."""
     x, y = as_arrays(a, b)
     # Python numbers stay weak, so that they are compared in the precision of the other operand.
@@ -58,12 +78,18 @@ def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool 
     return close | (ufuncs.isnan(x) & ufuncs.isnan(y)) if equal_nan else close
 
 
-def allclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> bool:
+def allclose(
+    a: ArrayLike,
+    b: ArrayLike,
+    rtol: ArrayLike = 1e-5,
+    atol: ArrayLike = 1e-8,
+    equal_nan: bool = False,
+) -> bool:
     """Tell whether `isclose` holds everywhere."""
     return bool(isclose(a, b, rtol, atol, equal_nan).all())
 
 
-def array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> bool:
+def array_equal(a1: ArrayLike, a2: ArrayLike, equal_nan: bool = False) -> bool:
     """Tell whether two arrays have the same shape and elements."""
     if a1 is None or a2 is None:
         return a1 is a2
@@ -74,7 +100,7 @@ def array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> bool:
 
 
 def nan_to_num(
-    x: Any,
+    x: ArrayLike,
     copy: bool = True,
     nan: float = 0.0,
     posinf: float | None = None,

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import cast
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..._array import Array
+from ..._array.core import SequenceLike
 from ..._array.creation import as_arrays, asarray, full
 from ..._array.elementwise import deliver
 from ..._array.operators import select
@@ -45,13 +47,13 @@ def blackman(M: int) -> Array:
     return _window(M, 0.42, 0.5, 0.08)
 
 
-def sinc(x: Any) -> Array:
+def sinc(x: ArrayLike) -> Array:
     """Return `sin(pi x) / (pi x)`, and one at zero."""
     angle = math.pi * asarray(x)
     return select(angle == 0, 1, ufuncs.sin(angle) / angle)[()]
 
 
-def nth_root(x: Any, n: Any) -> Array:
+def nth_root(x: ArrayLike, n: float | SequenceLike) -> Array:
     """Return the `n`th root. That of a negative number is real if `n` is odd.
 
     Examples
@@ -61,7 +63,7 @@ def nth_root(x: Any, n: Any) -> Array:
     """
     x = asarray(x)
     x = x if x.dtype.kind in "fc" else x.astype(float)
-    n = n if np.isscalar(n) else as_arrays(x, n)[1]
+    n = cast(float, n) if np.isscalar(n) else as_arrays(x, n)[1]
     if x.dtype.kind == "c":
         return x ** (1 / n)
     size = abs(x)
@@ -72,27 +74,29 @@ def nth_root(x: Any, n: Any) -> Array:
     return select(x < 0, select(asarray(n % 2 == 1, device=x.device), -root, math.nan), root)[()]
 
 
-def isposinf(x: Any, out: Array | None = None) -> Array:
+def isposinf(x: ArrayLike, out: Array | None = None) -> Array:
     """Tell which elements are positive infinity."""
     return deliver("isposinf", ufuncs.isinf(x) & ~ufuncs.signbit(x), out)
 
 
-def isneginf(x: Any, out: Array | None = None) -> Array:
+def isneginf(x: ArrayLike, out: Array | None = None) -> Array:
     """Tell which elements are negative infinity."""
     return deliver("isneginf", ufuncs.isinf(x) & ufuncs.signbit(x), out)
 
 
-def iscomplex(x: Any) -> Array:
+def iscomplex(x: ArrayLike) -> Array:
     """Tell which elements have an imaginary part."""
     return asarray(x).imag != 0
 
 
-def isreal(x: Any) -> Array:
+def isreal(x: ArrayLike) -> Array:
     """Tell which elements have no imaginary part."""
     return asarray(x).imag == 0
 
 
-def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Array:
+def trapezoid(
+    y: ArrayLike, x: ArrayLike | None = None, dx: float | Array = 1.0, axis: int = -1
+) -> Array:
     """Integrate along an axis by the trapezoidal rule, with samples at `x` or `dx` apart."""
     y, axis = flat_or_axis(y if x is None else as_arrays(y, x)[0], axis)
     if x is not None:
@@ -107,7 +111,13 @@ def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Array:
     )
 
 
-def unwrap(p: Any, discont: Any = None, axis: int = -1, *, period: Any = 2 * math.pi) -> Array:
+def unwrap(
+    p: ArrayLike,
+    discont: float | None = None,
+    axis: int = -1,
+    *,
+    period: float = 2 * math.pi,
+) -> Array:
     """Add multiples of the period, so that no step along an axis is more than half of it."""
     p, axis = flat_or_axis(p, axis)
     steps = diff(p, axis=axis)
@@ -121,7 +131,7 @@ def unwrap(p: Any, discont: Any = None, axis: int = -1, *, period: Any = 2 * mat
     return p + (prepend(totals, 0, axis) if p.shape[axis] else totals)
 
 
-def vander(x: Any, N: int | None = None, increasing: bool = False) -> Array:
+def vander(x: ArrayLike, N: int | None = None, increasing: bool = False) -> Array:
     """Return the matrix whose columns are the first `N` powers of a vector, highest first."""
     x = asarray(x)
     if x.ndim != 1:
@@ -131,7 +141,7 @@ def vander(x: Any, N: int | None = None, increasing: bool = False) -> Array:
     return powers if increasing else powers[:, ::-1].copy()
 
 
-def polyval(p: Any, x: Any) -> Array:
+def polyval(p: ArrayLike, x: ArrayLike) -> Array:
     """Evaluate the polynomial with coefficients `p`, highest power first."""
     p, x = as_arrays(p, x)
     value = broadcast_to(asarray(0, x.dtype, device=x.device), x.shape).copy()

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..._array import Array
 from ..._array.creation import as_arrays, asarray
@@ -72,11 +72,11 @@ def _below_on_even_grid(x: Array, grid: Array, start: float, step: float) -> Arr
 
 
 def interp(
-    x: Any,
-    xp: Any,
-    fp: Any,
-    left: Any = None,
-    right: Any = None,
+    x: ArrayLike,
+    xp: ArrayLike,
+    fp: ArrayLike,
+    left: ArrayLike | None = None,
+    right: ArrayLike | None = None,
     period: float | None = None,
     *,
     method: str = "linear",

@@ -5,12 +5,14 @@ from __future__ import annotations
 import functools
 import math
 import string
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from ..._array import Array
+from ..._array.core import Casting
 from ..._array.creation import as_arrays
 from ..._array.elementwise import deliver
 from ..._array.views import broadcast_to, restrided
@@ -102,11 +104,11 @@ def _contracted(a: _Term, b: _Term, kept: str) -> _Term:
 
 
 def einsum(
-    *args: Any,
+    *args: str | ArrayLike | Sequence[Any],
     out: Array | None = None,
     dtype: DTypeLike | None = None,
-    casting: Any = "safe",
-    optimize: Any = True,
+    casting: Casting = "safe",
+    optimize: bool | str | Sequence[Any] = True,
 ) -> Array:
     """Sum products over the labelled axes. The order of the steps is always optimised.
 

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import math
+import operator
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from ..._array import Array
 from ..._array.batching import over_leading_axes
@@ -130,24 +131,20 @@ def _product_in_memory(a: Array, b: Array, has_blas: bool) -> Array:
     return out
 
 
-def is_outer_product(a: Any, b: Any) -> bool:
-    """Tell whether the operands are a column and a row, whose product has nothing to add."""
-    return type(a) is type(b) is Array and a._shape[1:] == (1,) == b._shape[:-1]
-
-
-def is_long_dot(a: Any, b: Any) -> bool:
-    """Tell whether the operands are vectors of one length that NumPy does not hold."""
-    return (
-        type(a) is type(b) is Array
-        and len(a._shape) == 1
-        and a._shape == b._shape
-        and not is_small(a)
-    )
+def as_fused_product(a: ArrayLike, b: ArrayLike) -> Array | None:
+    """Return the product of a column and a row, or of two long vectors. These need no library."""
+    if type(a) is not Array or type(b) is not Array:
+        return None
+    if a._shape[1:] == (1,) == b._shape[:-1]:
+        return a * b
+    if len(a._shape) == 1 and a._shape == b._shape and not is_small(a):
+        return sum_of_products(a, b, None)
+    return None
 
 
 @small_by_numpy()
 def matmul(
-    x1: Any, x2: Any, /, out: Array | None = None, *, dtype: DTypeLike | None = None
+    x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None, *, dtype: DTypeLike | None = None
 ) -> Array:
     """Multiply matrices, over broadcast leading axes. Either operand may be a vector, or sparse.
 
@@ -156,14 +153,12 @@ def matmul(
     >>> matmul([[1, 2], [3, 4]], [10, 1]).tolist()
     [12, 34]
     """
-    if dtype is None and is_outer_product(x1, x2):
-        return deliver("matmul", x1 * x2, out)
-    if dtype is None and is_long_dot(x1, x2):
-        return deliver("matmul", sum_of_products(x1, x2, None), out)
+    if dtype is None and (fused := as_fused_product(x1, x2)) is not None:
+        return deliver("matmul", fused, out)
     if hasattr(x1, "nnz") or hasattr(x2, "nnz"):
         if out is not None or dtype is not None:
             raise TypeError("matmul takes no out or dtype with a sparse operand")
-        return x1 @ x2
+        return operator.matmul(x1, x2)
     a, b = as_arrays(x1, x2)
     if not a.ndim or not b.ndim or a.shape[-1] != b.shape[-min(b.ndim, 2)]:
         raise ValueError(f"matmul: shapes {a.shape} and {b.shape} cannot be multiplied")

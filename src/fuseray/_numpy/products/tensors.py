@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import math
 import operator
+from collections.abc import Sequence
 from typing import Any
 
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from ..._array import Array
 from ..._array.creation import array, as_arrays, asarray
@@ -14,15 +15,18 @@ from ..._array.elementwise import deliver
 from ..._array.views import axes_of, diagonal, moveaxis
 from ..delegation import small_by_numpy
 from ..joining import stack
-from .matmul import is_long_dot, is_outer_product, matmul, sum_of_products
+from .matmul import as_fused_product, matmul, sum_of_products
 
 
-def tensordot(a: Any, b: Any, /, axes: Any = 2) -> Array:
+def tensordot(
+    a: ArrayLike, b: ArrayLike, /, axes: int | Sequence[int | Sequence[int]] = 2
+) -> Array:
     """Sum products over two lists of axes, or the last `axes` of `a` and the first of `b`."""
     a, b = as_arrays(a, b)
+    pair: Any = axes
     if not isinstance(axes, list | tuple) and not getattr(axes, "ndim", 0):
-        axes = range(-operator.index(axes), 0), range(axes)
-    left, right = (axes_of(own, x.ndim) for own, x in zip(axes, (a, b), strict=True))
+        pair = range(-operator.index(pair), 0), range(pair)
+    left, right = (axes_of(own, x.ndim) for own, x in zip(pair, (a, b), strict=True))
     if [a.shape[i] for i in left] != [b.shape[i] for i in right]:
         raise ValueError(f"axes {left} of shape {a.shape} and {right} of {b.shape} do not match")
     a, b = moveaxis(a, left, range(-len(left), 0)), moveaxis(b, right, range(len(left)))
@@ -37,31 +41,29 @@ def _scalar_if_0d(result: Array) -> Array:
 
 
 @small_by_numpy()
-def dot(a: Any, b: Any, out: Array | None = None) -> Array:
+def dot(a: ArrayLike, b: ArrayLike, out: Array | None = None) -> Array:
     """Sum products over the last axis of `a` and the second to last, or only, axis of `b`."""
-    if is_outer_product(a, b):
-        return deliver("dot", a * b, out)
-    if is_long_dot(a, b):
-        return deliver("dot", sum_of_products(a, b, None), out)
+    if (fused := as_fused_product(a, b)) is not None:
+        return deliver("dot", fused, out)
     a, b = as_arrays(a, b)
     if not a.ndim or not b.ndim:
         return deliver("dot", a * b, out)
     return deliver("dot", matmul(a, b) if b.ndim <= 2 else tensordot(a, b, (-1, -2)), out)
 
 
-def inner(a: Any, b: Any, /) -> Array:
+def inner(a: ArrayLike, b: ArrayLike, /) -> Array:
     """Sum products over the last axes."""
     a, b = as_arrays(a, b)
     return _scalar_if_0d(tensordot(a, b, (-1, -1))) if a.ndim and b.ndim else a * b
 
 
-def outer(a: Any, b: Any, out: Array | None = None) -> Array:
+def outer(a: ArrayLike, b: ArrayLike, out: Array | None = None) -> Array:
     """Return the matrix of the products of all pairs of elements."""
     a, b = as_arrays(a, b)
     return deliver("outer", a.reshape(-1)[:, None] * b.reshape(-1), out)
 
 
-def vdot(a: Any, b: Any, /) -> Array:
+def vdot(a: ArrayLike, b: ArrayLike, /) -> Array:
     """Return the dot product of the flattened arrays, with the first conjugated."""
     if not (type(a) is type(b) is Array and a._shape == b._shape):
         a, b = as_arrays(a, b)
@@ -72,7 +74,13 @@ def vdot(a: Any, b: Any, /) -> Array:
 
 
 def vecdot(
-    x1: Any, x2: Any, /, out: Array | None = None, *, axis: int = -1, keepdims: bool = False
+    x1: ArrayLike,
+    x2: ArrayLike,
+    /,
+    out: Array | None = None,
+    *,
+    axis: int = -1,
+    keepdims: bool = False,
 ) -> Array:
     """Return dot products along an axis, with the first operand conjugated."""
     a, b = (moveaxis(x, axis, -1) for x in as_arrays(x1, x2))
@@ -89,21 +97,21 @@ def _check_matrix_and_vector(name: str, matrix: Array, vector: Array) -> None:
         )
 
 
-def matvec(x1: Any, x2: Any, /, out: Array | None = None) -> Array:
+def matvec(x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None) -> Array:
     """Multiply a stack of matrices by a stack of vectors."""
     a, b = as_arrays(x1, x2)
     _check_matrix_and_vector("matvec", a, b)
     return deliver("matvec", matmul(a, b[..., None])[..., 0], out)
 
 
-def vecmat(x1: Any, x2: Any, /, out: Array | None = None) -> Array:
+def vecmat(x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None) -> Array:
     """Multiply a stack of conjugated vectors by a stack of matrices."""
     a, b = as_arrays(x1, x2)
     _check_matrix_and_vector("vecmat", b, a)
     return deliver("vecmat", matmul(a.conj()[..., None, :], b)[..., 0, :], out)
 
 
-def kron(a: Any, b: Any) -> Array:
+def kron(a: ArrayLike, b: ArrayLike) -> Array:
     """Return the Kronecker product: a block of `b` for each element of `a`."""
     a, b = as_arrays(a, b)
     a, b = array(a, copy=None, ndmin=b.ndim), array(b, copy=None, ndmin=a.ndim)
@@ -112,7 +120,12 @@ def kron(a: Any, b: Any) -> Array:
 
 
 def cross(
-    a: Any, b: Any, axisa: int = -1, axisb: int = -1, axisc: int = -1, axis: int | None = None
+    a: ArrayLike,
+    b: ArrayLike,
+    axisa: int = -1,
+    axisb: int = -1,
+    axisc: int = -1,
+    axis: int | None = None,
 ) -> Array:
     """Return cross products of vectors of three elements. One of two is taken to lie in a plane."""
     axisa, axisb, axisc = (axisa, axisb, axisc) if axis is None else (axis,) * 3
@@ -130,7 +143,7 @@ def cross(
 
 
 def matrix_trace(
-    a: Any,
+    a: ArrayLike,
     offset: int = 0,
     axis1: int = 0,
     axis2: int = 1,

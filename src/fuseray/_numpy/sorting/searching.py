@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..._array import Array, cells
 from ..._array.creation import as_arrays, asarray, integers
@@ -48,7 +49,9 @@ def _search(table: In, wanted: In, found: Out, right: Const) -> None:
 
 
 @small_by_numpy()
-def searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> Array:
+def searchsorted(
+    a: ArrayLike, v: ArrayLike, side: str = "left", sorter: ArrayLike | None = None
+) -> Array:
     """Return where each value would have to go into a sorted vector to keep it sorted."""
     if side not in ("left", "right"):
         raise ValueError(f"searchsorted: side must be 'left' or 'right', not {side!r}")
@@ -70,7 +73,7 @@ def searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> Arra
     return cells.note_bounds(found, len(a) + 1) if v.ndim else found[()]
 
 
-def digitize(x: Any, bins: Any, right: bool = False) -> Array:
+def digitize(x: ArrayLike, bins: ArrayLike, right: bool = False) -> Array:
     """Return the bin that each value falls in, given rising or falling edges."""
     x, bins = as_arrays(x, bins)
     if "c" in (x.dtype.kind, bins.dtype.kind):
@@ -82,7 +85,7 @@ def digitize(x: Any, bins: Any, right: bool = False) -> Array:
     return searchsorted(bins, x, side) if rises else len(bins) - searchsorted(bins[::-1], x, side)
 
 
-def repeat(a: Any, repeats: Any, axis: int | None = None) -> Array:
+def repeat(a: ArrayLike, repeats: ArrayLike, axis: int | None = None) -> Array:
     """Repeat each element along an axis, all alike or each by its own count."""
     a = asarray(a, device=cells.common_device((a, repeats)))
     a, axis = flat_or_axis(a, axis if a.ndim else None)

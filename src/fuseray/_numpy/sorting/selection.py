@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from types import EllipsisType
 from typing import Any, TypeVar, overload
 from weakref import ref
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..._array import Array, cells
 from ..._array.creation import as_arrays, asarray
@@ -137,14 +139,14 @@ def assign_chosen(a: Array, mask: Array, values: Array) -> None:
 
 
 @small_by_numpy()
-def flatnonzero(a: Any) -> Array:
+def flatnonzero(a: ArrayLike) -> Array:
     """Return the positions in the flattened array of the elements that are not zero."""
     a = asarray(a)
     return cells.note_bounds(_gather(a.astype(bool, copy=False), None, None), a.size)
 
 
 @small_by_numpy()
-def nonzero(a: Any) -> tuple[Array, ...]:
+def nonzero(a: ArrayLike) -> tuple[Array, ...]:
     """Return for each axis the indices of the elements that are not zero."""
     a = asarray(a)
     if not a.ndim:
@@ -158,14 +160,14 @@ def nonzero(a: Any) -> tuple[Array, ...]:
     return tuple(map(cells.note_bounds, found, a.shape))
 
 
-def argwhere(a: Any) -> Array:
+def argwhere(a: ArrayLike) -> Array:
     """Return a row of indices for each element that is not zero."""
     a = asarray(a)
     return stack(nonzero(a), 1) if a.ndim else argwhere(a[None])[:, :0]
 
 
 @small_by_numpy()
-def extract(condition: Any, arr: Any) -> Array:
+def extract(condition: ArrayLike, arr: ArrayLike) -> Array:
     """Return the elements of the flattened array at which the flattened condition holds."""
     if not type(condition) is type(arr) is Array or condition._device is not arr._device:
         condition, arr = as_arrays(condition, arr)
@@ -175,7 +177,9 @@ def extract(condition: Any, arr: Any) -> Array:
     return _gather(mask, _few_positions(mask), arr)
 
 
-def compress(condition: Any, a: Any, axis: int | None = None, out: Array | None = None) -> Array:
+def compress(
+    condition: ArrayLike, a: ArrayLike, axis: int | None = None, out: Array | None = None
+) -> Array:
     """Return the slices along an axis at which a vector of conditions holds."""
     condition, a = as_arrays(condition, a)
     if condition.ndim != 1:
@@ -186,10 +190,12 @@ def compress(condition: Any, a: Any, axis: int | None = None, out: Array | None 
 
 
 @overload
-def where(condition: Any, /) -> tuple[Array, ...]: ...
+def where(condition: ArrayLike, /) -> tuple[Array, ...]: ...
 @overload
-def where(condition: Any, x: Any, y: Any, /) -> Array: ...
-def where(condition: Any, x: Any = ..., y: Any = ..., /) -> Any:
+def where(condition: ArrayLike, x: ArrayLike, y: ArrayLike, /) -> Array: ...
+def where(
+    condition: ArrayLike, x: ArrayLike | EllipsisType = ..., y: ArrayLike | EllipsisType = ..., /
+) -> Any:
     """Choose from `x` where the condition holds and from `y` elsewhere; alone, it is `nonzero`."""
     if (x is ...) != (y is ...):
         raise ValueError("where takes both x and y, or neither")

@@ -7,10 +7,12 @@ import operator
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..._array import Array, cells
 from ..._array.batching import over_leading_axes
 from ..._array.calls import call_library
+from ..._array.core import SequenceLike
 from ..._array.creation import as_arrays, asarray, full, integers
 from ..._kernel.vocabulary import Const, In, Out, groups, parallel
 from ..._runtime.libraries import has_library
@@ -105,7 +107,7 @@ def _wants_stable(kind: str | None, stable: bool | None) -> bool:
 
 @small_by_numpy()
 def sort(
-    a: Any,
+    a: ArrayLike,
     axis: int | None = -1,
     kind: str | None = None,
     *,
@@ -135,7 +137,7 @@ def sort(
 
 
 def argsort(
-    a: Any,
+    a: ArrayLike,
     axis: int | None = -1,
     kind: str | None = None,
     *,
@@ -149,7 +151,7 @@ def argsort(
     return _as_indices(_order(as_rows(a, axis), descending), a.shape, axis)
 
 
-def lexsort(keys: Any, axis: int = -1) -> Array:
+def lexsort(keys: SequenceLike, axis: int = -1) -> Array:
     """Return the indices that sort by the last key, then by the one before it, and so on."""
     columns = as_arrays(*keys)
     if len({each.shape for each in columns}) != 1:
@@ -159,7 +161,7 @@ def lexsort(keys: Any, axis: int = -1) -> Array:
 
 
 def sort_by_key(
-    keys: Any, values: Any, axis: int = -1, *, descending: bool = False
+    keys: ArrayLike, values: ArrayLike, axis: int = -1, *, descending: bool = False
 ) -> tuple[Array, Array]:
     """Return the keys sorted along an axis, and the values in the same order.
 
@@ -188,13 +190,17 @@ def _check_kth(a: Array, axis: int, kth: Any, kind: str) -> None:
             raise ValueError(f"kth {each} is out of bounds for an axis of length {a.shape[axis]}")
 
 
-def partition(a: Any, kth: Any, axis: int | None = -1, kind: str = "introselect") -> Array:
+def partition(
+    a: ArrayLike, kth: ArrayLike, axis: int | None = -1, kind: str = "introselect"
+) -> Array:
     """Return a copy in which element `kth` is where sorting would put it. All of them are."""
     _check_kth(*flat_or_axis(a, axis), kth, kind)
     return sort(a, axis)
 
 
-def argpartition(a: Any, kth: Any, axis: int | None = -1, kind: str = "introselect") -> Array:
+def argpartition(
+    a: ArrayLike, kth: ArrayLike, axis: int | None = -1, kind: str = "introselect"
+) -> Array:
     """Return the indices that partition the array."""
     _check_kth(*flat_or_axis(a, axis), kth, kind)
     return argsort(a, axis)
@@ -239,7 +245,7 @@ def _reversed_key(x: Array) -> Array:
     return ~ascending_key(x)
 
 
-def topk(x: Any, k: int, axis: int = -1, *, largest: bool = True) -> TopK:
+def topk(x: ArrayLike, k: int, axis: int = -1, *, largest: bool = True) -> TopK:
     """Return the `k` largest or smallest elements along an axis, best first, and their indices.
 
     Of equal elements the first is preferred. NaN counts as larger than every number.

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import math
 import operator
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..._array import Array
+from ..._array.core import SequenceLike
 from ..._array.creation import as_arrays, asarray, full
 from ..._array.operators import select
 from ..._kernel.vocabulary import (
@@ -143,7 +145,7 @@ def _wide_weights(weights: Array) -> Array:
 
 
 @small_by_numpy()
-def bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> Array:
+def bincount(x: ArrayLike, /, weights: ArrayLike | None = None, minlength: int = 0) -> Array:
     """Return how often each non-negative integer occurs, or the sum of its weights."""
     x, *weighted = as_arrays(x, *([] if weights is None else [weights]))
     if x.ndim != 1 or any(each.shape != x.shape for each in weighted):
@@ -160,7 +162,12 @@ def bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> Array:
     )[0]
 
 
-def histogram_bin_edges(a: Any, bins: Any = 10, range: Any = None, weights: Any = None) -> Array:
+def histogram_bin_edges(
+    a: ArrayLike,
+    bins: ArrayLike = 10,
+    range: ArrayLike | None = None,
+    weights: ArrayLike | None = None,
+) -> Array:
     """Return the edges that `histogram` would use."""
     a = asarray(a)
     return asarray(_host_edges(a, bins, range, weights), device=a.device)
@@ -204,11 +211,11 @@ def _counts(a: Array, edges: Any, even: bool) -> Array:
 
 
 def histogram(
-    a: Any,
-    bins: Any = 10,
-    range: Any = None,
+    a: ArrayLike,
+    bins: ArrayLike = 10,
+    range: ArrayLike | None = None,
     density: bool | None = None,
-    weights: Any = None,
+    weights: ArrayLike | None = None,
     *,
     axis: int | None = None,
 ) -> tuple[Array, Array]:
@@ -242,13 +249,17 @@ def histogram(
 
 
 def histogramdd(
-    sample: Any, bins: Any = 10, range: Any = None, density: bool | None = None, weights: Any = None
+    sample: ArrayLike,
+    bins: int | SequenceLike = 10,
+    range: SequenceLike | None = None,
+    density: bool | None = None,
+    weights: ArrayLike | None = None,
 ) -> tuple[Array, list[Array]]:
     """Count points, given as rows or as a sequence of coordinate vectors, in a grid of bins."""
     points = asarray(sample) if hasattr(sample, "shape") else asarray(sample).T
     points = points.reshape(len(points), 1) if points.ndim == 1 else points
     count = points.shape[1]
-    per_axis = [bins] * count if isscalar(bins) else bins
+    per_axis: Any = [bins] * count if isscalar(bins) else bins
     if len(per_axis) != count or (range is not None and len(range) != count):
         raise ValueError(
             f"histogramdd: bins and range need an entry for each of {count} coordinates"
@@ -277,15 +288,15 @@ def histogramdd(
 
 
 def histogram2d(
-    x: Any,
-    y: Any,
-    bins: Any = 10,
-    range: Any = None,
+    x: ArrayLike,
+    y: ArrayLike,
+    bins: int | SequenceLike = 10,
+    range: SequenceLike | None = None,
     density: bool | None = None,
-    weights: Any = None,
+    weights: ArrayLike | None = None,
 ) -> tuple[Array, Array, Array]:
     """Count pairs in a grid of bins; return the counts and the edges along `x` and `y`."""
-    if not isscalar(bins) and len(bins) != 2:
+    if not isscalar(bins) and len(cast(SequenceLike, bins)) != 2:
         bins = [bins, bins]
     counts, (across, down) = histogramdd(as_arrays(x, y), bins, range, density, weights)
     return counts, across, down

@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from numpy.typing import ArrayLike, DTypeLike
+
 from ..._array import Array
 from ..._array.core import Axis
 from ..._array.creation import asarray
@@ -20,22 +22,22 @@ def _filled(a: Any, value: Any) -> Array:
     return select(isnan(a), value, a) if a.dtype.kind in "fc" else a
 
 
-def nansum(a: Any, *args: Any, nan: Any = 0, **options: Any) -> Array:
+def nansum(a: ArrayLike, *args: Any, nan: float = 0, **options: Any) -> Array:
     """Like `sum`, with NaN counted as `nan`."""
     return reductions.sum(_filled(a, nan), *args, **options)
 
 
-def nanprod(a: Any, *args: Any, nan: Any = 1, **options: Any) -> Array:
+def nanprod(a: ArrayLike, *args: Any, nan: float = 1, **options: Any) -> Array:
     """Like `prod`, with NaN counted as `nan`."""
     return reductions.prod(_filled(a, nan), *args, **options)
 
 
-def nancumsum(a: Any, *args: Any, **options: Any) -> Array:
+def nancumsum(a: ArrayLike, *args: Any, **options: Any) -> Array:
     """Like `cumsum`, with NaN counted as zero."""
     return cumsum(_filled(a, 0), *args, **options)
 
 
-def nancumprod(a: Any, *args: Any, **options: Any) -> Array:
+def nancumprod(a: ArrayLike, *args: Any, **options: Any) -> Array:
     """Like `cumprod`, with NaN counted as one."""
     return cumprod(_filled(a, 1), *args, **options)
 
@@ -55,24 +57,24 @@ def _extreme(
 
 
 def nanmin(
-    a: Any,
+    a: ArrayLike,
     axis: Axis = None,
     out: Array | None = None,
     keepdims: bool = False,
-    initial: Any = None,
-    where: Any = True,
+    initial: ArrayLike | None = None,
+    where: ArrayLike = True,
 ) -> Array:
     """Like `min`, skipping NaN."""
     return _extreme("min", asarray(a), axis, out, keepdims, initial, where)
 
 
 def nanmax(
-    a: Any,
+    a: ArrayLike,
     axis: Axis = None,
     out: Array | None = None,
     keepdims: bool = False,
-    initial: Any = None,
-    where: Any = True,
+    initial: ArrayLike | None = None,
+    where: ArrayLike = True,
 ) -> Array:
     """Like `max`, skipping NaN."""
     return _extreme("max", asarray(a), axis, out, keepdims, initial, where)
@@ -85,7 +87,7 @@ def _with_a_number(name: str, a: Array, axis: int | None) -> Array:
 
 
 def nanargmin(
-    a: Any, axis: int | None = None, out: Array | None = None, *, keepdims: bool = False
+    a: ArrayLike, axis: int | None = None, out: Array | None = None, *, keepdims: bool = False
 ) -> Array:
     """Like `argmin`, skipping NaN."""
     return _filled(_with_a_number("nanargmin", asarray(a), axis), math.inf).argmin(
@@ -94,7 +96,7 @@ def nanargmin(
 
 
 def nanargmax(
-    a: Any, axis: int | None = None, out: Array | None = None, *, keepdims: bool = False
+    a: ArrayLike, axis: int | None = None, out: Array | None = None, *, keepdims: bool = False
 ) -> Array:
     """Like `argmax`, skipping NaN."""
     return _filled(_with_a_number("nanargmax", asarray(a), axis), -math.inf).argmax(
@@ -102,7 +104,7 @@ def nanargmax(
     )
 
 
-def nanmean(a: Any, *args: Any, where: Any = True, **options: Any) -> Array:
+def nanmean(a: ArrayLike, *args: Any, where: ArrayLike = True, **options: Any) -> Array:
     """Like `mean`, skipping NaN."""
     a = asarray(a)
     return reductions.mean(a, *args, where=~isnan(a) & where, **options)
@@ -120,9 +122,9 @@ def _spread(
 
 
 def nanvar(
-    a: Any,
+    a: ArrayLike,
     axis: Axis = None,
-    dtype: Any = None,
+    dtype: DTypeLike | None = None,
     out: Array | None = None,
     ddof: float = 0,
     keepdims: bool = False,
@@ -133,9 +135,9 @@ def nanvar(
 
 
 def nanstd(
-    a: Any,
+    a: ArrayLike,
     axis: Axis = None,
-    dtype: Any = None,
+    dtype: DTypeLike | None = None,
     out: Array | None = None,
     ddof: float = 0,
     keepdims: bool = False,

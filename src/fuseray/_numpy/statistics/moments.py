@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any, Literal, overload
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 from ..._array import Array
 from ..._array.core import Axis
@@ -16,12 +17,12 @@ from ..joining import concatenate
 from ..manipulation import atleast_2d
 
 
-def count_nonzero(a: Any, axis: Axis = None, *, keepdims: bool = False) -> Array:
+def count_nonzero(a: ArrayLike, axis: Axis = None, *, keepdims: bool = False) -> Array:
     """Count the elements that are not zero."""
     return asarray(a).astype(bool, copy=False).sum(axis, keepdims=keepdims)
 
 
-def ptp(a: Any, axis: Axis = None, out: Array | None = None, keepdims: bool = False) -> Array:
+def ptp(a: ArrayLike, axis: Axis = None, out: Array | None = None, keepdims: bool = False) -> Array:
     """Return the largest element less the smallest."""
     a = asarray(a)
     return deliver("ptp", a.max(axis, keepdims=keepdims) - a.min(axis, keepdims=keepdims), out)
@@ -58,21 +59,26 @@ def _total_weight(weights: Array, axis: Axis, keepdims: bool) -> Array:
 
 @overload
 def average(
-    a: Any,
+    a: ArrayLike,
     axis: Axis = ...,
-    weights: Any = ...,
+    weights: ArrayLike = ...,
     returned: Literal[False] = ...,
     *,
     keepdims: bool = ...,
 ) -> Array: ...
 @overload
 def average(
-    a: Any, axis: Axis = ..., weights: Any = ..., returned: bool = ..., *, keepdims: bool = ...
+    a: ArrayLike,
+    axis: Axis = ...,
+    weights: ArrayLike = ...,
+    returned: bool = ...,
+    *,
+    keepdims: bool = ...,
 ) -> Any: ...
 def average(
-    a: Any,
+    a: ArrayLike,
     axis: Axis = None,
-    weights: Any = None,
+    weights: ArrayLike | None = None,
     returned: bool = False,
     *,
     keepdims: bool = False,
@@ -90,7 +96,12 @@ def average(
 
 
 def mean_var(
-    a: Any, axis: Axis = None, weights: Any = None, *, ddof: float = 0, keepdims: bool = False
+    a: ArrayLike,
+    axis: Axis = None,
+    weights: ArrayLike | None = None,
+    *,
+    ddof: float = 0,
+    keepdims: bool = False,
 ) -> tuple[Array, Array]:
     """Return the mean and the variance. The divisor is the sum of the weights less `ddof`.
 
@@ -116,7 +127,9 @@ def mean_var(
     return mean.squeeze(axes)[()], variance.squeeze(axes)[()]
 
 
-def weighted_var(a: Any, weights: Any, axis: Axis = None, *, keepdims: bool = False) -> Array:
+def weighted_var(
+    a: ArrayLike, weights: ArrayLike, axis: Axis = None, *, keepdims: bool = False
+) -> Array:
     """Return the weighted mean of the squared distances to the weighted mean."""
     return mean_var(a, axis, weights, keepdims=keepdims)[1]
 
@@ -135,15 +148,15 @@ def _observation_weights(name: str, given: Any, like: Array, whole: bool) -> Arr
 
 
 def cov(
-    m: Any,
-    y: Any = None,
+    m: ArrayLike,
+    y: ArrayLike | None = None,
     rowvar: bool = True,
     bias: bool = False,
     ddof: int | None = None,
-    fweights: Any = None,
-    aweights: Any = None,
+    fweights: ArrayLike | None = None,
+    aweights: ArrayLike | None = None,
     *,
-    dtype: Any = None,
+    dtype: DTypeLike | None = None,
 ) -> Array:
     """Return the covariance matrix of variables that are rows, or columns if not `rowvar`."""
     given = as_arrays(m, *([] if y is None else [y]))
@@ -171,7 +184,9 @@ def cov(
     return (centred @ other.T / ufuncs.maximum(freedom, 0)).squeeze()
 
 
-def corrcoef(x: Any, y: Any = None, rowvar: bool = True, *, dtype: Any = None) -> Array:
+def corrcoef(
+    x: ArrayLike, y: ArrayLike | None = None, rowvar: bool = True, *, dtype: DTypeLike | None = None
+) -> Array:
     """Return the matrix of Pearson's correlation coefficients."""
     c = cov(x, y, rowvar, dtype=dtype)
     if not c.ndim:

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..._array import Array
 from ..._array.core import Axis
@@ -121,7 +122,7 @@ def _median(a: Array, axis: Axis, out: Array | None, keepdims: bool, skip_nan: b
 
 
 def median(
-    a: Any,
+    a: ArrayLike,
     axis: Axis = None,
     out: Array | None = None,
     overwrite_input: bool = False,
@@ -132,7 +133,7 @@ def median(
 
 
 def nanmedian(
-    a: Any,
+    a: ArrayLike,
     axis: Axis = None,
     out: Array | None = None,
     overwrite_input: bool = False,
@@ -144,15 +145,15 @@ def nanmedian(
 
 def _quantile(
     name: str,
-    a: Any,
-    q: Any,
+    a: ArrayLike,
+    q: ArrayLike,
     axis: Axis = None,
     out: Array | None = None,
     overwrite_input: bool = False,
     method: str = "linear",
     keepdims: bool = False,
     *,
-    weights: Any = None,
+    weights: ArrayLike | None = None,
 ) -> Array:
     if weights is not None and method != "inverted_cdf":
         raise ValueError(f"{name}: weights need method='inverted_cdf', not {method!r}")

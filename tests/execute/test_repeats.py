@@ -85,3 +85,13 @@ def test_many_short_launches_on_more_threads_than_cores():
                 assert int(x.min()) == int(x.max()) == step
     """
     assert run_python(code, FUSERAY_THREADS=6).stderr == ""
+
+
+def test_a_solvers_dot_products_do_not_cut_its_steps(cpu):
+    host = sample(50_000)
+    x = fr.array(host)
+    with fr.trace() as counts:
+        for _ in range(10):
+            x = x / fr.sqrt((x * x).sum())
+    assert counts.launches == 0
+    same(x, host / np.linalg.norm(host), rtol=1e-12)

@@ -107,8 +107,24 @@ def note_small_result(node: Node, similarity_key: Hashable) -> None:
     _small_results[:] = *pending[-_MOST_SMALL_RESULTS:], (similarity_key, ref(node))
     if len(pending) >= _MOST_ALIKE:
         alike = [found for key, link in pending if key == similarity_key and (found := link())]
-        if len(alike) >= _MOST_ALIKE:
+        if len(alike) < _MOST_ALIKE:
+            return
+        if _follows_from(node, alike):
+            # The steps of a solver are one chain, which `shorten` cuts at better places.
+            _small_results[:] = [each for each in _small_results if each[1]() not in alike]
+        else:
             _evaluate_early([*alike, node])
+
+
+def _follows_from(node: Node, earlier: list[Node]) -> bool:
+    """Tell whether a node depends on all of some others, which come oldest first."""
+    unvisited, known, oldest = [node], {node}, earlier[0].serial
+    for each in unvisited:
+        for arg in each.args:
+            if arg.serial >= oldest and arg not in known:
+                known.add(arg)
+                unvisited.append(arg)
+    return known.issuperset(earlier)
 
 
 def evaluate_small_results() -> None:

@@ -21,10 +21,11 @@ _FUSED_PARTS = 8
 
 def joined(parts: Sequence[Array], axis: int, dtype: DType) -> Array:
     device, before, after = parts[0]._device, parts[0]._shape[:axis], parts[0]._shape[axis + 1 :]
-    shape = (*before, sum([part._shape[axis] for part in parts]), *after)
-    parts = [part for part in parts if 0 not in part._shape]
+    shape = (*before, sum(lengths := [part._shape[axis] for part in parts]), *after)
+    if 0 in lengths or 0 in shape:
+        parts = [part for part in parts if 0 not in part._shape]
     if 0 < len(parts) <= _FUSED_PARTS:
-        kind = Concat(prod(before), tuple([part._shape[axis] for part in parts]), prod(after))
+        kind = Concat(prod(before), tuple(filter(None, lengths)), prod(after))
         return cells.wrap(make(kind, *[cast(cells.read(part), dtype) for part in parts]), shape)
     # Parts that share costly work are computed together, or each copy would plan its share of it.
     evaluate([node for node in cells.pending_nodes(parts) if node.depth > _COSTLY])

@@ -140,19 +140,21 @@ def _binary(
             array._device = self._device
             array._node = array._base = None
             return array
-        if self._base is not None and is_transposed(self):
-            return general(self, other)
         if pack is not None:
+            if self._base is not None and is_transposed(self):
+                return general(self, other)
             try:
                 constants = pack(other)
             except OverflowError:
                 return general(self, other)
             node = self._node or read(self)
             return record(kind, (node,), constants, shape, node.depth, dtype, node.size)
-        if other._base is not None and is_transposed(other):
-            return general(self, other)
         if shape != other_shape or self._device is not other._device or reflected:
             return broadcast(self, other, kind)
+        # Beside a base, which is row-major, the result is row-major too.
+        are_views = self._base is not None and other._base is not None
+        if are_views and (is_transposed(self) or is_transposed(other)):
+            return general(self, other)
         node = self._node or read(self)
         right = other._node or read(other)
         depth = node.depth if node.depth > right.depth else right.depth
@@ -161,6 +163,9 @@ def _binary(
     def broadcast(self: Array, other: Array, kind: Elementwise) -> Array:
         if self._device is not other._device or reflected:
             return general(self, other)
+        for each in self, other:
+            if each._base is not None and is_transposed(each):
+                return general(self, other)
         # A scalar that is already known is a constant, and need not be put in memory.
         if other._host is not None and not other._shape:
             return method(self, other._host[()])
@@ -170,9 +175,8 @@ def _binary(
         node, right = read(self, shape), read(other, shape)
         if node.size > MOST_ELEMENTS:
             return general(self, other)
-        return record(
-            kind, (node, right), b"", shape, max(node.depth, right.depth), kind.dtype, node.size
-        )
+        depth = node.depth if node.depth > right.depth else right.depth
+        return record(kind, (node, right), b"", shape, depth, kind.dtype, node.size)
 
     def heeding_errors(self: Array, other: Any) -> Array:
         operands = (other, self) if reflected else (self, other)

@@ -77,7 +77,10 @@ def laid_out_like(result: Any, operands: Sequence[Any]) -> Any:
     """Return a function's new result in the order of its operands that have as many axes."""
     if type(result) is not Array or len(result._shape) < 2:
         return result
-    if not any(each.base is not None or type(each) is not Array for each in operands):
+    for each in operands:
+        if (type(each) is not Array or each._base is not None) and is_transposed(each):
+            break
+    else:
         return result
     axes = common_order([each for each in operands if each.ndim == result.ndim])
     if axes is None or any(result is each for each in operands):

@@ -43,18 +43,19 @@ def concatenate(
         raise ValueError("concatenate: at least one array is needed")
     if axis is None:
         parts, axis = [part.reshape(-1) for part in parts], 0
-    if not parts[0].ndim:
+    first = parts[0]._shape
+    if not first:
         raise ValueError("concatenate: 0-d arrays cannot be joined; use stack")
-    axis = normalize_axis_index(axis, parts[0].ndim)
-    before, after = parts[0].shape[:axis], parts[0].shape[axis + 1 :]
+    axis = normalize_axis_index(axis, len(first))
+    before, after = first[:axis], first[axis + 1 :]
     dtypes = {part._dtype for part in parts}
-    joint = typed_ops.supported(np.result_type(*dtypes) if dtype is None else dtype)
+    joint = parts[0]._dtype
+    if dtype is not None or len(dtypes) > 1:
+        joint = typed_ops.supported(np.result_type(*dtypes) if dtype is None else dtype)
     for part in parts:
         own = part._shape
         if len(own) <= axis or own[:axis] != before or own[axis + 1 :] != after:
-            raise ValueError(
-                f"concatenate: shapes {parts[0].shape} and {own} differ outside axis {axis}"
-            )
+            raise ValueError(f"concatenate: shapes {first} and {own} differ outside axis {axis}")
     for given in dtypes - {joint}:
         if not np.can_cast(given, joint, casting):
             raise TypeError(f"concatenate: cannot cast {given} to {joint} by the rule {casting!r}")

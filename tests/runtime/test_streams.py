@@ -230,4 +230,5 @@ def test_all_devices_work_in_one_process(opencl):
         print(*fr.devices())
     """
     names = run_python(code, POCL_DEVICES="pthread pthread").stdout.split()
-    assert "opencl" in names and ("opencl:1" in names or "cuda" in names)
+    is_pocl = opencl.native_handles["device"].platform.name == "Portable Computing Language"
+    assert {"cpu", "opencl", *["opencl:1"] * is_pocl} <= set(names)

@@ -95,7 +95,7 @@ def test_an_interrupted_statement_has_happened_or_not(backend, action):
 @pytest.mark.skipif(os.name != "posix", reason="it needs interval timers")
 def test_real_interrupts_never_leave_half_a_write(device):
     code = """
-        import signal, sys, numpy as np, fuseray as fr
+        import signal, sys, threading, numpy as np, fuseray as fr
         sys.unraisablehook = lambda _: None
         signal.signal(signal.SIGALRM, signal.default_int_handler)
         x, hits = fr.array(np.zeros(int(sys.argv[1]), "i4")), 0
@@ -109,7 +109,10 @@ def test_real_interrupts_never_leave_half_a_write(device):
             except KeyboardInterrupt:
                 hits += 1
             assert np.ptp(np.asarray(x)[1:]) == 0 and (np.asarray(before)[1:] == start).all()
-        print(hits)
+        # A lock that was left held would stop another thread.
+        other = threading.Thread(target=lambda: print(hits + int(x[0] * 2)), daemon=True)
+        other.start()
+        other.join(200)
     """
     # On the CPU it has to be large enough for several threads.
     size = 1000 if device.is_gpu else 1 << 19

@@ -13,8 +13,8 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
-Lock: Callable[[], Any] = threading.Lock
-RLock: Callable[[], Any] = threading.RLock
+Lock: Callable[[], Any] = threading.Lock  # noqa: TID251
+RLock: Callable[[], Any] = threading.RLock  # noqa: TID251
 
 if sys.version_info[:2] == (3, 14):
 

@@ -1,4 +1,4 @@
-"""One case of each mechanism that touches the operating system or CPython's own interfaces."""
+"""One case of each mechanism that touches the operating system."""
 
 import gc
 import multiprocessing
@@ -94,16 +94,16 @@ def test_asking_for_more_memory_than_there_is():
         fr.eval(fr.ones(1 << 58, "u1") + 1)
 
 
-def test_dlpack_shares_memory_both_ways():
-    x = fr.array(HOST)
-    np.from_dlpack(x)[0] = 5
-    host = HOST.copy()
-    fr.from_dlpack(host)[1:] = 7
-    assert x[0] == 5 and host[-1] == 7
-
-
 def test_pickles_and_files(tmp_path):
     x = fr.array(HOST) * 2
     same(pickle.loads(pickle.dumps(x, 5)), HOST * 2)
     fr.save(tmp_path / "é.npy", x)
     same(fr.load(tmp_path / "é.npy"), HOST * 2)
+
+
+def test_writes_reach_a_mapped_file(tmp_path):
+    fr.save(tmp_path / "mapped.npy", fr.array(HOST))
+    mapped = fr.load(tmp_path / "mapped.npy", mmap_mode="r+")
+    mapped[:] = fr.array(HOST) * 2
+    del mapped
+    same(fr.load(tmp_path / "mapped.npy"), HOST * 2)

@@ -11,6 +11,7 @@ import numpy as np
 import fuseray as fr
 from fuseray._array.cells import pending_nodes
 from fuseray._graph.walk import Walk
+from fuseray._runtime.registry import get_device
 from fuseray._schedule.passes import Options, kernels
 
 ROOT = Path(__file__).parent.parent
@@ -103,13 +104,19 @@ def agree_in_every_form(program, *inputs, **tolerance):
         agree(prepared, *inputs, **tolerance)
 
 
+def is_flushed(dtype):
+    """Tell whether the device under test takes the subnormal numbers of a dtype for zero."""
+    return dtype == np.float32 and not get_device().keeps_subnormals
+
+
 def ulp_error(got, exact, scale=None):
     """Return the distance from wider `exact` values, in last places of them or of `scale`."""
     info = np.finfo(got.dtype)
     with np.errstate(all="ignore"):
         size = np.abs(exact) if scale is None else scale
+        least = info.tiny / info.eps if is_flushed(got.dtype) else info.tiny
         last_place = np.ldexp(
-            np.longdouble(info.eps), np.frexp(np.clip(size, info.tiny, info.max))[1] - 1
+            np.longdouble(info.eps), np.frexp(np.clip(size, least, info.max))[1] - 1
         )
         rounded = exact.astype(got.dtype)
         matches = (got == rounded) | (np.isnan(got) & np.isnan(rounded))

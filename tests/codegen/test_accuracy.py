@@ -7,7 +7,7 @@ import mpmath
 import numpy as np
 import pytest
 import scipy.special
-from support import COMPLEXES, FLOATS, same, ulp_error
+from support import COMPLEXES, FLOATS, is_flushed, same, ulp_error
 
 import fuseray as fr
 from fuseray._graph.ops import OPS
@@ -40,6 +40,8 @@ def spread(dtype, count, seed):
             signs * np.pi / 2 * np.floor(2.0 ** rng.uniform(0, 42, count)),
         ]
         values = np.concatenate(parts).astype(dtype)
+    if is_flushed(dtype):
+        values[abs(values) < np.finfo(dtype).tiny] = np.finfo(dtype).tiny
     return rng.permutation(np.where(np.isfinite(values), values, 2))
 
 

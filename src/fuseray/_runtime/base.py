@@ -82,6 +82,8 @@ class Device(ABC):
         self.name, self.total_bytes = name, total_bytes
         # Each operation reads these, which takes Python longer if the class has them.
         self.has_float64 = True
+        self.keeps_subnormals = True
+        """Whether float32 goes below 1.2e-38. OpenCL lets a device take such numbers for zero."""
         self.always_compiles = _always_compiles()
         self.eager_below = 0
         """Work on fewer elements than this goes straight to NumPy."""

@@ -95,6 +95,7 @@ class OpenClDevice(Device):
         self.group_size = 1 << most_items.bit_length() - 1
         self.local_bytes = handle.local_mem_size
         self.has_float64 = _has_float64(handle)
+        self.keeps_subnormals = bool(handle.single_fp_config & cl.device_fp_config.DENORM)
         self.has_long_atomics = _LONG_ATOMICS.issubset(handle.extensions.split())
         self.argument_bytes = min(handle.max_parameter_size, 4096)
         self._is_exact = handle.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT
@@ -216,6 +217,7 @@ class OpenClDevice(Device):
             "platform": f"{handle.platform.name}, driver {handle.driver_version}",
             "compiler": f"{handle.opencl_c_version.strip()}, PyOpenCL {cl.VERSION_TEXT}",
             "float64": "yes" if self.has_float64 else "no",
+            "float32 subnormals": "kept" if self.keeps_subnormals else "taken for zero",
             "64-bit atomics": "yes" if self.has_long_atomics else "no",
             "work-groups": f"{self.group_size} items, {self.local_bytes >> 10} KiB of local memory",
             "float32 / and sqrt": "exact" if self._is_exact else "within 3 ulp",

@@ -25,6 +25,12 @@ def in_child(action: Callable[[], object]) -> None:
         os.register_at_fork(after_in_child=action)
 
 
+def release_in_child(lock: Any) -> None:
+    """Let a child find a lock free, whichever thread held it."""
+    # The method is looked up late, because locks on Windows lack it.
+    in_child(lambda: lock._at_fork_reinit())
+
+
 def refusal(device: str) -> RuntimeError:
     """Return the error for a GPU that was opened before a fork. Its driver's threads are gone."""
     return RuntimeError(
@@ -37,7 +43,7 @@ def hold_across_fork(lock: Any) -> None:
     """Let no child inherit what a re-entrant lock guards halfway through a change."""
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(before=lock.acquire, after_in_parent=lock.release)
-        in_child(lock._at_fork_reinit)
+        release_in_child(lock)
 
 
 def _count_fork() -> None:

@@ -10,7 +10,7 @@ from . import forks, locks
 
 _active: list[Trace] = []
 _counting = locks.RLock()
-forks.in_child(_counting._at_fork_reinit)
+forks.release_in_child(_counting)
 
 
 class Trace:

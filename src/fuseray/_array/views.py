@@ -203,7 +203,7 @@ def reinterpret(a: Array, dtype: DTypeLike) -> Array:
     base, strides, offset, writeable = a._window()
     shape, old_size = a._shape, a._dtype.itemsize
     if new.itemsize != old_size:
-        if not shape or (shape[-1] > 1 and strides[-1] != 1):
+        if not shape or (shape[-1] > 1 and strides[-1] != 1 and a.size):
             raise ValueError(f"view: {a._dtype} as {new} needs a contiguous last axis")
         outer = [stride * old_size for stride in strides[:-1]]
         if any(size % new.itemsize for size in (*outer, shape[-1] * old_size, offset)):

@@ -2,6 +2,8 @@
 
 from typing import assert_type
 
+import numpy as np
+
 import fuseray as fr
 
 
@@ -18,10 +20,15 @@ def results_are_arrays(x: fr.Array) -> None:
     assert_type(fr.random.normal(size=3), fr.Array)
     assert_type(fr.random.default_rng(0).integers(6), fr.Array)
     assert_type(fr.fft.fft(x), fr.Array)
+    assert_type(fr.where(x > 0, [[1, 2]], 0.5), fr.Array)
+    assert_type(fr.sum([x, x]), fr.Array)
+    assert_type(fr.linalg.solve(np.eye(2), [1, 2]), fr.Array)
 
 
 def wrong_arguments_are_found(x: fr.Array) -> None:
     fr.zeros_like(x, kind=float)  # type: ignore[call-arg]
     fr.random.normal(sigma=2)  # type: ignore[call-arg]
     x.max(axis="rows")  # type: ignore[arg-type]
+    fr.sum({"a": 1})  # type: ignore[arg-type]
+    fr.image.gaussian_filter(None, 2)  # type: ignore[arg-type]
     fr.no_such_function(x)  # type: ignore[attr-defined]

@@ -3,29 +3,40 @@
 import inspect
 import pkgutil
 from functools import partial
-from types import FunctionType
 
 import griffe
 
 import fuseray
 
 
-class AssignedFunctions(griffe.Extension):
-    """Give ufuncs, aliases and other functions that are assigned to a name their docstrings."""
+class DocstringsAsImported(griffe.Extension):
+    """Show what `help` does: links, bound methods and ufuncs get their text on import."""
 
-    def on_attribute_instance(self, *, attr, **_):
-        if attr.docstring or attr.name.startswith("_") or "property" in attr.labels:
-            return
-        try:
-            found = pkgutil.resolve_name(attr.path)
-        except (AttributeError, ImportError):  # An attribute of instances, or of a missing back end
-            return
-        if isinstance(found, FunctionType | partial | fuseray.ufunc) and found.__doc__:
-            text = inspect.getdoc(found)
-            if not isinstance(found, fuseray.ufunc):
-                shown = inspect.signature(found)
-                bare = [each.replace(annotation=each.empty) for each in shown.parameters.values()]
-                bare = bare[1:] if attr.parent.is_class else bare
-                text = f"`{attr.name}{inspect.Signature(bare)}`\n\n{text}"
-            attr.docstring = griffe.Docstring(text, parent=attr, parser="numpy")
-            attr.labels.clear()
+    def on_package(self, *, pkg, **_):
+        self._update(pkg)
+
+    def _update(self, holder):
+        for name, member in holder.all_members.items():
+            if name.startswith("_"):
+                continue
+            try:
+                found = pkgutil.resolve_name(member.path)
+                source = member.final_target if member.is_alias else member
+            except (AttributeError, griffe.AliasResolutionError):  # Of instances, or NumPy's own
+                continue
+            if source.is_module or source.is_class:
+                self._update(member)
+            if callable(found) or isinstance(found, property):
+                self._describe(source, found, is_method=holder.is_class)
+
+    def _describe(self, source, found, is_method):
+        text = inspect.getdoc(found)
+        is_function = inspect.isfunction(found) or isinstance(found, partial | fuseray.ufunc)
+        if source.is_attribute and is_function:
+            # An assignment has no signature in the source.
+            shown = inspect.signature(found).parameters.values()
+            bare = [each.replace(annotation=each.empty) for each in shown][is_method:]
+            text = f"`{source.name}{inspect.Signature(bare)}`\n\n{text}"
+            source.labels.clear()
+        if text and text != inspect.getdoc(type(found)):
+            source.docstring = griffe.Docstring(text, parent=source, parser="numpy")

@@ -247,10 +247,10 @@ from ._numpy.products.tensors import (
 )
 from ._numpy.reductions import all, any, argmax, argmin, max, mean, min, prod, std, sum, var
 from ._numpy.scans import cumprod, cumsum, cumulative_prod, cumulative_sum, scan
-from ._numpy.sets import UniqueAllResult as UniqueAllResult
-from ._numpy.sets import UniqueCountsResult as UniqueCountsResult
-from ._numpy.sets import UniqueInverseResult as UniqueInverseResult
 from ._numpy.sets import (
+    UniqueAllResult,
+    UniqueCountsResult,
+    UniqueInverseResult,
     intersect1d,
     isin,
     setdiff1d,
@@ -264,8 +264,16 @@ from ._numpy.sets import (
 )
 from ._numpy.sorting.searching import digitize, repeat, searchsorted
 from ._numpy.sorting.selection import argwhere, compress, extract, flatnonzero, nonzero, where
-from ._numpy.sorting.sorts import TopK as TopK
-from ._numpy.sorting.sorts import argpartition, argsort, lexsort, partition, sort, sort_by_key, topk
+from ._numpy.sorting.sorts import (
+    TopK,
+    argpartition,
+    argsort,
+    lexsort,
+    partition,
+    sort,
+    sort_by_key,
+    topk,
+)
 from ._numpy.statistics.histograms import (
     bincount,
     histogram,
@@ -404,8 +412,7 @@ from ._numpy.ufuncs import (
     trunc,
 )
 from ._runtime.base import Device, UnavailableError
-from ._runtime.registry import default_device, devices, set_default_device, synchronize
-from ._runtime.registry import get_device as get_device
+from ._runtime.registry import default_device, devices, get_device, set_default_device, synchronize
 from ._runtime.report import info
 from ._transforms.vmap import vmap
 from ._version import __version__ as __version__
@@ -527,6 +534,7 @@ __all__ = [  # noqa: RUF022
     "unstack", "unwrap", "ushort", "vander", "var", "vdot", "vecdot", "vecmat", "vectorize", "vmap",
     "vsplit", "vstack", "weighted_var", "where", "zeros", "zeros_like",
 ]  # fmt: skip
+__all__ += ["TopK", "UniqueAllResult", "UniqueCountsResult", "UniqueInverseResult", "get_device"]
 
 _publish(globals(), __all__)
 _methods.bind(_sys.modules[__name__])

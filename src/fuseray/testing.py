@@ -1,8 +1,9 @@
 """The assertions of `numpy.testing`, for arrays on any device."""
 
-import numpy.testing
+from numpy import testing as _numpys
 
-from ._array.interop.dispatch import on_copies
+from ._array.interop.dispatch import on_copies as _on_copies
+from ._docstrings import link_all as _link_all
 
 __all__ = [
     "assert_allclose", "assert_almost_equal", "assert_approx_equal", "assert_array_almost_equal",
@@ -10,12 +11,14 @@ __all__ = [
     "assert_raises",
 ]  # fmt: skip
 
-assert_allclose = on_copies(numpy.testing.assert_allclose)
-assert_almost_equal = on_copies(numpy.testing.assert_almost_equal)
-assert_approx_equal = on_copies(numpy.testing.assert_approx_equal)
-assert_array_almost_equal = on_copies(numpy.testing.assert_array_almost_equal)
-assert_array_equal = on_copies(numpy.testing.assert_array_equal)
-assert_array_less = on_copies(numpy.testing.assert_array_less)
-assert_array_max_ulp = on_copies(numpy.testing.assert_array_max_ulp)
-assert_equal = on_copies(numpy.testing.assert_equal)
-assert_raises = numpy.testing.assert_raises
+assert_allclose = _on_copies(_numpys.assert_allclose)
+assert_almost_equal = _on_copies(_numpys.assert_almost_equal)
+assert_approx_equal = _on_copies(_numpys.assert_approx_equal)
+assert_array_almost_equal = _on_copies(_numpys.assert_array_almost_equal)
+assert_array_equal = _on_copies(_numpys.assert_array_equal)
+assert_array_less = _on_copies(_numpys.assert_array_less)
+assert_array_max_ulp = _on_copies(_numpys.assert_array_max_ulp)
+assert_equal = _on_copies(_numpys.assert_equal)
+assert_raises = _numpys.assert_raises
+
+_link_all(globals(), __all__, "numpy.testing")

@@ -12,7 +12,7 @@ from math import prod
 from types import GenericAlias
 from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias
 
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from .._codegen.ir import DType
 from .._graph.layout import Shape, concrete_strides, is_dense
@@ -45,6 +45,8 @@ class Array(Cell):
 
     Operations are recorded, and run as fused kernels when a value is needed. Its attributes and
     methods are those of `numpy.ndarray`, with `device` and `to_device` of the array API standard.
+
+    Called with a `shape`, a `dtype` and an `order`, the class gives zeros. `asarray` takes data.
     """
 
     # An array is a base or a view of one. A base has its value in exactly one of three places:
@@ -83,26 +85,32 @@ class Array(Cell):
 
     @property
     def dtype(self) -> DType:
+        """The type of the elements."""
         return self._dtype
 
     @property
     def device(self) -> Device:
+        """Where the elements are, or will be computed."""
         return self._device
 
     @property
     def ndim(self) -> int:
+        """The number of axes."""
         return len(self._shape)
 
     @property
     def size(self) -> int:
+        """The number of elements."""
         return prod(self._shape)
 
     @property
     def itemsize(self) -> int:
+        """The bytes of one element."""
         return self._dtype.itemsize
 
     @property
     def nbytes(self) -> int:
+        """The bytes of all elements."""
         return self.size * self.itemsize
 
     @property
@@ -112,10 +120,12 @@ class Array(Cell):
 
     @property
     def base(self) -> Array | None:
+        """The array that this is a view of, or None."""
         return self._base
 
     @property
     def flags(self) -> Flags:
+        """Whether the array is contiguous, writeable and a base. None of these can be set."""
         base, strides, _, writeable = self._window()
         in_columns = is_dense(self._shape[::-1], strides[::-1])
         return Flags(is_dense(self._shape, strides), in_columns, writeable, base is self)
@@ -164,7 +174,7 @@ class Array(Cell):
         # Reading values
         def item(self, *index: Any) -> Any: ...
         def tolist(self) -> Any: ...
-        def tobytes(self, order: Any = "C") -> bytes: ...
+        def tobytes(self, order: str = "C") -> bytes: ...
         def tofile(self, *args: Any, **options: Any) -> None: ...
         def is_integer(self) -> bool: ...
         def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]: ...
@@ -182,10 +192,10 @@ class Array(Cell):
         def __setitem__(self, key: Any, value: Any) -> None: ...
         def __iter__(self) -> Iterator[Array]: ...
         def __contains__(self, value: Any) -> bool: ...
-        def fill(self, value: Any) -> None: ...
-        def put(self, indices: Any, values: Any, mode: str = "raise") -> None: ...
+        def fill(self, value: ArrayLike) -> None: ...
+        def put(self, indices: ArrayLike, values: ArrayLike, mode: str = "raise") -> None: ...
         def take(
-            self, indices: Any, axis: int | None = None, *args: Any, **options: Any
+            self, indices: ArrayLike, axis: int | None = None, *args: Any, **options: Any
         ) -> Array: ...
         def nonzero(self) -> tuple[Array, ...]: ...
 

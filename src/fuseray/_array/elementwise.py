@@ -206,7 +206,10 @@ def clip(
     dtype: DTypeLike | None = None,
     casting: Casting = "same_kind",
 ) -> Array:
-    """Limit values to a range. Either end may be None."""
+    """Limit values to a range. Either end may be None.
+
+    `where`, `dtype` and `casting` are as for a ufunc.
+    """
     a = asarray(a, device=cells.common_device((a, a_min, a_max, min, max)))
     low, high = (a_min if min is None else min), (a_max if max is None else max)
     clipped = elementwise_rules.clip(

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import operator
 from contextlib import nullcontext
-from typing import Any
+from os import PathLike
+from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +15,7 @@ from .core import Array
 
 
 def item(self: Array, *index: int | tuple[int, ...]) -> Any:
+    """Return one element as a Python number. This waits for the device."""
     if self._host is not None:
         return self._host.item(*index)
     index = index[0] if len(index) == 1 and isinstance(index[0], tuple) else index
@@ -24,15 +26,20 @@ def item(self: Array, *index: int | tuple[int, ...]) -> Any:
 
 
 def tolist(self: Array) -> Any:
+    """Return the elements as nested lists of Python numbers. This waits for the device."""
     return cells.to_numpy(self).tolist()
 
 
 def tobytes(self: Array, order: str = "C") -> bytes:
+    """Return a copy of the elements as bytes."""
     return cells.to_numpy(self).tobytes("F" if creation.is_fortran(order, self) else "C")
 
 
-def tofile(self: Array, *args: Any, **options: Any) -> None:
-    cells.to_numpy(self).tofile(*args, **options)
+def tofile(
+    self: Array, fid: str | PathLike[str] | IO[bytes], /, sep: str = "", format: str = "%s"
+) -> None:
+    """Write the elements to a file, as raw bytes or as text."""
+    cells.to_numpy(self).tofile(fid, sep, format)
 
 
 def _number(self: Array) -> Any:
@@ -75,6 +82,7 @@ def to_index(self: Array) -> int:
 
 
 def is_integer(self: Array) -> bool:
+    """Tell whether a real 0-d array is a whole number, as `float.is_integer` does."""
     return float(self).is_integer()
 
 

@@ -52,7 +52,7 @@ def trace(*args: Any, **options: Any) -> Any:
 
 
 def eval(*arrays: Array | Sequence[Any]) -> None:
-    """Start computing the arrays, together, so that they can share kernels.
+    """Start computing the `arrays`, together, so that they can share kernels.
 
     Results never depend on this. It is for timing: follow it with `synchronize()`.
     """
@@ -65,8 +65,8 @@ def eval(*arrays: Array | Sequence[Any]) -> None:
 class auto_eval:  # noqa: N801
     """Choose whether this thread's graphs are cut when they grow deep or keep much memory alive.
 
-    The choice holds from the call on, or to the end of a `with` block. With cuts off, work runs
-    only where a value is needed, so a long loop has to call `eval`.
+    The choice holds from the call on, or to the end of a `with` block. Unless `enabled`, work
+    runs only where a value is needed, so a long loop has to call `eval`.
     """
 
     def __init__(self, enabled: bool) -> None:

@@ -117,7 +117,7 @@ class Stream:
         return Event().record(self)
 
     def wait_event(self, event: Event) -> None:
-        """Let later work begin only after an event. The host waits if that is another device's."""
+        """Let later work begin only after `event`. The host waits if that is another device's."""
         _check("wait_event", event, Event)
         if event._device is not self.device:
             event.synchronize()
@@ -125,7 +125,7 @@ class Stream:
             self._queue.wait_for(event._mark)
 
     def wait_stream(self, other: Stream) -> None:
-        """Let later work begin only after the work that another stream has started."""
+        """Let later work begin only after the work that the `other` stream has started."""
         _check("wait_stream", other, Stream)
         self.wait_event(other.record_event())
 
@@ -150,9 +150,9 @@ class Event:
         self._mark = Mark()
 
     def record(self, stream: Stream | None = None) -> Event:
-        """Place the event after the work started on a stream, by default the current one.
+        """Place the event after the work started on a stream, and return it.
 
-        Pending work has not started: `eval` it first.
+        `stream` is by default the current one. Pending work has not started: `eval` it first.
         """
         stream = Stream.current() if stream is None else stream
         _check("record", stream, Stream)

@@ -22,7 +22,10 @@ from .streams import Event, Stream
 def pinned_empty(
     shape: ShapeLike, dtype: DTypeLike = float, *, device: DeviceLike = None
 ) -> NDArray[Any]:
-    """Return an uninitialised NumPy array that a device can read and write at the bus's speed."""
+    """Return an uninitialised NumPy array that a device can read and write at the bus's speed.
+
+    `shape` and `dtype` are as for `numpy.empty`.
+    """
     shape, dtype = as_shape(shape), supported(dtype)
     with get_device(device).lock:
         storage = get_device(device).pinned_pool.take(prod(shape) * dtype.itemsize)
@@ -43,10 +46,21 @@ def _started(device: Device, host: NDArray[Any], pointer: Pointer, upward: bool)
 
 
 def upload(host: NDArray[Any], device: DeviceLike = None) -> tuple[Array, Event]:
-    """Start a copy to a device on the current stream. Return the array and the copy's end.
+    """Start a copy to a device on the current stream.
 
-    The array can be used at once, but `host` must not change before the event. The copy overlaps
-    other work if `host` comes from `pinned_empty`.
+    Parameters
+    ----------
+    host : C-contiguous NumPy array
+        It must not change before the event. The copy overlaps other work if it comes from
+        `pinned_empty`.
+    device : Device or str, optional
+
+    Returns
+    -------
+    array : Array
+        It can be used at once.
+    event : Event
+        The end of the copy.
     """
     _check_host("upload", host)
     device, dtype = get_device(device), supported(host.dtype)
@@ -59,7 +73,19 @@ def upload(host: NDArray[Any], device: DeviceLike = None) -> tuple[Array, Event]
 
 
 def download(x: Array, out: NDArray[Any]) -> Event:
-    """Start a copy into a NumPy array on the current stream. `out` is valid after the event."""
+    """Start a copy to the host on the current stream.
+
+    Parameters
+    ----------
+    x : Array
+    out : C-contiguous NumPy array
+        It has the shape and the dtype of `x`.
+
+    Returns
+    -------
+    Event
+        `out` is valid after it.
+    """
     if not isinstance(x, Array):
         raise TypeError(f"download takes a fuseray array first, not {type(x).__name__}")
     _check_host("download", out)

@@ -194,12 +194,22 @@ class Kernel:
 def kernel(function: Callable[..., Any], /) -> Kernel: ...
 @overload
 def kernel(*, boundscheck: bool = True) -> Callable[[Callable[..., Any]], Kernel]: ...
-def kernel(function: Any = None, /, *, boundscheck: bool = True) -> Any:
+def kernel(function: Callable[..., Any] | None = None, /, *, boundscheck: bool = True) -> Any:
     """Make a function in the kernel language of `fuseray.lang` callable with arrays.
 
-    An index out of bounds raises IndexError, and a Python integer that does not fit the dtype it
-    meets OverflowError, at the price of a wait for each call. With `boundscheck=False` nothing is
-    checked, and such an index can corrupt memory.
+    Parameters
+    ----------
+    function : callable
+        Its parameters are annotated with `In`, `Out`, `InOut` or `Const`, or are numbers.
+    boundscheck : bool
+        An index out of bounds raises IndexError, and a Python integer that does not fit the dtype
+        it meets OverflowError, at the price of a wait for each call. If false, nothing is checked,
+        and such an index can corrupt memory.
+
+    Returns
+    -------
+    callable
+        It launches the kernel on the device of its arrays. With no `function`, a decorator.
 
     Examples
     --------

@@ -40,48 +40,52 @@ def _intrinsic(described: Function) -> Function:
 
 @_intrinsic
 def groups(length: Any, size: Any = 1, batch: Any = 1) -> Any:
-    """Cut `range(length)` into chunks of `size` and give each to a group, `batch` times over.
+    """Return the chunks of `size` in `range(length)`, for a loop that gives each to a group.
 
-    A chunk has `start`, `stop`, `len()`, its `index` among the chunks, and its `batch` number.
+    All come `batch` times over. A chunk has `start`, `stop`, `len()`, its `index` among the chunks,
+    and its `batch` number.
     """
 
 
 @_intrinsic
 def parallel(items: Any) -> Any:
-    """Run a loop over a chunk or a range in any order. All turns end before the next statement."""
+    """Return the `items` of a chunk or a range, for a loop whose turns run in any order.
+
+    All turns end before the next statement.
+    """
 
 
 @_intrinsic
 def shared(length: int | tuple[int, ...], dtype: Any) -> Any:
-    """Return an array for the whole group, with no values yet."""
+    """Return an array of `length` and `dtype` for the whole group, with no values yet."""
 
 
 @_intrinsic
 def shared_zeros(length: int | tuple[int, ...], dtype: Any) -> Any:
-    """Return an array of zeros for the whole group."""
+    """Return zeros of `length` and `dtype` for the whole group."""
 
 
 @_intrinsic
 def private(items: Any, dtype: Any) -> Any:
-    """Return one element for each item of a chunk or range, which lasts from loop to loop.
+    """Return one element of `dtype` for each of the `items` of a chunk or range.
 
-    It is indexed by the variable of a parallel loop over the same items.
+    It lasts from loop to loop, and is indexed by the variable of a parallel loop over those items.
     """
 
 
 @_intrinsic
 def local(length: int | tuple[int, ...], dtype: Any) -> Any:
-    """Return a small array for one turn of a parallel loop, with no values yet."""
+    """Return a small array of `length` and `dtype` for one turn of a parallel loop, unset."""
 
 
 @_intrinsic
 def group_reduce(values: Any, combine: Any) -> Any:
-    """Combine the elements of a private array, in order, with an associative function."""
+    """Return the private `values`, combined in order by the associative function `combine`."""
 
 
 @_intrinsic
 def group_scan(values: Any, combine: Any) -> Any:
-    """Replace each element of a private array by the combination up to it; return the last."""
+    """Replace each of the private `values` by `combine` of those up to it, and return the last."""
 
 
 @_intrinsic
@@ -95,42 +99,45 @@ def group_rank(digits: Any, ranks: Any, starts: Any) -> None:
 
 @_intrinsic
 def atomic_add(array: Any, index: Any, value: Any) -> Any:
-    """Add to an element indivisibly, and return what it was."""
+    """Add `value` to `array[index]` indivisibly, and return what it was."""
 
 
 @_intrinsic
 def atomic_min(array: Any, index: Any, value: Any) -> Any:
-    """Lower an element to `value` indivisibly, and return what it was."""
+    """Lower `array[index]` to `value` indivisibly, and return what it was."""
 
 
 @_intrinsic
 def atomic_max(array: Any, index: Any, value: Any) -> Any:
-    """Raise an element to `value` indivisibly, and return what it was."""
+    """Raise `array[index]` to `value` indivisibly, and return what it was."""
 
 
 @_intrinsic
 def atomic_and(array: Any, index: Any, value: Any) -> Any:
-    """Clear bits of an element indivisibly, and return what it was."""
+    """Do `array[index] &= value` indivisibly, and return what it was."""
 
 
 @_intrinsic
 def atomic_or(array: Any, index: Any, value: Any) -> Any:
-    """Set bits of an element indivisibly, and return what it was."""
+    """Do `array[index] |= value` indivisibly, and return what it was."""
 
 
 @_intrinsic
 def atomic_xor(array: Any, index: Any, value: Any) -> Any:
-    """Flip bits of an element indivisibly, and return what it was."""
+    """Do `array[index] ^= value` indivisibly, and return what it was."""
 
 
 @_intrinsic
 def atomic_exchange(array: Any, index: Any, value: Any) -> Any:
-    """Replace an element indivisibly, and return what it was."""
+    """Do `array[index] = value` indivisibly, and return what it was."""
 
 
 @_intrinsic
 def atomic_compare_exchange(array: Any, index: Any, expected: Any, value: Any) -> Any:
-    """Replace an integer if it is `expected`, indivisibly, and return what it was."""
+    """Set the integer `array[index]` to `value` if it is `expected`, and return what it was.
+
+    That happens indivisibly.
+    """
 
 
 @_intrinsic
@@ -140,9 +147,9 @@ def fma(a: Any, b: Any, c: Any) -> Any:
 
 @_intrinsic
 def popcount(bits: Any) -> Any:
-    """Return how many bits of an integer are set, its sign bits included, as an int32."""
+    """Return how many of the `bits` of an integer are set, its sign bits included, as an int32."""
 
 
 @_intrinsic
 def bitcast(value: Any, dtype: Any) -> Any:
-    """Return the same bits as another real or integer dtype of the same size."""
+    """Return the bits of `value` as another real or integer `dtype` of the same size."""

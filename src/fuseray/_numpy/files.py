@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+import inspect
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from os import PathLike
+from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -39,10 +41,39 @@ def _reading(read: Callable[..., Any]) -> Callable[..., Array]:
     def function(*args: Any, device: DeviceLike = None, like: object = None, **options: Any) -> Any:
         return _brought(read(*args, **options), placed(device, like))
 
+    theirs = [x for x in inspect.signature(read).parameters.values() if x.name != "like"]
+    ours = [x for x in inspect.signature(function).parameters.values() if x.kind is x.KEYWORD_ONLY]
+    vars(function).update(__wrapped__=read, __signature__=inspect.Signature([*theirs, *ours]))
     function.__name__ = function.__qualname__ = read.__name__
     function.__module__ = "fuseray"
-    function.__doc__ = f"Like `numpy.{read.__name__}`, with arrays of numbers put on `device`."
+    function.__doc__ = "Read a file with NumPy, and put arrays of numbers on `device`."
     return function
+
+
+def fromfile(
+    file: str | PathLike[str] | IO[bytes],
+    dtype: DTypeLike = float,
+    count: int = -1,
+    sep: str = "",
+    offset: int = 0,
+    *,
+    device: DeviceLike = None,
+    like: object = None,
+) -> Array:
+    """Read a vector from raw bytes or from text, and put numbers on `device`."""
+    return _brought(np.fromfile(file, dtype, count, sep, offset), placed(device, like))
+
+
+def fromiter(
+    iter: Iterable[object],
+    dtype: DTypeLike,
+    count: int = -1,
+    *,
+    device: DeviceLike = None,
+    like: object = None,
+) -> Array:
+    """Make a vector of what an iterable yields, and put numbers on `device`."""
+    return _brought(np.fromiter(iter, dtype, count), placed(device, like))
 
 
 def frombuffer(
@@ -103,8 +134,6 @@ class Archive(Mapping[str, Any]):
 load: Callable[..., Any] = _reading(np.load)
 loadtxt = _reading(np.loadtxt)
 genfromtxt = _reading(np.genfromtxt)
-fromfile = _reading(np.fromfile)
-fromiter = _reading(np.fromiter)
 save = on_copies(np.save)
 savez = on_copies(np.savez)
 savez_compressed = on_copies(np.savez_compressed)

@@ -25,6 +25,7 @@ from .._array.interop import buffers, dask_chunks, dispatch, exchange
 from .._array.operands import is_operand
 from .._array.small import wrap_host
 from .._codegen.ir import DType
+from .._docstrings import link_methods
 from .._execute import errstate
 from .._graph.host_ufuncs import host_function
 from .._graph.ops import OPS
@@ -79,6 +80,7 @@ def _by_numpy(self: Array, method: Callable[[Any], Any]) -> Any:
 
 
 def copy(self: Array, order: str = "C") -> Array:
+    """Return a copy, which takes no memory until it has to be stored."""
     if self._host is not None and order == "C" and not self._scalar:
         return wrap_host(self._host.copy(), self._device)
     return astype(self, self._dtype, order)
@@ -98,6 +100,7 @@ def astype(
     subok: bool = True,
     copy: bool = True,
 ) -> Array:
+    """Return the elements in another dtype."""
     dtype = np.dtype(dtype)
     if not copy and dtype is self._dtype and order == "K":
         return self
@@ -121,7 +124,10 @@ def astype(
 def to_device(
     self: Array, device: Device | str, /, *, stream: AbstractContextManager[Any] | None = None
 ) -> Array:
-    """Return the array on `device`: itself if it is there already, else a copy."""
+    """Return the array on `device`: itself if it is there already, else a copy.
+
+    The copy is made on `stream`, if one is given.
+    """
     if stream is not None and not hasattr(stream, "record_event"):
         raise TypeError(f"to_device takes a fuseray.Stream, not {type(stream).__name__}")
     with stream or nullcontext():
@@ -129,25 +135,30 @@ def to_device(
 
 
 def fill(self: Array, value: ArrayLike) -> None:
+    """Set every element to one value."""
     if shape := np.shape(value):
         raise ValueError(f"fill takes one value, not an array of shape {shape}")
     self[...] = value
 
 
 def reshape(self: Array, *shape: ShapeLike, order: str = "C", copy: bool | None = None) -> Array:
+    """Return the elements in another shape: a view if one can have it, and else a copy."""
     return views.reshape(self, shape[0] if len(shape) == 1 else shape, order, copy=copy)
 
 
 def flatten(self: Array, order: str = "C") -> Array:
+    """Return a copy with one axis."""
     return views.flattened(self, order, copy=True)
 
 
 def transpose(self: Array, *axes: Axis) -> Array:
+    """Return a view with the axes in another order, by default reversed."""
     order: Any = axes[0] if len(axes) == 1 else axes or None
     return views.transpose(self, order)
 
 
 def view(self: Array, dtype: DTypeLike | None = None, type: type | None = None) -> Any:
+    """Return a view of the same bytes as another `dtype`, or as a `type` of NumPy's."""
     if isinstance(dtype, builtins.type) and issubclass(dtype, Array | np.ndarray):
         dtype, type = None, dtype
     dtype = self._dtype if dtype is None else np.dtype(dtype)
@@ -158,6 +169,7 @@ def view(self: Array, dtype: DTypeLike | None = None, type: type | None = None) 
 
 
 def byteswap(self: Array, inplace: bool = False) -> Array:
+    """Reverse the bytes of each number."""
     parts = self.copy().reshape(-1).view(self.real.dtype)
     swapped = parts.view(np.uint8).reshape(-1, parts.itemsize)[:, ::-1].copy().reshape(-1)
     result = swapped.view(self._dtype).reshape(self._shape)
@@ -167,6 +179,7 @@ def byteswap(self: Array, inplace: bool = False) -> Array:
 
 
 def conjugate(self: Array) -> Array:
+    """Return the complex conjugate. A real array is returned itself."""
     return _conjugate(self) if self._dtype.kind == "c" else self
 
 
@@ -183,6 +196,7 @@ def partition(self: Array, kth: ArrayLike, axis: int = -1, kind: str = "introsel
 def compress(
     self: Array, condition: ArrayLike, axis: int | None = None, out: Array | None = None
 ) -> Array:
+    """Return the slices along an axis for which a condition is true."""
     return selection.compress(condition, self, axis, out)
 
 
@@ -292,17 +306,23 @@ def _named(package: ModuleType) -> dict[str, Any]:
     functions += [getattr(package, name) for name in _AS_FUNCTIONS]
     return {function.__name__: function for function in functions} | {
         "conj": conjugate,
-        "data": property(memoryview),
-        "numerator": property(_if_integer(operator.index)),
-        "denominator": property(_if_integer(lambda _: 1)),
+        "data": property(memoryview, doc="The elements as a buffer."),
+        "numerator": property(_if_integer(operator.index), doc="An integer scalar's value."),
+        "denominator": property(_if_integer(lambda _: 1), doc="One, for an integer scalar."),
         "trace": public(tensors.matrix_trace, "trace"),
-        "shape": property(operator.attrgetter("_shape"), views.set_shape),
-        "T": property(views.transpose),
-        "mT": property(lambda self: views.swapaxes(self, -1, -2)),
+        "shape": property(
+            operator.attrgetter("_shape"), views.set_shape, doc="The length of each axis."
+        ),
+        "T": property(views.transpose, doc="A view with the axes reversed."),
+        "mT": property(
+            lambda self: views.swapaxes(self, -1, -2), doc="A view with the last two axes swapped."
+        ),
         "real": _settable(views.real),
         "imag": _settable(views.imag),
         "flat": property(
-            FlatIterator, lambda self, value: self.flat.__setitem__(slice(None), value)
+            FlatIterator,
+            lambda self, value: self.flat.__setitem__(slice(None), value),
+            doc="The elements in row-major order, to iterate over, index and assign to.",
         ),
     }
 
@@ -319,3 +339,5 @@ def bind(package: ModuleType) -> None:
         scatters.at,
     ):
         setattr(ufunc, method.__name__, ufunc_method(method))
+    link_methods(Array, "numpy.ndarray", but=("is_integer", "to_device"))
+    link_methods(ufunc, "numpy.ufunc")

@@ -292,6 +292,13 @@ def scan(
         A function must be associative. It need not be commutative.
     exclusive : bool
         Leave each element out of its own result, and start with `identity`, which a ufunc knows.
+    axis : int
+    dtype : dtype, optional
+        Of the result.
+
+    Returns
+    -------
+    Array of the shape of `x`, or a tuple of them
 
     Examples
     --------

@@ -23,6 +23,8 @@ from .sorting.sorts import argsort, lexsort, sort
 
 
 class UniqueAllResult(NamedTuple):
+    """What `unique_all` returns."""
+
     values: Array
     indices: Array
     inverse_indices: Array
@@ -30,11 +32,15 @@ class UniqueAllResult(NamedTuple):
 
 
 class UniqueCountsResult(NamedTuple):
+    """What `unique_counts` returns."""
+
     values: Array
     counts: Array
 
 
 class UniqueInverseResult(NamedTuple):
+    """What `unique_inverse` returns."""
+
     values: Array
     inverse_indices: Array
 
@@ -111,7 +117,10 @@ def unique(
 
 
 def unique_values(x: ArrayLike, /, *, assume_sorted: bool = False) -> Array:
-    """Return the distinct elements. Each NaN is distinct."""
+    """Return the distinct elements. Each NaN is distinct.
+
+    With `assume_sorted`, `x` has to be sorted already, which spares the sort.
+    """
     flat = asarray(x).reshape(-1)
     ordered = flat if assume_sorted else sort(flat)
     return extract(_firsts(ordered, equal_nan=False), ordered)

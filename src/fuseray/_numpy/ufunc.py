@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import inspect
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from .._array import Array, cells
 from .._array.callers import forwards_calls, is_for_the_library
@@ -41,7 +43,17 @@ def named(name: str) -> ufunc:
 def _summary_of(name: str) -> str:
     """Return the paragraph that follows the signature in NumPy's docstring."""
     paragraphs = (getattr(np, name, None).__doc__ or "").split("\n\n", 2)
-    return "\n\n".join([*paragraphs[1:2], f"It has the meaning of `numpy.{name}`."])
+    return "".join(paragraphs[1:2])
+
+
+@cache
+def _signature(inputs: int) -> inspect.Signature:
+    """Return what `help` and editors show, in place of `*operands` and `**options`."""
+    general = inspect.signature(ufunc._call)
+    _, operands, *options = general.parameters.values()
+    names = ["x"] if inputs == 1 else [f"x{number + 1}" for number in range(inputs)]
+    each = operands.replace(kind=operands.POSITIONAL_ONLY, annotation="ArrayLike")
+    return general.replace(parameters=[*(each.replace(name=name) for name in names), *options])
 
 
 def _with_a_scalar(first: Any, last: Any) -> tuple[Any, Any]:
@@ -69,11 +81,8 @@ class ufunc:  # noqa: N801
         self.nin: int = getattr(self._op.numpy, "nin", inputs)
         is_plain = self.nin == 2 and self._op.typing is None
         self._orders = binary(name, checked_operator, as_ufunc=True) if is_plain else None
-        operands = "x" if self.nin == 1 else "x1, x2"
-        self.__doc__ = (
-            f"`{name}({operands}, /, out=None, *, where=True, dtype=None, casting='same_kind')`\n\n"
-            + (summary or _summary_of(name))
-        )
+        self.__doc__ = summary or _summary_of(name)
+        self.__signature__ = _signature(self.nin)
         _by_name[name] = self
 
     @property
@@ -154,9 +163,9 @@ class ufunc:  # noqa: N801
     def _call(
         self,
         operands: tuple[Any, ...],
-        out: Any = None,
+        out: Array | NDArray[Any] | tuple[Array] | None = None,
         *,
-        where: Any = True,
+        where: ArrayLike = True,
         dtype: DTypeLike | None = None,
         casting: str = "same_kind",
         order: str = "K",

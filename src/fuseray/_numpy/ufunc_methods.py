@@ -50,7 +50,10 @@ def reduce(
     initial: ArrayLike | None = None,
     where: ArrayLike = True,
 ) -> Array:
-    """Combine the elements along some axes."""
+    """Combine the elements along some axes.
+
+    `keepdims`, `initial` and `where` are as for `sum`.
+    """
     _check_binary(op)
     a, name = asarray(array), op.__name__
     if name in ("logical_and", "logical_or"):

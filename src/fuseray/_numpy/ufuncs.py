@@ -2,6 +2,8 @@
 
 from .ufunc import ufunc
 
+_KEYWORDS = "\n\n`out`, `where`, `dtype`, `casting`, `order` and `subok` are as for `add`."
+
 add = ufunc("add")
 subtract = ufunc("subtract")
 multiply = ufunc("multiply")
@@ -80,8 +82,10 @@ arcsinh = asinh = ufunc("arcsinh")
 arccosh = acosh = ufunc("arccosh")
 arctanh = atanh = ufunc("arctanh")
 ieee_remainder = ufunc(
-    "ieee_remainder", 2, "Return `x1` less the multiple of `x2` that is nearest to it."
+    "ieee_remainder", 2, "Return `x1` less the multiple of `x2` that is nearest to it." + _KEYWORDS
 )
 make_complex = ufunc(
-    "make_complex", 2, "Return complex numbers with real parts `x1` and imaginary parts `x2`."
+    "make_complex",
+    2,
+    "Return complex numbers with real parts `x1` and imaginary parts `x2`." + _KEYWORDS,
 )

@@ -18,19 +18,19 @@ class Allocator:
     """
 
     def allocate(self, device: Device, nbytes: int) -> Any:
-        """Return memory that is aligned to 64 bytes, or raise MemoryError."""
+        """Return `nbytes` of memory that are aligned to 64 bytes, or raise MemoryError."""
         return device.allocate(nbytes)
 
     def free(self, device: Device, memory: Any) -> None:
-        """Take memory back. A subclass is called once the device has finished with it."""
+        """Take `memory` back. A subclass is called once the device has finished with it."""
         device.free(memory)
 
     def allocate_pinned(self, device: Device, nbytes: int) -> Any:
-        """Return page-locked host memory, or raise MemoryError."""
+        """Return `nbytes` of page-locked host memory, or raise MemoryError."""
         return device.allocate_pinned(nbytes)
 
     def free_pinned(self, device: Device, memory: Any) -> None:
-        """Take page-locked memory back."""
+        """Take page-locked `memory` back."""
         device.free_pinned(memory)
 
     def release(self, device: Device) -> None:
@@ -45,7 +45,7 @@ DRIVER = Allocator()
 
 
 class Pool(NamedTuple):
-    """Keep an allocator's blocks for reuse.
+    """Keep the blocks of the allocator `source` for reuse.
 
     Sizes are rounded up to `step` bytes, or by at most a sixteenth where that is more. Up to
     `cache_limit` bytes are kept: by default a quarter of a GPU's memory, or 1 GiB of the host's.

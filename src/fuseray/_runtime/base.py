@@ -73,10 +73,7 @@ class Device(ABC):
     """Within it, this is the device that the driver and libraries work on in this thread."""
 
     from_opencl: ClassVar[Callable[[Any], Device]]
-    """Return a device that works in the context, and on the in-order queue, of other code.
-
-    The queue is a `pyopencl.CommandQueue`, or a `cl_command_queue` as an integer.
-    """
+    """It is `adopt_opencl` of `registry.py`, which knows the back ends and binds it."""
 
     def __init__(self, name: str, total_bytes: int) -> None:
         self.name, self.total_bytes = name, total_bytes
@@ -131,7 +128,7 @@ class Device(ABC):
         return hash(self.name)
 
     def supports(self, dtype: DTypeLike) -> bool:
-        """Tell whether the device computes in a dtype. Some OpenCL devices lack float64."""
+        """Tell whether the device computes in `dtype`. Some OpenCL devices lack float64."""
         return self.has_float64 or np.dtype(dtype).name not in ("float64", "complex128")
 
     def require(self, *dtypes: DTypeLike) -> None:

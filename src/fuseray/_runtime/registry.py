@@ -101,6 +101,10 @@ def get_device(device: Device | str | None = None) -> Device:
 
 
 def adopt_opencl(queue: object) -> Device:
+    """Return a device that works in the context, and on the in-order queue, of other code.
+
+    `queue` is a `pyopencl.CommandQueue`, or a `cl_command_queue` as an integer.
+    """
     with _opening:
         return _enrol(_opencl().adopt(queue))
 
@@ -145,7 +149,10 @@ def set_default_device(device: Device | str) -> None:
 
 @contextmanager
 def default_device(device: Device | str | None = None) -> Iterator[Device]:
-    """Choose where this thread creates arrays inside a `with` block, and give that device."""
+    """Return a context in which this thread creates its arrays on `device`.
+
+    `with ... as` gives that `Device`.
+    """
     before = _thread_default.device
     _thread_default.device = chosen = get_device(device)
     try:

@@ -31,6 +31,11 @@ def vmap(
     out_axes : int
         Where the batch goes in each result.
 
+    Returns
+    -------
+    callable
+        It takes the arguments of `function`, and returns its results for all items.
+
     Examples
     --------
     >>> fr.vmap(lambda v: v - v.min())([[3, 5], [9, 1]]).tolist()

@@ -1,5 +1,6 @@
 """Discrete Fourier transforms of any length, with the names and arguments of `numpy.fft`."""
 
+from .._docstrings import link_all as _link_all
 from .._numpy.delegation import publish as _publish
 from ._helpers import fftfreq, fftshift, ifftshift, next_fast_len, rfftfreq
 from ._libraries import set_plan_cache_size
@@ -27,3 +28,4 @@ __all__ = [
 ]  # fmt: skip
 
 _publish(globals(), __all__)
+_link_all(globals(), ["next_fast_len"], "scipy.fft")

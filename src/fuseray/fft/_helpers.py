@@ -29,7 +29,10 @@ def _frequencies(cycles: Array, spacing: Any, dtype: DTypeLike | None) -> Array:
 def fftfreq(
     n: int, d: float = 1.0, device: DeviceLike = None, *, dtype: DTypeLike | None = None
 ) -> Array:
-    """Return the frequency of each element of a transform of `n` samples that are `d` apart."""
+    """Return the frequency of each element of a transform of `n` samples that are `d` apart.
+
+    `dtype` is that of the result.
+    """
     spacing = _spacing("fftfreq", n, d)
     cycles = (arange(n, device=device) + n // 2) % n - n // 2
     return _frequencies(cycles, spacing, dtype)
@@ -38,7 +41,10 @@ def fftfreq(
 def rfftfreq(
     n: int, d: float = 1.0, device: DeviceLike = None, *, dtype: DTypeLike | None = None
 ) -> Array:
-    """Like `fftfreq`, for `rfft`."""
+    """Like `fftfreq`, for `rfft`.
+
+    `dtype` is that of the result.
+    """
     spacing = _spacing("rfftfreq", n, d)
     return _frequencies(arange(n // 2 + 1, device=device), spacing, dtype)
 

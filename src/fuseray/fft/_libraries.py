@@ -25,7 +25,7 @@ _most_plans = 16
 
 
 def set_plan_cache_size(size: int) -> None:
-    """Set how many plans each CUDA stream keeps from its next transform on. The default is 16."""
+    """Let each CUDA stream keep `size` plans, from its next transform on. The default is 16."""
     global _most_plans
     if operator.index(size) < 0:
         raise ValueError(f"the size of the plan cache cannot be {size}")

@@ -1,5 +1,6 @@
 """Image processing. Names from `scipy.ndimage` and scikit-image keep their meaning."""
 
+from .._docstrings import link_all as _link_all
 from ._canny import canny
 from ._color import convert_colorspace, gray2rgb, hsv2rgb, rgb2gray, rgb2hsv, rgb2ycbcr, ycbcr2rgb
 from ._deconvolution import richardson_lucy, wiener
@@ -70,3 +71,16 @@ __all__ = [
     "ycbcr2rgb",
     "zoom",
 ]
+
+_FROM_SCIKIT_IMAGE = {
+    "color": "convert_colorspace gray2rgb hsv2rgb rgb2gray rgb2hsv rgb2ycbcr ycbcr2rgb",
+    "exposure": "equalize_hist",
+    "feature": "canny",
+    "filters": "difference_of_gaussians",
+    "measure": "moments",
+    "restoration": "richardson_lucy wiener",
+    "transform": "integral_image resize",
+}
+for _module, _names in _FROM_SCIKIT_IMAGE.items():
+    _link_all(globals(), _names.split(), f"skimage.{_module}")
+_link_all(globals(), __all__, "scipy.ndimage")

@@ -123,6 +123,8 @@ def canny(
         ArrayFire smooths with five taps (`sigma` 1.4) and lets the border darken, thins strictly,
         and takes the thresholds as shares of the strongest edge. With it, `high_threshold` may be
         "otsu", for Otsu's method; `low_threshold` is then a share of that, and the host waits.
+    channel_axis : int, optional
+        The axis of the channels, if there is one.
 
     Examples
     --------

@@ -81,7 +81,7 @@ def _mixed(channels: Channels, matrix: Any) -> Channels:
 def rgb2gray(
     rgb: ArrayLike, *, channel_axis: int = -1, weights: ArrayLike = _GRAY_WEIGHTS
 ) -> Array:
-    """Return the weighted sum of red, green and blue.
+    """Return the sum of red, green and blue, times their `weights`.
 
     Examples
     --------
@@ -139,14 +139,17 @@ def hsv2rgb(hsv: ArrayLike, *, channel_axis: int = -1) -> Array:
 
 
 def rgb2ycbcr(rgb: ArrayLike, *, channel_axis: int = -1, standard: str = "BT.601") -> Array:
-    """Return Y from 16 to 235, and Cb and Cr from 16 to 240, by BT.601, BT.709 or BT.2020."""
+    """Return Y from 16 to 235, and Cb and Cr from 16 to 240.
+
+    `standard` is "BT.601", "BT.709" or "BT.2020".
+    """
     matrix = _YCBCR[one_of("rgb2ycbcr", "standard", standard, list(_YCBCR))]
     mixed = _mixed(_channels("rgb2ycbcr", rgb, channel_axis), matrix)
     return stack([each + zero for each, zero in zip(mixed, _YCBCR_ZERO, strict=True)], channel_axis)
 
 
 def ycbcr2rgb(ycbcr: ArrayLike, *, channel_axis: int = -1, standard: str = "BT.601") -> Array:
-    """Undo `rgb2ycbcr`. Integers are taken as they are, from 16 to 240."""
+    """Undo `rgb2ycbcr` of that `standard`. Integers are taken as they are, from 16 to 240."""
     matrix = _YCBCR[one_of("ycbcr2rgb", "standard", standard, list(_YCBCR))]
     channels = _channels("ycbcr2rgb", ycbcr, channel_axis, rescales=False)
     centred = [each - zero for each, zero in zip(channels, _YCBCR_ZERO, strict=True)]

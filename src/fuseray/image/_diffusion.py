@@ -72,6 +72,14 @@ def anisotropic_diffusion(
     equation : {"gradient", "curvature"}
         That of Perona and Malik (1990), or the modified curvature diffusion of Whitaker and Xue
         (2001), which does not steepen edges.
+    iterations : int
+        The number of steps.
+    channel_axis : int, optional
+        The axis of the channels, if there is one.
+
+    Returns
+    -------
+    Array of floats, of the image's shape
 
     Examples
     --------

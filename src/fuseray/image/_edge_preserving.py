@@ -65,6 +65,14 @@ def bilateral_filter(
         The standard deviations, in pixels and in the image's units.
     radius : int, optional
         How far the square reaches; by default `int(1.5 * spatial_sigma)`, and at least 1.
+    mode, cval
+        How the image continues past its border, as for `correlate`.
+    channel_axis : int, optional
+        The axis of the channels, if there is one.
+
+    Returns
+    -------
+    Array of floats, of the image's shape
 
     Examples
     --------
@@ -147,9 +155,19 @@ def mean_shift_filter(
     """Give each pixel the colour at which it comes to rest by moving to the mean of its like.
 
     A step averages the positions and colours of the pixels within `radius` whose colour is at most
-    `chromatic_sigma` away. A pixel stops when its position stays put, or after `iterations` steps.
-    The result has the image's dtype; integer colours are rounded down at each step. The other
-    arguments are as for `bilateral_filter`, but the channels form one colour.
+    `chromatic_sigma` away.
+
+    Parameters
+    ----------
+    image, spatial_sigma, chromatic_sigma, radius, channel_axis
+        As for `bilateral_filter`, but the channels form one colour.
+    iterations : int
+        A pixel stops after this many steps, or when its position stays put.
+
+    Returns
+    -------
+    Array of the image's shape and dtype
+        Integer colours are rounded down at each step.
 
     Examples
     --------

@@ -261,6 +261,8 @@ def zoom(
 
     The centres of the outermost pixels stay in line, or with `grid_mode` their outer edges do.
 
+    Only `axes` are stretched, by default all.
+
     Examples
     --------
     >>> fr.image.zoom([0.0, 6], 2, order=1).round(9).tolist()

@@ -18,10 +18,20 @@ def unfold(
     padding: ArrayLike = 0,
     stride: ArrayLike = 1,
 ) -> Array:
-    """Return the sliding windows of images as columns, with zeros for padding.
+    """Return the sliding windows of images as columns.
 
-    Shape (..., channels, M, N) gives (..., channels * window area, windows), and (M, N) is one
-    channel. Both the windows and their pixels come row by row. Each setting is a number or a pair.
+    Parameters
+    ----------
+    input : array_like of shape (..., channels, M, N)
+        Shape (M, N) is one channel.
+    kernel_size, dilation, padding, stride : int or pair of ints
+        The size of a window, the step between its pixels, the zeros on each side of the image, and
+        the step between windows.
+
+    Returns
+    -------
+    Array of shape (..., channels * window area, windows)
+        Both the windows and their pixels come row by row.
 
     Examples
     --------
@@ -43,9 +53,19 @@ def fold(
     padding: ArrayLike = 0,
     stride: ArrayLike = 1,
 ) -> Array:
-    """Put the columns of `unfold` back in images of shape (..., channels, *output_size).
+    """Put the columns of `unfold` back in images.
 
-    Where windows overlap they are added, integers in 64 bits as by `sum`.
+    Parameters
+    ----------
+    input : array_like of shape (..., channels * window area, windows)
+    output_size : int or (rows, columns)
+    kernel_size, dilation, padding, stride
+        As for `unfold`.
+
+    Returns
+    -------
+    Array of shape (..., channels, *output_size)
+        Where windows overlap they are added, integers in 64 bits as by `sum`.
 
     Examples
     --------

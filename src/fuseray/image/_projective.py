@@ -87,6 +87,11 @@ def warp_perspective(
     channel_axis : int or None
         None for a batch of grey images. An image of two axes has no channels.
 
+    Returns
+    -------
+    Array
+        The image, with `output_shape` for its rows and columns.
+
     Examples
     --------
     >>> fr.image.warp_perspective([[2.0, 4, 8]], [[1, 0, 0.5], [0, 1, 0]]).tolist()
@@ -147,10 +152,19 @@ def _joint_batch(name: str, own: tuple[int, ...], of_matrices: tuple[int, ...]) 
 
 
 def transform_points(points: ArrayLike, matrix: ArrayLike) -> Array:
-    """Return where a 3 x 3 or 2 x 3 matrix takes points (x, y), which lie along the last axis.
+    """Return where a projective or affine transform takes points.
 
-    Matrices of shape (..., 3, 3) broadcast with points of shape (..., count, 2). A point that goes
-    to infinity gets infinities or NaN.
+    Parameters
+    ----------
+    points : array_like of shape (..., 2)
+        Each is (x, y).
+    matrix : array_like of shape (..., 3, 3) or (..., 2, 3)
+        Leading axes broadcast with those of points of shape (..., count, 2).
+
+    Returns
+    -------
+    Array of shape (..., 2)
+        A point that goes to infinity gets infinities or NaN.
 
     Examples
     --------

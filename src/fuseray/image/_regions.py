@@ -157,6 +157,10 @@ def confidence_connected(
     connectivity : int, optional
         Along how many axes at once a neighbour may differ, by default all.
 
+    Returns
+    -------
+    bool Array of the image's shape
+
     Examples
     --------
     >>> confidence_connected([[5, 6, 5, 90, 5]], [(0, 1)]).tolist()

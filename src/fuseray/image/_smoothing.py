@@ -126,6 +126,12 @@ def gaussian_kernel(
         One integer gives a square.
     sigma : float or sequence of float, optional
         The standard deviation along each axis, by default a quarter of its length.
+    dtype : dtype, optional
+    device : Device or str, optional
+
+    Returns
+    -------
+    Array of that shape
 
     Examples
     --------

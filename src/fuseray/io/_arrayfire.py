@@ -98,10 +98,19 @@ def read_arrayfire(path: FilePath, key: str | int, *, device: DeviceLike = None)
 def read_arrayfire(
     path: FilePath, key: str | int | None = None, *, device: DeviceLike = None
 ) -> Array | dict[str, Array]:
-    """Return the array with a key or at a position, or with no `key` a dict of all the arrays.
+    """Read a file that ArrayFire's `saveArray` wrote.
 
-    `a[i, j]` is ArrayFire's `a(i, j)`. Trailing axes of length 1 are dropped, down to one axis.
-    Of arrays that share a key, the key finds the first; the others are found by position.
+    Parameters
+    ----------
+    path : path
+    key : str or int, optional
+        The key or the position of one array. Of arrays that share a key, the key finds the first.
+    device : Device or str, optional
+
+    Returns
+    -------
+    Array, or with no `key` a dict of all the arrays
+        `a[i, j]` is ArrayFire's `a(i, j)`. Trailing axes of length 1 are dropped, down to one axis.
     """
     context = f"read_arrayfire: {os.fspath(path)}"
     with open(path, "rb") as file:
@@ -121,9 +130,21 @@ def read_arrayfire(
 
 
 def write_arrayfire(path: FilePath, key: str, array: ArrayLike, *, append: bool = False) -> int:
-    """Save an array of up to four axes under a key, and return its position in the file.
+    """Save an array for ArrayFire's `readArray`. A failed call leaves the file as it was.
 
-    With `append` the file's arrays are kept. A failed call leaves the file as it was.
+    Parameters
+    ----------
+    path : path
+    key : str
+        The array's name in the file.
+    array : array_like of up to four axes
+    append : bool
+        Keep the arrays that the file has.
+
+    Returns
+    -------
+    int
+        The array's position in the file.
     """
     if not isinstance(key, str):
         raise TypeError(f"write_arrayfire: the key must be a str, not {type(key).__name__}")

@@ -66,6 +66,10 @@ def imwrite(
     palette : array_like of shape (K, 3), optional
         Up to 256 RGB colours from 0 to 255, for PNG, TIFF or BMP. `image` then holds indices.
 
+    Returns
+    -------
+    bytes if `path` is None, and else None
+
     Examples
     --------
     >>> png = fr.io.imwrite(None, [[0, 1]], format="png", palette=[[0, 0, 0], [255, 0, 0]])

@@ -23,17 +23,23 @@ from ._in_place import hermitian_lower
 
 
 class QRResult(NamedTuple):
+    """What `qr` returns."""
+
     Q: Array
     R: Array
 
 
 class SVDResult(NamedTuple):
+    """What `svd` returns."""
+
     U: Array
     S: Array
     Vh: Array
 
 
 class EigResult(NamedTuple):
+    """What `eig` and `eigh` return."""
+
     eigenvalues: Array
     eigenvectors: Array
 

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from .._array import Array
 from .._array.creation import as_arrays
 from .._array.views import broadcast_to
+from .._docstrings import link
 from .._numpy.delegation import public
 from .._numpy.maths.formulas import vander
 from ._least_squares import lstsq
@@ -65,3 +66,6 @@ def _polyfit(
 
 
 polyfit = public(_polyfit, "polyfit")
+
+
+link(polyfit, "numpy.polyfit")

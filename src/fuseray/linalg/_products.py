@@ -98,8 +98,8 @@ def gemm(
 ) -> Array:
     """Return `alpha * a @ b + beta * c`, which with `overwrite_c` is written into `c`.
 
-    A `trans` of 1 transposes its matrix, and 2 conjugates it as well. With a `beta` of zero, the
-    values in `c` are not read.
+    A `trans_a` or `trans_b` of 1 transposes its matrix, and 2 conjugates it as well. With a `beta`
+    of zero, the values in `c` are not read.
     """
     if not {trans_a, trans_b} <= {0, 1, 2}:
         raise ValueError(f"gemm: trans_a and trans_b are 0, 1 or 2, not {trans_a} and {trans_b}")

@@ -99,22 +99,22 @@ class Frame:
         self._finish()
 
     def set_title(self, title: str) -> None:
-        """Set the text of the title bar."""
+        """Put `title` in the title bar."""
         self._manager.set_window_title(title)
 
     def set_size(self, width: int, height: int) -> None:
-        """Set the size in pixels. For an animation, do so before the first frame."""
+        """Set `width` and `height` in pixels. For an animation, do so before the first frame."""
         if not min(width, height) > 0:
             raise ValueError(f"Window: the size must be positive, not {width} x {height}")
         self.figure.set_size_inches(width / DPI, height / DPI, forward=True)
 
     def set_position(self, x: int, y: int) -> None:
-        """Move the top left corner to a place on the screen, if there is one."""
+        """Move the top left corner to the pixel (`x`, `y`) of the screen, if there is one."""
         if self._toolkit:
             self._supported(_PLACING, "move")(self._manager.window, x, y)
 
     def set_visible(self, visible: bool) -> None:
-        """Hide the window or show it again. Frames are saved all the same."""
+        """Show the window if `visible`, and else hide it. Frames are saved all the same."""
         if self._toolkit:
             hide, show = self._supported(_HIDE_AND_SHOW, "hide")
             if visible:

@@ -107,7 +107,10 @@ class Window(Frame):
         return self._panels[cell[0], cell[1]]
 
     def grid(self, rows: int, columns: int) -> None:
-        """Divide the window into cells, named (row, column). Another division clears it."""
+        """Divide the window into `rows` and `columns`. Another division clears it.
+
+        A cell is named (row, column).
+        """
         if max(self._panels) != (rows - 1, columns - 1):
             self._panels = self._divided(rows, columns)
             self.figure.clear()
@@ -130,9 +133,14 @@ class Window(Frame):
         title: str | None = None,
         **style: Any,
     ) -> Any:
-        """Draw values through a colour map, or RGB or RGBA from 0 to 1 or as uint8 or uint16.
+        """Draw an `image` through a colour map, or RGB or RGBA from 0 to 1 or as uint8 or uint16.
 
-        By default the map spans each frame's values. A large image is averaged in blocks.
+        The map spans `vmin` to `vmax`, by default the values of each frame. A large image is
+        averaged in blocks. `cell`, `title` and `style` are as for the `Window`.
+
+        Returns
+        -------
+        Matplotlib's artist
         """
         panel, (image,) = self._panel(cell), _real("imshow", image)
         if image.ndim < 2 or image.shape[2:] not in ((), (3,), (4,)) or not image.size:
@@ -171,7 +179,15 @@ class Window(Frame):
     def plot(
         self, *coordinates: ArrayLike, cell: Cell = (0, 0), title: str | None = None, **style: Any
     ) -> Any:
-        """Draw a line through y, or x, y, or x, y, z, or rows of points, keeping its peaks."""
+        """Draw a line, keeping its peaks.
+
+        `coordinates` are y, or x, y, or x, y, z, or rows of points. `cell`, `title` and `style` are
+        as for the `Window`.
+
+        Returns
+        -------
+        Matplotlib's artist
+        """
         panel = self._panel(cell)
         points = _reduce.outline(_points("plot", coordinates), 2 * panel.pixels()[1])
         return panel.draw(
@@ -192,9 +208,14 @@ class Window(Frame):
         title: str | None = None,
         **style: Any,
     ) -> Any:
-        """Mark points, given as to `plot`, or a random `max_points` of them.
+        """Mark points, or a random `max_points` of them.
 
-        `c` is a value for each point's colour, and `s` its area or one for all.
+        `coordinates` are as for `plot`. `c` is a value for each point's colour, and `s` its area or
+        one for all. `cell`, `title` and `style` are as for the `Window`.
+
+        Returns
+        -------
+        Matplotlib's artist
         """
         panel, vectors = self._panel(cell), _points("scatter", coordinates)
         if isinstance(c, str):
@@ -225,9 +246,14 @@ class Window(Frame):
         title: str | None = None,
         **style: Any,
     ) -> Any:
-        """Count finite values on their device and draw the bins.
+        """Count finite `values` on their device, and draw the bins.
 
-        With `counted`, the values are the counts of bins that divide `range` evenly.
+        `bins` and `range` are as for `histogram`. With `counted`, the values are the counts of bins
+        that divide `range` evenly. `cell`, `title` and `style` are as for the `Window`.
+
+        Returns
+        -------
+        Matplotlib's artist
         """
         panel, (values,) = self._panel(cell), _real("hist", values)
         if not counted:
@@ -251,7 +277,15 @@ class Window(Frame):
     def surface(
         self, *grids: ArrayLike, cell: Cell = (0, 0), title: str | None = None, **style: Any
     ) -> Any:
-        """Draw heights z, or x, y, z. Vectors x and y run along the columns and the rows of z."""
+        """Draw heights.
+
+        `grids` are z, or x, y, z. Vectors x and y run along the columns and the rows of z. `cell`,
+        `title` and `style` are as for the `Window`.
+
+        Returns
+        -------
+        Matplotlib's artist
+        """
         panel, arrays = self._panel(cell), with_operands(*grids) if grids else []
         if len(arrays) not in (1, 3) or arrays[-1].ndim != 2 or min(arrays[-1].shape) < 2:
             shapes = [each.shape for each in arrays]
@@ -275,7 +309,15 @@ class Window(Frame):
     def quiver(
         self, *fields: ArrayLike, cell: Cell = (0, 0), title: str | None = None, **style: Any
     ) -> Any:
-        """Draw arrows u, v on a grid, or x, y, u, v, or x, y, z, u, v, w. Many are thinned out."""
+        """Draw arrows. Many are thinned out.
+
+        `fields` are u, v on a grid, or x, y, u, v, or x, y, z, u, v, w. `cell`, `title` and `style`
+        are as for the `Window`.
+
+        Returns
+        -------
+        Matplotlib's artist
+        """
         panel, arrays = self._panel(cell), _real("quiver", *fields)
         if len(arrays) == 2 and arrays[0].ndim == 2:
             arrays = [*indices(arrays[0].shape, device=arrays[0].device)[::-1], *arrays]
@@ -294,16 +336,17 @@ class Window(Frame):
 
     def set_limits(
         self,
-        x: Sequence[float] | None = None,
-        y: Sequence[float] | None = None,
-        z: Sequence[float] | None = None,
+        x: ArrayLike | None = None,
+        y: ArrayLike | None = None,
+        z: ArrayLike | None = None,
         *,
         exact: bool = True,
         cell: Cell = (0, 0),
     ) -> None:
-        """Fix axes to a tuple (first, last) or to an array's range; the others follow each frame.
+        """Fix the axes `x`, `y` or `z` of a `cell`; the others follow each frame.
 
-        Unless `exact`, the limits move outward to round numbers.
+        Each is a tuple (first, last), or an array whose range is taken. Unless `exact`, the limits
+        move outward to round numbers.
         """
         from matplotlib.ticker import AutoLocator
 
@@ -332,7 +375,7 @@ class Window(Frame):
         *,
         cell: Cell = (0, 0),
     ) -> None:
-        """Name the axes."""
+        """Name the axes `x`, `y` or `z` of a `cell`."""
         self._panel(cell).labels |= _named(x, y, z)
 
     def set_tick_format(
@@ -343,7 +386,7 @@ class Window(Frame):
         *,
         cell: Cell = (0, 0),
     ) -> None:
-        """Write the numbers along the axes in a printf format, such as "%.2f"."""
+        """Give the ticks along `x`, `y` or `z` of a `cell` a printf format, such as "%.2f"."""
         formats = _named(x, y, z)
         for form in formats.values():
             try:

@@ -8,12 +8,13 @@ Examples
 3.1
 """
 
-from collections.abc import Callable
-from typing import Any
+import typing as _typing
 
-import numpy.random
+from numpy import random as _numpys
 from numpy.random import MT19937, PCG64, PCG64DXSM, SFC64, SeedSequence
 
+from .._docstrings import link_all as _link_all
+from .._docstrings import link_methods as _link_methods
 from .._pickles import name_publicly as _name_publicly
 from . import _global
 from ._generator import Generator, default_rng
@@ -27,8 +28,7 @@ from ._global import (
     set_bit_generator,
     set_state,
 )
-from ._host import HostGenerator as HostGenerator
-from ._host import RandomState
+from ._host import HostGenerator, RandomState
 from ._streams import Philox, Threefry
 
 random = random_sample = ranf = sample = _global.like(Generator.random)
@@ -40,19 +40,19 @@ permutation = _global.like(Generator.permutation)
 shuffle = _global.like(Generator.shuffle)
 
 __all__ = [
-    "MT19937", "PCG64", "PCG64DXSM", "SFC64", "Generator", "Philox", "RandomState", "SeedSequence",
-    "Threefry", "choice", "default_rng", "get_bit_generator", "get_state", "normal", "permutation",
-    "rand", "randint", "randn", "random", "random_sample", "ranf", "sample", "seed",
+    "MT19937", "PCG64", "PCG64DXSM", "SFC64", "Generator", "HostGenerator", "Philox", "RandomState",
+    "SeedSequence", "Threefry", "choice", "default_rng", "get_bit_generator", "get_state", "normal",
+    "permutation", "rand", "randint", "randn", "random", "random_sample", "ranf", "sample", "seed",
     "set_bit_generator", "set_state", "shuffle", "standard_normal", "uniform",
 ]  # fmt: skip
 
+_link_methods(Generator, "numpy.random.Generator")
+_link_all(globals(), __all__, _numpys)
 _name_publicly(__name__, Generator, HostGenerator, Philox, RandomState, Threefry)
 
 
-def __getattr__(name: str) -> Callable[..., Any]:
+def __getattr__(name: str) -> _typing.Callable[..., _typing.Any]:
     """Offer the other distributions, such as `poisson`, as NumPy does."""
-    if name.startswith("_") or not (
-        hasattr(numpy.random, name) and hasattr(numpy.random.Generator, name)
-    ):
+    if name.startswith("_") or not (hasattr(_numpys, name) and hasattr(_numpys.Generator, name)):
         raise AttributeError(f"module 'fuseray.random' has no attribute {name!r}")
     return _global.by_name(name)

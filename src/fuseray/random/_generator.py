@@ -71,6 +71,7 @@ class Generator:
 
     @property
     def bit_generator(self) -> CounterBased:
+        """The source of the random bits."""
         return self._source
 
     def __repr__(self) -> str:
@@ -159,7 +160,10 @@ class Generator:
         dtype: DTypeLike = np.float64,
         device: DeviceLike = None,
     ) -> Array:
-        """Draw uniformly from [low, high)."""
+        """Draw uniformly from [low, high).
+
+        `dtype` is that of the result, as for `random`.
+        """
         draw = Draw(self.bit_generator, size, device, low, high)
         low, high = (
             each.astype(dtype, copy=False) if isinstance(each, Array) else float(each)
@@ -178,7 +182,10 @@ class Generator:
         dtype: DTypeLike = np.float64,
         device: DeviceLike = None,
     ) -> Array:
-        """Draw from a normal distribution."""
+        """Draw from a normal distribution.
+
+        `dtype` is that of the result, as for `random`.
+        """
         draw, loc, scale = self._scaled(size, dtype, device, loc, scale)
         return loc + scale * draw.reals(dtype, normals)
 
@@ -187,10 +194,15 @@ class Generator:
         mean: ArrayLike = 0.0,
         sigma: ArrayLike = 1.0,
         size: ShapeLike | None = None,
-        **options: Any,
+        *,
+        dtype: DTypeLike = np.float64,
+        device: DeviceLike = None,
     ) -> Array:
-        """Draw numbers whose logarithm is normal."""
-        return ufuncs.exp(self.normal(mean, sigma, size, **options))
+        """Draw numbers whose logarithm is normal.
+
+        `dtype` is that of the result, as for `random`.
+        """
+        return ufuncs.exp(self.normal(mean, sigma, size, dtype=dtype, device=device))
 
     def exponential(
         self,
@@ -200,7 +212,10 @@ class Generator:
         dtype: DTypeLike = np.float64,
         device: DeviceLike = None,
     ) -> Array:
-        """Draw from the exponential distribution with mean `scale`."""
+        """Draw from the exponential distribution with mean `scale`.
+
+        `dtype` is that of the result, as for `random`.
+        """
         draw, _, scale = self._scaled(size, dtype, device, 0, scale)
         return scale * draw.reals(dtype, exponentials)
 

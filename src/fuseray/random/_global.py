@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from types import MethodType
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import numpy as np
@@ -10,6 +11,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from .._array import Array
 from .._array.core import ShapeLike
+from .._docstrings import link
 from ._generator import Generator
 from ._streams import BitGeneratorLike, Philox, SeedLike
 
@@ -50,7 +52,12 @@ def by_name(name: str) -> Callable[..., Any]:
         return getattr(_generator, name)(*args, **options)
 
     draw.__name__ = draw.__qualname__ = name
-    draw.__doc__ = f"Call `Generator.{name}` on the generator of the process."
+    draw.__doc__ = f"Draw by `Generator.{name}`, with the generator of the process."
+    if method := getattr(Generator, name, None):
+        draw.__doc__ = method.__doc__
+    method = method or getattr(np.random.Generator, name)
+    vars(draw)["__wrapped__"] = MethodType(method, Generator)  # For `inspect.signature`.
+    link(draw, f"numpy.random.Generator.{name}")
     return draw
 
 

@@ -13,6 +13,7 @@ from .._array import Array, cells
 from .._array.batching import for_each_item
 from .._array.core import SequenceLike
 from .._array.interop.dispatch import on_copies
+from .._docstrings import link
 from .._graph import batches
 from .._graph.node import serials
 from .._graph.typed_ops import DTYPES
@@ -68,7 +69,7 @@ def _number_if_scalar(value: Any, device: Device) -> Any:
     return value.item() if is_scalar else value
 
 
-def _method(name: str, theirs: Any) -> Callable[..., Any]:
+def _method(name: str, theirs: Any, like: type) -> Callable[..., Any]:
     def draw(self: HostDraws, *args: Any, **options: Any) -> Any:
         device = get_device()
         if args and not _NUMBERS.issuperset(map(type, args)) and not batches.in_any_thread:
@@ -79,7 +80,9 @@ def _method(name: str, theirs: Any) -> Callable[..., Any]:
         is_done = type(drawn) in _NUMBERS and not device.is_gpu
         return drawn if is_done else _brought(theirs, drawn, device)
 
-    draw.__name__, draw.__doc__ = name, theirs.__doc__
+    draw.__name__, draw.__doc__ = name, "Draw NumPy's own numbers on the host, for the device."
+    vars(draw)["__wrapped__"] = theirs  # For `inspect.signature`.
+    link(draw, f"numpy.random.{like.__name__}.{name}")
     return draw
 
 
@@ -93,7 +96,7 @@ class HostDraws:
     def __init_subclass__(cls, like: type) -> None:
         for name, theirs in vars(like).items():
             if callable(theirs) and not name.startswith("_") and name not in cls._NOT_DRAWS:
-                setattr(cls, name, _method(name, theirs))
+                setattr(cls, name, _method(name, theirs, like))
 
     def __init__(self, generator: Any) -> None:
         self._generator = generator
@@ -111,6 +114,7 @@ class HostGenerator(HostDraws, like=np.random.Generator):
         super().__init__(np.random.Generator(bit_generator))
 
     def spawn(self, n_children: int) -> list[HostGenerator]:
+        """Return `n_children` independent generators."""
         return [HostGenerator(child) for child in self.bit_generator.spawn(n_children)]
 
 

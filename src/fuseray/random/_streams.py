@@ -79,12 +79,12 @@ class CounterBased:
         )
 
     def advance(self, delta: int) -> Self:
-        """Skip `delta` blocks of the stream."""
+        """Skip `delta` blocks of the stream, and return the bit generator."""
         self.reserve(delta)
         return self
 
     def spawn(self, n_children: int) -> list[Self]:
-        """Return independent bit generators."""
+        """Return `n_children` independent bit generators."""
         return [type(self)(child) for child in self.seed_seq.spawn(n_children)]
 
     def for_host(self) -> np.random.Generator:
@@ -122,6 +122,6 @@ class Philox(CounterBased):
 
 
 class Threefry(CounterBased):
-    """Threefry2x32-20."""
+    """Threefry2x32-20. Its `seed` is as for `Philox`."""
 
     _cipher = THREEFRY

@@ -169,7 +169,10 @@ def convolve(
 def correlate(
     in1: ArrayLike, in2: ArrayLike, mode: str = "full", method: str = "auto", *, axes: Axis = None
 ) -> Array:
-    """Like `convolve`, with `in2` reversed and conjugated."""
+    """Like `convolve`, with `in2` reversed and conjugated.
+
+    `axes` is as for `convolve`.
+    """
     return _convolved("correlate", in1, in2, mode, method, axes)
 
 
@@ -229,7 +232,10 @@ def convolve2d(
     *,
     method: str = "auto",
 ) -> Array:
-    """Convolve the last two axes. Past its edges `in1` is "fill"ed, "wrap"s or is "symm"etric."""
+    """Convolve the last two axes. Past its edges `in1` is "fill"ed, "wrap"s or is "symm"etric.
+
+    `method` is as for `convolve`.
+    """
     return _planar("convolve2d", in1, in2, mode, boundary, fillvalue, method)
 
 
@@ -242,7 +248,10 @@ def correlate2d(
     *,
     method: str = "auto",
 ) -> Array:
-    """Like `convolve2d`, with `in2` reversed and conjugated."""
+    """Like `convolve2d`, with `in2` reversed and conjugated.
+
+    `method` is as for `convolve`.
+    """
     return _planar("correlate2d", in1, in2, mode, boundary, fillvalue, method)
 
 
@@ -254,7 +263,10 @@ def sepfir2d(
     mode: str = "same",
     boundary: str = "symm",
 ) -> Array:
-    """Convolve each row with `hrow` and each column with `hcol`, as `convolve2d` would."""
+    """Convolve each row with `hrow` and each column with `hcol`, as `convolve2d` would.
+
+    `mode` and `boundary` are as for `convolve2d`.
+    """
     image, across, down = as_arrays(input, hrow, hcol)
     if across.ndim != 1 or down.ndim != 1:
         raise ValueError(

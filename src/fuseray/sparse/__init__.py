@@ -1,5 +1,7 @@
 """Sparse matrices in CSR, CSC and COO form, with the names of `scipy.sparse`."""
 
+from .._docstrings import link_all as _link_all
+from .._docstrings import link_methods as _link_methods
 from . import linalg
 from ._construction import diags_array, eye_array, kron
 from ._formats import coo_array, csc_array, csr_array, issparse, sparray
@@ -8,3 +10,6 @@ __all__ = [
     "coo_array", "csc_array", "csr_array", "diags_array", "eye_array", "issparse", "kron", "linalg",
     "sparray",
 ]  # fmt: skip
+
+_link_all(globals(), __all__, "scipy.sparse")
+_link_methods(sparray, "scipy.sparse.csr_array", but=("to_device", "to_scipy"))

@@ -98,6 +98,7 @@ class sparray(ABC):  # noqa: N801
 
     @property
     def data(self) -> Array:
+        """The values of the stored entries. They may be changed."""
         return self._data
 
     @data.setter
@@ -109,14 +110,17 @@ class sparray(ABC):  # noqa: N801
 
     @property
     def shape(self) -> Shape:
+        """The numbers of rows and of columns."""
         return self._shape
 
     @property
     def dtype(self) -> np.dtype[Any]:
+        """The type of the entries."""
         return self._data.dtype
 
     @property
     def device(self) -> Device:
+        """Where the entries are."""
         return self._data.device
 
     @property
@@ -181,6 +185,7 @@ class sparray(ABC):  # noqa: N801
         """Return the matrix as a `coo_array`."""
 
     def copy(self) -> Self:
+        """Return a matrix with a copy of `data`."""
         return self._with_data(self._data.copy())
 
     def astype(self, dtype: DTypeLike) -> Self:
@@ -206,9 +211,11 @@ class sparray(ABC):  # noqa: N801
 
     @property
     def T(self) -> sparray:  # noqa: N802
+        """The transpose, which shares `data`."""
         return self.transpose()
 
     def conj(self) -> Self:
+        """Return the complex conjugate."""
         return self._with_data(self._data.conj().copy())
 
     conjugate = conj
@@ -260,6 +267,7 @@ class sparray(ABC):  # noqa: N801
     @overload
     def __matmul__(self, other: Dense) -> Array: ...
     def __matmul__(self, other: MatrixLike) -> sparray | Array:
+        """Return the matrix product with a dense or a sparse operand."""
         other = self._operand(other)
         self._check_product(self._shape, other.shape)
         if type(other) is not Array:

@@ -146,14 +146,17 @@ class coo_array(_Format):  # noqa: N801
 
     @property
     def row(self) -> Array:
+        """The row of each entry, read-only."""
         return read_only(self._row)
 
     @property
     def col(self) -> Array:
+        """The column of each entry, read-only."""
         return read_only(self._col)
 
     @property
     def coords(self) -> tuple[Array, Array]:
+        """`row` and `col`."""
         return self.row, self.col
 
 
@@ -202,10 +205,12 @@ class _Compressed(_Format):
 
     @property
     def indices(self) -> Array:
+        """The column of each entry in CSR, and its row in CSC, read-only."""
         return read_only(self._lines.indices)
 
     @property
     def indptr(self) -> Array:
+        """Where each row of CSR, or column of CSC, starts in `data`, and the end; read-only."""
         return read_only(self._lines.indptr)
 
     @property

@@ -183,6 +183,10 @@ def fast(
     edge : int
         Pixels nearer than this to the border are not tested. At least 3.
 
+    Returns
+    -------
+    Features
+
     Examples
     --------
     >>> square = fr.zeros((32, 32), fr.uint8)
@@ -228,6 +232,10 @@ def harris(
         number of corners, and without one 1e5, which suits 0 to 255.
     k : float
         How much an edge counts against a corner.
+
+    Returns
+    -------
+    Features
 
     Examples
     --------
@@ -317,6 +325,10 @@ def susan(
         Keep only this many of the strongest.
     edge : int, optional
         Pixels nearer than this to the border are not tested. At least `radius`, the default.
+
+    Returns
+    -------
+    Features
 
     Examples
     --------

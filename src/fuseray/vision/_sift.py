@@ -132,9 +132,20 @@ def gloh(
 ) -> tuple[Features, Array]:
     """Describe the keypoints of `sift` by the log-polar histograms of Mikolajczyk and Schmid.
 
-    The parameters and the features are those of `sift`. A descriptor has 272 whole numbers: 16
-    directions for a central disc, then for each of 8 sectors of an inner and of an outer ring.
-    They are not reduced by principal components.
+    Parameters
+    ----------
+    image, max_features, layers, contrast_threshold, edge_threshold, sigma
+        As for `sift`.
+    double_input, intensity_scale
+        As for `sift`.
+
+    Returns
+    -------
+    features : Features
+        Those of `sift`.
+    descriptors : Array of shape (N, 272)
+        Whole numbers: 16 directions for a central disc, then for each of 8 sectors of an inner and
+        of an outer ring. They are not reduced by principal components.
     """
     return _find_and_describe(
         "gloh", RINGS, image, max_features, layers, contrast_threshold, edge_threshold, sigma,

@@ -74,7 +74,7 @@ def on_copies(function: Callable[..., _Result]) -> Callable[..., _Result]:
         return function(*each_leaf(args, _read_only_copy), **each_leaf(options, _read_only_copy))
 
     wrapped.__module__ = "fuseray"
-    wrapped.__doc__ = f"Like NumPy's `{function.__name__}`, on copies of the arrays."
+    wrapped.__doc__ = f"Call NumPy's `{function.__name__}` on copies of the arrays."
     return wrapped
 
 

@@ -55,7 +55,7 @@ def _share(base: Array) -> tuple[Any, int]:
 
 @contextmanager
 def native(x: Array) -> Iterator[tuple[Any, int]]:
-    """Lend an array's memory to other code, which works on it in the current stream.
+    """Return a context that lends the memory of `x` to other code, for work in the current stream.
 
     The block gets a handle and the offset in bytes of the first element; `x.strides` gives the
     rest. The handle is a `pyopencl.Buffer` on OpenCL, and elsewhere an address.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection
 from types import FunctionType
 from typing import Any, TypeVar, cast
 
@@ -13,6 +13,7 @@ import numpy as np
 from ..._array import Array
 from ..._array.callers import forwards_calls, is_for_the_library
 from ..._array.ordering import laid_out_like
+from ..._docstrings import link_all
 from ..._execute import errstate
 from ..._graph.typed_ops import NotOnDeviceError
 from . import errors, foreign
@@ -27,6 +28,7 @@ _KEEP_THE_CALL = frozenset(
     {"out", "overwrite_input", "copy", "where", "correction", "device", "like"}
 )
 """Parameters that keep small work in fuseray, as NumPy would write, warn or not know the value."""
+_OTHER_MEANINGS = ("info",)
 _OWN = PLAIN | {Array}
 _error_state = errstate.current
 
@@ -161,10 +163,13 @@ def ufunc_method(method: Function) -> Function:
     return cast(Function, delegating)
 
 
-def publish(namespace: dict[str, Any], names: Iterable[str]) -> None:
-    """Replace those of a public module's functions that NumPy has too by ones that delegate."""
+def publish(namespace: dict[str, Any], names: Collection[str]) -> None:
+    """Replace those of a public module's functions that NumPy has too by ones that delegate.
+
+    Their docstrings get a link to NumPy's.
+    """
     path = namespace["__name__"].split(".")[1:]
-    theirs = vars(functools.reduce(getattr, path, np))
+    theirs = vars(home := functools.reduce(getattr, path, np))
     made: dict[Any, Any] = {}
     functions: dict[str, Any] = {
         name: own
@@ -178,3 +183,4 @@ def publish(namespace: dict[str, Any], names: Iterable[str]) -> None:
         if own not in made:
             made[own] = public(own, ".".join([*path, name]))
         namespace[name] = made[own]
+    link_all(namespace, [name for name in names if name not in _OTHER_MEANINGS], home)

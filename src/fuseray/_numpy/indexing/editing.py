@@ -175,7 +175,7 @@ def copyto(
 
 
 def put(a: Array, ind: ArrayLike, v: ArrayLike, mode: str = "raise") -> None:
-    """Write values, which repeat if they are few, at positions in the flattened array."""
+    """Write the values `v`, repeated if they are few, at the flat positions `ind`."""
     _target("put", a).flat[take(positions(a, a.size), ind, mode=mode).reshape(-1)] = v
 
 

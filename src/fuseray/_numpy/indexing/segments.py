@@ -98,7 +98,19 @@ def scan_by_key(
 ) -> Array:
     """Like `scan`, but start again wherever the key changes.
 
-    `keys` is a vector along the axis, or has the shape of `values`. `nan` replaces any NaN first.
+    Parameters
+    ----------
+    keys : array_like
+        A vector along the axis, or of the shape of `values`.
+    values : array_like
+    op, axis, exclusive, identity
+        As for `scan`.
+    nan : float, optional
+        Replaces any NaN among the values first.
+
+    Returns
+    -------
+    Array of the shape of `values`
 
     Examples
     --------
@@ -127,10 +139,23 @@ def reduce_by_key(
     *,
     nan: float | None = None,
 ) -> tuple[Array, Array]:
-    """Combine each run of equal neighbouring keys; return the key and the result of each run.
+    """Combine the values in each run of equal neighbouring keys.
 
-    `op` is as for `scan`, or "count" for the values that are not zero. "fmin" and "fmax" skip NaN,
-    and `nan` replaces it.
+    Parameters
+    ----------
+    keys : array_like
+        A vector along the axis.
+    values : array_like
+    op : ufunc, its name, or a function in the kernel language
+        As for `scan`, or "count" for the values that are not zero. "fmin" and "fmax" skip NaN.
+    axis : int
+    nan : float, optional
+        Replaces any NaN among the values first.
+
+    Returns
+    -------
+    keys, results : Array
+        One for each run.
 
     Examples
     --------
@@ -147,9 +172,18 @@ def reduce_by_key(
 
 
 def ragged_max(x: ArrayLike, lengths: ArrayLike, axis: int = -1) -> tuple[Array, Array]:
-    """Return the largest of the first `lengths` elements of each line along an axis, and its index.
+    """Find the largest element in the first part of each line along an axis.
 
-    A length is at least one, and one past the end counts as the whole line.
+    Parameters
+    ----------
+    x : array_like
+    lengths : array_like of int
+        How many elements of each line count: at least one. A length past the end is the whole line.
+    axis : int
+
+    Returns
+    -------
+    values, indices : Array
 
     Examples
     --------

@@ -55,7 +55,7 @@ def angle(z: ArrayLike, deg: bool = False) -> Array:
 
 
 def rsqrt(x: ArrayLike, /) -> Array:
-    """Return one over the square root."""
+    """Return `1 / sqrt(x)`."""
     return 1 / ufuncs.sqrt(x)
 
 

@@ -54,7 +54,7 @@ def sinc(x: ArrayLike) -> Array:
 
 
 def nth_root(x: ArrayLike, n: float | SequenceLike) -> Array:
-    """Return the `n`th root. That of a negative number is real if `n` is odd.
+    """Return the `n`th root of `x`. That of a negative number is real if `n` is odd.
 
     Examples
     --------

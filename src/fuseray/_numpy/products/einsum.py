@@ -112,6 +112,8 @@ def einsum(
 ) -> Array:
     """Sum products over the labelled axes. The order of the steps is always optimised.
 
+    The sums are computed in `dtype`, to which the operands are cast by the rule `casting`.
+
     Examples
     --------
     >>> einsum("ij,j", [[1, 2], [3, 4]], [10, 1]).tolist()

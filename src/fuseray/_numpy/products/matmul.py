@@ -32,7 +32,10 @@ _allow_tf32 = False
 
 
 def set_matmul_precision(precision: str) -> None:
-    """Choose "highest", the default, or "high", which lets CUDA round float32 factors to TF32."""
+    """Choose how exactly float32 matrices are multiplied.
+
+    `precision` is "highest", the default, or "high", which lets CUDA round the factors to TF32.
+    """
     global _allow_tf32
     if precision not in ("highest", "high"):
         raise ValueError(f"the precision is 'highest' or 'high', not {precision!r}")
@@ -147,6 +150,8 @@ def matmul(
     x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None, *, dtype: DTypeLike | None = None
 ) -> Array:
     """Multiply matrices, over broadcast leading axes. Either operand may be a vector, or sparse.
+
+    `out` and `dtype` are as for a ufunc.
 
     Examples
     --------

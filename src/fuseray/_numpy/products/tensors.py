@@ -82,7 +82,10 @@ def vecdot(
     axis: int = -1,
     keepdims: bool = False,
 ) -> Array:
-    """Return dot products along an axis, with the first operand conjugated."""
+    """Return dot products along an axis, with the first operand conjugated.
+
+    `out` and `keepdims` are as for a ufunc.
+    """
     a, b = (moveaxis(x, axis, -1) for x in as_arrays(x1, x2))
     if a.shape[-1] != b.shape[-1]:
         raise ValueError(f"vecdot: the vectors have lengths {a.shape[-1]} and {b.shape[-1]}")
@@ -150,4 +153,5 @@ def matrix_trace(
     dtype: DTypeLike | None = None,
     out: Array | None = None,
 ) -> Array:
+    """Return the sum along a diagonal."""
     return diagonal(asarray(a), offset, axis1, axis2).sum(-1, dtype, out)

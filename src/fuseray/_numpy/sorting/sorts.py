@@ -35,6 +35,8 @@ _SORT_WHOLE = 4096
 
 
 class TopK(NamedTuple):
+    """What `topk` returns."""
+
     values: Array
     indices: Array
 
@@ -114,7 +116,10 @@ def sort(
     stable: bool | None = None,
     descending: bool = False,
 ) -> Array:
-    """Return a sorted copy. On the CPU, zeros of either sign keep their order only if `stable`."""
+    """Return a sorted copy. On the CPU, zeros of either sign keep their order only if `stable`.
+
+    With `descending`, the largest element comes first.
+    """
     (a, axis), stable = flat_or_axis(a, axis), _wants_stable(kind, stable)
     rows = as_rows(a, axis)
     if not a.size:
@@ -144,7 +149,10 @@ def argsort(
     stable: bool | None = None,
     descending: bool = False,
 ) -> Array:
-    """Return the indices that sort the array. Equal elements always keep their order."""
+    """Return the indices that sort the array. Equal elements always keep their order.
+
+    With `descending`, the largest element comes first.
+    """
     _wants_stable(kind, stable)
     a = asarray(a)
     a, axis = flat_or_axis(a, axis if a.ndim else None)
@@ -163,7 +171,18 @@ def lexsort(keys: SequenceLike, axis: int = -1) -> Array:
 def sort_by_key(
     keys: ArrayLike, values: ArrayLike, axis: int = -1, *, descending: bool = False
 ) -> tuple[Array, Array]:
-    """Return the keys sorted along an axis, and the values in the same order.
+    """Sort keys along an axis, and move values with them. Equal keys keep their order.
+
+    Parameters
+    ----------
+    keys, values : array_like of one shape
+    axis : int
+    descending : bool
+        Put the largest key first.
+
+    Returns
+    -------
+    keys, values : Array
 
     Examples
     --------
@@ -246,9 +265,23 @@ def _reversed_key(x: Array) -> Array:
 
 
 def topk(x: ArrayLike, k: int, axis: int = -1, *, largest: bool = True) -> TopK:
-    """Return the `k` largest or smallest elements along an axis, best first, and their indices.
+    """Find the largest or smallest elements along an axis.
 
     Of equal elements the first is preferred. NaN counts as larger than every number.
+
+    Parameters
+    ----------
+    x : array_like
+    k : int
+        How many to find in each line.
+    axis : int
+    largest : bool
+        If false, find the smallest.
+
+    Returns
+    -------
+    values, indices : Array
+        The best comes first. Their `axis` has length `k`.
 
     Examples
     --------

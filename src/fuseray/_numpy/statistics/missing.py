@@ -22,24 +22,48 @@ def _filled(a: Any, value: Any) -> Array:
     return select(isnan(a), value, a) if a.dtype.kind in "fc" else a
 
 
-def nansum(a: ArrayLike, *args: Any, nan: float = 0, **options: Any) -> Array:
+def nansum(
+    a: ArrayLike,
+    axis: Axis = None,
+    dtype: DTypeLike | None = None,
+    out: Array | None = None,
+    keepdims: bool = False,
+    initial: ArrayLike | None = None,
+    where: ArrayLike = True,
+    *,
+    nan: float = 0,
+) -> Array:
     """Like `sum`, with NaN counted as `nan`."""
-    return reductions.sum(_filled(a, nan), *args, **options)
+    return reductions.sum(_filled(a, nan), axis, dtype, out, keepdims, initial, where)
 
 
-def nanprod(a: ArrayLike, *args: Any, nan: float = 1, **options: Any) -> Array:
+def nanprod(
+    a: ArrayLike,
+    axis: Axis = None,
+    dtype: DTypeLike | None = None,
+    out: Array | None = None,
+    keepdims: bool = False,
+    initial: ArrayLike | None = None,
+    where: ArrayLike = True,
+    *,
+    nan: float = 1,
+) -> Array:
     """Like `prod`, with NaN counted as `nan`."""
-    return reductions.prod(_filled(a, nan), *args, **options)
+    return reductions.prod(_filled(a, nan), axis, dtype, out, keepdims, initial, where)
 
 
-def nancumsum(a: ArrayLike, *args: Any, **options: Any) -> Array:
+def nancumsum(
+    a: ArrayLike, axis: int | None = None, dtype: DTypeLike | None = None, out: Array | None = None
+) -> Array:
     """Like `cumsum`, with NaN counted as zero."""
-    return cumsum(_filled(a, 0), *args, **options)
+    return cumsum(_filled(a, 0), axis, dtype, out)
 
 
-def nancumprod(a: ArrayLike, *args: Any, **options: Any) -> Array:
+def nancumprod(
+    a: ArrayLike, axis: int | None = None, dtype: DTypeLike | None = None, out: Array | None = None
+) -> Array:
     """Like `cumprod`, with NaN counted as one."""
-    return cumprod(_filled(a, 1), *args, **options)
+    return cumprod(_filled(a, 1), axis, dtype, out)
 
 
 def _extreme(
@@ -104,10 +128,18 @@ def nanargmax(
     )
 
 
-def nanmean(a: ArrayLike, *args: Any, where: ArrayLike = True, **options: Any) -> Array:
+def nanmean(
+    a: ArrayLike,
+    axis: Axis = None,
+    dtype: DTypeLike | None = None,
+    out: Array | None = None,
+    keepdims: bool = False,
+    *,
+    where: ArrayLike = True,
+) -> Array:
     """Like `mean`, skipping NaN."""
     a = asarray(a)
-    return reductions.mean(a, *args, where=~isnan(a) & where, **options)
+    return reductions.mean(a, axis, dtype, out, keepdims, where=~isnan(a) & where)
 
 
 def _spread(

@@ -103,7 +103,18 @@ def mean_var(
     ddof: float = 0,
     keepdims: bool = False,
 ) -> tuple[Array, Array]:
-    """Return the mean and the variance. The divisor is the sum of the weights less `ddof`.
+    """Return the mean and the variance.
+
+    Parameters
+    ----------
+    a, axis, weights, keepdims
+        As for `average`.
+    ddof : float
+        The divisor of the variance is the sum of the weights, or the count, less this.
+
+    Returns
+    -------
+    mean, variance : Array
 
     Examples
     --------
@@ -130,7 +141,10 @@ def mean_var(
 def weighted_var(
     a: ArrayLike, weights: ArrayLike, axis: Axis = None, *, keepdims: bool = False
 ) -> Array:
-    """Return the weighted mean of the squared distances to the weighted mean."""
+    """Return the weighted mean of the squared distances to the weighted mean.
+
+    `a`, `weights`, `axis` and `keepdims` are as for `average`.
+    """
     return mean_var(a, axis, weights, keepdims=keepdims)[1]
 
 

@@ -8,13 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._arguments import one_of, whole_number
-from ._array import Array
-from ._array.creation import as_arrays
-from ._filtering.patches import Patches
-from ._numpy.joining import concatenate
-
-__all__ = ["conv2d", "conv2d_grad"]
+from .._arguments import one_of, whole_number
+from .._array import Array
+from .._array.creation import as_arrays
+from .._filtering.patches import Patches
+from .._numpy.joining import concatenate
 
 _PATCH_BYTES = 256 << 20
 """Patches are unfolded for as many images at a time as fit in this."""
@@ -87,9 +85,25 @@ def conv2d(
     *,
     flip: bool = False,
 ) -> Array:
-    """Correlate images of shape ([N,] C, H, W) with filters of shape (O, C / groups, h, w).
+    """Correlate images with a bank of filters, as `torch.nn.functional.conv2d` does.
 
-    With `flip` the filters are reversed, which makes it a true convolution.
+    Parameters
+    ----------
+    input : array_like of shape ([N,] C, H, W)
+    weight : array_like of shape (O, C / groups, h, w)
+    bias : array_like of shape (O,), optional
+    stride, dilation : int or pair of ints
+        The steps between windows, and between the pixels of one.
+    padding : int, pair of ints, "valid" or "same"
+        The zeros on each side. "same" needs a stride of 1.
+    groups : int
+        Each group of filters sees only its own share of the channels.
+    flip : bool
+        Reverse the filters, which makes it a true convolution.
+
+    Returns
+    -------
+    Array of shape ([N,] O, rows, columns)
 
     Examples
     --------
@@ -119,7 +133,21 @@ def conv2d_grad(
     flip: bool = False,
     wrt: str = "input",
 ) -> Array:
-    """Return the gradient for the "input", "weight" or "bias" of `conv2d`, given its output's."""
+    """Return a gradient of `conv2d`.
+
+    Parameters
+    ----------
+    grad_output : array_like
+        The gradient for its result.
+    input, weight, stride, padding, dilation, groups, flip
+        As they were given to `conv2d`.
+    wrt : {"input", "weight", "bias"}
+        The argument whose gradient is wanted.
+
+    Returns
+    -------
+    Array of the shape of that argument
+    """
     grad, x, weight = as_arrays(grad_output, input, weight)
     one_of("conv2d_grad", "wrt", wrt, ("input", "weight", "bias"))
     job = _Convolution("conv2d_grad", x, weight, stride, padding, dilation, groups, flip)

@@ -1,18 +1,13 @@
-"""Special functions, with the meaning that `scipy.special` gives them for real arguments.
-
-float32 stays float32, and every other real dtype gives float64.
-"""
+"""The special functions that are rows of the op table, and those made of them."""
 
 from __future__ import annotations
 
 from numpy.typing import ArrayLike
 
-from ._array import Array
-from ._array.creation import asarray
-from ._array.operators import select
-from ._numpy.ufunc import ufunc
-
-__all__ = ["erf", "erfc", "expit", "factorial", "gamma", "gammaln"]
+from .._array import Array
+from .._array.creation import asarray
+from .._array.operators import select
+from .._numpy.ufunc import ufunc
 
 erf = ufunc("erf", summary="Return the error function.")
 erfc = ufunc("erfc", summary="Return `1 - erf(x)`, accurately where that is small.")

@@ -38,7 +38,7 @@ def plainly(x, weight, stride=1, padding=0, dilation=1, groups=1, flip=False):
 @pytest.mark.many_kernels
 @pytest.mark.parametrize("options", SETTINGS, ids=str)
 def test_conv2d_and_its_gradients(backend, options, monkeypatch):
-    monkeypatch.setattr(nn, "_PATCH_BYTES", 9000)
+    monkeypatch.setattr("fuseray.nn._convolution._PATCH_BYTES", 9000)
     x, bias = sample((3, 4, 9, 8)), sample(8)
     weight = sample((8, 4 // options.get("groups", 1), 3, 2), seed=1)
     want = plainly(x, weight, **options)

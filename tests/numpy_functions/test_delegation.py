@@ -319,3 +319,28 @@ def test_a_mask_that_selects_many_times_is_read_again_once_changed(backend, shar
         return [*found, x, y, y.T[mask.T], x[::-1][mask[::-1]]]
 
     agree(program, *np.random.default_rng(0).random((2, 200, 200), "f4"))
+
+
+@pytest.mark.parametrize("length", [0, 3, 7, 600])
+def test_small_products_of_views_and_of_large_matrices(by_default, length):
+    host = sample((40, 600))
+
+    def program(m):
+        m[0, 0] = 2
+        rows, v = m[:, :length], m[1, :length]
+        found = [v @ v, rows @ v, v @ rows.T, rows.dot(rows.T), m @ m[2], v.sum().sum()]
+        m += 1
+        return [*found, m @ m[2], m[:, ::2].dot(m[3, ::2])]
+
+    for got, want in zip(program(fr.array(host)), program(host.copy()), strict=True):
+        assert type(got) is fr.Array and fr.isscalar(got) == np.isscalar(want)
+        np.testing.assert_allclose(np.asarray(got), want, 1e-12, strict=True)
+
+
+def test_transposed_indices_are_checked(by_default):
+    values, indices = fr.arange(9.0), fr.array(np.arange(20_000).reshape(100, 200) % 9)
+    same(values[indices.T], np.asarray(indices).T * 1.0)
+    indices[0, 0] = 9
+    same(values[indices[1:].T], np.asarray(indices)[1:].T * 1.0)
+    with pytest.raises(IndexError):
+        values[indices.T]

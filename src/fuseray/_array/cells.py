@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from ctypes import addressof, c_char
 from functools import lru_cache
 from math import prod
 from typing import Any
@@ -177,7 +178,9 @@ def adopt(host: NDArray[Any], device: Device) -> Array:
     if device.is_gpu or not is_plain or host.size < max(device.eager_below, 1):
         return from_numpy(host, device)
     _pending.limit_memory(device)
-    storage = device.pool.borrow(host.nbytes, host.ctypes.data, host.reshape(-1).view(np.uint8))
+    raw = np.frombuffer(host, np.uint8)
+    # This finds the address in a third of the time that `raw.ctypes.data` takes.
+    storage = device.pool.borrow(raw.size, addressof(c_char.from_buffer(raw.data)), raw)
     return wrap(stored(storage, host.dtype, host.size, device), host.shape)
 
 

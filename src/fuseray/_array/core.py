@@ -116,7 +116,8 @@ class Array(Cell):
     @property
     def strides(self) -> Shape:
         """The step along each axis, in bytes."""
-        return tuple(stride * self.itemsize for stride in self._strides())
+        size = self._dtype.itemsize
+        return tuple([stride * size for stride in self._strides()])
 
     @property
     def base(self) -> Array | None:

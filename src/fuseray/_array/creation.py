@@ -33,7 +33,7 @@ def integers(value: Any) -> tuple[int, ...]:
     """Return one integer, or a sequence of them, as a tuple."""
     if type(value) is int:
         return (value,)
-    if type(value) is tuple:
+    if type(value) in (tuple, list, range):
         return tuple(map(operator.index, value))
     if isinstance(value, Array | np.ndarray):
         value = value.tolist()

@@ -38,12 +38,10 @@ def linear(view: Array, picks: dict[int, Pick], apart: bool) -> tuple[Array, Arr
         index = own if index is None else index * length + own
     assert index is not None
     first = 0 if apart else min(picks)
-    return (
-        moveaxis(view, list(picks), range(first, first + len(picks))),
-        index,
-        first,
-        first + len(picks),
-    )
+    places = range(first, first + len(picks))
+    if list(picks) != list(places):
+        view = moveaxis(view, list(picks), places)
+    return view, index, first, places.stop
 
 
 def gather(view: Array, picks: dict[int, Pick], apart: bool) -> Array:

@@ -97,10 +97,17 @@ def _measured_range(indices: Any) -> tuple[int, int]:
     if not isinstance(indices, Array):
         return int(indices.min()), int(indices.max())
     indices = in_all_items(indices)
+    if _is_reordered(indices):
+        indices = indices._base
     # A gather reads stored indices more quickly, and they are often used again.
     if is_whole := indices._base is None:
         cells.compute_now([indices])
-    if is_whole and indices.size <= _QUICKER_WITH_NUMPY and (host := _on_host(indices)) is not None:
+    is_stored = not cells.pending_nodes([indices])
+    if (
+        is_stored
+        and indices.size <= _QUICKER_WITH_NUMPY
+        and (host := _on_host(indices)) is not None
+    ):
         low, high = _measured_range(host)
     else:
         # Joined, the two cost one kernel and one wait.
@@ -108,6 +115,15 @@ def _measured_range(indices: Any) -> tuple[int, int]:
     if is_whole:
         cells.note_range(indices, low, high)
     return low, high
+
+
+def _is_reordered(view: Array) -> bool:
+    """Tell whether a view has just the elements of its base, as a transpose has."""
+    base = view._base
+    if base is None or (base.size, base._dtype) != (view.size, view._dtype):
+        return False
+    axes = sorted(range(view.ndim), key=view._strides().__getitem__, reverse=True)
+    return view.transpose(axes).flags.c_contiguous
 
 
 def _on_host(indices: Array) -> Any:

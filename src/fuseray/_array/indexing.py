@@ -120,8 +120,10 @@ def parse(a: Array, key: Any) -> tuple[Array, dict[int, Pick], bool, bool]:
     names one element.
     """
     items = key if isinstance(key, tuple) else (key,)
-    if not BASIC.issuperset(map(type, items)):
-        items = tuple(map(_as_index, items))
+    if BASIC.issuperset(map(type, items)):
+        view = basic_view(a, items, keeps_view=True)
+        return view, {}, False, not view._shape and ... not in items
+    items = tuple(map(_as_index, items))
     picks: dict[int, Pick] = {}
     basic, advanced = list(items), []
     if not BASIC.issuperset(map(type, items)):

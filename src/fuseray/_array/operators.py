@@ -42,7 +42,7 @@ Checked = Callable[[Method, Any, tuple[Any, ...]], Array]
 """Calls a method under an `errstate` that raises, given NumPy's function and the operands."""
 
 _new, _quiet, _error_state = object.__new__, errstate.QUIET.copy, errstate.current
-_batches = batches.in_any_thread
+_batches, _ndarray = batches.in_any_thread, np.ndarray
 _OPERATORS: dict[str, Any] = {name: function for function, name in OPERATORS.items()}
 """On NumPy's scalars an operator is many times quicker than the ufunc."""
 _OPERATORS |= {"absolute": abs, "logical_not": None}
@@ -213,9 +213,13 @@ def _general(op: Op, reflected: bool, numpys: Any, self: Array, other: Any) -> A
 def _with_exact_powers(power: Method, checked: Checked, as_ufunc: bool) -> Method:
     """Take the short way to the functions that `elementwise_rules` has for some exponents."""
     exact = {n: unary(name, checked) for n, name in elementwise_rules.EXACT_POWERS.items()}
+    multiply, _ = binary("multiply", checked)
 
     def method(self: Array, other: Any) -> Array:
         kind = type(other)
+        is_small_square = kind is int and other == 2 and self._host is not None
+        if is_small_square and self._dtype.kind == "f" and _error_state(None) is None:
+            return multiply(self, self)
         if (kind is int or kind is float or kind is complex) and other in exact:
             # Unlike `power`, NumPy's `** 2` is `square`, which gives booleans another dtype.
             is_square = kind is int and other == 2 and not (as_ufunc or self._scalar)
@@ -247,11 +251,20 @@ def unary(name: str, checked: Checked) -> Method:
             node = self._node or read(self)
             return record(kind, (node,), b"", self._shape, node.depth, kind.dtype, node.size)
         host = _quiet().run(on_host, host)
-        if len(self._shape) > 1 and not host.flags.c_contiguous:
-            return wrap_host_in_order(host, self._device)
-        return wrap_host(
-            host[()] if type(host) is np.ndarray and not self._shape else host, self._device
-        )
+        shape = self._shape
+        if shape:
+            if _batches or (len(shape) > 1 and not host.flags.c_contiguous):
+                return wrap_host_in_order(host, self._device)
+        elif type(host) is _ndarray:
+            host = host[()]
+        array = _new(Array)
+        array._host = host
+        array._shape = shape
+        array._scalar = not shape
+        array._dtype = kind.dtype
+        array._device = self._device
+        array._node = array._base = None
+        return array
 
     return method
 

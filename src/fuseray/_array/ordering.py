@@ -46,7 +46,8 @@ def is_transposed(a: Any) -> bool:
 @lru_cache(256)
 def _agreed_order(*layouts: tuple[Shape, Shape]) -> list[int] | None:
     """Ask NumPy's iterator, with arrays that are never read, how it would lay out a result."""
-    stand_ins = [as_strided(np.empty(1, np.uint8), *layout) for layout in layouts]
+    byte = np.empty(1, np.uint8)
+    stand_ins = [as_strided(byte, [min(n, 2) for n in shape], steps) for shape, steps in layouts]
     return memory_order("K", np.nditer([*stand_ins, None], ["zerosize_ok"]).operands[-1])
 
 
@@ -55,7 +56,7 @@ def common_order(operands: Sequence[Any]) -> list[int] | None:
     arrays = [each for each in operands if isinstance(each, _ARRAYS)]
     if not any(map(is_transposed, arrays)) or is_for_the_library():
         return None
-    return _agreed_order(*((tuple(min(n, 2) for n in x.shape), x.strides) for x in arrays))
+    return _agreed_order(*[(x.shape, x.strides) for x in arrays])
 
 
 def in_common_order(function: Callable[..., Array], *operands: Any) -> Array:
@@ -66,10 +67,11 @@ def in_common_order(function: Callable[..., Array], *operands: Any) -> Array:
     moved = []
     for each in operands:
         x: Any = each if isinstance(each, _ARRAYS) or np.isscalar(each) else np.asarray(each)
-        if np.ndim(x) > len(axes):
-            return function(*operands)
-        is_moved = isinstance(x, _ARRAYS) and x.ndim
-        moved.append(x[(None,) * (len(axes) - x.ndim)].transpose(axes) if is_moved else x)
+        if ndim := getattr(x, "ndim", 0):
+            if ndim > len(axes):
+                return function(*operands)
+            x = (x[(None,) * (len(axes) - ndim)] if ndim < len(axes) else x).transpose(axes)
+        moved.append(x)
     return transpose(function(*moved), inverse(axes))
 
 

@@ -21,8 +21,10 @@ from .small import numpy_view, wrap_host
 _NUMBERS = frozenset({bool, int, float, np.float64, np.int64})
 _WIDE = frozenset({np.dtype(np.float64), np.dtype(np.int64)})
 """NumPy gives no warning when a Python number is written to these."""
+_INT64 = np.dtype(np.int64)
 _LONGEST_LIST = 1024
 _new, _ndarray, _quiet, _batches = object.__new__, np.ndarray, QUIET.copy, batches.in_any_thread
+_is_ready_to_write = memory.is_ready_to_write
 
 
 def _for_numpy(item: Any) -> Any:
@@ -94,6 +96,11 @@ def getter(general: Callable[[Array, Any], Array]) -> Callable[[Array, Any], Arr
         return array
 
     def get_by_arrays(a: Array, host: Any, key: Any) -> Array:
+        if type(key) is Array and key._dtype is _INT64 and host is not None:
+            if type(index := key._host) is np.int64:
+                return get(a, int(index))
+            if index is not None and len(key._shape) == 1 == len(a._shape):
+                return wrap_host(host[index], a._device)
         if a._device.eager_below and a._shape:
             if host is None and not cells.pending_nodes([a]):
                 host = memory.mirror(a)
@@ -129,9 +136,8 @@ def setter(general: Callable[[Array, Any, Any], None]) -> Callable[[Array, Any, 
                     if type(item) not in BASIC:
                         is_basic = False
                         break
-            if (host is a._host and a._base is None and not _batches) or memory.is_ready_to_write(
-                a
-            ):
+            is_own = host is a._host and a._base is None and not _batches
+            if is_own or _is_ready_to_write(a):
                 if not is_basic:
                     if translated := _translated(a, host, key):
                         return _quiet().run(host.__setitem__, translated[0], source)

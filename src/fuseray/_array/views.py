@@ -20,6 +20,8 @@ from .core import Array, Axis, ShapeLike
 from .creation import as_shape, asarray, full, integers, is_fortran
 from .small import numpy_view
 
+_normalized = lru_cache(1024)(normalize_axis_tuple)
+
 
 def restrided(
     a: Array, shape: Shape, strides: Shape, skip: int = 0, writeable: bool = True
@@ -38,7 +40,7 @@ def restrided(
 def axes_of(axis: Axis, ndim: int) -> tuple[int, ...]:
     if type(axis) is int:
         return (normalize_axis_index(axis, ndim),)
-    return tuple(range(ndim)) if axis is None else normalize_axis_tuple(integers(axis), ndim)
+    return tuple(range(ndim)) if axis is None else _normalized(integers(axis), ndim)
 
 
 @lru_cache(4096)
@@ -108,8 +110,8 @@ def transpose(a: ArrayLike, axes: Sequence[int] | None = None) -> Array:
     order = range(a.ndim)[::-1] if axes is None else axes_of(axes, a.ndim)
     if len(order) != a.ndim:
         raise ValueError(f"transpose: axes {axes} do not match an array of {a.ndim} dimensions")
-    strides = a._strides()
-    return restrided(a, tuple(a._shape[i] for i in order), tuple(strides[i] for i in order))
+    shape, strides = a._shape, a._strides()
+    return restrided(a, tuple([shape[i] for i in order]), tuple([strides[i] for i in order]))
 
 
 def moveaxis(a: ArrayLike, source: Axis, destination: Axis) -> Array:

@@ -45,9 +45,9 @@ def divide_by(number: Value, name: str) -> Value:
 
 def launch_integer(integers: dict[str, int], name: str) -> int:
     """Look up a launch integer, or derive the constants that turn division into a product."""
-    divisor, _, part = name.partition(".")
-    if not part:
+    if name in integers:
         return integers[name]
+    divisor, _, part = name.partition(".")
     shift = 31 + (integers[divisor] - 1).bit_length()
     return shift if part == "shift" else -(-(1 << shift) // integers[divisor])
 

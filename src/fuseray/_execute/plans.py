@@ -7,11 +7,13 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, NamedTuple
 
 from .._graph.kinds.loads import Load
 from .._graph.kinds.reductions import Reduce
 from .._graph.kinds.updates import BoxUpdate
+from .._graph.node import Kind
 from .._graph.walk import Walk
 from .._schedule.shifted_loads import Arrangement, alike_loads
 
@@ -39,13 +41,19 @@ class Launches(NamedTuple):
     """The steps of a stencil that are never stored."""
 
 
+@cache
+def _abilities(classes: frozenset[type[Kind]]) -> tuple[bool, bool]:
+    """Tell whether NumPy can run all these kinds of node, and whether one is a reduction."""
+    return all(x.has_numpy for x in classes), any(issubclass(x, Reduce) for x in classes)
+
+
 class Plan:
     def __init__(self, graph: Walk) -> None:
         kinds = graph.kinds()
         self.largest = max([node.size for node in graph.nodes])
-        self.has_numpy = all(kind.has_numpy for kind in kinds)
-        self.has_reductions = any(isinstance(kind, Reduce) for kind in kinds)
-        self.has_updates = any(type(kind) is BoxUpdate for kind in kinds)
+        classes = frozenset(map(type, kinds))
+        self.has_numpy, self.has_reductions = _abilities(classes)
+        self.has_updates = BoxUpdate in classes
         self.alike_loads = alike_loads(kinds) if graph.nodes[0].device.is_gpu else []
         """The loads that may be slices of one array."""
         self.variants: dict[tuple[Arrangement, bool], Launches] = {}

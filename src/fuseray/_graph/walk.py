@@ -49,7 +49,7 @@ class Walk:
             node.walk = None
 
     def kinds(self) -> list[Kind]:
-        return [each for each in self.key if isinstance(each, Kind)]
+        return [each for each in self.key[2:] if each is not None and type(each) is not int]
 
     def in_order(self) -> list[tuple[int, Kind, list[int]]]:
         """Return each node's place, kind, and the places of its operands, operands first."""

@@ -35,6 +35,7 @@ from .._runtime.registry import get_device
 from . import ufunc_methods
 from .delegation import public, ufunc_method
 from .delegation.errors import checked_operator
+from .delegation.products import with_shortcut
 from .indexing import editing, scatters, subscripts
 from .products import tensors
 from .products.matmul import matmul
@@ -237,7 +238,7 @@ def _namespace(package: ModuleType, /, *, api_version: str | None = None) -> Mod
 
 def _operators() -> dict[str, Any]:
     found: dict[str, Any] = {
-        "__matmul__": _matmul,
+        "__matmul__": with_shortcut(_matmul, np.matmul),
         "__rmatmul__": _rmatmul,
         "__imatmul__": lambda self, other: _public_matmul(self, other, self),
         "__divmod__": lambda self, other: (self // other, self % other),

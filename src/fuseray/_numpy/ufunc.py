@@ -32,6 +32,7 @@ _SCALARS: dict[type, Any] = {float: np.float64, int: np.int64, complex: np.compl
 """The dtypes that Python's numbers have by themselves."""
 _NUMBERS = frozenset({*_SCALARS, *(dtype.type for dtype in DTYPES)})
 _PLAIN = _NUMBERS | {Array}
+_float64 = np.float64
 _SPECIAL = ("erf", "erfc", "expit", "gamma", "gammaln")
 _by_name: dict[str, ufunc] = {}
 
@@ -58,14 +59,15 @@ def _signature(inputs: int) -> inspect.Signature:
 
 def _with_a_scalar(first: Any, last: Any) -> tuple[Any, Any]:
     """Make an array of the number that decides the dtype, if NumPy is to work on it."""
-    device = get_device()
-    if type(first) in _SCALARS and type(last) not in _SCALARS:
-        return first, wrap_host(last, device) if device.eager_below else last
-    if not device.eager_below or (type(first) is int and not -(2**63) <= first < 2**63):
+    if not (device := get_device()).eager_below:
         return first, last
-    return wrap_host(
-        _SCALARS[type(first)](first) if type(first) in _SCALARS else first, device
-    ), last
+    if (scalar := _SCALARS.get(type(first))) is None:
+        return wrap_host(first, device), last
+    if type(last) not in _SCALARS:
+        return first, wrap_host(last, device)
+    if type(first) is int and not -(2**63) <= first < 2**63:
+        return first, last
+    return wrap_host(scalar(first), device), last
 
 
 class ufunc:  # noqa: N801
@@ -98,9 +100,14 @@ class ufunc:  # noqa: N801
 
     def __call__(self, *operands: Any, **options: Any) -> Array:
         if self.nin == len(operands) and not options:
-            if self.nin == 1 and type(operands[0]) is Array:
-                return self._unary(operands[0])
             first, last = operands[0], operands[-1]
+            if self.nin == 1:
+                if type(first) is Array:
+                    return self._unary(first)
+                if type(first) is float and (device := get_device()).eager_below:
+                    return self._unary(wrap_host(_float64(first), device))
+            elif type(first) is Array and type(last) in _PLAIN and self._orders:
+                return self._orders[0](first, last)
             if type(first) in _PLAIN and type(last) in _PLAIN and (self.nin == 1 or self._orders):
                 if type(first) is not Array and type(last) is not Array:
                     first, last = _with_a_scalar(first, last)

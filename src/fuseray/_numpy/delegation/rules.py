@@ -34,6 +34,10 @@ class Rule(NamedTuple):
     also: Callable[..., bool] | None = None
     """Given a size that counts as large and the arguments, tells whether NumPy should do the work
     even though an array is pending or large."""
+    multiplies: bool = False
+    """Whether it is the matrix product, given vectors and matrices."""
+    takes_empty: bool = False
+    """Whether NumPy's arithmetic is silent on empty arrays, as its `mean` is not."""
     keeps_order: bool = False
     """Whether the result's layout is asked for."""
     follows: bool = False
@@ -144,14 +148,16 @@ def _guarded(names: str, rule: Rule, guard: Callable[..., Any]) -> dict[str, Rul
 
 
 def _methods(names: str, rule: Rule) -> dict[str, Rule]:
-    return {name: rule._replace(quick=getattr(np.ndarray, name)) for name in names.split()}
+    return {name: rule._replace(quick=stand_ins.method(name)) for name in names.split()}
 
 
 _MOVES = Rule(small=True)
 _COMPUTES = Rule(small=True, errors="arithmetic")
 _SEARCHES = _MOVES._replace(also=are_small)
 _SOLVES = _COMPUTES._replace(also=are_small)
-_MULTIPLIES = _COMPUTES._replace(size=sizes.of_product, also=_is_for_blas)
+_MULTIPLIES = _COMPUTES._replace(
+    size=sizes.of_product, also=_is_for_blas, multiplies=True, takes_empty=True
+)
 _MAKES = _MOVES._replace(keeps_order=True)
 _VIEWS = Rule(shares=_always)
 
@@ -224,7 +230,8 @@ RULES: dict[str, Rule] = {
     "bincount": _MOVES._replace(also=_is_weighted),
     # Arithmetic
     **_methods("min max argmin argmax any all", _MOVES),
-    **_methods("sum prod mean", _COMPUTES),
+    **_methods("sum prod", _COMPUTES._replace(takes_empty=True)),
+    **_methods("mean", _COMPUTES),
     **_guarded("var std", _COMPUTES, partial(stand_ins.if_enough_numbers, skips_nan=False)),
     **_guarded("nanmean nanvar nanstd", _COMPUTES, stand_ins.if_enough_numbers),
     **_guarded("nanmin nanmax nanargmin nanargmax", _MOVES, stand_ins.if_enough_numbers),
@@ -246,7 +253,7 @@ RULES: dict[str, Rule] = {
     **_rows("convolve correlate interp", _SOLVES),
     "diff": _COMPUTES._replace(shares=_is_of_order_zero),
     **_rows("outer kron linalg.outer", _COMPUTES._replace(size=sizes.of_pairs)),
-    **_rows("matmul linalg.matmul", _MULTIPLIES._replace(quick=stand_ins.matmul)),
+    **_rows("matmul linalg.matmul", _MULTIPLIES),
     "dot": _MULTIPLIES._replace(quick=np.ndarray.dot),
     "einsum": _COMPUTES._replace(size=sizes.of_all_pairs, shares=_only_rearranges),
     "linalg.norm": _COMPUTES._replace(quick=stand_ins.norm),

@@ -78,9 +78,9 @@ def of_diagonal(v: Any, k: int = 0) -> int:
 
 def of_product(a: Any, b: Any) -> int:
     terms = a.shape[-1]
-    if terms > FUSED_TERMS and a.dtype.kind in "fc":
-        # BLAS gets the work at any size.
-        return 0
+    if (terms > FUSED_TERMS and a.dtype.kind in "fc") or b.ndim == 1:
+        # BLAS gets the work at any size, and a product with a vector is no larger than `a`.
+        return 0 if a.size else prod(a.shape[:-1])
     stacked = prod(a.shape[:-2]) if a.ndim > 2 and a.shape[:-2] == b.shape[:-2] else 1
     return a.size * b.size // (terms * terms * stacked * _UPLOADS)
 

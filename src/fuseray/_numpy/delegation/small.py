@@ -39,6 +39,7 @@ DECLINED: Any = object()
 _SAME_ROUNDING = frozenset(DTYPES) - {np.dtype(np.float16)}
 """NumPy rounds float16 at each step, where fuseray rounds once."""
 _SCALARS = frozenset(dtype.type for dtype in _SAME_ROUNDING)
+_FEW = 6
 _ndarray, _quiet = np.ndarray, QUIET.copy
 
 
@@ -94,23 +95,41 @@ def unwrap(values: Iterable[Any], given: list[Any], arrays: list[Any]) -> int:
     return state
 
 
+def _held(values: Any) -> Any:
+    """Return nested lists of numbers and small arrays as NumPy takes them, or raise LookupError."""
+    if len(values) > _FEW and PLAIN.issuperset(map(type, values)):
+        return values
+    items = []
+    for each in values:
+        if (kind := type(each)) in PLAIN:
+            pass
+        elif kind is list or kind is tuple:
+            each = _held(each)
+        elif kind is not Array or 0 in each._shape or (each := each._host) is None:
+            raise LookupError
+        items.append(each)
+    return items if type(values) is list else tuple(items)
+
+
 def attempt_plain(
     function: Callable[..., Any], size: Any, rule: Rule, args: tuple[Any, ...]
 ) -> Any:
-    """Do the work of `unwrap` and `attempt` for the usual call: small arrays and numbers."""
-    first = args[0]
-    if type(first) is not Array or (host := first._host) is None or not host.size:
+    """Do the work of `unwrap` and `attempt` for the usual call: small arrays, numbers and lists."""
+    device = args[0]._device if type(args[0]) is Array else get_device()
+    if not (large := device.eager_below):
         return DECLINED
-    given, device = [host], first._device
-    for value in args[1:]:
-        if type(value) is Array:
-            if (value := value._host) is None:
-                return DECLINED
-        elif type(value) not in PLAIN:
-            return DECLINED
-        given.append(value)
+    given = []
     try:
-        if size is not None and size(*given) >= device.eager_below:
+        for value in args:
+            if (kind := type(value)) is Array:
+                if (value := value._host) is None or not (value.size or rule.takes_empty):
+                    return DECLINED
+            elif kind is list or kind is tuple:
+                value = _held(value)
+            elif kind not in PLAIN:
+                return DECLINED
+            given.append(value)
+        if size is not None and size(*given) >= large:
             return DECLINED
         result = _quiet().run(function, *given)
     except Exception:
@@ -118,13 +137,15 @@ def attempt_plain(
     if type(result) in _SCALARS or (
         type(result) is _ndarray
         and result.base is None
-        and result is not host
-        and result.size < device.eager_below
+        and result is not given[0]
+        and result.size < large
         and result.dtype in _SAME_ROUNDING
         and (result.ndim < 2 or result.flags.c_contiguous)
     ):
         return wrap_host(result, device)
-    return _wrapped(result, device, rule, [each for each in args if type(each) is Array])
+    arrays: list[Any] = []
+    unwrap(args, [], arrays)
+    return _wrapped(result, device, rule, arrays)
 
 
 def attempt(
@@ -146,7 +167,7 @@ def attempt(
             most = max(most, array.size)
         elif device is not None and device is not array._device:
             return DECLINED
-        elif 0 in array._shape and rule.errors != "none":
+        elif 0 in array._shape and rule.errors != "none" and not rule.takes_empty:
             # NumPy warns of the mean of nothing.
             return DECLINED
         else:

@@ -11,6 +11,16 @@ from typing import Any
 import numpy as np
 
 
+def method(name: str) -> Callable[..., Any]:
+    """A method starts sooner than NumPy's function of that name. Scalars have it too."""
+    of_arrays = getattr(np.ndarray, name)
+
+    def call(a: Any, *args: Any, **options: Any) -> Any:
+        return of_arrays(np.asarray(a) if isinstance(a, np.generic) else a, *args, **options)
+
+    return call
+
+
 def clip(a: Any, min: Any, max: Any) -> Any:
     """Unlike `numpy.clip`, this gives a zero the sign that a kernel does."""
     return np.minimum(np.maximum(np.asarray(a), min), max)
@@ -25,12 +35,6 @@ def argsort(a: Any, axis: Any = -1, kind: Any = "stable") -> Any:
 def masked(condition: Any, arr: Any) -> Any:
     """A mask copies whole runs, where `numpy.extract` first lists the positions."""
     return arr.reshape(-1)[condition.astype(bool, copy=False).reshape(-1)]
-
-
-def matmul(a: Any, b: Any) -> Any:
-    """Where the two mean the same, `dot` starts sooner. But it copies strided operands."""
-    is_quicker = 0 < a.ndim < 3 > b.ndim > 0 and a.dtype.kind in "fc" and a.size + b.size < 4096
-    return a.dot(b) if is_quicker else np.matmul(a, b)
 
 
 def norm(x: Any, *args: Any, **options: Any) -> Any:

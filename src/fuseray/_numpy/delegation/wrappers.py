@@ -17,6 +17,7 @@ from ..._docstrings import link_all
 from ..._execute import errstate
 from ..._graph.typed_ops import NotOnDeviceError
 from . import errors, foreign
+from .products import with_shortcut
 from .rules import RULES, UNWRAPPED, Rule, are_small
 from .small import DECLINED, NOT_HELD, ONLY_NUMPY, PLAIN, attempt, attempt_plain, unwrap
 
@@ -93,7 +94,7 @@ def _delegating(own: Any, numpys: Any, rule: Rule, is_public: bool) -> Any:
             and (not state or (also and state == NOT_HELD))
             and _may_delegate(own, len(args), *options)
         ):
-            if not (state or options or rule.writes) and type(args[0]) is Array:
+            if not (state or options or rule.writes):
                 usual.add(len(args))
             result = attempt(quick, rule, (args, options), given, named, arrays, state)
             if result is not DECLINED:
@@ -113,7 +114,7 @@ def _delegating(own: Any, numpys: Any, rule: Rule, is_public: bool) -> Any:
                     raise
         return foreign.by_numpy(numpys, rule, args, options)
 
-    return functools.wraps(own)(function)
+    return functools.wraps(own)(with_shortcut(function, numpys) if rule.multiplies else function)
 
 
 def small_by_numpy(stand_in: Any = None, **rule_fields: Any) -> Callable[[Function], Function]:

@@ -1,0 +1,44 @@
+"""A short way to NumPy for small products, in which loops over rows spend most of their time."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ..._array import Array
+from ..._array.callers import forwards_calls
+from ..._array.small import wrap_host
+from ..._execute import errstate
+from .sizes import FUSED_TERMS
+
+forwards_calls(__name__)
+
+_FOR_BLAS = frozenset(map(np.dtype, "fdFD"))
+_SHORT = 64
+_dot, _quiet, _error_state = np.ndarray.dot, errstate.QUIET.copy, errstate.current
+
+
+def with_shortcut(general: Callable[..., Any], numpys: Callable[..., Any]) -> Callable[..., Any]:
+    """Take vectors and matrices in NumPy's reach that have a small product. Pass on all else."""
+
+    def product(*args: Any, **options: Any) -> Any:
+        if len(args) != 2 or options or _error_state(None) is not None:
+            return general(*args, **options)
+        a, b = args
+        if not (type(a) is Array is type(b) and a._dtype is b._dtype and a._dtype in _FOR_BLAS):
+            return general(a, b)
+        left, right, x, y = a._shape, b._shape, a._host, b._host
+        if not (0 < len(left) < 3 > len(right) > 0 and left[-1] == right[0]):
+            return general(a, b)
+        rows, columns = left[0] if len(left) > 1 else 1, right[1] if len(right) > 1 else 1
+        if (x is None or y is None) and right[0] > FUSED_TERMS and len(left) + len(right) > 2:
+            x, y = a._mirror if x is None else x, b._mirror if y is None else y
+        if x is None or y is None or rows * columns >= a._device.eager_below:
+            return general(a, b)
+        # `dot` starts sooner than `matmul`, but copies a matrix that is strided.
+        function = _dot if rows < _SHORT > columns else numpys
+        return wrap_host(_quiet().run(function, x, y), a._device)
+
+    return product

@@ -16,7 +16,7 @@ def _size(array: Array) -> int:
     """A task's result is computed here, or it would keep the task's inputs alive unseen."""
     _prepare_worker()
     cells.compute_now([array])
-    return array.nbytes if all(array.strides) else min(array.nbytes, array._window()[0].nbytes)
+    return array.nbytes if all(array.strides) else min(array.nbytes, array._base_or_self().nbytes)
 
 
 def register_sizes(sizeof: Any) -> None:

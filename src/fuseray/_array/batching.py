@@ -62,7 +62,7 @@ def for_each_item(make: Callable[[Shape], Array], since: int) -> Array:
 
 
 def differs_in_batch(array: Array) -> bool:
-    node = array._window()[0]._node
+    node = array._base_or_self()._node
     return node is not None and node.depth >= PER_BATCH
 
 

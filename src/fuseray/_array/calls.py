@@ -75,7 +75,7 @@ def _record(routine: Routine, arrays: Sequence[Array], written: Sequence[bool]) 
     for array, is_written in zip(arrays, written, strict=True):
         if is_written:
             memory.check_writeable(array)
-            base = array._window()[0]
+            base = array._base_or_self()
             bases[id(base)] = base
     operands: list[Node] = [cells.read(base) for base in bases.values()]
     arguments = []

@@ -131,6 +131,9 @@ class Array(Cell):
         in_columns = is_dense(self._shape[::-1], strides[::-1])
         return Flags(is_dense(self._shape, strides), in_columns, writeable, base is self)
 
+    def _base_or_self(self) -> Array:
+        return self if self._base is None else self._base
+
     def _strides(self) -> Shape:
         return concrete_strides(self._shape) if self._base is None else self._window()[1]
 

@@ -56,7 +56,7 @@ def take_between(a: Array, index: Array, first: int, stop: int) -> Array:
     if not prod(shape):
         return cells.result(fill(0, a._dtype, 0, a._device), shape)
     # Before a write to `a`, a small gather is better finished than given a copy of all of it.
-    picked, base = cells.read(index), a._window()[0]
+    picked, base = cells.read(index), a._base_or_self()
     if prod(shape) < a.size and a._host is None and base._host is None and picked.depth < PER_BATCH:
         with lock:
             node = make(kind, source := cells.read_unlisted(a), picked)

@@ -54,7 +54,7 @@ def is_in_a_stencil(base: Array) -> bool:
 
 def as_stencil_step(target: Array, large: BoxUpdate | None, value: Node) -> BoxUpdate | None:
     """Return the update for a write if it should stay pending, given its `large_box`."""
-    base = target._window()[0]
+    base = target._base_or_self()
     if not large:
         return _as_border(target, value) if is_in_a_stencil(base) else None
     if base.size < (LARGE if base._device.is_gpu else LEAST_CPU_BYTES // base._dtype.itemsize):

@@ -94,7 +94,8 @@ _put_by_arrays = small_by_numpy(np.ndarray.__setitem__, writes=True, also=_has_f
 def _is_same_view(a: Array, b: Array) -> bool:
     if a._base is not b._base and a._base is not b:
         return False
-    return a._shape == b._shape and a._dtype == b._dtype and a._window()[1:3] == b._window()[1:3]
+    (_, a_strides, a_offset, _), (_, b_strides, b_offset, _) = a._window(), b._window()
+    return (a._shape, a._dtype, a_strides, a_offset) == (b._shape, b._dtype, b_strides, b_offset)
 
 
 def _on_host(value: Any) -> Any:

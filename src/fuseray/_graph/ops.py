@@ -249,9 +249,9 @@ _ROWS = (
     ),
     Op(
         "sort_key",
-        lambda x: arithmetic.float_sort_key(x, x.bits()),
+        arithmetic.float_sort_key,
         arithmetic.integer_sort_key,
-        half=lambda x: arithmetic.float_sort_key(x, conversion.to_half(x)),
+        half=lambda x: arithmetic.sort_key_from_bits(x, conversion.to_half(x)),
         cost=3,
         typing=lambda x: (x, np.dtype(f"u{x.itemsize}")),
     ),

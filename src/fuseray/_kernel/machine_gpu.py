@@ -265,16 +265,13 @@ class GpuMachine(Machine):
         self.barrier()
         return total
 
-    def peers(self, digit: Value, present: Value, base: int, masks: _Region) -> Value:
+    def peers(self, digit: Value, base: int, masks: _Region) -> Value:
         """Return a bit for each lane of the warp that has an item with this digit."""
         builder = self.builder
         if self.has_warps:
-            bits = base.bit_length() - 1
-            everyone = builder.effect("ballot", U32, (present,))
-            return everyone & builder.effect("match", U32, (digit,), bits)
+            return builder.effect("match", U32, (digit,), base.bit_length() - 1)
         at = self.warp * base + digit
-        with builder.when(present):
-            builder.atomic("or", self.scratch, at + masks.first, self.own_bit())
+        builder.atomic("or", self.scratch, at + masks.first, self.own_bit())
         builder.effect("warp_barrier", BOOL)
         return masks.get(at)
 
@@ -290,22 +287,29 @@ class GpuMachine(Machine):
         )
         builder.resident_groups = _RANKING_GROUPS
 
-        def digit_in(turn: Value, present: Value) -> Value:
-            return where(present, builder.load(digits, turn, digits.dtype).to(I32) & (base - 1), 0)
+        def digit_in(turn: Value) -> Value:
+            return builder.load(digits, turn, digits.dtype).to(I32) & (base - 1)
+
+        # With the last digit, items that do not exist rank after all others, and need no tests.
+        with (
+            builder.when(count < self.turns(items) * self.threads),
+            self.each_turn(items) as (position, turn),
+            builder.when(position >= count),
+        ):
+            builder.store(digits, turn, self.zero.like(base - 1).to(digits.dtype))
 
         self.finish_reads()
         with builder.count(self.thread, cells, self.threads) as cell:
             for region in (counts, masks) if uses_masks else (counts,):
                 region.set(cell, self.zero)
         self.barrier()
-        with self.each_turn(items) as (position, turn):
-            present = position < count
-            digit = digit_in(turn, present)
-            peers, at = self.peers(digit, present, base, masks), self.warp * base + digit
+        with self.each_turn(items) as (_, turn):
+            digit = digit_in(turn)
+            peers, at = self.peers(digit, base, masks), self.warp * base + digit
             before, ahead = counts.get(at).to(U32), (peers & (self.own_bit() - 1)).apply("ctpop")
             builder.store(ranks, turn, (before + ahead).to(ranks.dtype))
             builder.effect("warp_barrier", BOOL)
-            with builder.when(present & ahead.eq(0)):
+            with builder.when(ahead.eq(0)):
                 counts.set(at, before + peers.apply("ctpop"))
                 if uses_masks:
                     masks.set(at, self.zero)
@@ -331,8 +335,8 @@ class GpuMachine(Machine):
                     total.set(so_far + counts.get(at).to(I32))
                     counts.set(at, so_far)
         self.barrier()
-        with self.each_turn(items) as (position, turn):
-            placed = counts.get(self.warp * base + digit_in(turn, position < count))
+        with self.each_turn(items) as (_, turn):
+            placed = counts.get(self.warp * base + digit_in(turn))
             builder.store(
                 ranks, turn, builder.load(ranks, turn, ranks.dtype) + placed.to(ranks.dtype)
             )

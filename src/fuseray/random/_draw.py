@@ -11,12 +11,13 @@ from numpy.typing import DTypeLike
 from .._array import Array, cells
 from .._array.core import DeviceLike
 from .._array.creation import as_shape, asarray
-from .._array.elementwise import call, common_shape
+from .._array.elementwise import common_shape
 from .._array.operators import select
 from .._graph.typed_ops import supported
 from .._numpy import ufuncs
 from .._numpy.delegation import is_small_work, taken_over
 from .._numpy.manipulation import shape as shape_of
+from .._numpy.ufunc import ufunc
 from .._runtime.base import Device
 from .._runtime.registry import get_device
 from . import _ahead
@@ -24,6 +25,7 @@ from ._streams import CounterBased
 
 _LOW_HALF = 2**32 - 1
 _NUMBERS = frozenset({int, float})
+_normal_from_bits = ufunc("normal_from_bits")
 
 
 def _product(a: Any, b: Any) -> tuple[Any, Any]:
@@ -44,7 +46,7 @@ def uniforms(words: Array, dtype: Any = np.float64) -> Array:
 
 
 def normals(words: Array, dtype: Any = np.float64) -> Array:
-    return call("normal_from_bits", words).astype(dtype, copy=False)
+    return _normal_from_bits(words).astype(dtype, copy=False)
 
 
 def exponentials(words: Array, dtype: Any = np.float64) -> Array:

@@ -175,8 +175,16 @@ def integer_sort_key(a: Value) -> Value:
     return a.bits() ^ (1 << (8 * a.dtype.itemsize - 1)) if a.dtype.kind == "i" else a
 
 
-def float_sort_key(x: Value, bits: Value) -> Value:
+def float_sort_key(x: Value) -> Value:
     """Return unsigned integers in the same order, with equal zeros and every NaN last."""
+    if x.builder.target.language != "cuda" or x.dtype.itemsize != 4:
+        return sort_key_from_bits(x, x.bits())
+    # In CUDA's float32, adding zero makes -0 positive and gives every NaN the bits 0x7fffffff.
+    signed = (x + 0).bits("i")
+    return signed.bits() ^ ((signed >> 31).bits() | 1 << 31)
+
+
+def sort_key_from_bits(x: Value, bits: Value) -> Value:
     top = 1 << (8 * bits.dtype.itemsize - 1)
     return where(isnan(x), -1, where(x < 0, ~bits, bits | top))
 

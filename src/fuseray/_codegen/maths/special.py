@@ -67,7 +67,7 @@ def normal_from_bits(bits: Value) -> Value:
     chance = fma((signed & (int(1 / unit) - 1)).to(real), unit, unit / 2)
     # Only the absolute error of `w` matters, and CUDA's hardware logarithm has little.
     is_quick = bits.builder.target.language == "cuda" and real.itemsize == 4
-    w = -(libm("__log", chance * (2 - chance)) if is_quick else log(chance * (2 - chance)))
+    w = -(libm("hardware_log", chance * (2 - chance)) if is_quick else log(chance * (2 - chance)))
     ratio = except_where(
         w > 6.25,
         polynomial(w - 3.125, coefficients.NORMAL),

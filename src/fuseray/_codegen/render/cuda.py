@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..ir import F32, GROUP_SIZE, DType, Value
+from ..ir import F32, GROUP_SIZE, U32, U64, DType, Value
 from .c import CRenderer, c_type
 
 _PRELUDE = """\
@@ -19,6 +19,16 @@ __device__ f32 from_half(u16 bits) {
 __device__ u16 to_half(f32 x) {
   u16 bits; asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(x)); return bits;
 }""",
+    # Unlike __logf, it spends nothing on subnormal numbers.
+    "hardware_log": """\
+__device__ f32 hardware_log(f32 x) {
+  f32 r; asm("lg2.approx.ftz.f32 %0, %1;" : "=f"(r) : "f"(x)); return r * 0.693147182f;
+}""",
+    # From a 64-bit product by a constant, the compiler keeps additions of the zero high words.
+    "wide_product": """\
+__device__ u64 wide_product(u32 a, u32 b) {
+  u64 r; asm("mul.wide.u32 %0, %1, %2;" : "=l"(r) : "r"(a), "r"(b)); return r;
+}""",
 }
 
 _EXCHANGE = (
@@ -34,16 +44,22 @@ template <typename T> __device__ T exchange(T mine, i32 distance) {
 )
 
 # The lanes whose low bits equal this lane's. With many distinct values, match.any is slower.
+# Ranking is bound by the unit for logic. So the multiplier inverts the votes, as votes * -1 - 1,
+# with a -1 that the compiler cannot see, and one operation takes in two sets of votes.
 _MATCH = """\
+__device__ u32 agreeing(u32 mine, int bit) {
+  u32 votes;
+  asm volatile("{ .reg .pred p; and.b32 %0, %1, %2; setp.ne.u32 p, %0, 0;"
+               "vote.sync.ballot.b32 %0, p, -1; @!p mad.lo.u32 %0, %0, %3, %3; }"
+               : "=&r"(votes) : "r"(mine), "r"(1 << bit), "r"(-(i32)gridDim.z));
+  return votes;
+}
 template <int bits> __device__ u32 match(u32 mine) {
-  u32 same = ~0u;
+  u32 same = bits % 2 ? agreeing(mine, 0) : ~0u;
 #pragma unroll
-  for (int bit = 0; bit < bits; bit++) {
-    u32 votes;
-    asm volatile("{ .reg .pred p; and.b32 %0, %1, %2; setp.ne.u32 p, %0, 0;"
-                 "vote.sync.ballot.b32 %0, p, -1; @!p not.b32 %0, %0; }"
-                 : "=&r"(votes) : "r"(mine), "r"(1 << bit));
-    same &= votes;
+  for (int bit = bits % 2; bit < bits; bit += 2) {
+    u32 first = agreeing(mine, bit), second = agreeing(mine, bit + 1);
+    asm("lop3.b32 %0, %0, %1, %2, 0x80;" : "+r"(same) : "r"(first), "r"(second));
   }
   return same;
 }"""
@@ -90,6 +106,12 @@ __device__ f64 atomicAdd(f64* at, f64 x) {
 #endif"""
 
 
+def _has_32_bits(value: Value) -> bool:
+    if value.op == "constant":
+        return bool(value.attr < 2**32)
+    return value.op == "cast" and value.args[0].dtype == U32
+
+
 class CudaRenderer(CRenderer):
     long_suffix = "ULL"
     shared_space = "__shared__"
@@ -114,6 +136,11 @@ class CudaRenderer(CRenderer):
         if name == "ctpop":
             return "__popcll" if dtype.itemsize == 8 else "__popc"
         return name + ("f" if dtype.itemsize == 4 else "")
+
+    def expression(self, value: Value, args: list[str]) -> str:
+        if value.op == "mul" and value.dtype == U64 and all(map(_has_32_bits, value.args)):
+            return f"{self.function('wide_product', U64)}((u32){args[0]}, (u32){args[1]})"
+        return super().expression(value, args)
 
     def _pointer(self, value: Value) -> list[str]:
         word = f"arguments.slots[{value.attr}]"

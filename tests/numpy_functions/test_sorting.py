@@ -28,6 +28,12 @@ def test_every_dtype_and_size(backend, dtype):
         agree(sorted_stably, with_ties(length, dtype))
 
 
+def test_every_nan_is_last_and_keeps_its_bits(backend):
+    bits = np.uint32([0x7FC00000, 0xFFC00000, 0x7F800001, 0xFFFFFFFF, 0x7F800000, 1, 1 << 31, 0])
+    host = np.random.default_rng(0).choice(bits, 9000).view("f4")
+    same(fr.sort(fr.array(host), stable=True).view("u4"), np.sort(host, stable=True).view("u4"))
+
+
 @pytest.mark.parametrize("shape", [(3, 5000), (700, 9), (40, 900, 3), (0, 4), (4100, 2)], ids=str)
 def test_along_any_axis(backend, shape):
     def program(xp, x):

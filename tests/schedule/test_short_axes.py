@@ -131,6 +131,15 @@ def test_all_pairs(device, many, few):
     agree(program, sample(many, "i4"), sample(few, "i4", 1))
 
 
+@pytest.mark.parametrize("length", [17, 64, 65, 4096 + 64, 4096 + 37])
+def test_all_pairs_in_whole_turns_and_a_last_one(cpu, length):
+    def program(xp, a, b):
+        apart = a[:, None] - b
+        return softmax(xp, apart), apart.argmax(1), xp.broadcast_to(a[:, None], apart.shape).sum(1)
+
+    agree(program, sample(9), sample(length, seed=1), rtol=1e-12)
+
+
 @pytest.mark.many_kernels
 @pytest.mark.parametrize(("shape", "axis"), [((4200, 8, 24), 2), ((20, 4200, 8), 0)])
 def test_short_rows_of_a_long_reduction(device, shape, axis):

@@ -18,7 +18,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from .fused import Fused, Step, Store
-from .ir import I32, I64, U64, Builder, DType, Value, Variable, greatest, least, where
+from .ir import BOOL, I32, I64, U64, Builder, DType, Value, Variable, greatest, least, where
 from .maths.ciphers import Cipher
 from .maths.complexes import Number
 from .maths.conversion import from_parts, from_stored, parts_of, stored_dtype, to_stored
@@ -121,6 +121,8 @@ class Body:
         return self.builder.named(name, self.fused.index_dtype)
 
     def active(self) -> Value:
+        if self.count.equals_constant(self.lanes):
+            return self.builder.constant(True, BOOL).widen(self.lanes)
         return self.builder.lane_numbers(I32, self.lanes) < self.count.to(I32)
 
     def spread(self, index: Index) -> Value:

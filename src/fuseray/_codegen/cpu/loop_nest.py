@@ -10,6 +10,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
+from typing import Literal, TypeAlias
 
 from ..body import Body, Index, Line
 from ..fused import Fused, Geometry, Launch
@@ -28,12 +29,16 @@ from ..reducers import State
 from ..row_cache import StackRowCache, cached_steps
 from .body import CpuBody
 
+Turns: TypeAlias = Literal["all", "whole", "last"]
+"""Those along a tile: all, those that fill their lanes, or the one after them."""
+
 MOST_LANES = 64
 _TILE = 4096
 _STATE_TILE = 1024
 _STRIP = 512
 """Long enough for rows to be prefetched, while a transposed operand's lines stay cached."""
-_WORTH_CACHING = 16
+_WORTH_CACHING = 9
+"""In additions. Keeping a row repays if it spares more than a load, which costs 8."""
 _TASK_STEPS = 1 << 19
 """Elements times steps in a task: enough to repay waking a thread."""
 _MOST_SHARES = 64
@@ -140,6 +145,7 @@ class _CpuSchedule(Schedule):
         wanted: list[int],
         reduced: Callable[[int, Value], Number],
         sweep: int | None = None,
+        turns: Turns = "all",
     ) -> Iterator[tuple[Body, Value]]:
         """Loop over a tile, giving the body and its offset from the start of the tile.
 
@@ -148,13 +154,15 @@ class _CpuSchedule(Schedule):
         builder, axis, is_looped = self.builder, self.fused.lane_axis, not self.fused.is_paired
         start = at[axis] * self.tile
         stop = least(self.named("length") - start, self.tile)
-        cursor = Variable(self.zero)
+        whole_turns_end = stop & -self.lanes
+        cursor = Variable(whole_turns_end if turns == "last" else self.zero)
+        stop = whole_turns_end if turns == "whole" else stop
         with builder.loop() if is_looped else nullcontext():
             offset = cursor.get() if is_looped else self.zero
             if is_looped:
                 builder.leave_unless(offset < stop)
             counters: dict[int, Index] = {**at, axis: Line(start + offset, self.one)}
-            count = least(stop - offset, self.lanes)
+            count = stop.like(self.lanes) if turns == "whole" else least(stop - offset, self.lanes)
 
             def make(some: list[int], known: dict[int, Value]) -> Body:
                 lanes, result = self.lanes, lambda number: reduced(number, offset)
@@ -195,20 +203,26 @@ class _CpuSchedule(Schedule):
         self.row_cache = StackRowCache(builder, self.lanes, [*cached])
         # Few lanes of state are quick to merge at the end of a short row.
         lanes = min(self.lanes, builder.target.vector_bytes // 8)
+        # Where arithmetic is the limit, the masks of a last turn repay a second copy of the code.
+        is_peeled = fused.is_all_pairs and not fused.has_seams
+        parts: tuple[Turns, ...] = ("whole", "last") if is_peeled else ("all",)
+
+        def result(number: int, _: Value) -> Number:
+            return results[number]
+
         for sweep in range(fused.sweeps):
             reductions = self.reductions_in(sweep)
             totals = {
                 number: Accumulator(each.reducer, self.identity(each.reducer), lanes)
                 for number, each in reductions.items()
             }
-            with (
-                self.each_reduced_unit() as at,
-                self.along_tile(at, wanted[sweep], lambda n, _: results[n], sweep) as (body, _),
-            ):
-                for number, each in reductions.items():
-                    totals[number].include(self.contribution(body, each, lanes))
-                for store in self.stores_in(sweep):
-                    body.store(store)
+            with self.each_reduced_unit() as at:
+                for turns in parts:
+                    with self.along_tile(at, wanted[sweep], result, sweep, turns) as (body, _):
+                        for number, each in reductions.items():
+                            totals[number].include(self.contribution(body, each, lanes))
+                        for store in self.stores_in(sweep):
+                            body.store(store)
             for number, each in reductions.items():
                 total = Accumulator(
                     each.reducer, fold_lanes(each.reducer, totals[number].get(), lanes), 1

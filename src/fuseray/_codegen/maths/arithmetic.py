@@ -110,11 +110,12 @@ def less_equal(a: Value, b: Value) -> Value:
 
 
 def maximum(a: Value, b: Value) -> Value:
-    return where((a > b) | isnan(a), a, b)
+    # The inner choice is one instruction on x86.
+    return where(isnan(a), a, where(a > b, a, b))
 
 
 def minimum(a: Value, b: Value) -> Value:
-    return where((a < b) | isnan(a), a, b)
+    return where(isnan(a), a, where(a < b, a, b))
 
 
 def fmax(a: Value, b: Value) -> Value:

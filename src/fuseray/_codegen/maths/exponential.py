@@ -23,6 +23,7 @@ from .floats import (
     ldexp,
     libm,
     polynomial,
+    power_of_two_factors,
     scale,
     signbit,
     split_constant,
@@ -41,9 +42,10 @@ def _exp_limit(x: Value) -> float:
 def _nearest(x: Value, factor: float) -> tuple[Value, Value]:
     """Round `x * factor` to a whole number; return it as a float and as an integer."""
     # Adding this leaves the integer in the low bits, which spares a conversion that AVX2 lacks.
-    shifter = x.like(1.5 * 2.0 ** fraction_bits(x))
-    shifted = fma(x, factor, shifter)
-    return shifted - shifter, shifted.bits("i") - shifter.bits("i")
+    shifter = x.dtype.type(1.5 * 2.0 ** fraction_bits(x))
+    shifted = fma(x, factor, float(shifter))
+    bits = shifted.bits("i")
+    return shifted - float(shifter), bits - int(shifter.view(bits.dtype))
 
 
 def _reduce(x: Value) -> tuple[Value, Value, Value]:
@@ -84,7 +86,9 @@ def exp_times(x: Value, factor: Value, extra_power: int) -> Value:
 def exp(x: Value) -> Value:
     if x.builder.target.language == "cuda":
         return libm("exp", x)
-    return scale(*exp_parts(clamp(x, -_exp_limit(x), _exp_limit(x))))
+    high, low, power = _reduce(clamp(x, -_exp_limit(x), _exp_limit(x)))
+    first, second = power_of_two_factors(power, x)
+    return fma(_expm1_near_zero(high + low), first, first) * second
 
 
 def exp2(x: Value) -> Value:

@@ -36,11 +36,11 @@ for_long_graphs = Budget(kernels=8, times_seen=3)
 for_short_graphs = Budget(kernels=48, times_seen=2)
 
 
-def budget_for(device: Device, work: int, operations: int) -> Budget | None:
+def budget_for(device: Device, work: int, operations: int, is_cut: bool) -> Budget | None:
     """Return the budget that a graph's kernels count against, or None if they are due anyway."""
     if work >= _PER_KERNEL + _PER_OPERATION * operations or operations <= 2:
         return None
-    if operations > _LONG:
+    if operations > _LONG or is_cut:
         return for_long_graphs
     # The program has gone on to other work, so the next long graph is not more of the same.
     if for_short_graphs.credit:

@@ -68,12 +68,22 @@ def run(
         plan = plan_of(graph)
         if plan.has_updates and not is_cut:
             plan = plan_of(graph := _with_more(graph, pending_stencil_steps(graph)))
+        while plan.first_steps:
+            targets = graph.nodes[: graph.target_count]
+            early = [graph.nodes[at] for at in plan.first_steps]
+            graph.forget()
+            del graph
+            run(early, is_cut=True)
+            del early
+            if not (graph := _start_walk(thread, targets)):
+                return
+            plan = plan_of(graph)
         by_numpy = plan.has_numpy and plan.largest < device.eager_below
         found = None
         if not by_numpy and (may_compile or not _may_use_numpy(plan, device)):
-            found = plan.usual or launches_of(graph, plan, joins_steps=True)
+            found = plan.usual or launches_of(graph, plan, joins_steps=True, is_cut=is_cut)
         if found and found.unstored_steps:
-            graph, found = _with_held_steps(graph, plan, found)
+            graph, found = _with_held_steps(graph, plan, found, is_cut)
         if found:
             return _launch(graph, found.launches, device, destination)
         if by_numpy or _may_use_numpy(plan, device):
@@ -98,7 +108,9 @@ def _with_more(graph: Walk, targets: list[Node]) -> Walk:
     ) or graph
 
 
-def _with_held_steps(graph: Walk, plan: Plan, found: Launches) -> tuple[Walk, Launches | None]:
+def _with_held_steps(
+    graph: Walk, plan: Plan, found: Launches, is_cut: bool
+) -> tuple[Walk, Launches | None]:
     """A step of a stencil that an array holds has to be stored after all."""
     held = tuple([at for at in found.unstored_steps if graph.nodes[at].is_held()])
     if not held:
@@ -106,7 +118,7 @@ def _with_held_steps(graph: Walk, plan: Plan, found: Launches) -> tuple[Walk, La
     if joins_steps := held in plan.held_steps or len(plan.held_steps) < MOST_VARIANTS:
         plan.held_steps.add(held)
         plan = plan_of(graph := _with_more(graph, [graph.nodes[at] for at in held]))
-    return graph, launches_of(graph, plan, joins_steps)
+    return graph, launches_of(graph, plan, joins_steps, is_cut)
 
 
 def _start_walk(thread: int, targets: list[Node]) -> Walk | None:

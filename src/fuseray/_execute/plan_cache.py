@@ -45,7 +45,7 @@ def plan_of(graph: Walk) -> Plan:
     return plans.get(graph.key) or plans.put(graph.key, Plan(graph))
 
 
-def launches_of(graph: Walk, plan: Plan, joins_steps: bool) -> Launches | None:
+def launches_of(graph: Walk, plan: Plan, joins_steps: bool, is_cut: bool) -> Launches | None:
     """Return the launches, or None if compiling is not likely to repay."""
     variant = arrangement(graph.pointers, plan.alike_loads) if plan.alike_loads else (), joins_steps
     found = plan.variants.get(variant)
@@ -65,7 +65,7 @@ def launches_of(graph: Walk, plan: Plan, joins_steps: bool) -> Launches | None:
         if found := template.launches(graph, sizes):
             break
     else:
-        found = _planned(graph, variant, form, sizes)
+        found = _planned(graph, variant, form, sizes, is_cut)
         plan.refund = form.refund
     if found:
         plan.variants[variant] = found
@@ -73,13 +73,13 @@ def launches_of(graph: Walk, plan: Plan, joins_steps: bool) -> Launches | None:
 
 
 def _planned(
-    graph: Walk, variant: tuple[Any, bool], form: _Form, sizes: list[int]
+    graph: Walk, variant: tuple[Any, bool], form: _Form, sizes: list[int], is_cut: bool
 ) -> Launches | None:
     # The planner and the compiler are imported only once they are needed.
     from .templates import make_template
 
     pending = [node.size for node, at in zip(graph.nodes, graph.pointers, strict=True) if not at]
-    budget = budget_for(graph.nodes[0].device, sum(pending), len(pending))
+    budget = budget_for(graph.nodes[0].device, sum(pending), len(pending), is_cut)
     form.times_seen += 1
     if budget and not budget.allows(len(pending), form.times_seen):
         return None

@@ -16,6 +16,7 @@ from .._graph.kinds.updates import BoxUpdate
 from .._graph.node import Kind
 from .._graph.walk import Walk
 from .._schedule.shifted_loads import Arrangement, alike_loads
+from .histories import first_steps
 
 
 @dataclass(slots=True)
@@ -56,6 +57,8 @@ class Plan:
         self.has_updates = BoxUpdate in classes
         self.alike_loads = alike_loads(kinds) if graph.nodes[0].device.is_gpu else []
         """The loads that may be slices of one array."""
+        self.first_steps = first_steps(graph)
+        """The nodes to compute first, if the graph as a whole would take too much memory."""
         self.variants: dict[tuple[Arrangement, bool], Launches] = {}
         """For each way in which the slices lie, and with the steps of a stencil joined or not."""
         self.usual: Launches | None = None

@@ -49,13 +49,28 @@ def test_a_name_that_is_gone_is_an_error():
 
 
 @pytest.mark.skipif(not RELEASED.exists(), reason="../shared/released is absent")
+@pytest.mark.many_kernels
 def test_a_file_of_the_first_release_loads(backend):
     stored = pickle.loads(RELEASED.read_bytes())
     kinds = [fr.Array, fr.sparse.csr_array, fr.linalg.EigResult, fr.vision.Features]
     assert [type(stored[key]) for key in ("array", "csr", "eigh", "features")] == kinds
-    assert 0 <= stored["generator"].random() < 1 and 0 <= stored["state"].rand() < 1
+    same(stored["array"], np.arange(6.0).reshape(2, 3))
+    same(stored["scalar"], 3.0)
+    same(stored["eigh"].eigenvalues, [2.0, 2.0])
+    for key in ("csr", "coo"):
+        same(stored[key].toarray(), np.eye(3))
+    assert stored["features"].xy.tolist() == [[33, 33], [14, 33], [33, 14], [14, 14]]
+    # These are the release's next draws.
+    assert stored["generator"].random() == 0.5565002330689228
+    assert stored["state"].rand() == 0.417022004702574
 
 
+@pytest.mark.skipif(not RELEASED.exists(), reason="../shared/released is absent")
+def test_an_array_file_of_the_first_release_loads(backend):
+    same(fr.io.read_arrayfire(RELEASED.with_suffix(".arr"), "u"), np.arange(6.0).reshape(2, 3))
+
+
+@pytest.mark.many_kernels
 def test_new_pickles_name_public_modules(backend):
     x, square = fr.array([3, 1, 3]), fr.eye(2)
     results = [fr.topk(x, 2), fr.unique_all(x), fr.unique_counts(x), fr.unique_inverse(x)]

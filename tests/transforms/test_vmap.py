@@ -117,3 +117,19 @@ def test_bits_and_indices_of_each_item(backend):
         same(got, np.array(want))
     with pytest.raises(ValueError, match="read-only"):
         fr.vmap(lambda m: m[m[:, 0].argmax()].fill(0))(host)
+
+
+def test_each_item_gets_its_own_draws(backend):
+    rng = fr.random.default_rng(0)
+    for draw in (fr.random.rand, rng.random, lambda: rng.integers(2**30, size=2).sum()):
+        drawn = fr.vmap(lambda row, draw=draw: row + draw())(fr.zeros(5, "f4"))
+        assert len(set(drawn.tolist())) == 5
+
+
+@pytest.mark.parametrize("length", [4, 20_000])
+def test_a_write_to_an_outside_array_is_refused(backend, length):
+    count = fr.zeros(length, "i4")
+    for write in (lambda: count.__iadd__(1), lambda: count[1:].fill(1), lambda: count.put(0, 1)):
+        with pytest.raises(ValueError, match="cannot write to an array from outside"):
+            fr.vmap(lambda row, write=write: (write(), row)[1])(fr.ones(3, "i4"))
+    assert not count.any()

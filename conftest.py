@@ -10,6 +10,8 @@ import pytest
 # Otherwise small cases would compare NumPy with itself.
 os.environ["FUSERAY_JIT"] = "always"
 os.environ["FUSERAY_VERIFY"] = "1"
+# PoCL would compile each kernel a second time, for the size of its groups.
+os.environ.setdefault("POCL_WORK_GROUP_SPECIALIZATION", "0")
 
 
 def pytest_configure(config):

@@ -6,7 +6,7 @@ import operator
 
 import numpy as np
 import pytest
-from support import DTYPES, FLOATS, agree, agree_in_every_form, edges, same, sample, ulp_error
+from support import DTYPES, agree, agree_in_every_form, edges, same, sample, ulp_error
 
 import fuseray as fr
 from fuseray._graph.ops import OPS
@@ -158,7 +158,7 @@ def test_operators_in_every_form(backend, name):
     agree(program, np.zeros((3, 0), "i4"), np.zeros((3, 0), "i4"))
 
 
-@pytest.mark.parametrize("dtype", FLOATS, ids=str)
+@pytest.mark.parametrize("dtype", [np.dtype(code) for code in ("f4", "f8", "f2")], ids=str)
 def test_arithmetic_is_exact_on_random_bits(device, dtype):
     bits = np.random.default_rng(0).bytes(2 * 20_001 * dtype.itemsize)
     a, b = np.frombuffer(bits, dtype).reshape(2, -1)

@@ -73,6 +73,7 @@ def test_trace_prints_a_table(cpu):
     assert re.match(r"launches +1\n +1  fill, sqrt\ncompiles", str(counts))
 
 
+@pytest.mark.many_kernels
 def test_the_example_finds_edges(device, tmp_path):
     output = tmp_path / "out.png"
     printed = run_python(EDGES, "-o", output, FUSERAY_DEVICE=device).stdout

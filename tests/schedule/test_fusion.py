@@ -266,7 +266,8 @@ def test_more_inputs_than_a_kernel_can_take(device):
             rows = [a * 3 + b for a, b in zip(rows[::2], rows[1::2], strict=True)]
         return rows
 
-    agree(program, sample((512, 50), "i4"))
+    # The pointers alone would fill a kernel's arguments.
+    agree(program, sample((1 << (device.argument_bytes // 8 - 1).bit_length(), 50), "i4"))
 
 
 def test_intermediates_are_freed_as_the_plan_runs(device):

@@ -206,6 +206,7 @@ def test_register_beats_opencv_under_known_warps(device):
     assert ours.max() < 3 and np.median(ours) < 0.5 * np.median(theirs)
 
 
+@pytest.mark.many_kernels
 def test_register_does_not_wait_and_repeats_exactly(device):
     photo = grey_photo("camera.png")
     moving, fixed = strided(photo[80:230, 170:350]), pending(photo[95:250, 190:350])

@@ -18,6 +18,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._array import Array
+from .._array.creation import full
 from .._filtering.window import table
 from .._kernel.vocabulary import (
     Const,
@@ -240,8 +241,49 @@ class Components:
         return self._painted(marks)
 
 
+@unchecked_kernel
+def _join_equals(values: In, distances: In, forest: InOut) -> None:
+    for i in parallel(range(len(values))):
+        if values[i]:
+            for k in range(len(distances)):
+                if values[i - distances[k]] == values[i]:
+                    _join(forest, i, i - distances[k])
+
+
+@unchecked_kernel
+def _mark_seeded(seeds: In, forest: InOut) -> None:
+    for i in parallel(range(len(seeds))):
+        if seeds[i]:
+            forest[_root(forest, i)] = _SEEDED_ROOT
+
+
+def reached_through_equals(values: Array, seeds: Array) -> Array:
+    """Return where touching pixels of one value other than zero lead to a seed, and the seeds.
+
+    Here each pixel is a run of its own.
+    """
+    framed = pad(values, 1)
+    strides = np.cumprod((1, *framed.shape[:0:-1]))[::-1]
+    distances = (np.argwhere(neighbours(values.ndim, values.ndim)) - 1) @ strides
+    earlier = table(tuple(distances[distances > 0].tolist()), np.int64, values.device)
+    index = np.int32 if framed.size < 2**31 else np.int64
+    forest = full(framed.size, _ROOT, index, device=values.device)
+    _join_equals(framed.reshape(-1), earlier, forest)
+    _mark_seeded(pad(seeds, 1).reshape(-1), forest)
+    marks = blank(values, framed.shape, bool)
+    _mark_runs(full(1, framed.size, index, device=values.device), forest, marks.reshape(-1))
+    return marks[(slice(1, -1),) * values.ndim]
+
+
 @functools.lru_cache(32)
 def neighbours(ndim: int, connectivity: int, batch_axes: int = 0) -> NDArray[np.bool_]:
     """Return the structure that links pixels which differ along at most `connectivity` axes."""
     steps = np.abs(np.indices((3,) * ndim) - 1)
     return np.asarray((steps.sum(0) <= connectivity) & ~steps[:batch_axes].any(0))
+
+
+def structure_over(given: NDArray[np.bool_], axes: tuple[int, ...], ndim: int) -> NDArray[np.bool_]:
+    """Extend a structure for some axes, so that it links nothing along the others."""
+    whole = np.zeros((3,) * ndim, bool)
+    whole[tuple(slice(None) if axis in axes else 1 for axis in range(ndim))] = given
+    return whole

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -92,6 +92,39 @@ def map_coordinates(
         origin, spacing = asarray([starts, steps], real, device=image.device)[..., None]
         listed = (listed.astype(real) - origin) / spacing + job.margin
     return job.at_points(axes, points.shape[1:], listed_position, listed)
+
+
+def geometric_transform(
+    input: ArrayLike,
+    mapping: Callable[..., Any],
+    output_shape: Sequence[int] | None = None,
+    output: OutputLike = None,
+    order: int | str = 3,
+    mode: str = "constant",
+    cval: complex = 0.0,
+    prefilter: bool = True,
+    extra_arguments: Sequence[Any] = (),
+    extra_keywords: dict[str, Any] | None = None,
+) -> Array:
+    """Return the image whose pixel `p` is the input's value at `mapping(p)`.
+
+    Python calls `mapping` for each pixel, with a tuple. `map_coordinates` is far quicker, if the
+    positions can be computed as arrays.
+
+    Examples
+    --------
+    >>> geometric_transform([2.0, 4, 8], lambda p: (p[0] / 2,), order=1).tolist()
+    [2.0, 3.0, 4.0]
+    """
+    name, image = "geometric_transform", asarray(input)
+    shape = image.shape if output_shape is None else as_shape(output_shape)
+    points = np.empty((*shape, image.ndim))
+    for at in np.ndindex(shape):
+        point = mapping(at, *extra_arguments, **(extra_keywords or {}))
+        if len(point) != image.ndim:
+            raise ValueError(f"{name}: mapping must return {image.ndim} numbers, not {point!r}")
+        points[at] = point
+    return map_coordinates(image, np.moveaxis(points, -1, 0), output, order, mode, cval, prefilter)
 
 
 def affine_transform(

@@ -14,7 +14,7 @@ from .._array.creation import asarray, full
 from .._array.elementwise import deliver
 from .._array.views import moveaxis
 from .._filtering.sliding import slide
-from .._filtering.window import Reach
+from .._filtering.window import Reach, Window
 from .._numpy import ufuncs
 from .._numpy.padding import pad_with_border
 from ._common import float_dtype, widest_float
@@ -22,7 +22,7 @@ from ._linear import line_window
 from ._lines import Line, has_wide_rows, sample_line
 from ._outputs import check_output_shape, is_array, number_as, output_dtype
 from ._points import sample_points
-from ._taps import sampling_of, spline_pieces
+from ._taps import Sampling, sampling_of, spline_pieces
 
 _SPLINE_MARGIN = 12
 """SciPy pads by this much for the modes that its prefilter lacks, which shows in its results."""
@@ -45,6 +45,12 @@ def _prefilter_weights(degree: int, work: np.dtype[Any]) -> tuple[float, ...]:
     radius = math.ceil(math.log(np.finfo(work).eps / 2, slowest))
     response = np.fft.irfft(1 / np.abs(np.fft.rfft(samples, 512)))
     return tuple(response[np.abs(np.arange(-radius, radius + 1))].tolist())
+
+
+def prefilter_windows(sampling: Sampling, axes: Sequence[int], work: np.dtype[Any]) -> list[Window]:
+    weights = _prefilter_weights(sampling.degree, work)
+    radius, border = len(weights) // 2, _PREFILTER_MODES.get(sampling.mode, "mirror")
+    return [line_window(weights, Reach(axis, len(weights), radius, border)) for axis in axes]
 
 
 class Interpolation:
@@ -184,10 +190,7 @@ class Interpolation:
             widths = [(self.margin * (axis in axes),) * 2 for axis in range(image.ndim)]
             extension = "edge" if mode == "nearest" else "constant"
             image = pad_with_border(image.astype(work, copy=False), widths, extension, cval)
-        weights = _prefilter_weights(self.sampling.degree, work)
-        radius, border = len(weights) // 2, _PREFILTER_MODES.get(mode, "mirror")
-        windows = [line_window(weights, Reach(axis, len(weights), radius, border)) for axis in axes]
-        return slide(image, windows, 0.0, work, work)
+        return slide(image, prefilter_windows(self.sampling, axes, work), 0.0, work, work)
 
 
 def _rounded(value: float, dtype: np.dtype[Any]) -> np.generic:

@@ -138,8 +138,8 @@ def _along_one_axis(
     )
 
 
-def _along_axes(
-    name: str, input: Any, weights: Any, output: Any, mode: str, cval: Any, origin: Any, axes: Any
+def along_axes(
+    name: str, input: Any, weights: Any, output: Any, mode: Any, cval: Any, origin: Any, axes: Any
 ) -> Array:
     image, flipped = asarray(input), name == "convolve"
     weights, axes = _oriented(weights, flipped), chosen_axes(name, axes, image.ndim)
@@ -216,7 +216,7 @@ def correlate(
     >>> correlate([[1.0, 2.0], [3.0, 4.0]], [[0, 0, 1]], mode="constant").tolist()
     [[2.0, 0.0], [4.0, 0.0]]
     """
-    return _along_axes("correlate", input, weights, output, mode, cval, origin, axes)
+    return along_axes("correlate", input, weights, output, mode, cval, origin, axes)
 
 
 def convolve(
@@ -236,4 +236,4 @@ def convolve(
     >>> convolve([[1.0, 2.0], [3.0, 4.0]], [[0, 0, 1]], mode="constant").tolist()
     [[0.0, 1.0], [0.0, 3.0]]
     """
-    return _along_axes("convolve", input, weights, output, mode, cval, origin, axes)
+    return along_axes("convolve", input, weights, output, mode, cval, origin, axes)

@@ -4,23 +4,27 @@ from __future__ import annotations
 
 import math
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._arguments import chosen_axes, real_number
+from .._arguments import chosen_axes, one_axis, real_number, whole_number
 from .._array import Array
 from .._array.core import Axis
+from .._array.creation import asarray
 from .._filtering.rules import GREATEST, GREATEST_SUM, LEAST, LEAST_DIFFERENCE, Fold, Rank
 from .._filtering.sliding import slide
 from .._filtering.window import Window, box_reaches, shaped_reaches
 from ._common import float_dtype, real_image, widest_float
 from ._outputs import OutputLike, converted, delivered, holding, limits, number_as, requested_dtype
 
+Rule = Fold | Callable[[int], int]
+"""An extreme, or a function from the count of a window's values to the place of the one to take."""
 
-class _Shape(NamedTuple):
+
+class Neighbourhood(NamedTuple):
     """The arguments that describe a neighbourhood."""
 
     size: Any
@@ -32,8 +36,7 @@ class _Shape(NamedTuple):
     flipped: bool = False
 
 
-def _windows(name: str, image: Array, rule: Fold | None, shape: _Shape) -> list[Window]:
-    """Return the windows for `rule`, or without one for the median."""
+def windows_for(name: str, image: Array, rule: Rule, shape: Neighbourhood) -> list[Window]:
     size, footprint, origin, mode, axes, structure, flipped = shape
     axes = chosen_axes(name, axes, image.ndim)
     if footprint is None and structure is None:
@@ -62,11 +65,17 @@ def _windows(name: str, image: Array, rule: Fold | None, shape: _Shape) -> list[
         if (weights := (np.flip(heights) if flipped else heights)[chosen]).any():
             sloped = LEAST_DIFFERENCE if rule is LEAST else GREATEST_SUM
             return [Window(sloped, reaches, taps, tuple(weights.tolist()))]
-    if rule and len(taps) == math.prod(reach.length for reach in reaches):
+    if callable(rule):
+        place = rule(len(taps))
+        # A maximum is quicker than the last rank, and takes NaN for the greatest too.
+        if place < len(taps) - 1:
+            return [Window(Rank(place), reaches, taps)]
+        rule = GREATEST
+    if len(taps) == math.prod(reach.length for reach in reaches):
         return [
             Window(rule, (reach,), range(reach.length)) for reach in reaches if reach.length > 1
         ]
-    return [Window(rule or Rank(len(taps) // 2), reaches, taps)] if reaches else []
+    return [Window(rule, reaches, taps)]
 
 
 def _with_heights(image: Array, window: Window, cval: float, wanted: np.dtype[Any] | None) -> Array:
@@ -86,11 +95,11 @@ def _with_heights(image: Array, window: Window, cval: float, wanted: np.dtype[An
     return slide(image, [window], cval, work, dtype)
 
 
-def _by_order(
-    name: str, input: Any, rule: Fold | None, shape: _Shape, output: Any, cval: Any
+def by_order(
+    name: str, input: Any, rule: Rule, shape: Neighbourhood, output: Any, cval: Any
 ) -> Array:
     image, cval = real_image(name, input), real_number(name, "cval", cval)
-    wanted, windows = requested_dtype(name, output, image), _windows(name, image, rule, shape)
+    wanted, windows = requested_dtype(name, output, image), windows_for(name, image, rule, shape)
     dtype = image.dtype if wanted is None else wanted
     if dtype.kind == "c":
         raise TypeError(f"{name}: output must be real, not {dtype}")
@@ -123,8 +132,8 @@ def minimum_filter(
     >>> minimum_filter([5, 3, 8, 9, 7], 3).tolist()
     [3, 3, 3, 7, 7]
     """
-    shape = _Shape(size, footprint, origin, mode, axes)
-    return _by_order("minimum_filter", input, LEAST, shape, output, cval)
+    shape = Neighbourhood(size, footprint, origin, mode, axes)
+    return by_order("minimum_filter", input, LEAST, shape, output, cval)
 
 
 def maximum_filter(
@@ -139,8 +148,8 @@ def maximum_filter(
     axes: Axis = None,
 ) -> Array:
     """Return the greatest value around each pixel. See `minimum_filter`."""
-    shape = _Shape(size, footprint, origin, mode, axes)
-    return _by_order("maximum_filter", input, GREATEST, shape, output, cval)
+    shape = Neighbourhood(size, footprint, origin, mode, axes)
+    return by_order("maximum_filter", input, GREATEST, shape, output, cval)
 
 
 def median_filter(
@@ -163,8 +172,102 @@ def median_filter(
     >>> median_filter([1, 1, 90, 2, 2], 3).tolist()
     [1, 1, 2, 2, 2]
     """
-    shape = _Shape(size, footprint, origin, mode, axes)
-    return _by_order("median_filter", input, None, shape, output, cval)
+    shape = Neighbourhood(size, footprint, origin, mode, axes)
+    return by_order("median_filter", input, lambda count: count // 2, shape, output, cval)
+
+
+def rank_filter(
+    input: ArrayLike,
+    rank: int,
+    size: ArrayLike | None = None,
+    footprint: ArrayLike | None = None,
+    output: OutputLike = None,
+    mode: str | Sequence[str] = "reflect",
+    cval: float = 0.0,
+    origin: ArrayLike = 0,
+    *,
+    axes: Axis = None,
+) -> Array:
+    """Return the value with this place among those around each pixel, counting from the least.
+
+    A negative `rank` counts from the greatest. The rest is as for `median_filter`.
+
+    Examples
+    --------
+    >>> rank_filter([5, 3, 8, 9, 7], -2, 3).tolist()
+    [5, 5, 8, 8, 7]
+    """
+    rank = whole_number("rank_filter", "rank", rank)
+
+    def place(count: int) -> int:
+        if not -count <= rank < count:
+            raise ValueError(f"rank_filter: a window of {count} values has no rank {rank}")
+        return rank % count
+
+    shape = Neighbourhood(size, footprint, origin, mode, axes)
+    return by_order("rank_filter", input, place, shape, output, cval)
+
+
+def percentile_filter(
+    input: ArrayLike,
+    percentile: float,
+    size: ArrayLike | None = None,
+    footprint: ArrayLike | None = None,
+    output: OutputLike = None,
+    mode: str | Sequence[str] = "reflect",
+    cval: float = 0.0,
+    origin: ArrayLike = 0,
+    *,
+    axes: Axis = None,
+) -> Array:
+    """Like `rank_filter`, with the rank as a percentage of the number of values.
+
+    Examples
+    --------
+    >>> percentile_filter([5, 3, 8, 9, 7], 20, 3).tolist()
+    [3, 3, 3, 7, 7]
+    """
+    name = "percentile_filter"
+    share = real_number(name, "percentile", percentile)
+    if not -100 <= share <= 100:
+        raise ValueError(f"{name}: percentile must lie between -100 and 100, not {percentile}")
+    share += 100 * (share < 0)
+
+    def place(count: int) -> int:
+        return min(int(count * share / 100), count - 1)
+
+    shape = Neighbourhood(size, footprint, origin, mode, axes)
+    return by_order(name, input, place, shape, output, cval)
+
+
+def minimum_filter1d(
+    input: ArrayLike,
+    size: int,
+    axis: int = -1,
+    output: OutputLike = None,
+    mode: str = "reflect",
+    cval: float = 0.0,
+    origin: int = 0,
+) -> Array:
+    """Like `minimum_filter`, along one axis."""
+    name, image = "minimum_filter1d", asarray(input)
+    shape = Neighbourhood(size, None, origin, mode, one_axis(name, axis, image))
+    return by_order(name, image, LEAST, shape, output, cval)
+
+
+def maximum_filter1d(
+    input: ArrayLike,
+    size: int,
+    axis: int = -1,
+    output: OutputLike = None,
+    mode: str = "reflect",
+    cval: float = 0.0,
+    origin: int = 0,
+) -> Array:
+    """Like `maximum_filter`, along one axis."""
+    name, image = "maximum_filter1d", asarray(input)
+    shape = Neighbourhood(size, None, origin, mode, one_axis(name, axis, image))
+    return by_order(name, image, GREATEST, shape, output, cval)
 
 
 def grey_erosion(
@@ -180,8 +283,8 @@ def grey_erosion(
     axes: Axis = None,
 ) -> Array:
     """Like `minimum_filter`, after subtracting the heights in `structure`, if it is given."""
-    shape = _Shape(size, footprint, origin, mode, axes, structure)
-    return _by_order("grey_erosion", input, LEAST, shape, output, cval)
+    shape = Neighbourhood(size, footprint, origin, mode, axes, structure)
+    return by_order("grey_erosion", input, LEAST, shape, output, cval)
 
 
 def grey_dilation(
@@ -203,5 +306,5 @@ def grey_dilation(
     >>> grey_dilation([0, 0, 5, 0, 0], structure=[1, 2, 0]).tolist()
     [2, 6, 7, 5, 2]
     """
-    shape = _Shape(size, footprint, origin, mode, axes, structure, flipped=True)
-    return _by_order("grey_dilation", input, GREATEST, shape, output, cval)
+    shape = Neighbourhood(size, footprint, origin, mode, axes, structure, flipped=True)
+    return by_order("grey_dilation", input, GREATEST, shape, output, cval)

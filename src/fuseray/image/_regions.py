@@ -15,12 +15,12 @@ from .._array.operators import select
 from .._numpy import ufuncs
 from .._numpy.statistics.missing import nanmax, nanmin
 from ._common import as_float, real_image
-from ._forest import Components, neighbours
+from ._forest import Components, neighbours, structure_over
 from ._morphology import maximum_filter
 from ._outputs import OutputLike, delivered, is_array, requested_dtype
 
 
-def _structure_over(structure: Any, axes: tuple[int, ...], ndim: int) -> NDArray[np.bool_]:
+def _checked_structure(structure: Any, axes: tuple[int, ...], ndim: int) -> NDArray[np.bool_]:
     """Check the structure of `label`, and extend it to link nothing along other axes."""
     if structure is None and len(axes) == ndim:
         return neighbours(ndim, 1)
@@ -29,9 +29,7 @@ def _structure_over(structure: Any, axes: tuple[int, ...], ndim: int) -> NDArray
         raise ValueError(f"label: structure must have shape {(3,) * len(axes)}, not {given.shape}")
     if (given != np.flip(given)).any():
         raise ValueError("label: structure must be symmetric about its centre")
-    whole = np.zeros((3,) * ndim, bool)
-    whole[tuple(slice(None) if axis in axes else 1 for axis in range(ndim))] = given
-    return whole
+    return structure_over(given, axes, ndim)
 
 
 def _most_labels(dtype: np.dtype[Any]) -> int:
@@ -96,7 +94,7 @@ def label(
     """
     image = real_image("label", input)
     wanted = requested_dtype("label", output, image)
-    links = _structure_over(structure, chosen_axes("label", axes, image.ndim), image.ndim)
+    links = _checked_structure(structure, chosen_axes("label", axes, image.ndim), image.ndim)
     mask = image.astype(bool, copy=False)
     if image.size <= 1:
         labels, total = mask.astype(np.int32), mask.sum()

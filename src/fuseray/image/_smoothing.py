@@ -241,14 +241,25 @@ def uniform_filter(
     return _mean_filter(name, image, reaches, cval, output)
 
 
-def sobel_windows(name: str, axes: Sequence[int], axis: int, mode: Any) -> list[Window]:
+def sobel_windows(
+    name: str, axes: Sequence[int], axis: int, mode: Any, middle: float = 2.0
+) -> list[Window]:
     """Differentiate first, since a difference of rounded sums would lose digits."""
     modes = per_axis(name, "mode", mode, len(axes))
     reaches = [Reach(each, 3, 1, border_mode(name, m)) for each, m in zip(axes, modes, strict=True)]
     return [
-        line_window((-1.0, 0.0, 1.0) if reach.axis == axis else (1.0, 2.0, 1.0), reach)
+        line_window((-1.0, 0.0, 1.0) if reach.axis == axis else (1.0, middle, 1.0), reach)
         for reach in sorted(reaches, key=lambda reach: reach.axis != axis)
     ]
+
+
+def _edge_filter(
+    name: str, middle: float, image: Array, axis: int, output: Any, mode: Any, cval: Any, axes: Any
+) -> Array:
+    axis, axes = one_axis(name, axis, image), chosen_axes(name, axes, image.ndim)
+    if axis not in axes:
+        raise ValueError(f"{name}: axis {axis} must be one of axes {axes}")
+    return linear_filter(name, image, sobel_windows(name, axes, axis, mode, middle), cval, output)
 
 
 def sobel(
@@ -269,8 +280,17 @@ def sobel(
     >>> sobel(np.array([[9, 4, 0]], np.uint8))
     Array([[-20, -36, -16]], dtype=int16)
     """
-    image = asarray(input)
-    axis, axes = one_axis("sobel", axis, image), chosen_axes("sobel", axes, image.ndim)
-    if axis not in axes:
-        raise ValueError(f"sobel: axis {axis} must be one of axes {axes}")
-    return linear_filter("sobel", image, sobel_windows("sobel", axes, axis, mode), cval, output)
+    return _edge_filter("sobel", 2.0, asarray(input), axis, output, mode, cval, axes)
+
+
+def prewitt(
+    input: ArrayLike,
+    axis: int = -1,
+    output: OutputLike = None,
+    mode: str | Sequence[str] = "reflect",
+    cval: complex = 0.0,
+    *,
+    axes: Axis = None,
+) -> Array:
+    """Like `sobel`, smoothing by (1, 1, 1)."""
+    return _edge_filter("prewitt", 1.0, asarray(input), axis, output, mode, cval, axes)

@@ -1,0 +1,266 @@
+"""Distance transforms: how far each pixel is from the nearest zero.
+
+They go one axis at a time. Along a line, each pixel offers a curve: the distance by way of it,
+given its own across the earlier axes. One sweep finds the curves that are lowest somewhere, and
+a second reads them off. See Meijster, Roerdink and Hesselink, "A general algorithm for computing
+distance transforms in linear time".
+"""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from .._arguments import one_of, per_axis, positive_number
+from .._array import Array
+from .._array.creation import asarray, full
+from .._array.elementwise import deliver
+from .._array.gathers import take_along_axis
+from .._array.operators import select
+from .._array.views import moveaxis
+from .._kernel.vocabulary import Const, In, InOut, Out, groups, parallel
+from .._numpy import ufuncs
+from .._numpy.common import blank, positions, unchecked_kernel
+from .._numpy.creation import indices as grid_of
+from .._numpy.joining import stack
+from .._numpy.sorting.selection import argwhere
+from ._binary_morphology import binary_dilation
+from ._common import real_image, widest_float
+from ._forest import neighbours
+from ._groups import coordinates
+from ._outputs import converted, is_array
+
+
+class _Metric(NamedTuple):
+    extended: Any
+    """From a distance across earlier axes and a gap along this one to the whole distance."""
+    crossing: Any
+    """The last place at which the curve of pixel `i` is no higher than that of a later `j`."""
+
+
+def _add_square(across: Any, gap: Any) -> Any:
+    return across + gap * gap
+
+
+def _parabolas_cross(i: Any, j: Any, at_i: Any, at_j: Any, step: Any) -> Any:
+    return ((at_j - at_i) / (step * step * (j - i)) + (i + j)) / 2
+
+
+def _wedges_cross(i: Any, j: Any, at_i: Any, at_j: Any, step: Any) -> Any:
+    return np.where(at_j - at_i >= j - i, np.inf, (at_j - at_i + i + j) / 2)
+
+
+def _troughs_cross(i: Any, j: Any, at_i: Any, at_j: Any, step: Any) -> Any:
+    return np.where(at_i <= at_j, max(i + at_j, (i + j) / 2), min(j - at_i, (i + j) / 2))
+
+
+_METRICS = {
+    "euclidean": _Metric(_add_square, _parabolas_cross),
+    "taxicab": _Metric(np.add, _wedges_cross),
+    "chessboard": _Metric(np.maximum, _troughs_cross),
+}
+_SYNONYMS = {"cityblock": "taxicab", "manhattan": "taxicab"}
+
+
+@unchecked_kernel
+def _lowest_curves(
+    before: In,
+    owners: InOut,
+    starts: InOut,
+    after: Out,
+    nearest: Out,
+    spacing: float,
+    metric: Const,
+    lines: Const,
+) -> None:
+    """`owners` and `starts` are a stack: whose curve is lowest from which place on."""
+    real, length = before.dtype.type, before.shape[1]
+    for chunk in groups(len(before), lines):
+        for row in parallel(chunk):
+            top, owner, start, height, step = -1, 0, 0, real(np.inf), real(spacing)
+            for j in range(length):
+                own = before[row, j]
+                if own < np.inf:
+                    while (top >= 0) & (
+                        metric.extended(height, real(abs(start - owner)) * step)
+                        > metric.extended(own, real(abs(start - j)) * step)
+                    ):
+                        top -= 1
+                        owner, start = owners[row, max(top, 0)], starts[row, max(top, 0)]
+                        height = before[row, owner]
+                    last = real(-1)
+                    if top >= 0:
+                        last = max(
+                            metric.crossing(real(owner), real(j), height, own, step), real(start)
+                        )
+                    if last < length - 1:
+                        top, owner, start, height = top + 1, j, int(last + 1), own
+                        owners[row, top], starts[row, top] = np.int32(owner), np.int32(start)
+            for j in range(length - 1, -1, -1):
+                if j < start:
+                    top -= 1
+                    owner, start = owners[row, top], starts[row, top]
+                    height = before[row, owner]
+                after[row, j] = metric.extended(height, real(abs(j - owner)) * step)
+                if nearest is not None:
+                    nearest[row, j] = np.int32(owner)
+
+
+def _along(
+    before: Array, axis: int, step: float, metric: _Metric, finds_nearest: bool
+) -> list[Array]:
+    """Take in one more axis. Return the distances, and perhaps the place of each one's owner."""
+    # A GPU's threads should read side by side, and a core should read straight on.
+    place, lines = (0, 32) if before.device.is_gpu else (-1, 8)
+    moved = asarray(moveaxis(before, axis, place), order="C")
+    dtypes: list[Any] = [np.int32, np.int32, before.dtype, *[np.int32] * finds_nearest]
+    made = [blank(before, moved.shape, dtype) for dtype in dtypes]
+    length = before.shape[axis]
+    rows: list[Any] = [
+        each.reshape(-1, length) if place else each.reshape(length, -1).T for each in (moved, *made)
+    ]
+    _lowest_curves(*[*rows, None][:5], step, metric, lines)
+    return [moveaxis(each, place, axis) for each in made[2:]]
+
+
+def _separable(
+    mask: Array, metric: str, steps: list[float], finds_nearest: bool
+) -> tuple[Array, Any]:
+    real = widest_float(mask.device).type
+    distances, nearest = select(mask, real(np.inf), real(0)), positions(mask, mask.size)
+    nearest = nearest.reshape(mask.shape)
+    for axis, step in enumerate(steps if mask.size else []):
+        distances, *owners = _along(distances, axis, step, _METRICS[metric], finds_nearest)
+        nearest = take_along_axis(nearest, owners[0], axis) if owners else nearest
+    return distances, stack(coordinates(nearest, mask.shape)) if finds_nearest else None
+
+
+def _by_all_pairs(
+    mask: Array, metric: str, steps: list[float], finds_nearest: bool
+) -> tuple[Array, Any]:
+    """Among equally near zeros, find the last."""
+    shore = binary_dilation(mask, neighbours(mask.ndim, mask.ndim)) & ~mask
+    if not finds_nearest or not (zeros := argwhere(shore)[::-1]).size:
+        return _separable(mask, metric, steps, finds_nearest)
+    grid, real = grid_of(mask.shape, device=mask.device), widest_float(mask.device)
+    pairs = full((), 0, real, device=mask.device)
+    for axis, step in enumerate(steps):
+        gaps = abs(grid[axis][..., None] - zeros[:, axis]).astype(real) * step
+        pairs = _METRICS[metric].extended(pairs, gaps)
+    nearest = moveaxis(zeros[pairs.argmin(-1)], -1, 0)
+    return select(mask, pairs.min(-1), 0), select(mask, nearest, grid)
+
+
+def _transform(
+    name: str, input: Any, metric: str, sampling: Any, wanted: tuple[bool, bool], outputs: Any
+) -> Any:
+    mask = real_image(name, input)
+    mask = (mask if mask.ndim else mask[None]).astype(bool, copy=False)
+    metric = _SYNONYMS.get(metric, metric)
+    given = per_axis(name, "sampling", 1 if sampling is None else sampling, mask.ndim)
+    steps = [positive_number(name, "sampling", each) for each in given]
+    if not any(wanted):
+        raise ValueError(f"{name}: one of return_distances and return_indices must be true")
+    for argument, is_wanted, out in zip(("distances", "indices"), wanted, outputs, strict=True):
+        if out is not None and not (is_wanted and is_array(out)):
+            raise ValueError(f"{name}: {argument} must be an array, and needs return_{argument}")
+    method = _by_all_pairs if name.endswith("bf") else _separable
+    distances, nearest = method(mask, metric, steps, wanted[1])
+    is_found = distances < np.inf
+    if metric == "euclidean":
+        distances = ufuncs.sqrt(distances)
+    elif method is _by_all_pairs:
+        distances = converted(distances, np.dtype(np.uint32))
+    else:
+        distances = select(is_found, distances, -1).astype(np.int32)
+    results = [distances, select(is_found, nearest, -1).astype(np.int32) if wanted[1] else None]
+    returned = []
+    for result, is_wanted, out in zip(results, wanted, outputs, strict=True):
+        if out is not None and result is not None:
+            deliver(name, result, out, "safe")
+        elif is_wanted:
+            returned.append(asarray(result, order="C"))
+    return tuple(returned) if len(returned) > 1 else returned[0] if returned else None
+
+
+def distance_transform_edt(
+    input: ArrayLike,
+    sampling: ArrayLike | None = None,
+    return_distances: bool = True,
+    return_indices: bool = False,
+    distances: Array | NDArray[Any] | None = None,
+    indices: Array | NDArray[Any] | None = None,
+) -> Any:
+    """Return the exact Euclidean distance from each pixel to the nearest zero.
+
+    Parameters
+    ----------
+    input : array_like
+    sampling : float or sequence of float, optional
+        The distance between pixels along each axis.
+    return_distances, return_indices : bool
+        Which results are wanted.
+    distances, indices : array, optional
+        Arrays to fill. What is written to one is not returned.
+
+    Returns
+    -------
+    distances : Array of float64
+        Infinite if there is no zero.
+    indices : Array of int32, of shape (input.ndim, *input.shape)
+        Where the nearest zero is, or -1.
+
+    Examples
+    --------
+    >>> distance_transform_edt([[0, 1, 1], [1, 1, 1]]).round(2).tolist()
+    [[0.0, 1.0, 2.0], [1.0, 1.41, 2.24]]
+    """
+    name, wanted = "distance_transform_edt", (return_distances, return_indices)
+    return _transform(name, input, "euclidean", sampling, wanted, (distances, indices))
+
+
+def distance_transform_cdt(
+    input: ArrayLike,
+    metric: Any = "chessboard",
+    return_distances: bool = True,
+    return_indices: bool = False,
+    distances: Array | NDArray[Any] | None = None,
+    indices: Array | NDArray[Any] | None = None,
+) -> Any:
+    """Like `distance_transform_edt`, counting "chessboard" or "taxicab" steps in int32.
+
+    `metric` may also be the 3 x 3 x ... structure of either. With no zero, the distance is -1.
+
+    Examples
+    --------
+    >>> distance_transform_cdt([[0, 1, 1], [1, 1, 1]], "taxicab").tolist()
+    [[0, 1, 2], [1, 2, 3]]
+    """
+    name, wanted = "distance_transform_cdt", (return_distances, return_indices)
+    if not isinstance(metric, str):
+        steps, rank = np.asarray(metric, bool), np.ndim(input)
+        known = {"taxicab": neighbours(rank, 1), "chessboard": neighbours(rank, rank)}
+        metric = next((key for key in known if np.array_equal(known[key], steps)), steps.tolist())
+    one_of(name, "metric", metric, ["chessboard", "taxicab", *_SYNONYMS])
+    return _transform(name, input, metric, None, wanted, (distances, indices))
+
+
+def distance_transform_bf(
+    input: ArrayLike,
+    metric: str = "euclidean",
+    sampling: ArrayLike | None = None,
+    return_distances: bool = True,
+    return_indices: bool = False,
+    distances: Array | NDArray[Any] | None = None,
+    indices: Array | NDArray[Any] | None = None,
+) -> Any:
+    """Like `distance_transform_edt`, or with "chessboard" or "taxicab" steps in uint32.
+
+    For indices it compares all pairs of pixels, which is slow, to break ties as SciPy does.
+    """
+    name, wanted = "distance_transform_bf", (return_distances, return_indices)
+    metric = one_of(name, "metric", str(metric).lower(), [*_METRICS, *_SYNONYMS])
+    sampling = sampling if metric == "euclidean" else None
+    return _transform(name, input, metric, sampling, wanted, (distances, indices))

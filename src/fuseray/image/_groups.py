@@ -1,0 +1,152 @@
+"""Sort an image's pixels into groups by their labels, and reduce each group."""
+
+from __future__ import annotations
+
+import math
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .._array import Array
+from .._array.creation import asarray, full
+from .._array.gathers import take_between
+from .._array.operators import select
+from .._numpy.common import positions
+from .._numpy.indexing.scatters import update
+from .._numpy.manipulation import roll
+from .._numpy.scans import cumsum
+from .._numpy.sorting.searching import searchsorted
+from .._numpy.sorting.selection import flatnonzero
+from .._numpy.sorting.sorts import argsort
+from .._numpy.statistics.histograms import bincount
+from ._common import widest_float
+
+
+def pick(vector: Array, places: Array) -> Array:
+    return take_between(vector, places, 0, 1)
+
+
+def coordinates(places: Array, shape: tuple[int, ...]) -> list[Array]:
+    """Like `unravel_index`, with no check to wait for."""
+    found = []
+    for length in shape[:0:-1]:
+        found.append(places % max(length, 1))
+        places = places // max(length, 1)
+    return [places, *found[::-1]][: len(shape)]
+
+
+class Groups:
+    """The pixels whose labels are in `index`, and that are `among` a mask if there is one.
+
+    Each such label has a slot. A reduction gives a vector with an element for each slot, and
+    `asked` puts that in the order of `index`. `index` is read on the host.
+    """
+
+    def __init__(self, labels: Array, index: Any, among: Any = True) -> None:
+        self.shape, self.device, self.real = (
+            labels.shape,
+            labels.device,
+            widest_float(labels.device),
+        )
+        flat, index = labels.reshape(-1), np.asarray(index)
+        wanted, order = np.unique(index, return_inverse=True)
+        are_whole = flat.dtype.kind in "biu" and index.dtype.kind in "iu" and index.size
+        low, high = (int(wanted[0]), int(wanted[-1])) if are_whole else (0, 2**63)
+        if high - low <= 4 * index.size and high < 2**63:
+            # Labels that lie close together are their own slots, which spares a search.
+            self.count, order = high - low + 1, index.astype(np.int64) - low
+            is_wanted = (flat >= low) & (flat <= high)
+        else:
+            is_held = wanted.dtype.kind != "f" or self.device.has_float64
+            known = asarray(wanted, None if is_held else self.real, device=self.device)
+            self.count, flat, low = len(wanted), searchsorted(known, flat), 0
+            is_wanted = (pick(known, flat) == labels.reshape(-1)) if self.count else flat < 0
+        self.places = flatnonzero(is_wanted.reshape(self.shape) & among)
+        """The flat positions of the pixels, in ascending order."""
+        self.slots = pick(flat, self.places).astype(np.int64) - low
+        self._order = asarray(order.reshape(index.shape), device=self.device)
+
+    def asked(self, results: Array) -> Array:
+        return pick(results, self._order)
+
+    def values(self, image: Array) -> Array:
+        return pick(image.reshape(-1), self.places)
+
+    def spread(self, results: Array) -> Array:
+        """Give each pixel the result of its group."""
+        return pick(results, self.slots)
+
+    @cached_property
+    def coordinates(self) -> list[Array]:
+        return coordinates(self.places, self.shape)
+
+    def boxes(self) -> tuple[list[Array], list[Array]]:
+        """Return where each group starts along each axis, and where it stops."""
+        lows = [self.extreme("minimum", each) for each in self.coordinates]
+        return lows, [self.extreme("maximum", each) + 1 for each in self.coordinates]
+
+    @cached_property
+    def sizes(self) -> Array:
+        return bincount(self.slots, minlength=self.count)
+
+    def _reduced(self, name: str, values: Array, start: Any) -> Array:
+        results = full(self.count, start, values.dtype, device=self.device)
+        if values.size:
+            update(results, self.slots, values, name, values.dtype)
+        return results
+
+    def sum(self, values: Array) -> Array:
+        """Add in double precision, in an order that is the same in every run."""
+        wide = np.result_type(self.real, 1j) if values.dtype.kind == "c" else self.real
+        return self._reduced("add", values.astype(wide), 0)
+
+    def mean(self, values: Array) -> Array:
+        return self.sum(values) / self.sizes.astype(self.real)
+
+    def centred(self, values: Array) -> Array:
+        means = self.mean(values)
+        return values.astype(means.dtype) - self.spread(means)
+
+    def variance(self, values: Array) -> Array:
+        deviations = self.centred(values)
+        return self.mean((deviations * deviations.conj()).real)
+
+    def extreme(self, name: str, values: Array) -> Array:
+        """Reduce by "minimum", "fmin" or "maximum". An empty group gets an end of the range."""
+        if values.dtype.kind == "f":
+            start = {"minimum": math.inf, "fmin": math.nan, "maximum": -math.inf}[name]
+            return self._reduced(name, values, start)
+        info: Any = np.iinfo(np.uint8 if values.dtype.kind == "b" else values.dtype)
+        if name == "maximum":
+            return self._reduced(name, values, info.min)
+        return self._reduced("minimum", values, info.max)
+
+    def place_of(self, values: Array, results: Array, is_last: bool) -> Array:
+        """Return the first or last position at which a group has its result, or else zero."""
+        own = self.spread(results)
+        matches = (values == own) | ((values != values) & (own != own))
+        name, none = ("maximum", 0) if is_last else ("minimum", math.prod(self.shape))
+        found = self._reduced(name, select(matches, self.places, none), none)
+        return select(found == none, 0, found)
+
+    def median(self, values: Array) -> Array:
+        """An empty group gets NaN."""
+        dtype = values.dtype if values.dtype.kind == "f" else self.real
+        if not values.size:
+            return full(self.count, math.nan, dtype, device=self.device)
+        order = argsort(values)
+        # Narrow keys make the second, stable, sort quicker.
+        keys = pick(self.slots, order).astype(np.min_scalar_type(self.count))
+        ordered = pick(values, pick(order, argsort(keys, stable=True))).astype(dtype)
+        starts = cumsum(self.sizes) - self.sizes
+        low, high = (pick(ordered, starts + (self.sizes - k) // 2) for k in (1, 0))
+        return select(self.sizes > 0, (low + high) / 2, math.nan)
+
+
+def run_ends(labels: Array) -> Array:
+    """Mark the first and last pixel of each run of one label in a row. Those fix its box."""
+    width = labels.shape[-1]
+    column = positions(labels, width)
+    before, after = (roll(labels, shift, -1) for shift in (1, -1))
+    return (labels != before) | (labels != after) | (column == 0) | (column == width - 1)

@@ -3,6 +3,7 @@
 Each is the lowest-degree Chebyshev interpolant whose error is under the stated share of an ulp.
 """
 
+import functools
 from pathlib import Path
 
 import mpmath as mp
@@ -28,6 +29,81 @@ def normal_quantile_ratio(w):
     x = mp.sqrt(-mp.expm1(-w))
     return mp.sqrt(2) * mp.erfinv(x) / x
 
+
+def far_normal_ratio(t):
+    """Solve erfc(z) = c for a `c` so small that `1 - c` would round to 1."""
+    w = mp.exp(t + mp.mpf(5.2))
+    z = mp.findroot(lambda z: mp.log(mp.erfc(z) * (2 - mp.erfc(z))) + w, mp.sqrt(w))
+    return mp.sqrt(2 / w) * z / mp.erf(z)
+
+
+def stirling_error(t):
+    x = 3 * (1 + t) / (1 - t)
+    return x * (mp.loggamma(x) - (x - 0.5) * mp.log(x) + x - mp.log(2 * mp.pi) / 2)
+
+
+def bessel_fits(n):
+    """Return the fits for the Bessel functions of order 0 or 1."""
+
+    def near_j(x):
+        return (mp.besselj(n, x) / x**n - mp.mpf(0.5) ** n) / x**2
+
+    def near_y(x):
+        singular = 2 / mp.pi * (mp.log(x) * mp.besselj(n, x) - n / x)
+        return (mp.bessely(n, x) - singular) / x**n
+
+    def near_k(x):
+        return (mp.besselk(n, x) + (-1) ** n * mp.log(x) * mp.besseli(n, x) - n / x) / x**n
+
+    def far_i(t):
+        x = 16 / (t + 1)
+        return mp.besseli(n, x) * mp.exp(-x) * mp.sqrt(x)
+
+    def far_k(t):
+        x = 3 * (1 + t) / (1 - t)
+        return mp.besselk(n, x) * mp.exp(x) * mp.sqrt(x)
+
+    def amplitude(t):
+        x = 6 * (1 + t) / (1 - t)
+        wave = mp.besselj(n, x) + 1j * mp.bessely(n, x)
+        return wave * mp.sqrt(x / 2) / mp.expj(x - (2 * n + 1) * mp.pi / 4)
+
+    def centred(function):
+        return lambda t: function(mp.sqrt(t + 8))
+
+    near, far = (ZERO - 8, 8), (-0.2, 1 - ZERO)
+    return {
+        f"J{n}_NEAR": (
+            f"(J{n}(x) / x**{n} - 2**-{n}) / x**2 in x**2 - 8",
+            centred(near_j),
+            near,
+            0.02,
+        ),
+        f"Y{n}_NEAR": (
+            f"Y{n}(x), less its singular terms, over x**{n}, in x**2 - 8",
+            centred(near_y),
+            near,
+            0.05,
+        ),
+        f"HANKEL{n}_REAL": (
+            f"sqrt(x / 2) (J{n} + i Y{n}) / exp(i (x - {2 * n + 1} pi / 4)) in (x - 6) / (x + 6)",
+            lambda t: amplitude(t).real,
+            far,
+            0.2,
+        ),
+        f"HANKEL{n}_IMAG": ("its imaginary part", lambda t: amplitude(t).imag, far, 0.2),
+        f"I{n}_FAR": (f"I{n}(x) exp(-x) sqrt(x) in 16 / x - 1", far_i, (ZERO - 1, 1), 0.1),
+        f"K{n}_NEAR": (
+            f"K{n}(x), less its singular terms, over x**{n}, in x**2",
+            of_square(near_k),
+            (ZERO, 1),
+            0.05,
+        ),
+        f"K{n}_FAR": (f"K{n}(x) exp(x) sqrt(x) in (x - 3) / (x + 3)", far_k, (-0.5, 1 - ZERO), 0.3),
+    }
+
+
+DIGAMMA_ROOT = mp.findroot(mp.digamma, 1.46)
 
 # Name: what is approximated, the function, its range, the error allowed in ulps of 1.
 FITS = {
@@ -88,10 +164,26 @@ FITS = {
         (-2.11, 2.1),
         8,
     ),
+    "NORMAL_FAR": ("the same over sqrt(w), in log(w) - 5.2", far_normal_ratio, (-1.41, 1.42), 0.5),
+    "DIGAMMA": (
+        "digamma(x) / (x - its root) in x - 1.5",
+        lambda t: mp.digamma(t + 1.5) / (t + 1.5 - DIGAMMA_ROOT),
+        (-0.5, 0.5),
+        0.2,
+    ),
+    "STIRLING_ERROR": (
+        "x times the error of Stirling's formula for log(gamma(x)), in (x - 3) / (x + 3)",
+        stirling_error,
+        (-0.5, 1 - ZERO),
+        0.1,
+    ),
+    **bessel_fits(0),
+    **bessel_fits(1),
 }
 
 
 def fit(function, interval, tolerance):
+    function = functools.cache(function)
     for length in range(2, 48):
         terms, error = mp.chebyfit(function, interval, length, error=True, asc=False)
         if error < tolerance:

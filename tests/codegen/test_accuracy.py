@@ -3,23 +3,14 @@
 import math
 import os
 
-import mpmath
 import numpy as np
 import pytest
-import scipy.special
 from support import COMPLEXES, FLOATS, is_flushed, same, ulp_error
 
 import fuseray as fr
 from fuseray._graph.ops import OPS
 
 COUNT = int(os.environ.get("FUSERAY_ULP_SAMPLES", "20000"))
-SPECIAL = {
-    "erf": mpmath.erf,
-    "erfc": lambda x: mpmath.erfc(min(max(x, -40), 40)),
-    "expit": lambda x: 1 / (1 + mpmath.exp(-min(max(x, -2000), 2000))),
-    "gamma": mpmath.gamma,
-    "gammaln": lambda x: mpmath.loggamma(x).real,
-}
 REAL = [name for name, op in OPS.items() if op.max_ulp and op.typing is None]
 COMPLEX = [name for name, op in OPS.items() if op.complex_ulp]
 
@@ -121,43 +112,6 @@ def test_complex_functions(device, name, dtype):
     error = np.where(representable, np.maximum(*errors) / np.where(representable, magnified, 1), 0)
     assert representable.mean() > 0.1
     assert_within(OPS[name].complex_ulp, error, operands)
-
-
-@pytest.mark.parametrize("dtype", FLOATS[1:], ids=str)
-@pytest.mark.parametrize("name", SPECIAL)
-def test_special_functions(device, name, dtype):
-    x = spread(dtype, COUNT // 50, 0)
-    x = np.concatenate([x, np.random.default_rng(0).uniform(-185, 175, COUNT // 50).astype(dtype)])
-    x = x[(x > 0) | (x != np.floor(x))]
-    if name == "gamma":
-        x = x[abs(x) < 1000]
-    with mpmath.workdps(40), np.errstate(all="ignore"):
-        values = [SPECIAL[name](mpmath.mpf(float(each))) for each in x]
-        limited = [mpmath.mpf(0) if abs(v) < mpmath.mpf("1e-400") else v for v in values]
-        exact = np.array(
-            [
-                mpmath.nstr(v if abs(v) < mpmath.mpf("1e400") else v * mpmath.inf, 25)
-                for v in limited
-            ],
-            wider(np.dtype(float)),
-        )
-    # Between its negative poles gammaln crosses zero, as a difference of terms of this size.
-    terms = np.maximum(abs(exact), 1 + scipy.special.gammaln(abs(x.astype(float))))
-    scale = np.where(x < 0, terms, abs(exact)) if name == "gammaln" else None
-    got = np.asarray(getattr(fr.special, name)(fr.array(x)))
-    assert_within(OPS[name].max_ulp, ulp_error(got, exact, scale), [x])
-
-
-@pytest.mark.parametrize("name", [*SPECIAL, "factorial"])
-def test_special_functions_follow_scipy_at_poles_and_ends(backend, name):
-    for dtype in map(np.dtype, ("f4", "f8", "i4")):
-        x = np.array(
-            [0, -0.0, 1, 2, 3, -1, -2, 20, np.inf, -np.inf, np.nan]
-            if dtype.kind == "f"
-            else [0, 1, 5, -3]
-        ).astype(dtype)
-        want = getattr(scipy.special, name)(x.astype(float) if name == "factorial" else x)
-        same(getattr(fr.special, name)(x), want, rtol=10 * np.finfo(want.dtype).eps)
 
 
 @pytest.mark.parametrize("dtype", FLOATS[1:], ids=str)

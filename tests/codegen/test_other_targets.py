@@ -32,7 +32,9 @@ def every_op(dtype):
             # Which dtypes an operation refuses is tested with its values.
             with suppress(TypeError):
                 yield function(
-                    *[x, x * x > 9 if "power" in name and dtype.kind == "i" else x][: function.nin]
+                    *[x, x * x > 9 if "power" in name and dtype.kind == "i" else x, x][
+                        : function.nin
+                    ]
                 )
 
 

@@ -19,7 +19,8 @@ KINDS = {"exponent": "f", "sort_key": "iuf", "real": "c", "imag": "c", "normal_f
 
 def loops_of(op):
     """Return the op's loops that need no cast, and one for operands that do, if there is one."""
-    count = getattr(op.numpy, "nin", OPERAND_COUNTS.get(op.name, 1))
+    function = op.numpy or getattr(fr.special, op.name, None)
+    count = getattr(function, "nin", OPERAND_COUNTS.get(op.name, 1))
     own, converting = [], []
     for dtype in DTYPES:
         if dtype.kind not in KINDS.get(op.name, "biufc"):

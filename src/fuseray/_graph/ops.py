@@ -12,7 +12,17 @@ from typing import Any
 import numpy as np
 
 from .._codegen.ir import BOOL, F32, F64, I32, DType, Value, greatest, least
-from .._codegen.maths import arithmetic, complexes, conversion, floats, special
+from .._codegen.maths import (
+    arithmetic,
+    bessel,
+    complexes,
+    conversion,
+    entropy,
+    floats,
+    incomplete,
+    normal,
+    special,
+)
 from .._codegen.maths import exponential as exps
 from .._codegen.maths import trigonometric as trig
 from .._codegen.maths.complexes import Complex
@@ -239,6 +249,27 @@ _ROWS = (
     _special("erfc", special.erfc, 40, 6),
     _special("gamma", special.gamma, 120, 10),
     _special("gammaln", special.gammaln, 120, 8),
+    _special("digamma", special.digamma, 80, 8),
+    _special("erfcx", special.erfcx, 40, 6),
+    _special("exprel", special.exprel, 20, 4),
+    _special("log_expit", special.log_expit, 32, 4),
+    _special("logit", special.logit, 36, 4),
+    _special("ndtr", normal.ndtr, 44, 8),
+    _special("log_ndtr", normal.log_ndtr, 70, 8),
+    _special("ndtri", normal.ndtri, 40, 8),
+    _special("erfinv", normal.erfinv, 40, 8),
+    _special("erfcinv", normal.erfcinv, 40, 8),
+    _special("entr", entropy.entr, 16, 3),
+    _special("xlogy", entropy.xlogy, 16, 3),
+    _special("xlog1py", entropy.xlog1py, 20, 4),
+    _special("rel_entr", entropy.rel_entr, 36, 6),
+    _special("kl_div", entropy.kl_div, 50, 24),
+    *(_special(name, function, 90, 12) for name, function in bessel.FUNCTIONS.items()),
+    _special("beta", incomplete.beta, 250, 12),
+    _special("betaln", incomplete.betaln, 250, 12),
+    _special("betainc", incomplete.betainc, 800, 64),
+    _special("gammainc", incomplete.gammainc, 600, 64),
+    _special("gammaincc", incomplete.gammaincc, 600, 64),
     _special("ieee_remainder", lambda a, b: floats.libm("remainder", a, b), 30, 0),
     Op(
         "exponent",

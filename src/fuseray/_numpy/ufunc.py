@@ -33,7 +33,6 @@ _SCALARS: dict[type, Any] = {float: np.float64, int: np.int64, complex: np.compl
 _NUMBERS = frozenset({*_SCALARS, *(dtype.type for dtype in DTYPES)})
 _PLAIN = _NUMBERS | {Array}
 _float64 = np.float64
-_SPECIAL = ("erf", "erfc", "expit", "gamma", "gammaln")
 _by_name: dict[str, ufunc] = {}
 
 
@@ -75,9 +74,11 @@ class ufunc:  # noqa: N801
 
     nout = 1
 
-    def __init__(self, name: str, inputs: int = 1, summary: str = "") -> None:
+    def __init__(
+        self, name: str, inputs: int = 1, summary: str = "", module: str = "fuseray"
+    ) -> None:
         self.__name__ = name
-        self.__module__ = "fuseray.special" if name in _SPECIAL else "fuseray"
+        self.__module__ = module
         self._op = OPS[name]
         self._unary = unary(name, checked_operator)
         self.nin: int = getattr(self._op.numpy, "nin", inputs)

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..ir import Value, fma, least, where
 from . import coefficients
-from .exponential import exp, exp_of_sum, exp_parts, log, precise_log
+from .exponential import exp, exp_of_sum, exp_parts, expm1, log, log1p, precise_log
 from .floats import (
     INF,
     NAN,
@@ -26,10 +26,13 @@ from .floats import (
     two_product,
     two_sum,
 )
-from .trigonometric import sin_pi
+from .trigonometric import cos_pi, sin_pi
 
 _LOG_ROOT_TWO_PI = Fraction("0.91893853320467274178032973640561763986139747363778")
 _STIRLING_TERMS = (-691 / 360360, 1 / 1188, -1 / 1680, 1 / 1260, -1 / 360, 1 / 12)
+_DIGAMMA_ROOT = Fraction("1.46163214496836234126265954232572132846819620400644")
+_DIGAMMA_TERMS = (-3617 / 8160, 1 / 12, -691 / 32760, 1 / 132, -1 / 240, 1 / 252, -1 / 120, 1 / 12)
+_ODD_FACTORIALS = (135135, 10395, 945, 105, 15, 3, 1, 1)
 _STIRLING = {4: _STIRLING_TERMS[3:], 8: _STIRLING_TERMS}
 
 
@@ -38,12 +41,45 @@ def expit(x: Value) -> Value:
     return where(x < 0, decay, 1) / (1 + decay)
 
 
+def logit(x: Value) -> Value:
+    return where(x < 0.25, log(x / (1 - x)), log1p(fma(x, 2, -1) / (1 - x)))
+
+
+def log_expit(x: Value) -> Value:
+    return -(log1p(exp(-abs(x))) - least(x, 0))
+
+
+def exprel(x: Value) -> Value:
+    # The exponential overflows before the quotient does.
+    large = except_where(
+        x > 80, expm1(x) / x, lambda: exp(0.5 * x) * (exp(0.5 * x) / least(x, 1e4))
+    )
+    return where(x.eq(0), 1, large)
+
+
+def _scaled_erfc(size: Value) -> Value:
+    """Return `erfc(size) * exp(size**2)`, from 0 to 28."""
+    return polynomial((size - 3) / (size + 3), coefficients.ERFC) / fma(size, 2, 1)
+
+
+def erfcx_of_size(size: Value) -> Value:
+    def asymptotic() -> Value:
+        series = polynomial(-0.5 / (size * size), {4: _ODD_FACTORIALS[4:], 8: _ODD_FACTORIALS})
+        return series / math.sqrt(math.pi) / size
+
+    return except_where(size > 27, _scaled_erfc(size), asymptotic)
+
+
+def erfcx(x: Value) -> Value:
+    tail = erfcx_of_size(abs(x))
+    return except_where(x < 0, tail, lambda: 2 * exp_of_sum(*two_product(x, x)) - tail)
+
+
 def _erfc_of_size(size: Value) -> Value:
     size = least(size, by_width(size, 10.5, 27.5))
     square, square_low = two_product(size, size)
     factor, power = exp_parts(-square, -square_low)
-    scaled = polynomial((size - 3) / (size + 3), coefficients.ERFC) / fma(size, 2, 1)
-    return scale(factor * scaled, power)
+    return scale(factor * _scaled_erfc(size), power)
 
 
 def erf(x: Value) -> Value:
@@ -54,6 +90,15 @@ def erf(x: Value) -> Value:
 def erfc(x: Value) -> Value:
     tail = where(abs(x) < 0.25, 1 - erf(abs(x)), _erfc_of_size(abs(x)))
     return where(x < 0, 2 - tail, tail)
+
+
+def quantile_ratio(w: Value) -> Value:
+    """Return `sqrt(2) * erfinv(x) / x`, given `w = -log(1 - x**2)` up to 44."""
+    return except_where(
+        w > 6.25,
+        polynomial(w - 3.125, coefficients.NORMAL),
+        lambda: polynomial(sqrt(w) - 4.6, coefficients.NORMAL_TAIL),
+    )
 
 
 def normal_from_bits(bits: Value) -> Value:
@@ -68,12 +113,7 @@ def normal_from_bits(bits: Value) -> Value:
     # Only the absolute error of `w` matters, and CUDA's hardware logarithm has little.
     is_quick = bits.builder.target.language == "cuda" and real.itemsize == 4
     w = -(libm("hardware_log", chance * (2 - chance)) if is_quick else log(chance * (2 - chance)))
-    ratio = except_where(
-        w > 6.25,
-        polynomial(w - 3.125, coefficients.NORMAL),
-        lambda: polynomial(sqrt(w) - 4.6, coefficients.NORMAL_TAIL),
-    )
-    return copysign((1 - chance) * ratio, signed.view(real))
+    return copysign((1 - chance) * quantile_ratio(w), signed.view(real))
 
 
 def _product_limit(x: Value) -> int:
@@ -102,7 +142,7 @@ def _stirling(size: Value) -> tuple[Value, Value]:
     return high, fma(size - 0.5, log_low, low + error) + series
 
 
-def _is_pole(x: Value) -> Value:
+def is_pole(x: Value) -> Value:
     return (x <= 0) & floor(x).eq(x)
 
 
@@ -116,7 +156,7 @@ def gamma(x: Value) -> Value:
     reflection = math.pi / (sin_pi(x) * where(size < 1, 1, size))
     far = exp_of_sum(-high, -low, 60) * reflection * 2.0**-60
     result = where(negative, where(small, reflection / product, far), positive)
-    return where(abs(x) < 2.0**-60, 1 / x, where(_is_pole(x), NAN, where(x.eq(INF), x, result)))
+    return where(abs(x) < 2.0**-60, 1 / x, where(is_pole(x), NAN, where(x.eq(INF), x, result)))
 
 
 def gammaln(x: Value) -> Value:
@@ -131,4 +171,30 @@ def gammaln(x: Value) -> Value:
     positive = where(size <= 3, near_roots - where(below_one, log_size, 0), large)
     reflected = log(math.pi / abs(sin_pi(x))) - log_size - positive
     result = where(x < -(2.0**-60), reflected, positive)
-    return where(isfinite(x), where(_is_pole(x), INF, result), x)
+    return where(isfinite(x), where(is_pole(x), INF, result), x)
+
+
+def digamma(x: Value) -> Value:
+    size = abs(x)
+    fraction = size - floor(size)
+    root_high, root_low = split_constant(_DIGAMMA_ROOT - 1, x)
+    small = (fraction - root_high - root_low) * polynomial(fraction - 0.5, coefficients.DIGAMMA)
+    # The steps from 1 + fraction up to `size` add 1 / (size - 1) and so on, with one division.
+    above, below = size.like(0), size.like(1)
+    for step in range(1, 9):
+        is_taken = size >= step + 1
+        above = where(is_taken, fma(above, size - step, below), above)
+        below = where(is_taken, below * (size - step), below)
+    inverse = 1 / size
+    series = fma(
+        inverse, polynomial(inverse * inverse, {4: _DIGAMMA_TERMS[5:], 8: _DIGAMMA_TERMS}), 0.5
+    )
+    # Below one, this is digamma(size + 1).
+    raised = where(size < 10, small + above / below, fma(-inverse, series, log(size)))
+
+    def reflected() -> Value:
+        value = raised + where(size < 1, 0, inverse) - math.pi * cos_pi(x) / sin_pi(x)
+        return where(is_pole(x), NAN, value)
+
+    positive = where(size < 1, raised - 1 / x, raised)
+    return except_where(x < -(2.0**-60), positive, reflected)

@@ -66,10 +66,19 @@ def tan(x: Value) -> Value:
     return where(x.eq(0), x, _circular("tan", x, ratio))
 
 
+def _half_turns(x: Value) -> tuple[Value, Value, Value]:
+    quarters = rint(2 * x)
+    return quarters, *_sine_and_cosine_near_zero((x - 0.5 * quarters) * float(PI))
+
+
 def sin_pi(x: Value) -> Value:
     """Return `sin(pi * x)`, accurate near every whole number."""
-    quarters = rint(2 * x)
-    return _in_quadrant(quarters, *_sine_and_cosine_near_zero((x - 0.5 * quarters) * float(PI)))
+    return _in_quadrant(*_half_turns(x))
+
+
+def cos_pi(x: Value) -> Value:
+    quarters, sine, cosine = _half_turns(x)
+    return _in_quadrant(quarters, cosine, -sine)
 
 
 def arctan2(y: Value, x: Value) -> Value:

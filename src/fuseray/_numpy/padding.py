@@ -134,3 +134,12 @@ def pad(
         else:
             padded = extend(padded, axis, before, before + length + after, mode)
     return given.copy() if padded is given else padded
+
+
+def pad_axis(array: Array, before: int, after: int, axis: int = -1) -> Array:
+    """Add zeros along one axis. A negative `after` cuts the end off instead."""
+    axis %= array.ndim
+    if after < 0:
+        array, after = array[(*(slice(None),) * axis, slice(after))], 0
+    widths = [(before, after) if each == axis else (0, 0) for each in range(array.ndim)]
+    return pad(array, widths) if before or after else array

@@ -2,6 +2,7 @@
 
 from .._docstrings import link_all as _link_all
 from .._numpy.delegation import publish as _publish
+from ._cosines import dct, dctn, dst, dstn, idct, idctn, idst, idstn
 from ._helpers import fftfreq, fftshift, ifftshift, next_fast_len, rfftfreq
 from ._libraries import set_plan_cache_size
 from ._transforms import (
@@ -22,9 +23,9 @@ from ._transforms import (
 )
 
 __all__ = [
-    "fft", "fft2", "fftfreq", "fftn", "fftshift", "hfft", "ifft", "ifft2", "ifftn", "ifftshift",
-    "ihfft", "irfft", "irfft2", "irfftn", "next_fast_len", "rfft", "rfft2", "rfftfreq", "rfftn",
-    "set_plan_cache_size",
+    "dct", "dctn", "dst", "dstn", "fft", "fft2", "fftfreq", "fftn", "fftshift", "hfft", "idct",
+    "idctn", "idst", "idstn", "ifft", "ifft2", "ifftn", "ifftshift", "ihfft", "irfft", "irfft2",
+    "irfftn", "next_fast_len", "rfft", "rfft2", "rfftfreq", "rfftn", "set_plan_cache_size",
 ]  # fmt: skip
 
 _publish(globals(), __all__)

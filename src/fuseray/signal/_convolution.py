@@ -19,11 +19,13 @@ from .._array.views import axes_of, moveaxis
 from .._numpy import ufuncs
 from .._numpy.manipulation import flip
 from .._numpy.maths.correlation import convolve_part
-from .._numpy.padding import pad_with_border
+from .._numpy.padding import pad_axis, pad_with_border
+from ._common import overlap_added
 
 _TAPS_PER_FFT_LEVEL = 24
 """A product of three transforms costs about as much as this many taps for each doubling of size."""
 _LEAST_SEPARATED = 25
+_BLOCK_TO_WEIGHTS = 8
 _MODES, _METHODS = ("full", "same", "valid"), ("auto", "direct", "fft")
 _BOUNDARIES = {"fill": "constant", "wrap": "wrap", "symm": "symmetric"}
 
@@ -188,6 +190,27 @@ def fftconvolve(in1: ArrayLike, in2: ArrayLike, mode: str = "full", axes: Axis =
         if not axes:
             return a * b
     return _convolved("fftconvolve", a, b, mode, "fft", axes)
+
+
+def oaconvolve(in1: ArrayLike, in2: ArrayLike, mode: str = "full", axes: Axis = None) -> Array:
+    """Like `fftconvolve`, but in blocks, which is quicker if one operand is far longer."""
+    name = "oaconvolve"
+    one_of(name, "mode", mode, _MODES)
+    pair = [x if x.dtype.kind in "fc" else x.astype(float) for x in as_arrays(in1, in2)]
+    if not (pair[0].ndim and pair[0].size and pair[1].size):
+        return fftconvolve(pair[0], pair[1], mode, axes)
+    a, b, chosen = _operands(name, pair[0], pair[1], axes)
+    rank, (short, long) = len(chosen), sorted((a, b), key=lambda x: x.shape[-1])
+    size = fft.next_fast_len(max(_BLOCK_TO_WEIGHTS * short.shape[-1], 256))
+    if long.shape[-1] < 2 * size or 1 in (*a.shape[-rank:], *b.shape[-rank:]):
+        return fftconvolve(pair[0], pair[1], mode, axes)
+    starts, lengths = _window(name, a.shape[-rank:], b.shape[-rank:], mode)
+    step = size - short.shape[-1] + 1
+    blocks = pad_axis(long, 0, -long.shape[-1] % step).reshape(*long.shape[:-1], -1, step)
+    spread = fftconvolve(blocks, short[..., None, :], "full", (*range(-rank - 1, -2), -1))
+    parts = (slice(start, start + length) for start, length in zip(starts, lengths, strict=True))
+    result = overlap_added(spread, step)[(..., *parts)]
+    return asarray(moveaxis(result, range(-rank, 0), chosen), order="C")
 
 
 def _planar(

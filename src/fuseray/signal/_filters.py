@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import overload
 
 import numpy as np
@@ -23,7 +24,7 @@ from .._numpy.common import blank, unchecked_kernel
 from .._numpy.joining import stack
 from .._numpy.manipulation import atleast_1d
 from .._numpy.maths.correlation import convolve_part
-from .._numpy.padding import pad
+from .._numpy.padding import pad_axis
 
 _MOST_IN_REGISTERS = 32
 
@@ -58,7 +59,7 @@ def _recur(b: In, a: In, x: In, state: InOut, out: Out, order: Const, size: Cons
 
 
 def _lengthened(vectors: Array, length: int) -> Array:
-    return pad(vectors, [(0, 0)] * (vectors.ndim - 1) + [(0, length - vectors.shape[-1])])
+    return pad_axis(vectors, 0, length - vectors.shape[-1])
 
 
 def _finite_response(b: Array, x: Array, state: Array | None) -> tuple[Array, Array]:
@@ -175,3 +176,10 @@ def medfilt(
     reaches, count = tuple(reach for reach in box if reach.length > 1), math.prod(sides)
     windows = [Window(Rank(count // 2), reaches, range(count))] if reaches else []
     return slide(volume, windows, 0, volume.dtype, volume.dtype)
+
+
+def medfilt2d(input: ArrayLike, kernel_size: int | Sequence[int] = 3) -> Array:
+    """Like `medfilt`, for a matrix."""
+    if (matrix := asarray(input)).ndim != 2:
+        raise ValueError(f"medfilt2d: the input needs 2 axes, but has shape {matrix.shape}")
+    return medfilt(matrix, kernel_size)

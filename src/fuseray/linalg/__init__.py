@@ -23,6 +23,7 @@ from ._decompositions import (
     svd,
     svdvals,
 )
+from ._exponential import expm
 from ._least_squares import lstsq, matrix_rank, pinv
 from ._norms import cond, matrix_norm, norm, vector_norm
 from ._products import cross, diagonal, gemm, matrix_power, multi_dot, outer, trace
@@ -30,8 +31,8 @@ from ._systems import SlogdetResult, det, inv, lu_solve, slogdet, solve, solve_t
 
 __all__ = [
     "EigResult", "LinAlgError", "QRResult", "SVDResult", "SlogdetResult", "cholesky", "cond",
-    "cross", "det", "diagonal", "eig", "eigh", "eigvals", "eigvalsh", "gemm", "inv", "lstsq", "lu",
-    "lu_factor", "lu_solve", "matmul", "matrix_norm", "matrix_power", "matrix_rank",
+    "cross", "det", "diagonal", "eig", "eigh", "eigvals", "eigvalsh", "expm", "gemm", "inv",
+    "lstsq", "lu", "lu_factor", "lu_solve", "matmul", "matrix_norm", "matrix_power", "matrix_rank",
     "matrix_transpose", "multi_dot", "norm", "outer", "pinv", "qr", "set_matmul_precision",
     "slogdet", "solve", "solve_triangular", "svd", "svdvals", "tensordot", "trace", "vecdot",
     "vector_norm",

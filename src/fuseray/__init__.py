@@ -421,6 +421,7 @@ from .lib.stride_tricks import as_strided
 _SUBJECTS = (
     "fft",
     "image",
+    "interpolate",
     "io",
     "linalg",
     "nn",
@@ -428,6 +429,7 @@ _SUBJECTS = (
     "random",
     "signal",
     "sparse",
+    "spatial",
     "testing",
     "vision",
 )
@@ -441,6 +443,7 @@ _HOST_ONLY = (
 if _typing.TYPE_CHECKING:
     from . import fft as fft
     from . import image as image
+    from . import interpolate as interpolate
     from . import io as io
     from . import linalg as linalg
     from . import nn as nn
@@ -448,6 +451,7 @@ if _typing.TYPE_CHECKING:
     from . import random as random
     from . import signal as signal
     from . import sparse as sparse
+    from . import spatial as spatial
     from . import testing as testing
     from . import vision as vision
     from .linalg._polyfit import polyfit

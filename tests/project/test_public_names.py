@@ -10,9 +10,8 @@ from support import agree, run_python, same, sample
 import fuseray as fr
 
 UFUNCS = [name for name in fr.__all__ if isinstance(getattr(fr, name), fr.ufunc)]
-SUBJECTS = (
-    "cache fft image io lang linalg memory nn plot random signal sparse special testing vision"
-)
+SUBJECTS = """cache fft image interpolate io lang linalg memory nn plot random signal sparse
+sparse.linalg spatial.distance special testing vision"""
 
 
 def test_every_ufunc_and_alias_gives_the_values_of_its_namesake(cpu, monkeypatch):

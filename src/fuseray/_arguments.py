@@ -15,6 +15,14 @@ from ._array import Array
 Choice = TypeVar("Choice")
 
 
+class ArgumentError(ValueError, RuntimeError):
+    """A bad value. Programs that were written for `scipy.ndimage` catch `RuntimeError` for it."""
+
+
+class OutputTypeError(TypeError, RuntimeError):
+    """An output that cannot hold the result. It too is a `RuntimeError` in `scipy.ndimage`."""
+
+
 def per_axis(name: str, argument: str, value: Any, count: int) -> list[Any]:
     """Return a value for each of `count` axes, from one value or a sequence of them."""
     if isinstance(value, Array | np.ndarray):
@@ -23,7 +31,7 @@ def per_axis(name: str, argument: str, value: Any, count: int) -> list[Any]:
         return [value] * count
     values = list(value)
     if len(values) != count:
-        raise ValueError(
+        raise ArgumentError(
             f"{name}: {argument} needs one value, or one for each of {count} axes, "
             f"but has {len(values)}"
         )
@@ -58,7 +66,7 @@ def positive_number(name: str, argument: str, value: Any, or_zero: bool = False)
 def one_of(name: str, argument: str, value: Any, choices: Sequence[Choice]) -> Choice:
     if value not in choices:
         listed = ", ".join(map(repr, choices))
-        raise ValueError(f"{name}: {argument} must be one of {listed}, not {value!r}")
+        raise ArgumentError(f"{name}: {argument} must be one of {listed}, not {value!r}")
     return cast("Choice", value)
 
 

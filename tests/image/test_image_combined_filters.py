@@ -1,5 +1,6 @@
 """Filters that are made of others: grey morphology, ranks, derivatives and spline coefficients."""
 
+import numpy as np
 import pytest
 import scipy.ndimage as ndi
 from support import pending, same, sample, strided
@@ -65,3 +66,15 @@ def test_bad_ranks(cpu):
         fr.image.rank_filter([1, 2], 3, 3)
     with pytest.raises(ValueError, match="percentile"):
         fr.image.percentile_filter([1, 2], 101, 3)
+
+
+@pytest.mark.parametrize("name", ["gaussian", "uniform", "shift", "ellipsoid"])
+def test_fourier_filters(backend, name):
+    ours, theirs = getattr(fr.image, f"fourier_{name}"), getattr(ndi, f"fourier_{name}")
+    for spectrum, options in [
+        (sample((8, 9), "c16"), [(2.5, 4), 15, 0]),
+        (sample((4, 1, 7), "f4"), [1.5]),
+        (sample(6, "i4"), [3]),
+    ]:
+        want = theirs(spectrum, *options)
+        same(ours(strided(spectrum), *options), want, atol=400 * np.finfo(want.dtype).eps)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .._arguments import per_axis, whole_number
+from .._arguments import ArgumentError, per_axis, whole_number
 from .._array import Array
 from .._array.creation import asarray
 from .._runtime.base import Device
@@ -82,7 +82,7 @@ def shaped_reaches(
     As in SciPy, its axes stand for the chosen ones in ascending order.
     """
     if len(shape) != len(axes) or not math.prod(shape):
-        raise ValueError(
+        raise ArgumentError(
             f"{name}: {argument} needs {len(axes)} axes, none of them empty, but has shape "
             f"{shape}. To filter along fewer axes, name them with `axes`."
         )

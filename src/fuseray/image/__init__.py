@@ -26,6 +26,7 @@ from ._diffusion import anisotropic_diffusion
 from ._distances import distance_transform_bf, distance_transform_cdt, distance_transform_edt
 from ._edge_preserving import bilateral_filter, mean_shift_filter
 from ._equalize import equalize_hist
+from ._fourier import fourier_ellipsoid, fourier_gaussian, fourier_shift, fourier_uniform
 from ._geometry import affine_transform, geometric_transform, map_coordinates, rotate, shift, zoom
 from ._grey_morphology import (
     black_tophat,
@@ -91,19 +92,20 @@ __all__ = [
     "clear_border", "confidence_connected", "convert_colorspace", "convolve", "convolve1d",
     "correlate", "correlate1d", "difference_of_gaussians", "distance_transform_bf",
     "distance_transform_cdt", "distance_transform_edt", "equalize_hist", "extrema", "find_objects",
-    "fold", "gaussian_filter", "gaussian_filter1d", "gaussian_gradient_magnitude",
-    "gaussian_kernel", "gaussian_laplace", "generate_binary_structure",
-    "generic_gradient_magnitude", "generic_laplace", "geometric_transform", "gray2rgb",
-    "grey_closing", "grey_dilation", "grey_erosion", "grey_opening", "histogram", "hsv2rgb",
-    "integral_image", "iterate_structure", "label", "laplace", "map_coordinates", "maximum",
-    "maximum_filter", "maximum_filter1d", "maximum_position", "mean", "mean_shift_filter", "median",
-    "median_filter", "minimum", "minimum_filter", "minimum_filter1d", "minimum_position", "moments",
-    "morphological_gradient", "morphological_laplace", "percentile_filter", "prewitt",
-    "rank_filter", "regionprops_table", "remove_small_objects", "resize", "rgb2gray", "rgb2hsv",
-    "rgb2ycbcr", "richardson_lucy", "rotate", "shift", "sobel", "spline_filter", "spline_filter1d",
-    "standard_deviation", "sum", "sum_labels", "threshold_otsu", "transform_points", "unfold",
-    "uniform_filter", "uniform_filter1d", "value_indices", "variance", "warp_perspective",
-    "white_tophat", "wiener", "ycbcr2rgb", "zoom",
+    "fold", "fourier_ellipsoid", "fourier_gaussian", "fourier_shift", "fourier_uniform",
+    "gaussian_filter", "gaussian_filter1d", "gaussian_gradient_magnitude", "gaussian_kernel",
+    "gaussian_laplace", "generate_binary_structure", "generic_gradient_magnitude",
+    "generic_laplace", "geometric_transform", "gray2rgb", "grey_closing", "grey_dilation",
+    "grey_erosion", "grey_opening", "histogram", "hsv2rgb", "integral_image", "iterate_structure",
+    "label", "laplace", "map_coordinates", "maximum", "maximum_filter", "maximum_filter1d",
+    "maximum_position", "mean", "mean_shift_filter", "median", "median_filter", "minimum",
+    "minimum_filter", "minimum_filter1d", "minimum_position", "moments", "morphological_gradient",
+    "morphological_laplace", "percentile_filter", "prewitt", "rank_filter", "regionprops_table",
+    "remove_small_objects", "resize", "rgb2gray", "rgb2hsv", "rgb2ycbcr", "richardson_lucy",
+    "rotate", "shift", "sobel", "spline_filter", "spline_filter1d", "standard_deviation", "sum",
+    "sum_labels", "threshold_otsu", "transform_points", "unfold", "uniform_filter",
+    "uniform_filter1d", "value_indices", "variance", "warp_perspective", "white_tophat", "wiener",
+    "ycbcr2rgb", "zoom",
 ]  # fmt: skip
 
 _FROM_SCIKIT_IMAGE = {

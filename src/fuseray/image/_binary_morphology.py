@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from .._arguments import chosen_axes, per_axis, whole_number
+from .._arguments import ArgumentError, chosen_axes, per_axis, whole_number
 from .._array import Array
 from .._array.core import Axis
 from .._array.creation import as_arrays, asarray, full
@@ -75,14 +75,14 @@ class _Steps:
             neighbours(len(self.axes), 1) if structure is None else np.asarray(structure, bool)
         )
         if self.structure.ndim != len(self.axes) or not self.structure.size:
-            raise ValueError(
+            raise ArgumentError(
                 f"{name}: structure needs {len(self.axes)} axes, none of them empty, but has "
                 f"shape {self.structure.shape}"
             )
         self.origin = per_axis(name, "origin", origin, len(self.axes))
         self.mask = masks[0].astype(bool, copy=False) if masks else None
         if masks and masks[0].shape != image.shape:
-            raise ValueError(f"{name}: mask has shape {masks[0].shape}, not {image.shape}")
+            raise ArgumentError(f"{name}: mask has shape {masks[0].shape}, not {image.shape}")
 
     def _once(self, image: Array, grows: bool) -> Array:
         if not self.structure.any():

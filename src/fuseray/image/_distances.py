@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from .._arguments import one_of, per_axis, positive_number
+from .._arguments import ArgumentError, one_of, per_axis, positive_number
 from .._array import Array
 from .._array.creation import asarray, full
 from .._array.elementwise import deliver
@@ -162,10 +162,10 @@ def _transform(
     given = per_axis(name, "sampling", 1 if sampling is None else sampling, mask.ndim)
     steps = [positive_number(name, "sampling", each) for each in given]
     if not any(wanted):
-        raise ValueError(f"{name}: one of return_distances and return_indices must be true")
+        raise ArgumentError(f"{name}: one of return_distances and return_indices must be true")
     for argument, is_wanted, out in zip(("distances", "indices"), wanted, outputs, strict=True):
         if out is not None and not (is_wanted and is_array(out)):
-            raise ValueError(f"{name}: {argument} must be an array, and needs return_{argument}")
+            raise ArgumentError(f"{name}: {argument} must be an array, and needs return_{argument}")
     method = _by_all_pairs if name.endswith("bf") else _separable
     distances, nearest = method(mask, metric, steps, wanted[1])
     is_found = distances < np.inf

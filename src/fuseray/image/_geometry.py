@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from .._arguments import chosen_axes, per_axis, real_number
+from .._arguments import ArgumentError, chosen_axes, per_axis, real_number
 from .._array import Array
 from .._array.core import Axis
 from .._array.creation import as_shape, asarray
@@ -76,7 +76,7 @@ def map_coordinates(
     if points.dtype.kind == "c":
         raise TypeError(f"{name}: coordinates must be real, not {points.dtype}")
     if points.ndim < 2 or len(points) != len(axes):
-        raise ValueError(
+        raise ArgumentError(
             f"{name}: coordinates needs an array of positions for each of {len(axes)} axes, "
             f"but has shape {points.shape}"
         )
@@ -165,7 +165,7 @@ def affine_transform(
         matrix, offset = matrix[:count, :count], matrix[:count, count]
     fitting = [(count, len(lengths))] + [(count,)] * (count == len(lengths))
     if matrix.shape not in fitting or not lengths:
-        raise ValueError(
+        raise ArgumentError(
             f"{name}: a matrix of shape {matrix.shape} cannot map an output of shape {lengths} to "
             f"{count} axes of an image of shape {job.image.shape}. Use axes to leave channels out."
         )

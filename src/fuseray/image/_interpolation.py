@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from .._arguments import OutputTypeError
 from .._array import Array
 from .._array.creation import asarray, full
 from .._array.elementwise import deliver
@@ -69,7 +70,9 @@ class Interpolation:
         self.dtype = self.image.dtype if wanted is None else wanted
         is_complex = self.image.dtype.kind == "c"
         if is_complex and self.dtype.kind != "c":
-            raise TypeError(f"{name}: a complex image needs a complex output, not {self.dtype}")
+            raise OutputTypeError(
+                f"{name}: a complex image needs a complex output, not {self.dtype}"
+            )
         if not isinstance(self.cval, (int, float, complex) if is_complex else (int, float)):
             raise TypeError(f"{name}: cval must be a number of the image's kind, not {cval!r}")
         self.is_padded = self.prefilters and mode in ("nearest", "grid-constant")

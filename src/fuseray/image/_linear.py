@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import functools
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from .._arguments import chosen_axes, one_axis, real_number
+from .._arguments import ArgumentError, OutputTypeError, chosen_axes, one_axis, real_number
 from .._array import Array
 from .._array.core import Axis
 from .._array.creation import asarray
@@ -18,7 +19,7 @@ from .._filtering.sliding import slide
 from .._filtering.window import Reach, Window, reach_along, shaped_reaches
 from .._numpy import ufuncs
 from ._common import float_dtype, widest_float
-from ._outputs import OutputLike, delivered, holding, limits, requested_dtype
+from ._outputs import OutputLike, delivered, holding, is_array, limits, requested_dtype
 
 
 @functools.lru_cache(256)
@@ -76,9 +77,17 @@ def _filter_real(
     return slide(image, windows, cval, work, holding(dtype, bounds))
 
 
+def _promoted(name: str, output: Any) -> Any:
+    """Turn a real dtype that is asked of a complex result into a complex one, as SciPy does."""
+    if output is None or is_array(output) or np.dtype(output).kind == "c":
+        return output
+    warnings.warn(f"{name}: the result is complex, so output is made complex too", stacklevel=5)
+    return np.promote_types(output, np.complex64)
+
+
 def _complex_dtype(name: str, image: Array, wanted: np.dtype[Any] | None) -> np.dtype[Any]:
     if wanted is not None and wanted.kind != "c":
-        raise TypeError(f"{name}: the result is complex, so output cannot be {wanted}")
+        raise OutputTypeError(f"{name}: the result is complex, so output cannot be {wanted}")
     return np.result_type(image.dtype, np.complex64) if wanted is None else wanted
 
 
@@ -86,6 +95,7 @@ def linear_filter(
     name: str, image: Array, windows: Sequence[Window], cval: Any, output: Any = None
 ) -> Array:
     """Apply weighted sums in turn."""
+    output = _promoted(name, output) if image.dtype.kind == "c" else output
     wanted = requested_dtype(name, output, image)
     if image.dtype.kind == "c" or (wanted is not None and wanted.kind == "c"):
         dtype, cval = np.finfo(_complex_dtype(name, image, wanted)).dtype, complex(cval)
@@ -108,6 +118,9 @@ def _correlation(
 ) -> Array:
     if weights.dtype.kind != "c":
         return linear_filter(name, image, [window_of(weights.astype(float))], cval, output)
+    if image.dtype.kind != "c":
+        real_number(name, "cval", cval)
+    output = _promoted(name, output)
     dtype = _complex_dtype(name, image, requested_dtype(name, output, image))
     real, imag = (
         _correlation(name, image, part, window_of, cval, dtype)
@@ -129,7 +142,7 @@ def _along_one_axis(
     image, flipped = asarray(input), name == "convolve1d"
     weights = _oriented(weights, flipped)
     if weights.ndim != 1 or not weights.size:
-        raise ValueError(
+        raise ArgumentError(
             f"{name}: weights must be a vector with elements, not of shape {weights.shape}"
         )
     reach = reach_along(name, one_axis(name, axis, image), len(weights), origin, mode, flipped)

@@ -10,7 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._arguments import chosen_axes, one_axis, real_number, whole_number
+from .._arguments import (
+    ArgumentError,
+    chosen_axes,
+    one_axis,
+    real_number,
+    whole_number,
+)
 from .._array import Array
 from .._array.core import Axis
 from .._array.creation import asarray
@@ -41,7 +47,7 @@ def windows_for(name: str, image: Array, rule: Rule, shape: Neighbourhood) -> li
     axes = chosen_axes(name, axes, image.ndim)
     if footprint is None and structure is None:
         if size is None:
-            raise ValueError(f"{name}: a size or a footprint is needed")
+            raise ArgumentError(f"{name}: a size or a footprint is needed")
         box = box_reaches(name, axes, size, origin, mode, flipped)
         reaches = tuple(sorted(reach for reach in box if reach.length > 1))
         taps: Any = range(math.prod(reach.length for reach in reaches))
@@ -59,7 +65,7 @@ def windows_for(name: str, image: Array, rule: Rule, shape: Neighbourhood) -> li
     if structure is not None:
         heights = np.asarray(structure, float)
         if heights.shape != chosen.shape:
-            raise ValueError(
+            raise ArgumentError(
                 f"{name}: structure has shape {heights.shape}, but footprint has {chosen.shape}"
             )
         if (weights := (np.flip(heights) if flipped else heights)[chosen]).any():
@@ -201,7 +207,7 @@ def rank_filter(
 
     def place(count: int) -> int:
         if not -count <= rank < count:
-            raise ValueError(f"rank_filter: a window of {count} values has no rank {rank}")
+            raise ArgumentError(f"rank_filter: a window of {count} values has no rank {rank}")
         return rank % count
 
     shape = Neighbourhood(size, footprint, origin, mode, axes)
@@ -230,7 +236,7 @@ def percentile_filter(
     name = "percentile_filter"
     share = real_number(name, "percentile", percentile)
     if not -100 <= share <= 100:
-        raise ValueError(f"{name}: percentile must lie between -100 and 100, not {percentile}")
+        raise ArgumentError(f"{name}: percentile must lie between -100 and 100, not {percentile}")
     share += 100 * (share < 0)
 
     def place(count: int) -> int:

@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from .._arguments import ArgumentError
 from .._array import Array, cells
 from .._array.elementwise import deliver
 from .._filtering.rules import saturated
@@ -37,7 +38,7 @@ def output_dtype(name: str, output: Any, image: Array) -> np.dtype[Any] | None:
 
 def check_output_shape(name: str, output: Any, shape: tuple[int, ...]) -> None:
     if is_array(output) and output.shape != shape:
-        raise ValueError(f"{name}: output has shape {output.shape}, but the result has {shape}")
+        raise ArgumentError(f"{name}: output has shape {output.shape}, but the result has {shape}")
 
 
 def requested_dtype(name: str, output: Any, image: Array) -> np.dtype[Any] | None:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._arguments import one_axis, whole_number
+from .._arguments import OutputTypeError, one_axis, whole_number
 from .._array import Array
 from .._array.creation import asarray
 from ._common import float_dtype, widest_float
@@ -30,7 +30,7 @@ def _coefficients(
     windows = prefilter_windows(sampling, axes, work) if order > 1 else []
     if image.dtype.kind == "c":
         if wanted is not None and wanted.kind != "c":
-            raise TypeError(f"{name}: a complex image needs a complex output, not {wanted}")
+            raise OutputTypeError(f"{name}: a complex image needs a complex output, not {wanted}")
         work = np.result_type(work, 1j)
     return delivered(name, linear_filter(name, image, windows, 0.0, work), output)
 

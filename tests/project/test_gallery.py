@@ -12,6 +12,7 @@ import fuseray as fr
 
 EXAMPLES = ROOT / "examples"
 SMALL = {
+    "cells": "--size 192",
     "custom_kernel": "--size 64 --steps 1000",
     "kmeans": "--size 5000 --steps 3",
     "lattice_boltzmann": "--size 32 --steps 20",

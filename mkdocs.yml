@@ -40,7 +40,10 @@ nav:
       - algorithms.md
       - kernels.md
       - linear-algebra.md
+      - signals.md
+      - special.md
       - image-filters.md
+      - segmentation.md
       - image-geometry.md
       - vision.md
       - files-and-plots.md

@@ -196,7 +196,11 @@ def test_gaussian_kernel(backend):
         (lambda x: fi.uniform_filter(x, 3, origin=2), ValueError, "between -1 and 1"),
         (lambda x: fi.correlate(x, [1, 2]), ValueError, "weights needs 2 axes"),
         (lambda x: fi.correlate1d(x, []), ValueError, "a vector with elements"),
-        (lambda x: fi.correlate1d(x, [1j], output=np.empty(x.shape)), TypeError, "result is complex"),
+        (
+            lambda x: fi.correlate1d(x, [1j], output=np.empty(np.shape(x))),
+            TypeError,
+            "result is complex",
+        ),
         (lambda x: fi.sobel(x, 2), np.exceptions.AxisError, "sobel: axis 2"),
         (lambda x: fi.sobel(x, 0, axes=1), ValueError, "must be one of axes"),
         (lambda x: fi.sobel(x, cval=1j), TypeError, "cval must be a real number"),

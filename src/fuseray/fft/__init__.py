@@ -29,4 +29,5 @@ __all__ = [
 ]  # fmt: skip
 
 _publish(globals(), __all__)
-_link_all(globals(), ["next_fast_len"], "scipy.fft")
+_FROM_SCIPY = ("dct", "dctn", "dst", "dstn", "idct", "idctn", "idst", "idstn", "next_fast_len")
+_link_all(globals(), _FROM_SCIPY, "scipy.fft")

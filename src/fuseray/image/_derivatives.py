@@ -119,7 +119,7 @@ def gaussian_laplace(
     truncate: float = 4.0,
     radius: ArrayLike | None = None,
 ) -> Array:
-    """Return the Laplacian of the image after `gaussian_filter`, whose arguments it takes."""
+    """Return the Laplacian after `gaussian_filter`, with its `truncate` or `radius`."""
     name = "gaussian_laplace"
     return _of_gaussian(name, 2, input, sigma, output, mode, cval, axes, truncate, radius)
 
@@ -135,7 +135,7 @@ def gaussian_gradient_magnitude(
     truncate: float = 4.0,
     radius: ArrayLike | None = None,
 ) -> Array:
-    """Return the length of the gradient after `gaussian_filter`, whose arguments it takes."""
+    """Return the gradient's length after `gaussian_filter`, with its `truncate` or `radius`."""
     name = "gaussian_gradient_magnitude"
     return _of_gaussian(name, 1, input, sigma, output, mode, cval, axes, truncate, radius)
 

@@ -195,6 +195,8 @@ def distance_transform_edt(
 ) -> Any:
     """Return the exact Euclidean distance from each pixel to the nearest zero.
 
+    If there is no zero, the distances are infinite and the indices are -1.
+
     Parameters
     ----------
     input : array_like
@@ -204,13 +206,6 @@ def distance_transform_edt(
         Which results are wanted.
     distances, indices : array, optional
         Arrays to fill. What is written to one is not returned.
-
-    Returns
-    -------
-    distances : Array of float64
-        Infinite if there is no zero.
-    indices : Array of int32, of shape (input.ndim, *input.shape)
-        Where the nearest zero is, or -1.
 
     Examples
     --------
@@ -223,7 +218,7 @@ def distance_transform_edt(
 
 def distance_transform_cdt(
     input: ArrayLike,
-    metric: Any = "chessboard",
+    metric: ArrayLike = "chessboard",
     return_distances: bool = True,
     return_indices: bool = False,
     distances: Array | NDArray[Any] | None = None,
@@ -243,8 +238,8 @@ def distance_transform_cdt(
         steps, rank = np.asarray(metric, bool), np.ndim(input)
         known = {"taxicab": neighbours(rank, 1), "chessboard": neighbours(rank, rank)}
         metric = next((key for key in known if np.array_equal(known[key], steps)), steps.tolist())
-    one_of(name, "metric", metric, ["chessboard", "taxicab", *_SYNONYMS])
-    return _transform(name, input, metric, None, wanted, (distances, indices))
+    chosen = one_of(name, "metric", metric, ["chessboard", "taxicab", *_SYNONYMS])
+    return _transform(name, input, chosen, None, wanted, (distances, indices))
 
 
 def distance_transform_bf(

@@ -33,7 +33,9 @@ def _levels(image: Array, nbins: int) -> tuple[NDArray[Any], NDArray[Any]]:
     return counts, np.arange(int(low), int(high) + 1)
 
 
-def threshold_otsu(image: ArrayLike | None = None, nbins: int = 256, *, hist: Any = None) -> Array:
+def threshold_otsu(
+    image: ArrayLike | None = None, nbins: int = 256, *, hist: ArrayLike | None = None
+) -> Array:
     """Return the level that best parts the pixels into two classes. Brighter ones are foreground.
 
     Parameters
@@ -51,7 +53,7 @@ def threshold_otsu(image: ArrayLike | None = None, nbins: int = 256, *, hist: An
     """
     name, device = "threshold_otsu", None
     if hist is not None:
-        parts = hist if isinstance(hist, tuple | list) else (hist, np.arange(len(hist)))
+        parts = hist if isinstance(hist, tuple | list) else (hist, np.arange(np.size(hist)))
         counts, centres = map(np.asarray, parts)
         used = np.flatnonzero(counts)
         kept = slice(used[0], used[-1] + 1) if used.size else slice(0)

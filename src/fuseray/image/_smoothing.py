@@ -292,5 +292,5 @@ def prewitt(
     *,
     axes: Axis = None,
 ) -> Array:
-    """Like `sobel`, smoothing by (1, 1, 1)."""
+    """Like `sobel`, smoothing by (1, 1, 1) along the rest of `axes`."""
     return _edge_filter("prewitt", 1.0, asarray(input), axis, output, mode, cval, axes)

@@ -110,10 +110,6 @@ def sum_labels(
         The labels to measure, which are read on the host. Without it, all pixels with a positive
         label are one group.
 
-    Returns
-    -------
-    Array of the shape of `index`
-
     Examples
     --------
     >>> sum_labels([1, 2, 3, 4], [1, 1, 0, 2], [1, 2]).tolist()
@@ -287,7 +283,9 @@ def find_objects(input: ArrayLike, max_label: int = 0) -> list[tuple[slice, ...]
     return [box if box[0].stop > 0 else None for box in zip(*sides, strict=True)]
 
 
-def value_indices(arr: ArrayLike, *, ignore_value: Any = None) -> dict[Any, tuple[Array, ...]]:
+def value_indices(
+    arr: ArrayLike, *, ignore_value: int | None = None
+) -> dict[Any, tuple[Array, ...]]:
     """Return, for each value in an array of integers, what `nonzero(arr == value)` would."""
     labels = asarray(arr)
     if labels.dtype.kind not in "iu":

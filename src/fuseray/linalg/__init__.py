@@ -39,5 +39,5 @@ __all__ = [
 ]  # fmt: skip
 
 _publish(globals(), __all__)
-_link_all(globals(), ["lu", "lu_factor", "lu_solve", "solve_triangular"], "scipy.linalg")
+_link_all(globals(), ["expm", "lu", "lu_factor", "lu_solve", "solve_triangular"], "scipy.linalg")
 _name_publicly(__name__, EigResult, QRResult, SlogdetResult, SVDResult)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -12,6 +12,9 @@ from .._array import Array
 from .._array.creation import asarray
 from .._array.views import moveaxis
 from .._numpy.padding import pad, pad_axis
+
+WindowLike: TypeAlias = str | tuple[Any, ...] | ArrayLike
+"""What SciPy's `get_window` takes, or the weights themselves."""
 
 
 def design() -> Any:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,6 +19,8 @@ from .._numpy.padding import pad_axis
 from .._numpy.sorting.selection import flatnonzero
 from .._numpy.sorting.sorts import argsort
 from ._common import beside
+
+Condition: TypeAlias = ArrayLike | tuple[ArrayLike | None, ArrayLike | None]
 
 _OPEN, _KEPT, _DROPPED = 0, 1, 2
 _PARALLEL_ROUNDS = 6
@@ -167,14 +169,14 @@ class _Peaks:
 
 def find_peaks(
     x: ArrayLike,
-    height: Any = None,
-    threshold: Any = None,
+    height: Condition | None = None,
+    threshold: Condition | None = None,
     distance: float | None = None,
-    prominence: Any = None,
-    width: Any = None,
+    prominence: Condition | None = None,
+    width: Condition | None = None,
     wlen: float | None = None,
     rel_height: float = 0.5,
-    plateau_size: Any = None,
+    plateau_size: Condition | None = None,
 ) -> tuple[Array, dict[str, Array]]:
     """Return the indices of the local maxima that meet some conditions, and what was measured.
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from .._numpy.common import as_rows, blank, positions, unchecked_kernel
 from .._numpy.joining import concatenate
 from .._numpy.padding import pad_axis
 from .._numpy.statistics.quantiles import median
-from ._common import beside, design, extended, from_lines, lines_of
+from ._common import WindowLike, beside, design, extended, from_lines, lines_of
 from ._filters import sosfilt
 from ._zero_phase import sosfiltfilt
 
@@ -49,7 +50,7 @@ def resample(
     num: int,
     t: ArrayLike | None = None,
     axis: int = 0,
-    window: Any = None,
+    window: WindowLike | Callable[[NDArray[Any]], ArrayLike] | None = None,
     domain: str = "time",
 ) -> Any:
     """Return `num` samples of a periodic signal, by cutting its spectrum or padding it with zeros.
@@ -192,7 +193,7 @@ def resample_poly(
     up: int,
     down: int,
     axis: int = 0,
-    window: Any = ("kaiser", 5.0),
+    window: WindowLike = ("kaiser", 5.0),
     padtype: str = "constant",
     cval: float | None = None,
 ) -> Array:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ from .._numpy.maths.elementwise import angle
 from .._numpy.maths.formulas import unwrap
 from .._numpy.padding import pad_axis
 from .._numpy.statistics.quantiles import median
-from ._common import extended, from_lines, lines_of, overlap_added
+from ._common import WindowLike, extended, from_lines, lines_of, overlap_added
 from ._segments import Segments, signal_lines, with_time_last
 
 _BOUNDARIES = {"zeros": "constant", "even": "reflect", "odd": "odd", "constant": "edge"}
@@ -57,11 +58,11 @@ def _nothing(lines: Array, axis: int, count: int) -> Any:
 def welch(
     x: ArrayLike,
     fs: float = 1.0,
-    window: Any = "hann",
+    window: WindowLike = "hann",
     nperseg: int | None = None,
     noverlap: int | None = None,
     nfft: int | None = None,
-    detrend: Any = "constant",
+    detrend: str | bool | Callable[[Array], Array] = "constant",
     return_onesided: bool = True,
     scaling: str = "density",
     axis: int = -1,
@@ -104,9 +105,9 @@ def welch(
 def periodogram(
     x: ArrayLike,
     fs: float = 1.0,
-    window: Any = "boxcar",
+    window: WindowLike = "boxcar",
     nfft: int | None = None,
-    detrend: Any = "constant",
+    detrend: str | bool | Callable[[Array], Array] = "constant",
     return_onesided: bool = True,
     scaling: str = "density",
     axis: int = -1,
@@ -132,11 +133,11 @@ def csd(
     x: ArrayLike,
     y: ArrayLike,
     fs: float = 1.0,
-    window: Any = "hann",
+    window: WindowLike = "hann",
     nperseg: int | None = None,
     noverlap: int | None = None,
     nfft: int | None = None,
-    detrend: Any = "constant",
+    detrend: str | bool | Callable[[Array], Array] = "constant",
     return_onesided: bool = True,
     scaling: str = "density",
     axis: int = -1,
@@ -158,11 +159,11 @@ def coherence(
     x: ArrayLike,
     y: ArrayLike,
     fs: float = 1.0,
-    window: Any = "hann",
+    window: WindowLike = "hann",
     nperseg: int | None = None,
     noverlap: int | None = None,
     nfft: int | None = None,
-    detrend: Any = "constant",
+    detrend: str | bool | Callable[[Array], Array] = "constant",
     axis: int = -1,
 ) -> tuple[Array, Array]:
     """Return frequencies, and how much of `y` follows `x` at each, from 0 to 1. See `welch`."""
@@ -175,11 +176,11 @@ def coherence(
 def spectrogram(
     x: ArrayLike,
     fs: float = 1.0,
-    window: Any = ("tukey", 0.25),
+    window: WindowLike = ("tukey", 0.25),
     nperseg: int | None = None,
     noverlap: int | None = None,
     nfft: int | None = None,
-    detrend: Any = "constant",
+    detrend: str | bool | Callable[[Array], Array] = "constant",
     return_onesided: bool = True,
     scaling: str = "density",
     axis: int = -1,
@@ -210,11 +211,11 @@ def spectrogram(
 def stft(
     x: ArrayLike,
     fs: float = 1.0,
-    window: Any = "hann",
+    window: WindowLike = "hann",
     nperseg: int | None = 256,
     noverlap: int | None = None,
     nfft: int | None = None,
-    detrend: Any = False,
+    detrend: str | bool | Callable[[Array], Array] = False,
     return_onesided: bool = True,
     boundary: str | None = "zeros",
     padded: bool = True,
@@ -249,7 +250,7 @@ def stft(
 def istft(
     Zxx: ArrayLike,
     fs: float = 1.0,
-    window: Any = "hann",
+    window: WindowLike = "hann",
     nperseg: int | None = None,
     noverlap: int | None = None,
     nfft: int | None = None,

@@ -20,6 +20,7 @@ from .._numpy.manipulation import ndim
 from .._numpy.sorting.selection import flatnonzero
 from .._runtime.registry import default_device
 from ..random import default_rng
+from ..random._generator import RngLike
 from ._base import MatrixLike
 from ._checks import checked_data, checked_shape
 from ._formats import coo_array, sparray
@@ -124,9 +125,9 @@ def random_array(
     density: float = 0.01,
     format: str = "coo",
     dtype: DTypeLike | None = None,
-    rng: Any = None,
+    rng: RngLike | None = None,
     data_sampler: Callable[..., Any] | None = None,
-    random_state: Any = None,
+    random_state: RngLike | None = None,
     device: DeviceLike = None,
 ) -> sparray:
     """Return a matrix with entries at a share `density` of its places, chosen at random.

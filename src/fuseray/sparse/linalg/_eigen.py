@@ -19,8 +19,9 @@ from ..._numpy.common import blank
 from ..._numpy.products.tensors import vdot
 from ...linalg import qr, svd
 from ...random import default_rng
+from ...random._generator import RngLike
 from ._direct import inverse_of, on_the_host
-from ._operators import Product, as_operator, device_of
+from ._operators import OperatorLike, Product, as_operator, device_of
 from ._vectors import orthogonalized
 
 
@@ -91,9 +92,9 @@ def _lanczos(
 
 
 def eigsh(
-    A: Any,
+    A: OperatorLike,
     k: int = 6,
-    M: Any = None,
+    M: OperatorLike | None = None,
     sigma: float | None = None,
     which: str = "LM",
     v0: ArrayLike | None = None,
@@ -101,10 +102,10 @@ def eigsh(
     maxiter: int | None = None,
     tol: float = 0,
     return_eigenvectors: bool = True,
-    Minv: Any = None,
-    OPinv: Any = None,
+    Minv: OperatorLike | None = None,
+    OPinv: OperatorLike | None = None,
     mode: str = "normal",
-    rng: Any = None,
+    rng: RngLike | None = None,
 ) -> Any:
     """Return `k` solutions of `A @ x = w * M @ x` for Hermitian matrices: values, and columns.
 
@@ -179,7 +180,7 @@ def eigsh(
 
 
 def svds(
-    A: Any,
+    A: OperatorLike,
     k: int = 6,
     ncv: int | None = None,
     tol: float = 0,
@@ -188,9 +189,9 @@ def svds(
     maxiter: int | None = None,
     return_singular_vectors: bool | str = True,
     solver: str = "arpack",
-    rng: Any = None,
+    rng: RngLike | None = None,
     *,
-    random_state: Any = None,
+    random_state: RngLike | None = None,
 ) -> Any:
     """Return `u, s, vh` for the `k` largest singular values, or with "SM" the smallest, ascending.
 

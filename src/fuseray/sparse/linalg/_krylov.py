@@ -18,8 +18,7 @@ from ..._numpy import ufuncs
 from ..._numpy.common import blank
 from ..._numpy.creation import zeros_like
 from ..._numpy.products.tensors import vdot
-from .._base import MatrixLike
-from ._operators import Product, as_operator, device_of
+from ._operators import OperatorLike, Product, as_operator, device_of
 from ._vectors import dots, length, orthogonalized
 
 _STEPS_BETWEEN_CHECKS = 16
@@ -72,14 +71,14 @@ class _System:
 
 
 def cg(
-    A: MatrixLike | Callable[[Array], ArrayLike],
+    A: OperatorLike,
     b: ArrayLike,
     x0: ArrayLike | None = None,
     *,
     rtol: float = 1e-5,
     atol: float = 0.0,
     maxiter: int | None = None,
-    M: MatrixLike | Callable[[Array], ArrayLike] | None = None,
+    M: OperatorLike | None = None,
     callback: Callable[[Array], Any] | None = None,
 ) -> tuple[Array, int]:
     """Solve `A @ x = b` by conjugate gradients, for a Hermitian positive definite `A`.
@@ -88,11 +87,7 @@ def cg(
     is asked only every 16 steps whether the residual is below `max(rtol * norm(b), atol)`; once
     it is, the steps until then change nothing.
 
-    Returns
-    -------
-    x : Array
-    info : int
-        Zero on success, else the number of steps that were taken.
+    The result's `info` is zero on success, else the number of steps that were taken.
     """
     system = _System("cg", A, b, x0, M, rtol, atol, maxiter)
     b, x, r, dtype = system.b, system.x, system.r, system.dtype
@@ -121,14 +116,14 @@ def cg(
 
 
 def bicgstab(
-    A: Any,
+    A: OperatorLike,
     b: ArrayLike,
     x0: ArrayLike | None = None,
     *,
     rtol: float = 1e-5,
     atol: float = 0.0,
     maxiter: int | None = None,
-    M: Any = None,
+    M: OperatorLike | None = None,
     callback: Callable[[Array], Any] | None = None,
 ) -> tuple[Array, int]:
     """Like `cg`, for any square `A`, by stabilised biconjugate gradients.
@@ -164,7 +159,7 @@ def bicgstab(
 
 
 def gmres(
-    A: Any,
+    A: OperatorLike,
     b: ArrayLike,
     x0: ArrayLike | None = None,
     *,
@@ -172,7 +167,7 @@ def gmres(
     atol: float = 0.0,
     restart: int | None = None,
     maxiter: int | None = None,
-    M: Any = None,
+    M: OperatorLike | None = None,
     callback: Callable[[Any], Any] | None = None,
     callback_type: str | None = None,
 ) -> tuple[Array, int]:
@@ -225,14 +220,14 @@ def gmres(
 
 
 def minres(
-    A: Any,
+    A: OperatorLike,
     b: ArrayLike,
     x0: ArrayLike | None = None,
     *,
     rtol: float = 1e-5,
     shift: float = 0.0,
     maxiter: int | None = None,
-    M: Any = None,
+    M: OperatorLike | None = None,
     callback: Callable[[Array], Any] | None = None,
 ) -> tuple[Array, int]:
     """Like `cg`, for `(A - shift * I) @ x = b` with a Hermitian `A` that may be indefinite.

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,7 +10,7 @@ from numpy.typing import ArrayLike
 from ..._array import Array
 from ..._array.creation import as_arrays, asarray, full
 from ..._control.evaluation import eval
-from ._operators import as_operator, device_of
+from ._operators import OperatorLike, as_operator, device_of
 from ._vectors import length
 
 
@@ -22,7 +21,7 @@ def _unit(x: Array) -> tuple[Array, float]:
 
 
 def lsqr(
-    A: Any,
+    A: OperatorLike,
     b: ArrayLike,
     damp: float = 0.0,
     atol: float = 1e-6,
@@ -35,9 +34,9 @@ def lsqr(
 ) -> tuple[Array, int, int, float, float, float, float, float, float, Array]:
     """Minimise `norm(A @ x - b)**2 + damp**2 * norm(x - x0)**2`.
 
-    `atol` and `btol` are the relative errors of `A` and `b`, and `conlim` limits the condition
-    number. See Paige and Saunders, "LSQR: an algorithm for sparse linear equations and sparse least
-    squares".
+    It takes at most `iter_lim` steps. `atol` and `btol` are the relative errors of `A` and `b`,
+    and `conlim` limits the condition number. See Paige and Saunders, "LSQR: an algorithm for sparse
+    linear equations and sparse least squares".
 
     Returns
     -------

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import functools
+import inspect
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -15,6 +16,7 @@ from ..._array.core import DeviceLike
 from ..._array.creation import asarray, full
 from ..._numpy.joining import stack
 from ..._numpy.manipulation import atleast_2d
+from .._base import MatrixLike
 from .._checks import checked_shape
 from .._formats import csr_array, issparse
 
@@ -114,9 +116,10 @@ class LinearOperator:
             lambda x: self._times(x.conj()).conj(),
         )
 
-    H, T = property(adjoint), property(transpose)
+    H = property(adjoint, doc="The conjugate transpose.")
+    T = property(transpose, doc="The transpose.")
 
-    def dot(self, x: Any) -> Any:
+    def dot(self, x: ArrayLike | LinearOperator) -> Any:
         """Multiply an array, or make the product with a number or another operator."""
         if isinstance(x, LinearOperator):
             if self.shape[1] != x.shape[0]:
@@ -129,13 +132,14 @@ class LinearOperator:
             )
         if np.ndim(x):
             return self._times(x)
+        number: Any = x
         scaled = _derived(
             [self],
             self.shape,
-            lambda v: x * self._times(v),
-            lambda v: x.conjugate() * self._times_adjoint(v),
+            lambda v: number * self._times(v),
+            lambda v: number.conjugate() * self._times_adjoint(v),
         )
-        scaled.dtype = np.result_type(scaled.dtype, x)
+        scaled.dtype = np.result_type(scaled.dtype, number)
         return scaled
 
     __call__ = __mul__ = __matmul__ = dot
@@ -177,10 +181,13 @@ class LinearOperator:
         return _derived([self], self.shape, repeated(self._times), repeated(self._times_adjoint))
 
 
+OperatorLike: TypeAlias = "MatrixLike | LinearOperator | Callable[[Array], ArrayLike]"
+
+
 class _OfFunctions(LinearOperator):
     def __init__(
         self,
-        shape: Any,
+        shape: tuple[int, int],
         matvec: Product,
         rmatvec: Product | None = None,
         matmat: Product | None = None,
@@ -230,7 +237,7 @@ def _conj(x: Array) -> Array:
     return x.conj() if x.dtype.kind == "c" else x
 
 
-def aslinearoperator(A: Any) -> LinearOperator:
+def aslinearoperator(A: OperatorLike) -> LinearOperator:
     """Wrap a dense or sparse matrix, or any object that has a `shape` and a `matvec`."""
     return as_operator(A, None)
 
@@ -241,3 +248,7 @@ def device_of(*operands: Any) -> DeviceLike:
     return found or next(
         (x.device for x in operands if isinstance(x, LinearOperator) and x.device), None
     )
+
+
+# Calling the class makes an `_OfFunctions`, so `help` should show those parameters.
+LinearOperator.__signature__ = inspect.signature(_OfFunctions.__init__.__get__(object))  # type: ignore[attr-defined]

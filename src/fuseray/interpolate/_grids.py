@@ -1,4 +1,4 @@
-"""Interpolation on a rectangular grid, with the names of `scipy.interpolate`."""
+"""Interpolate on a rectangular grid, as a sum of products of B-splines."""
 
 from __future__ import annotations
 
@@ -11,16 +11,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ._arguments import one_of, whole_numbers
-from ._array import Array, cells
-from ._array.creation import asarray
-from ._array.gathers import take_between
-from ._array.interop.dispatch import on_host
-from ._array.operators import select
-from ._numpy.manipulation import broadcast_arrays, flip, unstack
-from ._numpy.sorting.searching import searchsorted
-
-__all__ = ["RegularGridInterpolator", "interpn"]
+from .._arguments import one_of, whole_numbers
+from .._array import Array, cells
+from .._array.creation import asarray
+from .._array.gathers import take_between
+from .._array.interop.dispatch import on_host
+from .._array.operators import select
+from .._numpy.manipulation import broadcast_arrays, flip, unstack
+from .._numpy.sorting.searching import searchsorted
 
 _DEGREES = {"nearest": 0, "linear": 1, "slinear": 1, "cubic": 3, "quintic": 5}
 

@@ -36,9 +36,9 @@ from .launch_size import on_host
 from .machine import Combine, Items, Machine, VariableTuple
 
 _PRIVATE_BYTES = 16 << 10
-_MOST_UNROLLED = 16
-_RANKING_GROUPS = 3
-"""Left alone, a compiler gives ranking so many registers that only two groups fit at a time."""
+_MOST_UNROLLED = 32
+_FEW_TURNS = 16
+"""With no more, three groups that rank have enough registers. A compiler would fit only two."""
 
 
 def _padded(position: Value, further: Value | None = None, turns: int = 0) -> Value:
@@ -285,7 +285,7 @@ class GpuMachine(Machine):
         counts, totals, masks = self.regions(
             (cells, U16), (self.warps, I32), (cells * uses_masks, U32)
         )
-        builder.resident_groups = _RANKING_GROUPS
+        builder.resident_groups = 3 if self.turns(items) <= _FEW_TURNS else 2
 
         def digit_in(turn: Value) -> Value:
             return builder.load(digits, turn, digits.dtype).to(I32) & (base - 1)

@@ -57,7 +57,10 @@ def _lanes(fused: Fused) -> int:
     most = 16 if len(fused.steps) <= 24 and (fused.lanes_are_reduced or not fused.reductions) else 4
     if fused.copies > LONG_RECORD and not fused.is_paired:
         return max(1, 4 // fused.widest_stored)
-    return max(2, min(most, PACKET_BYTES // fused.widest_stored))
+    kinds = {step.kind for step in fused.steps}
+    # Draws are bound by instructions, so a thread's setting up and its round keys serve two packets.
+    packets = 2 if "random" in kinds and "load" not in kinds and not fused.reductions else 1
+    return max(2, min(most, packets * PACKET_BYTES // fused.widest_stored))
 
 
 def _power_of_two(at_least: int, at_most: int) -> int:

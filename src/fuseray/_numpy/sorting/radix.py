@@ -29,6 +29,7 @@ _BASE = 256
 _STAGED_BYTES = 16 << 10
 _RANKING_BYTES = 16 << 10
 """The most shared memory that ranking a chunk and its two tables of digits take."""
+_FILLS_A_GPU = 1 << 22
 _SHORT_ROW = 512
 _LONG_ROW = 2**31
 _FEW_COMPARISONS = 1 << 24
@@ -75,13 +76,18 @@ def _move_by_digit(
         ranks = private(chunk, np.int32)
         starts, offsets = shared(_BASE, np.int32), shared(_BASE, ends.dtype)
         staged = shared(size, _UNSIGNED[max(values.dtype.itemsize, ends.dtype.itemsize)])
+        # These come first, so that they arrive while the chunk is loaded and ranked.
+        digits = range(_BASE)
+        firsts = private(digits, ends.dtype)
+        for digit in parallel(digits):
+            before = digit * ((length + size - 1) // size) + chunk.index - 1
+            firsts[digit] = ends[row, max(before, 0)]
         for i in parallel(chunk):
             held[i] = values[row, i]
             targets[i] = _digit(held[i], key, shift)
         group_rank(targets, ranks, starts)
-        for digit in parallel(range(_BASE)):
-            before = digit * ((length + size - 1) // size) + chunk.index - 1
-            offsets[digit] = (ends[row, before] if before >= 0 else 0) - starts[digit]
+        for digit in parallel(digits):
+            offsets[digit] = (firsts[digit] if digit + chunk.index > 0 else 0) - starts[digit]
         for i in parallel(chunk):
             staged[ranks[i]] = bitcast(held[i], bits)
         for i in parallel(chunk):
@@ -111,8 +117,12 @@ def _sort_by_counting(keys: In, values: In, out: Out) -> None:
 
 
 def _staged_bytes(rows: Array) -> int:
-    is_roomy = target_of(rows.device).shared_bytes >= _STAGED_BYTES + _RANKING_BYTES
-    return _STAGED_BYTES if is_roomy else _STAGED_BYTES // 2
+    """Longer chunks leave in longer runs, which counts once there are enough to fill a GPU."""
+    target = target_of(rows.device)
+    wanted = _STAGED_BYTES * (2 if target.is_gpu and rows.size >= _FILLS_A_GPU else 1)
+    while wanted > _STAGED_BYTES // 2 and wanted + _RANKING_BYTES > target.shared_bytes:
+        wanted //= 2
+    return wanted
 
 
 def sort_rows(rows: Array, key: Any, want_order: bool) -> Array:

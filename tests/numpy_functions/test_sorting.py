@@ -28,6 +28,12 @@ def test_every_dtype_and_size(backend, dtype):
         agree(sorted_stably, with_ties(length, dtype))
 
 
+@pytest.mark.parametrize("dtype", ["f4", "u1", "i8"])
+def test_the_long_chunks_of_a_large_sort(device, monkeypatch, dtype):
+    monkeypatch.setattr(radix, "_FILLS_A_GPU", 0)
+    agree(sorted_stably, with_ties((2, 3 * 8192 + 5), dtype))
+
+
 def test_every_nan_is_last_and_keeps_its_bits(backend):
     bits = np.uint32([0x7FC00000, 0xFFC00000, 0x7F800001, 0xFFFFFFFF, 0x7F800000, 1, 1 << 31, 0])
     host = np.random.default_rng(0).choice(bits, 9000).view("f4")

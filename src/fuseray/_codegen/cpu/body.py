@@ -9,7 +9,7 @@ from typing import Any
 
 from ..body import Body, Index, Line, interleave, separated
 from ..fused import Step, Store
-from ..ir import BOOL, CACHE_LINE, DType, Run, Value, greatest, least, where
+from ..ir import BOOL, CACHE_LINE, I64, DType, Run, Value, greatest, least, where
 
 _LONG_ROW = 512
 
@@ -113,6 +113,18 @@ class CpuBody(Body):
             return separated(self.builder.load_run(pointer, run, raw, fields), fields)
         vectors = [self.builder.load_run(pointer, each, raw) for each in _parts(run, fields)]
         return _transposed(vectors, into_fields=True) if run.step.equals_constant(1) else vectors
+
+    def prefetch_next_row(self) -> None:
+        """Start fetching what lies a row after each of this turn's loads, if rows are long."""
+        builder, row = self.builder, self.integer("length")
+        loads = [step for at in self.values if (step := self.fused.steps[at]).kind == "load"]
+        with builder.when(row >= _LONG_ROW):
+            for step in loads:
+                line, (slot, dtype, length) = self.values.get(step.operands[0]), step.attr
+                if isinstance(line, Line) and line.step.equals_constant(1):
+                    record = length * dtype.itemsize
+                    args = builder.pointer(slot), (line.first.to(I64) + row.to(I64)) * record
+                    builder.effect("prefetch", BOOL, args, self.lanes * record)
 
     def extent(self, pointer: Value, fields: int) -> Value | None:
         """Return how many records can be read from a pointer on, if that is known."""

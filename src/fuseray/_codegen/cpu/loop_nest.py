@@ -146,7 +146,7 @@ class _CpuSchedule(Schedule):
         reduced: Callable[[int, Value], Number],
         sweep: int | None = None,
         turns: Turns = "all",
-    ) -> Iterator[tuple[Body, Value]]:
+    ) -> Iterator[tuple[CpuBody, Value]]:
         """Loop over a tile, giving the body and its offset from the start of the tile.
 
         A `sweep` takes over values from the one before it.
@@ -164,7 +164,7 @@ class _CpuSchedule(Schedule):
             counters: dict[int, Index] = {**at, axis: Line(start + offset, self.one)}
             count = stop.like(self.lanes) if turns == "whole" else least(stop - offset, self.lanes)
 
-            def make(some: list[int], known: dict[int, Value]) -> Body:
+            def make(some: list[int], known: dict[int, Value]) -> CpuBody:
                 lanes, result = self.lanes, lambda number: reduced(number, offset)
                 arguments = builder, self.fused, some or wanted, counters, lanes, count, result
                 stores = () if self.fused.reductions else self.fused.stores
@@ -223,6 +223,9 @@ class _CpuSchedule(Schedule):
                             totals[number].include(self.contribution(body, each, lanes))
                         for store in self.stores_in(sweep):
                             body.store(store)
+                        if sweep == 1 and is_regular:
+                            # The row is in the cache by now, so memory is free for the next.
+                            body.prefetch_next_row()
             for number, each in reductions.items():
                 total = Accumulator(
                     each.reducer, fold_lanes(each.reducer, totals[number].get(), lanes), 1
@@ -234,9 +237,9 @@ class _CpuSchedule(Schedule):
                         self.save_partial(row_body([fused.row]), number, self.share, total.get())
                 results[number] = each.reducer.finish(total.get())
         with self.when_split(False):
-            body = row_body(self.wanted_in(None))
+            last = row_body(self.wanted_in(None))
             for store in self.stores_in(None):
-                body.store(store)
+                last.store(store)
 
     def reduce_across_lanes(self) -> None:
         """Also serves a kernel with no reduction, for which only the last loop remains."""

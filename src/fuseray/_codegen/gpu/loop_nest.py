@@ -58,7 +58,7 @@ def _lanes(fused: Fused) -> int:
     if fused.copies > LONG_RECORD and not fused.is_paired:
         return max(1, 4 // fused.widest_stored)
     kinds = {step.kind for step in fused.steps}
-    # Draws are bound by instructions, so a thread's setting up and its round keys serve two packets.
+    # Draws are bound by instructions, so a thread's set-up and round keys serve two packets.
     packets = 2 if "random" in kinds and "load" not in kinds and not fused.reductions else 1
     return max(2, min(most, packets * PACKET_BYTES // fused.widest_stored))
 

@@ -48,13 +48,13 @@ class RunWriter(Writer):
         def whole(lowest: str, places: list[int]) -> None:
             wide = vector_of(element_of(run.dtype), max(places) + 1)
             if run.builder.prefetches:
-                self._prefetch(lowest, run.lanes * align, 2 * _PREFETCH)
+                self._fetch_ahead(lowest, run.lanes * align, 2 * _PREFETCH)
             loaded = self.let(f"load {wide}, ptr {lowest}, align {align}")
             keep(self._shuffled(wide, loaded, places))
 
         def masked(start: str, mask: str) -> None:
             # Masked loads do not train the processor's prefetcher, which short rows depend on.
-            self._prefetch(start, run.lanes * align, _PREFETCH)
+            self._fetch_ahead(start, run.lanes * align, _PREFETCH)
             keep(self._masked("load", run, run.lanes, [start, mask, "zeroinitializer"]))
 
         def by_lanes(start: str) -> None:
@@ -65,7 +65,12 @@ class RunWriter(Writer):
         self._choose(run, run, whole, masked, by_lanes)
         return self.let(f"load {type_of(run)}, ptr {result}, align 16")
 
-    def _prefetch(self, start: str, nbytes: int, distance: int) -> None:
+    def _prefetch(self, value: Value) -> None:
+        """A hint, so its bytes may lie outside the array."""
+        pointer, first_byte = value.args
+        self._fetch_ahead(self.at("i8", self.use(pointer), self.use(first_byte)), value.attr, 0)
+
+    def _fetch_ahead(self, start: str, nbytes: int, distance: int) -> None:
         for ahead in range(distance, distance + nbytes, CACHE_LINE):
             args = [self.at("i8", start, str(ahead)), "0", "3", "1"]
             self.call("void", "llvm.prefetch.p0", ["ptr", "i32", "i32", "i32"], args)

@@ -2,6 +2,7 @@
 
 import multiprocessing
 
+import numpy as np
 import pytest
 from support import agree, sample
 
@@ -48,3 +49,22 @@ def test_a_library_that_keeps_an_array_sees_later_writes(cpu):
     path = pytest.importorskip("matplotlib.path").Path(points)
     points += 1
     assert path.vertices.sum() == 6
+
+
+@pytest.mark.parametrize("name", ["pandas", "xarray", "masked", "long double"])
+def test_an_update_by_another_librarys_array_is_in_place(backend, name):
+    values = np.arange(4, dtype="f4")
+    other = {
+        "pandas": lambda: pytest.importorskip("pandas").Series(values),
+        "xarray": lambda: pytest.importorskip("xarray").DataArray(values),
+        "masked": lambda: np.ma.masked_equal(values, 2),
+        "long double": lambda: values.astype(np.longdouble),
+    }[name]()
+
+    def program(xp, x):
+        before, row = x + 0, x[1]
+        row += other
+        x[0] *= other
+        return x, before
+
+    agree(program, sample((3, 4), "f4"))

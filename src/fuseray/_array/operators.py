@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache, partial
 from math import prod
 from typing import Any, TypeAlias
@@ -26,12 +27,12 @@ from .._graph.ops import OPERATORS, OPS, Op
 from .._graph.typed_ops import DTYPES, Loop, NotOnDeviceError, resolve
 from . import memory, writes
 from .callers import forwards_calls, is_for_the_library
-from .cells import read, record
+from .cells import read, record, to_numpy
 from .core import Array
 from .creation import full
 from .elementwise import common_shape, compute
 from .interop.dispatch import call_on_host, on_host
-from .operands import is_only_numpys, is_operand, is_plain_object
+from .operands import is_container, is_only_numpys, is_operand, is_plain_object
 from .ordering import in_common_order, is_transposed, wrap_host_in_order
 from .small import wrap_host
 
@@ -286,7 +287,7 @@ def in_place(name: str, checked: Checked) -> Method:
         except KeyError:
             typed = _look_up(table, op, False, self._dtype, key)
         if typed is None or typed[1] is not self._dtype:
-            return compute(op, (self, other), self) if is_operand(other) else NotImplemented
+            return _general_in_place(op, with_numpy, self, other)
         on_host, _, kind, _ = typed
         mine = self._host
         if mine is not None and theirs is not None and name != "power":
@@ -311,6 +312,18 @@ def in_place(name: str, checked: Checked) -> Method:
         return compute(op, (self, other), self)
 
     return method
+
+
+def _general_in_place(op: Op, numpys: Any, self: Array, other: Any) -> Any:
+    if not (is_only_numpys(other) or is_container(other)):
+        with suppress(NotOnDeviceError):
+            return compute(op, (self, other), self) if is_operand(other) else NotImplemented
+    # Left to the other operand, `x += series` would make a new object and leave x as it was.
+    memory.check_writeable(self)
+    host = to_numpy(self)
+    result = call_on_host(numpys, (host, other), {}, self._device, converts_results=False)
+    self[...] = host
+    return self if result is host else result
 
 
 _WHERE = OPS["where"]

@@ -223,8 +223,8 @@ class _CpuSchedule(Schedule):
                             totals[number].include(self.contribution(body, each, lanes))
                         for store in self.stores_in(sweep):
                             body.store(store)
-                        if sweep == 1 and is_regular:
-                            # The row is in the cache by now, so memory is free for the next.
+                        if sweep > 0 and any(cached[sweep + 1 : sweep + 2]):
+                            # Memory would be idle while costly values are computed from the cache.
                             body.prefetch_next_row()
             for number, each in reductions.items():
                 total = Accumulator(

@@ -67,6 +67,7 @@ def main():
     parser.add_argument("names", nargs="*", help="beginnings of names; by default all")
     parser.add_argument("--device", required=True, choices=("cpu", "cuda"))
     parser.add_argument("--avx2", action="store_true", help="keep all contenders from AVX-512")
+    parser.add_argument("--only-headline", action="store_true", help="skip the awkward layouts")
     parser.add_argument("--no-torch", nargs="*", default=(), help="what takes it too long")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
@@ -77,7 +78,8 @@ def main():
         later, first = ([f"{x}{when}, ms" for x in CONTENDERS] for when in ("", " at first"))
         print_head("workload", *later, "speed-up", "of a copy's speed", *first)
         report(WORKLOADS, processes, options)
-        report(AWKWARD, processes, options)
+        if not options.only_headline:
+            report(AWKWARD, processes, options)
         for process in processes.values():
             process.shutdown()
 

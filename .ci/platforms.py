@@ -2,7 +2,7 @@
 
     make test-platforms                       # all but Oclgrind
     make test-platforms ON="windows rusticl"
-    .venv/bin/python .ci/platforms.py intel -- tests/image -x    # other tests and options
+    .venv/bin/python .ci/platforms.py intel -- tests/kernel -x   # other tests and options
 
 Each environment is a Python from conda-forge with wheels from PyPI, and is kept in `.platforms`.
 """
@@ -123,7 +123,8 @@ def install_from_debian(packages: list[str]) -> None:
         return
     apt = [*["sudo"] * (os.geteuid() != 0), "env", "DEBIAN_FRONTEND=noninteractive", "apt-get"]
     subprocess.run([*apt, "update", "-qq"], check=True)
-    subprocess.run([*apt, "install", "-y", "-qq", "--no-install-recommends", *packages], check=True)
+    install = [*apt, "install", "-y", "-qq", "--no-install-recommends", *packages]
+    subprocess.run(install, stdout=subprocess.DEVNULL, check=True)
 
 
 async def install_from_conda_forge(environment: Environment) -> None:
@@ -145,10 +146,10 @@ async def install_from_conda_forge(environment: Environment) -> None:
 def install_wheels(environment: Environment) -> None:
     folder = environment.folder
     python = sys.executable if environment.wheel_tags else f"{folder}/bin/python"
-    pip = [python, "-m", "pip", "--quiet", "install", "--root-user-action=ignore"]
+    pip = [python, "-m", "pip", "--quiet", "install", "--no-compile", "--root-user-action=ignore"]
     if environment.wheel_tags:
         library = "Lib" if environment is WINDOWS else f"lib/python{environment.python}"
-        pip += [f"--target={folder}/{library}/site-packages", "--no-compile"]
+        pip += [f"--target={folder}/{library}/site-packages"]
         pip += [f"--python-version={environment.python}"]
         pip += [f"--platform={tag}" for tag in environment.wheel_tags]
     subprocess.run([*pip, "--only-binary=:all:", *environment.wheels, "pytest"], check=True)
@@ -196,6 +197,8 @@ def test(name: str, other_tests: list[str]) -> bool:
     device = "opencl" if platform.driver else "cpu"
     variables = {
         "PYTHONPATH": str(ROOT / "src"),
+        # Otherwise each child process may compile every module anew, which is slow in an emulator.
+        "PYTHONDONTWRITEBYTECODE": "",
         "OPENBLAS_NUM_THREADS": "1",
         "OCL_ICD_VENDORS": str(scratch / "vendors"),
         "OCLGRIND_LOG": str(scratch / "faults"),
@@ -236,11 +239,13 @@ def main() -> None:
         parser.error(f"{', '.join(unknown)} is none of {', '.join(PLATFORMS)}")
 
     install_from_debian(sorted({each for name in names for each in PLATFORMS[name].debian}))
-    for name in names:
-        set_up(PLATFORMS[name].environment)
+    runs = {}
     with ThreadPoolExecutor(options.jobs) as threads:
-        passed = list(threads.map(lambda name: test(name, own[split + 1 :]), names))
-    if failed := [name for name, is_good in zip(names, passed, strict=True) if not is_good]:
+        # Each platform is tested while the next is downloaded.
+        for name in names:
+            set_up(PLATFORMS[name].environment)
+            runs[name] = threads.submit(test, name, own[split + 1 :])
+    if failed := [name for name, run in runs.items() if not run.result()]:
         sys.exit(f"failed on {', '.join(failed)}")
     print(f"passed on {', '.join(names)}")
 

@@ -246,8 +246,6 @@ class Target:
     shared_bytes: int = 48 << 10
     group_size: int = GROUP_SIZE
     """The threads in a GPU's group: a power of two, of at least a warp."""
-    kernel_attribute: str = ""
-    """What a driver needs to be told about every kernel, in its own dialect."""
     has_long_atomics: bool = True
     """Whether atomic operations take 64-bit elements."""
     masks_from: int = 16

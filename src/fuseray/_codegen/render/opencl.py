@@ -46,8 +46,7 @@ class OpenClRenderer(CRenderer):
             for slot in range(self.builder.pointers)
         )
         size = f"__attribute__((reqd_work_group_size({self.builder.target.group_size}, 1, 1)))"
-        head = f"__kernel {size} {self.builder.target.kernel_attribute}".rstrip()
-        return f"{head} void run(const Arguments arguments{buffers})"
+        return f"__kernel {size} void run(const Arguments arguments{buffers})"
 
     def reinterpret(self, text: str, source: str, target: str) -> str:
         return f"as_{_NAMES[target]}({text})"

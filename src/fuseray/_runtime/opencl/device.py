@@ -21,7 +21,6 @@ from ..tracing import note
 from .queue import OpenClQueue
 
 _LEAST_GROUP_SIZE = 32
-_NO_VECTORS = "__attribute__((intel_vec_len_hint(1)))"
 _LONG_ATOMICS = {"cl_khr_int64_base_atomics", "cl_khr_int64_extended_atomics"}
 
 _adopted: dict[int, Device] = {}
@@ -65,17 +64,13 @@ def default_ordinals() -> list[int]:
     ]
 
 
-def _miscompiles_barriers(handle: Any) -> bool:
-    """With its optimiser on, PoCL 3.1 loses private values across barriers. PoCL 7 does not."""
-    is_pocl = handle.platform.name == "Portable Computing Language"
-    return is_pocl and int(handle.driver_version.partition(".")[0]) < 7
-
-
-def _miscompiles_vectors(handle: Any) -> bool:
-    """Intel's driver for CPUs runs work-items as the lanes of vectors.
-
-    In 2026.22 it then goes wrong where a `while` loop compares booleans from outside the loop.
-    """
+def _has_faulty_optimiser(handle: Any) -> bool:
+    """Two drivers for CPUs miscompile kernels unless their optimisers are off."""
+    if handle.platform.name == "Portable Computing Language":
+        # 3.1 loses private values across barriers. 7 does not.
+        return int(handle.driver_version.partition(".")[0]) < 7
+    # 2026.22 moves loads ahead of the `if` that guards them, in kernels with barriers. It also goes
+    # wrong where a `while` loop compares booleans from outside the loop.
     return handle.platform.name == "Intel(R) OpenCL" and bool(handle.type & cl.device_type.CPU)
 
 
@@ -100,7 +95,7 @@ class OpenClDevice(Device):
         self.argument_bytes = min(handle.max_parameter_size, 4096)
         self._is_exact = handle.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT
         self._options = ["-w", *["-cl-fp32-correctly-rounded-divide-sqrt"] * bool(self._is_exact)]
-        self._options += ["-cl-opt-disable"] * _miscompiles_barriers(handle)
+        self._options += ["-cl-opt-disable"] * _has_faulty_optimiser(handle)
         self._context = cl.Context([handle]) if queue is None else queue.context
         self.queue = self.new_queue() if queue is None else OpenClQueue(self, queue)
         atexit.register(self._drain)
@@ -160,7 +155,6 @@ class OpenClDevice(Device):
             # Threads exchange values through a slot of local memory each.
             "shared_bytes": self.local_bytes - 8 * self.group_size,
             "group_size": self.group_size,
-            "kernel_attribute": _NO_VECTORS if _miscompiles_vectors(self._handle) else "",
             "has_long_atomics": self.has_long_atomics,
         }
 

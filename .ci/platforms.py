@@ -28,8 +28,9 @@ HOME = Path(os.environ.get("FUSERAY_PLATFORMS_DIR", ROOT / ".platforms"))
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 DEADLINE_SECONDS = 1200
 
-KERNELS = ["tests/platforms/test_kernel_families.py"]
-EVERYTHING = ["tests/platforms", "tests/runtime/test_threads.py"]
+FAMILIES = ["tests/platforms/test_kernel_families.py"]
+KERNELS = [*FAMILIES, "tests/platforms/test_group_kernels.py"]
+EVERYTHING = ["tests/platforms", "tests/runtime/test_threads.py", "-k", "not test_group_kernels"]
 WITH_FAULTS = [*EVERYTHING, "tests/runtime/test_faults.py"]
 
 
@@ -92,14 +93,14 @@ PLATFORMS = {
     # Like Apple's GPUs, it has 32 KiB of local memory, no float64 and no 64-bit atomics.
     "rusticl": Platform(
         NEWEST,
-        KERNELS,
+        FAMILIES,
         ("mesa-opencl-icd",),
         {"RUSTICL_ENABLE": "llvmpipe"},
         "/etc/OpenCL/vendors/rusticl.icd",
     ),
     "small-groups": Platform(
         OLDEST,
-        KERNELS,
+        FAMILIES,
         ("pocl-opencl-icd",),
         {"POCL_MAX_WORK_GROUP_SIZE": "64"},
         "/etc/OpenCL/vendors/pocl.icd",
@@ -107,7 +108,8 @@ PLATFORMS = {
     # An interpreter of kernels, which reports data races, bad addresses and divergent barriers.
     "oclgrind": Platform(
         NEWEST,
-        KERNELS,
+        # Labelling races by design, and the pictures for features are too large to interpret.
+        [*KERNELS, "-k", "not (labels or features)"],
         ("oclgrind",),
         {"OCLGRIND_DATA_RACES": "1", "OCLGRIND_MAX_ERRORS": "100"},
         "/usr/lib/oclgrind/liboclgrind-rt-icd.so",

@@ -71,7 +71,7 @@ from numpy import (
     ushort,
 )
 
-from . import _old_pickles, _pickles, cache, lang, lib, memory, special
+from . import _numpy_names, _old_pickles, _pickles, cache, lang, lib, memory, special
 from ._array import Array
 from ._array.core import ARRAY_API_VERSIONS as _ARRAY_API_VERSIONS
 from ._array.creation import array, full
@@ -95,11 +95,13 @@ from ._control.evaluation import auto_eval, eval, explain, trace
 from ._control.streams import Event, Stream
 from ._kernel.call import kernel
 from ._numpy import methods as _methods
-from ._numpy.applying import apply_along_axis, vectorize
-from ._numpy.conversion import asanyarray, asarray
+from ._numpy.applying import apply_along_axis, apply_over_axes, piecewise, vectorize
+from ._numpy.bits import packbits, unpackbits
+from ._numpy.conversion import asanyarray, asarray, asarray_chkfinite, require
 from ._numpy.creation import (
     arange,
     diag,
+    diagflat,
     empty,
     empty_like,
     eye,
@@ -117,13 +119,15 @@ from ._numpy.creation import (
     zeros_like,
 )
 from ._numpy.delegation import publish as _publish
-from ._numpy.dtypes import can_cast, finfo, iinfo, result_type
+from ._numpy.dtypes import can_cast, common_type, finfo, iinfo, result_type
 from ._numpy.files import (
     array2string,
+    array_repr,
     array_str,
     frombuffer,
     fromfile,
     fromiter,
+    fromstring,
     genfromtxt,
     load,
     loadtxt,
@@ -138,6 +142,7 @@ from ._numpy.indexing.editing import (
     choose,
     copyto,
     delete,
+    dsplit,
     fill_diagonal,
     hsplit,
     insert,
@@ -147,21 +152,26 @@ from ._numpy.indexing.editing import (
     resize,
     rot90,
     select,
+    trim_zeros,
     vsplit,
 )
 from ._numpy.indexing.grids import (
     c_,
     diag_indices,
+    diag_indices_from,
     fromfunction,
     geomspace,
     ix_,
     logspace,
+    mask_indices,
     mgrid,
     ogrid,
     r_,
     ravel_multi_index,
     tril_indices,
+    tril_indices_from,
     triu_indices,
+    triu_indices_from,
     unravel_index,
 )
 from ._numpy.indexing.scatters import put_along_axis
@@ -195,6 +205,7 @@ from ._numpy.manipulation import (
     matrix_transpose,
     ndim,
     roll,
+    rollaxis,
     shape,
     size,
     split,
@@ -203,25 +214,31 @@ from ._numpy.manipulation import (
     vstack,
 )
 from ._numpy.maths.correlation import convolve, correlate
-from ._numpy.maths.differences import diff, gradient
+from ._numpy.maths.differences import diff, ediff1d, gradient
 from ._numpy.maths.elementwise import (
     allclose,
     angle,
     array_equal,
+    array_equiv,
     divmod,
+    frexp,
     isclose,
     modf,
     nan_to_num,
+    real_if_close,
     rsqrt,
 )
 from ._numpy.maths.formulas import (
+    bartlett,
     blackman,
     hamming,
     hanning,
+    i0,
     iscomplex,
     isneginf,
     isposinf,
     isreal,
+    kaiser,
     nth_root,
     polyval,
     sinc,
@@ -272,6 +289,7 @@ from ._numpy.sorting.sorts import (
     partition,
     sort,
     sort_by_key,
+    sort_complex,
     topk,
 )
 from ._numpy.statistics.histograms import (
@@ -359,6 +377,7 @@ from ._numpy.ufuncs import (
     fmax,
     fmin,
     fmod,
+    gcd,
     greater,
     greater_equal,
     heaviside,
@@ -368,6 +387,7 @@ from ._numpy.ufuncs import (
     isfinite,
     isinf,
     isnan,
+    lcm,
     ldexp,
     left_shift,
     less,
@@ -426,6 +446,7 @@ _SUBJECTS = (
     "linalg",
     "nn",
     "plot",
+    "polynomial",
     "random",
     "signal",
     "sparse",
@@ -433,12 +454,6 @@ _SUBJECTS = (
     "testing",
     "vision",
 )
-
-_HOST_ONLY = (
-    "bytes_", "char", "clongdouble", "datetime64", "geterrcall", "longdouble", "ma", "matrix",
-    "memmap", "object_", "rec", "recarray", "seterrcall", "str_", "strings", "timedelta64", "void",
-)  # fmt: skip
-"""NumPy's own names for what no device can hold, and for its error state."""
 
 if _typing.TYPE_CHECKING:
     from . import fft as fft
@@ -448,6 +463,7 @@ if _typing.TYPE_CHECKING:
     from . import linalg as linalg
     from . import nn as nn
     from . import plot as plot
+    from . import polynomial as polynomial
     from . import random as random
     from . import signal as signal
     from . import sparse as sparse
@@ -461,16 +477,11 @@ else:
         # A subject is imported when it is first used, which keeps `import fuseray` quick.
         if name in _SUBJECTS:
             return _import_module("." + name, __name__)
-        if name in _HOST_ONLY:
-            return getattr(_import_module("numpy"), name)
         if name == "polyfit":
             from .linalg._polyfit import polyfit
 
             return polyfit
-        message = f"module 'fuseray' has no attribute {name!r}"
-        if name in _import_module("numpy").__all__:
-            message += f"; use numpy.{name}, which works on the host"
-        raise AttributeError(message)
+        return _numpy_names.numpys_own(__name__, name)
 
 
 __array_api_version__ = _ARRAY_API_VERSIONS[-1]
@@ -486,61 +497,66 @@ permute_dims = transpose
 __all__ = [  # noqa: RUF022
     "Array", "Device", "Event", "False_", "Stream", "True_", "UnavailableError", "abs", "absolute",
     "acos", "acosh", "add", "all", "allclose", "amax", "amin", "angle", "any", "append",
-    "apply_along_axis", "arange", "arccos", "arccosh", "arcsin", "arcsinh", "arctan", "arctan2",
-    "arctanh", "argmax", "argmin", "argpartition", "argsort", "argwhere", "around", "array",
-    "array2string", "array_equal", "array_split", "array_str", "as_strided", "asanyarray",
-    "asarray", "ascontiguousarray", "asfortranarray", "asin", "asinh", "astype", "atan", "atan2",
-    "atanh", "atleast_1d", "atleast_2d", "atleast_3d", "auto_eval", "average", "bincount",
-    "bitwise_and", "bitwise_count", "bitwise_invert", "bitwise_left_shift", "bitwise_not",
-    "bitwise_or", "bitwise_right_shift", "bitwise_xor", "blackman", "block", "bool", "bool_",
-    "broadcast_arrays", "broadcast_shapes", "broadcast_to", "byte", "c_", "cache", "can_cast",
-    "cbrt", "cdouble", "ceil", "choose", "clip", "column_stack", "complex128", "complex64",
+    "apply_along_axis", "apply_over_axes", "arange", "arccos", "arccosh", "arcsin", "arcsinh",
+    "arctan", "arctan2", "arctanh", "argmax", "argmin", "argpartition", "argsort", "argwhere",
+    "around", "array", "array2string", "array_equal", "array_equiv", "array_repr", "array_split",
+    "array_str", "as_strided", "asanyarray", "asarray", "asarray_chkfinite", "ascontiguousarray",
+    "asfortranarray", "asin", "asinh", "astype", "atan", "atan2", "atanh", "atleast_1d",
+    "atleast_2d", "atleast_3d", "auto_eval", "average", "bartlett", "bincount", "bitwise_and",
+    "bitwise_count", "bitwise_invert", "bitwise_left_shift", "bitwise_not", "bitwise_or",
+    "bitwise_right_shift", "bitwise_xor", "blackman", "block", "bool", "bool_", "broadcast_arrays",
+    "broadcast_shapes", "broadcast_to", "byte", "c_", "cache", "can_cast", "cbrt", "cdouble",
+    "ceil", "choose", "clip", "column_stack", "common_type", "complex128", "complex64",
     "complexfloating", "compress", "concat", "concatenate", "conj", "conjugate", "convolve", "copy",
     "copysign", "copyto", "corrcoef", "correlate", "cos", "cosh", "count_nonzero", "cov", "cross",
     "csingle", "cumprod", "cumsum", "cumulative_prod", "cumulative_sum", "default_device",
-    "deg2rad", "degrees", "delete", "devices", "diag", "diag_indices", "diagonal", "diff",
-    "digitize", "divide", "divmod", "dot", "double", "dstack", "dtype", "e", "einsum", "empty",
-    "empty_like", "equal", "errstate", "euler_gamma", "eval", "exceptions", "exp", "exp2",
-    "expand_dims", "explain", "expm1", "extract", "eye", "fabs", "fill_diagonal", "finfo", "fix",
-    "flatnonzero", "flip", "fliplr", "flipud", "float16", "float32", "float64", "float_power",
-    "floating", "floor", "floor_divide", "fmax", "fmin", "fmod", "from_dlpack", "frombuffer",
-    "fromfile", "fromfunction", "fromiter", "full", "full_like", "generic", "genfromtxt",
-    "geomspace", "get_printoptions", "geterr", "gradient", "greater", "greater_equal", "half",
-    "hamming", "hanning", "heaviside", "histogram", "histogram2d", "histogram_bin_edges",
-    "histogramdd", "hsplit", "hstack", "hypot", "identity", "ieee_remainder", "iinfo", "imag",
-    "index_exp", "indices", "inexact", "inf", "info", "inner", "insert", "int16", "int32", "int64",
-    "int8", "int_", "intc", "integer", "interp", "intersect1d", "intp", "invert", "isclose",
-    "iscomplex", "iscomplexobj", "isdtype", "isfinite", "isin", "isinf", "isnan", "isneginf",
-    "isposinf", "isreal", "isrealobj", "isscalar", "issubdtype", "iterable", "ix_", "kernel",
-    "kron", "lang", "ldexp", "left_shift", "less", "less_equal", "lexsort", "lib", "linspace",
+    "deg2rad", "degrees", "delete", "devices", "diag", "diag_indices", "diag_indices_from",
+    "diagflat", "diagonal", "diff", "digitize", "divide", "divmod", "dot", "double", "dsplit",
+    "dstack", "dtype", "e", "ediff1d", "einsum", "empty", "empty_like", "equal", "errstate",
+    "euler_gamma", "eval", "exceptions", "exp", "exp2", "expand_dims", "explain", "expm1",
+    "extract", "eye", "fabs", "fill_diagonal", "finfo", "fix", "flatnonzero", "flip", "fliplr",
+    "flipud", "float16", "float32", "float64", "float_power", "floating", "floor", "floor_divide",
+    "fmax", "fmin", "fmod", "frexp", "from_dlpack", "frombuffer", "fromfile", "fromfunction",
+    "fromiter", "fromstring", "full", "full_like", "gcd", "generic", "genfromtxt", "geomspace",
+    "get_printoptions", "geterr", "gradient", "greater", "greater_equal", "half", "hamming",
+    "hanning", "heaviside", "histogram", "histogram2d", "histogram_bin_edges", "histogramdd",
+    "hsplit", "hstack", "hypot", "i0", "identity", "ieee_remainder", "iinfo", "imag", "index_exp",
+    "indices", "inexact", "inf", "info", "inner", "insert", "int16", "int32", "int64", "int8",
+    "int_", "intc", "integer", "interp", "intersect1d", "intp", "invert", "isclose", "iscomplex",
+    "iscomplexobj", "isdtype", "isfinite", "isin", "isinf", "isnan", "isneginf", "isposinf",
+    "isreal", "isrealobj", "isscalar", "issubdtype", "iterable", "ix_", "kaiser", "kernel", "kron",
+    "lang", "lcm", "ldexp", "left_shift", "less", "less_equal", "lexsort", "lib", "linspace",
     "load", "loadtxt", "log", "log10", "log1p", "log2", "logaddexp", "logaddexp2", "logical_and",
-    "logical_not", "logical_or", "logical_xor", "logspace", "longlong", "make_complex", "matmul",
-    "matrix_transpose", "matvec", "max", "maximum", "may_share_memory", "mean", "mean_var",
-    "median", "memory", "meshgrid", "mgrid", "min", "minimum", "mod", "modf", "moveaxis",
-    "multiply", "nan", "nan_to_num", "nanargmax", "nanargmin", "nancumprod", "nancumsum", "nanmax",
-    "nanmean", "nanmedian", "nanmin", "nanpercentile", "nanprod", "nanquantile", "nanstd", "nansum",
-    "nanvar", "ndarray", "ndenumerate", "ndim", "ndindex", "negative", "newaxis", "nextafter",
-    "nonzero", "not_equal", "nth_root", "number", "ogrid", "ones", "ones_like", "outer", "pad",
-    "partition", "percentile", "permute_dims", "pi", "place", "polyfit", "polyval", "positive",
-    "pow", "power", "printoptions", "prod", "promote_types", "ptp", "put", "put_along_axis",
-    "putmask", "quantile", "r_", "rad2deg", "radians", "ragged_max", "ravel", "ravel_multi_index",
-    "real", "reciprocal", "reduce_by_key", "remainder", "repeat", "reshape", "resize",
-    "result_type", "right_shift", "rint", "roll", "rot90", "round", "rsqrt", "s_", "save",
-    "savetxt", "savez", "savez_compressed", "scan", "scan_by_key", "searchsorted", "select",
+    "logical_not", "logical_or", "logical_xor", "logspace", "longlong", "make_complex",
+    "mask_indices", "matmul", "matrix_transpose", "matvec", "max", "maximum", "may_share_memory",
+    "mean", "mean_var", "median", "memory", "meshgrid", "mgrid", "min", "minimum", "mod", "modf",
+    "moveaxis", "multiply", "nan", "nan_to_num", "nanargmax", "nanargmin", "nancumprod",
+    "nancumsum", "nanmax", "nanmean", "nanmedian", "nanmin", "nanpercentile", "nanprod",
+    "nanquantile", "nanstd", "nansum", "nanvar", "ndarray", "ndenumerate", "ndim", "ndindex",
+    "negative", "newaxis", "nextafter", "nonzero", "not_equal", "nth_root", "number", "ogrid",
+    "ones", "ones_like", "outer", "packbits", "pad", "partition", "percentile", "permute_dims",
+    "pi", "piecewise", "place", "polyfit", "polyval", "positive", "pow", "power", "printoptions",
+    "prod", "promote_types", "ptp", "put", "put_along_axis", "putmask", "quantile", "r_", "rad2deg",
+    "radians", "ragged_max", "ravel", "ravel_multi_index", "real", "real_if_close", "reciprocal",
+    "reduce_by_key", "remainder", "repeat", "require", "reshape", "resize", "result_type",
+    "right_shift", "rint", "roll", "rollaxis", "rot90", "round", "rsqrt", "s_", "save", "savetxt",
+    "savez", "savez_compressed", "scan", "scan_by_key", "searchsorted", "select",
     "set_default_device", "set_printoptions", "setdiff1d", "seterr", "setxor1d", "shape",
     "shares_memory", "short", "sign", "signbit", "signedinteger", "sin", "sinc", "single", "sinh",
-    "size", "sort", "sort_by_key", "special", "split", "sqrt", "square", "squeeze", "stack", "std",
-    "subtract", "sum", "swapaxes", "synchronize", "take", "take_along_axis", "tan", "tanh",
-    "tensordot", "tile", "topk", "trace", "transpose", "trapezoid", "tri", "tril", "tril_indices",
-    "triu", "triu_indices", "true_divide", "trunc", "ubyte", "ufunc", "uint", "uint16", "uint32",
-    "uint64", "uint8", "uintc", "uintp", "ulonglong", "union1d", "unique", "unique_all",
-    "unique_counts", "unique_inverse", "unique_values", "unravel_index", "unsignedinteger",
-    "unstack", "unwrap", "ushort", "vander", "var", "vdot", "vecdot", "vecmat", "vectorize", "vmap",
-    "vsplit", "vstack", "weighted_var", "where", "zeros", "zeros_like",
+    "size", "sort", "sort_by_key", "sort_complex", "special", "split", "sqrt", "square", "squeeze",
+    "stack", "std", "subtract", "sum", "swapaxes", "synchronize", "take", "take_along_axis", "tan",
+    "tanh", "tensordot", "tile", "topk", "trace", "transpose", "trapezoid", "tri", "tril",
+    "tril_indices", "tril_indices_from", "trim_zeros", "triu", "triu_indices", "triu_indices_from",
+    "true_divide", "trunc", "ubyte", "ufunc", "uint", "uint16", "uint32", "uint64", "uint8",
+    "uintc", "uintp", "ulonglong", "union1d", "unique", "unique_all", "unique_counts",
+    "unique_inverse", "unique_values", "unpackbits", "unravel_index", "unsignedinteger", "unstack",
+    "unwrap", "ushort", "vander", "var", "vdot", "vecdot", "vecmat", "vectorize", "vmap", "vsplit",
+    "vstack", "weighted_var", "where", "zeros", "zeros_like",
 ]  # fmt: skip
 __all__ += ["TopK", "UniqueAllResult", "UniqueCountsResult", "UniqueInverseResult", "get_device"]
 
 _publish(globals(), __all__)
+_numpy_names.offer_numpys_modules()
 _methods.bind(_sys.modules[__name__])
 _old_pickles.accept_old_names(_sys.modules[__name__])
 _pickles.name_publicly(__name__, TopK, UniqueAllResult, UniqueCountsResult, UniqueInverseResult)

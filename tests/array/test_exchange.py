@@ -127,10 +127,10 @@ def test_functions_that_fuseray_lacks_visit_the_host_and_lose_no_write(backend):
     host = sample(5)
     x, out = fr.array(host), fr.zeros(5)
     with fr.trace() as counts:
-        same(np.ediff1d(x), np.ediff1d(host))
-        assert scipy.special.j0(x, out=out) is out
+        same(np.polyder(x), np.polyder(host))
+        assert scipy.special.dawsn(x, out=out) is out
     assert counts.host_fallbacks == 2 * backend.is_gpu
-    same(out, scipy.special.j0(host))
+    same(out, scipy.special.dawsn(host))
     total = np.ones(5)
     total += x
     np.add.at(total, fr.array([0, 0]), x[:2])
@@ -138,7 +138,8 @@ def test_functions_that_fuseray_lacks_visit_the_host_and_lose_no_write(backend):
     assert type(total) is np.ndarray and total[0] == 1 + host[0] + host[0] + host[1]
     assert total[1] == host[3]
     with pytest.raises(ValueError, match="read-only") if backend.is_gpu else nullcontext():
-        np.apply_over_axes(lambda a, _: np.negative(a, a), x, 0)
+        for element in np.nditer(x, op_flags=[["readwrite"]]):
+            element[...] = -element
         same(x, -host)
     np.rollaxis(out, 0)[1:] = 7
     assert out.tolist()[1:] == [7] * 4

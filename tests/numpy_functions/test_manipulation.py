@@ -210,7 +210,7 @@ def test_attributes(backend):
     ):
         for name in ("shape", "ndim", "size", "strides", "itemsize", "nbytes", "dtype"):
             assert getattr(mine, name) == getattr(theirs, name)
-        assert mine.flags[:2] == (theirs.flags.c_contiguous, theirs.flags.f_contiguous)
+        assert [mine.flags[each] for each in "CF"] == [theirs.flags[each] for each in "CF"]
     assert x[1:][0].base is x and x.base is None
     assert (fr.result_type(x, np.int64), fr.finfo(x).bits, fr.size(x, 1)) == (np.float64, 32, 6)
     assert x.device == backend == str(backend)

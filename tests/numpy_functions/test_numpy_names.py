@@ -209,7 +209,6 @@ def test_files(backend, tmp_path):
         (ValueError, "two axes", lambda x: fr.vsplit(x, 2)),
         (ValueError, "no values", lambda x: fr.place(x, x > 0, [])),
         (OverflowError, "uint8", lambda x: fr.r_[x.astype("u1"), -1]),
-        (AttributeError, "use numpy.roots", lambda x: fr.roots(x)),
     ],
 )
 def test_refusals(cpu, error, cause, work):

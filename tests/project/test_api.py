@@ -141,6 +141,7 @@ def test_no_wrapper_hides_a_signature():
             "broadcast_arrays",
             "einsum",
             "ix_",
+            "piecewise",
             "trace",
         ]
     }

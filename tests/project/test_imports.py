@@ -24,4 +24,5 @@ def test_only_subjects_and_optional_libraries_are_imported_by_string():
         for path in SOURCE.rglob("*.py")
         if re.search(r"import_module\(|__import__\(", path.read_text("utf-8"))
     }
-    assert found == {"__init__.py", "_runtime/libraries/nvidia.py", "io/_libraries.py"}
+    optional = {"_runtime/libraries/nvidia.py", "io/_libraries.py"}
+    assert found == {"__init__.py", "_numpy_names.py", *optional}

@@ -15,10 +15,11 @@ from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from .._codegen.ir import DType
-from .._graph.layout import Shape, concrete_strides, is_dense
+from .._graph.layout import Shape, concrete_strides
 from .._graph.node import Cell
 from .._runtime.base import Device
-from .flags import Flags
+from .flags import Flags, read_only_bases
+from .subclasses import ArrayType
 
 Axis: TypeAlias = int | Sequence[int] | None
 Casting: TypeAlias = Literal["no", "equiv", "safe", "same_kind", "unsafe"]
@@ -40,13 +41,14 @@ class _Flat(Protocol):
     def __len__(self) -> int: ...
 
 
-class Array(Cell):
+class Array(Cell, metaclass=ArrayType):
     """An n-dimensional array on a device, with NumPy's meaning.
 
     Operations are recorded, and run as fused kernels when a value is needed. Its attributes and
     methods are those of `numpy.ndarray`, with `device` and `to_device` of the array API standard.
 
     Called with a `shape`, a `dtype` and an `order`, the class gives zeros. `asarray` takes data.
+    With a `buffer`, `offset` or `strides` it gives NumPy's own array, and so do derived classes.
     """
 
     # An array is a base or a view of one. A base has its value in exactly one of three places:
@@ -127,9 +129,7 @@ class Array(Cell):
     @property
     def flags(self) -> Flags:
         """Whether the array is contiguous, writeable and a base. None of these can be set."""
-        base, strides, _, writeable = self._window()
-        in_columns = is_dense(self._shape[::-1], strides[::-1])
-        return Flags(is_dense(self._shape, strides), in_columns, writeable, base is self)
+        return Flags(self)
 
     def _base_or_self(self) -> Array:
         return self if self._base is None else self._base
@@ -140,13 +140,17 @@ class Array(Cell):
     def _window(self) -> Window:
         base = self._base
         if base is None:
-            return self, concrete_strides(self._shape), 0, True
+            return self, concrete_strides(self._shape), 0, id(self) not in read_only_bases
         if self._steps is None:
             host, size = self._host, self._dtype.itemsize
             start = base._address if base._host is None else base._host.ctypes.data
             self._offset = host.ctypes.data - start if host.size else 0
             self._steps = tuple([stride // size for stride in host.strides])
         return base, self._steps, self._offset, self._writeable
+
+    def __sizeof__(self) -> int:
+        """As in NumPy, the elements count for the array that owns them."""
+        return object.__sizeof__(self) + 16 * self.ndim + self.nbytes * (self._base is None)
 
     def __len__(self) -> int:
         if not self._shape:
@@ -159,8 +163,11 @@ class Array(Cell):
             cls,
             shape: ShapeLike,
             dtype: DTypeLike = float,
-            *,
+            buffer: Any = None,
+            offset: int = 0,
+            strides: Sequence[int] | None = None,
             order: str = "C",
+            *,
             device: DeviceLike = None,
         ) -> Array: ...
 
@@ -180,6 +187,8 @@ class Array(Cell):
         def tolist(self) -> Any: ...
         def tobytes(self, order: str = "C") -> bytes: ...
         def tofile(self, *args: Any, **options: Any) -> None: ...
+        def dump(self, file: Any) -> None: ...
+        def dumps(self) -> bytes: ...
         def is_integer(self) -> bool: ...
         def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]: ...
         def __int__(self) -> int: ...
@@ -196,6 +205,8 @@ class Array(Cell):
         def __setitem__(self, key: Any, value: Any) -> None: ...
         def __iter__(self) -> Iterator[Array]: ...
         def __contains__(self, value: Any) -> bool: ...
+        def resize(self, *new_shape: Any, refcheck: bool = True) -> None: ...
+        def setflags(self, write: bool | None = None) -> None: ...
         def fill(self, value: ArrayLike) -> None: ...
         def put(self, indices: ArrayLike, values: ArrayLike, mode: str = "raise") -> None: ...
         def take(
@@ -229,6 +240,7 @@ class Array(Cell):
         def cumsum(self, *args: Any, **options: Any) -> Array:
             """Call the function of the same name on this array."""
 
+        choose = getfield = cumsum
         cumprod = argsort = argpartition = searchsorted = compress = repeat = dot = trace = cumsum
         clip = round = conj = conjugate = cumsum
 
@@ -267,7 +279,7 @@ def blank(shape: Shape, dtype: DType, device: Device) -> Array:
 
 def _number_class(kind: Any) -> type:
     """Return a subclass that has no instances, but that `isinstance` takes for this kind."""
-    return kind.register(type("Array", (Array,), {"__slots__": ()}))
+    return kind.register(type.__new__(ArrayType, "Array", (Array,), {"__slots__": ()}))
 
 
 _NUMBER_CLASSES = {

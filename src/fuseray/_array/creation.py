@@ -23,7 +23,7 @@ from .core import Array, DeviceLike, ShapeLike
 from .interop import exchange
 from .small import wrap_host
 
-_MOST_AXES = 64
+MOST_AXES = 64
 _MOST_MEMORIES = 16
 """A constant may fuse away, so it is refused only at this many times the device's memory."""
 _ON_HOST = frozenset({np.ndarray, list, tuple, bool, int, float, complex})
@@ -44,8 +44,8 @@ def as_shape(shape: ShapeLike) -> Shape:
     lengths = integers(shape)
     if min(lengths, default=0) < 0:
         raise ValueError(f"a shape cannot have negative lengths, as {lengths} has")
-    if len(lengths) > _MOST_AXES:
-        raise ValueError(f"an array has at most {_MOST_AXES} axes, not {len(lengths)}")
+    if len(lengths) > MOST_AXES:
+        raise ValueError(f"an array has at most {MOST_AXES} axes, not {len(lengths)}")
     return lengths
 
 
@@ -99,6 +99,7 @@ def array(
     order: str | None = "K",
     subok: bool = False,
     ndmin: int = 0,
+    ndmax: int = MOST_AXES,
     device: DeviceLike = None,
     like: object = None,
 ) -> Array:
@@ -108,6 +109,10 @@ def array(
     """
     obj, wanted = object, None if dtype is None else typed_ops.supported(dtype)
     device = placed(device, like)
+    if isinstance(copy, str):
+        raise ValueError(f"copy must be True, False or None, not {copy!r}")
+    if not ndmin <= ndmax <= MOST_AXES or ndmax < 0:
+        raise ValueError(f"array: 0 <= ndmin <= ndmax <= 64 is needed, not {ndmin} and {ndmax}")
     if not isinstance(obj, Array):
         shared = None if type(obj) in _ON_HOST else exchange.from_gpu(obj)
         if shared is None and copy is False:
@@ -119,6 +124,8 @@ def array(
             obj = obj.transpose(inverse(axes))
         else:
             obj, copy = _from_outside(obj, wanted, device), None
+    if obj.ndim > ndmax and isinstance(object, list | tuple):
+        raise ValueError(f"array: the data has {obj.ndim} axes, but ndmax is {ndmax}")
     moves = device is not None and get_device(device) is not obj._device
     in_columns = is_fortran(order, obj)
     flags_suit = not in_columns or obj.flags.f_contiguous
@@ -152,7 +159,13 @@ def _from_outside(obj: Any, dtype: Any, device: DeviceLike) -> Array:
         joint = np.result_type(*{part._dtype for part in parts})
         return joined([part[None] for part in parts], 0, typed_ops.supported(joint))
     device = device or cells.common_device(inner)
-    host = QUIET.copy().run(np.asarray, _unwrapped(obj) if inner else obj, dtype)
+    try:
+        host = QUIET.copy().run(np.asarray, _unwrapped(obj) if inner else obj, dtype)
+    except ValueError:
+        # In a program that imports fuseray for NumPy, `__array__` gives what NumPy refuses.
+        if not (hasattr(obj, "__array__") and isinstance(own := obj.__array__(), Array)):
+            raise
+        return array(own, dtype, device=device)
     if isinstance(obj, np.ma.MaskedArray):
         raise typed_ops.NotOnDeviceError(
             "fuseray has no masked arrays; pass x.filled(value) or x.compressed()"

@@ -22,7 +22,11 @@ class FlatIterator:
     __gt__, __ge__ = _comparison("__gt__"), _comparison("__ge__")
 
     def __init__(self, base: Array) -> None:
-        self.base, self.index = base, 0
+        self.base, self._index = base, 0
+
+    @property
+    def index(self) -> int:
+        return self._index
 
     def __len__(self) -> int:
         return self.base.size
@@ -31,10 +35,10 @@ class FlatIterator:
         return self
 
     def __next__(self) -> Array:
-        if self.index >= len(self):
+        if self._index >= len(self):
             raise StopIteration
-        self.index += 1
-        return self[self.index - 1]
+        self._index += 1
+        return self[self._index - 1]
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         return np.array(self.copy(), dtype)
@@ -44,6 +48,13 @@ class FlatIterator:
 
     def _key(self, key: Any) -> tuple[Any, ...]:
         """Return the index into the base that a flat one stands for."""
+        items = key if type(key) is tuple else (key,)
+        if len(items) > 1 or any(each is None for each in items):
+            raise IndexError("flat takes one integer, slice or array, or an ellipsis")
+        if type(key) is list and key and {bool}.issuperset(map(type, key)):
+            raise IndexError("flat takes a mask as an array, not as a list")
+        if type(key) is bool:
+            key = 0 if key else slice(0)
         if isinstance(key, int | np.integer):
             rest: Any = range(len(self))[key]
         else:
@@ -62,6 +73,8 @@ class FlatIterator:
 
     def __setitem__(self, key: Any, value: Any) -> None:
         """Values repeat if there are too few."""
+        if type(key) is tuple and not key:
+            raise IndexError("an assignment to flat needs an index, or an ellipsis for all")
         index, values = self._key(key), asarray(value, self.base.dtype, device=self.base.device)
         shape = np.shape(index[0])
         if values.size > 1 and not shape:

@@ -14,7 +14,7 @@ from .._graph.node import Node
 from . import cells
 from .batching import differs_in_batch
 from .core import Array
-from .creation import asarray
+from .creation import MOST_AXES, asarray
 from .index_checks import Pick, out_of_bounds
 
 BASIC = frozenset({int, slice, type(None), type(...)})
@@ -60,6 +60,8 @@ def basic_view(a: Array, key: Any, keeps_view: bool = False) -> Array:
     except IndexError:
         _spare_axes(shape, items)
         raise
+    if len(lengths) + len(shape) - axis > MOST_AXES:
+        raise IndexError(f"this index would give more than {MOST_AXES} axes")
     window = base, steps + strides[axis:], offset + skip * a._dtype.itemsize, writeable
     view = cells.view_of(window, lengths + shape[axis:], a._dtype)
     if view._shape or keeps_view:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from types import SimpleNamespace
 from typing import Any
-from weakref import ref
+from weakref import finalize, ref
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +21,7 @@ from .._graph.kinds.loads import ALIGNMENT, Load, load_kind, stored, strided
 from .._graph.node import Node, lock
 from .._runtime.pool import Storage
 from .core import Array
+from .flags import read_only_bases
 
 _MOST_COMPUTED_FOR_A_PART = 1 << 24
 """A pending array up to this size is computed when a small part is taken, since more will be."""
@@ -110,9 +111,10 @@ def may_move(base: Array) -> bool:
 
 def check_writeable(array: Array) -> None:
     base = array._base
-    if base is not None and not array._writeable:
+    if id(array) in read_only_bases if base is None else not array._writeable:
         raise ValueError(
-            "the array is read-only, as a broadcast or diagonal view is; write to a copy"
+            "the array is read-only, by its flags or as a broadcast or diagonal view; "
+            "write to a copy"
         )
     if batches.in_any_thread and (running := batches.this_thread.batches):
         base = array if base is None else base
@@ -120,6 +122,36 @@ def check_writeable(array: Array) -> None:
         if id(base) not in batch.own_arrays and not (node and node.serial > batch.first_serial):
             raise ValueError("a function under vmap cannot write to an array from outside it")
         note_as_own(base)
+
+
+def make_read_only(base: Array, may_be_undone: bool = True) -> None:
+    if id(base) not in read_only_bases:
+        read_only_bases[id(base)] = may_be_undone
+        finalize(base, read_only_bases.pop, id(base), None)
+
+
+def setflags(
+    self: Array, write: bool | None = None, align: bool | None = None, uic: bool | None = None
+) -> None:
+    """Forbid or allow writes through this array, and through the views that are taken later."""
+    if self._scalar or uic or not (align is None or align):
+        raise ValueError("setflags: only `write` can be changed, and not for a scalar")
+    if write is None:
+        return
+    if (base := self._base) is None:
+        if not write:
+            make_read_only(self)
+        elif not read_only_bases.get(id(self), True):
+            raise ValueError("setflags: the array was made of read-only memory")
+        else:
+            read_only_bases.pop(id(self), None)
+        return
+    if write and id(base) in read_only_bases:
+        raise ValueError("setflags: a view of a read-only array cannot be made writeable")
+    self._window()
+    self._writeable, self._mirror = bool(write), None
+    if self._host is not None:
+        self._host = mirror(self)
 
 
 def note_as_own(base: Array) -> None:
@@ -186,6 +218,8 @@ def is_ready_to_write(array: Array) -> bool:
     if batches.in_any_thread or not (base is None or array._writeable):
         return False
     if base is None:
+        if read_only_bases and id(array) in read_only_bases:
+            return False
         base = array
     if base._host is not None:
         return True

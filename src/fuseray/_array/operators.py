@@ -31,6 +31,7 @@ from .cells import read, record, to_numpy
 from .core import Array
 from .creation import full
 from .elementwise import common_shape, compute
+from .flags import read_only_bases
 from .interop.dispatch import call_on_host, on_host
 from .operands import is_container, is_only_numpys, is_operand, is_plain_object
 from .ordering import in_common_order, is_transposed, wrap_host_in_order
@@ -291,7 +292,8 @@ def in_place(name: str, checked: Checked) -> Method:
         on_host, _, kind, _ = typed
         mine = self._host
         if mine is not None and theirs is not None and name != "power":
-            if not ((self._base is None and not _batches) or memory.is_ready_to_write(self)):
+            is_own = self._base is None and not (_batches or read_only_bases)
+            if not (is_own or memory.is_ready_to_write(self)):
                 mine = memory.writable(self)
             if kind.op.is_exact:
                 _quiet().run(with_numpy, mine, theirs)

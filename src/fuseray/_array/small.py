@@ -11,6 +11,7 @@ from .._graph import batches
 from .._graph.kinds.loads import stored
 from .._runtime.base import Device
 from .core import Array, blank
+from .flags import read_only_bases
 
 _new, _ndarray, _batches = object.__new__, np.ndarray, batches.in_any_thread
 
@@ -41,7 +42,7 @@ def numpy_view(a: Array, host: Any) -> Array:
     array._node = array._steps = None
     array._scalar = False
     if a._base is None:
-        array._base, array._writeable = a, True
+        array._base, array._writeable = a, not (read_only_bases and id(a) in read_only_bases)
     else:
         array._base, array._writeable = a._base, a._writeable
     return array

@@ -15,6 +15,7 @@ from .._execute.errstate import QUIET
 from .._graph import batches
 from . import cells, memory
 from .core import Array
+from .flags import read_only_bases
 from .indexing import BASIC, basic_view
 from .small import numpy_view, wrap_host
 
@@ -136,7 +137,7 @@ def setter(general: Callable[[Array, Any, Any], None]) -> Callable[[Array, Any, 
                     if type(item) not in BASIC:
                         is_basic = False
                         break
-            is_own = host is a._host and a._base is None and not _batches
+            is_own = host is a._host and a._base is None and not (_batches or read_only_bases)
             if is_own or _is_ready_to_write(a):
                 if not is_basic:
                     if translated := _translated(a, host, key):

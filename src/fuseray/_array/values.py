@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import operator
+import pickle
 from contextlib import nullcontext
 from os import PathLike
+from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
@@ -40,6 +42,19 @@ def tofile(
 ) -> None:
     """Write the elements to a file, as raw bytes or as text."""
     cells.to_numpy(self).tofile(fid, sep, format)
+
+
+def dump(self: Array, file: str | PathLike[str] | IO[bytes]) -> None:
+    """Write a pickle of the array to a path or an open file."""
+    if isinstance(file, str | PathLike):
+        Path(file).write_bytes(dumps(self))
+    else:
+        pickle.dump(self, file)
+
+
+def dumps(self: Array) -> bytes:
+    """Return a pickle of the array."""
+    return pickle.dumps(self)
 
 
 def _number(self: Array) -> Any:

@@ -218,6 +218,8 @@ _ROWS = (
     Op("invert", integer=operator.invert, boolean=operator.invert),
     Op("left_shift", integer=arithmetic.left_shift),
     Op("right_shift", integer=arithmetic.right_shift),
+    Op("gcd", integer=arithmetic.gcd, cost=100),
+    Op("lcm", integer=arithmetic.lcm, cost=120),
     Op("bitwise_count", integer=arithmetic.bit_count, cost=4),
     Op("sqrt", floats.sqrt, complex=complexes.sqrt, cost=3, complex_ulp=3),
     _function("cbrt", exps.cbrt, 30, 1),

@@ -302,6 +302,11 @@ def diag(v: ArrayLike, k: int = 0) -> Array:
     return select(eye(size, k=k, dtype=bool, device=v.device), line, v.dtype.type(0))
 
 
+def diagflat(v: ArrayLike, k: int = 0) -> Array:
+    """Return the matrix that has the flattened array on diagonal `k`."""
+    return diag(asarray(v).reshape(-1), k)
+
+
 def meshgrid(
     *xi: ArrayLike, copy: bool = True, sparse: bool = False, indexing: str = "xy"
 ) -> tuple[Array, ...]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from .._array import Array
 from .._array.core import Casting
@@ -33,3 +33,8 @@ def finfo(dtype: Array | DTypeLike) -> np.finfo[Any]:
 def iinfo(dtype: Array | DTypeLike) -> np.iinfo[Any]:
     """Return the limits of an integer dtype."""
     return np.iinfo(_described(dtype))
+
+
+def common_type(*arrays: Array | NDArray[Any] | np.generic) -> type:
+    """Return the inexact scalar type that holds the elements of all the arrays."""
+    return np.common_type(*(np.empty(0, each.dtype) for each in arrays))

@@ -14,7 +14,7 @@ from .._array import Array
 from .._array.core import DeviceLike
 from .._array.creation import asarray, placed
 from .._array.interop.dispatch import on_copies
-from .._array.views import broadcast_to
+from .._array.memory import make_read_only
 from .._graph.typed_ops import DTYPES
 from .._runtime.registry import get_device
 
@@ -64,6 +64,19 @@ def fromfile(
     return _brought(np.fromfile(file, dtype, count, sep, offset), placed(device, like))
 
 
+def fromstring(
+    string: str | bytes,
+    dtype: DTypeLike = float,
+    count: int = -1,
+    *,
+    sep: str = "",
+    device: DeviceLike = None,
+    like: object = None,
+) -> Any:
+    """Read a vector from text in which `sep` separates the numbers."""
+    return _brought(np.fromstring(string, dtype, count, sep=sep), placed(device, like))
+
+
 def fromiter(
     iter: Iterable[object],
     dtype: DTypeLike,
@@ -95,7 +108,8 @@ def frombuffer(
     if found.dtype not in DTYPES and device is None:
         return found
     if type(buffer) is bytes:
-        return broadcast_to(asarray(found, device=place), found.shape)
+        make_read_only(copied := asarray(found, device=place), may_be_undone=False)
+        return copied
     if not place.is_gpu and found.flags.aligned:
         return asarray(found, copy=False)
     if device is None:
@@ -140,3 +154,4 @@ savez_compressed = on_copies(np.savez_compressed)
 savetxt = on_copies(np.savetxt)
 array2string = on_copies(np.array2string)
 array_str = on_copies(np.array_str)
+array_repr = on_copies(np.array_repr)

@@ -68,6 +68,14 @@ def matrix_transpose(x: ArrayLike, /) -> Array:
     return swapaxes(x, -1, -2)
 
 
+def rollaxis(a: ArrayLike, axis: int, start: int = 0) -> Array:
+    """Return a view in which an axis lies just before the one that was at `start`."""
+    a = asarray(a)
+    axis = normalize_axis_index(axis, a.ndim)
+    start = start if start == a.ndim else normalize_axis_index(start, a.ndim, "start")
+    return moveaxis(a, axis, start - (axis < start))
+
+
 def broadcast_arrays(*args: ArrayLike, subok: bool = False) -> tuple[Array, ...]:
     """Return views of the arrays in their common shape."""
     arrays = [each[...] if each._scalar else each for each in as_arrays(*args)]

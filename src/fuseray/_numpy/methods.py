@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import builtins
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache, partial
 from numbers import Integral
@@ -17,11 +17,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from .._array import creation, operators, small_indexing, values, views
+from .._array import creation, memory, operators, resizing, small_indexing, values, views
 from .._array.callers import forwards_calls, is_for_the_library
 from .._array.core import ARRAY_API_VERSIONS, Array, Axis, Casting, DeviceLike, ShapeLike
+from .._array.elementwise import deliver
 from .._array.flat import FlatIterator
-from .._array.interop import buffers, dask_chunks, dispatch, exchange
+from .._array.interop import buffers, dask_chunks, dispatch, exchange, pandas_masks
 from .._array.operands import is_operand
 from .._array.small import wrap_host
 from .._codegen.ir import DType
@@ -54,13 +55,14 @@ _COMPARISONS = {
     "ne": "not_equal",
 }  # fmt: skip
 _AS_FUNCTIONS = (
-    "all", "any", "argmax", "argmin", "argpartition", "argsort", "choose", "clip", "cumprod",
+    "all", "any", "argmax", "argmin", "argpartition", "argsort", "clip", "cumprod",
     "cumsum", "dot", "max", "mean", "min", "nonzero", "prod", "repeat", "round", "searchsorted",
     "std", "sum", "take", "var",
 )  # fmt: skip
 """The methods that are the public functions of their names."""
 _UNARY = {"neg": "negative", "pos": "positive", "abs": "absolute", "invert": "invert"}
 _public_matmul = public(matmul, "matmul")
+_public_choose = public(editing.choose, "choose")
 _conjugate = operators.unary("conjugate", checked_operator)
 
 
@@ -68,11 +70,20 @@ def _new(
     cls: type,
     shape: ShapeLike,
     dtype: DTypeLike = float,
-    *,
+    buffer: object = None,
+    offset: int = 0,
+    strides: Sequence[int] | None = None,
     order: str = "C",
+    *,
     device: DeviceLike = None,
-) -> Array:
-    return creation.full(shape, 0, np.dtype(dtype), order, device=device)
+) -> Any:
+    is_plain = cls is Array and buffer is None and strides is None and np.dtype(dtype) in DTYPES
+    if is_plain or device is not None:
+        if buffer is not None or strides is not None:
+            raise TypeError("ndarray takes a device, or a buffer and strides, but not both")
+        return creation.full(shape, 0, np.dtype(dtype), order, device=device)
+    given: Any = shape, dtype, buffer, offset, strides, order
+    return np.ndarray.__new__(np.ndarray if cls is Array else cls, *given)
 
 
 def _by_numpy(self: Array, method: Callable[[Any], Any]) -> Any:
@@ -164,7 +175,12 @@ def view(self: Array, dtype: DTypeLike | None = None, type: type | None = None) 
         dtype, type = None, dtype
     dtype = self._dtype if dtype is None else np.dtype(dtype)
     if type in (None, Array) and (dtype in DTYPES or is_for_the_library()):
-        return views.reinterpret(self, dtype)
+        try:
+            return views.reinterpret(self, dtype)
+        except ValueError:
+            # Only NumPy reads elements that are not aligned. Other faults it refuses too.
+            if self._device.is_gpu or is_for_the_library():
+                raise
     kind = np.ndarray if type in (None, Array) else type
     return np.asarray(self).view(dtype, kind)
 
@@ -179,9 +195,42 @@ def byteswap(self: Array, inplace: bool = False) -> Array:
     return self if inplace else result[()] if self._scalar else result
 
 
-def conjugate(self: Array) -> Array:
-    """Return the complex conjugate. A real array is returned itself."""
-    return _conjugate(self) if self._dtype.kind == "c" else self
+def conjugate(self: Array, out: Array | None = None, /) -> Array:
+    """Return the complex conjugate. That of a real array is the array itself."""
+    return deliver("conjugate", _conjugate(self) if self._dtype.kind == "c" else self, out)
+
+
+def choose(self: Array, *choices: ArrayLike, out: Array | None = None, mode: str = "raise") -> Any:
+    """Return for each element that of the choice which it numbers. Choices may be in one list."""
+    listed: Any = choices[0] if len(choices) == 1 else choices
+    return _public_choose(self, listed, out, mode)
+
+
+def getfield(self: Array, dtype: DTypeLike, offset: int = 0) -> Any:
+    """Return a view of some bytes of each element as another dtype."""
+    size = np.dtype(dtype).itemsize
+    if not 0 <= offset <= self.itemsize - size:
+        raise ValueError(f"getfield: {size} bytes at {offset} leave an element of {self.itemsize}")
+    return view(view(self[..., None], np.uint8)[..., offset : offset + size], dtype)[..., 0]
+
+
+def setfield(self: Array, val: ArrayLike, /, dtype: DTypeLike, offset: int = 0) -> None:
+    """Write to what `getfield` views."""
+    getfield(self, dtype, offset)[...] = val
+
+
+def _ctypes(self: Array) -> Any:
+    """NumPy's `ctypes` helper, for an array on the CPU."""
+    if self._device.is_gpu:
+        raise AttributeError(f"an array on {self._device} has no ctypes")
+    return exchange.shared_permanently(self).ctypes
+
+
+def _wrap(self: Array, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+    if array.dtype not in DTYPES:
+        return array
+    wrapped = creation.asarray(array, device=self._device)
+    return wrapped[()] if return_scalar else wrapped
 
 
 def sort(self: Array, axis: int = -1, kind: str | None = None, **options: Any) -> None:
@@ -280,10 +329,13 @@ def _protocols(package: ModuleType) -> dict[str, Any]:
         "__array_namespace__": staticmethod(partial(_namespace, package)),
         "__array_ufunc__": dispatch.array_ufunc,
         "__array_function__": dispatch.array_function,
+        "__array_wrap__": _wrap,
+        "__array_finalize__": lambda self, parent: None,
         "__dlpack__": exchange.to_dlpack,
         "__dlpack_device__": lambda self: exchange.dlpack_device(self._device),
         "__cuda_array_interface__": property(exchange.cuda_interface),
         "__dask_tokenize__": dask_chunks.token,
+        "_typ": property(pandas_masks.kind_for_pandas),
     }
 
 
@@ -303,11 +355,14 @@ def _named(package: ModuleType) -> dict[str, Any]:
     ]
     functions: list[Any] = [*own, transpose, view, editing.put]
     functions += values.item, values.tolist, values.tobytes, values.tofile, values.is_integer
+    functions += values.dump, values.dumps, memory.setflags, resizing.resize
+    functions += choose, getfield, setfield
     functions += views.ravel, views.swapaxes, views.squeeze, views.diagonal
     functions += [getattr(package, name) for name in _AS_FUNCTIONS]
     return {function.__name__: function for function in functions} | {
         "conj": conjugate,
         "data": property(memoryview, doc="The elements as a buffer."),
+        "ctypes": property(_ctypes),
         "numerator": property(_if_integer(operator.index), doc="An integer scalar's value."),
         "denominator": property(_if_integer(lambda _: 1), doc="One, for an integer scalar."),
         "trace": public(tensors.matrix_trace, "trace"),

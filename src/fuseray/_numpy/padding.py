@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -9,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from .._array import Array
 from .._array.creation import asarray, full
-from .._array.views import axes_of, broadcast_to
+from .._array.views import axes_of, broadcast_to, moveaxis
 from . import ufuncs
 from .creation import linspace
 from .joining import concatenate, extend, zero_padded
@@ -48,8 +50,6 @@ def _margin(a: Array, axis: int, width: int, mode: str, setting: Any) -> Array:
         return full(shape, setting, a.dtype, device=a.device)
     if mode == "linear_ramp":
         return linspace(setting, along(a, axis, 0), width, False, dtype=a.dtype, axis=axis)
-    if setting is not None and setting < (mode in ("maximum", "minimum")):
-        raise ValueError(f"pad: a stat_length of {setting} leaves nothing for mode {mode!r}")
     near = along(a, axis, slice(setting))
     if mode == "median":
         value = median(near, axis, keepdims=True)
@@ -70,15 +70,42 @@ def _reflected_oddly(a: Array, axis: int, width: int, mode: str) -> Array:
     return a
 
 
+def _widths(pad_width: Any, ndim: int) -> list[Any]:
+    if isinstance(pad_width, dict):
+        by_axis = dict(zip(axes_of(list(pad_width), ndim), pad_width.values(), strict=True))
+        pad_width = [_per_side("pad_width", by_axis.get(at, 0), 1)[0] for at in range(ndim)]
+    widths = _per_side("pad_width", pad_width, ndim)
+    if not all(type(width) is int for pair in widths for width in pair):
+        raise TypeError(f"pad: pad_width must be integers, not {pad_width!r}")
+    if min(map(min, widths), default=0) < 0:
+        raise ValueError(f"pad: pad_width cannot be negative, as {pad_width!r} is")
+    return widths
+
+
+def _padded_by(fill: Callable[..., Any], a: Array, pad_width: Any, options: Any) -> Array:
+    """Pad with zeros, and let a function change each line along each axis in place."""
+    padded = pad(a, pad_width)
+    for axis, widths in enumerate(_widths(pad_width, a.ndim)):
+        lines = moveaxis(padded, axis, -1)
+        for at in np.ndindex(lines.shape[:-1]):
+            fill(lines[(*at, ...)], tuple(widths), axis, options)
+    return padded
+
+
 def pad_with_border(array: Array, widths: Any, mode: str, fill: Any) -> Array:
     """Like `pad`, with a fill value that only the constant mode reads."""
     return pad(array, widths, mode, **{"constant_values": fill} if mode == "constant" else {})
 
 
 def pad(
-    array: ArrayLike, pad_width: ArrayLike | dict[int, Any], mode: str = "constant", **options: Any
+    array: ArrayLike,
+    pad_width: ArrayLike | dict[int, Any],
+    mode: str | Callable[..., Any] = "constant",
+    **options: Any,
 ) -> Array:
-    """Add elements at the ends of each axis, in any of NumPy's named modes."""
+    """Add elements at the ends of each axis, in any of NumPy's modes."""
+    if callable(mode):
+        return _padded_by(mode, asarray(array), pad_width, options)
     padded = given = asarray(array)
     is_plain = not options and given.size and given.ndim
     if type(pad_width) is int and pad_width > 0 and mode in _PLAIN_MODES and is_plain:
@@ -93,18 +120,14 @@ def pad(
         raise ValueError(f"pad: mode {mode!r} is not one of {', '.join(_KEYWORDS)}")
     if unknown := options.keys() - {_KEYWORDS[mode]}:
         raise ValueError(f"pad: mode {mode!r} takes no keyword {min(unknown)}")
-    if isinstance(pad_width, dict):
-        by_axis = dict(zip(axes_of(list(pad_width), padded.ndim), pad_width.values(), strict=True))
-        pad_width = [_per_side("pad_width", by_axis.get(at, 0), 1)[0] for at in range(padded.ndim)]
-    widths = _per_side("pad_width", pad_width, padded.ndim)
-    if not all(type(width) is int for pair in widths for width in pair):
-        raise TypeError(f"pad: pad_width must be integers, not {pad_width!r}")
-    if min(map(min, widths), default=0) < 0:
-        raise ValueError(f"pad: pad_width cannot be negative, as {pad_width!r} is")
+    widths = _widths(pad_width, padded.ndim)
     keyword = _KEYWORDS[mode]
     settings = _per_side(
         keyword, options.get(keyword, None if keyword == "stat_length" else 0), padded.ndim
     )
+    for length in chain(*settings) if keyword == "stat_length" else ():
+        if length is not None and length < (mode in ("maximum", "minimum")):
+            raise ValueError(f"pad: a stat_length of {length} leaves nothing for mode {mode!r}")
     for axis, ((before, after), (low, high)) in enumerate(zip(widths, settings, strict=True)):
         length = padded.shape[axis]
         if not before + after:

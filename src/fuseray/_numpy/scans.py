@@ -34,6 +34,7 @@ from .ufunc import named, ufunc
 ASSOCIATIVE = frozenset({
     "add", "multiply", "minimum", "maximum", "fmin", "fmax", "logical_and", "logical_or",
     "logical_xor", "bitwise_and", "bitwise_or", "bitwise_xor", "logaddexp", "logaddexp2", "hypot",
+    "gcd",
 })  # fmt: skip
 _NAMED = {
     "sum": "add",

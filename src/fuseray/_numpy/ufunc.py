@@ -72,7 +72,7 @@ def _with_a_scalar(first: Any, last: Any) -> tuple[Any, Any]:
 class ufunc:  # noqa: N801
     """An element-wise function, with the keywords and methods that the ufuncs of NumPy have."""
 
-    nout = 1
+    nout, signature = 1, None
 
     def __init__(
         self, name: str, inputs: int = 1, summary: str = "", module: str = "fuseray"
@@ -92,6 +92,21 @@ class ufunc:  # noqa: N801
     def identity(self) -> Any:
         """The result of reducing no elements, or None."""
         return getattr(self._op.numpy, "identity", None)
+
+    @property
+    def nargs(self) -> int:
+        """The number of operands and results."""
+        return self.nin + self.nout
+
+    @property
+    def types(self) -> list[str]:
+        """The dtypes of operands and result in each of NumPy's loops, such as "dd->d"."""
+        return list(getattr(self._op.numpy, "types", ()))
+
+    @property
+    def ntypes(self) -> int:
+        """The number of `types`."""
+        return len(self.types)
 
     def __repr__(self) -> str:
         return f"<fuseray.ufunc {self.__name__!r}>"

@@ -28,14 +28,15 @@ from ._least_squares import lstsq, matrix_rank, pinv
 from ._norms import cond, matrix_norm, norm, vector_norm
 from ._products import cross, diagonal, gemm, matrix_power, multi_dot, outer, trace
 from ._systems import SlogdetResult, det, inv, lu_solve, slogdet, solve, solve_triangular
+from ._tensors import tensorinv, tensorsolve
 
 __all__ = [
     "EigResult", "LinAlgError", "QRResult", "SVDResult", "SlogdetResult", "cholesky", "cond",
     "cross", "det", "diagonal", "eig", "eigh", "eigvals", "eigvalsh", "expm", "gemm", "inv",
     "lstsq", "lu", "lu_factor", "lu_solve", "matmul", "matrix_norm", "matrix_power", "matrix_rank",
     "matrix_transpose", "multi_dot", "norm", "outer", "pinv", "qr", "set_matmul_precision",
-    "slogdet", "solve", "solve_triangular", "svd", "svdvals", "tensordot", "trace", "vecdot",
-    "vector_norm",
+    "slogdet", "solve", "solve_triangular", "svd", "svdvals", "tensordot", "tensorinv",
+    "tensorsolve", "trace", "vecdot", "vector_norm",
 ]  # fmt: skip
 
 _publish(globals(), __all__)

@@ -15,6 +15,7 @@ from numpy.random import MT19937, PCG64, PCG64DXSM, SFC64, SeedSequence
 
 from .._docstrings import link_all as _link_all
 from .._docstrings import link_methods as _link_methods
+from .._numpy_names import numpys_own as _numpys_own
 from .._pickles import name_publicly as _name_publicly
 from . import _global
 from ._generator import Generator, default_rng
@@ -24,6 +25,7 @@ from ._global import (
     rand,
     randint,
     randn,
+    random_integers,
     seed,
     set_bit_generator,
     set_state,
@@ -40,10 +42,36 @@ permutation = _global.like(Generator.permutation)
 shuffle = _global.like(Generator.shuffle)
 
 __all__ = [
-    "MT19937", "PCG64", "PCG64DXSM", "SFC64", "Generator", "HostGenerator", "Philox", "RandomState",
-    "SeedSequence", "Threefry", "choice", "default_rng", "get_bit_generator", "get_state", "normal",
-    "permutation", "rand", "randint", "randn", "random", "random_sample", "ranf", "sample", "seed",
-    "set_bit_generator", "set_state", "shuffle", "standard_normal", "uniform",
+    "MT19937",
+    "PCG64",
+    "PCG64DXSM",
+    "SFC64",
+    "Generator",
+    "HostGenerator",
+    "Philox",
+    "RandomState",
+    "SeedSequence",
+    "Threefry",
+    "choice",
+    "default_rng",
+    "get_bit_generator",
+    "get_state",
+    "normal",
+    "permutation",
+    "rand",
+    "randint",
+    "randn",
+    "random",
+    "random_integers",
+    "random_sample",
+    "ranf",
+    "sample",
+    "seed",
+    "set_bit_generator",
+    "set_state",
+    "shuffle",
+    "standard_normal",
+    "uniform",
 ]  # fmt: skip
 
 _link_methods(Generator, "numpy.random.Generator")
@@ -51,8 +79,9 @@ _link_all(globals(), __all__, _numpys)
 _name_publicly(__name__, Generator, HostGenerator, Philox, RandomState, Threefry)
 
 
-def __getattr__(name: str) -> _typing.Callable[..., _typing.Any]:
+def __getattr__(name: str) -> _typing.Any:
     """Offer the other distributions, such as `poisson`, as NumPy does."""
-    if name.startswith("_") or not (hasattr(_numpys, name) and hasattr(_numpys.Generator, name)):
-        raise AttributeError(f"module 'fuseray.random' has no attribute {name!r}")
+    is_method = hasattr(_numpys, name) and hasattr(_numpys.Generator, name)
+    if name.startswith("_") or not is_method:
+        return _numpys_own(__name__, name)
     return _global.by_name(name)

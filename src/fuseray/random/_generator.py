@@ -31,6 +31,7 @@ from .._runtime.registry import get_device
 from . import _ahead
 from ._draw import Draw, exponentials, normals, of_wide_words, unchanged, uniforms
 from ._host import HostGenerator, draw_on_host
+from ._like_numpy import LikeNumPys
 from ._streams import BitGeneratorLike, CounterBased, Philox, SeedLike
 
 RngLike: TypeAlias = "SeedLike | BitGeneratorLike | Generator | np.random.Generator"
@@ -50,7 +51,7 @@ def _truncated(bound: Any) -> Any:
     return bound.astype(np.int64) if bound.dtype.kind == "f" else bound
 
 
-class Generator:
+class Generator(LikeNumPys):
     """Random numbers with the methods of `numpy.random.Generator`.
 
     With a `Philox` or `Threefry`, the methods below are lazy and fuse into what reads them, and a
@@ -58,6 +59,8 @@ class Generator:
     host from a seed that is taken from the stream. With one of NumPy's bit generators, all methods
     draw on the host and give NumPy's numbers.
     """
+
+    _numpys = np.random.Generator
 
     def __new__(cls, bit_generator: BitGeneratorLike | None = None) -> Any:
         if isinstance(bit_generator, np.random.BitGenerator):
@@ -73,6 +76,11 @@ class Generator:
     def bit_generator(self) -> CounterBased:
         """The source of the random bits."""
         return self._source
+
+    @property
+    def _bit_generator(self) -> np.random.BitGenerator:
+        """SciPy looks for one of NumPy's by this name, to spawn others from it."""
+        return self._source.for_host().bit_generator
 
     def __repr__(self) -> str:
         return f"Generator({self.bit_generator})"

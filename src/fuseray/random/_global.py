@@ -84,3 +84,11 @@ def randint(
 ) -> Array:
     """Draw integers from [low, high), or from [0, low)."""
     return _generator.integers(low, high, size, dtype)
+
+
+def random_integers(
+    low: ArrayLike, high: ArrayLike | None = None, size: ShapeLike | None = None
+) -> Array:
+    """Draw integers from [low, high], or from [1, low]."""
+    low, high = (1, low) if high is None else (low, high)
+    return _generator.integers(low, high, size, endpoint=True)

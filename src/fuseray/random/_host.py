@@ -21,6 +21,7 @@ from .._numpy.delegation import taken_over
 from .._runtime.base import Device
 from .._runtime.registry import get_device
 from .._runtime.tracing import note
+from ._like_numpy import LikeNumPys
 
 _NUMBERS = frozenset({int, float})
 
@@ -86,7 +87,7 @@ def _method(name: str, theirs: Any, like: type) -> Callable[..., Any]:
     return draw
 
 
-class HostDraws:
+class HostDraws(LikeNumPys):
     """Offers the methods of a NumPy generator, whose class a subclass names."""
 
     _NOT_DRAWS = ("seed", "get_state", "set_state", "bytes", "spawn")
@@ -94,12 +95,18 @@ class HostDraws:
     _seeded_at = 0
 
     def __init_subclass__(cls, like: type) -> None:
+        cls._numpys = like
         for name, theirs in vars(like).items():
             if callable(theirs) and not name.startswith("_") and name not in cls._NOT_DRAWS:
                 setattr(cls, name, _method(name, theirs, like))
 
     def __init__(self, generator: Any) -> None:
         self._generator = generator
+
+    @property
+    def _bit_generator(self) -> Any:
+        """NumPy and SciPy look for it by this name."""
+        return self._generator._bit_generator
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):

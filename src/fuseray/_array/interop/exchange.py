@@ -22,6 +22,7 @@ from ..._runtime.pool import Storage
 from ..._runtime.registry import get_device
 from .. import cells, memory
 from ..core import Array, DeviceLike
+from ..flags import read_only_bases
 from ..small import wrap_host
 
 _CPU, _CUDA, _PINNED, _OPENCL, _MANAGED = 1, 2, 3, 4, 13
@@ -92,7 +93,10 @@ def shared_with_numpy(array: Array) -> NDArray[Any]:
     base = array._base
     if array._host is None or (base is not None and base._host is None):
         return _exported(array)
-    return memory.host_to_read(array).view()
+    shared = memory.host_to_read(array).view()
+    if id(array) in read_only_bases if base is None else not array._writeable:
+        shared.flags.writeable = False
+    return shared
 
 
 def shared_permanently(array: Array) -> NDArray[Any]:
@@ -191,6 +195,8 @@ def borrowed(foreign: NDArray[Any], device: Device) -> Array:
         with device.lock:
             device.use(storage, writes=True)
         base = cells.wrap(stored(storage, dtype, length, device), (length,))
+    if is_read_only:
+        memory.make_read_only(base, may_be_undone=False)
     return cells.view_of((base, strides, -low * size, not is_read_only), foreign.shape, dtype)
 
 

@@ -74,6 +74,27 @@ def integer_power(base: Value, exponent: Value) -> Value:
     return result.get()
 
 
+def _magnitude(a: Value) -> Value:
+    """As an unsigned integer, which also holds that of the most negative one."""
+    return abs(a).bits()
+
+
+def gcd(a: Value, b: Value) -> Value:
+    builder, lanes = a.builder, max(a.lanes, b.lanes)
+    larger, smaller = (Variable(_magnitude(each).widen(lanes)) for each in (a, b))
+    with builder.loop():
+        x, y = larger.get(), smaller.get()
+        builder.leave_unless(any_lane(y.ne(0)))
+        larger.set(where(y.ne(0), y, x))
+        smaller.set(integer_fmod(x, y))
+    return larger.get().to(a.dtype)
+
+
+def lcm(a: Value, b: Value) -> Value:
+    share = _truncated_divmod(_magnitude(a), gcd(a, b).bits())[0]
+    return (share * _magnitude(b)).to(a.dtype)
+
+
 def integer_sign(a: Value) -> Value:
     return (a > 0).to(a.dtype) - (a < 0).to(a.dtype)
 

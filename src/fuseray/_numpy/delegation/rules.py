@@ -34,6 +34,8 @@ class Rule(NamedTuple):
     also: Callable[..., bool] | None = None
     """Given a size that counts as large and the arguments, tells whether NumPy should do the work
     even though an array is pending or large."""
+    joins: bool = False
+    """Whether its first argument is a sequence of arrays, and so must not be an iterator."""
     multiplies: bool = False
     """Whether it is the matrix product, given vectors and matrices."""
     takes_empty: bool = False
@@ -165,7 +167,7 @@ UNWRAPPED = frozenset({
     "can_cast", "finfo", "iinfo", "info", "iscomplexobj", "isrealobj", "isscalar", "ndim", "shape",
     "may_share_memory", "result_type", "shares_memory", "size", "array2string", "array_str",
     "asarray", "frombuffer", "fromfile", "fromiter", "genfromtxt", "load", "loadtxt", "save",
-    "savetxt", "savez", "savez_compressed",
+    "savetxt", "savez", "savez_compressed", "array_repr", "common_type", "fromstring",
 })  # fmt: skip
 """Functions that read no values, or that decide for themselves what is NumPy's."""
 
@@ -188,6 +190,7 @@ RULES: dict[str, Rule] = {
     **_rows(
         "reshape ravel transpose matrix_transpose moveaxis swapaxes squeeze expand_dims real imag "
         "broadcast_to diagonal flip flipud fliplr rot90 unstack split array_split hsplit vsplit "
+        "dsplit rollaxis trim_zeros real_if_close require asarray_chkfinite "
         "asanyarray ascontiguousarray asfortranarray linalg.diagonal linalg.matrix_transpose "
         "lib.stride_tricks.as_strided lib.stride_tricks.sliding_window_view",
         _VIEWS,
@@ -200,16 +203,17 @@ RULES: dict[str, Rule] = {
     "nan_to_num": _MOVES._replace(shares=_replaces_in_place),
     # Rearranging and choosing
     **_rows(
-        "concatenate stack hstack vstack dstack column_stack", _MOVES._replace(also=_is_short_copy)
+        "concatenate stack hstack vstack dstack column_stack",
+        _MOVES._replace(also=_is_short_copy, joins=True),
     ),
     "append": _MOVES._replace(also=_is_short_append),
     **_rows(
         "block delete insert roll "
         "tril triu take_along_axis unravel_index ravel_multi_index count_nonzero array_equal "
-        "fft.fftshift fft.ifftshift",
+        "fft.fftshift fft.ifftshift packbits unpackbits",
         _MOVES,
     ),
-    **_rows("where isclose allclose", _MOVES._replace(size=sizes.of_broadcast)),
+    **_rows("where isclose allclose array_equiv", _MOVES._replace(size=sizes.of_broadcast)),
     "clip": _MOVES._replace(size=sizes.of_broadcast, quick=stand_ins.clip),
     **_rows("choose select", _MOVES._replace(size=sizes.of_choices)),
     "pad": _MOVES._replace(size=sizes.of_padded, quick=stand_ins.pad),
@@ -241,7 +245,7 @@ RULES: dict[str, Rule] = {
     **_guarded(
         "cov corrcoef", _COMPUTES._replace(size=sizes.of_covariances), stand_ins.if_observed_twice
     ),
-    **_rows("gradient trapezoid unwrap", _COMPUTES),
+    **_rows("gradient trapezoid unwrap ediff1d", _COMPUTES),
     **_rows("cumulative_sum cumulative_prod nancumsum nancumprod", _SOLVES),
     **_rows("inner tensordot vecdot", _COMPUTES._replace(size=sizes.of_all_pairs)),
     "cross": _COMPUTES._replace(size=sizes.of_broadcast, quick=stand_ins.cross),
@@ -263,15 +267,16 @@ RULES: dict[str, Rule] = {
         "angle geomspace logspace matvec polyfit polyval sinc vecmat linalg.cross linalg.slogdet "
         "linalg.matrix_norm linalg.multi_dot linalg.tensordot linalg.vecdot linalg.vector_norm "
         "fft.fft fft.ifft fft.rfft fft.irfft fft.fft2 fft.ifft2 fft.rfft2 fft.irfft2 fft.fftn "
-        "fft.ifftn fft.rfftn fft.irfftn fft.hfft fft.ihfft",
+        "fft.ifftn fft.rfftn fft.irfftn fft.hfft fft.ihfft polynomial.polynomial.polyval "
+        "polynomial.polynomial.polyvalfromroots polynomial.polynomial.polyvander",
         Rule(errors="arithmetic"),
     ),
-    **_rows("apply_along_axis fromfunction divmod", Rule(errors="inner")),
+    **_rows("apply_along_axis apply_over_axes piecewise fromfunction divmod", Rule(errors="inner")),
 }
 RULES |= {
     name: RULES.get(name, Rule())._replace(follows=True)
     for name in (
         "angle", "append", "clip", "concatenate", "cumprod", "cumsum", "hstack", "isclose",
-        "nan_to_num", "pad", "roll", "round", "sinc", "sort", "vstack", "where",
+        "delete", "insert", "nan_to_num", "pad", "roll", "round", "sinc", "sort", "vstack", "where",
     )
 }  # fmt: skip

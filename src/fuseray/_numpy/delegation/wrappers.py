@@ -92,6 +92,7 @@ def _delegating(own: Any, numpys: Any, rule: Rule, is_public: bool) -> Any:
         if (
             small
             and (not state or (also and state == NOT_HELD))
+            and (rule.keeps_order or "order" not in options)
             and _may_delegate(own, len(args), *options)
         ):
             if not (state or options or rule.writes):
@@ -101,6 +102,9 @@ def _delegating(own: Any, numpys: Any, rule: Rule, is_public: bool) -> Any:
                 return result
         if not is_public:
             return own(*args, **options)
+        if rule.joins and args and not hasattr(args[0], "__getitem__"):
+            kind = type(args[0]).__name__
+            raise TypeError(f"{numpys.__name__}: the arrays must be in a sequence, not a {kind}")
         if (
             state != ONLY_NUMPY
             or foreign.names_a_place(rule, args, options)

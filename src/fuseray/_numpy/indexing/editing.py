@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..._array import Array, operators
-from ..._array.core import Casting, SequenceLike, ShapeLike
+from ..._array.core import Axis, Casting, SequenceLike, ShapeLike
 from ..._array.creation import array, as_arrays, as_shape, asarray, full, joint_dtype
 from ..._array.elementwise import copy_where, deliver
 from ..._array.gathers import take, take_along_axis
@@ -36,8 +36,12 @@ def delete(arr: ArrayLike, obj: ArrayLike | slice, axis: int | None = None) -> A
     if isinstance(obj, int | np.integer):
         at = range(a.shape[axis])[obj]
         return concatenate([along(a, axis, slice(at)), along(a, axis, slice(at + 1, None))], axis)
+    obj = list(obj) if isinstance(obj, tuple) else obj
+    places = None if isinstance(obj, slice) else as_arrays(a, obj)[1]
+    if places is not None and places.dtype == bool and places.shape != (a.shape[axis],):
+        raise ValueError(f"delete: a mask of shape {places.shape} does not match the axis")
     stays = full(a.shape[axis], True, device=a.device)
-    stays[list(obj) if isinstance(obj, tuple) else obj] = False
+    stays[obj] = False
     return compress(stays, a, axis)
 
 
@@ -49,10 +53,10 @@ def insert(
     length = a.shape[axis]
     places = positions(a, length)[obj] if isinstance(obj, slice) else as_arrays(a, obj)[1]
     places = flatnonzero(places) if places.dtype == bool else places
-    if places.ndim > 1 or (places.size and places.dtype.kind not in "iu"):
-        raise ValueError(
-            f"insert: the places must be integers in a row, not {places.dtype} of {places.shape}"
-        )
+    if places.ndim > 1:
+        raise ValueError(f"insert: the places must be in a row, not of shape {places.shape}")
+    if places.dtype.kind not in "iu" and (places.size or hasattr(obj, "dtype")):
+        raise IndexError(f"insert: the places must be integers, not {places.dtype}")
     if ((places < -length) | (places > length)).any():
         raise IndexError(f"insert: a place is out of bounds for an axis of length {length}")
     values = array(values, a.dtype, copy=None, ndmin=a.ndim, device=a.device)
@@ -114,6 +118,28 @@ def vsplit(ary: ArrayLike, indices_or_sections: int | SequenceLike) -> list[Arra
     return split(ary, indices_or_sections, 0)
 
 
+def dsplit(ary: ArrayLike, indices_or_sections: int | SequenceLike) -> list[Array]:
+    """Split along the third axis."""
+    if np.ndim(ary) < 3:
+        raise ValueError(f"dsplit: three axes or more are needed, not shape {np.shape(ary)}")
+    return split(ary, indices_or_sections, 2)
+
+
+def trim_zeros(filt: ArrayLike, trim: str = "fb", axis: Axis = None) -> Any:
+    """Return a view without the slices of zeros at the front ("f") and back ("b") of some axes."""
+    a, sides = asarray(filt), trim.lower()
+    if sides not in ("fb", "bf", "f", "b"):
+        raise ValueError(f"trim_zeros: trim must be 'f', 'b' or 'fb', not {trim!r}")
+    key = [slice(None)] * a.ndim
+    for at in axes_of(axis, a.ndim):
+        used = flatnonzero(a.any([other for other in range(a.ndim) if other != at]))
+        first, last = used[[0, -1]].tolist() if len(used) else (0, -1)
+        is_cut = [side in sides or not len(used) for side in "fb"]
+        key[at] = slice(first if is_cut[0] else None, last + 1 if is_cut[1] else None)
+    # As in NumPy, a list stays one.
+    return filt[key[0]] if isinstance(filt, list | tuple) and a.ndim == 1 else a[(*key, ...)]
+
+
 def resize(a: ArrayLike, new_shape: ShapeLike) -> Array:
     """Return an array of the new shape, filled with the elements over and over."""
     a, shape = asarray(a), as_shape(new_shape)
@@ -145,11 +171,14 @@ def choose(
 ) -> Array:
     """Take each element from the choice that `a` numbers there."""
     index, *options = broadcast_arrays(a, *choices)
+    if index.dtype.kind not in "biu":
+        raise TypeError(f"choose: indices must be integers, not {index.dtype}")
     joined = stack(options, dtype=joint_dtype(choices, options), casting="unsafe")
     if mode == "raise" and ((index < 0) | (index >= len(options))).any():
         raise ValueError(f"choose: an index is not the number of one of {len(options)} choices")
     index = take(positions(index, len(options)), index, mode=mode)
-    return deliver("choose", take_along_axis(joined, index[None], 0)[0], out, "unsafe")
+    chosen = take_along_axis(joined, index[None], 0)[0]
+    return deliver("choose", chosen.copy(), out, "unsafe")
 
 
 def _target(name: str, a: Any) -> Array:
@@ -179,7 +208,7 @@ def put(a: Array, ind: ArrayLike, v: ArrayLike, mode: str = "raise") -> None:
     _target("put", a).flat[take(positions(a, a.size), ind, mode=mode).reshape(-1)] = v
 
 
-def putmask(a: Array, mask: ArrayLike, values: ArrayLike) -> None:
+def putmask(a: Array, /, mask: ArrayLike, values: ArrayLike) -> None:
     """Write the values that lie at the same flat positions, or repeat to, where a mask holds."""
     _, mask, values = as_arrays(_target("putmask", a), mask, values)
     if values.size:

@@ -18,8 +18,9 @@ from ..._array.interop.dispatch import call_on_host
 from ..._array.operators import select
 from ..._array.views import moveaxis
 from ..._graph.typed_ops import NotOnDeviceError
+from ..._runtime.registry import default_device
 from .. import ufuncs
-from ..creation import arange, indices, linspace, meshgrid, tri
+from ..creation import arange, indices, linspace, meshgrid, ones, tri
 from ..delegation import small_by_numpy
 from ..joining import concatenate, stack
 from ..manipulation import broadcast_arrays
@@ -176,7 +177,10 @@ def ix_(*args: ArrayLike) -> tuple[Array, ...]:
     lines = as_arrays(*args)
     if any(line.ndim != 1 for line in lines):
         raise ValueError("ix_: each index must be a vector")
-    lines = [nonzero(x)[0] if x.dtype == bool else x if x.size else x.astype(int) for x in lines]
+    # An empty list has no dtype to tell that it is meant for integers.
+    given = zip(lines, args, strict=True)
+    lines = [x if x.size or hasattr(arg, "dtype") else x.astype(int) for x, arg in given]
+    lines = [nonzero(x)[0] if x.dtype == bool else x for x in lines]
     return meshgrid(*lines, sparse=True, indexing="ij", copy=False)
 
 
@@ -195,8 +199,39 @@ def triu_indices(n: int, k: int = 0, m: int | None = None) -> tuple[Array, ...]:
     return nonzero(~tri(n, m, k - 1, bool))
 
 
+def diag_indices_from(arr: ArrayLike) -> tuple[Array, ...]:
+    """Like `diag_indices`, for the shape and device of an array."""
+    arr = asarray(arr)
+    if arr.ndim < 2 or len(set(arr.shape)) > 1:
+        raise ValueError(f"diag_indices_from: shape {arr.shape} is neither a square nor a cube")
+    return (arange(len(arr), device=arr.device),) * arr.ndim
+
+
+def _for_matrix(indices_of: Callable[..., _Result], arr: ArrayLike, k: int) -> _Result:
+    arr = asarray(arr)
+    if arr.ndim != 2:
+        raise ValueError(f"{indices_of.__name__}_from: a matrix is needed, not shape {arr.shape}")
+    with default_device(arr.device):
+        return indices_of(len(arr), k, arr.shape[1])
+
+
+def tril_indices_from(arr: ArrayLike, k: int = 0) -> tuple[Array, ...]:
+    """Like `tril_indices`, for the shape and device of a matrix."""
+    return _for_matrix(tril_indices, arr, k)
+
+
+def triu_indices_from(arr: ArrayLike, k: int = 0) -> tuple[Array, ...]:
+    """Like `triu_indices`, for the shape and device of a matrix."""
+    return _for_matrix(triu_indices, arr, k)
+
+
+def mask_indices(n: int, mask_func: Callable[..., Any], k: int = 0) -> tuple[Array, ...]:
+    """Return the index of what `mask_func(ones((n, n)), k)` leaves other than zero."""
+    return nonzero(mask_func(ones((n, n), int), k))
+
+
 def _within(name: str, index: Array, length: int, mode: str = "raise") -> Array:
-    if index.size and index.dtype.kind not in "biu":
+    if index.dtype.kind not in "biu":
         raise TypeError(f"{name}: indices must be integers, not {index.dtype}")
     if mode not in ("raise", "wrap", "clip"):
         raise ValueError(f"{name}: mode must be 'raise', 'wrap' or 'clip', not {mode!r}")
@@ -209,6 +244,8 @@ def _within(name: str, index: Array, length: int, mode: str = "raise") -> Array:
 def unravel_index(indices: ArrayLike, shape: ShapeLike, order: str = "C") -> tuple[Array, ...]:
     """Turn positions in the flattened array into an index along each axis."""
     direction, lengths = 1 if is_fortran(order) else -1, as_shape(shape)
+    if math.prod(lengths) >= 2**63 or (not lengths and np.ndim(indices)):
+        raise ValueError(f"unravel_index: no such indices can be given for shape {lengths}")
     rest, found = _within("unravel_index", asarray(indices), math.prod(lengths)), []
     for length in lengths[::direction]:
         rest, index = divmod(rest, length)

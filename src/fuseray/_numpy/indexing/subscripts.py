@@ -67,7 +67,9 @@ def put(a: Array, key: Any, value: Any) -> None:
 
 
 def _put(a: Array, key: Any, value: Any) -> None:
-    view, picks, apart, _ = parse(a, key)
+    view, picks, apart, is_element = parse(a, key)
+    if is_element and isinstance(value, list | tuple):
+        raise ValueError("a sequence cannot be assigned to one element")
     is_array = type(value) is Array
     if picks:
         assign_at(view, picks, apart, value)

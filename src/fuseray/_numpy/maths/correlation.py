@@ -97,7 +97,8 @@ def _vectors(name: str, a: Any, v: Any, mode: str) -> tuple[Array, Array]:
             f"{name}: two vectors with elements are needed, not {a.shape} and {v.shape}"
         )
     if mode not in ("full", "same", "valid"):
-        raise ValueError(f"{name}: mode must be 'full', 'same' or 'valid', not {mode!r}")
+        error = ValueError if isinstance(mode, str | int) else TypeError
+        raise error(f"{name}: mode must be 'full', 'same' or 'valid', not {mode!r}")
     return a, v
 
 

@@ -43,6 +43,16 @@ def diff(
     return a
 
 
+def ediff1d(
+    ary: ArrayLike, to_end: ArrayLike | None = None, to_begin: ArrayLike | None = None
+) -> Array:
+    """Return the differences of neighbours in the flattened array, between the given values."""
+    flat = asarray(ary).reshape(-1)
+    given = (to_begin, flat[1:] - flat[:-1], to_end)
+    parts = as_arrays(*(each for each in given if each is not None))
+    return concatenate(parts, None, dtype=flat.dtype) if len(parts) > 1 else parts[0]
+
+
 def _slope(f: Array, axis: int, spacing: Any, edge_order: int) -> Array:
     """Differentiate the parabola through each three points; at order one, a line at the ends."""
     length = f.shape[axis]

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from ..._array import Array
 from ..._array.creation import as_arrays, asarray
-from ..._array.elementwise import deliver
+from ..._array.elementwise import call, deliver
 from ..._array.operators import select
 from .. import ufuncs
 
@@ -45,6 +45,31 @@ def modf(
     fraction = ufuncs.copysign(select(ufuncs.isinf(x), 0, x - whole), x)
     out1, out2 = out or (out1, out2)
     return deliver("modf", fraction, out1), deliver("modf", whole, out2)
+
+
+def frexp(
+    x: ArrayLike,
+    out1: Array | None = None,
+    out2: Array | None = None,
+    /,
+    *,
+    out: Array | None = None,
+) -> tuple[Array, Array]:
+    """Return the mantissa, whose size is in [0.5, 1), and the exponent of two."""
+    x = asarray(x)
+    x = ufuncs.copysign(x, x)
+    exponent = select(ufuncs.isfinite(x), call("exponent", x), np.int32(0))[()]
+    out1, out2 = out or (out1, out2)
+    return deliver("frexp", ufuncs.ldexp(x, -exponent), out1), deliver("frexp", exponent, out2)
+
+
+def real_if_close(a: ArrayLike, tol: float = 100) -> Array:
+    """Return the real parts if all imaginary ones are below `tol`, in epsilons if over 1."""
+    a = asarray(a)
+    if a.dtype.kind != "c":
+        return a
+    limit = np.finfo(a.dtype).eps * tol if tol > 1 else tol
+    return a.real if (abs(a.imag) < limit).all() else a
 
 
 def angle(z: ArrayLike, deg: bool = False) -> Array:
@@ -97,6 +122,13 @@ def array_equal(a1: ArrayLike, a2: ArrayLike, equal_nan: bool = False) -> bool:
     if a.shape != b.shape:
         return False
     return bool(((a == b) | (ufuncs.isnan(a) & ufuncs.isnan(b)) if equal_nan else a == b).all())
+
+
+def array_equiv(a1: ArrayLike, a2: ArrayLike) -> bool:
+    """Tell whether two arrays have the same elements once they are broadcast together."""
+    a, b = as_arrays(a1, a2)
+    lengths = zip(a.shape[::-1], b.shape[::-1], strict=False)
+    return all(m == n or 1 in (m, n) for m, n in lengths) and bool((a == b).all())
 
 
 def nan_to_num(

@@ -11,9 +11,10 @@ from numpy.typing import ArrayLike
 from ..._array import Array
 from ..._array.core import SequenceLike
 from ..._array.creation import as_arrays, asarray, full
-from ..._array.elementwise import deliver
+from ..._array.elementwise import call, deliver
 from ..._array.operators import select
 from ..._array.views import broadcast_to
+from ..._graph.typed_ops import NotOnDeviceError
 from .. import ufuncs
 from ..common import flat_or_axis, positions
 from ..creation import arange
@@ -45,6 +46,30 @@ def hanning(M: int) -> Array:
 def blackman(M: int) -> Array:
     """Return Blackman's window."""
     return _window(M, 0.42, 0.5, 0.08)
+
+
+def bartlett(M: int) -> Array:
+    """Return Bartlett's window, a triangle."""
+    length = np.asarray(M).item()
+    if length <= 1:
+        return _window(length)
+    return 1 - abs(arange(1 - length, length, 2, float)) / (length - 1)
+
+
+def i0(x: ArrayLike) -> Array:
+    """Return the modified Bessel function of the first kind, of order 0."""
+    x = asarray(x)
+    values = call("i0", x)
+    return values.astype(x.dtype, copy=False) if x.dtype.kind == "f" else values
+
+
+def kaiser(M: int, beta: float) -> Array:
+    """Return Kaiser's window, which narrows as `beta` grows."""
+    length, beta = np.asarray(M).item(), float(beta)
+    if length <= 1:
+        return _window(length)
+    places = arange(1 - length, length, 2, float) / (length - 1)
+    return i0(beta * ufuncs.sqrt(1 - places**2)) / i0(beta)
 
 
 def sinc(x: ArrayLike) -> Array:
@@ -143,6 +168,8 @@ def vander(x: ArrayLike, N: int | None = None, increasing: bool = False) -> Arra
 
 def polyval(p: ArrayLike, x: ArrayLike) -> Array:
     """Evaluate the polynomial with coefficients `p`, highest power first."""
+    if isinstance(x, np.poly1d):
+        raise NotOnDeviceError("only NumPy has a class of polynomials")
     p, x = as_arrays(p, x)
     value = broadcast_to(asarray(0, x.dtype, device=x.device), x.shape).copy()
     for coefficient in p:

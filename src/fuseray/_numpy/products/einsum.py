@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from ..._array import Array
 from ..._array.core import Casting
-from ..._array.creation import as_arrays
+from ..._array.creation import as_arrays, is_fortran
 from ..._array.elementwise import deliver
 from ..._array.views import broadcast_to, restrided
 from ..._graph.layout import Shape
@@ -107,12 +107,14 @@ def einsum(
     *args: str | ArrayLike | Sequence[Any],
     out: Array | None = None,
     dtype: DTypeLike | None = None,
+    order: str = "K",
     casting: Casting = "safe",
     optimize: bool | str | Sequence[Any] = True,
 ) -> Array:
     """Sum products over the labelled axes. The order of the steps is always optimised.
 
-    The sums are computed in `dtype`, to which the operands are cast by the rule `casting`.
+    The sums are computed in `dtype`, to which the operands are cast by the rule `casting`. The
+    result is row-major, unless `order` asks for columns.
 
     Examples
     --------
@@ -123,6 +125,9 @@ def einsum(
         raise ValueError("einsum: subscripts and at least one operand are needed")
     subscripts, given = (args[0], args[1:]) if isinstance(args[0], str) else _from_sublists(args)
     operands = as_arrays(*given)
+    in_columns = is_fortran(order) or (
+        order in ("A", "a") and all(x.flags.fortran for x in operands)
+    )
     labels, output, path = _parsed(subscripts, tuple(each.shape for each in operands))
     # Unlike a ufunc, NumPy's einsum widens its sums to suit `out`.
     dtypes = [x.dtype for x in (*operands, out) if isinstance(x, Array)]
@@ -140,5 +145,5 @@ def einsum(
             result = _contracted(other, result, output + "".join(t.labels for t in terms + others))
         terms.append(result)
     total = terms[0].summed(output).arranged(output)
-    total = total if is_view else total.astype(joint, "C", copy=False)
+    total = total if is_view else total.astype(joint, "F" if in_columns else "C", copy=False)
     return deliver("einsum", total if output else total[()], out, casting)

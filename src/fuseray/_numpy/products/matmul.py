@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import math
 import operator
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.exceptions import AxisError
 from numpy.typing import ArrayLike, DTypeLike
 
 from ..._array import Array
 from ..._array.batching import over_leading_axes
 from ..._array.calls import call_library
-from ..._array.creation import as_arrays, full
+from ..._array.core import Casting
+from ..._array.creation import as_arrays, full, integers, is_fortran
 from ..._array.elementwise import common_shape, deliver
-from ..._array.views import broadcast_to
+from ..._array.views import broadcast_to, moveaxis
 from ..._codegen.reducers import Sum
 from ..._graph.typed_ops import supported
 from ..._kernel.vocabulary import Const, In, Out, fma, groups, local, parallel
@@ -134,6 +137,18 @@ def _product_in_memory(a: Array, b: Array, has_blas: bool) -> Array:
     return out
 
 
+def _along_axes(a: Array, b: Array, axes: Sequence[Any]) -> Array:
+    if not isinstance(axes, list):
+        raise TypeError(f"matmul: axes must be a list, not {type(axes).__name__}")
+    counts = min(a.ndim, 2), min(b.ndim, 2), (a.ndim > 1) + (b.ndim > 1)
+    places = [integers(each) for each in axes] + [()] * (len(axes) == 2)
+    if tuple(map(len, places)) != counts:
+        raise AxisError(f"matmul: axes {axes} must name {counts} axes of the operands and result")
+    last = [range(-count, 0) for count in counts]
+    product = matmul(moveaxis(a, places[0], last[0]), moveaxis(b, places[1], last[1]))
+    return moveaxis(product, last[2], places[2])
+
+
 def as_fused_product(a: ArrayLike, b: ArrayLike) -> Array | None:
     """Return the product of a column and a row, or of two long vectors. These need no library."""
     if type(a) is not Array or type(b) is not Array:
@@ -147,17 +162,32 @@ def as_fused_product(a: ArrayLike, b: ArrayLike) -> Array | None:
 
 @small_by_numpy()
 def matmul(
-    x1: ArrayLike, x2: ArrayLike, /, out: Array | None = None, *, dtype: DTypeLike | None = None
+    x1: ArrayLike,
+    x2: ArrayLike,
+    /,
+    out: Array | None = None,
+    *,
+    axes: Sequence[int | Sequence[int]] | None = None,
+    casting: Casting = "same_kind",
+    order: str = "K",
+    dtype: DTypeLike | None = None,
 ) -> Array:
     """Multiply matrices, over broadcast leading axes. Either operand may be a vector, or sparse.
 
-    `out` and `dtype` are as for a ufunc.
+    `axes` names the matrix or vector axes of each operand and of the result. `out`, `casting`,
+    `order` and `dtype` are as for a ufunc.
 
     Examples
     --------
     >>> matmul([[1, 2], [3, 4]], [10, 1]).tolist()
     [12, 34]
     """
+    if axes is not None or order != "K" or casting != "same_kind":
+        a, b = as_arrays(x1, x2)
+        joint = np.result_type(a.dtype, b.dtype) if dtype is None else supported(dtype)
+        a, b = (x.astype(joint, casting=casting, copy=False) for x in (a, b))
+        product = matmul(a, b) if axes is None else _along_axes(a, b, axes)
+        return deliver("matmul", product.copy("F") if is_fortran(order) else product, out, casting)
     if dtype is None and (fused := as_fused_product(x1, x2)) is not None:
         return deliver("matmul", fused, out)
     if hasattr(x1, "nnz") or hasattr(x2, "nnz"):

@@ -62,6 +62,8 @@ def searchsorted(
         raise ValueError(f"searchsorted: a vector is needed to search in, not shape {a.shape}")
     if sorter is not None:
         _, sorter = as_arrays(a, sorter)
+        if sorter.dtype.kind not in "iu" and sorter.size:
+            raise TypeError(f"searchsorted: sorter must be integers, not {sorter.dtype}")
         if sorter.shape != a.shape or ((sorter < 0) | (sorter >= len(a))).any():
             raise ValueError(
                 f"searchsorted: sorter must hold {len(a)} indices, from 0 to below that"

@@ -203,9 +203,12 @@ def sort_by_key(
 
 def _check_kth(a: Array, axis: int, kth: Any, kind: str) -> None:
     if kind != "introselect":
-        raise ValueError(f"kind must be 'introselect', not {kind!r}")
+        error = ValueError if isinstance(kind, str) else TypeError
+        raise error(f"kind must be 'introselect', not {kind!r}")
+    if np.asarray(kth).dtype == bool:
+        raise ValueError("kth must be integers, not booleans")
     for each in integers(kth):
-        if not -a.shape[axis] <= each < a.shape[axis]:
+        if a.size and not -a.shape[axis] <= each < a.shape[axis]:
             raise ValueError(f"kth {each} is out of bounds for an axis of length {a.shape[axis]}")
 
 
@@ -303,3 +306,11 @@ def topk(x: ArrayLike, k: int, axis: int = -1, *, largest: bool = True) -> TopK:
         from_rows(pick_in_rows(rows, order), x.shape, axis),
         _as_indices(order.copy(), x.shape, axis),
     )
+
+
+def sort_complex(a: ArrayLike) -> Array:
+    """Sort along the last axis by real and then by imaginary parts, and return complex numbers."""
+    ordered = sort(a)
+    if ordered.dtype.kind == "c":
+        return ordered
+    return ordered.astype(np.complex64 if ordered.dtype.char in "bhBH" else np.complex128)

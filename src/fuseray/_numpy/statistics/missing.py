@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from ..._array import Array
@@ -128,6 +129,12 @@ def nanargmax(
     )
 
 
+def _check_inexact(name: str, a: Array, dtype: DTypeLike | None, out: Any) -> None:
+    for wanted in (dtype, getattr(out, "dtype", None)):
+        if a.dtype.kind in "fc" and wanted is not None and np.dtype(wanted).kind not in "fc":
+            raise TypeError(f"{name}: the result may be NaN, which {np.dtype(wanted)} cannot hold")
+
+
 def nanmean(
     a: ArrayLike,
     axis: Axis = None,
@@ -139,12 +146,14 @@ def nanmean(
 ) -> Array:
     """Like `mean`, skipping NaN."""
     a = asarray(a)
+    _check_inexact("nanmean", a, dtype, out)
     return reductions.mean(a, axis, dtype, out, keepdims, where=~isnan(a) & where)
 
 
 def _spread(
     name: str, a: Array, axis: Axis, dtype: Any, out: Any, ddof: float, keepdims: bool, options: Any
 ) -> Array:
+    _check_inexact("nan" + name, a, dtype, out)
     present = ~isnan(a) & options.pop("where", True)
     found: Array = getattr(a, name)(axis, dtype, None, ddof, keepdims, where=present, **options)
     if a.dtype.kind in "fc":

@@ -184,7 +184,10 @@ def _quantile(
         gap = above - values
         between = select(fraction < 0.5, values + gap * fraction, above - gap * (1 - fraction))
         values = select((fraction == 0) | (values == above), values, between)
-    return deliver(name, lines.finish(values, shares.shape), out, "unsafe")
+    found = lines.finish(values, shares.shape)
+    # NumPy lets one quantile fill an `out` of any shape.
+    found = found if out is None or found.ndim else broadcast_to(found, out.shape)
+    return deliver(name, found, out, "unsafe")
 
 
 quantile = variant(

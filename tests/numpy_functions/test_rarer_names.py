@@ -143,7 +143,7 @@ def test_resizing_in_place(backend, size):
         x.resize(3, refcheck=False)
     del part
     for shape in [(2, 15_000), (5,), (2, 4)]:
-        wanted = np.array(x)
+        wanted = np.asarray(x).copy()
         wanted.resize(shape, refcheck=False)
         x.resize(*shape)
         same(x, wanted)

@@ -32,13 +32,13 @@ def _sorts_before(a: Any, b: Any) -> Any:
 
 def insertion_point(table: Any, value: Any, right: Any) -> Any:
     """In a kernel, find where a value of the table's dtype belongs."""
-    low, high = 0, len(table)
-    while low < high:
-        middle = (low + high) // 2
-        if ~_sorts_before(value, table[middle]) if right else _sorts_before(table[middle], value):
-            low = middle + 1
-        else:
-            high = middle
+    low, size = 0, len(table)
+    while size > 0:
+        middle = table[low + (size >> 1)]
+        is_past = ~_sorts_before(value, middle) if right else _sorts_before(middle, value)
+        # A branch here would be guessed wrong half the time.
+        low += (size - (size >> 1)) & -np.int64(is_past)
+        size >>= 1
     return low
 
 

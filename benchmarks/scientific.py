@@ -35,7 +35,15 @@ def peers_function(name, on_gpu):
 
 def ours(name, inputs):
     result = JOBS[name](operator.attrgetter(name)(fr), inputs)
-    fr.eval(result.data if fr.sparse.issparse(result) else result)
+    parts = result.values() if isinstance(result, dict) else [result]
+    parts = result if isinstance(result, tuple) else parts
+    fr.eval(
+        [
+            x.data if fr.sparse.issparse(x) else x
+            for x in parts
+            if hasattr(x, "to_device") and not isinstance(x, np.ndarray)
+        ]
+    )
     fr.synchronize()
 
 

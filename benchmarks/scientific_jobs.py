@@ -110,7 +110,7 @@ _CALLS = {
         "hstack vstack block_diag": lambda f, d: f([d.sparse, d.sparse]),
         "block_array": lambda f, d: f([[d.sparse, None], [d.sparse, d.sparse]]),
         "tril triu linalg.norm": lambda f, d: f(d.sparse),
-        "random_array": lambda f, d: f(d.shape, density=4 / d.shape[0]),
+        "random_array": lambda f, d: f(d.shape, density=4 / d.shape[0], rng=0),
         "linalg.aslinearoperator": lambda f, d: f(d.sparse).matvec(d.side),
         "linalg.bicgstab linalg.gmres linalg.minres": lambda f, d: f(d.sparse, d.side),
         "linalg.lsqr": lambda f, d: f(d.sparse, d.side, iter_lim=30),

@@ -69,7 +69,8 @@ def test_distances(backend, shape):
         same(fr.image.distance_transform_edt(image, steps), want, rtol=1e-14)
         for metric, order in (("taxicab", 1), ("chessboard", np.inf)):
             distances, nearest = fr.image.distance_transform_cdt(image, metric, **both)
-            same(distances, ndi.distance_transform_cdt(image, metric))
+            same(distances, want := ndi.distance_transform_cdt(image, metric))
+            same(fr.image.distance_transform_cdt(form(image), metric), want)
             gaps = np.linalg.norm(np.asarray(nearest) - np.indices(shape), order, axis=0)
             assert (gaps == np.asarray(distances)).all() and not image[*np.asarray(nearest)].any()
 

@@ -51,10 +51,10 @@ def test_blocks_and_triangles(backend, format):
 
 
 def test_random_matrices(backend):
-    dense = np.asarray(fr.sparse.random_array((200, 300), density=0.1, rng=1).toarray())
-    assert np.count_nonzero(dense) == 6000 and abs(dense.sum() - 3000) < 100
-    assert abs(np.count_nonzero(dense[:100, :150]) - 1500) < 150
-    same(fr.sparse.random_array((200, 300), density=0.1, rng=1, format="csr").toarray(), dense)
+    dense = np.asarray(fr.sparse.random_array((200, 300), density=0.05, rng=1).toarray())
+    assert np.count_nonzero(dense) == 3000 and abs(dense.sum() - 1500) < 70
+    assert abs(np.count_nonzero(dense[:100, :150]) - 750) < 100
+    same(fr.sparse.random_array((200, 300), density=0.05, rng=1, format="csr").toarray(), dense)
     full = fr.sparse.random_array(
         (2, 3), density=1, dtype="i2", data_sampler=lambda size: [7] * size
     )

@@ -8,6 +8,7 @@ distance transforms in linear time".
 
 from __future__ import annotations
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -58,9 +59,10 @@ def _troughs_cross(i: Any, j: Any, at_i: Any, at_j: Any, step: Any) -> Any:
 
 _METRICS = {
     "euclidean": _Metric(_add_square, _parabolas_cross),
-    "taxicab": _Metric(np.add, _wedges_cross),
-    "chessboard": _Metric(np.maximum, _troughs_cross),
+    "taxicab": _Metric(ufuncs.add, _wedges_cross),
+    "chessboard": _Metric(ufuncs.maximum, _troughs_cross),
 }
+_FAR = 2**30
 _SYNONYMS = {"cityblock": "taxicab", "manhattan": "taxicab"}
 
 
@@ -125,14 +127,52 @@ def _along(
     return [moveaxis(each, place, axis) for each in made[2:]]
 
 
+@unchecked_kernel
+def _count_steps(counts: InOut, size: int, is_diagonal: Const) -> None:
+    """Sweep the middle axis down and up. A diagonal step also moves along the last axis."""
+    length, last = counts.shape[1], counts.shape[2] - 1
+    for chunk in groups(last + 1, size, len(counts)):
+        plane = chunk.batch
+        for step in (1, -1):
+            for turn in range(1, length):
+                row = turn if step > 0 else length - 1 - turn
+                for x in parallel(chunk):
+                    best = counts[plane, row - step, x]
+                    if is_diagonal:
+                        best = min(best, counts[plane, row - step, max(x - 1, 0)])
+                        best = min(best, counts[plane, row - step, min(x + 1, last)])
+                    counts[plane, row, x] = min(counts[plane, row, x], best + 1)
+
+
+def _by_counting(mask: Array, axes: list[int], is_diagonal: bool) -> Array:
+    """Count the steps along some axes, which is quicker than comparing curves."""
+    counts, lanes = select(mask, np.int32(_FAR), np.int32(0)), 32 if mask.device.is_gpu else 1024
+    for axis in axes:
+        planes = counts.reshape(math.prod(mask.shape[:axis]), mask.shape[axis], -1)
+        if axis == mask.ndim - 1:
+            # Long rows contend for the ways of a core's cache, so it takes few at a time.
+            _count_steps(planes.T, lanes if mask.device.is_gpu else 4, False)
+        else:
+            _count_steps(planes, planes.shape[2] if is_diagonal else lanes, is_diagonal)
+    return counts
+
+
 def _separable(
     mask: Array, metric: str, steps: list[float], finds_nearest: bool
 ) -> tuple[Array, Any]:
     real = widest_float(mask.device).type
     distances, nearest = select(mask, real(np.inf), real(0)), positions(mask, mask.size)
     nearest = nearest.reshape(mask.shape)
-    for axis, step in enumerate(steps if mask.size else []):
-        distances, *owners = _along(distances, axis, step, _METRICS[metric], finds_nearest)
+    axes = list(range(mask.ndim if mask.size else 0))
+    if axes and not finds_nearest and max(mask.shape) < _FAR // mask.ndim:
+        # One axis can always be counted, and for whole steps more: diagonal ones lie in a plane.
+        counted = {"euclidean": axes[:1], "taxicab": axes, "chessboard": axes[:-3:-1]}[metric]
+        counts = _by_counting(mask, counted, metric == "chessboard")
+        gaps = _METRICS[metric].extended(0, counts.astype(real) * steps[0])
+        distances = select(counts < _FAR, gaps, np.inf)
+        axes = [axis for axis in axes if axis not in counted]
+    for axis in axes:
+        distances, *owners = _along(distances, axis, steps[axis], _METRICS[metric], finds_nearest)
         nearest = take_along_axis(nearest, owners[0], axis) if owners else nearest
     return distances, stack(coordinates(nearest, mask.shape)) if finds_nearest else None
 

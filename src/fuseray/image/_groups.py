@@ -12,14 +12,13 @@ from .._array import Array
 from .._array.creation import asarray, full
 from .._array.gathers import take_between
 from .._array.operators import select
-from .._numpy.common import positions
+from .._array.views import broadcast_to
 from .._numpy.indexing.scatters import update
-from .._numpy.manipulation import roll
+from .._numpy.padding import pad_axis
 from .._numpy.scans import cumsum
 from .._numpy.sorting.searching import searchsorted
 from .._numpy.sorting.selection import flatnonzero
 from .._numpy.sorting.sorts import argsort
-from .._numpy.statistics.histograms import bincount
 from ._common import widest_float
 
 
@@ -49,15 +48,20 @@ class Groups:
             labels.device,
             widest_float(labels.device),
         )
-        flat, index = labels.reshape(-1), np.asarray(index)
-        wanted, order = np.unique(index, return_inverse=True)
+        flat = labels.reshape(-1)
+        index = (
+            np.arange(index.start, index.stop, index.step)
+            if type(index) is range
+            else np.asarray(index)
+        )
         are_whole = flat.dtype.kind in "biu" and index.dtype.kind in "iu" and index.size
-        low, high = (int(wanted[0]), int(wanted[-1])) if are_whole else (0, 2**63)
+        low, high = (int(index.min()), int(index.max())) if are_whole else (0, 2**63)
         if high - low <= 4 * index.size and high < 2**63:
             # Labels that lie close together are their own slots, which spares a search.
             self.count, order = high - low + 1, index.astype(np.int64) - low
             is_wanted = (flat >= low) & (flat <= high)
         else:
+            wanted, order = np.unique(index, return_inverse=True)
             is_held = wanted.dtype.kind != "f" or self.device.has_float64
             known = asarray(wanted, None if is_held else self.real, device=self.device)
             self.count, flat, low = len(wanted), searchsorted(known, flat), 0
@@ -88,7 +92,8 @@ class Groups:
 
     @cached_property
     def sizes(self) -> Array:
-        return bincount(self.slots, minlength=self.count)
+        ones = broadcast_to(full((), 1, np.int64, device=self.device), self.slots.shape)
+        return self._reduced("add", ones, 0)
 
     def _reduced(self, name: str, values: Array, start: Any) -> Array:
         results = full(self.count, start, values.dtype, device=self.device)
@@ -145,8 +150,6 @@ class Groups:
 
 
 def run_ends(labels: Array) -> Array:
-    """Mark the first and last pixel of each run of one label in a row. Those fix its box."""
-    width = labels.shape[-1]
-    column = positions(labels, width)
-    before, after = (roll(labels, shift, -1) for shift in (1, -1))
-    return (labels != before) | (labels != after) | (column == 0) | (column == width - 1)
+    """Mark the first and last pixel of each run of a label other than 0. Those fix its box."""
+    framed = pad_axis(labels, 1, 1)
+    return (labels != framed[..., :-2]) | (labels != framed[..., 2:])

@@ -11,13 +11,13 @@ from .._arguments import real_number, whole_number
 from .._array import Array
 from .._array.creation import as_arrays, asarray
 from .._array.elementwise import deliver
-from .._array.gathers import take_between
 from .._array.operators import select
 from .._numpy.common import positions
 from .._numpy.creation import zeros_like
 from .._numpy.statistics.histograms import bincount, histogram
 from ._common import real_image
 from ._forest import Components, neighbours, reached_through_equals
+from ._groups import Groups, pick
 from ._regions import label
 
 
@@ -105,11 +105,13 @@ def remove_small_objects(
         neighbours(image.ndim, whole_number(name, "connectivity", connectivity, 1)),
     )
     if image.dtype.kind == "b":
-        labels = label(image, links)[0]
+        labels, count = label(image, links)
     elif (image < 0).any():
         raise ValueError(f"{name}: labels cannot be negative")
-    is_small = bincount(labels.reshape(-1), minlength=1) <= int(min(limit, image.size))
-    removed = take_between(is_small, labels.astype(np.int64), 0, 1)
+    else:
+        count = int(image.max(initial=0))
+    sizes = Groups(labels, range(1, count + 2)).sizes
+    removed = pick(sizes <= int(min(limit, image.size)), labels.astype(np.int64) - 1)
     return deliver(name, select(removed, image.dtype.type(0), image), out, "unsafe")
 
 

@@ -280,7 +280,10 @@ def find_objects(input: ArrayLike, max_label: int = 0) -> list[tuple[slice, ...]
     groups = Groups(labels, np.arange(1, count + 1), run_ends(labels))
     lows, highs = groups.boxes()
     sides = [map(slice, low.tolist(), high.tolist()) for low, high in zip(lows, highs, strict=True)]
-    return [box if box[0].stop > 0 else None for box in zip(*sides, strict=True)]
+    boxes: list[Any] = list(zip(*sides, strict=True))
+    for at in flatnonzero(highs[0] <= 0).tolist():
+        boxes[at] = None
+    return boxes
 
 
 def value_indices(

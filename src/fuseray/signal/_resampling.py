@@ -67,7 +67,8 @@ def resample(
     lines, num = lines_of("resample", x, axis), whole_number("resample", "num", num, 1)
     is_signal = one_of("resample", "domain", domain, ("time", "freq")) == "time"
     length, is_real = lines.shape[-1], is_signal and lines.dtype.kind == "f"
-    spectrum = fft.rfft(lines) if is_real else fft.fft(lines) if is_signal else lines
+    forward = fft.rfft if is_real else fft.fft
+    spectrum = forward(lines, norm="forward") if is_signal else lines / length
     if window is not None:
         weights = _spectral_weights(window, length)
         if is_real:
@@ -81,13 +82,13 @@ def resample(
     )
     if is_real:
         low = select(is_shared, low * (2 if num < length else 0.5), low)
-        result = fft.irfft(low * (num / length), num)
+        result = fft.irfft(low, num, norm="forward")
     else:
         if kept % 2 == 0 and num >= length:
             low = concatenate([low[..., :-1], low[..., -1:] / 2], -1)
             high = concatenate([high[..., :1] / 2, high[..., 1:]], -1)
         joined = pad_axis(low, 0, num - low.shape[-1]) + pad_axis(high, num - high.shape[-1], 0)
-        result = fft.ifft(joined * (num / length))
+        result = fft.ifft(joined, norm="forward")
     if t is None:
         return from_lines(result, axis)
     times = as_arrays(lines, t)[1]

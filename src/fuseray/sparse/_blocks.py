@@ -58,6 +58,20 @@ def _by_rows(placed: list[_Placed], shape: Shape, dtype: np.dtype[Any]) -> sparr
     parts = [each.block._rows() for each in placed]
     like, total = parts[0].data, sum(rows.data.size for rows in parts)
     index = index_dtype(*shape, total)
+    heights = [rows.shape[0] for rows in parts]
+    if [0, *itertools.accumulate(heights)] == [*(each.top for each in placed), shape[0]]:
+        # No row is shared, so the entries follow one another as they are.
+        firsts = itertools.accumulate((rows.data.size for rows in parts), initial=0)
+        starts = [x.indptr[:-1].astype(index) + at for x, at in zip(parts, firsts, strict=False)]
+        joined = (
+            concatenate([rows.data.astype(dtype) for rows in parts]),
+            concatenate(
+                [x.indices.astype(index) + at.left for x, at in zip(parts, placed, strict=True)]
+            ),
+            concatenate([*starts, full(1, total, index, device=like.device)]),
+        )
+        cells.compute_now(joined)
+        return csr_array._of(Rows(*joined, shape))
     counts = full(shape[0], 0, index, device=like.device)
     for rows, each in zip(parts, placed, strict=True):
         _count_entries(rows.indptr, counts, each.top)

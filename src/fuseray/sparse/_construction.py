@@ -17,6 +17,7 @@ from .._numpy import ufuncs
 from .._numpy.common import positions
 from .._numpy.joining import concatenate
 from .._numpy.manipulation import ndim
+from .._numpy.sets import union1d, unique
 from .._numpy.sorting.selection import flatnonzero
 from .._runtime.registry import default_device
 from ..random import default_rng
@@ -119,6 +120,16 @@ def triu(A: MatrixLike, k: int = 0, format: str | None = None) -> sparray:
     return _triangle(A, whole_number("triu", "k", k), format, 1)
 
 
+def _distinct(generator: Any, length: int, count: int) -> Array:
+    """Their order does not matter, so sorting can find the few repeats, which are drawn again."""
+    if not 0 < 16 * count < length:
+        return generator.choice(length, count, replace=False, shuffle=False)
+    keys = unique(generator.integers(length, size=count))
+    while len(keys) < count:
+        keys = union1d(keys, generator.integers(length, size=count - len(keys)))
+    return keys
+
+
 def random_array(
     shape: tuple[int, int],
     *,
@@ -148,7 +159,7 @@ def random_array(
         round(density * rows * columns),
     )
     with default_device(device):
-        keys = generator.choice(rows * columns, count, replace=False, shuffle=False)
+        keys = _distinct(generator, rows * columns, count)
         if data_sampler is not None:
             data = asarray(data_sampler(size=count))
         elif kind.kind in "iu":

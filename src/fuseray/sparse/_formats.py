@@ -186,7 +186,8 @@ class _Compressed(_Format):
         self._take_lines(rows)
 
     def _entries(self) -> tuple[Array, Array]:
-        lines, indices = expanded(self._lines.indptr, self.nnz), self._lines.indices
+        indices = self._lines.indices
+        lines = expanded(self._lines.indptr, self.nnz, indices.dtype)
         return (indices, lines) if self._by_columns else (lines, indices)
 
     def _rows(self, transposed: bool = False, beside: np.dtype[Any] | None = None) -> Rows:

@@ -13,11 +13,12 @@ from .._array.creation import full
 from .._array.elementwise import clip
 from .._array.gathers import take_between
 from .._array.operators import select
-from .._numpy.common import positions
+from .._kernel.vocabulary import Const, In, Out, groups, parallel
+from .._numpy.common import blank, positions, unchecked_kernel
 from .._numpy.indexing.scatters import scatter
 from .._numpy.indexing.segments import reduce_by_key
 from .._numpy.sets import union1d
-from .._numpy.sorting.searching import searchsorted
+from .._numpy.sorting.searching import insertion_point, searchsorted
 from .._numpy.sorting.selection import flatnonzero
 from .._numpy.sorting.sorts import sort_by_key
 
@@ -33,9 +34,23 @@ def pick(values: Array, at: Array) -> Array:
     return take_between(values, at.astype(np.int64, copy=False), 0, 1)
 
 
-def expanded(offsets: Array, count: int) -> Array:
+@unchecked_kernel
+def _expand(offsets: In, lines: Out, run: Const) -> None:
+    """Search for the first entry of each run, and walk from there."""
+    for chunk in groups((len(lines) + run - 1) // run, 256 if run == 1 else 1):
+        for i in parallel(chunk):
+            line = insertion_point(offsets, offsets.dtype.type(i * run), True) - 1
+            for at in range(i * run, min((i + 1) * run, len(lines))):
+                while offsets[line + 1] <= at:
+                    line += 1
+                lines[at] = lines.dtype.type(line)
+
+
+def expanded(offsets: Array, count: int, dtype: Any = np.int64) -> Array:
     """Return the line that each of `count` entries is in, given where the lines begin."""
-    return searchsorted(offsets, positions(offsets, count).astype(offsets.dtype), "right") - 1
+    lines = blank(offsets, (count,), dtype)
+    _expand(offsets, lines, 1 if offsets.device.is_gpu else 4096)
+    return lines
 
 
 @dataclass(eq=False)

@@ -135,13 +135,12 @@ def bicgstab(
     shadow, p, v, previous, alpha, omega = r, r, r, 0.0, 0.0, 1.0
     steps = 10 * len(r) if maxiter is None else maxiter
     for step in range(steps):
-        square, rho = dots((r, r), (shadow, r))
+        square, rho = dots((r, r), (shadow, r), store=x)
         if abs(square) <= limit**2 < math.inf:
             return x, 0
         if not abs(rho) > system.eps**2 * limit**2 or not abs(omega) >= system.eps**2:
             return x, -11 if abs(omega) < system.eps**2 else -10
         p = r + (rho / previous * alpha / omega) * (p - omega * v) if step else r
-        eval(x, p)
         v = system.multiply(direction := system.precondition(p))
         if not (slope := dots((shadow, v))[0]):
             return x, -11
@@ -196,7 +195,9 @@ def gmres(
         for k in range(1, min(width, steps_left) + 1):
             basis[k - 1] = w / rest
             w = system.precondition(system.multiply(basis[k - 1]))
-            w, hessenberg[:k, k - 1], rest = orthogonalized(w, basis[:k])
+            # The basis loses orthogonality as the square of the cycle's progress.
+            share = 0.01 if left > first * system.eps**0.25 else 1.0
+            w, hessenberg[:k, k - 1], rest = orthogonalized(w, basis[:k], None, share)
             hessenberg[k, k - 1], steps_left = rest, steps_left - 1
             left = first * abs(np.linalg.qr(hessenberg[: k + 1, :k], "complete").Q[0, k])
             if callback and kind != "x":
@@ -252,9 +253,10 @@ def minres(
     steps = 5 * len(r) if maxiter is None else maxiter
     for _ in range(steps if beta else 0):
         # A step of Lanczos's method adds a column to a tridiagonal matrix.
-        eval(x, w, v := z / beta)
-        y = system.multiply(v) - shift * v - (beta / before if before else 0.0) * earlier
-        alpha = dots((v, y))[0].real
+        v, y = z * (1 / beta), system.multiply(z) * (1 / beta)
+        y = y - shift * v if shift else y
+        y = y - (beta / before) * earlier if before else y
+        alpha = dots((z, y))[0].real / beta
         earlier, r, before = r, y - (alpha / beta) * r, beta
         z, beta = with_size(r)
         squares += alpha**2 + before**2 + beta**2
@@ -263,13 +265,12 @@ def minres(
         reach, far, below = far, sine * beta, -cosine * beta
         pivot = max(math.hypot(diagonal, beta), system.eps)
         cosine, sine = diagonal / pivot, beta / pivot
-        older, w = w, (v - reach * older - near * w) / pivot
+        older, w = w, (v - reach * older - near * w) * (1 / pivot)
         x, left = x + (cosine * left) * w, sine * left
         pivots = min(pivots[0], pivot), max(pivots[1], pivot)
-        eval(x, w)
+        size = math.sqrt(squares) * length(x, w)
         if callback is not None:
             callback(x)
-        size = math.sqrt(squares) * length(x)
         if not math.isfinite(size):
             return x, steps
         is_solved = left <= tolerance * size or math.hypot(

@@ -9,15 +9,8 @@ from numpy.typing import ArrayLike
 
 from ..._array import Array
 from ..._array.creation import as_arrays, asarray, full
-from ..._control.evaluation import eval
 from ._operators import OperatorLike, as_operator, device_of
-from ._vectors import length
-
-
-def _unit(x: Array) -> tuple[Array, float]:
-    size = length(x)
-    eval(x := x * (1 / size) if size else x)
-    return x, size
+from ._vectors import dots, length
 
 
 def lsqr(
@@ -65,37 +58,33 @@ def lsqr(
     side, x = side.reshape(-1).astype(dtype), full(columns, 0, dtype, device=side.device)
     start = x if x0 is None else as_arrays(side, x0)[1].astype(dtype)
     bnorm, variances = length(side), x.real
-    u, beta = _unit(side if x0 is None else side - operator.matvec(start))
-    v, alpha = _unit(operator.rmatvec(u))
-    w, diagonal, left, rnorm, arnorm = v, alpha, beta, beta, alpha * beta
+    # `u` and `v` keep the lengths `beta` and `alpha`, since to scale them would take a pass each.
+    beta = length(u := side if x0 is None else side - operator.matvec(start))
+    alpha = length(v := operator.rmatvec(u) / (beta or 1))
+    w, wnorm = v / (alpha or 1), 1.0
+    diagonal, left, rnorm, arnorm = alpha, beta, beta, alpha * beta
     anorm = acond = xnorm = damped = spread = 0.0
     step, stop, limit = 0, 0, 2 * columns if iter_lim is None else iter_lim
     while arnorm and not stop and step < limit:
         # A step of Golub and Kahan's method adds a column to a bidiagonal matrix.
-        step, (u, beta) = step + 1, _unit(operator.matvec(v) - alpha * u)
+        u = operator.matvec(v) * (1 / alpha) - (alpha / beta) * u
+        step, beta = step + 1, length(u)
         anorm = math.hypot(anorm, alpha, beta, damp)
-        v, alpha = _unit(operator.rmatvec(u) - beta * v) if beta else (v, alpha)
+        if beta:
+            alpha = length(v := operator.rmatvec(u) * (1 / beta) - (beta / alpha) * v)
         # One rotation takes in the damping, and another removes `beta`.
         if damp:
             joint = math.hypot(diagonal, damp)
-            damped, left, diagonal = (
-                math.hypot(damped, damp / joint * left),
-                diagonal / joint * left,
-                joint,
-            )
+            damped = math.hypot(damped, damp / joint * left)
+            left, diagonal = diagonal / joint * left, joint
         pivot = math.hypot(diagonal, beta)
         cosine, sine = diagonal / pivot, beta / pivot
-        spread = math.hypot(spread, length(w) / pivot)
+        spread = math.hypot(spread, wnorm / pivot)
         variances = variances + abs(w / pivot) ** 2 if calc_var else variances
-        x, w = x + (cosine * left / pivot) * w, v - (sine * alpha / pivot) * w
-        eval(x, w, variances)
+        x, w = x + (cosine * left / pivot) * w, v * (1 / (alpha or 1)) - (sine * alpha / pivot) * w
+        xnorm, wnorm = (math.sqrt(each.real) for each in dots((x, x), (w, w), store=variances))
         diagonal, left = -cosine * alpha, sine * left
-        rnorm, arnorm, xnorm, acond = (
-            math.hypot(left, damped),
-            alpha * abs(cosine * left),
-            length(x),
-            anorm * spread,
-        )
+        rnorm, arnorm, acond = math.hypot(left, damped), alpha * abs(cosine * left), anorm * spread
         slope, eps = arnorm / (anorm * rnorm + np.finfo(float).eps), float(np.finfo(dtype).eps) / 2
         reasons = [
             rnorm <= btol * bnorm + atol * anorm * xnorm,

@@ -16,26 +16,29 @@ from ..._numpy.products.tensors import vdot
 from ._operators import Product
 
 
-def dots(*pairs: tuple[Array, Array]) -> list[Any]:
-    """Return inner products as Python's numbers, with one wait. It stores the vectors too."""
+def dots(*pairs: tuple[Array, Array], store: Any = ()) -> list[Any]:
+    """Return inner products as Python's numbers, with one wait.
+
+    The same kernel stores the vectors, and those in `store`.
+    """
     products = [vdot(a, b) for a, b in pairs]
-    eval(products, pairs)
+    eval(products, pairs, store)
     return products[0].reshape(1).tolist() if len(pairs) == 1 else asarray(products).tolist()
 
 
-def length(x: Array) -> float:
-    return math.sqrt(dots((x, x))[0].real)
+def length(x: Array, *store: Array) -> float:
+    return math.sqrt(dots((x, x), store=store)[0].real)
 
 
 def orthogonalized(
-    w: Array, basis: Array, weigh: Product | None = None
+    w: Array, basis: Array, weigh: Product | None = None, least_share: float = 1.0
 ) -> tuple[Array, NDArray[Any], float]:
     """Return `w` less its parts along orthonormal rows, those parts, and the length that is left.
 
-    That is zero if `w` lies in their span. `weigh` is the matrix of the inner product.
+    That is zero if `w` lies in their span. `weigh` is the matrix of the inner product. A sweep of
+    Gram and Schmidt is repeated if it leaves less than `least_share` times what it takes away.
     """
     total = np.zeros(len(basis), w.dtype)
-    # One sweep of Gram and Schmidt is enough, unless it takes most of the vector away.
     for _ in range(3):
         weighted = w if weigh is None else weigh(w)
         parts = (basis @ weighted.conj()).conj() if w.dtype.kind == "c" else basis @ weighted
@@ -45,6 +48,6 @@ def orthogonalized(
         found = np.asarray(concatenate([parts, square.reshape(1)]))
         total += found[:-1]
         size = math.sqrt(abs(found[-1]))
-        if not size <= np.linalg.norm(found[:-1]):
+        if not size <= least_share * np.linalg.norm(found[:-1]):
             return w, total, size
     return w, total, 0.0

@@ -45,6 +45,8 @@ _PAIRING_THREADS = 1 << 16
 """A thread that pairs its elements with all others needs many turns to repay loading them."""
 _CROSSED_SPAN = 16
 _BLOCKED_LANES = 2
+_COSTLY = 12
+"""In additions for each element."""
 _LEAST_SPAN = 8
 _LEAST_TURNS = 8
 """A thread that shares a reduction takes this many units, to outweigh combining its result."""
@@ -57,10 +59,15 @@ def _lanes(fused: Fused) -> int:
     most = 16 if len(fused.steps) <= 24 and (fused.lanes_are_reduced or not fused.reductions) else 4
     if fused.copies > LONG_RECORD and not fused.is_paired:
         return max(1, 4 // fused.widest_stored)
-    kinds = {step.kind for step in fused.steps}
-    # Draws are bound by instructions, so a thread's set-up and round keys serve two packets.
-    packets = 2 if "random" in kinds and "load" not in kinds and not fused.reductions else 1
+    packets = 2 if _is_a_costly_draw(fused) else 1
     return max(2, min(most, packets * PACKET_BYTES // fused.widest_stored))
+
+
+def _is_a_costly_draw(fused: Fused) -> bool:
+    """Such a thread gains more by sharing its round keys than it loses by storing with gaps."""
+    kinds = {step.kind for step in fused.steps}
+    cost = sum(getattr(step.attr, "cost", 1) for step in fused.steps if step.kind == "apply")
+    return "random" in kinds and "load" not in kinds and not fused.reductions and cost >= _COSTLY
 
 
 def _power_of_two(at_least: int, at_most: int) -> int:

@@ -44,22 +44,16 @@ template <typename T> __device__ T exchange(T mine, i32 distance) {
 )
 
 # The lanes whose low bits equal this lane's. With many distinct values, match.any is slower.
-# Ranking is bound by the unit for logic. So the multiplier inverts the votes, as votes * -1 - 1,
-# with a -1 that the compiler cannot see, and one operation takes in two sets of votes.
 _MATCH = """\
-__device__ u32 agreeing(u32 mine, int bit) {
-  u32 votes;
-  asm volatile("{ .reg .pred p; and.b32 %0, %1, %2; setp.ne.u32 p, %0, 0;"
-               "vote.sync.ballot.b32 %0, p, -1; @!p mad.lo.u32 %0, %0, %3, %3; }"
-               : "=&r"(votes) : "r"(mine), "r"(1 << bit), "r"(-(i32)gridDim.z));
-  return votes;
-}
 template <int bits> __device__ u32 match(u32 mine) {
-  u32 same = bits % 2 ? agreeing(mine, 0) : ~0u;
+  u32 same = ~0u;
 #pragma unroll
-  for (int bit = bits % 2; bit < bits; bit += 2) {
-    u32 first = agreeing(mine, bit), second = agreeing(mine, bit + 1);
-    asm("lop3.b32 %0, %0, %1, %2, 0x80;" : "+r"(same) : "r"(first), "r"(second));
+  for (int bit = 0; bit < bits; bit++) {
+    u32 votes;
+    asm volatile("{ .reg .pred p; and.b32 %0, %1, %2; setp.ne.u32 p, %0, 0;"
+                 "vote.sync.ballot.b32 %0, p, -1; @!p not.b32 %0, %0; }"
+                 : "=&r"(votes) : "r"(mine), "r"(1 << bit));
+    same &= votes;
   }
   return same;
 }"""

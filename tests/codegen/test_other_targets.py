@@ -27,7 +27,9 @@ PROCESSORS = {
 def every_op(dtype):
     x = fr.array(sample(100, dtype))
     for name in OPS:
-        function = getattr(fr, name, None) or getattr(fr.special, name, None)
+        # The special functions convert any other dtype to one of these two.
+        function = getattr(fr.special if dtype.char in "fd" else None, name, None)
+        function = function or getattr(fr, name, None)
         if isinstance(function, fr.ufunc):
             # Which dtypes an operation refuses is tested with its values.
             with suppress(TypeError):

@@ -37,7 +37,7 @@ def insertion_point(table: Any, value: Any, right: Any) -> Any:
         middle = table[low + (size >> 1)]
         is_past = ~_sorts_before(value, middle) if right else _sorts_before(middle, value)
         # A branch here would be guessed wrong half the time.
-        low += (size - (size >> 1)) & -np.int64(is_past)
+        low += (size - (size >> 1)) & -int(is_past)
         size >>= 1
     return low
 

@@ -86,6 +86,7 @@ pad(x, 0, "maximum", stat_length=0); pad(x, 1, "mean", stat_length=-1); nanmean(
 nanstd(x, 0, out=i); hstack(iter(x)); stack(iter(x)); insert(i, x[0], 1); delete(i, [True])
 unravel_index([], (2, 3)); searchsorted(i, 0, sorter=x[0]); array([[1]], ndmax=1); choose(x, [1])
 matmul(x, x, axes=[0, 0, 0]); array(x, copy="never"); linalg.tensorsolve(x, i)
+dot(x, x.T, xp.ones((2, 2)).T); einsum("i", i, casting="any"); frexp(x, out=x); modf(x, out=(x,))
 """
 
 
@@ -180,9 +181,20 @@ def test_a_subclass_of_ndarray_is_numpys(backend):
 def test_an_object_may_give_fuserays_array_as_its_own(backend):
     class Holder:
         def __array__(self, dtype=None, copy=None):
-            return fr.arange(3)
+            return held
 
-    same(fr.asarray(Holder()), np.arange(3))
+        def __array_wrap__(self, result, context, return_scalar):
+            return context[0], result.tolist()
+
+    held = fr.arange(3)
+    assert fr.asarray(Holder()) is held and fr.array(Holder()) is not held
+    assert fr.add(held, Holder()) == (fr.add, [0, 2, 4])
+
+
+def test_no_write_to_the_flat_elements_is_lost(cpu):
+    x = fr.zeros((2, 3))
+    np.asarray(x.flat)[4] = 1
+    assert x[1, 1] == 1 and not np.asarray(x.T.flat).flags.writeable
 
 
 def test_every_name_of_numpy_resolves():

@@ -49,6 +49,14 @@ def as_shape(shape: ShapeLike) -> Shape:
     return lengths
 
 
+def check_casting(casting: Any) -> None:
+    """Refuse an unknown rule, also where nothing has to be cast."""
+    if casting not in ("same_kind", "safe", "unsafe", "equiv", "no"):
+        raise ValueError(
+            f"casting must be 'no', 'equiv', 'safe', 'same_kind' or 'unsafe', not {casting!r}"
+        )
+
+
 def is_fortran(order: str | None, like: Array | NDArray[Any] | None = None) -> bool:
     """Tell whether column-major order is meant, which for "A" depends on the array `like`."""
     if order not in ("C", "K", None, "F", "A", "c", "k", "f", "a"):
@@ -114,16 +122,12 @@ def array(
     if not ndmin <= ndmax <= MOST_AXES or ndmax < 0:
         raise ValueError(f"array: 0 <= ndmin <= ndmax <= 64 is needed, not {ndmin} and {ndmax}")
     if not isinstance(obj, Array):
-        shared = None if type(obj) in _ON_HOST else exchange.from_gpu(obj)
-        if shared is None and copy is False:
-            shared = exchange.borrowed(np.asarray(obj, copy=False), get_device("cpu"))
-        if shared is not None:
-            obj, copy = shared, copy is not False
-        elif isinstance(obj, np.ndarray) and (axes := memory_order(order, obj)):
-            obj, copy = _from_outside(obj.transpose(axes), wanted, device), None
-            obj = obj.transpose(inverse(axes))
-        else:
-            obj, copy = _from_outside(obj, wanted, device), None
+        try:
+            obj, copy = _taken_in(obj, wanted, copy, order, device)
+        except ValueError:
+            # In a program that imports fuseray for NumPy, `__array__` gives what NumPy refuses.
+            if not (hasattr(obj, "__array__") and isinstance(obj := obj.__array__(), Array)):
+                raise
     if obj.ndim > ndmax and isinstance(object, list | tuple):
         raise ValueError(f"array: the data has {obj.ndim} axes, but ndmax is {ndmax}")
     moves = device is not None and get_device(device) is not obj._device
@@ -143,6 +147,20 @@ def array(
     return made
 
 
+def _taken_in(
+    obj: Any, dtype: Any, copy: bool | None, order: str | None, device: DeviceLike
+) -> tuple[Array, bool | None]:
+    """Return an array of foreign data, and whether a copy of it is still asked for."""
+    shared = None if type(obj) in _ON_HOST else exchange.from_gpu(obj)
+    if shared is None and copy is False:
+        shared = exchange.borrowed(np.asarray(obj, copy=False), get_device("cpu"))
+    if shared is not None:
+        return shared, copy is not False
+    if isinstance(obj, np.ndarray) and (axes := memory_order(order, obj)):
+        return _from_outside(obj.transpose(axes), dtype, device).transpose(inverse(axes)), None
+    return _from_outside(obj, dtype, device), None
+
+
 def _unwrapped(obj: Any) -> Any:
     if isinstance(obj, list | tuple):
         return [_unwrapped(each) for each in obj]
@@ -159,13 +177,7 @@ def _from_outside(obj: Any, dtype: Any, device: DeviceLike) -> Array:
         joint = np.result_type(*{part._dtype for part in parts})
         return joined([part[None] for part in parts], 0, typed_ops.supported(joint))
     device = device or cells.common_device(inner)
-    try:
-        host = QUIET.copy().run(np.asarray, _unwrapped(obj) if inner else obj, dtype)
-    except ValueError:
-        # In a program that imports fuseray for NumPy, `__array__` gives what NumPy refuses.
-        if not (hasattr(obj, "__array__") and isinstance(own := obj.__array__(), Array)):
-            raise
-        return array(own, dtype, device=device)
+    host = QUIET.copy().run(np.asarray, _unwrapped(obj) if inner else obj, dtype)
     if isinstance(obj, np.ma.MaskedArray):
         raise typed_ops.NotOnDeviceError(
             "fuseray has no masked arrays; pass x.filled(value) or x.compressed()"

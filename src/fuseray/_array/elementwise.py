@@ -160,9 +160,9 @@ def _check_cast(name: str, source: DType, target: DType, casting: Any) -> None:
 
 def _check_out(name: str, out: Array, shape: Shape, dtype: DType, casting: Any) -> None:
     memory.check_writeable(out)
-    _check_cast(name, dtype, out._dtype, casting)
     if out._shape != shape:
         raise ValueError(f"{name}: the result has shape {shape}, but the output has {out._shape}")
+    _check_cast(name, dtype, out._dtype, casting)
 
 
 def deliver(name: str, result: Array, out: Any, casting: Any = "same_kind") -> Array:

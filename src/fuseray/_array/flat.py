@@ -8,6 +8,7 @@ import numpy as np
 
 from .core import Array
 from .creation import asarray, counting
+from .views import broadcast_to
 
 
 def _comparison(name: str) -> Any:
@@ -41,7 +42,16 @@ class FlatIterator:
         return self[self._index - 1]
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
-        return np.array(self.copy(), dtype)
+        # As in NumPy, elements that are not contiguous are a read-only copy, so no write is lost.
+        flat = self.base.ravel()
+        return np.array(
+            flat if self.base.flags.c_contiguous else broadcast_to(flat, len(flat)),
+            dtype,
+            copy=copy,
+        )
+
+    def __delitem__(self, key: Any) -> None:
+        raise TypeError("the elements of an array cannot be deleted")
 
     def copy(self) -> Array:
         return self.base.flatten()

@@ -27,6 +27,12 @@ def is_container(value: Any) -> bool:
     )
 
 
+def wraps_results(value: Any) -> bool:
+    """Tell whether this asks for a ufunc's result. Array libraries would take only NumPy's."""
+    is_library = hasattr(value, "__dlpack__") or hasattr(value, "__array_ufunc__")
+    return hasattr(value, "__array_wrap__") and not (is_library or isinstance(value, np.generic))
+
+
 def is_only_numpys(value: Any) -> bool:
     """Tell whether arithmetic with this operand means more than that with its plain numbers."""
     if isinstance(value, np.ndarray):

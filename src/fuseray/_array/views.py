@@ -6,7 +6,7 @@ import operator
 from collections.abc import Sequence
 from functools import lru_cache
 from math import prod
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
@@ -184,12 +184,16 @@ def _part(a: Array, which: int) -> Array:
 
 def real(val: ArrayLike) -> Array:
     """Return the real parts, as a view."""
+    if type(val) in (int, float, complex):
+        return cast(Array, val).real
     a = asarray(val)
     return _part(a, 0) if a._dtype.kind == "c" else a
 
 
 def imag(val: ArrayLike) -> Array:
     """Return the imaginary parts: a view, or read-only zeros for a real array."""
+    if type(val) in (int, float, complex):
+        return cast(Array, val).imag
     a = asarray(val)
     if a._dtype.kind == "c":
         return _part(a, 1)

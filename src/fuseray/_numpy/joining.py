@@ -14,7 +14,7 @@ from numpy.typing import DTypeLike
 from .._array import cells
 from .._array.concatenation import joined
 from .._array.core import Array, Casting
-from .._array.creation import as_arrays, full
+from .._array.creation import as_arrays, check_casting, full
 from .._array.elementwise import deliver
 from .._array.views import expand_dims
 from .._codegen.ir import DType
@@ -36,6 +36,7 @@ def concatenate(
     casting: Casting = "same_kind",
 ) -> Array:
     """Join arrays along an axis that they have."""
+    check_casting(casting)
     if out is not None and dtype is not None:
         raise TypeError("concatenate takes either out or dtype, not both")
     parts = as_arrays(*arrays)

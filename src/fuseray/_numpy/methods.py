@@ -290,7 +290,9 @@ def _operators() -> dict[str, Any]:
         "__matmul__": with_shortcut(_matmul, np.matmul),
         "__rmatmul__": _rmatmul,
         "__imatmul__": lambda self, other: _public_matmul(self, other, self),
-        "__divmod__": lambda self, other: (self // other, self % other),
+        "__divmod__": lambda self, other: (
+            (self // other, self % other) if is_operand(other) else NotImplemented
+        ),
         "__rdivmod__": lambda self, other: (other // self, other % self),
     }
     for short, name in _ARITHMETIC.items():

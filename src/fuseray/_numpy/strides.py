@@ -25,7 +25,9 @@ def as_strided(
     lengths = x.shape if shape is None else as_shape(shape)
     if strides is None:
         steps = dense_strides(lengths) if x.flags.c_contiguous else x._strides()
-    elif any(stride % x.itemsize for stride in integers(strides)):
+    elif any(
+        step % x.itemsize and n > 1 for n, step in zip(lengths, integers(strides), strict=False)
+    ):
         raise ValueError(f"as_strided: strides {strides} are not whole {x.dtype} elements")
     else:
         steps = tuple(stride // x.itemsize for stride in integers(strides))

@@ -14,7 +14,7 @@ from .._array.callers import forwards_calls, is_for_the_library
 from .._array.creation import as_arrays, asarray, is_fortran
 from .._array.elementwise import as_mask, compute, copy_where, deliver
 from .._array.interop.dispatch import call_on_host, on_copies
-from .._array.operands import is_container, is_only_numpys
+from .._array.operands import is_container, is_only_numpys, wraps_results
 from .._array.operators import binary, select, unary
 from .._array.ordering import in_common_order
 from .._array.small import wrap_host
@@ -143,17 +143,29 @@ class ufunc:  # noqa: N801
         if self._op.typing is None and any(map(is_container, operands)) and not options:
             return self._in_containers(operands)
         numpys: Any = self._op.numpy
-        given = *operands, options.get("out")
+        out = options.get("out")
+        given = *operands, *(out if type(out) is tuple else (out,))
         # With no array on a device, another byte order or a mapped file is left where it is.
         is_numpys = is_only_numpys if Array in map(type, given) else needs_numpy
-        if not (any(map(is_numpys, given)) and self._may_go_to_numpy()):
+        is_theirs = "signature" in options or any(map(is_numpys, given)) or is_container(given[-1])
+        if not (is_theirs and self._may_go_to_numpy()):
             try:
-                return self._call(operands[: self.nin], *operands[self.nin :], **options)
+                result = self._call(operands[: self.nin], *operands[self.nin :], **options)
+                has_out = out is not None or len(operands) > self.nin
+                return result if has_out else self._wrapped(result, operands)
             except NotOnDeviceError:
                 if not self._may_go_to_numpy():
                     raise
         found: Array = call_on_host(numpys, operands, options, device_of(operands, options), False)
         return found
+
+    def _wrapped(self, result: Array, operands: tuple[Any, ...]) -> Any:
+        """Let an operand of the program's own class wrap the result, as NumPy does."""
+        wrappers = list(filter(wraps_results, operands))
+        if not wrappers or is_for_the_library():
+            return result
+        first = max(wrappers, key=lambda each: getattr(each, "__array_priority__", 0))
+        return first.__array_wrap__(result, (self, operands, 0), result._scalar)
 
     def _may_go_to_numpy(self) -> bool:
         return isinstance(self._op.numpy, np.ufunc) and not is_for_the_library()

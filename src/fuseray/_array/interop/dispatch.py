@@ -144,6 +144,8 @@ def _delivered(outputs: tuple[Any, ...], results: Any) -> Any:
 
 
 def array_ufunc(self: Array, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+    if not inputs:
+        raise TypeError("__array_ufunc__ needs a ufunc, a method's name and operands")
     if type(inputs[0]) in _SCALARS and len(inputs) == 2 and method == "__call__" and not options:
         # This is how `scalar * array` arrives if the scalar is NumPy's.
         ours = _counterpart(self.__array_namespace__(), ufunc)

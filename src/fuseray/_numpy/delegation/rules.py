@@ -276,7 +276,7 @@ RULES: dict[str, Rule] = {
 RULES |= {
     name: RULES.get(name, Rule())._replace(follows=True)
     for name in (
-        "angle", "append", "clip", "concatenate", "cumprod", "cumsum", "hstack", "isclose",
+        "angle", "append", "block", "clip", "concatenate", "cumprod", "cumsum", "hstack", "isclose",
         "delete", "insert", "nan_to_num", "pad", "roll", "round", "sinc", "sort", "vstack", "where",
     )
 }  # fmt: skip

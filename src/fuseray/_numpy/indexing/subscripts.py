@@ -67,6 +67,8 @@ def put(a: Array, key: Any, value: Any) -> None:
 
 
 def _put(a: Array, key: Any, value: Any) -> None:
+    if a._scalar and type(key) is int:
+        raise TypeError("a scalar has no elements to assign to")
     view, picks, apart, is_element = parse(a, key)
     if is_element and isinstance(value, list | tuple):
         raise ValueError("a sequence cannot be assigned to one element")

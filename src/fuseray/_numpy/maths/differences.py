@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from typing import Any, overload
+from typing import Any, cast, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -25,11 +25,11 @@ def diff(
     append: ArrayLike | None = None,
 ) -> Array:
     """Return the `n`th differences of neighbours along an axis."""
-    a = asarray(a)
     if operator.index(n) < 0:
         raise ValueError(f"diff: the order cannot be {n}")
     if not n:
-        return a
+        return cast(Array, a)
+    a = asarray(a)
     if not a.ndim:
         raise ValueError("diff: a 0-d array has no neighbours")
     a, axis = flat_or_axis(a, axis)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import cast
+from typing import TypeAlias, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,6 +14,17 @@ from ..._array.elementwise import call, deliver
 from ..._array.operators import select
 from .. import ufuncs
 
+_Outputs: TypeAlias = tuple[Array | None, Array | None]
+
+
+def _deliver_both(
+    name: str, results: tuple[Array, Array], positional: _Outputs, out: _Outputs | None
+) -> tuple[Array, Array]:
+    if out is not None and (type(out) is not tuple or any(x is not None for x in positional)):
+        raise TypeError(f"{name}: give two outputs by position, or as a tuple `out`")
+    first, second = positional if out is None else out
+    return deliver(name, results[0], first), deliver(name, results[1], second)
+
 
 def divmod(
     x1: ArrayLike,
@@ -22,12 +33,12 @@ def divmod(
     out2: Array | None = None,
     /,
     *,
-    out: Array | None = None,
+    out: _Outputs | None = None,
+    subok: bool = True,
 ) -> tuple[Array, Array]:
     """Return `floor_divide` and `remainder`."""
     quotient, rest = ufuncs.floor_divide(x1, x2), ufuncs.remainder(x1, x2)
-    out1, out2 = out or (out1, out2)
-    return deliver("divmod", quotient, out1), deliver("divmod", rest, out2)
+    return _deliver_both("divmod", (quotient, rest), (out1, out2), out)
 
 
 def modf(
@@ -36,15 +47,15 @@ def modf(
     out2: Array | None = None,
     /,
     *,
-    out: Array | None = None,
+    out: _Outputs | None = None,
+    subok: bool = True,
 ) -> tuple[Array, Array]:
     """Return the fractional and the whole part, both with the sign of `x`."""
     x = asarray(x)
     x = ufuncs.copysign(x, x)
     whole = ufuncs.trunc(x)
     fraction = ufuncs.copysign(select(ufuncs.isinf(x), 0, x - whole), x)
-    out1, out2 = out or (out1, out2)
-    return deliver("modf", fraction, out1), deliver("modf", whole, out2)
+    return _deliver_both("modf", (fraction, whole), (out1, out2), out)
 
 
 def frexp(
@@ -53,14 +64,14 @@ def frexp(
     out2: Array | None = None,
     /,
     *,
-    out: Array | None = None,
+    out: _Outputs | None = None,
+    subok: bool = True,
 ) -> tuple[Array, Array]:
     """Return the mantissa, whose size is in [0.5, 1), and the exponent of two."""
     x = asarray(x)
     x = ufuncs.copysign(x, x)
     exponent = select(ufuncs.isfinite(x), call("exponent", x), np.int32(0))[()]
-    out1, out2 = out or (out1, out2)
-    return deliver("frexp", ufuncs.ldexp(x, -exponent), out1), deliver("frexp", exponent, out2)
+    return _deliver_both("frexp", (ufuncs.ldexp(x, -exponent), exponent), (out1, out2), out)
 
 
 def real_if_close(a: ArrayLike, tol: float = 100) -> Array:

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from ..._array import Array
 from ..._array.core import Casting
-from ..._array.creation import as_arrays, is_fortran
+from ..._array.creation import as_arrays, check_casting, is_fortran
 from ..._array.elementwise import deliver
 from ..._array.views import broadcast_to, restrided
 from ..._graph.layout import Shape
@@ -125,6 +125,13 @@ def einsum(
         raise ValueError("einsum: subscripts and at least one operand are needed")
     subscripts, given = (args[0], args[1:]) if isinstance(args[0], str) else _from_sublists(args)
     operands = as_arrays(*given)
+    check_casting(casting)
+    if not isinstance(optimize, bool):
+        # The order is fuseray's own choice, but one that cannot be followed is refused.
+        hollow = [np.broadcast_to(0, each.shape) for each in operands]
+        np.einsum_path(
+            subscripts, *hollow, optimize="greedy" if optimize == "optimal" else optimize
+        )
     in_columns = is_fortran(order) or (
         order in ("A", "a") and all(x.flags.fortran for x in operands)
     )

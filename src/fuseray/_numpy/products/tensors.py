@@ -7,6 +7,7 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from ..._array import Array
@@ -44,11 +45,17 @@ def _scalar_if_0d(result: Array) -> Array:
 def dot(a: ArrayLike, b: ArrayLike, out: Array | None = None) -> Array:
     """Sum products over the last axis of `a` and the second to last, or only, axis of `b`."""
     if (fused := as_fused_product(a, b)) is not None:
-        return deliver("dot", fused, out)
-    a, b = as_arrays(a, b)
-    if not a.ndim or not b.ndim:
-        return deliver("dot", a * b, out)
-    return deliver("dot", matmul(a, b) if b.ndim <= 2 else tensordot(a, b, (-1, -2)), out)
+        product = fused
+    else:
+        a, b = as_arrays(a, b)
+        if not a.ndim or not b.ndim:
+            return deliver("dot", a * b, out)
+        product = matmul(a, b) if b.ndim <= 2 else tensordot(a, b, (-1, -2))
+    if isinstance(out, Array | np.ndarray) and not (
+        out.dtype == product.dtype and out.flags.carray
+    ):
+        raise ValueError(f"dot: out must be a writeable, C-contiguous array of {product.dtype}")
+    return deliver("dot", product, out)
 
 
 def inner(a: ArrayLike, b: ArrayLike, /) -> Array:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
+from functools import reduce
 from typing import Any, cast
 
 import numpy as np
@@ -270,6 +271,8 @@ def histogramdd(
         zip(per_axis, [None] * count if range is None else range, strict=True)
     ):
         column = along(points, 1, axis)
+        if isscalar(own) and not isinstance(own, str) and own < 1:
+            raise ValueError(f"histogramdd: an axis needs one bin at least, not {own}")
         if limits is not None:
             limits = [np.float64(each) if type(each) in (int, float) else each for each in limits]
         all_edges.append(edges := _host_edges(column, own, limits))
@@ -283,7 +286,8 @@ def histogramdd(
     )
     counts = _wide_weights(_tally(flat[None], math.prod(shape), wide)).reshape(shape)
     if density:
-        counts = counts / counts.sum() / math.prod(np.ix_(*map(np.diff, all_edges)))
+        widths = np.ix_(*map(np.diff, all_edges))
+        counts = reduce(operator.truediv, widths, counts) / counts.sum()
     return counts, [asarray(edges, device=points.device) for edges in all_edges]
 
 

@@ -56,7 +56,7 @@ def theirs(name, inputs):
 
 def least_seconds(work, clock, budget):
     times = []
-    while len(times) < 2 or (sum(times) < budget and len(times) < 20):
+    while not times or (sum(times) < (0.3 if len(times) < 3 else budget) and len(times) < 20):
         start = clock()
         work()
         times.append(clock() - start)
@@ -92,7 +92,7 @@ def main():
         try:
             for _, other in pairs:
                 theirs(name, other)
-        except (ImportError, RuntimeError, TypeError) as error:
+        except (AttributeError, ImportError, RuntimeError, TypeError, ValueError) as error:
             print(f"no peer for {name}: {error}"[:100])
             return False
         return True

@@ -25,6 +25,7 @@ CALLS = {
 }
 
 
+@pytest.mark.many_kernels
 @pytest.mark.parametrize("name", CALLS)
 def test_values(backend, name):
     image, call = sample((35, 44)), CALLS[name]
@@ -36,6 +37,7 @@ def test_values(backend, name):
         same(call(getattr(fr.image, name), image[:0]), image[:0])
 
 
+@pytest.mark.many_kernels
 def test_derivatives_by_a_function(backend):
     def second(image, axis, output, mode, cval, module):
         return module.correlate1d(image, [1, -2, 1], axis, output, mode, cval)
@@ -68,6 +70,7 @@ def test_bad_ranks(cpu):
         fr.image.percentile_filter([1, 2], 101, 3)
 
 
+@pytest.mark.many_kernels
 @pytest.mark.parametrize("name", ["gaussian", "uniform", "shift", "ellipsoid"])
 def test_fourier_filters(backend, name):
     ours, theirs = getattr(fr.image, f"fourier_{name}"), getattr(ndi, f"fourier_{name}")

@@ -17,6 +17,7 @@ def blobs(shape, seed=0):
     return ndi.uniform_filter(sample(shape, seed=seed), 3) > 0
 
 
+@pytest.mark.many_kernels
 @pytest.mark.parametrize("name", ["erosion", "dilation", "opening", "closing"])
 def test_binary_steps(backend, name):
     image, mask = blobs((23, 37)), ~blobs((23, 37), 1) | blobs((23, 37), 2)
@@ -32,6 +33,7 @@ def test_binary_steps(backend, name):
     same(ours(np.zeros((0, 4))), np.zeros((0, 4), bool))
 
 
+@pytest.mark.many_kernels
 def test_filling_and_matching(backend):
     image, seeds = blobs((9, 21, 35)), sample((9, 21, 35)) > 2.8
     for structure in (None, np.ones((3, 3, 3))):
@@ -94,6 +96,7 @@ def test_distances_with_no_zero_or_no_pixel(cpu):
     assert out.tolist() == [0, 1, 2]
 
 
+@pytest.mark.many_kernels
 @pytest.mark.parametrize("dtype", ["f4", "f8", "u1", "i2"])
 def test_otsu(backend, dtype):
     image = (sample((50, 60)) * 9 + 90 * blobs((50, 60)) + (50 if dtype == "u1" else -20)).astype(

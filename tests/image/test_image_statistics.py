@@ -21,6 +21,7 @@ def regions(shape):
     return ndi.label(ndi.uniform_filter(sample(shape), 3) > 0.5 / len(shape))[0]
 
 
+@pytest.mark.many_kernels
 @pytest.mark.parametrize("name", [*NUMBERS.split(), *POSITIONS.split()])
 def test_statistics(backend, name):
     image, labels = sample((30, 41), seed=1), regions((30, 41))
@@ -43,6 +44,7 @@ def test_statistics(backend, name):
             np.testing.assert_allclose(got, want, rtol=1e-11)
 
 
+@pytest.mark.many_kernels
 def test_labels_that_no_pixel_has_and_nan(backend):
     image, labels, index = np.array([3, np.nan, 5, 1]), np.uint8([1, 1, 2, 2]), [1, 2, 300]
     for name in ("sum_labels", "mean", "minimum", "maximum"):
@@ -60,6 +62,7 @@ def test_labels_that_no_pixel_has_and_nan(backend):
         fr.image.maximum(image, labels, 7)
 
 
+@pytest.mark.many_kernels
 def test_boxes_histograms_and_indices(backend):
     labels, image = regions((8, 20, 21)), sample((8, 20, 21))
     labels[labels == 2] = 0
@@ -97,6 +100,7 @@ def test_region_properties(backend, shape, channels, spacing, more):
         assert got[title].dtype == column.dtype, title
 
 
+@pytest.mark.many_kernels
 def test_orientation_and_an_empty_table(backend):
     labels = np.zeros((9, 9), int)
     labels[[0, 1, 2, 2], [0, 1, 1, 2]], labels[[4, 5], [1, 0]], labels[7, 3:8] = 1, 2, 3

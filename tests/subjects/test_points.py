@@ -42,6 +42,7 @@ def test_few_points_and_bad_ones(backend):
         fr.spatial.distance.cdist(points, points.T)
 
 
+@pytest.mark.many_kernels
 @pytest.mark.parametrize("method", ["linear", "nearest", "cubic"])
 def test_interpolation(backend, method):
     values, points = sample((7, 6, 2)), sample((4, 9, 2)) * [3, 1] + [3, 0]

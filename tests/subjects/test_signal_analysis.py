@@ -56,6 +56,7 @@ CALLS = {
 }
 
 
+@pytest.mark.many_kernels
 @pytest.mark.parametrize("name", CALLS)
 def test_values(backend, name):
     for call, form, dtype in zip(CALLS[name], (pending, strided, fr.array), "dfd", strict=False):

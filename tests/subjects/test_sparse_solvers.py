@@ -50,6 +50,7 @@ def test_blocks_and_triangles(backend, format):
         fr.sparse.vstack(arrays)
 
 
+@pytest.mark.many_kernels
 def test_random_matrices(backend):
     dense = np.asarray(fr.sparse.random_array((200, 300), density=0.05, rng=1).toarray())
     assert np.count_nonzero(dense) == 3000 and abs(dense.sum() - 1500) < 70
@@ -62,6 +63,7 @@ def test_random_matrices(backend):
     assert fr.sparse.random_array((0, 3), rng=np.random.default_rng(0)).nnz == 0
 
 
+@pytest.mark.many_kernels
 def test_operators(backend):
     a, x = sample((4, 4), complex), sample((4, 2), complex, 1)
 
@@ -91,6 +93,7 @@ def test_operators(backend):
         given @ np.ones(3)
 
 
+@pytest.mark.many_kernels
 @pytest.mark.parametrize(
     ("name", "dtype"),
     [("bicgstab", "f8"), ("gmres", "f8"), ("minres", "f8"), ("bicgstab", "c16"), ("gmres", "c16")],
@@ -119,6 +122,7 @@ def test_solvers_take_scipys_steps(backend, name, dtype):
     assert getattr(ours, name)(matrix, 0 * b)[1] == 0 != getattr(ours, name)(matrix, np.nan * b)[1]
 
 
+@pytest.mark.many_kernels
 @pytest.mark.parametrize(
     "options", [{"iter_lim": 4, "calc_var": True}, {"damp": 2, "x0": np.ones(9)}]
 )
@@ -130,6 +134,7 @@ def test_least_squares(backend, options):
         np.testing.assert_allclose(got, want, rtol=1e-7, atol=1e-10)
 
 
+@pytest.mark.many_kernels
 @pytest.mark.parametrize(
     ("which", "dtype"), [("LM", "f8"), ("SA", "f4"), ("BE", "f8"), ("LA", "c16")]
 )
@@ -152,6 +157,11 @@ def test_shifts_masses_and_repeated_eigenvalues(backend):
         atol=1e-12,
     )
     same(ours.eigsh(fr.sparse.eye_array(60), 3)[0], np.ones(3), atol=1e-14)
+    ring = 2 * np.eye(60) - np.roll(np.eye(60), 1, 0) - np.roll(np.eye(60), -1, 0)
+    same(ours.eigsh(ring, 1, which="SA")[0], [0.0], atol=1e-14)
+    for which in ("LM", "SM", "LA", "SA"):
+        options = {"which": which, "return_eigenvectors": False, "ncv": 60}
+        same(ours.eigsh(matrix, 5, **options), theirs.eigsh(matrix, 5, **options), atol=1e-12)
     with pytest.raises(theirs.ArpackNoConvergence, match="of 3 values"):
         ours.eigsh(matrix, 3, which="SM", maxiter=1)
 
@@ -177,6 +187,7 @@ def test_a_direct_solution(backend):
     same(ours.spsolve(matrix, fr.sparse.csc_array(b)).toarray(), np.asarray(x), atol=1e-10)
 
 
+@pytest.mark.many_kernels
 @pytest.mark.parametrize("dtype", ["f8", "f4", "c16"])
 def test_matrix_exponentials(backend, dtype):
     stack = sample((4, 5, 5), dtype) * np.array([0, 0.01, 1, 6], dtype)[:, None, None]
@@ -185,6 +196,7 @@ def test_matrix_exponentials(backend, dtype):
         stack[1],
         np.array([[1, 1e8], [0, -1]], dtype),
         np.diag([-1e30, 0]).astype(dtype),
+        np.array([[1e-3, 0], [1, -1e9]], dtype),
     ):
         with mpmath.workdps(30):
             each = [mpmath.expm(x.tolist()).tolist() for x in a.reshape(-1, *a.shape[-2:])]

@@ -15,8 +15,9 @@ from .._array import Array
 from .._array.batching import over_leading_axes
 from .._array.creation import asarray
 from .._array.operators import select
+from .._control.evaluation import eval
 from .._numpy import ufuncs
-from .._numpy.creation import eye
+from .._numpy.creation import eye, tril, triu
 from ._common import matrices
 from ._systems import solve
 
@@ -82,8 +83,13 @@ def _exponential(a: Array) -> Array:
 
     even, odd = series(weights[::2]), a @ series(weights[1::2])
     result = solve(even - odd, even + odd)
+    # A triangle's diagonal is known exactly, which spares small rates the error of many squarings.
+    is_triangle = ~(tril(a, -1).any((-2, -1)) & triu(a, 1).any((-2, -1)))
+    is_known = is_triangle[..., None, None] & eye(a.shape[-1], dtype=bool, device=a.device)
+    diagonal = a.diagonal(0, -2, -1)[..., None]
     for step in range(int(counts.max())):
-        result = select(counts > step, result @ result, result)
+        eval(exact := ufuncs.exp(diagonal := diagonal * 2), diagonal)
+        result = select(counts > step, select(is_known, exact, result @ result), result)
     return select(is_finite, result, np.nan)
 
 

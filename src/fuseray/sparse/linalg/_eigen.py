@@ -69,21 +69,22 @@ def _lanczos(
             own = vdot(basis[k] if weigh is None else weigh(basis[k]), w).real
             w = w - own * basis[k] - coupling * basis[k - 1] if k > kept else w - own * basis[k]
             w, parts, rest = orthogonalized(w, basis[: k + 1], weigh)
-            small[k, : k + 1] = parts.real
-            small[k, k] += float(own)
+            small[k, k] = float(own) + parts[k].real
             small[k, k - 1] += coupling * (k > kept)
         if not np.isfinite(small).all():
             raise ValueError("the matrix gives values that are not finite")
         values, turns = np.linalg.eigh(small)
         order = _best_first(values, which)
         errors, sizes = abs(rest * turns[-1, order[:count]]), abs(values[order[:count]])
-        settled = errors <= (tolerance or eps) * np.maximum(sizes, eps ** (2 / 3))
+        # An eigenvalue of zero has no relative accuracy to wait for.
+        settled = errors <= np.maximum((tolerance or eps) * sizes, eps * rest)
         if settled.all():
             return values[order[:count]], on_device(turns[:, order[:count]].T) @ basis
         kept = count + (width - count) // 3
         basis[:kept] = on_device(turns[:, order[:kept]].T) @ basis
         small[:] = 0
         small[range(kept), range(kept)] = values[order[:kept]]
+        small[kept, :kept] = rest * turns[-1, order[:kept]]
     from scipy.sparse.linalg import ArpackNoConvergence
 
     found = order[:count][settled]
@@ -173,8 +174,8 @@ def eigsh(
     values, rows = _lanczos(multiply, weigh, basis, start, k, which, tol, cycles, seed)
     values = values if sigma is None else sigma + 1 / values
     # SciPy's order depends on whether there are vectors.
-    sign = 0 if return_eigenvectors else {"LM": 1, "SA": 1, "SM": -1}.get(which, 0)
-    order = np.argsort(sign * abs(values) if sign else values)
+    keys = {"LM": abs(values), "SM": -abs(values), "SA": -values}.get(which, values)
+    order = np.argsort(values if return_eigenvectors else keys)
     found = asarray(values[order], basis.real.dtype, device=like.device)
     return (found, rows[order].T.copy()) if return_eigenvectors else found
 

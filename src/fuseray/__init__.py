@@ -91,7 +91,7 @@ from ._array.views import (
     swapaxes,
     transpose,
 )
-from ._control.evaluation import auto_eval, eval, explain, trace
+from ._control.evaluation import auto_eval, eval, trace
 from ._control.streams import Event, Stream
 from ._kernel.call import kernel
 from ._numpy import methods as _methods
@@ -434,6 +434,9 @@ from ._numpy.ufuncs import (
 from ._runtime.base import Device, UnavailableError
 from ._runtime.registry import default_device, devices, get_device, set_default_device, synchronize
 from ._runtime.report import info
+from ._transforms.explain import explain
+from ._transforms.regions.jit import jit
+from ._transforms.regions.notebooks import load_ipython_extension, unload_ipython_extension
 from ._transforms.vmap import vmap
 from ._version import __version__ as __version__
 from .lib.stride_tricks import as_strided
@@ -554,6 +557,7 @@ __all__ = [  # noqa: RUF022
     "vstack", "weighted_var", "where", "zeros", "zeros_like",
 ]  # fmt: skip
 __all__ += ["TopK", "UniqueAllResult", "UniqueCountsResult", "UniqueInverseResult", "get_device"]
+__all__ += ["jit", "load_ipython_extension", "unload_ipython_extension"]
 
 _publish(globals(), __all__)
 _numpy_names.offer_numpys_modules()

@@ -59,7 +59,10 @@ class Block:
     """What runs instead, if this is the body of an "if"."""
     unroll: int = 1
     """How many turns of a loop a GPU's compiler should put side by side. At one it chooses, and
-    zero forbids it."""
+    zero forbids it, on a CPU too."""
+    is_rare: bool = False
+    first: int = 0
+    """The number of the first value that was made while it was open."""
 
 
 class Value:
@@ -394,16 +397,16 @@ class Builder:
         self.effect("store_run", BOOL, args, fields)
 
     @contextmanager
-    def _nested(self, op: str, args: tuple[Value, ...] = (), unroll: int = 1) -> Iterator[Block]:
-        block = Block(len(self.blocks), is_loop=op == "loop", unroll=unroll)
+    def _nested(self, op: str, args: tuple[Value, ...] = (), **options: Any) -> Iterator[Block]:
+        block = Block(len(self.blocks), is_loop=op == "loop", first=self._count, **options)
         self.blocks.append(block)
         yield block
         self.blocks.pop().is_open = False
         if op != "discarded":
             self.effect(op, BOOL, args, block)
 
-    def when(self, condition: Value) -> AbstractContextManager[Block]:
-        return self._nested("if", (condition,))
+    def when(self, condition: Value, is_rare: bool = False) -> AbstractContextManager[Block]:
+        return self._nested("if", (condition,), is_rare=is_rare)
 
     def scope(self) -> AbstractContextManager[Block]:
         """Open a block that `jump_past` can leave from any depth."""
@@ -411,6 +414,59 @@ class Builder:
 
     def jump_past(self, scope: Block) -> None:
         self.effect("jump", BOOL, attr=(scope,))
+
+    @contextmanager
+    def handler(self) -> Iterator[Block]:
+        """Open a block that lies out of the way, runs only after a `guard`, and ends in a jump.
+
+        Guards from anywhere may lead to it, so it shares no value with the code before it.
+        """
+        shared, self._shared = self._shared, {}
+        with self._nested("handler") as block:
+            yield block
+        self._shared = shared
+
+    def guard(self, condition: Value, handler: Block) -> None:
+        """Go to a handler unless `condition` holds, which it nearly always does."""
+        self.effect("guard", BOOL, (condition,), (handler,))
+
+    @contextmanager
+    def before(self, block: Block) -> Iterator[None]:
+        """Add instructions in front of a block that is still open."""
+        inner = self.blocks[block.depth :]
+        del self.blocks[block.depth :]
+        for each in inner:
+            each.is_open = False
+        try:
+            yield
+        finally:
+            for each in inner:
+                each.is_open = True
+            self.blocks += inner
+
+    @contextmanager
+    def parallel(self, board: Value, tasks: Value) -> Iterator[Value]:
+        """Open a block that a CPU's threads run once for each task, and yield the task's number.
+
+        Its variables are each thread's own. It may read the values before it, but no variables.
+        """
+        with self._nested("parallel", (board, tasks)):
+            yield self.effect("task", I64)
+
+    def call(self, function: str | Value, dtype: DType, *args: Value) -> Value:
+        """Call a C function on the CPU, by name or address. Pointers are 64-bit integers."""
+        if isinstance(function, str):
+            return self.effect("call", dtype, args, function)
+        return self.effect("call", dtype, (function, *args))
+
+    def memory_at(self, address: Value) -> Value:
+        return self.pure("memory", U8, (address,))
+
+    def address_of(self, memory: Value) -> Value:
+        return memory.args[0] if memory.op == "memory" else self.pure("address", I64, (memory,))
+
+    def unreachable(self) -> None:
+        self.effect("unreachable", BOOL)
 
     def discarded(self) -> AbstractContextManager[Block]:
         """Open a block that is thrown away, to learn the types of what it computes."""

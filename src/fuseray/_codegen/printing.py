@@ -65,6 +65,12 @@ def format_instruction(value: Value) -> str:
             return f"if {condition}:"
         case "loop", _:
             return "loop:"
+        case "handler", _:
+            return f"handler {value.attr.first}:"
+        case "guard", [condition]:
+            return f"go to handler {value.attr[0].first} unless {condition}"
+        case "parallel", [_, tasks]:
+            return f"each of {tasks} tasks:"
         case "scope", _:
             return f"scope {value.attr.depth}:"
         case "jump", _:

@@ -49,19 +49,24 @@ _OPERANDS = {
     "libm": ("N", "NN"), "pick": ("N", "NN"), "select": ("BNN",), "widen": ("n",), "any": ("B",),
     "match": ("i",), "get": ("V",), "set": ("VN",),
     "load": ("mI",), "load_lanes": ("mi",), "store": ("miN",), "atomic": ("min", "minn"),
+    "unreachable": ("",), "handler": ("",), "guard": ("b",), "parallel": ("ii",), "task": ("",),
+    "memory": ("i",), "address": ("m",), "call": tuple("n" * count for count in range(12)),
     "load_run": ("miiiii",), "store_run": ("miiiNi",), "prefetch": ("mi",),
 }  # fmt: skip
 _ROLES = {"m": "memory", "v": "a variable", "n": "a number", "i": "an integer", "b": "a boolean"}
-_MEMORY = frozenset({"pointer", "table", "private", "shared"})
+_MEMORY = frozenset({"pointer", "table", "private", "shared", "memory"})
 _WITHOUT_RESULT = frozenset({
     "set", "store", "store_run", "barrier", "warp_barrier", "if", "scope", "loop", "jump",
-    "leave_unless", "prefetch",
+    "leave_unless", "handler", "guard", "parallel", "unreachable", "prefetch",
 })  # fmt: skip
 _GPU_ONLY = frozenset({
     "shared", "item_id", "group_id", "barrier", "warp_barrier", "ballot", "match", "shuffle",
     "exchange",
 })  # fmt: skip
-_CPU_ONLY = frozenset({"next_task", "load_run", "store_run", "prefetch"})
+_CPU_ONLY = frozenset({
+    "next_task", "load_run", "store_run", "handler", "guard", "parallel", "task", "memory",
+    "address", "call", "unreachable", "prefetch",
+})  # fmt: skip
 
 
 def verify_ir(builder: Builder) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, Any, overload
+from typing import Any, overload
 
 from numpy.typing import ArrayLike
 
@@ -13,17 +13,14 @@ from .._execute.cuts import automatic
 from .._numpy.products.tensors import matrix_trace
 from .._runtime import tracing
 
-if TYPE_CHECKING:
-    from .._execute.explain import Explanation
 
-
-def _arrays(name: str, given: Iterable[Any]) -> list[Array]:
+def arrays_in(name: str, given: Iterable[Any]) -> list[Array]:
     found = []
     for each in given:
         if type(each) is Array:
             found.append(each)
         elif isinstance(each, (list, tuple)):
-            found += _arrays(name, each)
+            found += arrays_in(name, each)
         else:
             raise TypeError(
                 f"{name} takes fuseray arrays, or lists of them, not {type(each).__name__}"
@@ -58,7 +55,7 @@ def eval(*arrays: Array | Sequence[Any]) -> None:
     """
     for each in arrays:
         if type(each) is not Array or each._host is None:
-            cells.compute_now(_arrays("eval", arrays))
+            cells.compute_now(arrays_in("eval", arrays))
             return
 
 
@@ -77,28 +74,3 @@ class auto_eval:  # noqa: N801
 
     def __exit__(self, *_: object) -> None:
         automatic.enabled = self._before
-
-
-def explain(*arrays: Array | Sequence[Any]) -> Explanation:
-    """Return the kernels that `eval` would run, their source, and why each value is stored.
-
-    Parameters
-    ----------
-    *arrays : Array, or lists of them
-        Nothing is compiled or run, so they stay pending.
-
-    Returns
-    -------
-    Explanation
-        It prints as a report. Its `graph` has the pending nodes as text. Each of its `kernels` has
-        `operations`, `loops`, `stores`, and the kernel at three stages: `steps`, `ir` and `source`.
-
-    Examples
-    --------
-    >>> x = fr.ones(100_000)
-    >>> [kernel.operations for kernel in fr.explain(fr.exp(x).sum()).kernels]
-    ['fill, exp, reduce']
-    """
-    from .._execute.explain import explain as explain_nodes
-
-    return explain_nodes(cells.pending_nodes(_arrays("explain", arrays)))

@@ -113,25 +113,38 @@ def clear() -> None:
 
 def binary(name: str, compiler: str, source: str, compile_: Callable[[str], bytes]) -> bytes:
     """Return compiled `source`. `compiler` names the compiler, its version, options and target."""
+    key = f"{compiler}\0{source}"
+    code = stored(key)
+    if code is None:
+        note("compiles", name)
+        store(key, code := compile_(source))
+    return code
+
+
+def _locate(key: str) -> tuple[Path, Callable[[bytes], bytes]]:
+    """Return the file of an entry, and the checksum that its content starts with."""
     from hashlib import sha256
 
-    key = sha256(f"{compiler}\0{source}".encode())
-    path = directory() / (key.hexdigest() + _SUFFIX)
+    digest = sha256(key.encode(errors="surrogatepass")).digest()
+    return directory() / (digest.hex() + _SUFFIX), lambda code: sha256(digest + code).digest()
 
-    def checksum(code: bytes) -> bytes:
-        return sha256(key.digest() + code).digest()
 
+def stored(key: str) -> bytes | None:
+    """Return what `store` was given, unless it is gone or damaged."""
+    path, checksum = _locate(key)
     with suppress(OSError):
-        stored = _read(path)
-        if stored[:_DIGEST_BYTES] == checksum(stored[_DIGEST_BYTES:]):
+        found = _read(path)
+        if found[:_DIGEST_BYTES] == checksum(found[_DIGEST_BYTES:]):
             with suppress(OSError):
                 os.utime(path)
-            return stored[_DIGEST_BYTES:]
-    note("compiles", name)
-    code = compile_(source)
+            return found[_DIGEST_BYTES:]
+    return None
+
+
+def store(key: str, content: bytes) -> None:
+    path, checksum = _locate(key)
     with suppress(OSError):
-        _write(path, checksum(code) + code)
-    return code
+        _write(path, checksum(content) + content)
 
 
 def _write(path: Path, content: bytes) -> None:

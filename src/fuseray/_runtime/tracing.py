@@ -8,7 +8,8 @@ from contextlib import contextmanager
 
 from . import forks, locks
 
-_active: list[Trace] = []
+active: list[Trace] = []
+"""The open traces. A hot path looks here before it calls `note`."""
 _counting = locks.RLock()
 forks.release_in_child(_counting)
 
@@ -28,6 +29,11 @@ class Trace:
         return self._total("launches")
 
     @property
+    def regions(self) -> int:
+        """Times that compiled regions were entered, under `jit` or `fuseray run`."""
+        return self._total("regions")
+
+    @property
     def compiles(self) -> int:
         """Kernels that were in neither the memory cache nor the disk cache."""
         return self._total("compiles")
@@ -44,7 +50,7 @@ class Trace:
 
     def __repr__(self) -> str:
         rows = []
-        for kind in ("launches", "compiles", "waits", "host_fallbacks"):
+        for kind in ("launches", "compiles", "waits", "host_fallbacks", "regions"):
             rows.append(f"{kind:<16}{self._total(kind):>8}")
             rows += [
                 f"{'':<16}{count:>8}  {subject}"
@@ -57,15 +63,15 @@ class Trace:
 @contextmanager
 def trace() -> Iterator[Trace]:
     started = Trace()
-    _active.append(started)
+    active.append(started)
     try:
         yield started
     finally:
-        _active.remove(started)
+        active.remove(started)
 
 
 def note(kind: str, subject: str) -> None:
-    if _active:
+    if active:
         with _counting:
-            for each in _active.copy():
+            for each in active.copy():
                 each._events[kind, subject] += 1

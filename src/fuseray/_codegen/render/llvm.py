@@ -30,6 +30,9 @@ _BINARY = {
     "ne": ("fcmp une", "icmp ne", "icmp ne"),
 }
 
+_STORAGE = ("variable", "private")
+_MEMORY = ("private", "pointer", "memory")
+_EVERYWHERE = ("constant", "table")
 
 OPTIMISE = "; optimise"
 """A first line that asks for LLVM's optimiser and vectoriser."""
@@ -39,6 +42,16 @@ def _literal(value: Value) -> str:
     if value.dtype.kind == "f":
         return "0x" + struct.pack(">d", value.attr).hex().upper()
     return str(int(value.attr))
+
+
+def _used_from_outside(block: Block) -> set[Value]:
+    used: set[Value] = set()
+    for value in block.code:
+        used.update(value.args)
+        if isinstance(value.attr, Block):
+            for inner in filter(None, (value.attr, value.attr.other)):
+                used |= _used_from_outside(inner)
+    return used.difference(block.code)
 
 
 def render(builder: Builder, name: str = "kernel") -> str:
@@ -53,12 +66,16 @@ def render(builder: Builder, name: str = "kernel") -> str:
             *renderer.lines,
             "  ret void",
             "}",
+            *renderer.functions,
             *sorted(renderer.declarations),
             '!0 = !{!"branch_weights", i32 1000, i32 1}',
             "!1 = !{!2}",  # The alias scope of read-only memory.
             "!2 = distinct !{!2, !3}",
             "!3 = distinct !{!3}",
             "!4 = !{i32 1}",
+            '!6 = !{!"branch_weights", i32 1, i32 1000}',
+            '!5 = distinct !{!5, !7, !{!"llvm.loop.isvectorized", i32 1}}',  # Leave a loop alone.
+            '!7 = !{!"llvm.loop.unroll.disable"}',
             "",
         ]
     )
@@ -70,6 +87,8 @@ class _Renderer(RunWriter):
         self.read_only = read_only
         self.exits: list[str] = []
         self.scope_ends: dict[Block, str] = {}
+        self.handlers: dict[Block, str] = {}
+        self.functions: list[str] = []
 
     def block(self, block: Block) -> None:
         for value in block.code:
@@ -196,6 +215,78 @@ class _Renderer(RunWriter):
         self.do(f"br label %{self.scope_ends[value.attr[0]]}")
         self.label(self.fresh())
 
+    def _handler(self, value: Value) -> None:
+        start, end = self.handlers.setdefault(value.attr, self.fresh()), self.fresh()
+        self.do(f"br label %{end}")
+        self.label(start)
+        self.block(value.attr)
+        self.do("unreachable")
+        self.label(end)
+
+    def _guard(self, value: Value) -> None:
+        rest, handler = self.fresh(), self.handlers.setdefault(value.attr[0], self.fresh())
+        self.do(f"br {self.typed(value.args[0])}, label %{rest}, label %{handler}, !prof !0")
+        self.label(rest)
+
+    def _unreachable(self, value: Value) -> None:
+        self.do("unreachable")
+        self.label(self.fresh())
+
+    def _call(self, value: Value) -> str:
+        result = type_of(value)
+        if value.attr:
+            types, args = [type_of(arg) for arg in value.args], list(map(self.use, value.args))
+            return self.call(result, value.attr, types, args)
+        function = self.let(f"inttoptr {self.typed(value.args[0])} to ptr")
+        return self.let(f"call {result} {function}({', '.join(map(self.typed, value.args[1:]))})")
+
+    def _memory(self, value: Value) -> str:
+        return self.let(f"inttoptr {self.typed(value.args[0])} to ptr")
+
+    def _address(self, value: Value) -> str:
+        return self.let(f"ptrtoint ptr {self.use(value.args[0])} to i64")
+
+    def _parallel(self, value: Value) -> None:
+        """Make the block a function, whose arguments are a count of tasks and what it reads."""
+        board, tasks = value.args
+        outer = sorted(_used_from_outside(value.attr) | {tasks}, key=lambda each: each.number)
+        own = [each for each in outer if each.number >= value.attr.first and each.op in _STORAGE]
+        passed = [each for each in outer if each not in own and each.op not in _EVERYWHERE]
+        types = ["ptr" if each.op in _MEMORY else type_of(each) for each in passed]
+        record = f"{{{', '.join(['[8 x i64]', *types])}}}"
+        arguments, name = self.reserve(record, align=64), "part_" + self.fresh()
+
+        def field(base: str, at: int) -> str:
+            return self.let(f"getelementptr {record}, ptr {base}, i32 0, i32 {at + 1}")
+
+        self.do(f"store i64 0, ptr {arguments}")
+        for at, each in enumerate(passed):
+            self.do(f"store {types[at]} {self.use(each)}, ptr {field(arguments, at)}")
+        operands = [self.use(board), self.use(tasks), "@" + name, arguments]
+        self.call("void", "share_tasks", ["i64", "i64", "ptr", "ptr"], operands)
+
+        around = self.entry, self.lines, self.names
+        self.entry, self.lines, self.names = [], [], self.names.copy()
+        self.block(Block(0, code=own))
+        for at, each in enumerate(passed):
+            self.names[each] = self.let(f"load {types[at]}, ptr {field('%arguments', at)}")
+        head, body, end = self.fresh(), self.fresh(), self.fresh()
+        self.do(f"br label %{head}")
+        self.label(head)
+        self.task = self.let("atomicrmw add ptr %arguments, i64 1 monotonic")
+        is_left = self.let(f"icmp slt i64 {self.task}, {self.use(tasks)}")
+        self.do(f"br i1 {is_left}, label %{body}, label %{end}")
+        self.label(body)
+        self.block(value.attr)
+        self.do(f"br label %{head}")
+        self.label(end)
+        start = f"define internal void @{name}(ptr %arguments) nounwind {{"
+        self.functions += [start, *self.entry, *self.lines, "  ret void", "}"]
+        self.entry, self.lines, self.names = around
+
+    def _task(self, value: Value) -> str:
+        return self.task
+
     def _get(self, value: Value) -> str:
         return self.let(f"load {type_of(value)}, ptr {self.use(value.args[0])}, align 16")
 
@@ -225,7 +316,10 @@ class _Renderer(RunWriter):
 
     def _if(self, value: Value) -> None:
         body, other, end = self.fresh(), self.fresh(), self.fresh()
-        self.do(f"br {self.typed(value.args[0])}, label %{body}, label %{other}")
+        self.do(
+            f"br {self.typed(value.args[0])}, label %{body}, label %{other}"
+            + ", !prof !6" * value.attr.is_rare
+        )
         for label, block in ((body, value.attr), (other, value.attr.other or Block(0))):
             self.label(label)
             self.block(block)
@@ -238,7 +332,7 @@ class _Renderer(RunWriter):
         self.do(f"br label %{head}")
         self.label(head)
         self.block(value.attr)
-        self.do(f"br label %{head}")
+        self.do(f"br label %{head}" + ", !llvm.loop !5" * (value.attr.unroll == 0))
         self.label(self.exits.pop())
 
     def _leave_unless(self, value: Value) -> None:

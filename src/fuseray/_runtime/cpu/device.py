@@ -14,7 +14,7 @@ from ..base import Device, Pointer, argument_block
 from ..pool import Storage, host_address
 from ..queues import Queue
 from . import system
-from .workers import Workers
+from .workers import shared_workers
 
 EAGER_BELOW = 16384
 """NumPy takes a few microseconds an operation below this, less than planning a kernel does."""
@@ -27,7 +27,7 @@ class CpuDevice(Device):
     def __init__(self) -> None:
         super().__init__("cpu", system.total_memory())
         self.eager_below = 0 if self.always_compiles else EAGER_BELOW
-        self.queue, self.workers = Queue(), Workers()
+        self.queue, self.workers = Queue(), shared_workers()
 
     @property
     def native_handles(self) -> dict[str, Any]:
@@ -54,7 +54,7 @@ class CpuDevice(Device):
     def compiler(self) -> str:
         from . import llvm
 
-        return f"{llvm.VERSION} {llvm.OPTIONS} {llvm.host()}"
+        return llvm.compiler()
 
     def compile(self, source: str) -> bytes:
         from . import llvm

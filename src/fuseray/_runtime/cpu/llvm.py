@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import llvmlite
 import llvmlite.binding as binding
 
+from .. import kernel_cache
 from ..forks import llvm_lock
 
 binding.initialize_all_targets()
@@ -101,9 +102,24 @@ def _linker() -> Any:
     return binding.create_lljit_compiler(use_jit_link=is_arm)
 
 
-def link(code: bytes, *names: str) -> Any:
+def compiler() -> str:
+    """Name all that the machine code for this host depends on, apart from its source."""
+    return f"{VERSION} {OPTIONS} {host()}"
+
+
+def support_code(source: str) -> bytes:
+    """Compile code of fuseray's own, which `trace` does not count among the kernels."""
+    code = kernel_cache.stored(key := f"{compiler()}\0{source}")
+    if code is None:
+        kernel_cache.store(key, code := compile_for(host(), source))
+    return code
+
+
+def link(code: bytes, *names: str, imports: dict[str, int] | None = None) -> Any:
     """Load an object file, and return the addresses of some names. It goes with the result."""
     library = binding.JITLibraryBuilder().add_object_img(code).add_current_process()
+    for name, address in (imports or {}).items():
+        library.import_symbol(name, address)
     for name in names:
         library.export_symbol(name)
     with llvm_lock:

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import ctypes
+import functools
 import os
 import threading
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
-from queue import SimpleQueue
 from typing import Any
 
 from .. import forks, locks
@@ -44,28 +43,36 @@ class Workers:
 
     def __init__(self) -> None:
         self.count = usable_cores()
-        self._code: Any = None
+        self.board = team.new_board()
+        self._code: team.Code | None = None
         self._reset()
         forks.in_child(self._reset)
 
     def _reset(self) -> None:
-        self._calls: SimpleQueue[None] = SimpleQueue()
-        self._board = (ctypes.c_uint64 * team.BOARD_WORDS)()
+        team.clear(self.board)
         self._started, self._starting = 0, locks.RLock()
 
-    def _serve(self) -> None:
-        while True:
-            self._calls.get()
-            self._code.help(self._board, _PATIENCE)
+    @property
+    def code(self) -> team.Code:
+        if self._code is None:
+            with forks.llvm_lock:
+                self._code = self._code or team.Code()
+        return self._code
 
-    def _start(self, helpers: int) -> None:
-        with forks.llvm_lock:
-            self._code = self._code or team.Code()
-        # If no more threads can start, fewer do the same work.
+    def start(self, helpers: int) -> None:
+        """See that there are that many helpers. If no more threads can start, fewer do the work."""
+        if self._started >= helpers:
+            return
+        code = self.code
         with suppress(RuntimeError), self._starting:
             while self._started < helpers:
-                threading.Thread(target=self._serve, name="fuseray-worker", daemon=True).start()
+                helper = threading.Thread(None, self._serve, "fuseray-worker", (code,), daemon=True)
+                helper.start()
                 self._started += 1
+
+    def _serve(self, code: team.Code) -> None:
+        """It never returns, so its frame keeps the code and the board while Python exits."""
+        code.help(self.board, _PATIENCE)
 
     def run(self, function: Any, arguments: Any, threads: int) -> None:
         """Call `function` on this thread, and on others if there is work for several."""
@@ -73,9 +80,11 @@ class Workers:
         if helpers <= 0:
             function.call(arguments)
             return
-        if self._started < helpers:
-            self._start(helpers)
-        # A helper that is still awake needs no call, but may be about to fall asleep.
-        for _ in range(helpers - self._calls.qsize()):
-            self._calls.put(None)
-        self._code.lead(self._board, function.call, arguments)
+        self.start(helpers)
+        self.code.lead(self.board, function.call, arguments)
+
+
+@functools.cache
+def shared_workers() -> Workers:
+    """Return the helpers that kernels and regions share."""
+    return Workers()

@@ -1,0 +1,1 @@
+"""Compile runs of Python statements: `fuseray.jit` and `fuseray run`."""

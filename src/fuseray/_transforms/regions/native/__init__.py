@@ -1,0 +1,1 @@
+"""Load, enter and keep the machine code of regions."""

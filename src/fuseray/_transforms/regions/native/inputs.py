@@ -1,0 +1,289 @@
+"""What a region reads from Python's objects, and what its machine code takes each to be.
+
+Inputs form a tree whose roots are the globals and the region's variables. For `np.sum(self.u)`:
+
+    0  the globals
+    1  self                    an instance of the user's class
+    2  global "np" of 0        the module numpy
+    3  attribute "sum" of 2    NumPy's function of that name
+    4  attribute "u" of 1      a float64 array of 100 x 100
+
+A description has plain data only, so it can be stored with the code. In another process the same
+descriptions say whether that code still holds.
+"""
+
+from __future__ import annotations
+
+import builtins
+import functools
+import hashlib
+import inspect
+import random
+import sys
+from collections.abc import Callable, Sequence
+from types import CodeType, FunctionType, MemberDescriptorType, MethodType, ModuleType
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from ..python.region import UNSET
+from ..python.sources import is_users
+
+Description: TypeAlias = tuple[Any, ...]
+Route: TypeAlias = tuple[Any, ...]
+"""The steps from a root to an input."""
+
+SMALL_INTEGER = 2**31
+TINY_LENGTH = 4
+"""Lengths up to this stay fixed in general code: they are a point's coordinates, not a count."""
+NUMBER_TYPES = frozenset({float, complex, *(np.dtype(code).type for code in "?bhilqBHILQfdFD")})
+_CONTAINERS = (list, dict, range, slice, MethodType)
+_HAVE_IDENTITY = ("array", "instance", "list", "dict")
+
+
+class Input(NamedTuple):
+    parent: int | None
+    how: str
+    key: Any
+    is_general: bool | None
+    """Whether its sizes, or its value if it is an integer, are left open. None leaves all open."""
+    description: Description
+
+
+def _builtin(namespace: dict[str, Any], name: str) -> Any:
+    found = namespace.get("__builtins__", builtins)
+    return (found if type(found) is dict else vars(found)).get(name, UNSET)
+
+
+def _cell(function: FunctionType, at: int) -> Any:
+    return (function.__closure__ or ())[at].cell_contents
+
+
+def _bit_generator_address(generator: Any, _: None) -> int:
+    return generator._bit_generator.ctypes.bit_generator.value
+
+
+# Each way to read an input, as the text of an expression.
+_READS = {
+    "self": "{0}",
+    "entry": "{0}.get({1}, UNSET)",
+    "builtin": "builtin({0}, {1})",
+    "attribute": "getattr({0}, {1}, UNSET)",
+    "item": "{0}[{1}]",
+    "length": "len({0})",
+    "cell": "cell({0}, {1})",
+    "bits": "bits({0}, {1})",
+}
+_HELPERS = {"UNSET": UNSET, "builtin": _builtin, "cell": _cell, "bits": _bit_generator_address}
+READERS: dict[str, Callable[[Any, Any], Any]] = {
+    how: eval(f"lambda parent, key: {text.format('parent', 'key')}", _HELPERS)
+    for how, text in _READS.items()
+}
+READ_ERRORS = (LookupError, ValueError)
+
+
+def is_plain_attribute(owner: Any, name: str) -> bool:
+    """Tell whether reading an attribute runs none of the user's code."""
+    if type(owner) is ModuleType:
+        return name in vars(owner) or name == "__dict__"
+    if type(owner) in (FunctionType, MethodType, range, slice, np.ufunc) or is_draw(owner):
+        return True
+    found = inspect.getattr_static(owner, name, UNSET)
+    is_field = type(found) in (FunctionType, MemberDescriptorType, type(Input.how))
+    return (
+        found is not UNSET
+        and not isinstance(type(owner).__getattribute__, FunctionType)
+        and (is_field or not hasattr(type(found), "__get__"))
+    )
+
+
+def is_assignable(owner: Any) -> bool:
+    setter: object = type(owner).__setattr__
+    return setter is object.__setattr__ and not isinstance(owner, tuple)
+
+
+def is_generator(value: Any) -> bool:
+    module = sys.modules.get("numpy.random")
+    return type(value) is random.Random or bool(
+        module and type(value) in (module.RandomState, module.Generator)
+    )
+
+
+def is_draw(value: Any) -> bool:
+    return type(value) in (MethodType, type(len)) and is_generator(value.__self__)
+
+
+def is_plain_array(value: Any) -> bool:
+    return (
+        type(value) is np.ndarray
+        and value.dtype.type in NUMBER_TYPES
+        and value.dtype.isnative
+        and value.dtype.metadata is None
+        and value.flags.aligned
+        and not any(stride % value.itemsize for stride in value.strides)
+    )
+
+
+def order_of(array: np.ndarray[Any, Any]) -> tuple[int, ...]:
+    """Return the axes from the slowest in memory to the fastest."""
+    if array.flags.c_contiguous:
+        return tuple(range(array.ndim))
+    return tuple(sorted(range(array.ndim), key=lambda axis: -abs(array.strides[axis])))
+
+
+@functools.lru_cache(1024)
+def _digest(code: CodeType) -> str:
+    constants = [_digest(c) if type(c) is CodeType else repr(c) for c in code.co_consts]
+    names = code.co_names, code.co_varnames, code.co_freevars, code.co_cellvars
+    signature = code.co_argcount, code.co_posonlyargcount, code.co_kwonlyargcount, code.co_flags
+    parts = code.co_code, code.co_linetable, code.co_firstlineno, constants, names, signature
+    return hashlib.sha256(repr(parts).encode()).hexdigest()
+
+
+def _name(value: Any) -> tuple[Any, ...]:
+    return getattr(value, "__module__", None), getattr(value, "__qualname__", value.__name__)
+
+
+class Inputs:
+    """The inputs of one region, with the objects that they are now."""
+
+    def __init__(self) -> None:
+        self.inputs: list[Input] = []
+        self.objects: list[Any] = []
+        self.routes: list[Route] = []
+        self.places: dict[tuple[Route, bool], int] = {}
+        """By route, and whether the value is read."""
+        self._symbols: dict[int, str] = {}
+        self._seen: dict[int, int] = {}
+
+    def route(self, parent: int | None, how: str, key: Any) -> Route:
+        return (*(() if parent is None else self.routes[parent]), how, key)
+
+    def add(
+        self, parent: int | None, how: str, key: Any, value: Any, is_general: bool | None
+    ) -> int:
+        at = len(self.inputs)
+        self.places[self.route(parent, how, key), is_general is not None] = at
+        if is_general is None:
+            description: Description = ("any",)
+        elif id(value) in self._seen:
+            description = ("same", self._seen[id(value)])
+        else:
+            description = ("address",) if how == "bits" else self.describe(value, is_general)
+            if description[0] in _HAVE_IDENTITY:
+                self._seen[id(value)] = at
+        self.routes.append(self.route(parent, how, key))
+        self.inputs.append(Input(parent, how, key, is_general, description))
+        self.objects.append(value)
+        return at
+
+    def describe(self, value: Any, is_general: bool) -> Description:
+        kind = type(value)
+        if kind is int and abs(value) < 2**63:
+            return ("int", abs(value) < SMALL_INTEGER) if is_general else ("constant", int, value)
+        if kind in NUMBER_TYPES:
+            return "number", kind
+        if is_plain_array(value):
+            return self._describe_array(value, is_general)
+        is_dtype = isinstance(value, np.dtype) and value.isbuiltin == 1
+        if value is UNSET or is_dtype or kind in (bool, str, type(None), type(...)):
+            return "constant", kind, value
+        if kind is ModuleType:
+            return "module", value.__name__
+        if is_draw(value):
+            return "draw", value.__name__
+        if is_users(value):
+            return "function", _digest(value.__code__)
+        if kind is tuple:
+            return "tuple", len(value)
+        if kind in _CONTAINERS:
+            return (kind.__name__,)
+        if kind in (type, FunctionType, type(len), np.ufunc, type(np.sum)):
+            is_method = kind is type(len) and type(value.__self__) not in (ModuleType, type(None))
+            return ("other",) if is_method else ("library", *_name(value))
+        if kind is int or kind is np.ndarray:
+            return ("other",)
+        return "instance", *_name(kind), is_assignable(value)
+
+    def _describe_array(self, array: np.ndarray[Any, Any], is_general: bool) -> Description:
+        """A length that is left open is a name, which equal lengths share.
+
+        Strides count elements. They are None for an array without gaps, and each may be None.
+        """
+        order = order_of(array)
+        shape: tuple[Any, ...] = array.shape
+        strides: Any = tuple(stride // array.itemsize for stride in array.strides)
+        if is_general:
+            shape = tuple(
+                n if n <= TINY_LENGTH else self._symbols.setdefault(n, f"n{len(self._symbols)}")
+                for n in shape
+            )
+            strides = tuple(stride if stride in (0, 1) else None for stride in strides)
+        if array.transpose(order).flags.c_contiguous:
+            strides = None
+        return "array", array.dtype.type, shape, strides, order, array.flags.writeable
+
+
+def reread(inputs: Sequence[Input], roots: Sequence[Any]) -> tuple[Inputs, set[Route] | None]:
+    """Read the inputs again. Return them, and the routes of those that differ if there are any."""
+    found, differing = Inputs(), set[Route]()
+    for at, (parent, how, key, is_general, description) in enumerate(inputs):
+        owner = None if parent is None else found.objects[parent]
+        if how == "attribute" and not is_plain_attribute(owner, key):
+            return found, differing
+        try:
+            value = roots[at] if parent is None else READERS[how](owner, key)
+        except READ_ERRORS:
+            return found, differing
+        now = found.inputs[found.add(parent, how, key, value, is_general)].description
+        if now != description:
+            if now[:2] != description[:2] or now[0] not in ("array", "constant"):
+                return found, differing
+            differing.add(found.routes[at])
+    return found, differing or None
+
+
+def _test(at: int, description: Description, value: Any) -> tuple[str, Any]:
+    """Return the test that an input passes, as text in which `c` is a constant."""
+    kind = description[0]
+    if kind == "same":
+        return f"v{at} is v{description[1]}", None
+    if kind == "constant" and type(value) in (int, str):
+        return f"type(v{at}) is {type(value).__name__} and v{at} == c{at}", value
+    if kind in ("constant", "module", "draw", "library"):
+        return f"v{at} is c{at}", value
+    if kind == "function":
+        return f"type(v{at}) is FunctionType and v{at}.__code__ is c{at}", value.__code__
+    if kind == "tuple":
+        return f"type(v{at}) is tuple and len(v{at}) == c{at}", len(value)
+    if kind in ("array", "number", "int", "address", "other", "any"):
+        return "True", None  # Machine code tests these.
+    return f"type(v{at}) is c{at}", type(value)
+
+
+def entrance(found: Inputs, run: Callable[[tuple[Any, ...]], Any]) -> Callable[..., Any]:
+    """Return a function of the roots that reads and tests the inputs, and then calls `run`.
+
+    Its text has numbers only. The user's names are constants in its namespace.
+    """
+    namespace = {**_HELPERS, "run": run, "FunctionType": FunctionType, "ERRORS": READ_ERRORS}
+    lines = []
+    for at, (each, value) in enumerate(zip(found.inputs, found.objects, strict=True)):
+        if each.parent is not None:
+            namespace[f"k{at}"] = each.key
+            lines.append(f"v{at} = {_READS[each.how].format(f'v{each.parent}', f'k{at}')}")
+        test, namespace[f"c{at}"] = _test(at, each.description, value)
+        if each.description[0] in _HAVE_IDENTITY[1:]:
+            # The code takes these for different objects, so a write to one must not reach another.
+            alike = (n for n in range(at) if found.inputs[n].description == each.description)
+            test += "".join(f" and v{at} is not v{other}" for other in alike)
+        if at and test != "True":
+            lines.append(f"if not ({test}): return")
+    roots = ", ".join(f"v{at}" for at, each in enumerate(found.inputs) if each.parent is None)
+    every = "".join(f"v{at}, " for at in range(len(found.inputs)))
+    body = "".join(f"\n        {line}" for line in lines or ["pass"])
+    text = (
+        f"def enter({roots}):\n    try:{body}\n    except ERRORS: return\n    return run(({every}))"
+    )
+    exec(text, namespace)
+    return namespace.pop("enter")  # type: ignore[return-value]

@@ -1,0 +1,21 @@
+"""Where machine code finds the fields of Python's and NumPy's objects, counted in 8-byte words."""
+
+from __future__ import annotations
+
+import sysconfig
+
+HEAD = object.__basicsize__ // 8
+HAS_GIL = not sysconfig.get_config_var("Py_GIL_DISABLED")
+
+TYPE = HEAD - 1
+NUMBER = HEAD
+"""The value of a `float`, a `complex` or one of NumPy's scalars."""
+LENGTH, LIST_ITEMS = HEAD, HEAD + 1
+TUPLE_ITEMS = tuple.__basicsize__ // 8
+
+DATA, RANK, SHAPE, STRIDES, BASE, DTYPE, FLAGS, WEAK_REFERENCES = range(HEAD, HEAD + 8)
+OWNS_DATA, IS_ALIGNED, IS_WRITEABLE = 0x4, 0x100, 0x400
+
+# A running region has a block of words: a list that keeps new objects alive, an exception that
+# is waiting, arrays that can be used again, and from HELD on the arrays that it holds.
+KEPT, ERROR, NEXT_SPARE, SPARES, HELD = 0, 1, 2, 3, 19

@@ -1,0 +1,83 @@
+"""All that tracing makes of a region. It is plain data, and is kept in the kernel cache."""
+
+from __future__ import annotations
+
+import functools
+import os
+import pickle
+import sys
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from ...._runtime import kernel_cache
+from ..python.region import Place
+from .inputs import Input
+
+_MOST_RECORDS = 16
+
+
+class Exit(NamedTuple):
+    """A way out of machine code, or a statement that it has Python run.
+
+    The code gives a tuple: the exit's number, the inputs, an exception or None, a value for each
+    of `stores`, and then what each of `places` is handed. After a "return", the last is its value.
+    """
+
+    kind: Literal[
+        "end", "return", "guard", "split", "poll", "statement", "after statement", "out of memory"
+    ]
+    stores: tuple[int, ...]
+    """The inputs that are globals or attributes which the region has assigned."""
+    places: tuple[Place, ...]
+    """From the region's own function to the innermost inlined one."""
+    lesson: Hashable = None
+    """The guess that was wrong, if one was."""
+
+
+class Reason(NamedTuple):
+    line: int
+    filename: str
+    text: str
+
+
+@dataclass
+class Record:
+    inputs: list[Input]
+    code: bytes | None = None
+    compiler: str = ""
+    table: list[Any] = field(default_factory=list)
+    """The objects that the code uses."""
+    exits: list[Exit] = field(default_factory=list)
+    is_parallel: bool = False
+    stop: int | None = None
+    """The first statement of a run that could not be compiled."""
+    reason: Reason | None = None
+    left: list[Reason] = field(default_factory=list)
+    """The statements inside compiled code that Python runs."""
+
+
+@functools.cache
+def _versions() -> str:
+    """The files' times tell one state of a checkout from another, which its version does not."""
+    (package,) = sys.modules["fuseray"].__path__
+    times = [
+        os.stat(os.path.join(folder, name)).st_mtime_ns
+        for part in ("_transforms", "_codegen", "_graph")
+        for folder, _, names in os.walk(os.path.join(package, part))
+        for name in names
+        if name.endswith(".py")
+    ]
+    return f"region {sys.version} {np.__version__} {sum(times)}"
+
+
+def stored(key: str) -> list[Record]:
+    content = kernel_cache.stored(_versions() + key)
+    return [] if content is None else pickle.loads(content)
+
+
+def store(key: str, record: Record) -> None:
+    records = [*stored(key), record][-_MOST_RECORDS:]
+    kernel_cache.store(_versions() + key, pickle.dumps(records))

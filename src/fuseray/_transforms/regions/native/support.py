@@ -1,0 +1,366 @@
+"""The machine code that all regions call: to make objects and arrays, and to call Python.
+
+Each function's first argument is the region's block of words, which `layout.py` describes.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import string
+from typing import Any
+
+import numpy as np
+
+from ...._runtime.cpu import llvm, team
+from ...._runtime.cpu.workers import shared_workers
+from . import layout
+
+_SOURCE = """
+; Move the exception that has been raised into the state.
+define void @note_error(ptr %state) nounwind {
+  %parts = alloca [3 x ptr]
+  %value_at = getelementptr ptr, ptr %parts, i64 1
+  %traceback_at = getelementptr ptr, ptr %parts, i64 2
+  call void @PyErr_Fetch(ptr %parts, ptr %value_at, ptr %traceback_at)
+  call void @PyErr_NormalizeException(ptr %parts, ptr %value_at, ptr %traceback_at)
+  %type = load ptr, ptr %parts
+  %value = load ptr, ptr %value_at
+  %traceback = load ptr, ptr %traceback_at
+  %has_none = icmp eq ptr %traceback, null
+  br i1 %has_none, label %done, label %attach
+attach:
+  call i32 @PyException_SetTraceback(ptr %value, ptr %traceback)
+  br label %done
+done:
+  call void @Py_DecRef(ptr %type)
+  call void @Py_DecRef(ptr %traceback)
+  %error_at = getelementptr ptr, ptr %state, i64 $ERROR
+  call void @replace(ptr %error_at, ptr %value)
+  ret void
+}
+
+define internal void @replace(ptr %slot, ptr %new) nounwind {
+  %old = load ptr, ptr %slot
+  store ptr %new, ptr %slot
+  call void @Py_DecRef(ptr %old)
+  ret void
+}
+
+; Own a new object until `forget`. If making it failed, note that and give null.
+define ptr @keep(ptr %state, ptr %object) nounwind {
+entry:
+  %failed = icmp eq ptr %object, null
+  br i1 %failed, label %fail, label %look
+fail:
+  call void @note_error(ptr %state)
+  ret ptr null
+look:
+  %known = load ptr, ptr %state
+  %is_first = icmp eq ptr %known, null
+  br i1 %is_first, label %make, label %add
+make:
+  %made = call ptr @PyList_New(i64 0)
+  store ptr %made, ptr %state
+  br label %add
+add:
+  %kept = phi ptr [%known, %look], [%made, %make]
+  call i32 @PyList_Append(ptr %kept, ptr %object)
+  call void @Py_DecRef(ptr %object)
+  ret ptr %object
+}
+
+define void @forget(ptr %state) nounwind {
+  call void @replace(ptr %state, ptr null)
+  ret void
+}
+
+; Make a tuple or a list. Null stands for None.
+define ptr @pack(ptr %state, i64 %count, ptr %items, i64 %as_list) nounwind {
+entry:
+  %tuple = call ptr @PyTuple_New(i64 %count)
+  br label %look
+look:
+  %at = phi i64 [0, %entry], [%next, %fill]
+  %is_left = icmp slt i64 %at, %count
+  br i1 %is_left, label %fill, label %full
+fill:
+  %item_at = getelementptr ptr, ptr %items, i64 %at
+  %given = load ptr, ptr %item_at
+  %is_null = icmp eq ptr %given, null
+  %item = select i1 %is_null, ptr @none, ptr %given
+  call void @Py_IncRef(ptr %item)
+  call i32 @PyTuple_SetItem(ptr %tuple, i64 %at, ptr %item)
+  %next = add i64 %at, 1
+  br label %look
+full:
+  %kept = call ptr @keep(ptr %state, ptr %tuple)
+  %is_list = trunc i64 %as_list to i1
+  br i1 %is_list, label %convert, label %done
+convert:
+  %list = call ptr @PySequence_List(ptr %kept)
+  %kept_list = call ptr @keep(ptr %state, ptr %list)
+  ret ptr %kept_list
+done:
+  ret ptr %kept
+}
+
+; `axes` has the lengths, and then the strides in bytes.
+define ptr @view(ptr %state, ptr %dtype, i64 %rank, ptr %axes, ptr %data, ptr %owner) nounwind {
+  %flags_at = getelementptr i64, ptr %owner, i64 $FLAGS
+  %all_flags = load i32, ptr %flags_at
+  %flags = and i32 %all_flags, $IS_WRITEABLE
+  %array = call ptr @new_array(ptr %dtype, i64 %rank, ptr %axes, ptr %data, i32 %flags)
+  call void @Py_IncRef(ptr %owner)
+  call i32 @PyArray_SetBaseObject(ptr %array, ptr %owner)
+  %kept = call ptr @keep(ptr %state, ptr %array)
+  ret ptr %kept
+}
+
+define internal ptr @new_array(ptr %dtype, i64 %rank, ptr %axes, ptr %data, i32 %flags) nounwind {
+  %strides = getelementptr i64, ptr %axes, i64 %rank
+  %narrow = trunc i64 %rank to i32
+  call void @Py_IncRef(ptr %dtype)
+  %array = call ptr @PyArray_NewFromDescr(
+    ptr @ndarray, ptr %dtype, i32 %narrow, ptr %axes, ptr %strides, ptr %data, i32 %flags, ptr null)
+  ret ptr %array
+}
+
+; Put an array into a slot, which takes over the reference. If nobody else has the array that was
+; there, it becomes a spare: the next turn of a loop is likely to need one like it.
+define void @hold(ptr %state, i64 %slot, ptr %new) nounwind {
+  %slot_at = getelementptr ptr, ptr %state, i64 %slot
+  %old = load ptr, ptr %slot_at
+  store ptr %new, ptr %slot_at
+  %is_empty = icmp eq ptr %old, null
+  br i1 %is_empty, label %done, label %look
+look:
+  %references = load i32, ptr %old
+  %is_last = icmp eq i32 %references, 1
+  %type_at = getelementptr ptr, ptr %old, i64 $TYPE
+  %type = load ptr, ptr %type_at
+  %is_array = icmp eq ptr %type, @ndarray
+  %is_last_array = and i1 %is_last, %is_array
+  %may_be_spare = and i1 %is_last_array, $HAS_GIL
+  br i1 %may_be_spare, label %look_closer, label %drop
+look_closer:
+  %flags_at = getelementptr i64, ptr %old, i64 $FLAGS
+  %all_flags = load i32, ptr %flags_at
+  %flags = and i32 %all_flags, $REUSABLE
+  %is_reusable = icmp eq i32 %flags, $REUSABLE
+  %watchers_at = getelementptr ptr, ptr %old, i64 $WEAK_REFERENCES
+  %watchers = load ptr, ptr %watchers_at
+  %is_unwatched = icmp eq ptr %watchers, null
+  %is_spare = and i1 %is_reusable, %is_unwatched
+  br i1 %is_spare, label %spare, label %drop
+spare:
+  %last_at = getelementptr i64, ptr %state, i64 $NEXT_SPARE
+  %last = load i64, ptr %last_at
+  %next = add i64 %last, 1
+  store i64 %next, ptr %last_at
+  %turn = and i64 %next, $LAST_SPARE
+  %spares = getelementptr ptr, ptr %state, i64 $SPARES
+  %spare_at = getelementptr ptr, ptr %spares, i64 %turn
+  call void @replace(ptr %spare_at, ptr %old)
+  br label %done
+drop:
+  call void @Py_DecRef(ptr %old)
+  br label %done
+done:
+  ret void
+}
+
+; Fill a slot with the newest spare array of this layout, or else a new one. Null means no memory.
+define ptr @allocate(ptr %state, i64 %slot, ptr %dtype, i64 %rank, ptr %axes, i64 %bytes) nounwind {
+entry:
+  call void @hold(ptr %state, i64 %slot, ptr null)
+  %slot_at = getelementptr ptr, ptr %state, i64 %slot
+  %spares = getelementptr ptr, ptr %state, i64 $SPARES
+  %last_at = getelementptr i64, ptr %state, i64 $NEXT_SPARE
+  %last = load i64, ptr %last_at
+  %words = shl i64 %rank, 1
+  br label %look
+look:
+  %age = phi i64 [0, %entry], [%older, %skip]
+  %back = sub i64 %last, %age
+  %turn = and i64 %back, $LAST_SPARE
+  %spare_at = getelementptr ptr, ptr %spares, i64 %turn
+  %spare = load ptr, ptr %spare_at
+  %is_empty = icmp eq ptr %spare, null
+  br i1 %is_empty, label %skip, label %compare
+compare:
+  %dtype_at = getelementptr ptr, ptr %spare, i64 $DTYPE
+  %its_dtype = load ptr, ptr %dtype_at
+  %rank_at = getelementptr i64, ptr %spare, i64 $RANK
+  %narrow = load i32, ptr %rank_at
+  %its_rank = sext i32 %narrow to i64
+  %has_dtype = icmp eq ptr %its_dtype, %dtype
+  %has_rank = icmp eq i64 %its_rank, %rank
+  %is_alike = and i1 %has_dtype, %has_rank
+  %shape_at = getelementptr ptr, ptr %spare, i64 $SHAPE
+  %its_axes = load ptr, ptr %shape_at
+  br i1 %is_alike, label %next_word, label %skip
+next_word:
+  %at = phi i64 [0, %compare], [%further, %compare_word]
+  %is_same = icmp eq i64 %at, %words
+  br i1 %is_same, label %reuse, label %compare_word
+compare_word:
+  %its_at = getelementptr i64, ptr %its_axes, i64 %at
+  %wanted_at = getelementptr i64, ptr %axes, i64 %at
+  %its = load i64, ptr %its_at
+  %wanted = load i64, ptr %wanted_at
+  %further = add i64 %at, 1
+  %agrees = icmp eq i64 %its, %wanted
+  br i1 %agrees, label %next_word, label %skip
+reuse:
+  store ptr null, ptr %spare_at
+  %is_newest = icmp eq i64 %age, 0
+  %taken = zext i1 %is_newest to i64
+  %left = sub i64 %last, %taken
+  store i64 %left, ptr %last_at
+  store ptr %spare, ptr %slot_at
+  ret ptr %spare
+skip:
+  %older = add i64 %age, 1
+  %is_left = icmp ule i64 %older, $LAST_SPARE
+  br i1 %is_left, label %look, label %missed
+missed:
+  %is_large = icmp ugt i64 %bytes, $LARGE_BYTES
+  br i1 %is_large, label %make_room, label %make
+make_room:
+  call void @release(ptr %state, i64 $SPARES, i64 $HELD)
+  br label %make
+make:
+  %array = call ptr @new_array(ptr %dtype, i64 %rank, ptr %axes, ptr null, i32 0)
+  call void @PyErr_Clear()
+  store ptr %array, ptr %slot_at
+  ret ptr %array
+}
+
+; Drop the objects in some slots.
+define void @release(ptr %state, i64 %first, i64 %end) nounwind {
+entry:
+  br label %look
+look:
+  %at = phi i64 [%first, %entry], [%next, %drop], [%next, %load]
+  %is_left = icmp slt i64 %at, %end
+  br i1 %is_left, label %load, label %done
+load:
+  %slot = getelementptr ptr, ptr %state, i64 %at
+  %object = load ptr, ptr %slot
+  %next = add i64 %at, 1
+  %is_empty = icmp eq ptr %object, null
+  br i1 %is_empty, label %look, label %drop
+drop:
+  call void @replace(ptr %slot, ptr null)
+  br label %look
+done:
+  ret void
+}
+
+; Run a parallel block. Other threads of Python may run meanwhile, as they may beside NumPy's loops.
+define void @share_tasks(ptr %board, i64 %tasks, ptr %part, ptr %arguments) nounwind {
+  %is_single = icmp slt i64 %tasks, 2
+  br i1 %is_single, label %alone, label %shared
+alone:
+  call void %part(ptr %arguments)
+  ret void
+shared:
+  %thread = call ptr @PyEval_SaveThread()
+  call void @lead(ptr %board, ptr %part, ptr %arguments)
+  call void @PyEval_RestoreThread(ptr %thread)
+  ret void
+}
+
+@none = external global i8
+@ndarray = external global i8
+declare void @lead(ptr, ptr, ptr)
+declare void @Py_IncRef(ptr)
+declare void @Py_DecRef(ptr)
+declare void @PyErr_Clear()
+declare void @PyErr_Fetch(ptr, ptr, ptr)
+declare void @PyErr_NormalizeException(ptr, ptr, ptr)
+declare i32 @PyException_SetTraceback(ptr, ptr)
+declare ptr @PyEval_SaveThread()
+declare void @PyEval_RestoreThread(ptr)
+declare ptr @PyList_New(i64)
+declare i32 @PyList_Append(ptr, ptr)
+declare ptr @PySequence_List(ptr)
+declare ptr @PyTuple_New(i64)
+declare i32 @PyTuple_SetItem(ptr, i64, ptr)
+declare ptr @PyArray_NewFromDescr(ptr, ptr, i32, ptr, ptr, ptr, i32, ptr)
+declare i32 @PyArray_SetBaseObject(ptr, ptr)
+"""
+
+ENTRY = """
+define ptr @enter(ptr %table, ptr %inputs) nounwind {
+  %result = alloca ptr
+  %arguments = alloca [3 x ptr]
+  %inputs_at = getelementptr ptr, ptr %arguments, i64 1
+  %result_at = getelementptr ptr, ptr %arguments, i64 2
+  store ptr %table, ptr %arguments
+  store ptr %inputs, ptr %inputs_at
+  store ptr %result, ptr %result_at
+  call void @kernel(ptr %arguments)
+  %object = load ptr, ptr %result
+  ret ptr %object
+}
+"""
+"""Makes a region a function of Python's, whose `self` is its table of constants."""
+
+_OURS = ("keep", "forget", "pack", "view", "hold", "allocate", "release", "share_tasks")
+_PYTHONS = """
+    Py_IncRef Py_DecRef PyErr_Clear PyErr_Fetch PyErr_NormalizeException PyException_SetTraceback
+    PyEval_SaveThread PyEval_RestoreThread PyList_New PyList_Append PyList_SetItem PySequence_List
+    PyTuple_New PyTuple_SetItem PyLong_FromLongLong PyLong_AsLongLongAndOverflow PyFloat_FromDouble
+    PyComplex_FromDoubles PyObject_CallObject PyObject_RichCompareBool
+"""
+# Places in the table of NumPy's C API, which are the same in all its releases.
+_NUMPYS = {"PyArray_Scalar": 60, "PyArray_NewFromDescr": 94, "PyArray_SetBaseObject": 282}
+_LARGE_BYTES = 1 << 20
+_TAKES_ONE_OBJECT = 8
+
+
+def capsule_table(capsule: object) -> Any:
+    """Return the table of addresses in one of the capsules of NumPy's C API."""
+    signature = ctypes.PYFUNCTYPE(ctypes.POINTER(ctypes.c_void_p), *[ctypes.c_void_p] * 2)
+    return signature(("PyCapsule_GetPointer", ctypes.pythonapi))(id(capsule), None)
+
+
+@functools.cache
+def _library() -> tuple[Any, dict[str, int]]:
+    from numpy._core._multiarray_umath import _ARRAY_API  # type: ignore[import-not-found]
+
+    numbers = {name: value for name, value in vars(layout).items() if name.isupper()}
+    source = string.Template(_SOURCE).substitute(
+        numbers,
+        HAS_GIL=int(layout.HAS_GIL),
+        REUSABLE=layout.OWNS_DATA | layout.IS_WRITEABLE,
+        LAST_SPARE=layout.HELD - layout.SPARES - 1,
+        LARGE_BYTES=_LARGE_BYTES,
+    )
+    table = capsule_table(_ARRAY_API)
+    imports = team.python_functions(*_PYTHONS.split()) | {n: table[i] for n, i in _NUMPYS.items()}
+    imports |= {"none": id(None), "ndarray": id(np.ndarray)}
+    imports["lead"] = shared_workers().code.lead_address
+    library = llvm.link(llvm.support_code(source), *_OURS, imports=imports)
+    return library, imports | {name: library[name] for name in _OURS}
+
+
+class _MethodDefinition(ctypes.Structure):
+    _fields_ = (
+        ("name", ctypes.c_char_p),
+        ("code", ctypes.c_void_p),
+        ("flags", ctypes.c_int),
+        ("documentation", ctypes.c_char_p),
+    )
+
+
+def as_function(code: bytes, table: list[Any]) -> Any:
+    """Load a region. Its code is unmapped when the function goes."""
+    library = llvm.link(code, "enter", imports=_library()[1])
+    definition = _MethodDefinition(b"region", library["enter"], _TAKES_ONE_OBJECT, None)
+    signature = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, *[ctypes.py_object] * 2)
+    create = signature(("PyCFunction_NewEx", ctypes.pythonapi))
+    # The function's module is the last thing that it lets go of.
+    return create(ctypes.addressof(definition), tuple(table), (library, definition))

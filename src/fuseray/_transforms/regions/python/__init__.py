@@ -1,0 +1,1 @@
+"""The Python side of a region. Nothing here imports NumPy, so a program starts quickly."""

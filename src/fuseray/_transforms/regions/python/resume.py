@@ -1,0 +1,228 @@
+"""The way back: a Python function that does what is left of a region.
+
+If machine code stops before the second statement of a turn, this runs, with the same line numbers:
+
+    for i in range(n):                def f(i, a, rest):
+        a[i] = 0                          for _ in once:
+        a[i + 1] += 1         ->              a[i + 1] += 1
+                                          else:
+                                              for i in rest: ...
+
+It is rewritten like any other function, so what is left may run compiled again.
+"""
+
+from __future__ import annotations
+
+import ast
+import copy
+import itertools
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from types import FunctionType, TracebackType
+from typing import Any
+
+from .region import WENT_ON, NodeKey, Path, Place, key_of, statement_at
+from .rewrite import Rewriter, located, replaced, template
+from .scopes import NOTHING, Loop, Names, Scope, assigned
+
+_FRAME = """
+def rest():
+    try:
+        pass
+    finally:
+        KEEP(THIS.locals())
+"""
+_numbers = itertools.count()
+
+
+class Returned:
+    """The region has ended in a `return`."""
+
+    __slots__ = ("value",)
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+    def deliver(self) -> Any:
+        return self.value
+
+
+class Raised:
+    """The region has ended in an exception, which its own frame is to raise."""
+
+    def __init__(self, error: BaseException) -> None:
+        self.error: Any = error
+        self.traceback, self.context = without_our_frames(error.__traceback__), error.__context__
+
+    def deliver(self) -> None:
+        raise self.error
+
+    def restore_traceback(self) -> None:
+        self.error.__traceback__, self.error.__context__ = self.traceback, self.context
+        self.error = self.traceback = self.context = None
+
+
+def without_our_frames(traceback: TracebackType | None) -> TracebackType | None:
+    kept = []
+    while traceback:
+        if not traceback.tb_frame.f_globals.get("__name__", "").startswith(
+            __name__.rsplit(".", 2)[0]
+        ):
+            kept.append(traceback)
+        traceback = traceback.tb_next
+    for entry, following in itertools.zip_longest(kept, kept[1:]):
+        entry.tb_next = following
+    return kept[0] if kept else None
+
+
+class Remaining:
+    """What is left of an iteration. It is a description, so that it can be compiled again."""
+
+    def __init__(self, description: tuple[Any, ...]) -> None:
+        self.remaining = description
+
+    def __iter__(self) -> Iterator[Any]:
+        kind, *parts = self.remaining
+        if kind == "range":
+            return iter(range(*parts))
+        if kind == "enumerate":
+            return enumerate(Remaining(parts[0]), parts[1])
+        if kind == "zip":
+            return zip(*map(Remaining, parts), strict=False)
+        sequence, start = parts
+        # The loop's body may yet change a list.
+        return (
+            itertools.islice(sequence, start, None)
+            if type(sequence) is list
+            else iter(sequence[start:])
+        )
+
+
+def fail(error: BaseException) -> None:
+    raise error
+
+
+class Continuation:
+    """Runs a block of statements from a place on."""
+
+    locals = staticmethod(locals)
+    WENT_ON = WENT_ON
+
+    def __init__(
+        self,
+        scope: Scope,
+        block: Sequence[ast.stmt],
+        place: Place,
+        live_at_end: Names,
+        rewriter: Rewriter,
+        unset: Names = NOTHING,
+        reenters: bool = True,
+        skips: bool = False,
+    ) -> None:
+        """The first statement stays with Python, or it might stop at the same point again.
+
+        With `reenters`, what is left of a loop is a region. With `skips`, the first statement has
+        already run.
+        """
+        self._place, self._rewriter, self._reenters, self._skips = place, rewriter, reenters, skips
+        tag = next(_numbers) if any(name.startswith(".") for name in scope.local) else ""
+        count = place.loops + len(place.evaluated) + (place.callee is not None)
+        hidden = [f".{tag}.{at}" for at in range(count)]
+        self._hidden: Iterator[str] = iter(hidden)
+        self._keep, self._first = f".{tag}.keep", f".{tag}.first"
+        self.parameters = [*place.names, *hidden]
+
+        body = self._remainder(block, place.path)
+        is_past_end = self._is_past_end
+        model = statement_at(block, place.path[:-2] if is_past_end else place.path)
+        this = rewriter.constant(self, model)
+        prologue = template("if FIRST: FIRST()", model, FIRST=self._first)
+        for name in sorted(unset):
+            prologue += template("del NAME", model, NAME=name)
+        rewriter.left_to_python.update(prologue)
+        body += template("return THIS.WENT_ON", model, THIS=this)
+        rewriter.left_to_python.add(body[-1])
+
+        (function,) = template(_FRAME, model, KEEP=self._keep, THIS=this)
+        function.name, (frame,) = scope.name, function.body
+        names = (self._keep, self._first, *self.parameters)
+        function.args.args = [located(ast.arg(name), model) for name in names]
+        self.assigned = sorted(assigned(*block))
+        outside = [name for name in self.assigned if name not in scope.local]
+        declarations = [located(ast.Global(outside), model)] if outside else []
+        function.body = [*declarations, *prologue, *map(_without_declarations, body)]
+        own = Scope(copy.copy(function), scope.filename, None, live_at_end)
+        frame.body = rewriter.body(own)[len(declarations) :]
+        function.body = [*declarations, frame]
+        module = rewriter.compile([function], scope.filename)
+        self.code = next(each for each in module.co_consts if isinstance(each, type(module)))
+
+    def _remainder(self, block: Sequence[ast.stmt], path: Path) -> list[ast.stmt]:
+        index = int(path[0])
+        later = list(block[index + 1 :])
+        self._is_past_end = index == len(block)
+        if self._is_past_end:
+            return []
+        statement = block[index]
+        if len(path) == 1:
+            return later if self._skips else [self._first_statement(statement), *later]
+        if not (isinstance(statement, Loop) and path[1] == "body"):
+            return self._remainder(getattr(statement, str(path[1])), path[2:]) + later
+        loop = replaced(statement, lambda node: None)
+        if isinstance(loop, ast.For):
+            loop.iter = located(ast.Name(next(self._hidden), ast.Load()), statement)
+        turn = self._remainder(statement.body, path[2:])
+        if not self._reenters:
+            self._rewriter.left_to_python.add(loop)
+        if not turn:
+            return [loop, *later]
+        (once,) = template("for ONCE in (None,): pass", statement, ONCE=".once")
+        once.body, once.orelse = turn, [loop]
+        self._rewriter.left_to_python.add(once)
+        return [once, *later]
+
+    def _first_statement(self, statement: ast.stmt) -> ast.stmt:
+        place = self._place
+        texts: dict[NodeKey | None, tuple[str, str]] = {
+            key: ("NAME", next(self._hidden)) for key in place.evaluated
+        }
+        if place.callee:
+            texts[place.callee] = ("NAME()", next(self._hidden))
+
+        def result(node: ast.AST) -> ast.AST | None:
+            if isinstance(node, ast.Call) and key_of(node) in texts:
+                text, name = texts[key_of(node)]
+                return template(text, node, NAME=name)[0].value
+            return None
+
+        statement = replaced(statement, result)
+        if not (self._reenters and isinstance(statement, Loop) and not texts):
+            self._rewriter.left_to_python.add(statement)
+        return statement
+
+    def run(
+        self,
+        namespace: dict[str, Any],
+        values: Sequence[Any],
+        keep: Callable[[dict[str, Any]], Any] = id,
+        first: Callable[[], None] | None = None,
+    ) -> Any:
+        """Return what the statements return, or WENT_ON. `keep` is shown the last variables."""
+        return FunctionType(self.code, namespace)(keep, first, *values)
+
+
+def _without_declarations(statement: ast.stmt) -> ast.stmt:
+    """Drop `global` statements, which the function starts with instead."""
+    for node in ast.walk(statement):
+        if isinstance(node, ast.Global):
+            return replaced(
+                statement,
+                lambda each: located(ast.Pass(), each) if isinstance(each, ast.Global) else None,
+            )
+    return statement
+
+
+def is_watched() -> bool:
+    """Tell whether a debugger or a coverage tool wants to see every line."""
+    monitoring = getattr(sys, "monitoring", None)
+    return sys.gettrace() is not None or bool(monitoring and any(map(monitoring.get_tool, (0, 1))))

@@ -1,0 +1,248 @@
+"""Count the work of a region before it runs, to tell whether compiling it would repay.
+
+The count follows shapes through the statements, without running any of the user's code:
+
+    for i in range(n):            n is 1000, so the body counts 1000 times
+        b[i] = a[i] * 2           a has the shape (1000, 50), so this is an operation on 50 elements
+
+Its unit is a nominal nanosecond of Python's and NumPy's time. It never looks at a clock, so every
+run of a program makes the same choices.
+"""
+
+from __future__ import annotations
+
+import ast
+import itertools
+import math
+import operator
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from types import FunctionType, MethodType, ModuleType, SimpleNamespace
+from typing import Any, NamedTuple
+
+from .resume import Remaining
+from .scopes import Scope
+from .sources import is_users, scope_of
+
+_PYTHON_STEP, _NUMPY_STEP, _ARRAY_STEP = 30, 70, 500
+_GUESSED_TURNS, _MANY_TURNS, _GUESSED_LENGTH = 8, 10**9, 16
+_MOST_STEPS, _MOST_CALLS = 20_000, 6
+_SIZE_ARITHMETIC: dict[type, Any] = {
+    ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul,
+    ast.FloorDiv: operator.floordiv,
+}  # fmt: skip
+_MAKERS = frozenset({"zeros", "ones", "empty", "full", "ndarray"})
+_REDUCTIONS = frozenset({"sum", "mean", "max", "min", "prod", "any", "all", "norm", "argmax"})
+_WRAPPERS = (enumerate, zip, reversed)
+
+
+class Shaped(NamedTuple):
+    """Stands for a NumPy array, or with an empty shape for a scalar."""
+
+    shape: tuple[int, ...]
+
+
+class Count:
+    def __init__(self, scope: Scope, namespace: dict[str, Any], variables: dict[str, Any]) -> None:
+        self.work = 0.0
+        self.steps = 0
+        """How many operations there are to compile."""
+        self.has_arrays = self.has_others = False
+        """Whether it met NumPy's arrays, and objects that no region can work on."""
+        self._scope, self._namespace, self._variables = scope, namespace, variables
+        self._turns, self._calls = 1.0, 0
+        self._returned: Any = None
+        self._array = getattr(sys.modules.get("numpy"), "ndarray", None)
+
+    def block(self, statements: Sequence[ast.stmt]) -> None:
+        for node in statements:
+            if self.steps > _MOST_STEPS:
+                return
+            if isinstance(node, ast.For):
+                turns, item = self._iteration(self._value(node.iter))
+                self._assign(node.target, item)
+                self._repeat(turns, node.body)
+            elif isinstance(node, ast.While):
+                self._value(node.test)
+                self._repeat(_GUESSED_TURNS, node.body)
+            elif isinstance(node, ast.If):
+                known = self._value(node.test)
+                share = float(known) if type(known) is bool else 0.5
+                self._repeat(share, node.body)
+                self._repeat(1 - share, node.orelse)
+            elif isinstance(node, ast.AugAssign):
+                self._assign(node.target, self._operate(*self._values([node.target, node.value])))
+            elif isinstance(value := getattr(node, "value", None), ast.expr):
+                result = self._value(value)
+                if isinstance(node, ast.Return):
+                    self._returned = result
+                for target in getattr(node, "targets", ()):
+                    self._assign(target, result)
+
+    def _repeat(self, turns: float, statements: Sequence[ast.stmt]) -> None:
+        if turns:
+            outer, self._turns = self._turns, self._turns * turns
+            self.block(statements)
+            self._turns = outer
+
+    def _add(self, work: float) -> None:
+        self.work += self._turns * work
+        self.steps += 1
+
+    def _operate(self, *operands: Any) -> Any:
+        shapes = [each.shape for each in operands if type(each) is Shaped]
+        columns = itertools.zip_longest(*(shape[::-1] for shape in shapes), fillvalue=1)
+        shape = tuple(map(max, columns))[::-1]
+        if shape:
+            self._add(_ARRAY_STEP + math.prod(shape))
+        else:
+            self._add(_NUMPY_STEP if shapes else _PYTHON_STEP)
+        return Shaped(shape) if shapes else None
+
+    def _iteration(self, iterable: Any) -> tuple[float, Any]:
+        """Return how many items there are, and a typical one."""
+        if type(iterable) is Shaped and iterable.shape:
+            return iterable.shape[0], Shaped(iterable.shape[1:])
+        if type(iterable) is Remaining:
+            return _MANY_TURNS, None  # It was worth compiling before.
+        if type(iterable) is SimpleNamespace and "turns" in vars(iterable):
+            return iterable.turns, iterable.item
+        with suppress(IndexError, OverflowError):
+            if type(iterable) in (range, list, tuple):
+                return len(iterable), self._seen(iterable[len(iterable) // 2])
+            return _GUESSED_TURNS, None
+        return 0, None
+
+    def _assign(self, target: ast.expr, value: Any) -> None:
+        if isinstance(target, ast.Name):
+            self._variables[target.id] = value
+        elif isinstance(target, ast.Tuple):
+            for each, item in zip(target.elts, value if type(value) is tuple else (), strict=False):
+                self._assign(each, item)
+        else:
+            self._operate(self._value(target))
+
+    def shape_of(self, value: Any) -> tuple[int, ...] | None:
+        return value.shape if type(value) is self._array else None
+
+    def _seen(self, value: Any) -> Any:
+        if type(value) is self._array:
+            self.has_arrays = True
+            return Shaped(value.shape)
+        self.has_others |= type(value) in (str, bytes, set, dict)
+        return value
+
+    def _values(self, nodes: Sequence[ast.expr | None]) -> list[Any]:
+        return [each and self._value(each) for each in nodes]
+
+    def _value(self, node: ast.expr) -> Any:
+        """Return the value if it is known, else a `Shaped` or None."""
+        if isinstance(node, ast.Constant):
+            return node.value
+        if isinstance(node, ast.Name):
+            if node.id in self._variables or node.id in self._scope.local:
+                return self._seen(self._variables.get(node.id))
+            known = {each.__name__: each for each in (range, len, *_WRAPPERS)}
+            return self._seen(self._namespace.get(node.id, known.get(node.id)))
+        if isinstance(node, ast.Attribute):
+            return self._attribute(self._value(node.value), node.attr)
+        if isinstance(node, ast.Subscript):
+            return self._item(*self._values([node.value, node.slice]))
+        if isinstance(node, ast.Slice):
+            return slice(*self._values([node.lower, node.upper, node.step]))
+        if isinstance(node, ast.Call):
+            return self._call(node)
+        if isinstance(node, ast.ListComp | ast.GeneratorExp):
+            outer = self._turns
+            for clause in node.generators:
+                turns, item = self._iteration(self._value(clause.iter))
+                self._assign(clause.target, item)
+                self._turns *= turns
+            item, self._turns = self._value(node.elt), outer
+            return [item] * min(int(turns), _GUESSED_LENGTH)
+        parts = self._values([e for e in ast.iter_child_nodes(node) if isinstance(e, ast.expr)])
+        if isinstance(node, ast.Tuple | ast.List):
+            return tuple(parts)
+        kind = type(getattr(node, "op", None))
+        result = self._operate(*parts)
+        if all(type(each) is int and abs(each) < 2**62 for each in parts):
+            with suppress(KeyError, ZeroDivisionError):
+                return -parts[0] if kind is ast.USub else _SIZE_ARITHMETIC[kind](*parts)
+        return result
+
+    def _attribute(self, owner: Any, name: str) -> Any:
+        if type(owner) is Shaped:
+            shape = owner.shape
+            return {"shape": shape, "size": math.prod(shape), "T": Shaped(shape[::-1])}.get(name)
+        method = next((vars(c)[name] for c in type(owner).__mro__ if name in vars(c)), None)
+        if type(method) is FunctionType:
+            return MethodType(method, owner)
+        with suppress(AttributeError):
+            return self._seen(object.__getattribute__(owner, "__dict__").get(name))
+        return None
+
+    def _item(self, container: Any, key: Any) -> Any:
+        self._add(_NUMPY_STEP if type(container) is Shaped else _PYTHON_STEP)
+        if type(container) in (list, tuple) and container:
+            return self._seen(container[key % len(container) if type(key) is int else 0])
+        if type(container) is dict and type(key) is str:
+            return self._seen(container.get(key))
+        if type(container) is not Shaped:
+            return None
+        shape, lengths = [], list(container.shape)
+        for part in key if type(key) is tuple else (key,):
+            if part is ... or not lengths:
+                break
+            length = lengths.pop(0)
+            if type(part) is slice:
+                ends = [
+                    e if type(e) is int and e else None for e in (part.start, part.stop, part.step)
+                ]
+                shape.append(len(range(length)[slice(*ends)]))
+            elif type(part) is Shaped and part.shape:
+                return self._operate(part)
+        return Shaped((*shape, *lengths))
+
+    def _call(self, node: ast.Call) -> Any:
+        name = getattr(node.func, "attr", "")
+        owner = self._value(node.func.value) if isinstance(node.func, ast.Attribute) else None
+        function = self._attribute(owner, name) if name else self._value(node.func)
+        args = self._values(node.args)
+        if type(function) is MethodType:
+            args, function = [function.__self__, *args], function.__func__
+        if function is range:
+            ends = [each if type(each) is int else None for each in args]
+            with suppress(TypeError, ValueError):
+                return range(*ends)  # type: ignore[arg-type]
+            return None
+        if function is len and args:
+            return int(self._iteration(args[0])[0])
+        if any(function is each for each in _WRAPPERS) and args:
+            turns, items = zip(*map(self._iteration, args), strict=True)
+            item = {zip: items, enumerate: (1, items[0])}.get(function, items[0])
+            return SimpleNamespace(turns=turns[0], item=item)
+        if is_users(function) and self._calls < _MOST_CALLS and (scope := scope_of(function)):
+            return self._inline(function, scope, args)
+        if name in _MAKERS and args:
+            lengths = args[0] if type(args[0]) is tuple else args[:1]
+            return Shaped(tuple(n if type(n) is int else _GUESSED_LENGTH for n in lengths))
+        if type(owner) is ModuleType and owner.__name__.startswith("numpy"):
+            self._add(_ARRAY_STEP)
+            if name == "array" and args and type(args[0]) is tuple:
+                return Shaped((len(args[0]),))
+        elif type(owner) is not Shaped:
+            return self._operate()
+        result = self._operate(owner, *args)
+        return Shaped(()) if name in _REDUCTIONS and len(args) < 2 and not node.keywords else result
+
+    def _inline(self, function: FunctionType, scope: Scope, args: list[Any]) -> Any:
+        self._add(2 * _PYTHON_STEP)
+        outer = self._scope, self._namespace, self._variables
+        self._scope, self._namespace = scope, function.__globals__
+        self._variables, self._returned = dict(zip(scope.parameters, args, strict=False)), None
+        self._calls += 1
+        self.block(scope.node.body)
+        self._calls -= 1
+        self._scope, self._namespace, self._variables = outer
+        return self._returned

@@ -1,0 +1,356 @@
+"""The object that rewritten source asks whether a region has run compiled.
+
+A site first counts the region's work. Once compiling would repay, it finds machine code for the
+objects at hand, enters it, and has Python finish whatever the code leaves.
+"""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+import functools
+import os
+import threading
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from ..._runtime import forks, tracing
+from .python.region import UNSET, WENT_ON, Place, Region, statement_at
+from .python.resume import Continuation, Raised, Remaining, Returned, fail, is_watched
+from .python.rewrite import Rewriter
+from .python.scopes import NOTHING, Scope
+from .python.sources import scope_of
+from .python.work import Count
+
+if TYPE_CHECKING:
+    from .native.inputs import Route
+    from .native.records import Exit, Reason
+    from .native.variants import Variant
+
+# In the nominal nanoseconds of `work.py`.
+_LOAD_WORK, _COMPILE_WORK, _COMPILE_WORK_A_STEP = 60e6, 10e6, 1e5
+_ENTRY_WORK, _SPLIT_WORK = 1500, 10_000
+_LIGHT_ENTRIES = 256
+"""A region that has had too little work this often is not looked at again."""
+MOST_VARIANTS = 8
+_MOST_REFUSALS, _MOST_GENERATIONS = 3, 4
+
+
+@dataclass
+class Policy:
+    """What the sites of one program or function share."""
+
+    is_eager: bool = False
+    """Whether to compile at the first entry, without waiting for the work to add up."""
+    wrap_callee: Callable[[Any], Any] | None = None
+    sites: list[Site] | None = None
+    """Collects the sites, for a report."""
+    first_cost: float = _LOAD_WORK
+    """The first region has to repay the loading of LLVM too."""
+    obstacles: dict[tuple[str, int], str] = field(default_factory=dict)
+
+    def rewriter(self, lessons: set[Hashable] | None = None, generation: int = 0) -> Rewriter:
+        def make_site(region: Region) -> Site:
+            site = Site(region, self, set() if lessons is None else lessons, generation)
+            if self.sites is not None:
+                self.sites.append(site)
+            return site
+
+        return Rewriter(make_site, self.wrap_callee, self.obstacles)
+
+
+class _Results(threading.local):
+    """Each thread's results on their way from `enter` to the frame, and the sites they are from."""
+
+    def __init__(self) -> None:
+        self.waiting: list[tuple[Site, Sequence[Any]]] = []
+
+
+_results = _Results()
+
+
+def always_compiles() -> bool:
+    return os.environ.get("FUSERAY_JIT") == "always"
+
+
+class Site:
+    globals, locals, UNSET = staticmethod(globals), staticmethod(locals), UNSET
+
+    def __init__(
+        self, region: Region, policy: Policy, lessons: set[Hashable], generation: int
+    ) -> None:
+        """`lessons` are guesses that proved wrong. `generation` counts the exits that led here."""
+        self.region, self.policy, self.lessons, self.generation = (
+            region,
+            policy,
+            lessons,
+            generation,
+        )
+        self.on = True
+        self.variants: list[Variant] = []
+        self.entries = 0
+        self.reason: Reason | str | None = None
+        self._countdown = self._declined = self._refusals = self._made = 0
+        self._work = self._entry_work = 0.0
+        self._native: Any = None
+        """The module `variants`, once there has been enough work."""
+        self._sizes: list[Any] | None = None
+        self._general: frozenset[Route] | None = frozenset()
+        self._split: int | None = None
+        self._continuations: dict[Hashable, Continuation] = {}
+        self._forks = -1
+
+    def __repr__(self) -> str:
+        return "<region>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A function that is pickled whole, as cloudpickle does, runs as plain Python."""
+        from types import SimpleNamespace
+
+        return functools.partial(SimpleNamespace, on=False, has_result=bool), ()
+
+    def has_result(self) -> bool:
+        return bool(_results.waiting) and _results.waiting[-1][0] is self
+
+    def take(self) -> Sequence[Any]:
+        """Return how the region ended, or None if it just did, and then its outputs."""
+        return _results.waiting.pop()[1]
+
+    def enter(self, *roots: Any) -> bool:
+        """Run the region and return True, or do nothing. The roots are the globals and inputs."""
+        if self._countdown:
+            self._countdown -= 1
+            return False
+        if self._native is None and not (self._count(roots) and self._load_compiler()):
+            return False
+        native = self._native
+        if is_watched() or not native.ignores_float_errors(native.error_state.get()):
+            return False
+        result = None
+        if self._forks != forks.count:
+            self._start_helpers()
+        variant: Any
+        for variant in self.variants:
+            if result := variant.enter(*roots):
+                break
+        else:
+            variant = None
+            with self._staying_in_python_on_faults():
+                variant = self._compile(roots) if self._split is None else None
+            result = variant.enter(*roots) if variant else None
+        if result:
+            self.entries += 1
+            if tracing.active:
+                tracing.note("regions", f"{self.region.scope.name}, line {self.line}")
+            if result[0] is not None:
+                result = self._finish(variant, result, roots)
+        elif self._split is not None:
+            result = self._run_apart(roots)
+        else:
+            return self._refuse()
+        _results.waiting.append((self, result))
+        return True
+
+    @property
+    def line(self) -> int:
+        return self.region.statements[0].lineno
+
+    def _start_helpers(self) -> None:
+        self._forks = forks.count
+        for variant in self.variants:
+            if variant.record.is_parallel:
+                variant.start_helpers()
+
+    def _count(self, roots: Sequence[Any]) -> bool:
+        """Add up the work of the entries so far, from a sample, and tell whether it is enough."""
+        region, first = self.region, self.region.statements[0]
+        count = Count(region.scope, roots[0], dict(zip(region.inputs, roots[1:], strict=True)))
+        is_while = isinstance(first, ast.While)
+        with self._staying_in_python_on_faults():
+            count.block(first.body if isinstance(first, ast.While) else region.statements)
+        entries = max(self._declined, 1)
+        self._declined += entries
+        self._entry_work = count.work
+        sizes = [each if type(each) is int else count.shape_of(each) for each in roots]
+        if self._sizes not in (None, sizes) and not is_while:
+            self._general = None
+        self._sizes = sizes
+        gain = count.work - (0 if is_while else _ENTRY_WORK)
+        self._work += entries * max(gain, 0)
+        needed = self.policy.first_cost + _COMPILE_WORK + _COMPILE_WORK_A_STEP * count.steps
+        if always_compiles() or (self.policy.is_eager and (gain > 0 or region.is_loop)):
+            return True
+        if count.has_others and not count.has_arrays:
+            self.on, self.reason = False, "it works on text, sets or dictionaries, not on arrays"
+            return False
+        if self._work >= needed:
+            return True
+        self.on = self._work > 0 or self._declined < _LIGHT_ENTRIES
+        due = (needed - self._work) / gain if gain > 0 else self._declined
+        self._countdown = int(min(self._declined, due + 1)) - 1
+        return False
+
+    def _load_compiler(self) -> bool:
+        if not is_watched():
+            with self._staying_in_python_on_faults():
+                from .native import variants
+
+                self._native, self.policy.first_cost = variants, 0
+        return self._native is not None
+
+    @contextlib.contextmanager
+    def _staying_in_python_on_faults(self) -> Iterator[None]:
+        """The program is right without us, so a fault of the compiler's must not stop it."""
+        try:
+            yield
+        except Exception as error:
+            if os.environ.get("FUSERAY_VERIFY", "0") not in ("", "0"):
+                raise
+            self.on, self.reason = False, f"fuseray has a fault here: {error!r}"
+
+    def _refuse(self) -> bool:
+        self._refusals += 1
+        self._countdown = 0 if self._refusals < _MOST_REFUSALS else min(self._refusals, 1000)
+        self.on &= bool(self.entries) or self._refusals < _MOST_REFUSALS
+        return False
+
+    def _compile(self, roots: Sequence[Any]) -> Variant | None:
+        if self._made >= MOST_VARIANTS:
+            self.reason = f"its types have changed more than {MOST_VARIANTS} times"
+            return None
+        native = self._native
+        if self.variants and self._general is not None:
+            varying = native.varying_routes(self.variants[0], roots)
+            self._general = None if self._general and varying else self._general | varying
+        self._made += 1
+        record, found = native.find(self.region, roots, self._general, frozenset(self.lessons))
+        self.reason = record.reason
+        if record.code is None:
+            is_worth_it = self._entry_work > _SPLIT_WORK or always_compiles()
+            if record.stop is not None and is_worth_it and self._can_split(record.stop):
+                self._split = record.stop
+            return None
+        variant: Variant = native.Variant(record, found, self._call_back)
+        self.variants = [variant, *self.variants]
+        self._start_helpers()
+        return variant
+
+    def _can_split(self, stop: int) -> bool:
+        statements = self.region.statements
+        return not self.variants and (len(statements) > 1 or isinstance(statements[stop], ast.If))
+
+    def _run_apart(self, roots: Sequence[Any]) -> Sequence[Any]:
+        """Leave one statement to Python, so that those after it and inside it are regions."""
+        place = Place(None, (0,), tuple(self.region.inputs), 0, ())
+        rest = self._continuation(None, self.region.scope, place, roots[1:])
+        return self._outcome(lambda keep: rest.run(roots[0], roots[1:], keep))
+
+    def _outcome(self, run: Callable[[Any], Any]) -> Sequence[Any]:
+        variables: dict[str, Any] = {}
+        try:
+            value = run(variables.update)
+            ending: Any = None if value is WENT_ON else Returned(value)
+        except BaseException as error:
+            ending = Raised(error)
+        return [ending, *(variables.get(name, UNSET) for name in self.region.outputs)]
+
+    def _finish(self, variant: Variant, result: tuple[Any, ...], roots: Sequence[Any]) -> Any:
+        number, objects, error, *values = result
+        way = variant.record.exits[number]
+        variant.store(way.stores, objects, values)
+        del values[: len(way.stores)]
+        if way.kind == "out of memory":
+            raise MemoryError("there is no room for another array")
+        if way.kind in ("end", "return"):
+            return [Returned(values.pop()) if way.kind == "return" else None, *values]
+        if way.lesson is not None and way.lesson not in self.lessons:
+            self.lessons.add(way.lesson)
+            self.variants = [each for each in self.variants if each is not variant]
+            self._made -= 1
+        if way.kind == "guard" and isinstance(error, Exception):
+            error = None  # Python is about to make the same call, and to raise it again.
+        if error is not None and way.kind == "after statement":
+            # Python has the frame of the statement that raised, and adds those around it.
+            error.__traceback__ = Raised(error).traceback.tb_next  # type: ignore[union-attr]
+        first = None if error is None else functools.partial(fail, error)
+        calls = [
+            (self._continuation(way, scope, place, handed), namespace, handed)
+            for scope, namespace, place, handed in self._frames(way, objects, values)
+        ]
+
+        def run(keep: Any, depth: int = 0) -> Any:
+            rest, namespace, handed = calls[depth]
+            if depth == len(calls) - 1:
+                value = rest.run(namespace, handed, keep, first)
+            else:
+                value = rest.run(namespace, [*handed, lambda: run(id, depth + 1)], keep)
+            return None if depth and value is WENT_ON else value
+
+        return self._outcome(run)
+
+    def _frames(self, way: Exit, objects: Sequence[Any], values: list[Any]) -> list[Any]:
+        frames, region = [], self.region
+        for place in way.places:
+            named, looping = len(place.names), len(place.names) + place.loops
+            handed = values[: looping + len(place.evaluated)]
+            del values[: len(handed)]
+            handed[named:looping] = map(Remaining, handed[named:looping])
+            if place.function is None:
+                scope, namespace = region.scope, objects[0]
+                for at, name in enumerate(place.names):
+                    if handed[at] is UNSET and name in region.inputs:
+                        handed[at] = objects[1 + region.inputs.index(name)]
+            else:
+                function = objects[place.function]
+                scope, namespace = scope_of(function) or region.scope, function.__globals__
+            frames.append((scope, namespace, place, handed))
+        return frames
+
+    def _continuation(
+        self, way: Exit | None, scope: Scope, place: Place, handed: Sequence[Any]
+    ) -> Continuation:
+        kind = way.kind if way else "split"
+        unset = frozenset(
+            n for n, value in zip(place.names, handed, strict=False) if value is UNSET
+        )
+        key = kind, scope, place, unset
+        if key not in self._continuations:
+            is_own = place.function is None
+            block = self.region.statements if is_own else scope.node.body
+            generation = self.generation + (kind != "split")
+            rewriter = self.policy.rewriter(self.lessons, generation)
+            if way is None:
+                rewriter.left_to_python.update(block[: (self._split or 0) + 1])
+            if kind == "statement":
+                block, place = [statement_at(block, place.path)], place._replace(path=(0,))
+            self._continuations[key] = Continuation(
+                scope,
+                block,
+                place,
+                frozenset(self.region.outputs) if is_own else NOTHING,
+                rewriter,
+                unset,
+                reenters=generation <= _MOST_GENERATIONS,
+                skips=kind == "after statement" and place.callee is None,
+            )
+        return self._continuations[key]
+
+    def _call_back(self, variant: Variant, number: int, objects: Any, _: None, *values: Any) -> Any:
+        """Run a statement for machine code, or just let Python's signals and threads have a turn.
+
+        Return whether the code may go on, and after a statement also what that has assigned.
+        """
+        way = variant.record.exits[number]
+        if way.kind == "poll":
+            return not variant.is_stale(objects)
+        variant.store(way.stores, objects, values)
+        ((scope, namespace, place, handed),) = self._frames(
+            way, objects, list(values[len(way.stores) :])
+        )
+        rest, variables = self._continuation(way, scope, place, handed), dict[str, Any]()
+        own = [(id(namespace), name) for name in rest.assigned if name not in scope.local]
+        before = variant.snapshot(objects, own)
+        rest.run(namespace, handed, variables.update)
+        results = (variables.get(name, namespace.get(name)) for name in rest.assigned)
+        return not variant.has_changed(objects, own, before), *results

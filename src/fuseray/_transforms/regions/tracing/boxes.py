@@ -1,0 +1,273 @@
+"""Turn Python's objects into values of the trace, and values into objects."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ...._codegen.body import field_count, from_raw, to_raw
+from ...._codegen.ir import I32, I64, Value, Variable, where
+from ...._codegen.maths.complexes import Complex
+from ...._codegen.maths.conversion import stored_dtype
+from ..native import layout
+from ..native.inputs import SMALL_INTEGER, TINY_LENGTH, Description, Inputs
+from . import memory, scalars
+from .machine import Machine, refuse
+from .sizes import LONGEST, Index, Size
+from .values import (
+    Array,
+    Choice,
+    Data,
+    Known,
+    NewList,
+    Opaque,
+    RealList,
+    Scalar,
+    describe,
+    is_constant,
+    whole,
+)
+
+
+class Unboxer:
+    """Reads objects, and has `check` see that they are as they were described."""
+
+    def __init__(self, m: Machine, check: Callable[[Value], None], source: str) -> None:
+        self.m, self.check, self.source = m, check, source
+        self._lengths: dict[str, Index] = {}
+
+    def _check_type(self, address: Value, kind: type) -> None:
+        self.check(self.m.word(address, layout.TYPE).eq(self.m.object(kind)))
+
+    def unbox(self, address: Value, description: Description, sample: Any) -> Any:
+        m, kind = self.m, description[0]
+        if kind == "array":
+            return self._array(address, description, sample)
+        self._check_type(address, type(sample))
+        if kind == "number":
+            dtype, fields = np.dtype(type(sample)), m.builder.memory_at(address + 8 * layout.NUMBER)
+            indices = map(m.integer, range(field_count(dtype)))
+            number = from_raw(
+                (m.builder.load(fields, at, stored_dtype(dtype)) for at in indices), dtype
+            )
+            if dtype.kind in "iu" and isinstance(number, Value):
+                m.examples[number] = int(sample)
+            return Scalar(type(sample), number)
+        overflow = m.scratch([m.integer(0)])
+        value = m.run("PyLong_AsLongLongAndOverflow", address, overflow)
+        self.check(m.word(overflow, 0).eq(0))
+        if description != ("int", True):
+            return m.atom(value)
+        self.check((value < SMALL_INTEGER) & (value > -SMALL_INTEGER))
+        return m.atom(value, -SMALL_INTEGER, SMALL_INTEGER, sample)
+
+    def _array(self, address: Value, description: Description, sample: Any) -> Array:
+        m, (_, scalar_type, lengths, given, order, is_writeable) = self.m, description
+        dtype = np.dtype(scalar_type)
+        self._check_type(address, np.ndarray)
+        has_dtype = m.word(address, layout.DTYPE)
+        # An unpickled array has a dtype object of its own.
+        with m.builder.when(has_dtype.ne(m.object(dtype))):
+            equality = m.builder.constant(2, I32)
+            args = m.word(has_dtype, layout.TYPE), m.object(type(dtype))
+            is_equal = m.run_for_status(
+                "PyObject_RichCompareBool", has_dtype, m.object(dtype), equality
+            )
+            self.check(is_equal.eq(1) & args[0].eq(args[1]))
+        wanted = layout.IS_ALIGNED | layout.IS_WRITEABLE * is_writeable
+        has_flags = (m.word(address, layout.FLAGS, I32) & wanted).eq(wanted)
+        self.check(m.word(address, layout.RANK, I32).eq(len(lengths)) & has_flags)
+        lengths_at, strides_at = (m.word(address, at) for at in (layout.SHAPE, layout.STRIDES))
+        holds = m.builder.constant(True, np.dtype(bool))
+        shape: list[Index] = []
+        for axis, length in enumerate(lengths):
+            actual = m.word(lengths_at, axis)
+            if isinstance(length, int):
+                shape.append(length)
+            elif length is None:
+                shape.append(m.atom(actual, 0, LONGEST, sample.shape[axis]))
+            else:
+                size = m.atom(actual, TINY_LENGTH + 1, LONGEST, sample.shape[axis])
+                shape.append(self._lengths.setdefault(length, size))
+                holds &= actual > TINY_LENGTH
+            holds &= actual.eq(m.integer(shape[-1]))
+        strides = list(given or memory.dense_strides(m, tuple(shape), order))
+        shift, slower = dtype.itemsize.bit_length() - 1, None
+        for axis in order:
+            actual = m.word(strides_at, axis)
+            if strides[axis] is None:
+                example = sample.strides[axis] >> shift
+                strides[axis] = m.atom(actual >> shift, -LONGEST, LONGEST, example)
+                holds &= abs(actual) <= (abs(actual) if slower is None else slower)
+                slower = abs(actual)
+            if shape[axis] != 1:
+                is_as_said = actual.eq(m.integer(strides[axis]) << shift)
+                holds &= is_as_said | (m.integer(shape[axis]) < 2) | _is_empty(m, shape)
+        self.check(holds)
+        data = Data(dtype, tuple(shape), order, strides=tuple(strides), source=self.source)
+        data.memory = m.builder.memory_at(m.word(address, layout.DATA))
+        data.owner = data.handle = address
+        data.is_writeable, data.born = is_writeable, next(m.clock)
+        if self.source == "input":
+            data.address_example = sample.ctypes.data
+        return whole(data)
+
+
+def _is_empty(m: Machine, shape: Sequence[Index]) -> Value:
+    return m.integer(m.times(*shape)).eq(0)
+
+
+def unbox_like(m: Machine, address: Value, sample: Any, lengths: Any = None) -> Any:
+    """Read an object that has turned up at run time, and leave unless it is like a sample.
+
+    `lengths` says of each array's axes which are as long as the sample's.
+    """
+    if type(sample) in (tuple, list):
+        m.guard(m.word(address, layout.TYPE).eq(m.object(type(sample))))
+    if type(sample) is list:
+        m.hold(found := RealList(address, sample), address)
+        return found
+    if type(sample) is tuple:
+        m.guard(m.word(address, layout.LENGTH).eq(len(sample)))
+        items = [m.word(address, layout.TUPLE_ITEMS + at) for at in range(len(sample))]
+        each_lengths = lengths or [None] * len(sample)
+        return tuple(map(unbox_like, [m] * len(sample), items, sample, each_lengths))
+    if type(sample) is bool:
+        is_true = address.eq(m.object(True))
+        m.guard(is_true | address.eq(m.object(False)))
+        return Scalar(bool, is_true)
+    description = Inputs().describe(sample, is_general=True)
+    if description[0] == "array":
+        kind, dtype, _, strides, *rest = description
+        shape = lengths or [n if n <= TINY_LENGTH else None for n in sample.shape]
+        description = kind, dtype, tuple(shape), strides, *rest
+    elif description[0] == "int":
+        description = "int", False
+    elif description[0] != "number":
+        refuse(f"it takes {describe(sample)} from a list or a call")
+    value = Unboxer(m, m.guard, "unknown").unbox(address, description, sample)
+    if type(value) is Array:
+        m.hold(value.data, address)
+    return value
+
+
+def _is_object(value: Any) -> bool:
+    return type(value) is Array and value.is_object
+
+
+class Boxer:
+    """Makes objects, which live until `forget` is run. One value gives one object."""
+
+    def __init__(self, m: Machine, goes_on: bool) -> None:
+        """If the machine code `goes_on`, the objects have to share its memory."""
+        self.m, self.goes_on = m, goes_on
+        self._made: dict[Any, Value] = {}
+
+    def _new(self, function: str, *args: Value) -> Value:
+        return self.m.run("keep", self.m.run(function, *args))
+
+    def pack(self, items: Sequence[Value], as_list: bool = False) -> Value:
+        return self.m.run("pack", len(items), self.m.scratch(items), int(as_list))
+
+    def box(self, value: Any) -> Value:
+        m, kind = self.m, type(value)
+        if kind is Known:
+            return m.entry(1, value.at)
+        if kind in (RealList, Opaque):
+            return value.address
+        if is_constant(value):
+            return m.object(value)
+        if kind is Size:
+            return self._new("PyLong_FromLongLong", m.integer(value))
+        if kind is Scalar:
+            return self._scalar(value)
+        if kind is tuple:
+            return self.pack(list(map(self.box, value)))
+        if kind is slice:
+            return call(
+                m, slice, self.pack(list(map(self.box, (value.start, value.stop, value.step))))
+            )
+        known = self._made.get(value)
+        if known is None or not known.block.is_open:
+            known = self._made[value] = self._compound(value)
+        return known
+
+    def _compound(self, value: Any) -> Value:
+        m = self.m
+        if type(value) is NewList:
+            made = self.pack(list(map(self.box, value.items)), as_list=True)
+            return made if value.handle is None else where(value.handle.eq(0), made, value.handle)
+        if type(value) is Array:
+            return self._array(value)
+        if type(value) is not Choice:
+            refuse(f"it keeps {describe(value)} in a variable")
+        result = m.integer(0)
+        for tag, option in value.options.items():
+            # What is harmless to make for nothing needs no branch, which keeps the code short.
+            if type(option) not in (tuple, NewList, Array) or _is_object(option):
+                result = where(value.tag.eq(tag), self.box(option), result)
+                continue
+            chosen = Variable(result)
+            with m.builder.when(value.tag.eq(tag)):
+                chosen.set(self.box(option))
+            result = chosen.get()
+        return result
+
+    def _scalar(self, scalar: Scalar) -> Value:
+        m, number = self.m, scalar.number
+        if isinstance(number, Complex):
+            if scalar.type is complex:
+                return self._new("PyComplex_FromDoubles", *number)
+        elif scalar.type is float:
+            return self._new("PyFloat_FromDouble", number)
+        elif scalar.type is bool:
+            return where(number, m.object(True), m.object(False))
+        dtype = scalars.dtype_of(scalar)
+        return self._new(
+            "PyArray_Scalar", m.scratch(to_raw(number, dtype)), m.object(dtype), m.integer(0)
+        )
+
+    def _array(self, array: Array) -> Value:
+        m, data = self.m, array.data
+        assert data.memory is not None, "an array is pending at an exit"
+        owner, start = data.owner, m.builder.address_of(data.memory)
+        handle = data.handle
+        if owner is None:
+            if self.goes_on:
+                m.hint(("heap", data.root.origin))
+            owner = self._off_the_stack(data.root)
+            start = m.word(owner, layout.DATA) + (start - m.builder.address_of(data.root.memory))  # type: ignore[arg-type]
+            handle = None if data.base else owner
+        if handle is owner and not array.is_view:
+            return owner
+
+        def view() -> Value:
+            size, first = array.dtype.itemsize, memory.offset(m, array)
+            axes = memory.axes_block(m, array.shape, memory.strides_of(array), size)
+            dtype = m.object(array.dtype)
+            return m.run("view", dtype, array.ndim, axes, start + m.integer(first * size), owner)
+
+        if handle is None or array.is_view:
+            return view()
+        result = Variable(handle)
+        with m.builder.when(handle.eq(0)):
+            result.set(view())
+        return result.get()
+
+    def _off_the_stack(self, data: Data) -> Value:
+        m, known = self.m, self._made.get(data)
+        if known is None or not known.block.is_open:
+            known = self._made[data] = memory.allocate_object(m, data, m.new_slot())
+            assert data.memory is not None
+            size = m.integer(m.times(*data.shape, data.dtype.itemsize))
+            target = m.word(known, layout.DATA)
+            m.builder.call("memmove", I64, target, m.builder.address_of(data.memory), size)
+        return known
+
+
+def call(m: Machine, function: Any, arguments: Value) -> Value:
+    """Call a constant or an address. If it raises, the state has the error and this gives zero."""
+    address = function if isinstance(function, Value) else m.object(function)
+    return m.run("keep", m.run("PyObject_CallObject", address, arguments))

@@ -1,0 +1,179 @@
+"""Call NumPy from machine code, for what loops of our own would not beat: BLAS, FFT, sorting.
+
+What a call gives is learnt by making it once on small samples. For `np.linalg.solve(a, b)`:
+
+    shapes in the region       (n, n), (n, 3)
+    shapes of the samples      (5, 5), (5, 3)     gives (5, 3), so the result has the shape (n, 3)
+
+The result is checked against that each time. The samples are read-only, so a function that writes
+to its arguments is found out and left to Python.
+"""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ...._codegen.ir import Value
+from ..native.inputs import TINY_LENGTH
+from . import arrays, boxes, memory, nests, scalars
+from .boxes import Boxer
+from .machine import Machine, refuse
+from .sizes import Index, Size, example_of
+from .values import (
+    Array,
+    Known,
+    NewList,
+    Scalar,
+    Selection,
+    data_of,
+    describe,
+    is_constant,
+)
+
+_SAMPLE_LENGTHS = (7, 11, 13, 17, 19, 23)
+_MOST_SAMPLE_NUMBER = 1 << 22
+
+
+def with_keywords(function: Callable[..., Any], names: Sequence[str], *args: Any) -> Any:
+    split = len(args) - len(names)
+    return function(*args[:split], **dict(zip(names, args[split:], strict=True)))
+
+
+def library_object(value: Any) -> Any:
+    """Return the function or type of NumPy's or Python's that a value is, or None."""
+    if type(value) is not Known or not callable(value.object):
+        return None
+    module = getattr(value.object, "__module__", None) or ""
+    is_ours = module.partition(".")[0] in ("numpy", "builtins", "math")
+    return value.object if is_ours or type(value.object) is np.ufunc else None
+
+
+class _Samples:
+    def __init__(self, m: Machine) -> None:
+        self._m = m
+        self.lengths: dict[Index, int] = {}
+        self.is_exact = True
+        """Whether the samples have the very sizes that the arguments will have."""
+
+    def length(self, length: Index) -> int:
+        if isinstance(length, int) and length <= TINY_LENGTH:
+            return length
+        if length not in self.lengths and len(self.lengths) == len(_SAMPLE_LENGTHS):
+            refuse("a call has arrays of too many different lengths")
+        self.is_exact = False
+        return self.lengths.setdefault(length, _SAMPLE_LENGTHS[len(self.lengths) % 6])
+
+    def of(self, value: Any) -> Any:
+        if type(value) is Array:
+            return self._array(value)
+        if type(value) in (tuple, NewList):
+            items = map(self.of, value if type(value) is tuple else value.items)
+            return tuple(items) if type(value) is tuple else list(items)
+        if type(value) is slice:
+            return slice(*self.of((value.start, value.stop, value.step)))
+        if type(value) is int and value in self.lengths:
+            return self.lengths[value]
+        if type(value) is Size:
+            return (
+                self.length(value) if (example_of(value) or 9) > TINY_LENGTH else self._small(value)
+            )
+        if type(value) is Scalar:
+            is_length = scalars.is_integer(value)
+            return value.type(self.of(scalars.to_index(self._m, value)) if is_length else 1)
+        if isinstance(library_object(value), type):
+            return value.object
+        if not is_constant(value) or (type(value) is int and value > _MOST_SAMPLE_NUMBER):
+            refuse(f"it passes {describe(value)} to NumPy")
+        return value
+
+    def _small(self, size: Size) -> int:
+        self.is_exact = False
+        return example_of(size) or 0
+
+    def _array(self, array: Array) -> Any:
+        shape = tuple(map(self.length, array.shape))
+        order = memory.common_order([array], array.ndim)
+        sample = np.ones([shape[axis] for axis in order], array.dtype).transpose(np.argsort(order))
+        if array.dtype.kind in "iu":
+            sample[...] = 0
+        elif array.dtype.kind != "b" and array.ndim > 1:
+            sample += np.eye(*shape[-2:], dtype=array.dtype)  # It can be inverted and factored.
+        sample.flags.writeable = False
+        return sample
+
+    def result_lengths(self, result: Any, depends_on_data: bool) -> Any:
+        if type(result) is tuple:
+            return [self.result_lengths(each, depends_on_data) for each in result]
+        known = {sample: length for length, sample in self.lengths.items()}
+
+        def length(n: int) -> Any:
+            if depends_on_data:
+                return None
+            return known.get(n, n if self.is_exact or n <= TINY_LENGTH else None)
+
+        return list(map(length, getattr(result, "shape", ())))
+
+
+def _settled(m: Machine, value: Any) -> Any:
+    if type(value) is Selection:
+        return arrays.as_array(m, value)
+    return tuple(_settled(m, each) for each in value) if type(value) is tuple else value
+
+
+def _call(m: Machine, function: Any, args: Sequence[Any]) -> Value:
+    nests.compute(m, data_of(args))
+    m.note_call()
+    boxer = Boxer(m, goes_on=True)
+    result = boxes.call(m, function, boxer.box(tuple(args)))
+    m.guard(result.ne(0))
+    m.spend(sum((m.times(*each.shape, 10) for each in data_of(args)), 10_000))
+    return result
+
+
+def call_for_effect(m: Machine, function: Any, args: Sequence[Any]) -> None:
+    args = _settled(m, tuple(args))
+    _Samples(m).of(args)  # It refuses whatever could run the user's code.
+    _call(m, function, args)
+    m.run("forget")
+
+
+def call_library(
+    m: Machine,
+    function: Any,
+    args: Sequence[Any],
+    keywords: dict[str, Any],
+    depends_on_data: bool = False,
+    stand_in: Any = None,
+    on_return: Callable[[Value], None] | None = None,
+) -> Any:
+    """Call a function that changes nothing. A draw has a `stand_in` for the samples."""
+    every, samples = _settled(m, (*args, *keywords.values())), _Samples(m)
+    for each in every:
+        if type(each) is Array:
+            samples.of(each)
+    # A generator and the name of its method are not passed to the stand-in.
+    examples, names = samples.of(every[2:] if stand_in else every), tuple(keywords)
+    try:
+        with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+            sample = with_keywords(stand_in or function, names, *examples)
+    except Exception as error:
+        refuse(
+            f"`{getattr(stand_in or function, '__name__', '')}` gives no result to go by: {error}"
+        )
+    if isinstance(sample, list) or sample is None:
+        refuse(f"`{(stand_in or function).__name__}` gives no array or number")
+    if names:
+        function, every = with_keywords, (function, names, *every)
+    address = _call(m, function, every)
+    if on_return:
+        on_return(address)
+    lengths = samples.result_lengths(sample, depends_on_data)
+    if depends_on_data and type(sample) is np.ndarray and function is not with_keywords:
+        lengths = [n if n <= TINY_LENGTH and at else None for at, n in enumerate(sample.shape)]
+    result = boxes.unbox_like(m, address, sample, lengths)
+    m.run("forget")
+    return result

@@ -1,0 +1,449 @@
+"""Trace expressions, in the order in which Python evaluates them."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import math
+from collections.abc import Callable, Sequence
+from types import MethodType
+from typing import Any
+
+import numpy as np
+
+from ...._codegen.ir import Value, where
+from ...._codegen.maths import floats
+from ...._codegen.maths.complexes import Complex
+from ..native.inputs import is_draw, is_generator
+from ..python.region import key_of
+from ..python.sources import is_users
+from . import calls, draws, functions, lists, scalars
+from .iterations import Enumerate, Items, Iteration, Range, Zip
+from .joins import Join, tag_of
+from .machine import refuse
+from .operations import MOST_UNROLLED, Operations
+from .values import (
+    Array,
+    Choice,
+    Known,
+    Method,
+    NewList,
+    Scalar,
+    Selection,
+    describe,
+    is_constant,
+    is_number,
+    type_of,
+)
+
+OPERATORS = {
+    ast.Add: "add", ast.Sub: "subtract", ast.Mult: "multiply", ast.Div: "divide",
+    ast.FloorDiv: "floor_divide", ast.Mod: "remainder", ast.Pow: "power", ast.MatMult: "matmul",
+    ast.LShift: "left_shift", ast.RShift: "right_shift", ast.BitAnd: "bitwise_and",
+    ast.BitOr: "bitwise_or", ast.BitXor: "bitwise_xor", ast.USub: "negative", ast.UAdd: "positive",
+    ast.Invert: "invert", ast.Eq: "equal", ast.NotEq: "not_equal", ast.Lt: "less",
+    ast.LtE: "less_equal", ast.Gt: "greater", ast.GtE: "greater_equal",
+}  # fmt: skip
+_NAMES = {ast.JoinedStr: "an f-string", ast.Dict: "a dictionary", ast.Starred: "a `*`"}
+
+
+def _as_value(truth: bool | Value) -> Any:
+    return truth if isinstance(truth, bool) else Scalar(bool, truth)
+
+
+def _negated(truth: bool | Value) -> bool | Value:
+    return not truth if isinstance(truth, bool) else ~truth
+
+
+class Expressions(Operations):
+    def inline(self, node: ast.Call, function: Known, args: list[Any], keywords: Any) -> Any:
+        raise NotImplementedError
+
+    def assign(self, targets: Sequence[ast.expr], value: Any) -> None:
+        raise NotImplementedError
+
+    def evaluate(self, node: ast.expr) -> Any:
+        m, operands = self.m, self.frame.operands
+        outer, mark = m.here, len(operands)
+        m.here = *outer[:-1], key_of(node)
+        handler = getattr(self, f"_{type(node).__name__.lower()}_node", None)
+        if handler is None:
+            refuse(f"it has {_NAMES.get(type(node), 'a set or another kind of expression')}")
+        value = handler(node)
+        m.here, operands[mark:] = outer, [value]
+        return value
+
+    def _constant_node(self, node: ast.Constant) -> Any:
+        return node.value
+
+    def _name_node(self, node: ast.Name) -> Any:
+        name, frame = node.id, self.frame
+        if "<" + name in frame.variables:
+            return frame.variables["<" + name]
+        if name in frame.scope.local:
+            return self.bound(self.variable(name), name)
+
+        def builtin() -> Any:
+            return self.bound(self.read(frame.namespace, "builtin", name), name)
+
+        return self.read_external(frame.namespace, "entry", name, builtin)
+
+    def _attribute_node(self, node: ast.Attribute) -> Any:
+        return self.attribute(self.evaluate(node.value), node.attr)
+
+    def _subscript_node(self, node: ast.Subscript) -> Any:
+        return self.item(self.evaluate(node.value), self.evaluate(node.slice))
+
+    def _slice_node(self, node: ast.Slice) -> slice:
+        ends = (node.lower, node.upper, node.step)
+        return slice(*(None if each is None else self.evaluate(each) for each in ends))
+
+    def _elements(self, nodes: Sequence[ast.expr]) -> list[Any]:
+        values: list[Any] = []
+        for node in nodes:
+            if not isinstance(node, ast.Starred):
+                values.append(self.evaluate(node))
+            elif (items := self.items_of(self.evaluate(node.value))) is not None:
+                values += items
+            else:
+                refuse("it has a `*` before something whose length is not fixed")
+        return values
+
+    def _tuple_node(self, node: ast.Tuple) -> tuple[Any, ...]:
+        return tuple(map(self.storable, self._elements(node.elts)))
+
+    def _list_node(self, node: ast.List) -> NewList:
+        return self.new_list(list(map(self.storable, self._elements(node.elts))))
+
+    def _binop_node(self, node: ast.BinOp) -> Any:
+        return self.operate(
+            OPERATORS[type(node.op)], self.evaluate(node.left), self.evaluate(node.right)
+        )
+
+    def _unaryop_node(self, node: ast.UnaryOp) -> Any:
+        if isinstance(node.op, ast.Not):
+            return _as_value(_negated(self.test(node.operand)))
+        return self.operate(OPERATORS[type(node.op)], self.evaluate(node.operand))
+
+    # Conditions.
+
+    def either(
+        self, key: Any, truth: bool | Value, then: Callable[[], Any], other: Callable[[], Any]
+    ) -> Any:
+        if isinstance(truth, bool):
+            return then() if truth else other()
+        self.compute_pending()
+        join, frame = Join(self, key, ()), self.frame
+        evaluated = frame.evaluated.copy()
+        for condition, arm in ((truth, then), (None, other)):
+            with self.m.branch(condition):
+                mark = len(frame.operands)
+                join.arrive(self.storable(arm()))
+                del frame.operands[mark:]
+            join.restore()
+            if len(frame.evaluated) > len(evaluated):
+                frame.evaluated, frame.is_spoiled = evaluated.copy(), True
+        return join.finish()
+
+    def test(self, node: ast.expr) -> bool | Value:
+        """Evaluate a condition, of which only the truth counts."""
+        if not isinstance(node, ast.BoolOp):
+            return self.truth(self.evaluate(node))
+        return self.truth(self._chain(node, node.values, lambda each: _as_value(self.test(each))))
+
+    def _chain(
+        self, node: ast.BoolOp, rest: Sequence[ast.expr], evaluate: Callable[..., Any]
+    ) -> Any:
+        first = evaluate(rest[0])
+        if len(rest) == 1:
+            return first
+        truth = self.truth(first)
+        goes_on = truth if isinstance(node.op, ast.And) else _negated(truth)
+        return self.either(
+            key_of(rest[0]), goes_on, lambda: self._chain(node, rest[1:], evaluate), lambda: first
+        )
+
+    def _boolop_node(self, node: ast.BoolOp) -> Any:
+        return self._chain(node, node.values, self.evaluate)
+
+    def _ifexp_node(self, node: ast.IfExp) -> Any:
+        truth = self.test(node.test)
+        return self.either(
+            "if", truth, lambda: self.evaluate(node.body), lambda: self.evaluate(node.orelse)
+        )
+
+    def _compare_node(self, node: ast.Compare, at: int = 0, left: Any = None) -> Any:
+        left = left if at else self.evaluate(node.left)
+        op, right = node.ops[at], self.evaluate(node.comparators[at])
+        if isinstance(op, ast.Is | ast.IsNot):
+            same = self.truth(self.each_choice([left, right], self.is_same))
+            result = _as_value(same if isinstance(op, ast.Is) else _negated(same))
+        elif isinstance(op, ast.In | ast.NotIn):
+            found = self._contains(right, left)
+            result = _as_value(found if isinstance(op, ast.In) else _negated(found))
+        elif type(left) is type(right) is tuple and isinstance(op, ast.Eq | ast.NotEq):
+            equal = self._all_equal(left, right)
+            result = _as_value(equal if isinstance(op, ast.Eq) else _negated(equal))
+        else:
+            result = self.operate(OPERATORS[type(op)], left, right)
+        if at + 1 == len(node.ops):
+            return result
+        return self.either(
+            at, self.truth(result), lambda: self._compare_node(node, at + 1, right), lambda: result
+        )
+
+    def _all_equal(self, a: Sequence[Any], b: Sequence[Any]) -> bool | Value:
+        if len(a) != len(b):
+            return False
+        return _negated(
+            self._any([_negated(self._is_equal(*pair)) for pair in zip(a, b, strict=True)])
+        )
+
+    def _is_equal(self, a: Any, b: Any) -> bool | Value:
+        # Containers take an object for equal to itself, even a NaN.
+        if not any(
+            scalars.is_integer(each) or (is_constant(each) and each == each) for each in (a, b)
+        ):
+            refuse("it compares the items of containers")
+        return self.truth(self.operate("equal", a, b))
+
+    def _any(self, truths: Sequence[bool | Value]) -> bool | Value:
+        values = [each for each in truths if isinstance(each, Value)]
+        if any(each is True for each in truths) or not values:
+            return any(each is True for each in truths)
+        return values[0] if len(values) == 1 else values[0] | self._any(values[1:])
+
+    def _contains(self, container: Any, value: Any) -> bool | Value:
+        items = self.items_of(container)
+        if items is None:
+            refuse(f"it has `in` on {describe(container)}")
+        return self._any([self._is_equal(value, each) for each in items])
+
+    # Comprehensions.
+
+    def _listcomp_node(self, node: ast.ListComp | ast.GeneratorExp) -> NewList:
+        m, frame = self.m, self.frame
+        items: list[Any] = []
+        outer = {name: value for name, value in frame.variables.items() if name[0] == "<"}
+        here, evaluated = m.here, frame.evaluated.copy()
+
+        def clause(at: int, turns: tuple[int, ...]) -> None:
+            if at == len(node.generators):
+                items.append(self.storable(self.evaluate(node.elt)))
+                return
+            generator = node.generators[at]
+            iteration = self.each_choice([self.evaluate(generator.iter)], self.iteration)
+            count = m.fixed(iteration.length(m))
+            if max(count, len(items)) > 4 * MOST_UNROLLED:
+                refuse("it has a long comprehension; write it as a `for` loop over an array")
+            for turn in range(count):
+                m.here = *here[:-2], (*turns, turn), *here[-2:]
+                self._bind_own(generator.target, iteration.item(m, turn))
+                conditions = [self.test(each) for each in generator.ifs[:1]]
+                if len(generator.ifs) > 1 or any(isinstance(each, Value) for each in conditions):
+                    refuse("a comprehension's `if` depends on the data")
+                if all(conditions):
+                    clause(at + 1, (*turns, turn))
+                if len(frame.evaluated) > len(evaluated):
+                    frame.evaluated, frame.is_spoiled = evaluated.copy(), True
+
+        clause(0, ())
+        m.here = here
+        frame.variables = {k: v for k, v in frame.variables.items() if k[0] != "<"} | outer
+        return self.new_list(items)
+
+    def _bind_own(self, target: ast.expr, value: Any) -> None:
+        """A comprehension's variables are its own, so they are kept under names of their own."""
+        if isinstance(target, ast.Name):
+            self.frame.variables["<" + target.id] = value
+        elif isinstance(target, ast.Tuple):
+            for each, item in zip(target.elts, self.unpack(value, len(target.elts)), strict=True):
+                self._bind_own(each, item)
+        else:
+            refuse("a comprehension assigns to something other than names")
+
+    def _generatorexp_node(self, node: ast.GeneratorExp) -> NewList:
+        """Regions have generators only inside `sum` and the like, which use them up at once."""
+        return self._listcomp_node(node)
+
+    # Calls.
+
+    def _call_node(self, node: ast.Call) -> Any:
+        callee, args = self.evaluate(node.func), self._elements(node.args)
+        if any(each.arg is None for each in node.keywords):
+            refuse("it has a `**`")
+        keywords = {str(each.arg): self.evaluate(each.value) for each in node.keywords}
+        if type_of(callee) is MethodType and not is_draw(callee.object):
+            args = [self.read(callee.at, "attribute", "__self__"), *args]
+            callee = self.read(callee.at, "attribute", "__func__")
+        if type(callee) is Known and is_users(callee.object):
+            stored = {name: self.storable(value) for name, value in keywords.items()}
+            return self.inline(node, callee, list(map(self.storable, args)), stored)
+        if type(callee) is Known and is_draw(callee.object):
+            callee = Method(self.read(callee.at, "attribute", "__self__"), callee.object.__name__)
+        if type(callee) is Method:
+            return self._call_method(node, callee, args, keywords)
+        function: Any = calls.library_object(callee)
+        if function is None:
+            name = getattr(getattr(callee, "object", None), "__name__", None)
+            refuse(f"it calls `{name}`" if type(name) is str else f"it calls {describe(callee)}")
+        name = str(function.__name__)
+        if getattr(builtins, name, None) is function:
+            return self._call_builtin(name, args, keywords)
+        if getattr(math, name, None) is function:
+            return self.each_choice(
+                args, lambda *chosen: self._call_math(function, chosen, keywords)
+            )
+        return self._call_numpy(
+            lambda *given: functions.call(self.m, function, *given), args, keywords
+        )
+
+    def _call_numpy(
+        self, call: Callable[..., Any], args: list[Any], keywords: dict[str, Any]
+    ) -> Any:
+        def action(*chosen: Any) -> Any:
+            given = list(map(self.as_literal, chosen))
+            return call(given[: len(args)], dict(zip(keywords, given[len(args) :], strict=True)))
+
+        every = [*args, *keywords.values()]
+        return self.each_choice(every, action)
+
+    def _call_math(self, function: Any, args: Sequence[Any], keywords: dict[str, Any]) -> Any:
+        m = self.m
+        m.add_gain(2)
+        result = None if keywords else scalars.math_function(m, function, args)
+        return calls.call_library(m, function, args, keywords) if result is None else result
+
+    def _call_method(self, node: ast.Call, method: Method, args: list[Any], keywords: Any) -> Any:
+        m, owner, name = self.m, method.owner, method.name
+        if type_of(owner) is list and name == "append" and len(args) == 1 and not keywords:
+            if type(owner) is NewList:
+                return self.change(owner).append(self.storable(args[0]))
+            m.add_gain(1)
+            return lists.append(m, self.real_list(owner, to_write=True), self.storable(args[0]))
+        if type(owner) is Known and is_generator(owner.object):
+
+            def note_drawn(result: Any) -> None:
+                self.note_drawn(key_of(node), result)
+
+            given = [self._as_float(each) for each in args]
+            return draws.draw(
+                self, owner, name, list(map(self.as_literal, given)), keywords, note_drawn
+            )
+        ufunc: Any = calls.library_object(owner)
+        is_outer = type(ufunc) is np.ufunc and name == "outer" and len(args) == 2 and not keywords
+        if is_outer and functions.is_in_op_table(ufunc):
+            return functions.outer(m, ufunc.__name__, *args)
+        if type(owner) not in (Array, Selection) and not issubclass(type_of(owner), np.generic):
+            refuse(f"it calls `{name}` of {describe(owner)}")
+        return self._call_numpy(
+            lambda *given: functions.call_method(m, owner, name, *given), args, keywords
+        )
+
+    def _as_float(self, value: Any) -> Any:
+        if type(value) is Choice and all(
+            issubclass(type_of(e), float) for e in value.options.values()
+        ):
+            return self.each_choice([value], lambda each: Scalar(float, scalars.real(self.m, each)))
+        return value
+
+    def _call_builtin(self, name: str, args: list[Any], keywords: dict[str, Any]) -> Any:
+        m, count = self.m, len(args)
+        if name == "enumerate" and set(keywords) <= {"start"} and 0 < count + len(keywords) <= 2:
+            start = scalars.to_length(m, [*args, *keywords.values(), 0][1])
+            return Enumerate(self.iteration(args[0]), start)
+        if (
+            name == "zip"
+            and args
+            and all(k == "strict" and type(v) is bool for k, v in keywords.items())
+        ):
+            inner = list(map(self.iteration, args))
+            for each in inner[1:] if keywords.get("strict") else ():
+                m.require_equal(inner[0].length(m), each.length(m), "it zips unequal lengths")
+            return Zip(*inner)
+        if keywords or not args:
+            refuse(f"it calls `{name}`")
+        if name == "range" and count <= 3:
+            return self.range(*args)
+        if name in ("min", "max"):
+            return self._extreme(name, args if count > 1 else self._all_items(args[0]))
+        if name == "sum" and count <= 2:
+            return self._sum(self._all_items(args[0]), args[1] if count > 1 else 0)
+        if name in ("pow", "divmod") and count == 2:
+            if name == "pow":
+                return self.operate("power", *args)
+            return self.operate("floor_divide", *args), self.operate("remainder", *args)
+        if name == "complex" and count == 2 and not any(type(each) is Choice for each in args):
+            return Scalar(complex, Complex(*(scalars.real(m, each) for each in args)))
+        if name == "abs" and count == 1:
+            return self.operate("absolute", *args)
+        if count > 1:
+            refuse(f"it calls `{name}`")
+        return self.each_choice(args, lambda value: self._convert(name, value))
+
+    def _convert(self, name: str, value: Any) -> Any:
+        m = self.m
+        if name == "len":
+            return self.length(value)
+        if name == "bool":
+            return _as_value(self.truth(value))
+        if name == "float" and type(value) is str and value.lower() in ("inf", "-inf", "nan"):
+            return float(value)
+        if name in ("int", "float", "round") and is_number(value):
+            if name == "float":
+                return Scalar(float, scalars.real(m, value))
+            return scalars.to_int(m, value, floats.rint if name == "round" else floats.trunc)
+        if name in ("tuple", "list"):
+            items = self._all_items(value)
+            return tuple(items) if name == "tuple" else self.new_list(items)
+        if name == "reversed":
+            return self._reversed(value)
+        refuse(f"it calls `{name}`")
+
+    def _reversed(self, value: Any) -> Iteration:
+        if isinstance(value, Range) and value.step in (1, -1):
+            return Range(value.stop - value.step, value.start - value.step, -value.step)
+        if type(value) is Array:
+            return self.iteration(self.item(value, slice(None, None, -1)))
+        items = self.items_of(value)
+        return (
+            refuse(f"it reverses {describe(value)}") if items is None else Items(tuple(items[::-1]))
+        )
+
+    def _all_items(self, value: Any) -> list[Any]:
+        items = self.items_of(value)
+        if items is not None:
+            return list(items)
+        iteration = self.iteration(value)
+        count = self.m.fixed(iteration.length(self.m))
+        if count > MOST_UNROLLED:
+            refuse(f"it runs through {describe(value)} item by item; use NumPy's function")
+        return [iteration.item(self.m, at) for at in range(count)]
+
+    def _sum(self, items: list[Any], total: Any) -> Any:
+        if any(type_of(each) in (float, complex, Choice) for each in items):
+            refuse("it has `sum` of Python's floats, which versions of Python round differently")
+        for each in items:
+            total = self.operate("add", total, each)
+        return total
+
+    def _extreme(self, name: str, values: list[Any]) -> Any:
+        m = self.m
+
+        def of_two(a: Any, b: Any) -> Any:
+            if not (is_number(a) and is_number(b)):
+                refuse(f"it has `{name}` of {describe(a)}")
+            if type_of(a) is type_of(b) is int:
+                return (m.larger if name == "max" else m.smaller)(a, b)
+            is_b = self.truth(self.operate("greater" if name == "max" else "less", b, a))
+            if isinstance(is_b, bool):
+                return b if is_b else a
+            if type_of(a) is type_of(b):
+                return scalars.extreme(m, a, b, is_b)
+            first, second = tag_of(m, a), tag_of(m, b)
+            return Choice(where(is_b, m.integer(second), first), {first: a, second: b})
+
+        best = values[0] if values else refuse(f"it takes the `{name}` of nothing")
+        for value in values[1:]:
+            best = self.each_choice([best, value], of_two)
+        return best

@@ -1,0 +1,277 @@
+"""The variables of a region while it is traced, and how they are handed back to Python.
+
+Local variables lie in frames, one for each function that is being inlined. Globals and attributes
+that the region assigns are *external* variables: it keeps them to itself until it leaves.
+"""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from ...._codegen.ir import Block, Value
+from ..native import layout
+from ..native.inputs import READ_ERRORS, READERS, Inputs, Route
+from ..native.records import Exit
+from ..python.region import UNSET, NodeKey, Place, Region, key_of
+from ..python.scopes import NOTHING, Names, Scope
+from . import nests
+from .boxes import Boxer, Unboxer
+from .machine import Checkpoint, Machine, refuse
+from .sizes import Size
+from .values import Known, data_of, parts, reached
+
+
+class Unread(NamedTuple):
+    """A variable of the region that still has the value it came with."""
+
+    at: int
+
+
+@dataclass(eq=False)
+class Frame:
+    scope: Scope
+    variables: dict[str, Any]
+    namespace: int
+    """The input that has its globals."""
+    function: Known | None = None
+    is_resumable: bool = True
+    """Whether Python could go on from inside it, and then hand its result to its caller."""
+    outer_loops: int = 0
+    path: list[int | str] = field(default_factory=list)
+    iterations: list[Any] = field(default_factory=list)
+    """What is left of each `for` loop around the statement."""
+    loops: list[Any] = field(default_factory=list)
+    returns: Any = None
+    result: Any = None
+
+    # Of the present statement.
+    statement: ast.stmt | None = None
+    live: Names = NOTHING
+    live_later: Names = NOTHING
+    started: int = 0
+    operands: list[Any] = field(default_factory=list)
+    evaluated: dict[NodeKey, Any] = field(default_factory=dict)
+    is_spoiled: bool = False
+    """Whether it has done something that must not be done twice."""
+    call: ast.Call | None = None
+
+
+class Frames:
+    def __init__(
+        self, m: Machine, region: Region, found: Inputs, general: frozenset[Route] | None
+    ) -> None:
+        self.m, self.region, self.found, self._general = m, region, found, general
+        variables = {name: Unread(at) for at, name in enumerate(region.inputs, 1)}
+        self.frames = [Frame(region.scope, variables, 0)]
+        self.externals: dict[int, Any] = {}
+        self.body: Block
+        self.end: Block
+        self.mismatch: Block
+        self._values: dict[int, Any] = {}
+        self._unboxer = Unboxer(m, lambda holds: m.builder.guard(holds, self.mismatch), "input")
+        m.leave, m.take_checkpoint = self._leave, self.take_checkpoint
+        m.live_values, m.note_effect = self.live_values, self.note_effect
+
+    @property
+    def frame(self) -> Frame:
+        return self.frames[-1]
+
+    # Inputs.
+
+    def input(self, parent: int, how: str, key: Any = None, is_read: bool = True) -> int:
+        found = self.found
+        route = found.route(parent, how, key)
+        at = found.places.get((route, is_read))
+        if at is None:
+            try:
+                value = READERS[how](found.objects[parent], key)
+            except READ_ERRORS as error:
+                refuse(f"Python would raise: {error!r}")
+            is_general = self._general is None or route in self._general
+            # How far a loop has come differs from one time to the next.
+            is_general |= "remaining" in route and type(value) is int
+            is_general &= ("fixed", route) not in self.m.hints and how != "length"
+            at = found.add(parent, how, key, value, is_general if is_read else None)
+        return at
+
+    def read(self, parent: int, how: str, key: Any = None) -> Any:
+        """Return the value of an input."""
+        return self._value_of(self.input(parent, how, key))
+
+    def _value_of(self, at: int) -> Any:
+        if at not in self._values:
+            self._values[at] = self._unbox(at)
+        return self._values[at]
+
+    def _unbox(self, at: int) -> Any:
+        m, description, value = self.m, self.found.inputs[at].description, self.found.objects[at]
+        kind = description[0]
+        if kind == "same":
+            return self._value_of(description[1])
+        if kind == "constant":
+            return value
+        if kind == "tuple":
+            return tuple(self.read(at, "item", index) for index in range(len(value)))
+        if kind == "slice":
+            return slice(*(self.read(at, "attribute", name) for name in ("start", "stop", "step")))
+        if kind not in ("array", "number", "int", "address"):
+            return Known(at, value)
+        with m.builder.before(self.body):
+            result = self._unboxer.unbox(m.entry(1, at), description, value)
+        if type(result) is Size and kind == "int":
+            m.fixable[next(iter(result.terms))] = "fixed", self.found.routes[at]
+        return result
+
+    def variable(self, name: str) -> Any:
+        value = self.frame.variables.get(name, UNSET)
+        return self.read(value.at, "self") if type(value) is Unread else value
+
+    def opened(self, value: Any) -> Any:
+        """Return a value as it is to pass a join."""
+        return value
+
+    def external(self, parent: int, how: str, key: Any) -> int:
+        """Return the number by which a global, an attribute or a dictionary's entry is known."""
+        return self.input(parent, how, key, is_read=False)
+
+    def first_value(self, external: int) -> Any:
+        parent, how, key = self.found.inputs[external][:3]
+        assert parent is not None
+        return self.read(parent, how, key)
+
+    def assign_external(self, external: int, value: Any) -> None:
+        self.externals[external] = value
+        for frame in self.frames:
+            frame.is_spoiled = True
+
+    # What is alive.
+
+    def _own_values(self, frame: Frame, names: Names) -> list[Any]:
+        variables = frame.variables
+        live = (value for name, value in variables.items() if name in names or name[0] == "<")
+        return [*live, *frame.iterations, *frame.evaluated.values()]
+
+    def live_values(self, later: bool = False) -> list[Any]:
+        """Return all that may yet be read; with `later`, after the present statement."""
+        values = list(self.externals.values())
+        for frame in self.frames:
+            is_done = later and frame is self.frame
+            values += self._own_values(
+                frame, frame.live_later | (NOTHING if is_done else frame.live)
+            )
+            values += () if is_done else frame.operands
+        return values
+
+    def compute_pending(self) -> None:
+        nests.compute(self.m, data_of(self.live_values()))
+
+    def release_dead(self) -> None:
+        m = self.m
+        present = m.builder.blocks[-1]
+        if not (m.has_new_hints or m.is_void) and any(block is present for _, _, block in m.held):
+            values = [*self.live_values(later=True), self.frame.result]
+            values += m.checkpoint.values if m.checkpoint else ()
+            alive = [*(each.root for each in reached(data_of(values))), *_holders(values)]
+            m.release(m.builder.blocks[-1].depth, alive)
+
+    def note_effect(self, born: int) -> None:
+        """Note a change to something that has existed since a time."""
+        m = self.m
+        for frame in self.frames:
+            frame.is_spoiled |= born < frame.started
+        if m.checkpoint and born < m.checkpoint.time:
+            m.checkpoint = None
+        first = next((each for each in self.frames if not each.is_resumable), None)
+        is_in_its_loop = first and len(m.loops) > first.outer_loops
+        if first and is_in_its_loop and self.resumable_frames()[-1].is_spoiled:
+            refuse(f"`{first.scope.name}` writes in a loop; call it in a statement of its own")
+
+    def note_drawn(self, call: NodeKey, result: Any) -> None:
+        """A draw cannot be undone, so Python is handed its result in place of the call."""
+        spoiled = self.frame.is_spoiled
+        self.note_effect(0)
+        self.frame.is_spoiled, self.frame.evaluated[call] = spoiled, result
+
+    # Leaving.
+
+    def resumable_frames(self) -> list[Frame]:
+        return [frame for frame in self.frames if frame.is_resumable]
+
+    def take_checkpoint(self, kind: Any = "guard", if_free: bool = False) -> Checkpoint | None:
+        """Return the way back to the present statement, unless that has already done something."""
+        frames = self.resumable_frames()
+        last = frames[-1]
+        if last.is_spoiled:
+            return None
+        stores, values = tuple(self.externals), list(self.externals.values())
+        places = []
+        for frame in frames:
+            place, handed = self.place(frame, frame.live, frame is not last)
+            places.append(place)
+            values += handed
+        pending = [each for each in data_of(values) if each.is_pending]
+        if pending and if_free:
+            return None
+        nests.compute(self.m, pending)
+        way = Exit(kind, stores, tuple(places))
+        return Checkpoint(last.started, self.m.builder.blocks[-1], way, values)
+
+    def place(self, frame: Frame, live: Names, is_calling: bool) -> tuple[Place, list[Any]]:
+        names = sorted(live & frame.scope.local)
+        if frame.function is None:
+            names = [name for name in names if name in self.region.variables]
+        values = [self._handed(frame, name) for name in names]
+        values += [each.remaining() for each in frame.iterations]
+        place = Place(
+            frame.function.at if frame.function else None,
+            tuple(frame.path),
+            tuple(names),
+            len(frame.iterations),
+            tuple(frame.evaluated),
+            key_of(frame.call) if is_calling and frame.call else None,
+        )
+        return place, [*values, *frame.evaluated.values()]
+
+    def _handed(self, frame: Frame, name: str) -> Any:
+        value = frame.variables.get(name, UNSET)
+        return UNSET if type(value) is Unread else value
+
+    def message(self, number: Value, values: Iterable[Any], boxer: Boxer) -> list[Value]:
+        """Return the items that `records.Exit` describes."""
+        m = self.m
+        boxed = list(map(boxer.box, values))
+        inputs = m.builder.address_of(m.builder.pointer(1))
+        number = m.run("keep", m.run("PyLong_FromLongLong", number))
+        return [number, inputs, m.word(m.state, layout.ERROR), *boxed]
+
+    def _leave(self, checkpoint: Checkpoint) -> None:
+        boxer = Boxer(self.m, goes_on=False)
+        self.give(boxer.pack(self.message(self.m.exit_number.get(), checkpoint.values, boxer)))
+
+    def give(self, result: Value) -> None:
+        self.m.result.set(result)
+        self.m.builder.jump_past(self.end)
+
+    def finish(self, returned: Sequence[Any] = ()) -> None:
+        """End the region, by a `return` if there is a value."""
+        m, frame = self.m, self.frames[0]
+        outputs = [
+            self._handed(frame, name) if name in frame.live_later or not returned else UNSET
+            for name in self.region.outputs
+        ]
+        values = [*self.externals.values(), *outputs, *returned]
+        nests.compute(m, data_of(values))
+        boxer = Boxer(m, goes_on=False)
+        if self.externals or returned:
+            way = Exit("return" if returned else "end", tuple(self.externals), ())
+            items = self.message(m.integer(m.number_of(way)), values, boxer)
+        else:
+            items = [m.integer(0), *map(boxer.box, values)]
+        self.give(boxer.pack(items))
+
+
+def _holders(values: Iterable[Any]) -> list[Hashable]:
+    return [each for each in parts(values) if hasattr(type(each), "is_held")]

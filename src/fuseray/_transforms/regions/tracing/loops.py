@@ -1,0 +1,217 @@
+"""Trace `for` and `while` loops."""
+
+from __future__ import annotations
+
+import ast
+import dataclasses
+from collections.abc import Callable
+from typing import NamedTuple
+
+from ...._codegen.ir import BOOL, Variable
+from ..native.records import Exit
+from ..python.scopes import NOTHING, Loop, Names, blocks_of
+from .iterations import Items, Iteration, Progress
+from .joins import Join
+from .machine import OpenLoop, refuse
+from .operations import MOST_UNROLLED
+from .sizes import Index, Size, example_of
+from .statements import Statements
+from .values import RealList, UnsupportedError
+
+_POLL_WORK = 20_000_000
+"""Some milliseconds' worth of operations."""
+_VECTOR_WORK = 100
+_CALL_OUT_GAIN = 200
+"""A turn has to stand for this many of Python's operations to repay having Python run one."""
+
+
+class _Targets(NamedTuple):
+    on_break: Join
+    on_continue: Join
+
+
+def _jumps(node: ast.AST, kind: type[ast.stmt], is_top: bool = True) -> bool:
+    """Tell whether a loop has a `break` or a `continue` of its own."""
+    if isinstance(node, Loop):
+        return any(_jumps(each, kind, False) for each in (node.body if is_top else node.orelse))
+    inner = (each for part, field in blocks_of(node) for each in getattr(part, field))
+    return isinstance(node, kind) or any(_jumps(each, kind, False) for each in inner)
+
+
+class Loops(Statements):
+    def _break_statement(self, node: ast.Break) -> None:
+        self.frame.loops[-1].on_break.arrive()
+        self.is_dead = True
+
+    def _continue_statement(self, node: ast.Continue) -> None:
+        self.frame.loops[-1].on_continue.arrive()
+        self.is_dead = True
+
+    def _live_at_head(self, node: Loop) -> Names:
+        scope = self.frame.scope
+        return scope.live.at_head[node] if scope.local else NOTHING
+
+    def _turn(self, node: Loop, after: Join) -> None:
+        """Trace the body once, up to the point where its paths have met again."""
+        has_continue = _jumps(node, ast.Continue)
+        live = self._live_at_head(node)
+        if has_continue:
+            self.compute_pending()
+        join = Join(self, "continue", self.changed_by([node], live) if has_continue else ())
+        self.frame.loops.append(_Targets(after, join))
+        with join.scope(has_continue):
+            self.block(node.body, "body")
+            if has_continue:
+                self.fall_to(join)
+        self.frame.loops.pop()
+        if has_continue:
+            self.meet(join)
+
+    def _for_statement(self, node: ast.For) -> None:
+        m = self.m
+        iteration = self.each_choice([self.evaluate(node.iter)], self.iteration)
+        self.frame.operands.append(iteration)
+        sequences = [each.sequence for each in iteration.leaves if isinstance(each, Items)]
+        is_unrolled = ("unroll", m.here) in m.hints or any(
+            type(each) is tuple for each in sequences
+        )
+        has_break = _jumps(node, ast.Break)
+        if has_break or not is_unrolled:
+            self.compute_pending()
+        after = Join(
+            self, "break", self.changed_by([node], self.frame.live_later) if has_break else ()
+        )
+        with after.scope(has_break):
+            if is_unrolled:
+                self._unrolled(node, iteration, after)
+            else:
+                self._counted(node, iteration, after, RealList in map(type, sequences))
+            self.block(node.orelse, "orelse")
+            if has_break:
+                self.fall_to(after)
+        if has_break:
+            self.meet(after)
+
+    def _for_turn(self, node: ast.For, iteration: Iteration, at: Index, after: Join) -> Progress:
+        m, frame, live = self.m, self.frame, self._live_at_head(node)
+        # Until the target is assigned, Python would go on as from the end of the turn before.
+        frame.iterations.append(Progress(iteration.rest(m, at)))
+        frame.path += "body", len(node.body)
+        self.begin(node, live, live)
+        self.assign([node.target], iteration.item(m, at))
+        del frame.path[-2:]
+        frame.iterations[-1] = progress = Progress(iteration.rest(m, at + 1))
+        self._turn(node, after)
+        frame.iterations.pop()
+        return progress
+
+    def _unrolled(self, node: ast.For, iteration: Iteration, after: Join) -> None:
+        m, here = self.m, self.m.here
+        count = m.fixed(iteration.length(m))
+        if count > 4 * MOST_UNROLLED:
+            refuse("it loops over a long tuple")
+        for turn in range(count):
+            if not self.is_dead:
+                m.here = *here[:-2], turn, *here[-2:]
+                self._for_turn(node, iteration, turn, after)
+        m.here = here
+
+    def _counted(self, node: ast.For, iteration: Iteration, after: Join, may_grow: bool) -> None:
+        m, here = self.m, self.m.here
+        count = iteration.length(m)
+        counter = Variable(m.integer(0))
+
+        def turn(loop: OpenLoop) -> Progress:
+            value, length = counter.get(), iteration.length(m) if may_grow else count
+            m.builder.leave_unless(value < m.integer(length))
+            example = example_of(count)
+            at = m.atom(value, 0, length - 1, None if example is None else max(example, 0) // 2)
+            assert isinstance(at, Size)
+            loop.counters += () if may_grow else at.terms
+            if isinstance(count, int) and count <= MOST_UNROLLED:
+                m.fixable.update(dict.fromkeys(at.terms, ("unroll", here)))
+            progress = self._for_turn(node, iteration, at, after)
+            counter.set(value + 1)
+            return progress
+
+        self._loop(node, turn, count)
+
+    def _while_statement(self, node: ast.While) -> None:
+        m, frame = self.m, self.frame
+        self.compute_pending()
+        after = Join(self, "break", self.changed_by([node], frame.live_later))
+
+        def turn(loop: OpenLoop) -> None:
+            self.begin(node, self._live_at_head(node))
+            goes_on = self.test(node.test)
+            if goes_on is not True:
+                ends = m.builder.constant(True, BOOL) if goes_on is False else ~goes_on
+                variables, externals = frame.variables.copy(), self.externals.copy()
+                with m.branch(ends):
+                    self.block(node.orelse, "orelse")
+                    self.fall_to(after)
+                frame.variables, self.externals = variables, externals
+            self._turn(node, after)
+
+        with after.scope():
+            self._loop(node, turn, None)
+            m.builder.unreachable()
+        self.meet(after)
+
+    def _loop(
+        self, node: Loop, turn: Callable[[OpenLoop], Progress | None], count: Index | None
+    ) -> None:
+        m, frame, live = self.m, self.frame, self._live_at_head(node)
+        before = m.current_checkpoint()
+        head = Join(self, "head", self.changed_by([node], live))
+        head.arrive()
+        head.expect()
+        is_empty = None if count is None else m.integer(count) < 1
+        for outer in m.loops:
+            outer.has_loops = True
+        with m.builder.loop() as block:
+            m.loops.append(loop := OpenLoop(block, before, is_empty=is_empty))
+            head.take_up(is_after_loop=False)
+            if frame.is_resumable:
+                m.checkpoint = None
+            progress = turn(loop)
+            if not self.is_dead:
+                is_short = isinstance(count, int) and count <= 1000
+                if loop.has_loops or loop.needs_python or not (loop.is_bounded or is_short):
+                    self._poll(node, loop, progress)
+                head.arrive()
+            m.loops.pop()
+        self.is_dead = False
+        head.check_expected()
+        if loop.call_outs and loop.gain < _CALL_OUT_GAIN * len(loop.call_outs) and not m.always:
+            error = UnsupportedError("too little of it can be compiled")
+            error.reason = loop.call_outs[0]
+            raise error
+        # LLVM's optimiser takes longer than all else, and adds nothing to loops over vectors.
+        m.builder.is_scalar_code |= loop.own_work < _VECTOR_WORK * loop.own_gain
+        m.gain += 8 * loop.gain
+        for outer in m.loops:
+            outer.gain += 8 * loop.gain
+        if count is not None:
+            m.spend(m.larger(count, 0) if m.loops else 0)
+            head.take_up(is_after_loop=True)
+        m.checkpoint = None if frame.is_resumable else before
+
+    def _poll(self, node: Loop, loop: OpenLoop, progress: Progress | None) -> None:
+        """Now and then let Python handle Ctrl-C, and let its other threads run."""
+        m, frame, live = self.m, self.frame, self._live_at_head(node)
+        frame.iterations += [progress] if progress else []
+        frame.path += "body", len(node.body)
+        self.begin(node, live, live)
+        self.compute_pending()
+        checkpoint = self.take_checkpoint() if frame.is_resumable else m.current_checkpoint()
+        del frame.path[-2:], frame.iterations[len(frame.iterations) - bool(progress) :]
+        if checkpoint is None:
+            refuse("it loops after it has written something; give the call a statement of its own")
+        m.fuel.set(left := m.fuel.get() - min(loop.gain + 1, 1000))
+        with m.builder.when(left < -_POLL_WORK, is_rare=True):
+            m.fuel.set(0)
+            way = checkpoint.exit._replace(kind="poll")
+            stop = dataclasses.replace(checkpoint, exit=way, handler=None)
+            m.guard_to(stop, self.call_back(Exit("poll", (), ()), (), stop).eq(m.object(True)))
+            m.run("forget")

@@ -1,0 +1,426 @@
+"""The code that is being made for a region: its guards, its integers and the objects it holds.
+
+A guard leads back to Python at the last *checkpoint*: a statement since which nothing has happened
+that Python could see. Some guards check a guess, such as that an index is not negative. If one of
+those fails, that is a *lesson*, and the region is compiled again without the guess.
+
+Tracing may find out late what it should have done earlier, for instance that a variable changes its
+type in a loop. It then leaves a *hint*, and the region is traced again.
+"""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import os
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, NoReturn
+
+from ...._codegen.ir import BOOL, I32, I64, Block, Builder, DType, Target, Value, Variable, where
+from ..native import layout
+from ..native.records import Exit, Reason
+from . import sizes
+from .sizes import LEAST, MOST, Atom, Index, Size, example_of, highest, lowest
+from .values import UnsupportedError
+
+CALL_BACK, TEAM, FIRST_CONSTANT = 0, 1, 2
+"""Places in a region's table."""
+_GIVES_UP_GUESSING = 3
+
+
+class TraceAgainError(Exception):
+    """A hint has been left, and this pass cannot go on without it."""
+
+
+@dataclass(eq=False)
+class Checkpoint:
+    time: int
+    block: Block
+    exit: Exit
+    values: list[Any]
+    handler: Block | None = None
+
+
+@dataclass(eq=False)
+class OpenLoop:
+    block: Block
+    before: Checkpoint | None
+    counters: list[Atom] = field(default_factory=list)
+    is_empty: Value | None = None
+    is_bounded: bool = False
+    """Whether its counter indexes an array, so that it cannot have very many turns."""
+    gain: int = 0
+    own_gain: int = 0
+    own_work: int = 0
+    """Of a turn, without the loops inside it."""
+    call_outs: list[Reason] = field(default_factory=list)
+    has_loops: bool = False
+    needs_python: bool = False
+    accesses: list[Any] = field(default_factory=list)
+
+
+class Machine:
+    def __init__(
+        self, target: Target, hints: dict[Any, Any], lessons: frozenset[Hashable], always: bool
+    ) -> None:
+        self.always = always
+        self.builder = builder = Builder(target, pointers=2, fixed_slots=3)
+        self.hints, self.lessons, self.has_new_hints = hints, lessons, False
+        self.is_void = False
+        self.doubtful: list[Hashable] = []
+        self.table: list[Any] = []
+        self.exits: list[Exit] = []
+        self.checkpoint: Checkpoint | None = None
+        self.loops: list[OpenLoop] = []
+        self.branches: list[Block] = []
+        self.here: tuple[Hashable, ...] = ()
+        """The calls that lead to the present expression, its function, and the expression."""
+        self.clock = itertools.count(1)
+        self.gain = 0
+        """Roughly how many of Python's operations the code stands for."""
+        self.is_parallel = self.is_in_task = False
+        self.is_last_write = False
+        """Whether the present statement reads nothing after the write that is being traced."""
+        self.write_count = 0
+        self.counts: dict[Hashable, Value] = {}
+        """How many elements of a mask are true, while nothing has been written."""
+        self.examples: dict[Value, int] = {}
+        self.fixable: dict[Atom, Hashable] = {}
+        """The hint that would make an atom a constant."""
+        self.tags: dict[Hashable, int] = {}
+        self.unrolled_lists: set[int] = set()
+        self.stop: int | None = None
+        self.reason: Reason | None = None
+        self.left: list[Reason] = []
+        self.held: list[tuple[Any, int, Block]] = []
+        self.slot_count = layout.HELD
+
+        # The tracer knows the variables, and so provides these.
+        self.leave: Callable[[Checkpoint], None]
+        self.take_checkpoint: Callable[[], Checkpoint | None]
+        self.live_values: Callable[..., list[Any]]
+        self.note_effect: Callable[[int], None]
+        self.gather_selection: Callable[[Any], Any]
+        self.out_of_memory: Checkpoint
+
+        self._atoms: dict[Value, Atom] = {}
+        self._facts: dict[Hashable, list[tuple[int, Block]]] = {}
+        self._guards = itertools.count()
+        self._failing = os.environ.get("FUSERAY_FAIL_GUARD")
+        self.words = builder.declare("private", I64)
+        self.state = builder.address_of(self.words)
+        self.result = Variable(self.integer(0))
+        self.exit_number = Variable(self.integer(0))
+        self.fuel = Variable(self.integer(0))
+        """Counts work down to the next look at signals and other threads."""
+
+    # Hints.
+
+    def hint(self, key: Hashable, value: Any = True) -> None:
+        if self.hints.get(key) != value:
+            self.hints[key], self.has_new_hints = value, True
+
+    def leave_to_python(self, key: Hashable, way: Any, is_sure: bool) -> None:
+        """Hint that a statement is not compiled. With other types it might be, unless `is_sure`."""
+        self.hints[key], self.is_void = way, True
+        self.doubtful += [] if is_sure else [key]
+
+    def trace_again(self, key: Hashable) -> None:
+        """Start over with a hint. If it was there already, return."""
+        if key not in self.hints:
+            self.hint(key)
+            raise TraceAgainError
+
+    # Integers.
+
+    def integer(self, size: Index) -> Value:
+        return sizes.emit(self.builder, size)
+
+    def atom(
+        self, value: Value, least: Index = LEAST, most: Index = MOST, example: int | None = None
+    ) -> Index:
+        if value.op == "constant":
+            return int(value.attr)
+        if value not in self._atoms:
+            known = self.examples.get(value) if example is None else example
+            self._atoms[value] = Atom(value, least, most, known)
+        return Size({self._atoms[value]: 1}, 0)
+
+    def derived(
+        self, value: Value, function: Callable[..., int], *operands: Index, bounds: Any = None
+    ) -> Index:
+        """Name the result of a function that is monotonic in each operand, unless `bounds` says."""
+        ends = itertools.product(*((lowest(each), highest(each)) for each in operands))
+        results = bounds or [function(*each) for each in ends]
+        examples = [example_of(each) for each in operands]
+        try:
+            example = None if None in examples else function(*examples)
+        except (ArithmeticError, ValueError):
+            example = None
+        return self.atom(value, max(min(results), LEAST), min(max(results), MOST), example)
+
+    def times(self, *factors: Index) -> Index:
+        """Multiply lengths, strides and indices, which cannot overflow."""
+
+        def multiply(a: Index, b: Index) -> Index:
+            if isinstance(b, int):
+                return a * b
+            if isinstance(a, int):
+                return b * a
+            first, second = sorted(map(self.integer, (a, b)), key=lambda each: each.number)
+            return self.derived(first * second, int.__mul__, a, b)
+
+        return functools.reduce(multiply, factors or [1])
+
+    def larger(self, a: Index, b: Index) -> Index:
+        if self.knows(a - b) or self.knows(b - a):
+            return a if self.knows(a - b) else b
+        first, second = self.integer(a), self.integer(b)
+        return self.derived(where(first < second, second, first), max, a, b)
+
+    def smaller(self, a: Index, b: Index) -> Index:
+        if self.knows(a - b) or self.knows(b - a):
+            return b if self.knows(a - b) else a
+        first, second = self.integer(a), self.integer(b)
+        return self.derived(where(second < first, second, first), min, a, b)
+
+    def divided(self, size: Index, divisor: int) -> Index:
+        """Divide a size that is not negative, and round down."""
+        if isinstance(size, int) or divisor == 1:
+            return size // divisor if isinstance(size, int) else size
+        return self.derived(self.integer(size) / divisor, lambda n: max(n, 0) // divisor, size)
+
+    # Guards.
+
+    def knows(self, size: Index) -> bool:
+        """Tell whether a size is sure not to be negative."""
+        if isinstance(size, int):
+            return size >= 0
+        facts = self._facts.get(size - size.constant, ())
+        return lowest(size) >= 0 or any(n <= size.constant and b.is_open for n, b in facts)
+
+    def learn(self, size: Index) -> None:
+        """Note that from here on a size is not negative."""
+        if isinstance(size, Size):
+            fact = size.constant, self.builder.blocks[-1]
+            self._facts.setdefault(size - size.constant, []).append(fact)
+
+    def lesson(self, what: str) -> Hashable:
+        return *self.here[-2:], what
+
+    def require(self, size: Index, what: str) -> None:
+        """Leave for Python unless a size is at least zero. `what` says what else would be wrong."""
+        if isinstance(size, int) and size < 0:
+            raise UnsupportedError(what)
+        if not self.knows(size):
+            lesson = self.lesson("early " + what)
+            if lesson in self.lessons or not self._check_early(size, lesson):
+                self.guard(self.integer(size) >= 0)
+            self.learn(size)
+
+    def fixed(self, size: Index) -> int:
+        """Return an integer that has to be known while tracing, such as an axis."""
+        if isinstance(size, int):
+            return size
+        for atom in size.terms:
+            if atom in self.fixable:
+                self.trace_again(self.fixable[atom])
+        refuse("it needs an integer that stays the same, such as an axis or a place in a tuple")
+
+    def require_equal(self, a: Index, b: Index, what: str) -> None:
+        self.require(a - b, what)
+        self.require(b - a, what)
+
+    def assume(self, size: Index, what: str) -> bool:
+        """Guess that a size is at least zero, and check that. Return False where it is unlikely."""
+        if self.knows(size):
+            return True
+        lesson, in_loops = self.lesson(what), size
+        for loop in self.unconditional_loops():
+            in_loops = functools.reduce(sizes.without, loop.counters, in_loops)
+        if highest(in_loops) < 0 or (example_of(size) or 0) < 0 or not self._may_guess(lesson):
+            return False
+        if not self._check_early(size, lesson):
+            if self.current_checkpoint() is None:
+                return False
+            self.guard(self.integer(size) >= 0, lesson)
+        self.learn(size)
+        return True
+
+    def assume_any(self, options: Iterable[Index], what: str) -> bool:
+        """Like `assume`, where it is enough that one of the sizes is at least zero."""
+        possible = [each for each in options if highest(each) >= 0]
+        if any(map(self.knows, possible)):
+            return True
+        examples = list(map(example_of, possible))
+        lesson = self.lesson(what)
+        if not self._may_guess(lesson) or all(n is not None and n < 0 for n in examples):
+            return False
+        depth = max(map(sizes.depth_of, possible))
+        outer = [loop for loop in self.unconditional_loops() if loop.block.depth > depth]
+        if not outer and self.current_checkpoint() is None:
+            return False
+        with self._in_front_of(outer[-1] if outer else None):
+            tests = (self.integer(each) >= 0 for each in possible)
+            self.guard(functools.reduce(Value.__or__, tests), lesson)
+        return True
+
+    def _may_guess(self, lesson: Hashable) -> bool:
+        return lesson not in self.lessons and len(self.lessons) < _GIVES_UP_GUESSING
+
+    def unconditional_loops(self) -> list[OpenLoop]:
+        """Return the loops that reach this point in each turn, innermost first."""
+        depth = self.branches[-1].depth if self.branches else 0
+        inner = (loop for loop in reversed(self.loops) if loop.block.depth > depth)
+        return list(itertools.takewhile(lambda loop: loop.before, inner))
+
+    def _check_early(self, size: Index, lesson: Hashable) -> bool:
+        """Check the worst of a loop's turns before the loop, and as far out as can be."""
+        outermost = None
+        for loop in self.unconditional_loops():
+            worst = functools.reduce(sizes.without, loop.counters, size)
+            if sizes.depth_of(worst) >= loop.block.depth or highest(worst) < 0:
+                break
+            size, outermost = worst, loop
+        if outermost is None or not self._may_guess(lesson):
+            return False
+        with self._in_front_of(outermost):
+            if not self.knows(size):
+                holds, is_empty = self.integer(size) >= 0, outermost.is_empty
+                self.guard(holds if is_empty is None else holds | is_empty, lesson)
+        return True
+
+    @contextmanager
+    def _in_front_of(self, loop: OpenLoop | None) -> Iterator[None]:
+        if loop is None:
+            yield
+            return
+        present, self.checkpoint = self.checkpoint, loop.before
+        with self.builder.before(loop.block):
+            yield
+        self.checkpoint = present
+
+    def guard(self, condition: Value, lesson: Hashable = None) -> None:
+        """Leave for Python unless a condition holds."""
+        if condition.equals_constant(True):
+            return
+        checkpoint = self.current_checkpoint()
+        if checkpoint is None:
+            refuse("it could fail after it has written something; give each write a statement")
+        if self._failing == str(next(self._guards)):
+            condition, lesson = self.builder.constant(False, BOOL), None
+        self.guard_to(checkpoint, condition, lesson)
+
+    def current_checkpoint(self) -> Checkpoint | None:
+        if self.checkpoint is None or not self.checkpoint.block.is_open:
+            self.checkpoint = self.take_checkpoint()
+        return self.checkpoint
+
+    def guard_to(self, checkpoint: Checkpoint, condition: Value, lesson: Hashable = None) -> None:
+        if checkpoint.handler is None:
+            with self.builder.handler() as checkpoint.handler:
+                self.leave(checkpoint)
+        self.exit_number.set(self.number_of(checkpoint.exit._replace(lesson=lesson)))
+        self.builder.guard(condition, checkpoint.handler)
+
+    def number_of(self, way: Exit) -> int:
+        if way not in self.exits[-8:]:
+            self.exits.append(way)
+        return self.exits.index(way, max(len(self.exits) - 8, 0))
+
+    @contextmanager
+    def branch(self, condition: Value | None) -> Iterator[None]:
+        """Open the block for a condition, or with None the other one, of the user's program."""
+        builder, checkpoint = self.builder, self.checkpoint
+        with builder.otherwise() if condition is None else builder.when(condition):
+            self.branches.append(builder.blocks[-1])
+            yield
+            self.branches.pop()
+        self.checkpoint = checkpoint
+
+    def add_gain(self, gain: int) -> None:
+        self.gain += gain
+        for loop in self.loops:
+            loop.gain += gain
+        for loop in self.loops[-1:]:
+            loop.own_gain += gain
+
+    def spend(self, work: Index) -> None:
+        for loop in self.loops[-1:]:
+            loop.own_work += example_of(work) or 0
+        if self.loops and not self.is_in_task and not (isinstance(work, int) and work < 100):
+            self.fuel.set(self.fuel.get() - self.integer(work))
+            self.loops[-1].has_loops = True
+
+    def note_access(self, array: Any, is_write: bool) -> None:
+        if not array.data.is_pending:
+            for loop in self.loops:
+                loop.accesses.append((array.frozen(), is_write))
+
+    def note_call(self) -> None:
+        """Note that Python's lock is needed here."""
+        for loop in self.loops:
+            loop.needs_python = True
+
+    # Objects.
+
+    def word(self, address: Value, at: Index, dtype: DType = I64) -> Value:
+        """Read a field of an object, which lies at a multiple of 8 bytes."""
+        index = self.integer(at * (8 // dtype.itemsize))
+        return self.builder.load(self.builder.memory_at(address), index, dtype)
+
+    def entry(self, slot: int, at: int) -> Value:
+        """Return an object of the table (slot 0) or of the inputs (slot 1)."""
+        index = self.integer(layout.TUPLE_ITEMS + at)
+        return self.builder.load_input(self.builder.pointer(slot), index, I64)
+
+    def object(self, value: Any) -> Value:
+        """Return the address of a constant, which has to be one that can be pickled."""
+        at = next((at for at, each in enumerate(self.table) if each is value), len(self.table))
+        self.table[at:at + 1] = [value]  # fmt: skip
+        return self.entry(0, FIRST_CONSTANT + at)
+
+    def run(self, function: str, *args: Value | Index) -> Value:
+        """Call one of the functions of `support.py`, or with a capital one of Python's."""
+        values = [each if isinstance(each, Value) else self.integer(each) for each in args]
+        own = [] if function[0].isupper() else [self.state]
+        return self.builder.call(function, I64, *own, *values)
+
+    def run_for_status(self, function: str, *args: Value) -> Value:
+        return self.builder.call(function, I32, *args)
+
+    def scratch(self, words: Iterable[Value]) -> Value:
+        """Write numbers of one type to the stack, and return their address."""
+        values = list(words)
+        memory = self.builder.declare("private", I64, max(len(values), 1))
+        for at, value in enumerate(values):
+            self.builder.store(memory, self.integer(at), value)
+        return self.builder.address_of(memory)
+
+    def new_slot(self, holder: Any = None) -> int:
+        """Reserve a place for an object. With a holder, it is let go of once that is dead."""
+        self.slot_count += 1
+        if holder is not None:
+            self.held.append((holder, self.slot_count - 1, self.builder.blocks[-1]))
+        return self.slot_count - 1
+
+    def hold(self, holder: Any, address: Value) -> None:
+        self.run("Py_IncRef", address)
+        self.run("hold", self.new_slot(holder), address)
+
+    def release(self, depth: int, alive: Iterable[Any] = ()) -> None:
+        """Let go of what the open blocks from some depth on hold, unless it is alive."""
+        keep, present = set(alive), self.builder.blocks[-1]
+        for entry in self.held[:]:
+            holder, slot, block = entry
+            is_due = block.is_open and block.depth >= depth and holder not in keep
+            if is_due:
+                self.run("hold", slot, 0)
+            if not block.is_open or (is_due and block is present):
+                self.held.remove(entry)
+
+
+def refuse(text: str) -> NoReturn:
+    raise UnsupportedError(text)

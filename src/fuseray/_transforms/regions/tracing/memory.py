@@ -1,0 +1,98 @@
+"""Where the elements of arrays lie, and room for new ones."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from ...._codegen.ir import I64, Value
+from ..native import layout
+from .machine import Machine
+from .sizes import LONGEST, Index, highest
+from .values import Array, Data, Shape
+
+MOST_STACK_BYTES = 512
+
+
+def dense_strides(m: Machine, shape: Shape, order: Sequence[int]) -> Shape:
+    strides: list[Index] = [0] * len(shape)
+    step: Index = 1
+    for axis in reversed(order):
+        strides[axis], step = step, m.times(step, shape[axis])
+    return tuple(strides)
+
+
+def strides_of(array: Array) -> Shape:
+    strides = array.data.strides
+    return tuple(0 if axis is None else strides[axis] * step for axis, step in array.axes)
+
+
+def offset(m: Machine, array: Array) -> Index:
+    """Return how many elements lie between the data's first and the array's."""
+    return sum(map(m.times, array.origin, array.data.strides))
+
+
+def ranks_of(array: Array) -> list[int | None]:
+    """For each axis, how fast it is in memory among the others; None if it does not move."""
+    return [
+        None if axis is None or length == 1 else array.data.order.index(axis)
+        for (axis, _), length in zip(array.axes, array.shape, strict=True)
+    ]
+
+
+def common_order(arrays: Sequence[Array], rank: int) -> tuple[int, ...]:
+    """Return the order that NumPy gives a result: its operands', or C's where they disagree."""
+    ranks = list(map(ranks_of, arrays))
+    fastest_first = list(reversed(range(rank)))
+    for at in range(1, rank):
+        axis, place = fastest_first[at], at
+        for earlier in reversed(range(at)):
+            pairs = [(each[axis], each[fastest_first[earlier]]) for each in ranks]
+            is_faster = [a > b for a, b in pairs if a is not None and b is not None]
+            if not all(is_faster):
+                break
+            place = earlier if is_faster else place
+        fastest_first.insert(place, fastest_first.pop(at))
+    return tuple(reversed(fastest_first))
+
+
+def is_dense(m: Machine, array: Array, order: Sequence[int]) -> bool:
+    """Tell whether an array in memory is known to have no gaps, with its axes in some order."""
+    pairs = zip(strides_of(array), dense_strides(m, array.shape, order), array.shape, strict=True)
+    return all(own == dense or length == 1 for own, dense, length in pairs)
+
+
+def axes_block(m: Machine, shape: Shape, strides: Shape, itemsize: int) -> Value:
+    return m.scratch(map(m.integer, (*shape, *(stride * itemsize for stride in strides))))
+
+
+def allocate_object(m: Machine, data: Data, slot: int) -> Value:
+    size = data.dtype.itemsize
+    axes = axes_block(m, data.shape, data.strides, size)
+    count = m.times(*data.shape, size)
+    return m.run("allocate", slot, m.object(data.dtype), len(data.shape), axes, count)
+
+
+def allocate(m: Machine, data: Data) -> Value:
+    """Return memory for new data. A few elements go on the stack, and from there to registers."""
+    data.strides = dense_strides(m, data.shape, data.order)
+    most = math.prod(max(highest(length), 0) for length in data.shape) * data.dtype.itemsize
+    is_fixed = all(isinstance(length, int) for length in data.shape)
+    if is_fixed and most <= MOST_STACK_BYTES and ("heap", data.origin) not in m.hints:
+        return m.builder.declare("private", I64, max(-(-most // 8), 1))
+    if is_fixed and most > LONGEST:
+        m.require(-1, "an array is too large")
+    m.note_call()
+    data.owner = data.handle = allocate_object(m, data, m.new_slot(data))
+    m.guard_to(m.checkpoint or m.out_of_memory, data.owner.ne(0))
+    return m.builder.memory_at(m.word(data.owner, layout.DATA))
+
+
+def address_range(m: Machine, data: Data) -> tuple[Index, Index]:
+    """Return the first byte of the data in memory, and the one after its last."""
+    assert data.memory is not None
+    start = end = m.atom(m.builder.address_of(data.memory), 0, 2**57, data.address_example)
+    for length, stride in zip(data.shape, data.strides, strict=True):
+        span = m.times(length - 1, stride, data.dtype.itemsize)
+        start, end = start + m.smaller(span, 0), end + m.larger(span, 0)
+    return start, end + data.dtype.itemsize

@@ -1,0 +1,272 @@
+"""Sums, extremes and matrix products, with the pending work on their operands in the same loop."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ...._codegen.ir import BOOL, I64, U8, Value, Variable, where
+from ...._codegen.maths.complexes import Number
+from ...._codegen.maths.conversion import parts_of, select
+from ...._codegen.reducers import (
+    Extreme,
+    ExtremePosition,
+    Product,
+    Reducer,
+    State,
+    Sum,
+    last_position,
+)
+from . import arrays, memory, nests, scalars
+from .elements import Elements
+from .machine import Machine, refuse
+from .nests import Nest, typical
+from .sizes import Index
+from .values import Array, Lane, Scalar, Selection
+
+_UNROLLED, _PARTS = 12, 32
+_MOST_PRODUCTS = 1 << 14
+"""A product of matrices with more multiplications than this is BLAS's."""
+_MOST_MATRIX_ELEMENTS = 1 << 18
+"""So is that of a vector and a matrix in memory which is larger than this."""
+
+
+@dataclass(frozen=True, eq=False)
+class PlainSum(Sum):
+    """Adds in the elements' own precision, as BLAS does."""
+
+    def _compensates(self, part: Value) -> bool:
+        return False
+
+    def lift(self, element: Number, position: Value) -> State:
+        return parts_of(element)
+
+
+class _Total:
+    """The running state of a reduction, for each lane."""
+
+    def __init__(self, m: Machine, reducer: Reducer, lanes: int) -> None:
+        self.m, self.reducer = m, reducer
+        start = reducer.lift(reducer.neutral(m.builder), last_position(m.builder, I64))
+        self._parts = [Variable(part.widen(lanes)) for part in start]
+
+    def state(self) -> State:
+        return tuple(part.get() for part in self._parts)
+
+    def add(self, state: State) -> None:
+        list(map(Variable.set, self._parts, self.reducer.merge(self.state(), state)))
+
+    def across_lanes(self) -> State:
+        state = self.state()
+        while half := state[0].lanes // 2:
+            low, high = (tuple(p.pick(range(at, at + half)) for p in state) for at in (0, half))
+            state = self.reducer.merge(low, high)
+        return state
+
+
+class _Reduction:
+    def __init__(self, m: Machine, array: Array, axes: Sequence[int], reducer: Reducer) -> None:
+        self.m, self.array, self.reducer, self.axes = m, array, reducer, axes
+        self.nest = nest = Nest(m, array.shape, memory.common_order([array], array.ndim), [array])
+        if len(axes) == array.ndim and not reducer.uses_position:
+            nest.flatten()
+        self.reduced = [axis for axis in nest.axes if axis in axes]
+        self.kept = [axis for axis in nest.axes if axis not in axes]
+        self.lane_axis = min(
+            reversed(nest.axes),
+            key=lambda axis: (nest.lanes(axis) == 1, nest.strided_share(axis)),
+        )
+        # Several vectors side by side hide how long an addition takes.
+        vectors = 1 if nest.cost > 20 else 2 if self.lane_axis in axes else 4
+        self.lanes = nest.lanes(self.lane_axis, vectors)
+        if nest.strided_share(self.lane_axis) > 0 or not nest.is_plain:
+            self.lanes = min(
+                self.lanes, nests.SHORT if nest.cost < 20 else nest.lanes(self.lane_axis)
+            )
+        m.spend(nest.work())
+
+    def _lifted(self, elements: Elements, index: list[Lane], is_masked: bool) -> State:
+        m, number = self.m, elements.read(self.array, index)
+        position = m.integer(0)
+        for axis in self.axes if self.reducer.uses_position else ():
+            position = position * m.integer(self.array.shape[axis]) + elements.numbers(index[axis])
+        if is_masked and elements.count is not None:
+            number = select(elements.is_valid(), number, self.reducer.neutral(m.builder))
+            position = where(elements.is_valid(), position, last_position(m.builder, I64))
+        return self.reducer.lift(number, position)
+
+    def along_lanes(self, index: list[Lane], bounds: Any) -> State:
+        """Reduce for one result, with the lanes on a reduced axis."""
+        nest, total = self.nest, _Total(self.m, self.reducer, self.lanes)
+
+        def body(elements: Elements, at: list[Lane]) -> None:
+            total.add(self._lifted(elements, at, is_masked=True))
+
+        outer = [axis for axis in self.reduced if axis != self.lane_axis]
+        row = functools.partial(nest.vectors, self.lane_axis, self.lanes, body=body, bounds=bounds)
+        nest.loops(outer, index, row, bounds)
+        return total.across_lanes()
+
+    def to_scalar(self) -> Number:
+        m, nest, origin = self.m, self.nest, [Lane(0)] * self.array.ndim
+        axis = max(self.reduced, key=lambda each: typical(nest.shape[each]) >= _PARTS)
+        if not nest.is_large():
+            return self.reducer.finish(self.along_lanes(origin, {}))
+        # The parts do not depend on how many cores there are, so neither does the rounding.
+        total = _Total(m, self.reducer, 1)
+        dtypes = [U8 if part.dtype == BOOL else part.dtype for part in total.state()]
+        results = [m.builder.declare("private", dtype, _PARTS) for dtype in dtypes]
+        grain = self.lanes if axis == self.lane_axis else 1
+        threads = nests.thread_count(m)
+        tasks = where(m.integer(nest.work()) < nests.PARALLEL_WORK, 1, threads)
+        size = (m.integer(nest.shape[axis]) + (_PARTS * grain - 1)) / (_PARTS * grain) * grain
+        with (
+            nests.tasks_of(m, tasks, _PARTS) as (_, first, last),
+            m.builder.count(m.integer(first), m.integer(last), unroll=0) as part,
+        ):
+            start, end = (m.smaller(m.atom(n * size), nest.shape[axis]) for n in (part, part + 1))
+            for result, value in zip(
+                results, self.along_lanes(origin, {axis: (start, end)}), strict=True
+            ):
+                m.builder.store(result, part, value.to(result.dtype))
+        with m.builder.count(m.integer(0), _PARTS, unroll=0) as part:
+            loaded = (m.builder.load(result, part, result.dtype) for result in results)
+            total.add(tuple(a.to(b.dtype) for a, b in zip(loaded, total.state(), strict=True)))
+        return self.reducer.finish(total.state())
+
+    def into(self, result: Array) -> None:
+        m, nest, origin = self.m, self.nest, [Lane(0)] * self.array.ndim
+
+        def one(index: list[Lane]) -> None:
+            Elements(m).write(result, index, self.reducer.finish(self.along_lanes(index, {})))
+
+        def vector(outer: Elements, index: list[Lane]) -> None:
+            total = _Total(m, self.reducer, outer.lanes)
+
+            def add(at: list[Lane]) -> None:
+                total.add(self._lifted(Elements(m, outer.lanes, outer.count), at, is_masked=False))
+
+            nest.loops(self.reduced, index, add, {})
+            outer.write(result, index, self.reducer.finish(total.state()))
+
+        if self.lane_axis in self.reduced:
+            with nest.shared(self.kept, 1) as bounds:
+                nest.loops(self.kept, origin, one, bounds)
+            return
+        outer = [axis for axis in self.kept if axis != self.lane_axis]
+        with nest.shared([*outer, self.lane_axis], self.lanes) as bounds:
+            row = functools.partial(
+                nest.vectors, self.lane_axis, self.lanes, body=vector, bounds=bounds
+            )
+            nest.loops(outer, origin, row, bounds)
+
+
+def reduce(
+    m: Machine,
+    array: Array,
+    axes: Sequence[int],
+    reducer: Reducer,
+    keepdims: bool = False,
+    order: Sequence[int] | None = None,
+) -> Any:
+    """Reduce an array that has the reducer's dtype. With no axis left, the result is a scalar."""
+    arrays.keep_costly_parts(m, array)
+    m.add_gain(20)
+    kept = [axis for axis in range(array.ndim) if keepdims or axis not in axes]
+    shape = tuple(1 if axis in axes else array.shape[axis] for axis in kept)
+    dtype, lengths = reducer.result_dtype, [array.shape[axis] for axis in axes]
+    full_order = memory.common_order([array], array.ndim) if order is None else order
+    order = [kept.index(axis) for axis in full_order if axis in kept]
+    fixed = [length for length in lengths if isinstance(length, int)]
+    if len(fixed) == len(axes) and 0 < (count := math.prod(fixed)) <= _UNROLLED:
+
+        def unrolled(elements: Elements, operands: list[Array], outer: Sequence[Lane]) -> Number:
+            numbers = []
+            for inner in itertools.product(*map(range, fixed)):
+                index = dict(zip(kept, outer, strict=True)) | dict(
+                    zip(axes, map(Lane, inner), strict=True)
+                )
+                numbers.append(elements.read(operands[0], [index[at] for at in range(len(index))]))
+            return reducer(*numbers)
+
+        result = arrays.by_index(m, dtype, shape, unrolled, array, order=order, cost=3 * count)
+        if kept:
+            # Left pending, a chain of small products would repeat each one many times.
+            nests.compute(m, [result.data])
+        return result if kept else arrays.element(m, result)
+    reduction = _Reduction(m, array, axes, reducer)
+    if not kept:
+        return Scalar(dtype.type, reduction.to_scalar())
+    result = arrays.empty(m, dtype, shape, order)
+    spread = [result.axes[kept.index(at)] if at in kept else (None, 0) for at in range(array.ndim)]
+    lengths = [1 if at in axes else n for at, n in enumerate(array.shape)]
+    reduction.into(result.view(lengths, spread))
+    return result
+
+
+def named(m: Machine, name: str, value: Any, axes: Sequence[int], keepdims: bool) -> Any:
+    """Do what NumPy's function of that name does. Of a selection, only sums and means."""
+    if type(value) is Selection:
+        array = arrays.apply(m, "where", value.mask, value.dense, value.dense.dtype.type(0))
+        count = named(m, "sum", value.mask, axes, False) if name == "mean" else None
+    else:
+        array, count = value, m.times(*(value.shape[axis] for axis in axes))
+    dtype = array.dtype
+    if name in ("var", "std"):
+        if dtype.kind == "c":
+            refuse("it takes the variance of complex numbers")
+        apart = arrays.apply(m, "subtract", array, named(m, "mean", array, axes, True))
+        variance = named(m, "mean", arrays.apply(m, "square", apart), axes, keepdims)
+        return variance if name == "var" else arrays.apply(m, "sqrt", variance)
+    reducer: Reducer
+    if name in ("sum", "prod", "mean"):
+        dtype = (np.mean if name == "mean" else np.sum)(np.ones(1, dtype)).dtype
+        reducer = Product(dtype) if name == "prod" else Sum(dtype)
+    elif name in ("any", "all"):
+        dtype, reducer = BOOL, Extreme(BOOL, name == "any")
+    else:
+        reducer = (ExtremePosition if "arg" in name else Extreme)(dtype, "max" in name)
+    if name not in ("sum", "prod", "any", "all"):
+        m.require(scalars.to_index(m, count) - 1, f"it takes the {name} of nothing")
+    converted = array if dtype == array.dtype else arrays.cast(m, array, dtype)
+    # The positions come in C's order, whatever the array's.
+    order = range(array.ndim) if "arg" in name else None
+    result = reduce(m, converted, axes, reducer, keepdims, order)
+    return (
+        arrays.apply(m, "divide", result, scalars.to_index(m, count)) if name == "mean" else result
+    )
+
+
+def product(m: Machine, a: Array, b: Array) -> Any:
+    """Multiply vectors and matrices, or return None where BLAS would be quicker."""
+    if not (0 < a.ndim <= 2 and 0 < b.ndim <= 2) or BOOL in (a.dtype, b.dtype):
+        return None
+    inner = a.shape[-1] if isinstance(a.shape[-1], int) else b.shape[0]
+    outer: list[Index] = [*a.shape[:-1], *b.shape[1:]]
+    lengths = sorted(map(typical, (inner, *outer, 1, 1)), reverse=True)
+    is_exact = np.result_type(a.dtype, b.dtype).kind in "iu"
+    if lengths[2] > 2 and math.prod(lengths) > _MOST_PRODUCTS and not is_exact:
+        return None
+    matrix = max(a, b, key=lambda each: math.prod(map(typical, each.shape)))
+    is_large = matrix.ndim == 2 and math.prod(map(typical, matrix.shape)) > _MOST_MATRIX_ELEMENTS
+    if is_large and not matrix.data.is_pending and not is_exact and matrix is b:
+        return None
+    m.require_equal(a.shape[-1], b.shape[0], "the shapes of a matrix product do not match")
+    left = a.view(
+        (*a.shape[:-1], inner, 1)[: a.ndim + b.ndim - 1],
+        (*a.axes, (None, 0))[: a.ndim + b.ndim - 1],
+    )
+    right = b.view((inner, *b.shape[1:]), b.axes)
+    terms = arrays.apply(m, "multiply", left, right)
+    if inner == 1 and outer:
+        # An outer product stays pending. NumPy's sum starts from zero, which is never negative.
+        terms = arrays.apply(m, "add", terms, 0)
+        axes = [each for at, each in enumerate(terms.axes) if at != a.ndim - 1]
+        return arrays.cast(m, terms.view(outer, axes), terms.dtype, range(len(outer)))
+    return reduce(m, terms, [a.ndim - 1], PlainSum(terms.dtype), order=range(terms.ndim))

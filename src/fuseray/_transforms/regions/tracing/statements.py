@@ -1,0 +1,446 @@
+"""Trace statements, and inline the user's functions.
+
+A statement that cannot be compiled need not spoil the rest:
+
+    print(t, u.max())        a call by itself: machine code has Python run it, and goes on
+    if rare: x = load()      in a branch: machine code leaves for Python if it ever gets there
+"""
+
+from __future__ import annotations
+
+import ast
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from ...._codegen.ir import BOOL, Value
+from ..native import layout
+from ..native.records import Exit, Reason
+from ..python.region import key_of
+from ..python.scopes import Liveness, Names, Scope, assigned
+from ..python.sources import scope_of
+from . import boxes, indexing, nests
+from .boxes import Boxer
+from .expressions import OPERATORS, Expressions
+from .frames import Frame
+from .joins import Join
+from .machine import CALL_BACK, Checkpoint, refuse
+from .stores import Store
+from .values import Array, Known, NewList, Opaque, UnsupportedError, data_of, parts
+
+_MOST_CALL_DEPTH, _MOST_STATEMENTS = 12, 5000
+_NOT_PLAIN = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
+
+
+def _is_call(node: ast.stmt) -> bool:
+    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Call)
+
+
+class Statements(Expressions):
+    is_dead = False
+    """Whether the present point cannot be reached."""
+    _statements = 0
+
+    def block(self, statements: Sequence[ast.stmt], field: str | None = None) -> None:
+        path = self.frame.path
+        outer = len(path)
+        for at, node in enumerate(statements):
+            if self.is_dead:
+                break
+            path[outer:] = (field, at) if field else (at,)
+            self._statement(node)
+        del path[outer:]
+
+    def begin(self, node: ast.stmt, live: Names | None = None, later: Names | None = None) -> None:
+        """Start a statement, or with the live names another point that Python could go on from."""
+        m, frame = self.m, self.frame
+        if frame.scope.local:
+            frame.live = frame.scope.live.before[node] if live is None else live
+            frame.live_later = frame.scope.live.after[node] if later is None else later
+        frame.statement, frame.started = node, next(m.clock)
+        frame.operands, frame.evaluated, frame.is_spoiled = [], {}, False
+        m.here, m.is_last_write = (*m.here[:-1], key_of(node)), False
+        if m.checkpoint is None or not m.checkpoint.block.is_open:
+            m.checkpoint = self.take_checkpoint(if_free=True)
+
+    def _statement(self, node: ast.stmt) -> None:
+        m, frame = self.m, self.frame
+        self._statements += 1
+        if self._statements > _MOST_STATEMENTS:
+            refuse("it is too long")
+        self.begin(node)
+        key, ways, go_back = ("python", m.here), self._ways_around(node), self.save()
+        while True:
+            tried, reason = m.hints.get(key, ((), None))
+            try:
+                if not tried:
+                    getattr(self, f"_{type(node).__name__.lower()}_statement")(node)
+                elif tried[-1] == "call":
+                    self._call_out(node, reason)
+                else:
+                    self._leave_at(tried[-1], reason)
+                break
+            except UnsupportedError as error:
+                if error.producer and not _is_call(node):
+                    # Python's result is needed after all, so the statement that gave it must go.
+                    m.trace_again(("is needed", error.producer))
+                where = Reason(node.lineno, frame.scope.filename, str(error))
+                error.reason = reason or error.reason or where
+                way = next((way for way in ways if way not in tried), None)
+                if way is None:
+                    raise
+                m.leave_to_python(key, ((*tried, way), error.reason), is_sure=_is_call(node))
+                go_back()
+        if not self.is_dead:
+            frame.operands, frame.evaluated = [], {}
+            if frame.scope.local:
+                frame.live_later = frame.scope.live.after[node]
+            self.release_dead()
+
+    def _ways_around(self, node: ast.stmt) -> list[str]:
+        """Return what can be done about a statement that cannot be compiled, best first."""
+        m, frame = self.m, self.frame
+        depths = [
+            each[-1].depth if each else 0 for each in (m.branches, [e.block for e in m.loops])
+        ]
+        is_simple = _is_call(node) or (
+            isinstance(node, ast.Assign)
+            and all(isinstance(each, ast.Name) for each in node.targets)
+            and ("is needed", m.here) not in m.hints
+        )
+        ways = {
+            "call": is_simple and frame.is_resumable and any(depths),
+            "leave": depths[0] > depths[1] and m.lesson("is not reached") not in m.lessons,
+            "split": len(self.frames) == len(frame.path) == 1 and not self.region.is_loop,
+        }
+        return [way for way, applies in ways.items() if applies]
+
+    def save(self) -> Callable[[], None]:
+        """Return what undoes a statement that has failed halfway. The pass's code is then void."""
+        m, frame = self.m, self.frame
+        stacks: list[list[Any]] = [m.builder.blocks, m.loops, m.branches, self.frames]
+        stacks += frame.path, frame.iterations, frame.loops
+        contents, here = [each.copy() for each in stacks], m.here
+        variables, externals = frame.variables.copy(), self.externals.copy()
+        statement = frame.statement, frame.live, frame.live_later
+
+        def go_back() -> None:
+            for block in m.builder.blocks[len(contents[0]) :]:
+                block.is_open = False
+            for stack, content in zip(stacks, contents, strict=True):
+                stack[:] = content
+            frame.variables, self.externals = variables.copy(), externals.copy()
+            m.here, m.is_in_task, self.is_dead, frame.call = here, False, False, None
+            self.begin(*statement)  # type: ignore[arg-type]
+
+        return go_back
+
+    def _leave_at(self, way: str, reason: Reason | None) -> None:
+        m, never = self.m, self.m.builder.constant(False, BOOL)
+        if way == "split":
+            m.stop, m.reason = int(self.frame.path[0]), reason
+            m.guard_to(self.checkpoint_here("split"), never)
+        else:
+            m.guard(never, reason and m.lesson("is not reached"))
+        m.builder.unreachable()
+        self.is_dead = True
+
+    def checkpoint_here(self, kind: str) -> Checkpoint:
+        return self.take_checkpoint(kind) or refuse("it cannot be resumed")
+
+    def call_back(self, way: Exit, values: Sequence[Any], otherwise: Checkpoint) -> Value:
+        """Call `Site._call_back`, and leave unless it says that the code may go on."""
+        m, boxer = self.m, Boxer(self.m, goes_on=True)
+        message = boxer.pack(self.message(m.integer(m.number_of(way)), values, boxer))
+        answer = boxes.call(m, m.entry(0, CALL_BACK), message)
+        m.guard_to(otherwise, answer.ne(0))
+        return answer
+
+    def _call_out(self, node: ast.stmt, reason: Reason) -> None:
+        """Have Python run a statement. What that assigns is of use only to other such."""
+        m, frame = self.m, self.frame
+        self.compute_pending()
+        place, handed = self.place(frame, frame.scope.exposed([node]), is_calling=False)
+        place, handed = place._replace(loops=0), handed[: len(place.names)]
+        values = [*self.externals.values(), *handed]
+        if any(type(each) is NewList for each in parts(values)):
+            refuse("it hands Python a list that the region has made")
+        way = Exit("statement", tuple(self.externals), (place,))
+        answer = self.call_back(way, values, self._after_call_out())
+        for at, name in enumerate(sorted(assigned(node)), 1):
+            result = Opaque(m.word(answer, layout.TUPLE_ITEMS + at), m.here)
+            m.hold(result, result.address)
+            self._bind(name, result)
+        frame.is_spoiled, frame.live = False, frame.live_later
+        goes_on = m.word(answer, layout.TUPLE_ITEMS).eq(m.object(True))
+        m.guard_to(self._after_call_out(), goes_on)
+        m.run("forget")
+        m.note_call()
+        m.write_count += 1
+        self.note_effect(0)
+        m.left.append(reason)
+        for loop in m.unconditional_loops()[:1]:
+            loop.call_outs.append(reason)
+
+    def _after_call_out(self) -> Checkpoint:
+        """The call has stored the globals and attributes, and may have changed them again."""
+        after = self.checkpoint_here("after statement")
+        after.values = after.values[len(after.exit.stores) :]
+        after.exit = after.exit._replace(stores=())
+        return after
+
+    # Simple statements.
+
+    def _pass_statement(self, node: ast.stmt) -> None:
+        pass
+
+    _global_statement = _pass_statement
+
+    def _expr_statement(self, node: ast.Expr) -> None:
+        self.evaluate(node.value)
+
+    def _raise_statement(self, node: ast.Raise) -> None:
+        self._leave_at("leave", None)
+
+    def _assert_statement(self, node: ast.Assert) -> None:
+        holds = self.test(node.test) if __debug__ else True
+        self.m.guard(self.m.builder.constant(holds, BOOL) if isinstance(holds, bool) else holds)
+
+    def _assign_statement(self, node: ast.Assign) -> None:
+        self.assign(node.targets, self.evaluate(node.value))
+
+    def _annassign_statement(self, node: ast.AnnAssign) -> None:
+        if not self.frame.scope.local:
+            refuse("it annotates a global")
+        if node.value:
+            self.assign([node.target], self.evaluate(node.value))
+
+    def assign(self, targets: Sequence[ast.expr], value: Any) -> None:
+        """Check all the writes before the first is done, where no target depends on another."""
+        m = self.m
+        pairs = [pair for target in targets for pair in self._unpacked(target, value)]
+        written = [target for target, _ in pairs if not isinstance(target, ast.Name)]
+        if len(pairs) > 1 and written:
+            pairs = [(target, self.storable(each)) for target, each in pairs]
+            nests.compute(m, data_of(each for _, each in pairs))
+        inner = [
+            n
+            for target in written
+            for child in ast.iter_child_nodes(target)
+            for n in ast.walk(child)
+        ]
+        names = assigned(*targets) | {n.attr for n in written if isinstance(n, ast.Attribute)}
+        is_tangled = any(
+            isinstance(n, ast.Subscript | ast.Call)
+            or getattr(n, "id", getattr(n, "attr", "")) in names
+            for n in inner
+        )
+        stores = (self._prepare(*pair) for pair in pairs)
+        for store in stores if is_tangled else list(stores):
+            m.is_last_write = len(pairs) == 1 and not isinstance(self.frame.statement, ast.For)
+            store()
+
+    def _unpacked(self, target: ast.expr, value: Any) -> list[tuple[ast.expr, Any]]:
+        if not isinstance(target, ast.Tuple | ast.List):
+            return [(target, value)]
+        count = len(target.elts)
+        items = self.each_choice([value], lambda each: tuple(self.unpack(each, count)))
+        self.frame.operands.append(items)
+        return [
+            p
+            for each, item in zip(target.elts, items, strict=True)
+            for p in self._unpacked(each, item)
+        ]
+
+    def _prepare(self, target: ast.expr, value: Any) -> Store:
+        if isinstance(target, ast.Name):
+            value = self.storable(value)
+            return lambda: self._bind(target.id, value)
+        if isinstance(target, ast.Attribute):
+            return self.set_attribute(self.evaluate(target.value), target.attr, value)
+        if not isinstance(target, ast.Subscript):
+            refuse("it has a `*` among its targets")
+        container, key = self.evaluate(target.value), self.evaluate(target.slice)
+        return self._at(target, lambda: self.set_item(container, key, value))
+
+    def _at(self, node: ast.expr, prepare: Callable[[], Store]) -> Store:
+        """Let the guesses about a write be known by the place of its target."""
+        m, outer = self.m, self.m.here
+        m.here = here = *outer[:-1], key_of(node)
+        store, m.here = prepare(), outer
+
+        def placed() -> None:
+            m.here = here
+            store()
+            m.here = outer
+
+        return placed
+
+    def _bind(self, name: str, value: Any) -> None:
+        frame = self.frame
+        if name in frame.scope.local:
+            frame.variables[name], frame.is_spoiled = value, True
+        else:
+            self.assign_external(self.external(frame.namespace, "entry", name), value)
+
+    def _augassign_statement(self, node: ast.AugAssign) -> None:
+        m, target, name = self.m, node.target, OPERATORS[type(node.op)]
+        if isinstance(target, ast.Name):
+            old = self._name_node(target)
+        else:
+            owner = self.evaluate(target.value)
+            key = self.evaluate(target.slice) if isinstance(target, ast.Subscript) else target.attr
+            old = (
+                self.item(owner, key)
+                if isinstance(target, ast.Subscript)
+                else self.attribute(owner, key)
+            )
+        self.frame.operands.append(old)
+        value = self.evaluate(node.value)
+        is_in_array = isinstance(target, ast.Subscript) and type(owner) is Array
+        is_view = type(old) is Array and (not is_in_array or indexing.is_basic(self._key(key)))
+        m.is_last_write = is_view
+        if is_view:
+            # The array is written through this name, even if nothing reads that afterwards.
+            self.operate_in_place(name, old, value)
+            return
+        new = self.operate_in_place(name, old, value)
+        m.is_last_write = True
+        if isinstance(target, ast.Name):
+            self._bind(target.id, self.storable(new))
+        elif isinstance(target, ast.Attribute):
+            self.set_attribute(owner, key, new)()
+        else:
+            self._at(target, lambda: self.set_item(owner, key, new))()
+
+    # Branches.
+
+    def changed_by(self, statements: Sequence[ast.AST], live: Names) -> list[str | int]:
+        """Return the variables that statements assign, of those that are live afterwards."""
+        frame, names = self.frame, assigned(*statements)
+        outside = sorted(names - frame.scope.local)
+        if outside:
+            body = [each for each in statements if isinstance(each, ast.stmt)]
+            for name in Liveness(body).at_start.intersection(outside):
+                self.m.hints["read", frame.namespace, "entry", name] = True
+        externals = [self.external(frame.namespace, "entry", name) for name in outside]
+        return [*sorted(names & live & frame.scope.local), *externals]
+
+    def _if_statement(self, node: ast.If) -> None:
+        truth = self.test(node.test)
+        if isinstance(truth, bool):
+            self.block(*((node.body, "body") if truth else (node.orelse, "orelse")))
+            return
+        self.compute_pending()
+        join = Join(self, "if", self.changed_by([node], self.frame.live_later))
+        for condition, field in ((truth, "body"), (None, "orelse")):
+            with self.m.branch(condition):
+                self.block(getattr(node, field), field)
+                self.fall_to(join)
+            join.restore()
+        self.meet(join)
+
+    def fall_to(self, join: Join, result: Any = None) -> None:
+        if not self.is_dead:
+            join.arrive(result)
+        self.is_dead = False
+
+    def meet(self, join: Join) -> Any:
+        self.is_dead = not join.is_reached
+        if self.is_dead:
+            self.m.builder.unreachable()
+        return join.finish()
+
+    # Functions.
+
+    def _return_statement(self, node: ast.Return) -> None:
+        frame = self.frame
+        value = self.storable(self.evaluate(node.value)) if node.value else None
+        if frame.function is None:
+            frame.live_later = frame.live
+            self.finish([value])
+        elif frame.returns:
+            frame.returns.arrive(value)
+        else:
+            frame.result = value
+            return
+        self.is_dead = True
+
+    def inline(self, node: ast.Call, function: Known, args: list[Any], keywords: Any) -> Any:
+        m, caller, plain = self.m, self.frame, function.object
+        scope = scope_of(plain)
+        name = plain.__code__.co_name
+        if scope is None or plain.__code__.co_flags & _NOT_PLAIN:
+            refuse(f"it calls `{name}`, which is a generator or a lambda, or has no source")
+        if len(self.frames) > _MOST_CALL_DEPTH or any(
+            each.scope is scope for each in self.frames[1:]
+        ):
+            refuse(f"`{name}` calls itself")
+        if obstacle := next(filter(None, map(scope.obstacle, scope.node.body)), ""):
+            refuse(f"it calls `{name}`, where {obstacle}")
+        statement = caller.statement
+        is_whole = node is getattr(statement, "value", None) or node is getattr(
+            statement, "test", None
+        )
+        if isinstance(statement, ast.AugAssign):
+            is_whole &= getattr(statement.target, "id", None) in caller.scope.own
+        is_whole &= not isinstance(statement, ast.While) and not caller.is_spoiled
+        namespace = self.read(function.at, "attribute", "__globals__").at
+        variables = self._arguments(function, scope, args, keywords)
+        frame = Frame(
+            scope, variables, namespace, function, caller.is_resumable and is_whole, len(m.loops)
+        )
+        returns = [each for each in ast.walk(scope.node) if isinstance(each, ast.Return)]
+        has_join = returns not in ([], scope.node.body[-1:])
+        if has_join:
+            self.compute_pending()
+        # From here on the callee's variables keep the arguments alive.
+        del caller.operands[len(caller.operands) - len(node.args) - len(node.keywords) :]
+        caller.call, here, is_last = node, m.here, m.is_last_write
+        self.frames.append(frame)
+        m.here = *here, name, None
+        m.add_gain(3)
+        if has_join:
+            frame.returns = join = Join(self, "return", ())
+            with join.scope():
+                self.block(scope.node.body)
+                self.fall_to(join)
+            frame.result = self.meet(join)
+        else:
+            self.block(scope.node.body)
+        if self.is_dead:
+            refuse(f"`{name}` does not return")
+        self.frames.pop()
+        caller.call, m.here, m.is_last_write = None, here, is_last
+        if caller.is_spoiled and is_whole:
+            caller.is_spoiled, caller.evaluated[key_of(node)] = False, frame.result
+            caller.started = next(m.clock)
+        return frame.result
+
+    def _arguments(
+        self, function: Known, scope: Scope, args: list[Any], keywords: Any
+    ) -> dict[str, Any]:
+        assert not isinstance(scope.node, ast.Module)
+        given, code = scope.node.args, function.object.__code__
+        positional = [each.arg for each in (*given.posonlyargs, *given.args)]
+        variables = dict(zip(positional, args, strict=False))
+        by_name = [
+            each.arg for each in (*given.args, *given.kwonlyargs) if each.arg not in variables
+        ]
+        if (
+            given.kwarg
+            or not set(keywords) <= set(by_name)
+            or (args[len(positional) :] and not given.vararg)
+        ):
+            refuse(f"the call of `{scope.name}` does not fit its parameters")
+        variables |= keywords | (
+            {given.vararg.arg: tuple(args[len(positional) :])} if given.vararg else {}
+        )
+        for name in (each for each in scope.parameters if each not in variables):
+            attribute = "__defaults__" if name in positional else "__kwdefaults__"
+            defaults = self.read(function.at, "attribute", attribute) or ()
+            key = positional.index(name) - len(positional) if name in positional else name
+            variables[name] = self.item(defaults, key)
+        for at, name in enumerate(code.co_freevars):
+            variables[name] = self.read(function.at, "cell", at)
+        return variables

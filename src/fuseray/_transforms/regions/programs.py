@@ -19,6 +19,7 @@ from .sites import Policy
 
 _READ_BYTECODE = frozenset({"numba", "cupyx", "torch._dynamo"})
 """These compile a function from its bytecode, so a file that imports one is left as it is."""
+_COMPILER = frozenset({"_api", "_transforms", "_graph", "_codegen", "_runtime", "_docstrings"})
 
 
 def with_regions(module: ast.Module, filename: str, rewriter: Rewriter) -> ast.Module:
@@ -60,6 +61,10 @@ class _Finder:
         self._policy, self._included = policy, tuple(f"{name}." for name in included)
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        top, _, rest = name.partition(".")
+        if top == "fuseray" and rest.partition(".")[0] not in _COMPILER:
+            # The program uses fuseray's arrays, which the command has started without.
+            getattr(sys.modules[top], "Array", None)
         spec = PathFinder.find_spec(name, path, target)
         if not (spec and spec.origin and type(spec.loader) is SourceFileLoader):
             return spec

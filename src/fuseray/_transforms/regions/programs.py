@@ -62,7 +62,8 @@ class _Finder:
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
         top, _, rest = name.partition(".")
-        if top == "fuseray" and rest.partition(".")[0] not in _COMPILER:
+        is_bare = top == "fuseray" and "fuseray._api" not in sys.modules
+        if is_bare and rest.partition(".")[0] not in _COMPILER:
             # The program uses fuseray's arrays, which the command has started without.
             getattr(sys.modules[top], "Array", None)
         spec = PathFinder.find_spec(name, path, target)

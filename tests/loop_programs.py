@@ -197,6 +197,27 @@ class Writer:
     def indented(self, depth, is_in_loop):
         return ["    " + line for line in self.block(depth + 1, is_in_loop)]
 
+    def nearly_independent(self, i):
+        """Return a loop's body whose turns may or may not meet."""
+
+        def at():
+            return self.pick(*[i] * 6, f"{i} - 1", f"n - 1 - {i}", "0", f"k[{i}]", self.index)
+
+        def element(across):
+            return self.pick(
+                f"{self.pick(*VECTORS)}[{at()}]",
+                f"{self.pick(*MATRICES)}[{at()}, {across}]",
+                f"{self.pick(*MATRICES)}[{across}, {at()}]",
+            )
+
+        across, equals = self.pick("1", "u", ":", f":{i}"), self.pick("=", "+=")
+        first = self.pick(element(across), "t", "x", f"1 // ({i} - 3)")
+        lines = [f"{element(across)} {equals} {first} - {element(across)}"]
+        if across == "u":
+            lines = [f"for u in range({self.pick('n', i)}):", "    " + lines[0]]
+        lines.insert(0, f"{self.pick('t', 't', 'x')} = t = {element('2')} * 2")
+        return ["    " + line for line in lines]
+
     def loop(self, depth):
         i, outer = "ij"[depth], self.pick(*self.counters, "3")
         head = self.pick(
@@ -210,7 +231,8 @@ class Writer:
             f"{i} = 0\nwhile {i} < n - 1:\n    {i} += 1",
         )
         self.counters.append(i)
-        body = self.indented(depth, is_in_loop=True)
+        is_plain = self.random.random() < 0.25
+        body = self.nearly_independent(i) if is_plain else self.indented(depth, is_in_loop=True)
         self.counters.pop()
         ending = ["else:", f"    x = {self.number()}"] if self.random.random() < 0.1 else []
         return [*head.split("\n"), *body, *ending]

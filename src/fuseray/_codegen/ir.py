@@ -221,6 +221,11 @@ def any_lane(flags: Value) -> Value:
     return flags.builder.pure("any", BOOL, (flags,), None, 1)
 
 
+def lane_bits(flags: Value) -> Value:
+    """Return an integer whose lowest bits are a CPU's lanes of booleans."""
+    return flags.builder.pure("lane_bits", U64, (flags,), None, 1)
+
+
 class Variable:
     """A mutable local."""
 

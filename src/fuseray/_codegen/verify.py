@@ -52,6 +52,7 @@ _OPERANDS = {
     "unreachable": ("",), "handler": ("",), "guard": ("b",), "parallel": ("ii",), "task": ("",),
     "memory": ("i",), "address": ("m",), "call": tuple("n" * count for count in range(12)),
     "load_run": ("miiiii",), "store_run": ("miiiNi",), "prefetch": ("mi",),
+    "lane_bits": ("B",),
 }  # fmt: skip
 _ROLES = {"m": "memory", "v": "a variable", "n": "a number", "i": "an integer", "b": "a boolean"}
 _MEMORY = frozenset({"pointer", "table", "private", "shared", "memory"})
@@ -65,7 +66,7 @@ _GPU_ONLY = frozenset({
 })  # fmt: skip
 _CPU_ONLY = frozenset({
     "next_task", "load_run", "store_run", "handler", "guard", "parallel", "task", "memory",
-    "address", "call", "unreachable", "prefetch",
+    "address", "call", "unreachable", "prefetch", "lane_bits",
 })  # fmt: skip
 
 

@@ -145,6 +145,11 @@ class _Renderer(RunWriter):
         name = f"llvm.vector.reduce.or.v{flags.lanes}i1"
         return self.call("i1", name, [type_of(flags)], [self.use(flags)])
 
+    def _lane_bits(self, value: Value) -> str:
+        (flags,) = value.args
+        bits = self.let(f"bitcast {self.typed(flags)} to i{flags.lanes}")
+        return bits if flags.lanes == 64 else self.let(f"zext i{flags.lanes} {bits} to i64")
+
     def _neg(self, value: Value) -> str:
         return self.let(f"fneg {self.typed(value.args[0])}")
 

@@ -287,3 +287,9 @@ def entrance(found: Inputs, run: Callable[[tuple[Any, ...]], Any]) -> Callable[.
     )
     exec(text, namespace)
     return namespace.pop("enter")  # type: ignore[return-value]
+
+
+def with_keywords(function: Callable[..., Any], names: Sequence[str], *args: Any) -> Any:
+    """Machine code passes all arguments by position. The last ones have these names."""
+    split = len(args) - len(names)
+    return function(*args[:split], **dict(zip(names, args[split:], strict=True)))

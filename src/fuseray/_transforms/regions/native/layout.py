@@ -6,6 +6,8 @@ import sysconfig
 
 HEAD = object.__basicsize__ // 8
 HAS_GIL = not sysconfig.get_config_var("Py_GIL_DISABLED")
+NUMPY_ROUNDS_PRODUCTS = sysconfig.get_platform().endswith(("x86_64", "amd64"))
+"""Elsewhere, NumPy's C compiler may have fused a product with a sum."""
 
 TYPE = HEAD - 1
 NUMBER = HEAD

@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 
 from ...._codegen.ir import Value
-from ..native.inputs import TINY_LENGTH
+from ..native.inputs import TINY_LENGTH, with_keywords
 from . import arrays, boxes, memory, nests, scalars
 from .boxes import Boxer
 from .machine import Machine, refuse
@@ -36,11 +36,6 @@ from .values import (
 
 _SAMPLE_LENGTHS = (7, 11, 13, 17, 19, 23)
 _MOST_SAMPLE_NUMBER = 1 << 22
-
-
-def with_keywords(function: Callable[..., Any], names: Sequence[str], *args: Any) -> Any:
-    split = len(args) - len(names)
-    return function(*args[:split], **dict(zip(names, args[split:], strict=True)))
 
 
 def library_object(value: Any) -> Any:
@@ -128,7 +123,7 @@ def _call(m: Machine, function: Any, args: Sequence[Any]) -> Value:
     nests.compute(m, data_of(args))
     m.note_call()
     boxer = Boxer(m, goes_on=True)
-    result = boxes.call(m, function, boxer.box(tuple(args)))
+    result = boxes.call(m, boxer.box(function), boxer.box(tuple(args)))
     m.guard(result.ne(0))
     m.spend(sum((m.times(*each.shape, 10) for each in data_of(args)), 10_000))
     return result
@@ -155,8 +150,7 @@ def call_library(
     for each in every:
         if type(each) is Array:
             samples.of(each)
-    # A generator and the name of its method are not passed to the stand-in.
-    examples, names = samples.of(every[2:] if stand_in else every), tuple(keywords)
+    examples, names = samples.of(every), tuple(keywords)
     try:
         with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
             sample = with_keywords(stand_in or function, names, *examples)

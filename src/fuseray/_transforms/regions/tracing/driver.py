@@ -15,7 +15,7 @@ from ..native import layout
 from ..native.inputs import Inputs, Route
 from ..native.records import Exit, Reason, Record
 from ..python.region import Region
-from . import indexing
+from . import masks
 from .loops import Loops
 from .machine import Checkpoint, Machine, TraceAgainError
 from .values import UnsupportedError
@@ -33,7 +33,7 @@ def _roots(objects: Sequence[Any]) -> Inputs:
 
 def _one_pass(m: Machine, region: Region, found: Inputs, general: frozenset[Route] | None) -> None:
     builder, tracer = m.builder, Loops(m, region, found, general)
-    m.gather_selection = functools.partial(indexing.gather_selection, m)
+    m.gather_selection = functools.partial(masks.gather_selection, m)
     m.here = region.scope.name, None
     size = builder.effect("constant", I64, attr=0)
     builder.call("memset", I64, m.state, builder.constant(0, I32), size)

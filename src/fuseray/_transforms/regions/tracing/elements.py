@@ -48,6 +48,7 @@ class Elements:
         if type(operand) is not Array:
             return operand
         data, inner = key = operand.data, self._in_data(operand, index)
+        self.m.note_access(operand, is_write=False)
         if key not in self._known:
             if not data.is_pending:
                 self._known[key] = self._load(data, inner)
@@ -123,6 +124,7 @@ class Elements:
     def write(self, array: Array, index: Sequence[Lane], number: Number) -> None:
         m, data, lanes, memory = self.m, array.data, self.lanes, array.data.memory
         assert memory is not None
+        m.note_access(array, is_write=True)
         start, step = self._start_and_step(data, self._in_data(array, index))
         parts = to_raw(number, data.dtype)
         fields = len(parts)

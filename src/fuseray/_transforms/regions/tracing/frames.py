@@ -144,6 +144,7 @@ class Frames:
 
     def assign_external(self, external: int, value: Any) -> None:
         self.externals[external] = value
+        self.m.note_bound(external)
         for frame in self.frames:
             frame.is_spoiled = True
 

@@ -6,12 +6,11 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
-from ...._codegen.ir import BOOL, I64, Value, Variable, any_lane, where
+from ...._codegen.ir import BOOL, I64, Value, where
 from ...._codegen.maths.complexes import Number
 from . import arrays, calls, memory, nests, reductions, scalars
 from .elements import Elements
 from .machine import Machine, refuse
-from .nests import Nest
 from .sizes import LONGEST, Index, Size, highest, lowest
 from .values import Array, Lane, Selection, is_constant
 
@@ -128,8 +127,6 @@ def get(m: Machine, array: Array, key: Any) -> Any:
         is_one = is_element(array, key)
         nests.compute_if_costly(m, array, 0 if is_one else arrays.WORTH_KEEPING)
         part = view(m, array, key)
-        if is_one:
-            m.note_access(part, is_write=False)
         return arrays.element(m, part) if is_one else part
     if is_mask_of(m, key, array):
         return Selection(array.frozen(), arrays.broadcast(m, key, array.shape))
@@ -176,51 +173,3 @@ def _gathered(m: Machine, array: Array, indices: Sequence[Array]) -> Array:
     spread = [arrays.broadcast(m, each, shape) for each in indices]
     full_shape = (*shape, *array.shape[len(indices) :])
     return arrays.by_index(m, array.dtype, full_shape, compute, array, *spread, cost=8)
-
-
-def count_selected(m: Machine, mask: Array) -> Index:
-    key = mask.data, mask.shape, mask.origin, mask.axes, m.write_count, len(m.loops)
-    known = m.counts.get(key)
-    if known is None or not known.block.is_open:
-        known = m.counts[key] = reductions.named(m, "sum", mask, range(mask.ndim), False).number
-    return m.atom(known, 0, LONGEST, nests.typical(m.times(*mask.shape)) // 2)
-
-
-def each_selected(m: Machine, mask: Array, action: Any) -> None:
-    """Emit `action(index, rank)` for each true element in turn. Vectors with none are skipped."""
-    nest, rank = Nest(m, mask.shape, range(mask.ndim), [mask]), Variable(m.integer(0))
-    axis, origin = mask.ndim - 1, [Lane(0)] * mask.ndim
-    lanes = nest.lanes(axis)
-
-    def single(index: list[Lane]) -> None:
-        is_set = Elements(m).read(mask, index)
-        assert isinstance(is_set, Value)
-        action(index, m.atom(rank.get()), is_set)
-        rank.set(rank.get() + is_set.to(I64))
-
-    def vector(elements: Elements, index: list[Lane]) -> None:
-        flags = elements.read(mask, index)
-        assert isinstance(flags, Value)
-        with m.builder.when(any_lane(flags)):
-            start = index[axis].first
-            end = start + (elements.lanes if elements.count is None else m.atom(elements.count))
-            nest.loops([axis], index, single, {axis: (start, end)})
-
-    m.spend(nest.work())
-    nest.loops(range(axis), origin, lambda at: nest.vectors(axis, lanes, at, vector, {}), {})
-
-
-def gather_selection(m: Machine, selection: Selection) -> Array:
-    dense, mask = selection.dense, selection.mask
-    nests.compute(m, [mask.data])
-    count = count_selected(m, mask)
-    result = arrays.empty(m, dense.dtype, (count,))
-
-    def copy(index: list[Lane], rank: Index, is_set: Value) -> None:
-        # An element that is not selected is overwritten by the next, which spares a branch that
-        # cannot be predicted.
-        with m.builder.when(m.integer(rank) < m.integer(count)):
-            Elements(m).write(result, [Lane(rank)], Elements(m).read(dense, index))
-
-    each_selected(m, mask, copy)
-    return result

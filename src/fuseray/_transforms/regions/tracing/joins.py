@@ -346,6 +346,10 @@ class Join:
                 refuse("two variables share a list that differs between branches or turns")
 
     @property
+    def variables(self) -> list[str | int]:
+        return list(self._slots)
+
+    @property
     def is_reached(self) -> bool:
         return bool(self._arrivals)
 

@@ -3,23 +3,24 @@
 from __future__ import annotations
 
 import ast
+import contextlib
 import dataclasses
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from ...._codegen.ir import BOOL, Variable
+from ...._codegen.ir import BOOL, Block, Value, Variable
 from ..native.records import Exit
-from ..python.scopes import NOTHING, Loop, Names, blocks_of
+from ..python.scopes import NOTHING, Liveness, Loop, Names, assigned, blocks_of
+from . import dependences, nests, parallel_loops
 from .iterations import Items, Iteration, Progress
 from .joins import Join
-from .machine import OpenLoop, refuse
+from .machine import POLL_WORK, OpenLoop, refuse
 from .operations import MOST_UNROLLED
-from .sizes import Index, Size, example_of
+from .sizes import Index, Size, depth_of, example_of
 from .statements import Statements
 from .values import RealList, UnsupportedError
 
-_POLL_WORK = 20_000_000
-"""Some milliseconds' worth of operations."""
+_GUESSED_TURNS = 20
 _VECTOR_WORK = 100
 _CALL_OUT_GAIN = 200
 """A turn has to stand for this many of Python's operations to repay having Python run one."""
@@ -36,6 +37,11 @@ def _jumps(node: ast.AST, kind: type[ast.stmt], is_top: bool = True) -> bool:
         return any(_jumps(each, kind, False) for each in (node.body if is_top else node.orelse))
     inner = (each for part, field in blocks_of(node) for each in getattr(part, field))
     return isinstance(node, kind) or any(_jumps(each, kind, False) for each in inner)
+
+
+def _turns(count: Index | None) -> int:
+    example = None if count is None else example_of(count)
+    return _GUESSED_TURNS if example is None else max(example, 0)
 
 
 class Loops(Statements):
@@ -121,20 +127,68 @@ class Loops(Statements):
         count = iteration.length(m)
         counter = Variable(m.integer(0))
 
-        def turn(loop: OpenLoop) -> Progress:
-            value, length = counter.get(), iteration.length(m) if may_grow else count
-            m.builder.leave_unless(value < m.integer(length))
+        def numbered_turn(loop: OpenLoop, value: Value, length: Index) -> Progress:
             example = example_of(count)
             at = m.atom(value, 0, length - 1, None if example is None else max(example, 0) // 2)
             assert isinstance(at, Size)
             loop.counters += () if may_grow else at.terms
             if isinstance(count, int) and count <= MOST_UNROLLED:
                 m.fixable.update(dict.fromkeys(at.terms, ("unroll", here)))
-            progress = self._for_turn(node, iteration, at, after)
+            return self._for_turn(node, iteration, at, after)
+
+        def turn(loop: OpenLoop) -> Progress:
+            value, length = counter.get(), iteration.length(m) if may_grow else count
+            m.builder.leave_unless(value < m.integer(length))
+            progress = numbered_turn(loop, value, length)
             counter.set(value + 1)
             return progress
 
-        self._loop(node, turn, count)
+        def share(loop: OpenLoop) -> None:
+            variables, externals = self.frame.variables.copy(), self.externals.copy()
+
+            def poll() -> None:
+                self.frame.variables, self.externals, m.checkpoint = variables, externals, None
+                self._poll(node, loop, Progress(iteration.rest(m, m.atom(counter.get()))))
+
+            def one_turn(value: Value) -> None:
+                numbered_turn(loop, value, count)
+
+            if not parallel_loops.run_batches(m, loop, plan, counter, count, one_turn, poll):
+                m.hint(("shared", here), False)
+
+        plan: Any = m.hints.get(("shared", here))
+        is_shared = plan and not any(each.is_shared for each in m.loops)
+        self._loop(node, turn, count, share if is_shared else None)
+
+    def _plan_sharing(
+        self, node: ast.For, loop: OpenLoop, body: Block, head: Join, count: Index
+    ) -> parallel_loops.Plan | None:
+        """Tell from a turn that has been traced whether all cores could run the loop."""
+        m, frame, turns = self.m, self.frame, _turns(count)
+        is_worth_it = (
+            turns >= parallel_loops.LEAST_TURNS
+            and turns * loop.turn_work >= 2 * nests.PARALLEL_WORK
+            and loop.turn_work <= parallel_loops.MOST_TURN_WORK
+        )
+        if loop.needs_python or not frame.is_resumable or not (is_worth_it or m.always):
+            return None
+        names = assigned(node)
+        if names & (Liveness(node.body).at_start - assigned(node.target)):
+            return None
+        own = self.changed_by([node], names)
+        kept = [f"{len(self.frames)} {e}" if type(e) is str else e for e in head.variables]
+        has_jumps = any(isinstance(each, ast.Break | ast.Continue) for each in ast.walk(node))
+        if kept and (
+            has_jumps
+            or not loop.surely_bound.issuperset(kept)
+            or not set(own).issuperset(head.variables)
+            or loop.read_in_calls.intersection(kept)
+            or dependences.has_guards(body)
+        ):
+            return None
+        if not dependences.stays_inside(body) or not dependences.footprint(m, loop):
+            return None
+        return parallel_loops.Plan(loop.turn_work, keeps_last_turn=bool(kept))
 
     def _while_statement(self, node: ast.While) -> None:
         m, frame = self.m, self.frame
@@ -159,28 +213,51 @@ class Loops(Statements):
         self.meet(after)
 
     def _loop(
-        self, node: Loop, turn: Callable[[OpenLoop], Progress | None], count: Index | None
+        self,
+        node: Loop,
+        turn: Callable[[OpenLoop], Progress | None],
+        count: Index | None,
+        share: Callable[[OpenLoop], None] | None = None,
     ) -> None:
-        m, frame, live = self.m, self.frame, self._live_at_head(node)
+        """With `share`, all cores take as many of the turns as they can first."""
+        m, frame, live, here = self.m, self.frame, self._live_at_head(node), self.m.here
         before = m.current_checkpoint()
         head = Join(self, "head", self.changed_by([node], live))
         head.arrive()
         head.expect()
         is_empty = None if count is None else m.integer(count) < 1
+        is_steady = count is not None and all(depth_of(count) < e.block.depth for e in m.loops)
+
+        def opened(block: Block) -> OpenLoop:
+            loop = OpenLoop(block, before, next(m.clock), is_empty=is_empty, is_steady=is_steady)
+            loop.is_shared = share is not None
+            m.loops.append(loop)
+            return loop
+
         for outer in m.loops:
             outer.has_loops = True
-        with m.builder.loop() as block:
-            m.loops.append(loop := OpenLoop(block, before, is_empty=is_empty))
-            head.take_up(is_after_loop=False)
-            if frame.is_resumable:
-                m.checkpoint = None
-            progress = turn(loop)
-            if not self.is_dead:
-                is_short = isinstance(count, int) and count <= 1000
-                if loop.has_loops or loop.needs_python or not (loop.is_bounded or is_short):
-                    self._poll(node, loop, progress)
-                head.arrive()
-            m.loops.pop()
+        with m.builder.scope() if share else contextlib.nullcontext() as both:
+            if share and both:
+                # Checks that are made early have to come before both forms of the loop.
+                both.is_loop = True
+                self._uncounted(lambda: share(opened(both)))
+                m.here = here
+            with m.builder.loop() as block:
+                loop = opened(both or block)
+                head.take_up(is_after_loop=False)
+                if frame.is_resumable:
+                    m.checkpoint = None
+                progress = turn(loop)
+                if not self.is_dead:
+                    if isinstance(node, ast.For) and ("shared", here) not in m.hints:
+                        assert count is not None
+                        if plan := self._plan_sharing(node, loop, block, head, count):
+                            m.hint(("shared", here), plan)
+                    is_short = isinstance(count, int) and count <= 1000
+                    if loop.has_loops or loop.needs_python or not (loop.is_bounded or is_short):
+                        self._poll(node, loop, progress)
+                    head.arrive()
+                m.loops.pop()
         self.is_dead = False
         head.check_expected()
         if loop.call_outs and loop.gain < _CALL_OUT_GAIN * len(loop.call_outs) and not m.always:
@@ -192,14 +269,32 @@ class Loops(Statements):
         m.gain += 8 * loop.gain
         for outer in m.loops:
             outer.gain += 8 * loop.gain
+        for outer in m.loops[-1:]:
+            outer.inner_work += _turns(count) * loop.turn_work
         if count is not None:
             m.spend(m.larger(count, 0) if m.loops else 0)
             head.take_up(is_after_loop=True)
         m.checkpoint = None if frame.is_resumable else before
 
+    def _uncounted(self, trace_loop: Callable[[], None]) -> None:
+        """Trace a second form of a loop, of which the loops around it are to know nothing."""
+        m = self.m
+        gain, loops = m.gain, m.loops.copy()
+        states = [loop.tallies() for loop in loops]
+        trace_loop()
+        m.gain, m.loops[:] = gain, loops
+        for loop, state in zip(loops, states, strict=True):
+            vars(loop).update(state)
+
     def _poll(self, node: Loop, loop: OpenLoop, progress: Progress | None) -> None:
         """Now and then let Python handle Ctrl-C, and let its other threads run."""
         m, frame, live = self.m, self.frame, self._live_at_head(node)
+        if m.task:
+            m.fuel.set(left := m.fuel.get() - min(loop.gain + 1, 1000))
+            if isinstance(node, ast.While):
+                # If it does not end soon, the ordinary loop takes over, which Ctrl-C can stop.
+                m.guard(left > m.task.fuel_at_start - 10 * POLL_WORK)
+            return
         frame.iterations += [progress] if progress else []
         frame.path += "body", len(node.body)
         self.begin(node, live, live)
@@ -209,7 +304,7 @@ class Loops(Statements):
         if checkpoint is None:
             refuse("it loops after it has written something; give the call a statement of its own")
         m.fuel.set(left := m.fuel.get() - min(loop.gain + 1, 1000))
-        with m.builder.when(left < -_POLL_WORK, is_rare=True):
+        with m.builder.when(left < -POLL_WORK, is_rare=True):
             m.fuel.set(0)
             way = checkpoint.exit._replace(kind="poll")
             stop = dataclasses.replace(checkpoint, exit=way, handler=None)

@@ -27,6 +27,8 @@ from .values import UnsupportedError
 
 CALL_BACK, TEAM, FIRST_CONSTANT = 0, 1, 2
 """Places in a region's table."""
+POLL_WORK = 20_000_000
+"""Some milliseconds' worth of operations."""
 _GIVES_UP_GUESSING = 3
 
 
@@ -47,6 +49,7 @@ class Checkpoint:
 class OpenLoop:
     block: Block
     before: Checkpoint | None
+    began: int
     counters: list[Atom] = field(default_factory=list)
     is_empty: Value | None = None
     is_bounded: bool = False
@@ -58,7 +61,37 @@ class OpenLoop:
     call_outs: list[Reason] = field(default_factory=list)
     has_loops: bool = False
     needs_python: bool = False
-    accesses: list[Any] = field(default_factory=list)
+    inner_work: int = 0
+    """Of the loops inside a turn, for the sizes that the region is traced with."""
+    is_steady: bool = False
+    """Whether the loop around it runs it equally often in each turn."""
+    is_shared: bool = False
+    accesses: dict[Hashable, tuple[Any, bool]] = field(default_factory=dict)
+    """The views that a turn reads, and with True those that it writes."""
+    surely_bound: set[str | int] = field(default_factory=set)
+    """The variables that the last turn assigns if any does."""
+    read_in_calls: set[int] = field(default_factory=set)
+    """The external variables that inlined functions read."""
+
+    def tallies(self) -> dict[str, Any]:
+        """Return a copy of all that tracing adds to."""
+        fields = vars(self).items()
+        return {name: e.copy() if type(e) in (list, set, dict) else e for name, e in fields}
+
+    @property
+    def turn_work(self) -> int:
+        return self.own_gain + self.own_work + self.inner_work + 1
+
+
+@dataclass(eq=False)
+class Task:
+    """The part of a loop that each core runs. All its guards lead to one handler."""
+
+    block: Block
+    failure: Block
+    fuel_at_start: Value
+    """Of the present turn."""
+    may_fail: bool = False
 
 
 class Machine:
@@ -81,6 +114,7 @@ class Machine:
         self.gain = 0
         """Roughly how many of Python's operations the code stands for."""
         self.is_parallel = self.is_in_task = False
+        self.task: Task | None = None
         self.is_last_write = False
         """Whether the present statement reads nothing after the write that is being traced."""
         self.write_count = 0
@@ -306,6 +340,10 @@ class Machine:
         """Leave for Python unless a condition holds."""
         if condition.equals_constant(True):
             return
+        if self.task and self.task.block.is_open:
+            self.task.may_fail = True
+            self.builder.guard(condition, self.task.failure)
+            return
         checkpoint = self.current_checkpoint()
         if checkpoint is None:
             refuse("it could fail after it has written something; give each write a statement")
@@ -355,9 +393,16 @@ class Machine:
             self.loops[-1].has_loops = True
 
     def note_access(self, array: Any, is_write: bool) -> None:
-        if not array.data.is_pending:
+        if self.loops and not array.data.is_pending:
+            key = array.data, array.origin, array.shape, array.axes, is_write
             for loop in self.loops:
-                loop.accesses.append((array.frozen(), is_write))
+                loop.accesses[key] = array.frozen(), is_write
+
+    def note_bound(self, variable: str | int) -> None:
+        for loop in self.unconditional_loops():
+            loop.surely_bound.add(variable)
+            if not loop.is_steady:
+                break
 
     def note_call(self) -> None:
         """Note that Python's lock is needed here."""

@@ -73,6 +73,8 @@ class Nest:
     def __post_init__(self) -> None:
         every = [read for array in self.arrays for read in reads(array)]
         self.stored = [read for read in every if not read.array.data.is_pending]
+        for read in self.stored:
+            self.m.note_access(read.array, is_write=False)
         self.is_plain = all(
             read.is_aligned and (read.array.data.is_elementwise or not read.array.data.is_pending)
             for read in every
@@ -112,7 +114,8 @@ class Nest:
     def is_large(self) -> bool:
         size = math.prod(map(typical, self.shape))
         per_element = typical(self.work()) / max(typical(self.m.times(*self.shape)), 1)
-        return not self.m.is_in_task and size * max(per_element, self.cost) >= PARALLEL_WORK
+        is_alone = self.m.is_in_task or self.m.task
+        return not is_alone and size * max(per_element, self.cost) >= PARALLEL_WORK
 
     def loops(
         self,
@@ -209,6 +212,10 @@ def _team(m: Machine, at: int) -> Value:
     return m.word(m.word(m.entry(0, TEAM), layout.DATA), at, I64)
 
 
+def board(m: Machine) -> Value:
+    return _team(m, 0)
+
+
 def thread_count(m: Machine) -> Value:
     return _team(m, 1)
 
@@ -220,7 +227,7 @@ def tasks_of(
     """Cut a length into tasks for the cores. Yield a task's number, its start and its end."""
     m.is_parallel, total = True, m.integer(length)
     size = (total + (tasks * grain - 1)) / (tasks * grain) * grain
-    with m.builder.parallel(_team(m, 0), tasks) as task:
+    with m.builder.parallel(board(m), tasks) as task:
         m.is_in_task = True
         start = least(task * size, total)
         yield task, m.atom(start, 0, LONGEST), m.atom(least(start + size, total), 0, LONGEST)
@@ -235,6 +242,8 @@ def copy(m: Machine, targets: Sequence[Array], sources: Sequence[Array]) -> None
         for target, number in zip(targets, numbers, strict=True):
             elements.write(target, index, number)
 
+    for target in targets:
+        m.note_access(target, is_write=True)
     order = memory.common_order(targets[:1], targets[0].ndim)
     Nest(m, targets[0].shape, order, [*targets, *sources]).run(body)
 

@@ -406,6 +406,8 @@ class Operations(Frames):
                 else self.bound(value, key)
             )
         value = self.externals[at]
+        for loop in self.m.loops[: self.frame.outer_loops]:
+            loop.read_in_calls.add(at)
         if any(each is UNSET for each in parts([value])):
             self.m.trace_again(("read", parent, how, key))
         return self.bound(value, key)

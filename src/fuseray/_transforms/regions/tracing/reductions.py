@@ -23,12 +23,12 @@ from ...._codegen.reducers import (
     Sum,
     last_position,
 )
-from . import arrays, memory, nests, scalars
+from . import arrays, masks, memory, nests, scalars
 from .elements import Elements
 from .machine import Machine, refuse
 from .nests import Nest, typical
 from .sizes import Index
-from .values import Array, Lane, Scalar, Selection
+from .values import Array, Lane, Scalar, Selection, data_of
 
 _UNROLLED, _PARTS = 12, 32
 _MOST_PRODUCTS = 1 << 14
@@ -218,6 +218,11 @@ def named(m: Machine, name: str, value: Any, axes: Sequence[int], keepdims: bool
     else:
         array, count = value, m.times(*(value.shape[axis] for axis in axes))
     dtype = array.dtype
+    if name == "sum" and dtype == BOOL and len(axes) == array.ndim and not keepdims:
+        if array.data in data_of(m.live_values(later=True)):
+            nests.compute(m, [array.data])  # A mask that is counted is about to select.
+        if not array.data.is_pending and memory.is_dense(m, array, range(array.ndim)):
+            return Scalar(np.int64, m.integer(masks.count_selected(m, array)))
     if name in ("var", "std"):
         if dtype.kind == "c":
             refuse("it takes the variance of complex numbers")

@@ -280,6 +280,7 @@ class Statements(Expressions):
         frame = self.frame
         if name in frame.scope.local:
             frame.variables[name], frame.is_spoiled = value, True
+            self.m.note_bound(f"{len(self.frames)} {name}")
         else:
             self.assign_external(self.external(frame.namespace, "entry", name), value)
 

@@ -17,11 +17,10 @@ from typing import Any
 
 import numpy as np
 
-from ...._codegen.ir import Value
-from . import arrays, calls, indexing, memory, nests, scalars
+from . import arrays, calls, indexing, masks, memory, nests, scalars
+from .dependences import interval
 from .elements import Elements
 from .machine import Machine, refuse
-from .sizes import Index
 from .values import (
     Array,
     Data,
@@ -59,16 +58,6 @@ def after_write(m: Machine, data: Data) -> None:
     m.note_effect(data.root.born if data.root.source == "new" else 0)
 
 
-def _interval(array: Array, axis: int) -> tuple[Index, Index]:
-    """Return the least and the greatest index that a view has along an axis of its data."""
-    start = array.origin[axis]
-    for (own, step), length in zip(array.axes, array.shape, strict=True):
-        if own == axis:
-            end = start + (length - 1) * step
-            return (start, end) if step > 0 else (end, start)
-    return start, start
-
-
 def _is_safe(m: Machine, read: nests.Read, target: Array) -> bool:
     """Tell whether a loop may read this while it writes the target, and check that if need be."""
     source = read.array
@@ -81,7 +70,7 @@ def _is_safe(m: Machine, read: nests.Read, target: Array) -> bool:
         return True
     gaps = [-length for length in target.shape]
     for axis in range(len(source.origin)):
-        (a, a_last), (b, b_last) = _interval(source, axis), _interval(target, axis)
+        (a, a_last), (b, b_last) = interval(source, axis), interval(target, axis)
         gaps += a - b_last - 1, b - a_last - 1
     return m.assume_any(gaps, "parts of an array do not overlap")
 
@@ -127,9 +116,6 @@ def assign(m: Machine, target: Array, value: Any) -> Store:
             for read in unsafe:
                 assert read.reader is not None
                 read.reader.operands[read.at] = _copied(m, read.array)
-        for read in nests.reads(ready):
-            m.note_access(read.array, is_write=False)
-        m.note_access(target, is_write=True)
         nests.copy(m, [target], [ready])
         after_write(m, old)
 
@@ -147,7 +133,6 @@ def _set_element(m: Machine, target: Array, value: Any) -> Store:
 
     def store() -> None:
         before_write(m, target.data)
-        m.note_access(target, is_write=True)
         Elements(m).write(target, [], number)
         after_write(m, target.data)
 
@@ -171,16 +156,16 @@ def _scatter_selected(m: Machine, array: Array, mask: Array, values: Array) -> S
     nests.compute(m, [mask.data, values.data])
     if may_share_memory(mask.data, array.data) and mask.dtype == array.dtype:
         mask = _copied(m, mask)
-    count = indexing.count_selected(m, mask)
+    count = masks.count_selected(m, mask)
     m.require_equal(count, values.shape[0], "it has more or fewer values than its mask selects")
 
-    def copy(index: list[Lane], rank: Index, is_set: Value) -> None:
-        with m.builder.when(is_set):
-            Elements(m).write(array, index, Elements(m).read(values, [Lane(rank)]))
+    def move(elements: Elements, index: list[Lane], place: Lane) -> None:
+        elements.write(array, index, elements.read(values, [place]))
 
     def store() -> None:
         before_write(m, array.data)
-        indexing.each_selected(m, mask, copy)
+        m.note_access(array, is_write=True)
+        masks.each_selected(m, mask, array, count, move)
         after_write(m, array.data)
 
     return store

@@ -1,0 +1,103 @@
+"""Gather and scatter by a mask, 64 elements at a time.
+
+Their flags become the bits of an integer. With all set, whole vectors are copied. Otherwise a loop
+visits the bits that are, so a sparse mask costs little, and a random one few wrong predictions.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from ...._codegen.ir import I64, Value, Variable, lane_bits
+from . import arrays, nests
+from .elements import Elements
+from .machine import Machine
+from .nests import Nest
+from .sizes import LONGEST, Index
+from .values import Array, Lane, Selection
+
+_WORD = 64
+
+Move = Callable[[Elements, list[Lane], Lane], None]
+"""Copies elements between an index of the mask and a place among the selected ones."""
+
+
+def _ones(bits: Value) -> Value:
+    return bits.apply("ctpop").to(I64)
+
+
+def _each_word(nest: Nest, action: Callable[[list[Lane], Value, int], None]) -> None:
+    """Emit `action(index of the first flag, bits, how many there are at most)` in C's order."""
+    m, (mask, *_), axis = nest.m, nest.arrays, len(nest.shape) - 1
+    is_plain = not mask.data.is_pending and nest.strided_share(axis) == 0
+    lanes = nest.lanes(axis)
+    if is_plain and nests.typical(nest.shape[axis]) >= _WORD:
+        lanes = _WORD
+
+    def word(elements: Elements, index: list[Lane]) -> None:
+        flags = elements.read(mask, index)
+        assert isinstance(flags, Value)
+        flags = flags if elements.count is None else flags & elements.is_valid()
+        action(index, lane_bits(flags.widen(elements.lanes)), elements.lanes)
+
+    m.spend(nest.work())
+    origin = [Lane(0)] * mask.ndim
+    nest.loops(range(axis), origin, lambda at: nest.vectors(axis, lanes, at, word, {}), {})
+
+
+def _nest(m: Machine, mask: Array, *others: Array) -> Nest:
+    nest = Nest(m, mask.shape, range(mask.ndim), [mask, *others])
+    if mask.shape[-1] != 1:
+        nest.flatten()
+    return nest
+
+
+def count_selected(m: Machine, mask: Array) -> Index:
+    key = mask.data, mask.shape, mask.origin, mask.axes, m.write_count, len(m.loops)
+    known = m.counts.get(key)
+    if known is None or not known.block.is_open:
+        total = Variable(m.integer(0))
+        _each_word(_nest(m, mask), lambda _, bits, __: total.set(total.get() + _ones(bits)))
+        known = m.counts[key] = total.get()
+    return m.atom(known, 0, LONGEST, nests.typical(m.times(*mask.shape)) // 2)
+
+
+def each_selected(m: Machine, mask: Array, dense: Array, count: Index, move: Move) -> None:
+    """`count` limits the moves, even if another thread changes the mask meanwhile."""
+    builder, nest, rank = m.builder, _nest(m, mask, dense), Variable(m.integer(0))
+    axis = mask.ndim - 1
+
+    def word(index: list[Lane], bits: Value, width: int) -> None:
+        first, place, lanes = index[axis].first, rank.get(), min(nest.lanes(axis), width)
+        end = place + _ones(bits)
+        with builder.when(bits.ne(0) & (end <= m.integer(count))):
+            with (
+                builder.when(bits.eq(2**width - 1)),
+                builder.count(m.integer(0), width, lanes, unroll=0) as step,
+            ):
+                at, to = first + m.atom(step), m.atom(place + step)
+                move(Elements(m, lanes), [*index[:axis], Lane(at, 1)], Lane(to, 1))
+            with builder.otherwise():
+                left = Variable(bits)
+                with builder.count(place, end, unroll=0) as target:
+                    rest = left.get()
+                    lowest = m.atom(_ones(~rest & (rest - 1)))
+                    move(Elements(m), [*index[:axis], Lane(first + lowest)], Lane(m.atom(target)))
+                    left.set(rest & (rest - 1))
+            rank.set(end)
+
+    if not (m.has_new_hints or m.is_void):
+        _each_word(nest, word)
+
+
+def gather_selection(m: Machine, selection: Selection) -> Array:
+    dense, mask = selection.dense, selection.mask
+    nests.compute(m, [mask.data])
+    count = count_selected(m, mask)
+    result = arrays.empty(m, dense.dtype, (count,))
+
+    def move(elements: Elements, index: list[Lane], place: Lane) -> None:
+        elements.write(result, [place], elements.read(dense, index))
+
+    each_selected(m, mask, dense, count, move)
+    return result

@@ -37,13 +37,13 @@ def _run(chosen: argparse.Namespace) -> None:
     from ._transforms.regions.sites import Policy
 
     target, *arguments = chosen.program
-    policy = Policy(sites=[] if chosen.profile else None)
+    policy = Policy()
     if not chosen.profile:
         run(target, arguments, chosen.is_module, chosen.include, policy)
         return
     from ._transforms.regions.profiles import Profile
 
-    profile, process = Profile(policy), os.getpid()
+    profile, process = Profile(), os.getpid()
     try:
         with profile:
             run(target, arguments, chosen.is_module, chosen.include, policy)

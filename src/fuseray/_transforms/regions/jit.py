@@ -2,77 +2,116 @@
 
 from __future__ import annotations
 
-import ast
 import copy
 import functools
 import inspect
+import weakref
 from collections.abc import Callable
-from types import CodeType, FunctionType, MethodType
+from types import CodeType, FunctionType, MethodType, SimpleNamespace
 from typing import Any, TypeVar, overload
 
 from ..._runtime.base import Device
 from ..._runtime.registry import default_device, get_device
 from .profiles import Profile
-from .python.rewrite import Rewriter, replaced
-from .python.scopes import Scope
+from .python.rewrite import replaced
 from .python.sources import FUTURE_FLAGS, codes_in, is_rewritten, is_users, place_of, source_of
-from .sites import Policy
+from .sites import Policy, Site
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+_TRIAL_CALLS, _TRIAL_CALLS_OF_LIBRARIES = 256, 16
 
-class Compiler:
-    """Makes the twins of functions that have regions in them. They share one policy."""
 
-    def __init__(self, policy: Policy) -> None:
-        self.policy, policy.wrap_callee = policy, self
-        self._codes: dict[CodeType, CodeType | None] = {}
+class Call:
+    """A call in a function under `jit`. It hands out twins until they have proved of no use."""
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (Policy(is_eager=True),)
+    def __init__(self, twins: Twins) -> None:
+        self.on = True
+        self._twins, self._count = twins, 0
+        self._callees: set[int] = set()
 
     def __repr__(self) -> str:
-        return "<callee>"
+        return "<call>"
 
-    def __call__(self, callee: Any) -> Any:
-        if type(callee) is MethodType and is_users(callee.__func__):
-            return MethodType(self.twin(callee.__func__), callee.__self__)
-        return self.twin(callee) if is_users(callee) else callee
+    def __reduce__(self) -> tuple[Any, ...]:
+        return functools.partial(SimpleNamespace, on=False), ()
 
-    def twin(self, function: Any) -> FunctionType:
-        """Return a function with the same globals and cells, or `function` if it has no source."""
+    def twin(self, callee: Any) -> Any:
+        self._count += 1
+        if self._count == _TRIAL_CALLS_OF_LIBRARIES and not self._callees:
+            self.on = False
+        elif self._count % _TRIAL_CALLS == 0:
+            self.on = self._is_of_use(set())
+        is_method = type(callee) is MethodType
+        function = callee.__func__ if is_method else callee
+        if type(function) is not FunctionType or not (code := self._twins.code_for(function)):
+            return callee
+        if self._count <= _TRIAL_CALLS:
+            self._callees.add(id(function.__code__))
+        twin = _with_code(function, code)
+        return MethodType(twin, callee.__self__) if is_method else twin
+
+    def _is_of_use(self, seen: set[int]) -> bool:
+        callees = self._callees - seen
+        seen |= callees
+        twins = filter(None, (self._twins.codes.get(each, [None])[0] for each in callees))
+        constants = [each for twin in twins for code in codes_in(twin) for each in code.co_consts]
+        return any(type(each) is Site and each.is_in_use for each in constants) or any(
+            type(each) is Call and each._is_of_use(seen) for each in constants
+        )
+
+
+class Twins:
+    """The code with regions for the user's functions that one function under `jit` calls."""
+
+    def __init__(self, policy: Policy) -> None:
+        self._policy, policy.make_call = policy, functools.partial(Call, self)
+        self.codes: dict[int, tuple[CodeType | None, weakref.ref[CodeType]]] = {}
+        """By the identity of the original code."""
+
+    def code_for(self, function: FunctionType) -> CodeType | None:
+        key, codes = id(function.__code__), self.codes
+        if (found := codes.get(key)) is None:
+            code = self.rewrite(function) if is_users(function) else None
+            watch = weakref.ref(function.__code__, lambda _: codes.pop(key, None))
+            found = codes[key] = code, watch
+        return found[0]
+
+    def rewrite(self, function: FunctionType) -> CodeType | None:
         original = function.__code__
-        if original not in self._codes:
-            self._codes[original] = self._rewrite(function)
-        code = self._codes[original]
-        if code is None:
-            return function
-        cells = dict(zip(original.co_freevars, function.__closure__ or (), strict=True))
-        closure = tuple(cells[name] for name in code.co_freevars)
-        twin = FunctionType(code, function.__globals__, None, function.__defaults__, closure)
-        twin.__kwdefaults__ = function.__kwdefaults__
-        return twin
-
-    def _rewrite(self, function: FunctionType) -> CodeType | None:
-        source, original = source_of(function), function.__code__
-        if source is None:
+        # A report needs sites of its own. Otherwise those that a function has will do.
+        if is_rewritten(original) and self._policy.sites is None:
             return None
-        rewriter, scope = self.policy.rewriter(), source.scope
+        if (source := source_of(function)) is None:
+            return None
+        rewriter, scope = self._policy.rewriter(), source.scope
         try:
-            rewritten = _with_regions(scope, rewriter)
-            statement = replaced(source.outermost, lambda n: rewritten if n is scope.node else None)
+            rewritten = rewriter.function(scope)
+            statement = _exchanged(source.outermost, scope.node, rewritten)
             module = rewriter.compile([statement], scope.filename, original.co_flags & FUTURE_FLAGS)
         except (RecursionError, SyntaxError):
             # Python limits how deeply blocks may be nested, and a region adds one.
             return None
-        return next(code for code in codes_in(module) if place_of(code) == place_of(original))
+        code = next(code for code in codes_in(module) if place_of(code) == place_of(original))
+        return code if code.co_freevars == original.co_freevars else None
 
 
-def _with_regions(scope: Scope, rewriter: Rewriter) -> ast.AST:
-    node = copy.copy(scope.node)
-    assert not isinstance(node, ast.Module)
-    node.body, rewriter.scopes[place_of(node)] = rewriter.body(scope), scope
-    return node
+def _exchanged(statement: Any, old: Any, new: Any) -> Any:
+    def replace(node: Any) -> Any:
+        is_elsewhere = (getattr(node, "end_lineno", None) or old.end_lineno) < old.end_lineno
+        return new if node is old else node if is_elsewhere else None
+
+    return replaced(statement, replace)
+
+
+def _with_code(function: FunctionType, code: CodeType) -> FunctionType:
+    """Return a function with the same globals and cells."""
+    twin = FunctionType(
+        code, function.__globals__, None, function.__defaults__, function.__closure__
+    )
+    if code.co_kwonlyargcount:
+        twin.__kwdefaults__ = function.__kwdefaults__
+    return twin
 
 
 @overload
@@ -116,18 +155,18 @@ def jit(
 
 def profile_of(function: Callable[..., Any], /, *args: Any, **keywords: Any) -> Profile:
     """Call a function under `jit`, on copies of its arguments, and report on its lines."""
-    policy = Policy(is_eager=True, sites=[])
+    sites: list[Site] = []
+    policy = Policy(is_eager=True, sites=sites)
     args, keywords = copy.deepcopy((args, keywords))
-    compiled = with_policy(inspect.unwrap(function, stop=_is_plain), policy)
-    with Profile(policy) as profile:
+    compiled = with_policy(inspect.unwrap(function, stop=_is_the_users), policy)
+    with Profile(sites) as profile:
         compiled(*args, **keywords)
     return profile
 
 
-def _is_plain(function: Any) -> bool:
-    return type(function) is MethodType or (
-        is_users(function) and not is_rewritten(function.__code__)
-    )
+def _is_the_users(function: Any) -> bool:
+    """Tell the user's function from the wrapper that sets a device."""
+    return type(function) is MethodType or is_users(function)
 
 
 def with_policy(function: Any, policy: Policy) -> Any:
@@ -137,5 +176,9 @@ def with_policy(function: Any, policy: Policy) -> Any:
         return MethodType(with_policy(function.__func__, policy), function.__self__)
     if type(function) is not FunctionType:
         return function
-    twin = Compiler(policy).twin(function)
-    return twin if twin is function else functools.update_wrapper(twin, function)
+    twins = Twins(policy)
+    if (code := twins.rewrite(function)) is None:
+        return function
+    # The twins refer to their table, and Python never frees a cycle that leads through code.
+    weakref.finalize(code, twins.codes.clear).atexit = False
+    return functools.update_wrapper(_with_code(function, code), function)

@@ -3,61 +3,66 @@
 from __future__ import annotations
 
 import ast
-import linecache
+import sys
+import warnings
 from collections.abc import Callable
+from types import CodeType
 from typing import Any, Protocol
 
 from .profiles import Profile
-from .programs import with_regions
+from .python.facts import DEFINITIONS, facts_of
+from .python.files import READ_BYTECODE
+from .python.resume import Tools
+from .python.rewrite import template
+from .python.scopes import Scope
 from .sites import Policy
 
 
 class Shell(Protocol):
     """What is used of IPython's `InteractiveShell`."""
 
-    run_ast_nodes: Callable[..., Any]
-    run_code: Callable[..., Any]
+    compile: Any
     run_cell: Callable[..., Any]
     register_magic_function: Callable[..., Any]
 
 
-class _Extension:
+class _Compiler:
+    """Stands in for the shell's compiler, which gets a cell's statements, and those of `%%time`."""
+
     def __init__(self, shell: Shell) -> None:
-        self.shell, self.policy = shell, Policy()
-        self._run_nodes, self._run_code = shell.run_ast_nodes, shell.run_code
-        self._rewriters: list[Any] = []
+        self.usual, self._shell, self._policy = shell.compile, shell, Policy()
 
-    async def run_ast_nodes(self, nodes: list[ast.stmt], name: str, *args: Any, **more: Any) -> Any:
-        # IPython shows the value of a last expression or assignment, so that stays as it is.
-        mode = more.get("interactivity", args[0] if args else "last_expr")
-        shown = {"all": ast.stmt, "last_expr_or_assign": ast.stmt}.get(mode, ast.Expr)
-        rewriter = self.policy.rewriter()
-        rewriter.left_to_python.update(
-            n
-            for n in nodes[0 if mode == "all" else -1 :]
-            if isinstance(n, shown) and not isinstance(n, ast.For | ast.While)
-        )
-        if linecache.getlines(name):
-            nodes = with_regions(ast.Module(nodes, []), name, rewriter).body
-        self._rewriters.append(rewriter)
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.usual, name)
+
+    def __call__(self, source: Any, filename: str, *args: Any, **keywords: Any) -> CodeType:
+        plain = self.usual(source, filename, *args, **keywords)
+        # A statement whose value is shown is no `Module`. What `%timeit` times has no effect, and
+        # so might be left out.
+        if not isinstance(source, ast.Module) or filename == "<magic-timeit>":
+            return plain
+        defines = any(not facts_of(each).kinds.isdisjoint(DEFINITIONS) for each in source.body)
+        if defines and not sys.modules.keys().isdisjoint(READ_BYTECODE):
+            return plain
+        rewriter = self._policy.rewriter()
         try:
-            return await self._run_nodes(nodes, name, *args, **more)
-        finally:
-            self._rewriters.remove(rewriter)
-
-    async def run_code(self, code: Any, *args: Any, **more: Any) -> Any:
-        for rewriter in self._rewriters:
-            code = rewriter.fill(code)
-        return await self._run_code(code, *args, **more)
+            body = rewriter.body(Scope(source, filename))
+            if rewriter.constants and not all(isinstance(e, DEFINITIONS) for e in source.body):
+                # An embedded shell keeps its variables apart from the globals.
+                tools = rewriter.constant(Tools(), body[0])
+                (choice,) = template("if T.globals() is T.locals(): pass", body[0], T=tools)
+                choice.body, choice.orelse, body = body, source.body, [choice]
+            with warnings.catch_warnings(action="ignore"):
+                code = self.usual(ast.Module(body, []), filename, *args, **keywords)
+        except (RecursionError, SyntaxError):
+            # Python limits how deeply blocks may be nested, and a region adds one.
+            return plain
+        return rewriter.fill(code)
 
     def fuseray_profile(self, line: str, cell: str) -> None:
         """Run the cell, and print by line where the time went and what was compiled."""
-        usual, self.policy = self.policy, Policy(sites=[])
-        try:
-            with Profile(self.policy) as profile:
-                self.shell.run_cell(cell)
-        finally:
-            self.policy = usual
+        with Profile() as profile:
+            self._shell.run_cell(cell)
         print(profile)
 
 
@@ -72,9 +77,9 @@ def load_ipython_extension(shell: Shell) -> None:
     -------
     None
     """
-    extension = _Extension(shell)
-    shell.run_ast_nodes, shell.run_code = extension.run_ast_nodes, extension.run_code
-    shell.register_magic_function(extension.fuseray_profile, "cell")
+    if not isinstance(shell.compile, _Compiler):
+        shell.compile = _Compiler(shell)
+    shell.register_magic_function(shell.compile.fuseray_profile, "cell")
 
 
 def unload_ipython_extension(shell: Shell) -> None:
@@ -88,4 +93,5 @@ def unload_ipython_extension(shell: Shell) -> None:
     -------
     None
     """
-    del shell.run_ast_nodes, shell.run_code
+    if isinstance(shell.compile, _Compiler):
+        shell.compile = shell.compile.usual

@@ -2,50 +2,32 @@
 
 from __future__ import annotations
 
-import ast
 import builtins
 import os
 import sys
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from types import CodeType, ModuleType
 from typing import Any
 
+from .python.files import compile_file
 from .python.resume import without_our_frames
-from .python.rewrite import Rewriter
-from .python.scopes import Scope
-from .python.sources import MOST_SOURCE_BYTES, is_installed
+from .python.sources import is_installed
 from .sites import Policy
 
-_READ_BYTECODE = frozenset({"numba", "cupyx", "torch._dynamo"})
-"""These compile a function from its bytecode, so a file that imports one is left as it is."""
-_COMPILER = frozenset({"_api", "_transforms", "_graph", "_codegen", "_runtime", "_docstrings"})
-
-
-def with_regions(module: ast.Module, filename: str, rewriter: Rewriter) -> ast.Module:
-    imported = set()
-    for node in ast.walk(module):
-        if isinstance(node, ast.Import):
-            imported |= {each.name for each in node.names}
-        elif isinstance(node, ast.ImportFrom):
-            imported.add(node.module or "")
-    if any(f"{name}.".startswith(f"{other}.") for name in imported for other in _READ_BYTECODE):
-        return module
-    return ast.Module(rewriter.body(Scope(module, filename)), [])
-
-
-def compile_file(source: bytes, filename: str, policy: Policy) -> CodeType:
-    if len(source) <= MOST_SOURCE_BYTES:
-        # This raises for a syntax error, and warns, just as Python would.
-        module = compile(source, filename, "exec", ast.PyCF_ONLY_AST, dont_inherit=True)
-        plain = compile(module, filename, "exec", dont_inherit=True)  # type: ignore[call-overload]
-        rewriter = policy.rewriter()
-        try:
-            return rewriter.compile(with_regions(module, filename, rewriter).body, filename)  # type: ignore[arg-type]
-        except (RecursionError, SyntaxError):
-            # Python limits how deeply blocks may be nested, and a region adds one.
-            return plain
-    return compile(source, filename, "exec", dont_inherit=True)
+_COMPILER = frozenset(
+    {"_api", "_transforms", "_graph", "_codegen", "_runtime", "_docstrings", "_version"}
+)
+# A child runs this before it has the program's `sys.path`. With that name in `sys.argv`, which it
+# is yet to be given too, fuseray starts without the arrays.
+_IN_CHILD = """
+import contextlib, sys
+sys.argv[:1] = ["fuseray"]
+with contextlib.suppress(ImportError):
+    from fuseray._transforms.regions.programs import start_child
+    start_child(included)
+"""
 
 
 class _Loader(SourceFileLoader):
@@ -53,12 +35,41 @@ class _Loader(SourceFileLoader):
 
     def get_code(self, fullname: str) -> CodeType:
         """It neither reads nor writes `.pyc` files, which have no regions."""
-        return compile_file(self.get_data(self.path), self.path, self.policy)
+        source = self.get_data(self.path)
+        return compile_file(source, self.path, self.policy.rewriter(), is_script=False)
+
+
+class _Inheritance:
+    """Unpickled in a child of `multiprocessing`, it gives that child regions."""
+
+    def __init__(self, included: Collection[str]) -> None:
+        self._included = list(included)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return exec, (_IN_CHILD, {"included": self._included})
+
+
+class _SpawnLoader(SourceFileLoader):
+    """Loads `multiprocessing.spawn`, and adds to what that tells each new child."""
+
+    inheritance: _Inheritance
+
+    def exec_module(self, module: ModuleType) -> None:
+        super().exec_module(module)
+        usual = module.get_preparation_data
+        vars(module)["get_preparation_data"] = lambda *args: {
+            **usual(*args),
+            "fuseray": self.inheritance,
+        }
 
 
 class _Finder:
     def __init__(self, policy: Policy, included: Collection[str]) -> None:
-        self._policy, self._included = policy, tuple(f"{name}." for name in included)
+        self._policy, self._included = policy, included
+        self._prefixes = tuple(f"{name}." for name in included)
+
+    def install(self) -> None:
+        sys.meta_path.insert(sys.meta_path.index(PathFinder), self)
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
         top, _, rest = name.partition(".")
@@ -69,10 +80,29 @@ class _Finder:
         spec = PathFinder.find_spec(name, path, target)
         if not (spec and spec.origin and type(spec.loader) is SourceFileLoader):
             return spec
-        if f"{name}.".startswith(self._included) or not is_installed(spec.origin):
+        if name == "multiprocessing.spawn":
+            spec.loader = spawning = _SpawnLoader(name, spec.origin)
+            spawning.inheritance = _Inheritance(self._included)
+        elif top != "fuseray" and (
+            f"{name}.".startswith(self._prefixes) or not is_installed(spec.origin)
+        ):
             spec.loader = loader = _Loader(name, spec.origin)
             loader.policy = self._policy
         return spec
+
+
+def start_child(included: Collection[str]) -> None:
+    import runpy
+
+    policy = Policy()
+    _Finder(policy, included).install()
+
+    def compile_main(source: bytes, filename: str, mode: str) -> CodeType:
+        del vars(runpy)["compile"]
+        return compile_file(source, filename, policy.rewriter(), is_script=True)
+
+    # The child reads a script with `runpy.run_path`, which asks no finder.
+    vars(runpy)["compile"] = compile_main
 
 
 def run(
@@ -84,27 +114,30 @@ def run(
 ) -> None:
     """Run a file or a module as `__main__`."""
     main = ModuleType("__main__")
-    vars(main).update(__builtins__=builtins, __annotations__={})
+    vars(main).update(__annotations__={}, __builtins__=builtins)
     if sys.version_info >= (3, 14):
         del main.__annotations__
     # The old module's functions are still running, so it has to stay alive.
     _launcher, sys.modules["__main__"] = sys.modules["__main__"], main
-    sys.meta_path.insert(sys.meta_path.index(PathFinder), _Finder(policy, included))
+    _Finder(policy, included).install()
     sys.argv[:] = "-m" if is_module else target, *arguments
     path = os.path.join(os.getcwd(), target)
-    is_package = not is_module and (os.path.isdir(path) or _is_archive(path))
+    is_package = not is_module and (os.path.isdir(path) or path.endswith((".zip", ".pyz")))
     folder = path if is_package else os.path.dirname(os.path.realpath(path))
+    if is_module or is_package:
+        import runpy
     if not sys.flags.safe_path or is_package:
         sys.path[: not sys.flags.safe_path] = [os.getcwd() if is_module else folder]
+        _forget_shadowed(sys.path[0])
+    _check_included(included)
     try:
         if is_module or is_package:
-            import runpy
-
             runpy._run_module_as_main(target if is_module else "__main__", is_module)  # type: ignore[attr-defined]
         else:
             loader = SourceFileLoader("__main__", path)
             vars(main).update(__file__=path, __cached__=None, __loader__=loader)
-            exec(compile_file(_read_script(loader), path, policy), vars(main))
+            source = _read_script(loader)
+            exec(compile_file(source, path, policy.rewriter(), is_script=True), vars(main))
     except SystemExit:
         raise
     except BaseException as error:
@@ -115,8 +148,25 @@ def run(
         raise
 
 
-def _is_archive(path: str) -> bool:
-    return path.endswith((".zip", ".pyz"))
+def _forget_shadowed(folder: str) -> None:
+    """Let the program import its own `token.py` or `copy.py`, though we have used Python's."""
+    with suppress(OSError):
+        names = {entry.removesuffix(".py") for entry in os.listdir(folder)}
+        for name in (names & sys.modules.keys()) - {"__main__", "encodings", "fuseray"}:
+            is_found_by_path = getattr(sys.modules[name].__spec__, "has_location", False)
+            own = PathFinder.find_spec(name, [folder])
+            if is_found_by_path and own and own.origin not in (None, sys.modules[name].__file__):
+                del sys.modules[name]
+
+
+def _check_included(included: Collection[str]) -> None:
+    for name in included:
+        from importlib.util import find_spec
+
+        top = name.partition(".")[0]
+        if not (top.isidentifier() and (top in sys.modules or find_spec(top))):
+            print(f"fuseray: --include {name}: no module has the name {top!r}", file=sys.stderr)
+            sys.exit(2)
 
 
 def _read_script(loader: SourceFileLoader) -> bytes:

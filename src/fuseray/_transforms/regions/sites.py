@@ -12,13 +12,13 @@ import functools
 import os
 import threading
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from ..._runtime import forks, tracing
 from .python.region import UNSET, WENT_ON, Place, Region, statement_at
 from .python.resume import Continuation, Raised, Remaining, Returned, fail, is_watched
-from .python.rewrite import Rewriter
+from .python.rewrite import Rewriter, peek
 from .python.scopes import NOTHING, Scope
 from .python.sources import scope_of
 from .python.work import Count
@@ -43,12 +43,11 @@ class Policy:
 
     is_eager: bool = False
     """Whether to compile at the first entry, without waiting for the work to add up."""
-    wrap_callee: Callable[[Any], Any] | None = None
+    make_call: Callable[[], Any] | None = None
     sites: list[Site] | None = None
     """Collects the sites, for a report."""
     first_cost: float = _LOAD_WORK
     """The first region has to repay the loading of LLVM too."""
-    obstacles: dict[tuple[str, int], str] = field(default_factory=dict)
 
     def rewriter(self, lessons: set[Hashable] | None = None, generation: int = 0) -> Rewriter:
         def make_site(region: Region) -> Site:
@@ -57,7 +56,7 @@ class Policy:
                 self.sites.append(site)
             return site
 
-        return Rewriter(make_site, self.wrap_callee, self.obstacles)
+        return Rewriter(make_site, self.make_call, self.is_eager or always_compiles())
 
 
 class _Results(threading.local):
@@ -76,6 +75,7 @@ def always_compiles() -> bool:
 
 class Site:
     globals, locals, UNSET = staticmethod(globals), staticmethod(locals), UNSET
+    peek = staticmethod(peek)
 
     def __init__(
         self, region: Region, policy: Policy, lessons: set[Hashable], generation: int
@@ -108,7 +108,7 @@ class Site:
         """A function that is pickled whole, as cloudpickle does, runs as plain Python."""
         from types import SimpleNamespace
 
-        return functools.partial(SimpleNamespace, on=False, has_result=bool), ()
+        return functools.partial(SimpleNamespace, on=False, entries=0), ()
 
     def has_result(self) -> bool:
         return bool(_results.waiting) and _results.waiting[-1][0] is self
@@ -155,6 +155,11 @@ class Site:
     @property
     def line(self) -> int:
         return self.region.statements[0].lineno
+
+    @property
+    def is_in_use(self) -> bool:
+        """Whether it has had enough work, and has not been given up."""
+        return self.on and self._native is not None
 
     def _start_helpers(self) -> None:
         self._forks = forks.count

@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import os
 import pickle
-import sys
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
@@ -14,6 +13,7 @@ import numpy as np
 
 from ...._runtime import kernel_cache
 from ..python.region import Place
+from ..python.sources import state_of
 from .inputs import Input
 
 _MOST_RECORDS = 16
@@ -61,23 +61,24 @@ class Record:
 
 @functools.cache
 def _versions() -> str:
-    """The files' times tell one state of a checkout from another, which its version does not."""
-    (package,) = sys.modules["fuseray"].__path__
-    times = [
-        os.stat(os.path.join(folder, name)).st_mtime_ns
-        for part in ("_transforms", "_codegen", "_graph")
-        for folder, _, names in os.walk(os.path.join(package, part))
-        for name in names
-        if name.endswith(".py")
-    ]
-    return f"region {sys.version} {np.__version__} {sum(times)}"
+    return (
+        f"region {np.__version__} {state_of('_transforms', '_codegen', '_graph', '_runtime/cpu')}"
+    )
+
+
+def _whole(key: str) -> str:
+    """Tracing refuses less under FUSERAY_JIT=always, and no run may depend on an earlier one."""
+    return f"{_versions()} {os.environ.get('FUSERAY_JIT') == 'always'} {key}"
 
 
 def stored(key: str) -> list[Record]:
-    content = kernel_cache.stored(_versions() + key)
-    return [] if content is None else pickle.loads(content)
+    content = kernel_cache.stored(_whole(key))
+    try:
+        return [] if content is None else pickle.loads(content)
+    except (ImportError, AttributeError):
+        return []  # It names something that an upgrade has taken away.
 
 
 def store(key: str, record: Record) -> None:
     records = [*stored(key), record][-_MOST_RECORDS:]
-    kernel_cache.store(_versions() + key, pickle.dumps(records))
+    kernel_cache.store(_whole(key), pickle.dumps(records))

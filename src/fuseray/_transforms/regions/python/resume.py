@@ -14,7 +14,6 @@ It is rewritten like any other function, so what is left may run compiled again.
 from __future__ import annotations
 
 import ast
-import copy
 import itertools
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -22,7 +21,7 @@ from types import FunctionType, TracebackType
 from typing import Any
 
 from .region import WENT_ON, NodeKey, Path, Place, key_of, statement_at
-from .rewrite import Rewriter, located, replaced, template
+from .rewrite import Rewriter, located, replaced, shallow_copy, template
 from .scopes import NOTHING, Loop, Names, Scope, assigned
 
 _FRAME = """
@@ -32,6 +31,7 @@ def rest():
     finally:
         KEEP(THIS.locals())
 """
+_OURS = __name__.rsplit(".", 2)[0]
 _numbers = itertools.count()
 
 
@@ -63,12 +63,14 @@ class Raised:
 
 
 def without_our_frames(traceback: TracebackType | None) -> TracebackType | None:
-    kept = []
+    kept: list[TracebackType] = []
     while traceback:
-        if not traceback.tb_frame.f_globals.get("__name__", "").startswith(
-            __name__.rsplit(".", 2)[0]
-        ):
+        if not traceback.tb_frame.f_globals.get("__name__", "").startswith(_OURS):
             kept.append(traceback)
+        else:
+            # Python hides the frames of an import, unless one of ours is among them.
+            while kept and kept[-1].tb_frame.f_code.co_filename.startswith("<frozen importlib"):
+                kept.pop()
         traceback = traceback.tb_next
     for entry, following in itertools.zip_longest(kept, kept[1:]):
         entry.tb_next = following
@@ -102,11 +104,15 @@ def fail(error: BaseException) -> None:
     raise error
 
 
+class Tools:
+    """A constant for rewritten code, in which the user may have given these names other values."""
+
+    globals, locals = staticmethod(globals), staticmethod(locals)
+    WENT_ON = WENT_ON
+
+
 class Continuation:
     """Runs a block of statements from a place on."""
-
-    locals = staticmethod(locals)
-    WENT_ON = WENT_ON
 
     def __init__(
         self,
@@ -135,7 +141,8 @@ class Continuation:
         body = self._remainder(block, place.path)
         is_past_end = self._is_past_end
         model = statement_at(block, place.path[:-2] if is_past_end else place.path)
-        this = rewriter.constant(self, model)
+        # Not `self`: Python never frees a cycle that leads through code.
+        this = rewriter.constant(Tools(), model)
         prologue = template("if FIRST: FIRST()", model, FIRST=self._first)
         for name in sorted(unset):
             prologue += template("del NAME", model, NAME=name)
@@ -151,7 +158,7 @@ class Continuation:
         outside = [name for name in self.assigned if name not in scope.local]
         declarations = [located(ast.Global(outside), model)] if outside else []
         function.body = [*declarations, *prologue, *map(_without_declarations, body)]
-        own = Scope(copy.copy(function), scope.filename, None, live_at_end)
+        own = Scope(shallow_copy(function), scope.filename, None, live_at_end)
         frame.body = rewriter.body(own)[len(declarations) :]
         function.body = [*declarations, frame]
         module = rewriter.compile([function], scope.filename)

@@ -1,10 +1,10 @@
 """Rewrite source so that each region tries its compiled form first.
 
-    for i in range(n):                if SITE.on and SITE.enter(globals(), a, n):
-        total += a[i]         ->          <assign what the compiled form gives for `total`>
-                                      else:
-                                          for i in range(n):
+    for i in range(n):                if not (SITE.on and SITE.enter(globals(), a, n)):
+        total += a[i]         ->          for i in range(n):
                                               total += a[i]
+                                      else:
+                                          <assign what the compiled form gives for `total`>
 
 `SITE` is a constant of the code object, so the program sees no new name. A `while` loop asks before
 each turn, and so may change over in the middle. Every statement keeps its line.
@@ -13,14 +13,16 @@ each turn, and so may change over in the middle. Every statement keeps its line.
 from __future__ import annotations
 
 import ast
-import copy
+import builtins
+import functools
 import itertools
 import os
 from collections.abc import Callable, Iterator, Sequence
 from types import CodeType
 from typing import Any, TypeVar
 
-from .region import Region
+from .facts import facts_of, own_nodes
+from .region import UNSET, Region
 from .scopes import NOTHING, Function, Loop, Names, Scope, assigned, blocks_of, leaves_loop
 from .sources import compile_quietly, place_of, remember_rewritten
 
@@ -28,11 +30,12 @@ Node = TypeVar("Node", bound=ast.AST)
 
 MOST_NESTING = 12
 """A loop with more blocks inside one another is not a region; its inner loops may be."""
-MOST_NODES = 20_000
+MOST_NODES = 12_000
 
 _TOKEN = os.urandom(8).hex()
 _RESULT = ".result"
-_ASSIGN = "if R[{at}] is not SITE.UNSET: NAME = R[{at}]"
+_OPERATIONS = (ast.BinOp, ast.AugAssign, ast.Call, ast.Compare, ast.Subscript, ast.UnaryOp)
+_ASSIGN = "if R[AT] is not SITE.UNSET: NAME = R[AT]"
 # A bare `raise` adds no line to the traceback, which already has the statement that failed.
 _LEAVE = """
 if R[0] is not None:
@@ -48,35 +51,59 @@ del R
 
 def located(node: Node, model: ast.stmt | ast.expr) -> Node:
     """Give all of a new node the line of a model."""
+    position = _position(model)
     for each in ast.walk(node):
-        if "lineno" in each._attributes:
-            vars(each).update(lineno=model.lineno, end_lineno=model.lineno)
-            vars(each).update(col_offset=model.col_offset, end_col_offset=model.col_offset)
+        if each._attributes:
+            vars(each).update(position)
     return node
+
+
+def _position(model: ast.stmt | ast.expr) -> dict[str, Any]:
+    line, column = model.lineno, model.col_offset
+    return {"lineno": line, "end_lineno": line, "col_offset": column, "end_col_offset": column}
 
 
 def template(text: str, model: ast.stmt | ast.expr, **parts: str | ast.expr) -> list[Any]:
     """Parse our own text, and put in names and expressions. Users' names are never parsed."""
-
-    class Fill(ast.NodeTransformer):
-        def visit_Name(self, node: ast.Name) -> ast.expr:
-            part = parts.get(node.id, node.id)
-            if isinstance(part, str):
-                node.id = part
-                return node
-            return part
-
-    return Fill().visit(located(ast.parse(text), model)).body
+    return _filled(_parsed(text), parts, _position(model))
 
 
-def _depth(statement: ast.AST) -> int:
-    inner = (each for node, field in blocks_of(statement) for each in getattr(node, field))
-    return 1 + max(map(_depth, inner), default=0)
+@functools.cache
+def _parsed(text: str) -> list[ast.stmt]:
+    return ast.parse(text).body
 
 
-def _has_arithmetic(statements: Sequence[ast.stmt]) -> bool:
-    kinds = (ast.BinOp, ast.AugAssign, ast.Call, ast.Compare, ast.Subscript, ast.UnaryOp)
-    return any(isinstance(node, kinds) for each in statements for node in ast.walk(each))
+def _filled(node: Any, parts: dict[str, Any], position: dict[str, Any]) -> Any:
+    kind = type(node)
+    if kind is list:
+        return [_filled(each, parts, position) for each in node]
+    if kind is ast.Name:
+        part = parts.get(node.id, node.id)
+        return ast.Name(part, node.ctx, **position) if type(part) is str else part
+    new = shallow_copy(node)
+    fields = vars(new)
+    for field in node._fields:
+        value = fields.get(field)
+        if type(value) is list or getattr(value, "_fields", None):
+            fields[field] = _filled(value, parts, position)
+    fields.update(position)
+    return new
+
+
+def shallow_copy(node: Node) -> Node:
+    new = type(node).__new__(type(node))
+    vars(new).update(vars(node))
+    return new
+
+
+def peek(variables: dict[str, Any], name: str) -> Any:
+    """Read a variable that may be unbound from what `locals()` gave.
+
+    Before Python 3.13 the frame keeps that dictionary, which would keep its values alive.
+    """
+    value = variables.get(name, UNSET)
+    variables.clear()
+    return value
 
 
 class Rewriter:
@@ -85,21 +112,20 @@ class Rewriter:
     def __init__(
         self,
         make_site: Callable[[Region], Any],
-        wrap_callee: Callable[[Any], Any] | None,
-        obstacles: dict[tuple[str, int], str],
+        make_call: Callable[[], Any] | None,
+        is_eager: bool,
     ) -> None:
-        """`obstacles` is told, by file and line, why a loop is no region."""
-        self.obstacles = obstacles
-        self.make_site, self.wrap_callee = make_site, wrap_callee
+        """With `is_eager`, statements are a region even if there is nothing in them to fuse."""
+        self.make_site, self.make_call, self.is_eager = make_site, make_call, is_eager
         self.constants: dict[str, Any] = {}
-        self.scopes: dict[tuple[str, int], Scope] = {}
+        self.scopes: dict[tuple[str, int], Callable[[], Scope]] = {}
         self.left_to_python: set[ast.AST] = set()
         """Statements that are to be in no region, though those inside them may be."""
 
     def constant(self, value: Any, model: ast.stmt | ast.expr) -> ast.Constant:
         placeholder = f"{_TOKEN} {id(value)}"
         self.constants[placeholder] = value
-        return located(ast.Constant(placeholder), model)
+        return ast.Constant(placeholder, **_position(model))
 
     def compile(self, statements: list[ast.stmt], filename: str, flags: int = 0) -> CodeType:
         return self.fill(compile_quietly(statements, filename, flags))
@@ -107,13 +133,16 @@ class Rewriter:
     def fill(self, code: CodeType) -> CodeType:
         """Replace the placeholders among the constants of compiled code."""
         constants = [
-            self.fill(each) if isinstance(each, CodeType) else self.constants.get(each, each)
+            self.fill(each) if type(each) is CodeType else self._constant_for(each)
             for each in code.co_consts
         ]
         code = code.replace(co_consts=tuple(constants))
         if place_of(code) in self.scopes:
             remember_rewritten(code, self.scopes[place_of(code)])
         return code
+
+    def _constant_for(self, value: Any) -> Any:
+        return self.constants.get(value, value) if type(value) is str else value
 
     def body(self, scope: Scope) -> list[ast.stmt]:
         return self.block(scope.node.body, scope, frozenset(scope.parameters))
@@ -128,87 +157,92 @@ class Rewriter:
             for statement in statements:
                 if not is_run:
                     result += self._single(statement, scope, bound)
-                bound |= _surely_assigned(statement)
+                if scope.local:
+                    bound |= _surely_assigned(statement)
         return result
 
-    def _obstacle(self, statement: ast.stmt, scope: Scope) -> str:
-        if _depth(statement) > MOST_NESTING:
-            return f"its blocks are nested more than {MOST_NESTING} deep"
-        if next(itertools.islice(ast.walk(statement), MOST_NODES, None), None):
-            return "it is too long"
-        if leaves_loop(statement):
-            return "it leaves an outer loop"
-        return scope.obstacle(statement)
-
     def _joins_run(self, statement: ast.stmt, scope: Scope) -> bool:
-        value = getattr(statement, "value", None)
-        is_text = isinstance(statement, ast.Expr) and isinstance(value, ast.Constant)
-        return not (
-            is_text
-            or isinstance(statement, ast.Global)
-            or statement in self.left_to_python
-            or self._obstacle(statement, scope)
-            or any(isinstance(each, Loop | ast.Global) for each in ast.walk(statement))
+        is_text = type(statement) is ast.Expr and type(statement.value) is ast.Constant
+        return (
+            not is_text
+            and statement not in self.left_to_python
+            and facts_of(statement).kinds.isdisjoint((ast.For, ast.While, ast.Global))
+            and not obstacle_of(statement, scope)
         )
 
+    def _may_repay(self, statements: Sequence[ast.stmt]) -> bool:
+        facts = list(map(facts_of, statements))
+        kinds = set().union(*(each.kinds for each in facts))
+        if self.is_eager:
+            return not kinds.isdisjoint(_OPERATIONS)
+        arithmetic = sum(each.arithmetic for each in facts)
+        return arithmetic + (arithmetic and ast.Call in kinds) > 1
+
     def _run(self, statements: list[ast.stmt], scope: Scope, bound: Names) -> list[ast.stmt]:
-        plain = [self._with_wrapped_calls(each) for each in statements]
-        if not _has_arithmetic(statements):
+        plain = list(map(self._with_wrapped_calls, statements))
+        if not self._may_repay(statements):
             return plain
-        _, test, finish = self._entry(Region(scope, statements), bound)
-        return [ast.copy_location(ast.If(test, finish, plain), test)]
+        _, declines, finish = self._entry(Region(scope, statements), bound)
+        return [ast.If(declines, plain, finish, **_position(declines))]
 
     def _single(self, statement: ast.stmt, scope: Scope, bound: Names) -> list[ast.stmt]:
         if isinstance(statement, Function | ast.ClassDef):
             return [self.definition(statement, scope)]
-        plain: Any = self._with_wrapped_calls(statement, blocks=False)
+        plain: Any = shallow_copy(self._with_wrapped_calls(statement, blocks=False))
         for field in ("handlers", "cases"):
             if hasattr(plain, field):
-                setattr(plain, field, list(map(copy.copy, getattr(plain, field))))
+                setattr(plain, field, list(map(shallow_copy, getattr(plain, field))))
         for node, field in blocks_of(plain):
-            is_turn = isinstance(node, ast.For) and field == "body"
-            inside = bound | assigned(plain.target) if is_turn else bound
+            inside = bound | _bound_by_header(node) if field == "body" else bound
             setattr(node, field, self.block(getattr(node, field), scope, inside))
-        if not isinstance(statement, Loop) or statement in self.left_to_python:
+        is_loop = isinstance(statement, Loop) and statement not in self.left_to_python
+        if not is_loop or obstacle_of(statement, scope):
             return [plain]
-        if obstacle := self._obstacle(statement, scope):
-            self.obstacles[scope.filename, statement.lineno] = obstacle
-            return [plain]
-        site, test, finish = self._entry(Region(scope, [statement]), bound)
+        site, declines, finish = self._entry(Region(scope, [statement]), bound)
+        position = _position(statement)
         if isinstance(statement, ast.For):
-            return [ast.copy_location(ast.If(test, finish, [plain]), test)]
-        (asking,) = template("not ENTERS and TEST", statement, ENTERS=test, TEST=plain.test)
-        (ended,) = template("SITE.has_result()", statement, SITE=site)
-        plain.test = asking.value
-        plain.orelse = [ast.copy_location(ast.If(ended.value, finish, plain.orelse), test)]
+            return [ast.If(declines, [plain], finish, **position)]
+        (ended,) = template("SITE.entries and SITE.has_result()", statement, SITE=site)
+        plain.test = ast.BoolOp(ast.And(), [declines, plain.test], **position)
+        plain.orelse = [ast.If(ended.value, finish, plain.orelse, **position)]
         return [plain]
 
     def definition(self, node: Node, outer: Scope) -> Node:
         """Rewrite the functions that a statement defines, and leave the rest of it."""
-        rewritten: Any = copy.copy(node)
         if isinstance(node, Function):
-            scope = self.scopes[place_of(node)] = Scope(node, outer.filename, outer)
-            rewritten.body = self.body(scope)
-        elif isinstance(node, ast.ClassDef):
+            return self.function(Scope(node, outer.filename, outer))
+        rewritten: Any = shallow_copy(node)
+        if isinstance(node, ast.ClassDef):
             rewritten.body = [self.definition(each, outer) for each in node.body]
         return rewritten
 
+    def function(self, scope: Scope) -> Any:
+        assert not isinstance(scope.node, ast.Module)
+        rewritten = shallow_copy(scope.node)
+        rewritten.body, self.scopes[place_of(scope.node)] = self.body(scope), lambda: scope
+        return rewritten
+
     def _entry(self, region: Region, bound: Names) -> tuple[ast.expr, ast.expr, list[ast.stmt]]:
-        """Return the site, the test that enters it, and what to do once that has held."""
+        """Return the site, a test that fails if that has run the region, and what to do then."""
         first, scope = region.statements[0], region.scope
         site = self.constant(self.make_site(region), first)
-        (test,) = template("SITE.on and SITE.enter(SITE.globals())", first, SITE=site)
+        (test,) = template("not (SITE.on and SITE.enter(SITE.globals()))", first, SITE=site)
         for name in region.inputs:
-            is_bound = name in bound and name not in scope.deleted
-            text = "NAME" if is_bound else "SITE.locals().get(KEY, SITE.UNSET)"
-            key = located(ast.Constant(name), first)
+            if name in bound and name not in scope.deleted:
+                text = "NAME"
+            elif scope.sees_its_frame:
+                text = "SITE.locals().get(KEY, SITE.UNSET)"
+            else:
+                text = "SITE.peek(SITE.locals(), KEY)"
+            key = ast.Constant(name, **_position(first))
             (argument,) = template(text, first, SITE=site, NAME=name, KEY=key)
-            test.value.values[1].args.append(argument.value)
+            test.value.operand.values[1].args.append(argument.value)
         finish = template("R = SITE.take()", first, SITE=site, R=_RESULT)
         for at, name in enumerate(region.outputs, 1):
-            finish += template(_ASSIGN.format(at=at), first, SITE=site, R=_RESULT, NAME=name)
-        nodes = (node for each in region.statements for node in ast.walk(each))
-        returns = [node for node in nodes if isinstance(node, ast.Return)]
+            place = ast.Constant(at, **_position(first))
+            finish += template(_ASSIGN, first, SITE=site, R=_RESULT, NAME=name, AT=place)
+        returning = (each for each in region.statements if ast.Return in facts_of(each).kinds)
+        returns = [node for node in own_nodes(returning) if type(node) is ast.Return]
         # An asynchronous generator may return, but no value.
         has_value = any(each.value for each in returns)
         leave = template(_LEAVE.format(action="return" * has_value), first, R=_RESULT)
@@ -217,33 +251,60 @@ class Rewriter:
         return site, test.value, finish + leave
 
     def _with_wrapped_calls(self, statement: ast.stmt, blocks: bool = True) -> ast.stmt:
-        """Under `jit`, `f(x)` becomes `wrap_callee(f)(x)`, so that `f` has regions too."""
-        wrap = self.wrap_callee
-        if wrap is None:
-            return copy.copy(statement)
+        """Under `jit`, `f(x)` becomes `CALL.twin(f)(x) if CALL.on else f(x)`.
 
-        def wrapped(call: ast.Call) -> ast.Call | None:
-            if getattr(call.func, "id", "") == "super":
-                return None
-            parts = {"WRAP": self.constant(wrap, call), "CALLEE": replaced(call.func, wrapped_any)}
-            changed = copy.copy(call)
-            changed.func = template("WRAP.__call__(CALLEE)", call, **parts)[0].value
-            changed.args = [replaced(each, wrapped_any) for each in call.args]
-            return changed
+        So `f` has regions too, for as long as that is of use.
+        """
+        make_call = self.make_call
+        if make_call is None or ast.Call not in facts_of(statement).kinds:
+            return statement
 
-        def wrapped_any(node: ast.AST) -> ast.AST | None:
+        def choice(node: ast.AST) -> ast.AST | None:
             if isinstance(node, ast.stmt) and node is not statement and not blocks:
                 return node
-            return wrapped(node) if isinstance(node, ast.Call) else None
+            if not (isinstance(node, ast.Call) and _may_be_users(node)):
+                return None
+            call = self.constant(make_call(), node)
+            parts = {"CALL": call, "WRAPPED": _wrapped(node, call), "PLAIN": node}
+            return template("WRAPPED if CALL.on else PLAIN", node, **parts)[0].value
 
-        return replaced(statement, wrapped_any)
+        return replaced(statement, choice)
+
+
+def _may_be_users(call: ast.Call) -> bool:
+    return not hasattr(builtins, getattr(call.func, "id", ""))
+
+
+def _wrapped(outermost: ast.Call, call: ast.expr) -> ast.Call:
+    def wrapped(node: ast.AST) -> ast.AST | None:
+        if not (isinstance(node, ast.Call) and _may_be_users(node)):
+            return None
+        new = replaced(node, lambda each: None if each is node else replaced(each, wrapped))
+        new.func = template("CALL.twin(CALLEE)", node, CALL=call, CALLEE=new.func)[0].value
+        if isinstance(node.func, ast.Attribute) and node.func.end_lineno != node.lineno:
+            # In a chain of calls, Python reports the line of the method's name.
+            new.lineno = node.func.end_lineno or 0
+            new.col_offset = max((node.func.end_col_offset or 0) - len(node.func.attr), 0)
+        return new
+
+    return replaced(outermost, wrapped)
+
+
+def obstacle_of(statement: ast.stmt, scope: Scope) -> str:
+    """Say why a statement can be in no region, if it cannot."""
+    facts = facts_of(statement)
+    if facts.depth > MOST_NESTING:
+        return f"its blocks are nested more than {MOST_NESTING} deep"
+    if facts.size > MOST_NODES:
+        return "it is too long"
+    return "it leaves an outer loop" if leaves_loop(statement) else scope.obstacle(statement)
 
 
 def replaced(node: Node, replace: Callable[[ast.AST], ast.AST | None]) -> Node:
     """Copy a tree, with the nodes for which `replace` gives another one exchanged."""
     result: Any = replace(node)
     if result is None:
-        result = copy.copy(node)
+        result = shallow_copy(node)
         for field, value in ast.iter_fields(node):
             if isinstance(value, ast.AST):
                 setattr(result, field, replaced(value, replace))
@@ -256,6 +317,12 @@ def _each_replaced(items: list[Any], replace: Callable[[ast.AST], Any]) -> Itera
     return (replaced(each, replace) if isinstance(each, ast.AST) else each for each in items)
 
 
+def _bound_by_header(node: ast.AST) -> Names:
+    if isinstance(node, ast.With):
+        return assigned(*(each.optional_vars for each in node.items if each.optional_vars))
+    return assigned(node.target) if isinstance(node, ast.For) else NOTHING
+
+
 def _surely_assigned(statement: ast.stmt) -> Names:
     if isinstance(statement, ast.If):
         then, otherwise = (
@@ -263,7 +330,10 @@ def _surely_assigned(statement: ast.stmt) -> Names:
             for block in (statement.body, statement.orelse)
         )
         return then & otherwise
-    if isinstance(statement, ast.Assign):
-        return assigned(*statement.targets)
-    is_certain = isinstance(statement, Function | ast.Import | ast.ImportFrom | ast.AugAssign)
+    kinds = Function | ast.Import | ast.ImportFrom | ast.Assign | ast.AugAssign
+    is_certain = isinstance(statement, kinds) or (
+        isinstance(statement, ast.AnnAssign) and statement.value
+    )
+    # A `:=` may be passed over.
+    is_certain = is_certain and ast.NamedExpr not in facts_of(statement).kinds
     return assigned(statement) if is_certain else NOTHING

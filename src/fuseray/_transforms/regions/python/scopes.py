@@ -13,87 +13,33 @@ from __future__ import annotations
 
 import ast
 import functools
-from collections.abc import Iterable, Iterator, Sequence
-from typing import TypeAlias
+from collections.abc import Iterable, Sequence
+from typing import Any, TypeAlias
 
-Names: TypeAlias = frozenset[str]
+from .facts import DEFINITIONS, facts_of, own_nodes, read, statements_in
+from .facts import NOTHING as NOTHING
+from .facts import Names as Names
+from .facts import assigned as assigned
+from .facts import blocks_of as blocks_of
+
 Function: TypeAlias = ast.FunctionDef | ast.AsyncFunctionDef
 Loop: TypeAlias = ast.For | ast.While
 
-NOTHING: Names = frozenset()
-COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
-_DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 _SEES_THE_FRAME = frozenset({"locals", "vars", "dir", "eval", "exec", "breakpoint"})
 _TAKES_THE_FRAME = frozenset({"_getframe", "currentframe", "f_locals", "set_trace"})
 _NEEDS_THE_FRAME = _SEES_THE_FRAME | _TAKES_THE_FRAME | {"super", "__class__"}
-_CONSUMERS = frozenset({"sum", "min", "max", "any", "all", "tuple", "list", "sorted"})
-_MOVABLE = (
+_MOVABLE = {
     ast.Assign, ast.AugAssign, ast.AnnAssign, ast.Expr, ast.If, ast.For, ast.While, ast.Pass,
     ast.Break, ast.Continue, ast.Return, ast.Raise, ast.Assert, ast.Global,
-)  # fmt: skip
-_TIED = (ast.Lambda, ast.Yield, ast.YieldFrom, ast.Await, ast.NamedExpr)
-
-
-def blocks_of(statement: ast.AST) -> Iterator[tuple[ast.AST, str]]:
-    """Yield the node and field of each list of statements directly inside a statement."""
-    for field in ("body", "orelse", "finalbody"):
-        if isinstance(getattr(statement, field, None), list):
-            yield statement, field
-    for clause in (*getattr(statement, "handlers", ()), *getattr(statement, "cases", ())):
-        yield clause, "body"
-
-
-def _own_nodes(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
-    """Walk without entering definitions, or the targets of comprehensions."""
-    waiting = list(nodes)
-    while waiting:
-        node = waiting.pop()
-        yield node
-        if isinstance(node, ast.comprehension):
-            waiting += (node.iter, *node.ifs)
-        elif not isinstance(node, (*_DEFINITIONS, ast.Lambda)):
-            waiting += ast.iter_child_nodes(node)
-
-
-def assigned(*nodes: ast.AST) -> Names:
-    found = set()
-    for node in _own_nodes(nodes):
-        if isinstance(node, ast.Name):
-            if not isinstance(node.ctx, ast.Load):
-                found.add(node.id)
-        elif isinstance(node, ast.alias):
-            found.add(node.asname or node.name.partition(".")[0])
-        elif isinstance(name := getattr(node, "name", None) or getattr(node, "rest", None), str):
-            found.add(name)
-    return frozenset(found)
-
-
-def _read(*nodes: ast.AST | None) -> Names:
-    found: set[str] = set()
-    for node in filter(None, nodes):
-        if isinstance(node, ast.Name):
-            if not isinstance(node.ctx, ast.Store):
-                found.add(node.id)
-        elif isinstance(node, ast.AugAssign) and isinstance(node.target, ast.Name):
-            found |= _read(node.value) | {node.target.id}
-        elif isinstance(node, COMPREHENSIONS):
-            own = assigned(*(clause.target for clause in node.generators))
-            found |= (_read(*ast.iter_child_nodes(node)) - own) | _read(node.generators[0].iter)
-        else:
-            found |= _read(*ast.iter_child_nodes(node))
-    return frozenset(found)
-
-
-def _closures(nodes: Iterable[ast.AST]) -> list[ast.AST]:
-    """Return the nodes whose code may run after their statement has ended."""
-    own = list(_own_nodes(nodes))
-    consumed = {
-        each.args[0]
-        for each in own
-        if isinstance(each, ast.Call) and each.args and getattr(each.func, "id", "") in _CONSUMERS
-    }
-    kinds = (*_DEFINITIONS, ast.Lambda, ast.GeneratorExp)
-    return [each for each in own if isinstance(each, kinds) and each not in consumed]
+}  # fmt: skip
+_TIED = frozenset(
+    {*ast.stmt.__subclasses__(), ast.Lambda, ast.Yield, ast.YieldFrom, ast.Await, ast.NamedExpr}
+    - _MOVABLE
+)
+_KEYWORDS = {
+    "NamedExpr": ":=", "FunctionDef": "def", "ClassDef": "class", "Delete": "del",
+    "ImportFrom": "import", "YieldFrom": "yield", "TryStar": "try", "TypeAlias": "type",
+}  # fmt: skip
 
 
 def parameters_of(function: Function) -> list[str]:
@@ -102,11 +48,11 @@ def parameters_of(function: Function) -> list[str]:
     return [each.arg for each in every if each]
 
 
-def leaves_loop(statement: ast.AST) -> bool:
+def leaves_loop(statement: ast.stmt) -> bool:
     """Tell whether a statement has a `break` or `continue` of a loop around it."""
-    if isinstance(statement, Loop):
-        return any(map(leaves_loop, statement.orelse))
-    inner = (each for node, field in blocks_of(statement) for each in getattr(node, field))
+    if facts_of(statement).kinds.isdisjoint((ast.Break, ast.Continue)):
+        return False
+    inner = statement.orelse if isinstance(statement, Loop) else statements_in(statement)
     return isinstance(statement, ast.Break | ast.Continue) or any(map(leaves_loop, inner))
 
 
@@ -121,15 +67,14 @@ class Liveness:
         self.after: dict[ast.AST, Names] = {}
         self.at_head: dict[ast.AST, Names] = {}
         """For a loop, before each turn."""
-        self._always, self._jumps = always, (NOTHING, NOTHING)
-
-        @functools.cache
-        def reads(*nodes: ast.AST | None) -> Names:
-            names = _read(*nodes)
-            return names if names.isdisjoint(_SEES_THE_FRAME) else names | every
-
-        self._reads = reads
+        self._always, self._every, self._jumps = always, every, (NOTHING, NOTHING)
         self.at_start = self._block(body, always)
+
+    def _reads(self, *nodes: ast.AST | None) -> Names:
+        names = NOTHING.union(
+            *(facts_of(n).read if isinstance(n, ast.stmt) else read(n) for n in nodes)
+        )
+        return names if names.isdisjoint(_SEES_THE_FRAME) else names | self._every
 
     def _block(self, block: Sequence[ast.stmt], live: Names) -> Names:
         for statement in reversed(block):
@@ -148,12 +93,14 @@ class Liveness:
         if isinstance(node, ast.Return | ast.Raise):
             return self._reads(node)
         if isinstance(node, ast.Assign | ast.AugAssign):
-            return (live - assigned(node)) | self._reads(node)
-        if isinstance(node, _DEFINITIONS) or not any(blocks_of(node)):
+            # A `:=` may be passed over.
+            is_sure = ast.NamedExpr not in facts_of(node).kinds
+            return (live - assigned(node) if is_sure else live) | self._reads(node)
+        if isinstance(node, DEFINITIONS) or not any(blocks_of(node)):
             return live | self._reads(node)
         # An exception may leave `try` and `with` at any point, and the function still goes on.
         outer, (on_break, on_continue) = self._always, self._jumps
-        inner = {each for part, field in blocks_of(node) for each in getattr(part, field)}
+        inner = statements_in(node)
         clauses = self._reads(*(each for each in ast.iter_child_nodes(node) if each not in inner))
         later = [*getattr(node, "finalbody", ()), *getattr(node, "orelse", ())]
         self._always = live = live | clauses | self._reads(*later) | on_break | on_continue
@@ -190,12 +137,25 @@ class Scope:
         self.name: str = getattr(node, "name", "<module>")
         self.parameters = [] if isinstance(node, ast.Module) else parameters_of(node)
 
-    def _declared(self, kind: type[ast.Global | ast.Nonlocal], nodes: Iterable[ast.AST]) -> Names:
-        return frozenset(name for each in nodes if isinstance(each, kind) for name in each.names)
+    def _nodes(self, *kinds: type) -> list[Any]:
+        having = (each for each in self.node.body if not facts_of(each).kinds.isdisjoint(kinds))
+        return [node for node in own_nodes(having) if isinstance(node, kinds)]
 
     @functools.cached_property
     def _global(self) -> Names:
-        return self._declared(ast.Global, _own_nodes(self.node.body))
+        return _declared(self._nodes(ast.Global))
+
+    @functools.cached_property
+    def _closures(self) -> list[ast.AST]:
+        return [node for each in self.node.body for node in facts_of(each).closures]
+
+    @functools.cached_property
+    def _words(self) -> Names:
+        return NOTHING.union(*(facts_of(each).words for each in self.node.body))
+
+    @property
+    def sees_its_frame(self) -> bool:
+        return not self._words.isdisjoint(_SEES_THE_FRAME | _TAKES_THE_FRAME)
 
     @functools.cached_property
     def own(self) -> Names:
@@ -214,27 +174,24 @@ class Scope:
         if not self.local:
             return NOTHING
         around = self.outer._shared if self.outer else NOTHING
-        return around | self._declared(ast.Nonlocal, ast.walk(self.node))
+        inner = (n for each in self._closures for n in ast.walk(each) if type(n) is ast.Nonlocal)
+        return around | _declared([*self._nodes(ast.Nonlocal), *inner])
 
     @functools.cached_property
     def _captured(self) -> Names:
-        return _read(*_closures(self.node.body)) & self.local
+        return read(*self._closures) & self.local if self.local else NOTHING
 
     @functools.cached_property
     def live(self) -> Liveness:
-        always = self._always_live | self._captured
-        nodes = _own_nodes(self.node.body)
-        if self.local and any(getattr(each, "attr", "") in _TAKES_THE_FRAME for each in nodes):
-            always = self.local
+        is_taken = self.local and not self._words.isdisjoint(_TAKES_THE_FRAME)
+        always = self.local if is_taken else self._always_live | self._captured
         return Liveness(self.node.body, always, self.local)
 
     @functools.cached_property
     def deleted(self) -> Names:
         """The variables that may become unbound again."""
-        nodes = list(_own_nodes(self.node.body))
-        return assigned(*(each for each in nodes if isinstance(each, ast.Delete))).union(
-            each.name for each in nodes if isinstance(each, ast.ExceptHandler) and each.name
-        )
+        caught = (each.name for each in self._nodes(ast.ExceptHandler) if each.name)
+        return assigned(*self._nodes(ast.Delete)).union(caught)
 
     def exposed(self, statements: Sequence[ast.stmt]) -> Names:
         """Return the local variables that the statements may read before they assign them."""
@@ -242,17 +199,20 @@ class Scope:
 
     def obstacle(self, statement: ast.stmt) -> str:
         """Say why a statement has to run in this scope's own frame, if it has to."""
-        for node in _own_nodes([statement]):
-            name = getattr(node, "id", None) or getattr(node, "attr", "")
-            is_private = name.startswith("__") and not name.endswith("__")
-            if isinstance(node, ast.stmt) and not isinstance(node, _MOVABLE):
-                return f"line {node.lineno} has a `{ast.unparse(node).split()[0].strip(':')}`"
-            if isinstance(node, _TIED):
-                return f"line {node.lineno} has a `lambda`, `yield`, `await` or `:=`"
-            if name in _NEEDS_THE_FRAME or is_private or name in self._shared:
-                return f"`{name}` means something only in its own function"
-        if _closures([statement]):
+        facts = facts_of(statement)
+        if tied := facts.kinds & _TIED:
+            kind = min(each.__name__ for each in tied)
+            word = "async" if kind.startswith("Async") else _KEYWORDS.get(kind, kind.lower())
+            return f"it has `{word}` inside"
+        private = {each for each in facts.words if each[:2] == "__" != each[-2:]}
+        if names := private | (facts.words & _NEEDS_THE_FRAME) | (facts.words & self._shared):
+            return f"`{min(names)}` means something only in its own function"
+        if facts.closures:
             return "it makes a generator"
-        if written := assigned(statement) & self._captured:
+        if written := facts.assigned & self._captured:
             return f"it assigns `{min(written)}`, which an inner function reads"
         return ""
+
+
+def _declared(declarations: Iterable[ast.Global | ast.Nonlocal]) -> Names:
+    return frozenset(name for each in declarations for name in each.names)

@@ -10,16 +10,18 @@ import os
 import sys
 import warnings
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from types import CodeType, FunctionType
 from typing import NamedTuple
 
+from ...._version import __version__
+from .facts import statements_in
 from .scopes import Function, Scope
 
 MOST_SOURCE_BYTES = 2 << 20
 FUTURE_FLAGS = __future__.annotations.compiler_flag
 
-_rewritten: dict[int, Scope] = {}
+_rewritten: dict[int, Callable[[], Scope]] = {}
 
 
 class Source(NamedTuple):
@@ -47,9 +49,9 @@ def compile_quietly(statements: list[ast.stmt], filename: str, flags: int = 0) -
         return compile(ast.Module(statements, []), filename, "exec", flags, dont_inherit=True)
 
 
-def remember_rewritten(code: CodeType, scope: Scope) -> None:
+def remember_rewritten(code: CodeType, scope: Callable[[], Scope]) -> None:
     _rewritten[id(code)] = scope
-    weakref.finalize(code, _rewritten.pop, id(code), None)
+    weakref.finalize(code, _rewritten.pop, id(code), None).atexit = False
 
 
 def is_rewritten(code: CodeType) -> bool:
@@ -60,12 +62,17 @@ def is_rewritten(code: CodeType) -> bool:
 def is_installed(filename: str) -> bool:
     """Tell whether a file belongs to Python or to an installed package, and not to the user."""
     path = os.path.realpath(filename)
-    homes = map(os.path.realpath, (os.path.dirname(os.__file__), *sys.modules["fuseray"].__path__))
     return (
         filename.startswith("<frozen")
         or not {"site-packages", "dist-packages"}.isdisjoint(path.split(os.sep))
-        or path.startswith(tuple(home + os.sep for home in homes))
+        or path.startswith(_homes())
     )
+
+
+@functools.cache
+def _homes() -> tuple[str, ...]:
+    folders = os.path.dirname(os.__file__), *sys.modules["fuseray"].__path__
+    return tuple(os.path.realpath(each) + os.sep for each in folders)
 
 
 def is_users(function: object) -> bool:
@@ -76,16 +83,13 @@ def is_users(function: object) -> bool:
 
 def scope_of(function: FunctionType) -> Scope | None:
     if is_rewritten(function.__code__):
-        return _rewritten[id(function.__code__)]
+        return _rewritten[id(function.__code__)]()
     source = source_of(function)
     return source.scope if source else None
 
 
 def source_of(function: FunctionType) -> Source | None:
-    """A function that has regions already has none."""
     code = function.__code__
-    if is_rewritten(code):
-        return None
     text = "".join(linecache.getlines(code.co_filename, function.__globals__))
     return _source(code, code.co_filename, text) if len(text) <= MOST_SOURCE_BYTES else None
 
@@ -104,22 +108,50 @@ def _source(code: CodeType, filename: str, text: str) -> Source | None:
         module, codes = _parsed(text, filename, flags)
     except (SyntaxError, ValueError, RecursionError):
         return None
-    for statement in module.body:
-        is_around = code.co_firstlineno <= (statement.end_lineno or 0)
-        if is_around and (scope := _find(statement, place_of(code), filename, None)):
-            # The file may have been edited since. IPython compiles each statement by itself.
-            if code in codes or code in codes_in(compile_quietly([statement], filename, flags)):
-                return Source(scope, statement)
-            break
+    statement = statement_around(module.body, code.co_firstlineno)
+    scope = find_scope(module, place_of(code), filename)
+    if statement is None or scope is None:
+        return None
+    # The file may have been edited since.
+    if is_rewritten(code):
+        is_same = ast.dump(scope.node) == ast.dump(_rewritten[id(code)]().node)
+    else:
+        # IPython compiles each statement by itself.
+        is_same = code in codes or code in codes_in(compile_quietly([statement], filename, flags))
+    return Source(scope, statement) if is_same else None
+
+
+def statement_around(statements: list[ast.stmt], line: int) -> ast.stmt | None:
+    reaching = (each for each in statements if line <= (each.end_lineno or 0))
+    return next(reaching, None)
+
+
+def find_scope(module: ast.Module, place: tuple[str, int], filename: str) -> Scope | None:
+    node: ast.AST | None = module
+    scope = None
+    while node and (node := statement_around(_in_order(node), place[1])):
+        if isinstance(node, Function):
+            scope = Scope(node, filename, scope)
+            if place_of(node) == place:
+                return scope
     return None
 
 
-def _find(
-    node: ast.AST, place: tuple[str, int], filename: str, outer: Scope | None
-) -> Scope | None:
-    if isinstance(node, Function):
-        outer = Scope(node, filename, outer)
-        if place_of(node) == place:
-            return outer
-    inner = (each for each in ast.iter_child_nodes(node) if not isinstance(each, ast.expr))
-    return next(filter(None, (_find(each, place, filename, outer) for each in inner)), None)
+def _in_order(node: ast.AST) -> list[ast.stmt]:
+    return sorted(statements_in(node), key=lambda each: each.lineno)
+
+
+def state_of(*parts: str) -> str:
+    """Name the state of Python and of some of fuseray's folders, for the key of a cache.
+
+    The files' times tell one state of a checkout from another, which its version does not.
+    """
+    (package,) = sys.modules["fuseray"].__path__
+    times = [
+        os.stat(os.path.join(folder, name)).st_mtime_ns
+        for part in parts
+        for folder, _, names in os.walk(os.path.join(package, part))
+        for name in names
+        if name.endswith(".py")
+    ]
+    return f"{__version__} {sum(times)} {sys.version} {sys.flags.optimize}"

@@ -442,7 +442,7 @@ class Operations(Frames):
         if self.found.inputs[owner.at].description[0] not in ("instance", "module"):
             refuse(f"it reads `{name}` of {describe(owner)}")
         if not is_plain_attribute(owner.object, name):
-            refuse(f"`{name}` of {describe(owner)} is not a plain attribute")
+            refuse(f"it uses `{name}` of {describe(owner)}, which has Python code behind it")
         if kind is ModuleType and not owner.object.__name__.startswith(("numpy", "math")):
             # It may be a global that one of the module's functions assigns.
             return self.read_external(

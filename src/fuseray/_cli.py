@@ -72,9 +72,19 @@ def _inspect(chosen: argparse.Namespace) -> None:
         sys.exit(f"fuseray: {error}")
 
 
+def _with_module_apart(arguments: Sequence[str]) -> list[str]:
+    """Python takes `-mpdb` for `-m pdb`."""
+    for at, word in enumerate(arguments[1:], 1):
+        if word.startswith("-m") and word != "-m":
+            return [*arguments[:at], "-m", word[2:], *arguments[at + 1 :]]
+        if not word.startswith("--") and arguments[at - 1] not in ("--device", "--include"):
+            break
+    return list(arguments)
+
+
 def main(arguments: Sequence[str] | None = None) -> None:
     parser = _parser()
-    chosen = parser.parse_args(arguments)
+    chosen = parser.parse_args(_with_module_apart(sys.argv[1:] if arguments is None else arguments))
     if chosen.command == "run" and not chosen.program:
         parser.exit(2, f"usage: {_RUN_USAGE}\nfuseray run: name a file, or a module after -m\n")
     if chosen.command != "run" or chosen.device:

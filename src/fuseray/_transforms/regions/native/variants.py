@@ -133,6 +133,7 @@ def find(
         record, found, source = trace(region, roots, general, lessons)
     finally:
         if collects:
+            gc.collect(0)  # The tracer's cycles would keep the program's arrays alive.
             gc.enable()
     if source:
         from ...._runtime.cpu import llvm

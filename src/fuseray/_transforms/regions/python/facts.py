@@ -136,7 +136,8 @@ def _may_be_number(node: ast.expr) -> bool:
 
 def _is_arithmetic(node: Any) -> bool:
     if type(node) is ast.BinOp:
-        return _may_be_number(node.left) and _may_be_number(node.right)
+        is_folded = type(node.left) is type(node.right) is ast.Constant
+        return not is_folded and _may_be_number(node.left) and _may_be_number(node.right)
     if type(node) is ast.AugAssign:
         return _may_be_number(node.value)
     if type(node) is ast.Compare:

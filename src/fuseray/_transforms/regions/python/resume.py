@@ -199,7 +199,7 @@ class Continuation:
         def result(node: ast.AST) -> ast.AST | None:
             if isinstance(node, ast.Call) and key_of(node) in texts:
                 text, name = texts[key_of(node)]
-                return template(text, node, NAME=name)[0].value
+                return ast.copy_location(template(text, node, NAME=name)[0].value, node)
             return None
 
         statement = replaced(statement, result)

@@ -30,17 +30,30 @@ _GUESSED_TURNS, _MANY_TURNS, _GUESSED_LENGTH = 8, 10**9, 16
 _MOST_STEPS, _MOST_CALLS = 20_000, 6
 _SIZE_ARITHMETIC: dict[type, Any] = {
     ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul,
-    ast.FloorDiv: operator.floordiv,
+    ast.FloorDiv: operator.floordiv, ast.Div: operator.truediv, ast.Mod: operator.mod,
+    ast.USub: operator.neg, ast.Pow: lambda a, b: a ** min(b, 64),
+    ast.LShift: lambda a, b: a << min(b, 64),
 }  # fmt: skip
 _MAKERS = frozenset({"zeros", "ones", "empty", "full", "ndarray"})
 _REDUCTIONS = frozenset({"sum", "mean", "max", "min", "prod", "any", "all", "norm", "argmax"})
 _WRAPPERS = (enumerate, zip, reversed)
+_ON_SIZES: dict[str, Any] = {
+    each.__name__: each for each in (int, round, min, max, abs, math.ceil, math.floor, math.sqrt)
+}
 
 
 class Shaped(NamedTuple):
     """Stands for a NumPy array, or with an empty shape for a scalar."""
 
     shape: tuple[int, ...]
+
+
+def _computed(function: Any, operands: Sequence[Any]) -> Any:
+    """Work out a count such as `10**6` or `int(end / step)`, or return None."""
+    if function and all(type(each) in (int, float) and abs(each) < 2**62 for each in operands):
+        with suppress(ArithmeticError, TypeError, ValueError):
+            return function(*operands)
+    return None
 
 
 class Count:
@@ -166,10 +179,8 @@ class Count:
             return tuple(parts)
         kind = type(getattr(node, "op", None))
         result = self._operate(*parts)
-        if all(type(each) is int and abs(each) < 2**62 for each in parts):
-            with suppress(KeyError, ZeroDivisionError):
-                return -parts[0] if kind is ast.USub else _SIZE_ARITHMETIC[kind](*parts)
-        return result
+        size = _computed(_SIZE_ARITHMETIC.get(kind), parts)
+        return result if size is None else size
 
     def _attribute(self, owner: Any, name: str) -> Any:
         if type(owner) is Shaped:
@@ -224,6 +235,9 @@ class Count:
             return SimpleNamespace(turns=turns[0], item=item)
         if is_users(function) and self._calls < _MOST_CALLS and (scope := scope_of(function)):
             return self._inline(function, scope, args)
+        if (size := _computed(_ON_SIZES.get(getattr(node.func, "id", name)), args)) is not None:
+            self._operate()
+            return size
         if name in _MAKERS and args:
             lengths = args[0] if type(args[0]) is tuple else args[:1]
             return Shaped(tuple(n if type(n) is int else _GUESSED_LENGTH for n in lengths))

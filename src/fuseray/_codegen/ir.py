@@ -291,15 +291,20 @@ class Builder:
         self.named_slots: dict[str, int] = {}
         self.blocks = [Block(0)]
         self._shared: dict[Hashable, Value] = {}
-        self._count = 0
+        self.count_of_values = 0
 
     def _append(
         self, block: Block, op: str, dtype: DType, args: tuple[Value, ...], attr: Any, lanes: int
     ) -> Value:
         value = Value()
         value.op, value.dtype, value.args, value.attr, value.lanes = op, dtype, args, attr, lanes
-        value.builder, value.block, value.number, value.pure = self, block, self._count, False
-        self._count += 1
+        value.builder, value.block, value.number, value.pure = (
+            self,
+            block,
+            self.count_of_values,
+            False,
+        )
+        self.count_of_values += 1
         block.code.append(value)
         return value
 
@@ -403,7 +408,7 @@ class Builder:
 
     @contextmanager
     def _nested(self, op: str, args: tuple[Value, ...] = (), **options: Any) -> Iterator[Block]:
-        block = Block(len(self.blocks), is_loop=op == "loop", first=self._count, **options)
+        block = Block(len(self.blocks), is_loop=op == "loop", first=self.count_of_values, **options)
         self.blocks.append(block)
         yield block
         self.blocks.pop().is_open = False

@@ -11,6 +11,7 @@ from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from types import CodeType, ModuleType
 from typing import Any
 
+from .heap import keep_freed_memory
 from .python.files import compile_file
 from .python.resume import without_our_frames
 from .python.sources import is_installed
@@ -113,6 +114,7 @@ def run(
     policy: Policy,
 ) -> None:
     """Run a file or a module as `__main__`."""
+    keep_freed_memory()
     main = ModuleType("__main__")
     vars(main).update(__annotations__={}, __builtins__=builtins)
     if sys.version_info >= (3, 14):

@@ -16,6 +16,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from ..._runtime import forks, tracing
+from .heap import keep_freed_memory
 from .python.region import UNSET, WENT_ON, Place, Region, statement_at
 from .python.resume import Continuation, Raised, Remaining, Returned, fail, is_watched
 from .python.rewrite import Rewriter, peek
@@ -201,6 +202,7 @@ class Site:
             with self._staying_in_python_on_faults():
                 from .native import variants
 
+                keep_freed_memory()
                 self._native, self.policy.first_cost = variants, 0
         return self._native is not None
 

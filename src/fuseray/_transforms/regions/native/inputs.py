@@ -88,6 +88,8 @@ def is_plain_attribute(owner: Any, name: str) -> bool:
         return name in vars(owner) or name == "__dict__"
     if type(owner) in (FunctionType, MethodType, range, slice, np.ufunc) or is_draw(owner):
         return True
+    if is_generator(owner):
+        return hasattr(type(owner), name)
     found = inspect.getattr_static(owner, name, UNSET)
     is_field = type(found) in (FunctionType, MemberDescriptorType, type(Input.how))
     return (

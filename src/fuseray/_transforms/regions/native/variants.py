@@ -100,7 +100,9 @@ def _current(read: Callable[[Any, Any], Any], parent: Any, key: Any, earlier: An
     except READ_ERRORS:
         return UNSET
     is_equal = (
-        type(value) in (int, MethodType) and type(earlier) is type(value) and value == earlier
+        type(value) in (int, MethodType, type(len))
+        and type(earlier) is type(value)
+        and value == earlier
     )
     return earlier if is_equal else value
 

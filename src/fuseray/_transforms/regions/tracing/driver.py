@@ -22,6 +22,8 @@ from .values import UnsupportedError
 
 _MOST_PASSES = 60
 _LEAST_GAIN = 20
+_MOST_OPTIMISED = 6000
+"""LLVM's optimiser would take seconds for more instructions."""
 
 
 def _roots(objects: Sequence[Any]) -> Inputs:
@@ -69,8 +71,11 @@ def trace(
             reason = Reason(region.statements[0].lineno, region.scope.filename, reason)
         return Record(found.inputs, reason=reason, stop=stop), found, None
 
+    # A pass that is likely to find hints is void from the start, and so skips the arrays' loops.
+    is_scouting = region.is_loop
     for _ in range(_MOST_PASSES):
         m, fixed = Machine(target, hints, lessons, always), _fixed(hints)
+        m.is_void = is_scouting
         try:
             _one_pass(m, region, found, general)
         except TraceAgainError:
@@ -80,6 +85,7 @@ def trace(
                 return refusal(error.reason or str(error))
         except RecursionError:
             return refusal("its expressions are nested too deeply")
+        is_scouting = m.has_new_hints and bool(m.doubtful)
         for key in m.doubtful if m.has_new_hints else ():
             hints.pop(key, None)
         if _fixed(hints) != fixed:
@@ -91,6 +97,7 @@ def trace(
         return refusal("its types do not settle")
     if m.stop == 0 or (m.gain < _LEAST_GAIN and not region.is_loop and not always):
         return refusal(m.reason or "NumPy does it as quickly", m.stop)
+    m.builder.is_scalar_code &= m.builder.count_of_values < _MOST_OPTIMISED
     if is_verifying():
         verify_ir(m.builder)
     record = Record(

@@ -7,7 +7,7 @@ that the region assigns are *external* variables: it keeps them to itself until 
 from __future__ import annotations
 
 import ast
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -21,7 +21,7 @@ from . import nests
 from .boxes import Boxer, Unboxer
 from .machine import Checkpoint, Machine, refuse
 from .sizes import Size
-from .values import Known, data_of, parts, reached
+from .values import HOLDERS, Array, Known, data_of, parts, reached
 
 
 class Unread(NamedTuple):
@@ -73,6 +73,7 @@ class Frames:
         self._values: dict[int, Any] = {}
         self._unboxer = Unboxer(m, lambda holds: m.builder.guard(holds, self.mismatch), "input")
         m.leave, m.take_checkpoint = self._leave, self.take_checkpoint
+        m.lasting_values = self.lasting_values
         m.live_values, m.note_effect = self.live_values, self.note_effect
 
     @property
@@ -166,6 +167,11 @@ class Frames:
             values += () if is_done else frame.operands
         return values
 
+    def lasting_values(self) -> list[Any]:
+        """Return the values of the variables that Python may read after the region."""
+        variables = self.frames[0].variables
+        return [*self.externals.values(), *map(variables.get, self.region.outputs)]
+
     def compute_pending(self) -> None:
         nests.compute(self.m, data_of(self.live_values()))
 
@@ -175,7 +181,9 @@ class Frames:
         if not (m.has_new_hints or m.is_void) and any(block is present for _, _, block in m.held):
             values = [*self.live_values(later=True), self.frame.result]
             values += m.checkpoint.values if m.checkpoint else ()
-            alive = [*(each.root for each in reached(data_of(values))), *_holders(values)]
+            every = list(parts(values))
+            arrays = reached(each.data for each in every if type(each) is Array)
+            alive = [*(each.root for each in arrays), *(e for e in every if type(e) in HOLDERS)]
             m.release(m.builder.blocks[-1].depth, alive)
 
     def note_effect(self, born: int) -> None:
@@ -272,7 +280,3 @@ class Frames:
         else:
             items = [m.integer(0), *map(boxer.box, values)]
         self.give(boxer.pack(items))
-
-
-def _holders(values: Iterable[Any]) -> list[Hashable]:
-    return [each for each in parts(values) if hasattr(type(each), "is_held")]

@@ -135,6 +135,7 @@ class Machine:
         self.leave: Callable[[Checkpoint], None]
         self.take_checkpoint: Callable[[], Checkpoint | None]
         self.live_values: Callable[..., list[Any]]
+        self.lasting_values: Callable[[], list[Any]]
         self.note_effect: Callable[[int], None]
         self.gather_selection: Callable[[Any], Any]
         self.out_of_memory: Checkpoint

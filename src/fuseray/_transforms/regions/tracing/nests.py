@@ -22,7 +22,7 @@ from . import memory
 from .elements import Elements
 from .machine import TEAM, Machine
 from .sizes import LONGEST, Index, example_of
-from .values import Array, Data, Lane, Shape, pending_cost, reached, whole
+from .values import Array, Data, Lane, Shape, data_of, pending_cost, reached, whole
 
 Body = Callable[[Elements, list[Lane]], None]
 
@@ -252,6 +252,10 @@ def compute(m: Machine, wanted: Iterable[Data]) -> None:
     """Give pending data memory. Those of one shape share a loop, and their common parts."""
     levels: dict[Data, int] = {}
     pending = {each for each in wanted if each.is_pending}
+    if pending and not m.is_in_task:
+        # What will need memory anyway gets it now, and is not computed a second time.
+        inside = reached(pending)
+        pending.update(e for e in data_of(m.lasting_values()) if e in inside and e.is_pending)
     groups: dict[tuple[int, Shape, tuple[int, ...]], list[Data]] = defaultdict(list)
     for data in sorted(pending, key=lambda each: each.number):
         earlier = (read for read in reads(whole(data)) if read.array.data in levels)

@@ -71,7 +71,6 @@ class RealList:
 
     address: Value
     sample: list[Any]
-    is_held = True
 
 
 @dataclass(eq=False)
@@ -80,7 +79,6 @@ class Opaque:
 
     address: Value
     producer: Hashable = None
-    is_held = True
 
 
 @dataclass(eq=False)
@@ -206,6 +204,13 @@ class Selection:
     mask: Array
 
 
+HOLDERS = RealList, Opaque
+"""These keep an object of Python's alive, as an array's data does."""
+
+
+_WITHOUT_PARTS = frozenset({Array, Scalar, Size, Known, int, float, type(None)})
+
+
 def type_of(value: Any) -> type:
     """Return the type that the value has in Python."""
     if type(value) is Scalar:
@@ -241,6 +246,8 @@ def parts(values: Iterable[Any]) -> Iterator[Any]:
     """Yield values and all that they hold."""
     for value in values:
         yield value
+        if type(value) in _WITHOUT_PARTS:
+            continue
         if type(value) is tuple:
             yield from parts(value)
         elif type(value) is NewList:

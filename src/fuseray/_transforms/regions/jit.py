@@ -82,7 +82,7 @@ class Twins:
         # A report needs sites of its own. Otherwise those that a function has will do.
         if is_rewritten(original) and self._policy.sites is None:
             return None
-        if (source := source_of(function)) is None:
+        if original.co_name == "<lambda>" or (source := source_of(function)) is None:
             return None
         rewriter, scope = self._policy.rewriter(), source.scope
         try:

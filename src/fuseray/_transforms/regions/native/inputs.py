@@ -26,6 +26,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from .. import recipes
 from ..python.region import UNSET
 from ..python.sources import is_users
 
@@ -73,8 +74,15 @@ _READS = {
     "length": "len({0})",
     "cell": "cell({0}, {1})",
     "bits": "bits({0}, {1})",
+    "recipe": "getattr(recipes, {1})",
 }
-_HELPERS = {"UNSET": UNSET, "builtin": _builtin, "cell": _cell, "bits": _bit_generator_address}
+_HELPERS = {
+    "UNSET": UNSET,
+    "builtin": _builtin,
+    "cell": _cell,
+    "bits": _bit_generator_address,
+    "recipes": recipes,
+}
 READERS: dict[str, Callable[[Any, Any], Any]] = {
     how: eval(f"lambda parent, key: {text.format('parent', 'key')}", _HELPERS)
     for how, text in _READS.items()

@@ -44,7 +44,7 @@ class Variant:
             (at, each.parent, READERS[each.how], each.key)
             for at, each in enumerate(inputs)
             if each.parent is not None
-            and each.how != "self"
+            and each.how not in ("self", "recipe")
             and not _is_settled(inputs[each.parent])
         ]
         workers = shared_workers()

@@ -16,6 +16,7 @@ Names: TypeAlias = frozenset[str]
 NOTHING: Names = frozenset()
 DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
+_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 _CLOSURES = frozenset({*DEFINITIONS, ast.Lambda, ast.GeneratorExp})
 _CONSUMERS = frozenset({"sum", "min", "max", "any", "all", "tuple", "list", "sorted"})
 _LEAVES = frozenset({"ctx", "op", "ops", "id", "attr", "arg", "kind", "type_comment"})
@@ -43,8 +44,8 @@ def _header_fields(kind: type) -> tuple[str, ...]:
 
 
 @functools.cache
-def _fields_but_comprehensions(kind: type) -> tuple[str, ...]:
-    return () if kind in _COMPREHENSIONS else _fields(kind)
+def _fields_outside_scopes(kind: type) -> tuple[str, ...]:
+    return () if kind in (*_COMPREHENSIONS, *_FUNCTIONS) else _fields(kind)
 
 
 def _walk(roots: Iterable[Any], fields_of: Any) -> list[Any]:
@@ -100,7 +101,7 @@ def assigned(*nodes: ast.AST) -> Names:
 def read(*nodes: ast.AST | None) -> Names:
     """Return the variables that nodes may read, also in the functions that they define."""
     found: set[str] = set()
-    for node in _walk(nodes, _fields_but_comprehensions):
+    for node in _walk(nodes, _fields_outside_scopes):
         kind = type(node)
         if kind is ast.Name:
             if type(node.ctx) is not ast.Store:
@@ -110,9 +111,22 @@ def read(*nodes: ast.AST | None) -> Names:
         elif kind in _COMPREHENSIONS:
             own = assigned(*(clause.target for clause in node.generators))
             found |= (read(*ast.iter_child_nodes(node)) - own) | read(node.generators[0].iter)
+        elif kind in _FUNCTIONS:
+            found |= _read_by_function(node)
         elif kind is ast.Constant or kind is ast.Call:
             found.update(_named_in_text(node))
     return frozenset(found)
+
+
+def _read_by_function(node: Any) -> Names:
+    """Its parameters, and what it assigns without `nonlocal`, are variables of its own."""
+    body = node.body if type(node.body) is list else [node.body]
+    header = [each for each in ast.iter_child_nodes(node) if each not in body]
+    own = assigned(*body).union(
+        e.arg for e in ast.iter_child_nodes(node.args) if type(e) is ast.arg
+    )
+    shared = [e.names for e in own_nodes(body) if type(e) is ast.Nonlocal]
+    return read(*header) | (read(*body) - own.difference(*shared))
 
 
 def _named_in_text(node: Any) -> list[str]:

@@ -197,7 +197,7 @@ class Continuation:
             texts[place.callee] = ("NAME()", next(self._hidden))
 
         def result(node: ast.AST) -> ast.AST | None:
-            if isinstance(node, ast.Call) and key_of(node) in texts:
+            if isinstance(node, ast.expr) and key_of(node) in texts:
                 text, name = texts[key_of(node)]
                 return ast.copy_location(template(text, node, NAME=name)[0].value, node)
             return None

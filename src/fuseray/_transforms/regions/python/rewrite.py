@@ -262,6 +262,8 @@ class Rewriter:
         def choice(node: ast.AST) -> ast.AST | None:
             if isinstance(node, ast.stmt) and node is not statement and not blocks:
                 return node
+            if isinstance(node, ast.Lambda):
+                return node  # Its code tells where its source is.
             if not (isinstance(node, ast.Call) and _may_be_users(node)):
                 return None
             call = self.constant(make_call(), node)
@@ -277,6 +279,8 @@ def _may_be_users(call: ast.Call) -> bool:
 
 def _wrapped(outermost: ast.Call, call: ast.expr) -> ast.Call:
     def wrapped(node: ast.AST) -> ast.AST | None:
+        if isinstance(node, ast.Lambda):
+            return node
         if not (isinstance(node, ast.Call) and _may_be_users(node)):
             return None
         new = replaced(node, lambda each: None if each is node else replaced(each, wrapped))

@@ -216,3 +216,20 @@ class Scope:
 
 def _declared(declarations: Iterable[ast.Global | ast.Nonlocal]) -> Names:
     return frozenset(name for each in declarations for name in each.names)
+
+
+def function_scope(
+    name: str,
+    body: list[ast.stmt],
+    parameters: Iterable[str] | ast.arguments,
+    filename: str,
+    outer: Scope | None = None,
+) -> Scope:
+    """Return the scope of a function that has no `def`: a lambda, or a comprehension."""
+    node: Any = ast.parse("def f(): pass").body[0]
+    node.name, node.body = name, body
+    if isinstance(parameters, ast.arguments):
+        node.args = parameters
+    else:
+        node.args.args = [ast.arg(each) for each in parameters]
+    return Scope(node, filename, outer)

@@ -12,11 +12,11 @@ import warnings
 import weakref
 from collections.abc import Callable, Iterator
 from types import CodeType, FunctionType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ...._version import __version__
 from .facts import statements_in
-from .scopes import Function, Scope
+from .scopes import Function, Scope, function_scope
 
 MOST_SOURCE_BYTES = 2 << 20
 FUTURE_FLAGS = __future__.annotations.compiler_flag
@@ -109,7 +109,10 @@ def _source(code: CodeType, filename: str, text: str) -> Source | None:
     except (SyntaxError, ValueError, RecursionError):
         return None
     statement = statement_around(module.body, code.co_firstlineno)
-    scope = find_scope(module, place_of(code), filename)
+    if code.co_name == "<lambda>":
+        scope = _lambda_scope(statement, code, filename) if statement else None
+    else:
+        scope = find_scope(module, place_of(code), filename)
     if statement is None or scope is None:
         return None
     # The file may have been edited since.
@@ -119,6 +122,24 @@ def _source(code: CodeType, filename: str, text: str) -> Source | None:
         # IPython compiles each statement by itself.
         is_same = code in codes or code in codes_in(compile_quietly([statement], filename, flags))
     return Source(scope, statement) if is_same else None
+
+
+def _lambda_scope(statement: ast.stmt, code: CodeType, filename: str) -> Scope | None:
+    """Several may share a line. It is the innermost one around what the code computes."""
+    starts = [(line, start) for line, _, start, end in code.co_positions() if end and line]
+
+    def is_around(node: Any) -> bool:
+        first, last = (node.lineno, node.col_offset), (node.end_lineno, node.end_col_offset)
+        return bool(starts) and all(first <= each < last for each in starts)
+
+    found = [
+        each for each in ast.walk(statement) if type(each) is ast.Lambda and is_around(each.body)
+    ]
+    if not found:
+        return None
+    node, outer = found[-1], function_scope("", [], code.co_freevars, filename)
+    body = ast.copy_location(ast.Return(node.body), node.body)
+    return function_scope(code.co_name, [body], node.args, filename, outer)
 
 
 def statement_around(statements: list[ast.stmt], line: int) -> ast.stmt | None:

@@ -16,7 +16,7 @@ from ..native.inputs import Inputs, Route
 from ..native.records import Exit, Reason, Record
 from ..python.region import Region
 from . import masks
-from .loops import Loops
+from .inlining import Inlining
 from .machine import Checkpoint, Machine, TraceAgainError
 from .values import UnsupportedError
 
@@ -34,9 +34,9 @@ def _roots(objects: Sequence[Any]) -> Inputs:
 
 
 def _one_pass(m: Machine, region: Region, found: Inputs, general: frozenset[Route] | None) -> None:
-    builder, tracer = m.builder, Loops(m, region, found, general)
+    builder, tracer = m.builder, Inlining(m, region, found, general)
     m.gather_selection = functools.partial(masks.gather_selection, m)
-    m.here = region.scope.name, None
+    m.follow_recipe, m.here = tracer.follow_recipe, (region.scope.name, None)
     size = builder.effect("constant", I64, attr=0)
     builder.call("memset", I64, m.state, builder.constant(0, I32), size)
     m.result.set(m.object(None))

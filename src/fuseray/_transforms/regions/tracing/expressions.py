@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+import abc
 import ast
 import builtins
 import math
+import sys
 from collections.abc import Callable, Sequence
-from types import MethodType
-from typing import Any
+from types import MethodType, ModuleType
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from ...._codegen.ir import Value, where
 from ...._codegen.maths import floats
 from ...._codegen.maths.complexes import Complex
+from .. import recipes
 from ..native.inputs import is_draw, is_generator
 from ..python.region import key_of
 from ..python.sources import is_users
@@ -44,6 +47,10 @@ OPERATORS = {
     ast.Invert: "invert", ast.Eq: "equal", ast.NotEq: "not_equal", ast.Lt: "less",
     ast.LtE: "less_equal", ast.Gt: "greater", ast.GtE: "greater_equal",
 }  # fmt: skip
+Comprehension: TypeAlias = ast.ListComp | ast.GeneratorExp
+
+_ON_OPERANDS = (ast.BinOp, ast.UnaryOp, ast.Compare, ast.Tuple, ast.List, ast.Constant)
+_CONSUMERS = ("sum", "min", "max", "any", "all", "list")
 _NAMES = {ast.JoinedStr: "an f-string", ast.Dict: "a dictionary", ast.Starred: "a `*`"}
 
 
@@ -55,12 +62,53 @@ def _negated(truth: bool | Value) -> bool | Value:
     return not truth if isinstance(truth, bool) else ~truth
 
 
-class Expressions(Operations):
-    def inline(self, node: ast.Call, function: Known, args: list[Any], keywords: Any) -> Any:
-        raise NotImplementedError
+def _is_builtin(value: Any, name: str) -> bool:
+    return calls.library_object(value) is getattr(builtins, name)
 
-    def assign(self, targets: Sequence[ast.expr], value: Any) -> None:
-        raise NotImplementedError
+
+def is_recipe(function: Any) -> bool:
+    return getattr(function, "__globals__", None) is vars(recipes)
+
+
+def _is_instance(value: Any, classes: Any) -> bool:
+    if type(classes) is tuple:
+        return any(_is_instance(value, each) for each in classes)
+    kind = calls.library_object(classes)
+    if not isinstance(kind, type) or type(value) is Method or isinstance(value, Iteration):
+        refuse("it calls `isinstance`")
+    if type(value) is Known and type_of(value) not in (list, dict):
+        refuse("it calls `isinstance`")
+    return issubclass(type_of(value), kind)
+
+
+def _addend(value: Any) -> Any:
+    kinds = map(type_of, getattr(value, "options", {0: value}).values())
+    if sys.version_info >= (3, 12) and not {float, complex}.isdisjoint(kinds):
+        refuse("it has `sum` of Python's floats, which Python adds in a way of its own")
+    return value
+
+
+class Addend(ast.expr):
+    """An item of `sum`."""
+
+    _fields = ("value",)
+    value: ast.expr
+
+    @classmethod
+    def of(cls, node: ast.expr) -> Addend:
+        return ast.copy_location(cls(node), node)  # type: ignore[arg-type, call-arg]
+
+
+class Expressions(Operations):
+    @abc.abstractmethod
+    def inline(
+        self, node: ast.Call, function: Known, args: list[Any], keywords: Any, is_first: bool
+    ) -> Any:
+        """`is_first` tells that the statement has read nothing that the call could change."""
+
+    @abc.abstractmethod
+    def loop_through(self, node: Comprehension, first: Any, consumer: str) -> Any:
+        """Trace a comprehension as loops. `first` is what its first clause runs through."""
 
     def evaluate(self, node: ast.expr) -> Any:
         m, operands = self.m, self.frame.operands
@@ -69,9 +117,24 @@ class Expressions(Operations):
         handler = getattr(self, f"_{type(node).__name__.lower()}_node", None)
         if handler is None:
             refuse(f"it has {_NAMES.get(type(node), 'a set or another kind of expression')}")
+        frame, changes, was_spoiled = self.frame, self.changes, self.frame.is_spoiled
         value = handler(node)
+        if frame.is_spoiled and not was_spoiled and changes == self.changes:
+            # It has only drawn random numbers, which what came before it does not depend on.
+            value = self.storable(value)
+            self.note_evaluated(key_of(node), value)
+        frame.has_read |= self._reads(node, value, operands[mark:])
         m.here, operands[mark:] = outer, [value]
         return value
+
+    def _reads(self, node: ast.expr, value: Any, operands: Sequence[Any]) -> bool:
+        """Tell whether a node could have another value after a write."""
+        if isinstance(node, _ON_OPERANDS):
+            return not isinstance(node, ast.Tuple) and not all(map(is_number, operands))
+        if isinstance(node, ast.Name) and node.id in self.frame.scope.own:
+            return False
+        is_library = calls.library_object(value) or type_of(value) is ModuleType
+        return not is_library and key_of(node) not in self.frame.evaluated
 
     def _constant_node(self, node: ast.Constant) -> Any:
         return node.value
@@ -112,8 +175,8 @@ class Expressions(Operations):
     def _tuple_node(self, node: ast.Tuple) -> tuple[Any, ...]:
         return tuple(map(self.storable, self._elements(node.elts)))
 
-    def _list_node(self, node: ast.List) -> NewList:
-        return self.new_list(list(map(self.storable, self._elements(node.elts))))
+    def _list_node(self, node: ast.List) -> Any:
+        return self.made_list(list(map(self.storable, self._elements(node.elts))))
 
     def _binop_node(self, node: ast.BinOp) -> Any:
         return self.operate(
@@ -134,22 +197,28 @@ class Expressions(Operations):
             return then() if truth else other()
         self.compute_pending()
         join, frame = Join(self, key, ()), self.frame
-        evaluated = frame.evaluated.copy()
+        evaluated, frame.has_read = frame.evaluated.copy(), True
+        is_spoiled = before = frame.is_spoiled
         for condition, arm in ((truth, then), (None, other)):
             with self.m.branch(condition):
                 mark = len(frame.operands)
                 join.arrive(self.storable(arm()))
                 del frame.operands[mark:]
             join.restore()
-            if len(frame.evaluated) > len(evaluated):
-                frame.evaluated, frame.is_spoiled = evaluated.copy(), True
+            is_spoiled |= frame.is_spoiled or len(frame.evaluated) > len(evaluated)
+            frame.evaluated, frame.is_spoiled = evaluated.copy(), before
+        frame.is_spoiled = is_spoiled
         return join.finish()
 
     def test(self, node: ast.expr) -> bool | Value:
         """Evaluate a condition, of which only the truth counts."""
         if not isinstance(node, ast.BoolOp):
             return self.truth(self.evaluate(node))
-        return self.truth(self._chain(node, node.values, lambda each: _as_value(self.test(each))))
+        frame, changes, was_spoiled = self.frame, self.changes, self.frame.is_spoiled
+        result = self._chain(node, node.values, lambda each: _as_value(self.test(each)))
+        if frame.is_spoiled and not was_spoiled and changes == self.changes:
+            self.note_evaluated(key_of(node), result)
+        return self.truth(result)
 
     def _chain(
         self, node: ast.BoolOp, rest: Sequence[ast.expr], evaluate: Callable[..., Any]
@@ -200,6 +269,8 @@ class Expressions(Operations):
         )
 
     def _is_equal(self, a: Any, b: Any) -> bool | Value:
+        if isinstance(a, np.dtype):
+            return self.truth(self.operate("equal", a, b))
         # Containers take an object for equal to itself, even a NaN.
         if not any(
             scalars.is_integer(each) or (is_constant(each) and each == each) for each in (a, b)
@@ -221,36 +292,56 @@ class Expressions(Operations):
 
     # Comprehensions.
 
-    def _listcomp_node(self, node: ast.ListComp | ast.GeneratorExp) -> NewList:
-        m, frame = self.m, self.frame
+    def _comprehension(self, node: Comprehension, consumer: str = "list") -> Any:
+        """Return a list, or what a function such as `sum` makes of the items."""
+        m, frame, as_loops = self.m, self.frame, ("as loops", self.m.here)
+        first = self.each_choice([self.evaluate(node.generators[0].iter)], self.iteration)
+        frame.operands.append(first)
+        frame.has_read = True
+
+        def is_short(iteration: Iteration) -> bool:
+            count = iteration.length(m)
+            is_tuple = any(type(getattr(e, "sequence", None)) is tuple for e in iteration.leaves)
+            return isinstance(count, int) and count <= MOST_UNROLLED * (4 if is_tuple else 1)
+
+        # `any` and `all` do not look at all items.
+        if as_loops in m.hints or consumer in ("any", "all") or not is_short(first):
+            return self.loop_through(node, first, consumer)
         items: list[Any] = []
         outer = {name: value for name, value in frame.variables.items() if name[0] == "<"}
-        here, evaluated = m.here, frame.evaluated.copy()
+        here, repeats, frame.repeats = m.here, frame.repeats, True
 
         def clause(at: int, turns: tuple[int, ...]) -> None:
             if at == len(node.generators):
                 items.append(self.storable(self.evaluate(node.elt)))
                 return
-            generator = node.generators[at]
-            iteration = self.each_choice([self.evaluate(generator.iter)], self.iteration)
-            count = m.fixed(iteration.length(m))
-            if max(count, len(items)) > 4 * MOST_UNROLLED:
-                refuse("it has a long comprehension; write it as a `for` loop over an array")
-            for turn in range(count):
+            generator, iteration = node.generators[at], first
+            if at:
+                iteration = self.each_choice([self.evaluate(generator.iter)], self.iteration)
+            if not is_short(iteration) or len(items) > 4 * MOST_UNROLLED:
+                m.trace_again(as_loops)
+            for turn in range(m.fixed(iteration.length(m))):
                 m.here = *here[:-2], (*turns, turn), *here[-2:]
                 self._bind_own(generator.target, iteration.item(m, turn))
-                conditions = [self.test(each) for each in generator.ifs[:1]]
-                if len(generator.ifs) > 1 or any(isinstance(each, Value) for each in conditions):
-                    refuse("a comprehension's `if` depends on the data")
-                if all(conditions):
+                tests = (self.test(each) for each in generator.ifs)
+                holds = next((each for each in tests if each is not True), True)
+                if isinstance(holds, Value):
+                    m.trace_again(as_loops)
+                if holds:
                     clause(at + 1, (*turns, turn))
-                if len(frame.evaluated) > len(evaluated):
-                    frame.evaluated, frame.is_spoiled = evaluated.copy(), True
 
         clause(0, ())
-        m.here = here
+        m.here, frame.repeats = here, repeats
         frame.variables = {k: v for k, v in frame.variables.items() if k[0] != "<"} | outer
-        return self.new_list(items)
+        if consumer == "list":
+            return self.made_list(items)
+        return self._call_builtin(consumer, [tuple(items)], {})
+
+    # Regions have generators only inside `sum` and the like, which use them up at once.
+    _listcomp_node = _generatorexp_node = _comprehension
+
+    def _addend_node(self, node: Addend) -> Any:
+        return _addend(self.evaluate(node.value))
 
     def _bind_own(self, target: ast.expr, value: Any) -> None:
         """A comprehension's variables are its own, so they are kept under names of their own."""
@@ -262,23 +353,26 @@ class Expressions(Operations):
         else:
             refuse("a comprehension assigns to something other than names")
 
-    def _generatorexp_node(self, node: ast.GeneratorExp) -> NewList:
-        """Regions have generators only inside `sum` and the like, which use them up at once."""
-        return self._listcomp_node(node)
-
     # Calls.
 
     def _call_node(self, node: ast.Call) -> Any:
-        callee, args = self.evaluate(node.func), self._elements(node.args)
+        is_first, callee = not self.frame.has_read, self.evaluate(node.func)
+        only = node.args[0] if len(node.args) == 1 and not node.keywords else None
+        consumer = next((e for e in _CONSUMERS if _is_builtin(callee, e)), None)
+        # A list is made whole even if `any` stops early.
+        is_lazy = consumer in ("any", "all")
+        if consumer and isinstance(only, ast.GeneratorExp if is_lazy else Comprehension):
+            return self._comprehension(only, consumer)
+        args = self._elements(node.args)
         if any(each.arg is None for each in node.keywords):
             refuse("it has a `**`")
         keywords = {str(each.arg): self.evaluate(each.value) for each in node.keywords}
         if type_of(callee) is MethodType and not is_draw(callee.object):
             args = [self.read(callee.at, "attribute", "__self__"), *args]
             callee = self.read(callee.at, "attribute", "__func__")
-        if type(callee) is Known and is_users(callee.object):
+        if type(callee) is Known and (is_users(callee.object) or is_recipe(callee.object)):
             stored = {name: self.storable(value) for name, value in keywords.items()}
-            return self.inline(node, callee, list(map(self.storable, args)), stored)
+            return self.inline(node, callee, list(map(self.storable, args)), stored, is_first)
         if type(callee) is Known and is_draw(callee.object):
             callee = Method(self.read(callee.at, "attribute", "__self__"), callee.object.__name__)
         if type(callee) is Method:
@@ -375,6 +469,8 @@ class Expressions(Operations):
             return self.operate("floor_divide", *args), self.operate("remainder", *args)
         if name == "complex" and count == 2 and not any(type(each) is Choice for each in args):
             return Scalar(complex, Complex(*(scalars.real(m, each) for each in args)))
+        if name == "isinstance" and count == 2:
+            return self.each_choice(args[:1], lambda each: _is_instance(each, args[1]))
         if name == "abs" and count == 1:
             return self.operate("absolute", *args)
         if count > 1:
@@ -421,10 +517,8 @@ class Expressions(Operations):
         return [iteration.item(self.m, at) for at in range(count)]
 
     def _sum(self, items: list[Any], total: Any) -> Any:
-        if any(type_of(each) in (float, complex, Choice) for each in items):
-            refuse("it has `sum` of Python's floats, which versions of Python round differently")
         for each in items:
-            total = self.operate("add", total, each)
+            total = self.operate("add", total, _addend(each))
         return total
 
     def _extreme(self, name: str, values: list[Any]) -> Any:

@@ -46,6 +46,10 @@ class Frame:
     loops: list[Any] = field(default_factory=list)
     returns: Any = None
     result: Any = None
+    has_returned: bool = False
+    called_at: tuple[Any, ...] = ()
+    depth: int = 0
+    """Of the block that its body starts in."""
 
     # Of the present statement.
     statement: ast.stmt | None = None
@@ -56,6 +60,10 @@ class Frame:
     evaluated: dict[NodeKey, Any] = field(default_factory=dict)
     is_spoiled: bool = False
     """Whether it has done something that must not be done twice."""
+    repeats: bool = False
+    """Whether the present expression is evaluated several times, as a `while` loop's test is."""
+    has_read: bool = False
+    """Whether it has read something that a write could change."""
     call: ast.Call | None = None
 
 
@@ -67,6 +75,8 @@ class Frames:
         variables = {name: Unread(at) for at, name in enumerate(region.inputs, 1)}
         self.frames = [Frame(region.scope, variables, 0)]
         self.externals: dict[int, Any] = {}
+        self.changes = 0
+        """How many writes have been traced. Draws are not among them."""
         self.body: Block
         self.end: Block
         self.mismatch: Block
@@ -146,6 +156,7 @@ class Frames:
     def assign_external(self, external: int, value: Any) -> None:
         self.externals[external] = value
         self.m.note_bound(external)
+        self.changes += 1
         for frame in self.frames:
             frame.is_spoiled = True
 
@@ -189,6 +200,7 @@ class Frames:
     def note_effect(self, born: int) -> None:
         """Note a change to something that has existed since a time."""
         m = self.m
+        self.changes += 1
         for frame in self.frames:
             frame.is_spoiled |= born < frame.started
         if m.checkpoint and born < m.checkpoint.time:
@@ -201,8 +213,18 @@ class Frames:
     def note_drawn(self, call: NodeKey, result: Any) -> None:
         """A draw cannot be undone, so Python is handed its result in place of the call."""
         spoiled = self.frame.is_spoiled
+        changes = self.changes
         self.note_effect(0)
-        self.frame.is_spoiled, self.frame.evaluated[call] = spoiled, result
+        self.changes = changes
+        if not spoiled:
+            self.note_evaluated(call, result)
+
+    def note_evaluated(self, node: NodeKey, result: Any) -> None:
+        """Python may run the statement again, with the result in place of a part of it."""
+        frame = self.frame
+        if not frame.repeats:
+            frame.is_spoiled, frame.evaluated[node] = False, result
+            frame.started = next(self.m.clock)
 
     # Leaving.
 

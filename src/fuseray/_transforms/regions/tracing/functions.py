@@ -76,6 +76,8 @@ def call(m: Machine, function: Any, args: Sequence[Any], keywords: dict[str, Any
         if FUNCTIONS.get(function) not in _TAKE_SELECTIONS:
             args = [arrays.as_array(m, e) if type(e) is Selection else e for e in args]
         result = _try(FUNCTIONS.get(function), m, args, keywords)
+    if result is None:
+        result = m.follow_recipe(function, args, keywords)
     if result is not None:
         return result
     is_numpys = type(function) is np.ufunc or function.__module__ in _MODULES
@@ -90,6 +92,8 @@ def call_method(m: Machine, owner: Any, name: str, args: Sequence[Any], keywords
     if name == "fill" and type(owner) is Array and len(args) == 1 and is_number(args[0]):
         return stores.assign(m, owner, args[0])()
     result = _try(METHODS.get(name), m, [owner, *args], keywords)
+    if result is None:
+        result = m.follow_recipe(getattr(type_of(owner), name, None), [owner, *args], keywords)
     if result is not None:
         return result
     if not hasattr(type_of(owner), name) or name.startswith(("to", "dump", "set", "resize", "_")):

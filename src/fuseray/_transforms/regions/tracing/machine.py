@@ -138,6 +138,7 @@ class Machine:
         self.lasting_values: Callable[[], list[Any]]
         self.note_effect: Callable[[int], None]
         self.gather_selection: Callable[[Any], Any]
+        self.follow_recipe: Callable[..., Any]
         self.out_of_memory: Checkpoint
 
         self._atoms: dict[Value, Atom] = {}

@@ -13,7 +13,7 @@ from ...._codegen.ir import BOOL, Value
 from ..native.inputs import is_assignable, is_generator, is_plain_attribute
 from ..python.region import UNSET
 from ..python.resume import Remaining
-from . import arrays, functions, indexing, lists, scalars, stores
+from . import arrays, calls, functions, indexing, lists, scalars, stores
 from .frames import Frames
 from .iterations import Enumerate, Items, Iteration, Range, Zip
 from .joins import Join
@@ -127,6 +127,8 @@ class Operations(Frames):
         if any(type(each) in (Array, Selection) for each in operands):
             return arrays.apply(m, name, *map(self.as_literal, operands))
         types = list(map(type, operands))
+        if isinstance(operands[0], np.dtype):
+            operands = tuple(calls.library_object(each) or each for each in operands)
         if name == "add" and types == [tuple, tuple]:
             return operands[0] + operands[1]
         if types == [NewList, NewList] and name == "add":
@@ -184,6 +186,9 @@ class Operations(Frames):
 
     def new_list(self, items: Sequence[Any]) -> NewList:
         return NewList(list(items), len(self.m.builder.blocks), next(self.m.clock))
+
+    def made_list(self, items: Sequence[Any]) -> Any:
+        return self.new_list(items)
 
     def change(self, changed: NewList) -> list[Any]:
         """Return the items of a list that is about to change."""
@@ -431,6 +436,8 @@ class Operations(Frames):
         elif is_number(owner) and name in ("real", "imag"):
             part = (functions.real_part if name == "real" else functions.imaginary_part)(m, owner)
             return refuse(f"it reads `{name}` of a real number") if part is None else part
+        elif isinstance(owner, np.dtype) and name in ("kind", "itemsize"):
+            return getattr(owner, name)
         if not callable(getattr(type_of(owner), name, None)):
             refuse(f"it reads `{name}` of {describe(owner)}")
         return Method(owner, name)

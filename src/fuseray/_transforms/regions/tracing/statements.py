@@ -1,4 +1,4 @@
-"""Trace statements, and inline the user's functions.
+"""Trace statements other than loops.
 
 A statement that cannot be compiled need not spoil the rest:
 
@@ -9,7 +9,6 @@ A statement that cannot be compiled need not spoil the rest:
 from __future__ import annotations
 
 import ast
-import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -17,19 +16,16 @@ from ...._codegen.ir import BOOL, Value
 from ..native import layout
 from ..native.records import Exit, Reason
 from ..python.region import key_of
-from ..python.scopes import Liveness, Names, Scope, assigned
-from ..python.sources import scope_of
+from ..python.scopes import Liveness, Names, assigned
 from . import boxes, indexing, nests
 from .boxes import Boxer
 from .expressions import OPERATORS, Expressions
-from .frames import Frame
 from .joins import Join
 from .machine import CALL_BACK, Checkpoint, refuse
 from .stores import Store
-from .values import Array, Known, NewList, Opaque, UnsupportedError, data_of, parts
+from .values import Array, NewList, Opaque, UnsupportedError, data_of, parts
 
-_MOST_CALL_DEPTH, _MOST_STATEMENTS = 12, 5000
-_NOT_PLAIN = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
+_MOST_STATEMENTS = 5000
 
 
 def _is_call(node: ast.stmt) -> bool:
@@ -59,6 +55,7 @@ class Statements(Expressions):
             frame.live_later = frame.scope.live.after[node] if later is None else later
         frame.statement, frame.started = node, next(m.clock)
         frame.operands, frame.evaluated, frame.is_spoiled = [], {}, False
+        frame.has_read = frame.repeats = isinstance(node, ast.While)
         m.here, m.is_last_write = (*m.here[:-1], key_of(node)), False
         if m.checkpoint is None or not m.checkpoint.block.is_open:
             m.checkpoint = self.take_checkpoint(if_free=True)
@@ -217,7 +214,7 @@ class Statements(Expressions):
 
     def assign(self, targets: Sequence[ast.expr], value: Any) -> None:
         """Check all the writes before the first is done, where no target depends on another."""
-        m = self.m
+        m, self.frame.has_read = self.m, True
         pairs = [pair for target in targets for pair in self._unpacked(target, value)]
         written = [target for target, _ in pairs if not isinstance(target, ast.Name)]
         if len(pairs) > 1 and written:
@@ -297,6 +294,7 @@ class Statements(Expressions):
                 else self.attribute(owner, key)
             )
         self.frame.operands.append(old)
+        self.frame.has_read |= getattr(target, "id", None) not in self.frame.scope.own
         value = self.evaluate(node.value)
         is_in_array = isinstance(target, ast.Subscript) and type(owner) is Array
         is_view = type(old) is Array and (not is_in_array or indexing.is_basic(self._key(key)))
@@ -351,97 +349,3 @@ class Statements(Expressions):
         if self.is_dead:
             self.m.builder.unreachable()
         return join.finish()
-
-    # Functions.
-
-    def _return_statement(self, node: ast.Return) -> None:
-        frame = self.frame
-        value = self.storable(self.evaluate(node.value)) if node.value else None
-        if frame.function is None:
-            frame.live_later = frame.live
-            self.finish([value])
-        elif frame.returns:
-            frame.returns.arrive(value)
-        else:
-            frame.result = value
-            return
-        self.is_dead = True
-
-    def inline(self, node: ast.Call, function: Known, args: list[Any], keywords: Any) -> Any:
-        m, caller, plain = self.m, self.frame, function.object
-        scope = scope_of(plain)
-        name = plain.__code__.co_name
-        if scope is None or plain.__code__.co_flags & _NOT_PLAIN:
-            refuse(f"it calls `{name}`, which is a generator or a lambda, or has no source")
-        if len(self.frames) > _MOST_CALL_DEPTH or any(
-            each.scope is scope for each in self.frames[1:]
-        ):
-            refuse(f"`{name}` calls itself")
-        if obstacle := next(filter(None, map(scope.obstacle, scope.node.body)), ""):
-            refuse(f"it calls `{name}`, where {obstacle}")
-        statement = caller.statement
-        is_whole = node is getattr(statement, "value", None) or node is getattr(
-            statement, "test", None
-        )
-        if isinstance(statement, ast.AugAssign):
-            is_whole &= getattr(statement.target, "id", None) in caller.scope.own
-        is_whole &= not isinstance(statement, ast.While) and not caller.is_spoiled
-        namespace = self.read(function.at, "attribute", "__globals__").at
-        variables = self._arguments(function, scope, args, keywords)
-        frame = Frame(
-            scope, variables, namespace, function, caller.is_resumable and is_whole, len(m.loops)
-        )
-        returns = [each for each in ast.walk(scope.node) if isinstance(each, ast.Return)]
-        has_join = returns not in ([], scope.node.body[-1:])
-        if has_join:
-            self.compute_pending()
-        # From here on the callee's variables keep the arguments alive.
-        del caller.operands[len(caller.operands) - len(node.args) - len(node.keywords) :]
-        caller.call, here, is_last = node, m.here, m.is_last_write
-        self.frames.append(frame)
-        m.here = *here, name, None
-        m.add_gain(3)
-        if has_join:
-            frame.returns = join = Join(self, "return", ())
-            with join.scope():
-                self.block(scope.node.body)
-                self.fall_to(join)
-            frame.result = self.meet(join)
-        else:
-            self.block(scope.node.body)
-        if self.is_dead:
-            refuse(f"`{name}` does not return")
-        self.frames.pop()
-        caller.call, m.here, m.is_last_write = None, here, is_last
-        if caller.is_spoiled and is_whole:
-            caller.is_spoiled, caller.evaluated[key_of(node)] = False, frame.result
-            caller.started = next(m.clock)
-        return frame.result
-
-    def _arguments(
-        self, function: Known, scope: Scope, args: list[Any], keywords: Any
-    ) -> dict[str, Any]:
-        assert not isinstance(scope.node, ast.Module)
-        given, code = scope.node.args, function.object.__code__
-        positional = [each.arg for each in (*given.posonlyargs, *given.args)]
-        variables = dict(zip(positional, args, strict=False))
-        by_name = [
-            each.arg for each in (*given.args, *given.kwonlyargs) if each.arg not in variables
-        ]
-        if (
-            given.kwarg
-            or not set(keywords) <= set(by_name)
-            or (args[len(positional) :] and not given.vararg)
-        ):
-            refuse(f"the call of `{scope.name}` does not fit its parameters")
-        variables |= keywords | (
-            {given.vararg.arg: tuple(args[len(positional) :])} if given.vararg else {}
-        )
-        for name in (each for each in scope.parameters if each not in variables):
-            attribute = "__defaults__" if name in positional else "__kwdefaults__"
-            defaults = self.read(function.at, "attribute", attribute) or ()
-            key = positional.index(name) - len(positional) if name in positional else name
-            variables[name] = self.item(defaults, key)
-        for at, name in enumerate(code.co_freevars):
-            variables[name] = self.read(function.at, "cell", at)
-        return variables

@@ -8,6 +8,7 @@ from contextlib import nullcontext
 import numpy as np
 import pytest
 from scipy import ndimage
+from skimage import morphology
 from support import DTYPES, same, sample
 
 import fuseray as fr
@@ -40,6 +41,34 @@ def test_scipy_fills_an_output(backend, length):
     with refused_on_a_gpu(backend, (ValueError, RuntimeError)):
         ndimage.uniform_filter(fr.ones(length), 3, output=out[1])
         assert out.sum(1).tolist() == [0, length]
+
+
+@pytest.mark.parametrize("side", [6, 150])
+@pytest.mark.parametrize(
+    ("function", "keyword", "dtype"),
+    [
+        (ndimage.label, "output", "i4"),
+        (ndimage.binary_fill_holes, "output", bool),
+        (ndimage.binary_hit_or_miss, "output", bool),
+        (lambda x, output: ndimage.morphological_gradient(x * 1, 3, output=output), "output", "i4"),
+        (ndimage.distance_transform_cdt, "distances", "i4"),
+    ],
+)
+def test_scipy_fills_an_output_that_it_tests_for_its_class(backend, side, function, keyword, dtype):
+    mask = sample((side, side), bool)
+    function(mask, **{keyword: (wanted := np.zeros(mask.shape, dtype))})
+    out = fr.zeros(mask.shape, dtype)
+    with refused_on_a_gpu(backend, (ValueError, RuntimeError)):
+        function(mask, **{keyword: out})
+        same(out, wanted)
+    assert not isinstance(out, np.ndarray)
+
+
+@pytest.mark.parametrize("name", ["closing", "remove_small_objects", "remove_small_holes"])
+def test_scikit_image_cleans_a_mask(backend, name):
+    function, mask = getattr(morphology, name), sample((150, 150), bool)
+    with refused_on_a_gpu(backend, (ValueError, RuntimeError)):
+        assert np.array_equal(function(fr.array(mask)), function(mask))
 
 
 def test_dtypes_and_strides_survive(backend):

@@ -33,12 +33,25 @@ CALLS = {
     "map_coordinates": (np.indices((5, 7))[:, ::-1],),
     "warp_perspective": (np.eye(3),),
 }
+BUILT_ON_THOSE = {
+    **{f"binary_{name}": () for name in ("erosion", "dilation", "opening", "closing")},
+    **dict.fromkeys(["binary_fill_holes", "binary_hit_or_miss", "binary_propagation"], ()),
+    **dict.fromkeys(["laplace", "prewitt", "spline_filter", "spline_filter1d"], ()),
+    **dict.fromkeys(["grey_opening", "grey_closing", "black_tophat", "white_tophat"], (2,)),
+    **dict.fromkeys(["morphological_gradient", "morphological_laplace"], (2,)),
+    **dict.fromkeys(["minimum_filter1d", "maximum_filter1d"], (2,)),
+    **{f"fourier_{name}": (2,) for name in ("ellipsoid", "gaussian", "shift", "uniform")},
+    **dict.fromkeys(["gaussian_gradient_magnitude", "gaussian_laplace"], (0.6,)),
+    **dict.fromkeys(["generic_gradient_magnitude", "generic_laplace"], (ndimage.sobel,)),
+    **dict.fromkeys(["rank_filter", "percentile_filter"], (2, 3)),
+    "geometric_transform": (lambda place: (place[0] / 2, place[1] / 2),),
+}
 INTERPOLATING = ("shift", "zoom", "rotate", "affine_transform", "map_coordinates")
 
 
 def test_the_table_has_every_function_with_an_output():
     functions = {name: getattr(fr.image, name) for name in fr.image.__all__}
-    assert CALLS.keys() == {
+    assert CALLS.keys() | BUILT_ON_THOSE.keys() == {
         n for n, f in functions.items() if "output" in inspect.signature(f).parameters
     }
 
@@ -62,6 +75,18 @@ def test_uint64_outputs_and_arrays_to_fill(backend, name):
         call(fr.image, np.zeros(3))
     with pytest.raises(ValueError, match="read-only"):
         call(fr.image, np.broadcast_to(0.0, (5, 7)))
+
+
+@pytest.mark.parametrize("name", BUILT_ON_THOSE)
+def test_the_other_functions_fill_an_array(backend, name):
+    args = BUILT_ON_THOSE[name]
+    want = getattr(ndimage, name)(PICTURE, *args)
+    args = [fr.image.sobel if each is ndimage.sobel else each for each in args]
+    for xp in (fr, np):
+        whole = xp.zeros((7, 10), want.dtype)
+        getattr(fr.image, name)(PICTURE, *args, output=whole.T[::2])
+        same(fr.asarray(whole).T[::2], want, atol=1e-12)
+        assert not whole[:, 1::2].any()
 
 
 @pytest.mark.parametrize("dtype", ["f8", "u8"])

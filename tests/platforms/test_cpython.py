@@ -6,6 +6,7 @@ import io
 
 import numpy as np
 import pytest
+from scipy import ndimage
 from support import same, sample
 
 import fuseray as fr
@@ -39,6 +40,13 @@ def test_a_buffer_that_cannot_be_given_raises(monkeypatch):
         memoryview(fr.array(HOST))
     with pytest.raises(MemoryError):
         np.asarray(fr.array(HOST))
+
+
+def test_scipy_fills_an_output_that_has_to_be_numpys():
+    """That changes a variable of SciPy's frame, which Python 3.13 does in a new way."""
+    labels = fr.zeros(len(HOST), "i4")
+    ndimage.label(HOST > 0, output=labels)
+    same(labels, ndimage.label(HOST > 0)[0])
 
 
 def test_numpy_and_dlpack_share_memory():

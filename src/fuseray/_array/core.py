@@ -7,11 +7,13 @@ declared here for type checkers and the reference.
 from __future__ import annotations
 
 import numbers
+import sys
 from collections.abc import Iterator, Sequence
 from math import prod
 from types import GenericAlias
 from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias
 
+import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from .._codegen.ir import DType
@@ -19,6 +21,7 @@ from .._graph.layout import Shape, concrete_strides
 from .._graph.node import Cell
 from .._runtime.base import Device
 from .flags import Flags, read_only_bases
+from .interop.ndimage_outputs import NDIMAGE, convert_output
 from .subclasses import ArrayType
 
 Axis: TypeAlias = int | Sequence[int] | None
@@ -83,7 +86,10 @@ class Array(Cell, metaclass=ArrayType):
     @property  # type: ignore[misc]
     def __class__(self) -> type:
         """Let a scalar pass for a number where a library asks, as `numpy.isscalar` does."""
-        return _NUMBER_CLASSES[self._dtype.kind] if self._scalar else Array
+        if self._scalar:
+            return _NUMBER_CLASSES[self._dtype.kind]
+        is_output = NDIMAGE in sys.modules and convert_output(self, sys._getframe(1))
+        return np.ndarray if is_output else Array
 
     @property
     def dtype(self) -> DType:

@@ -11,6 +11,22 @@ import numpy as np
 from .interpreters import WithNumPy
 
 
+FOR_ANY_SHAPE = [
+    *["t * 3 + 1", "t[::-1] - t", "t.T", "t[..., ::2]", "t[..., None] * xp.arange(3)"],
+    *["t - t.max({axis}, keepdims=True)", "t.sum({axis}, keepdims=True)", "t + t.sum()"],
+    *["t.argmax({axis}, keepdims=True)", "t.cumsum({axis})", "xp.sort(t, {axis})", "t.ravel()"],
+    *["xp.roll(t, {n}, {axis}) - t", "xp.roll(t, len(t) // 2, {axis})", "xp.roll(t, {n})"],
+    *["xp.pad(t, 1, {mode!r})", "xp.pad(t, (len(t) % 5, 2), {mode!r})[1:]", "t[len(t) // 3 :]"],
+    *["xp.concatenate([t, t * 2], {axis})", "xp.concatenate([t[:1], t[1:] - t[:-1]])"],
+    *["xp.stack([t, -t, t], {axis})", "xp.repeat(t, 2, {axis})", "xp.where(t > {n}, t, t[:1])"],
+    *["t[xp.arange(len(t)) * {n} % len(t)]", "xp.take(t, t.ravel()[:5] % len(t[:99]))"],
+    *["t.reshape(len(t), -1) @ t.reshape(len(t), -1)[:2].T", "t.reshape(-1, len(t))"],
+    *["written(t, np.s_[1:], t[:-1] * 2)", "written(t, np.s_[..., ::2], t[..., :1])"],
+    *["written(t, np.s_[1:-1], t[2:] + t[:-2])", "written(t, t > {n}, 0)", "t % 7 * t[-1]"],
+]
+"""Steps from one array of integers `t` to the next, which is not empty if `t` is not."""
+
+
 class Expressions:
     def __init__(self, seed):
         self.random, self.numpy = random.Random(seed), WithNumPy()
@@ -93,6 +109,16 @@ class Expressions:
             # NumPy refuses to assign a scalar that does not fit.
             return f"{expression}.astype({np.dtype(dtype).str!r})"
         return expression
+
+    def chain(self):
+        """Return the clauses of a comprehension that take `t` through a few steps."""
+        steps = [
+            step.format(
+                axis=self.pick(0, -1), n=self.number(), mode=self.pick("constant", "edge", "wrap")
+            )
+            for step in self.random.choices(FOR_ANY_SHAPE, k=self.pick(1, 2, 3, 4))
+        ]
+        return " ".join(f"for t in [{step}]" for step in steps)
 
     def target(self, kinds="v", suits=lambda x: True):
         """Return a part of an array that can be written to, and its value."""

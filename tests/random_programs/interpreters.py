@@ -13,13 +13,21 @@ from support import sample
 import fuseray as fr
 
 THREADS = 3
-_TOOLS = ("own", "export", "borrow", "start", "switch", "in_threads", "rounded")
+_TOOLS = ("own", "export", "borrow", "start", "switch", "in_threads", "rounded", "mapped")
+
+
+def written(x, key, value):
+    """Return a copy with a part overwritten, which lets an expression hold a write."""
+    x = x.copy()
+    x[key] = value
+    return x
 
 
 class Interpreter:
     def __init__(self, xp):
         self.names = {"xp": xp, "np": np, "sample": sample}
         self.names |= {name: getattr(self, name) for name in _TOOLS}
+        self.names["written"] = written
 
     def run(self, statement):
         with np.errstate(all="ignore"):
@@ -44,7 +52,7 @@ class WithNumPy(Interpreter):
         return x[...]
 
     def start(self, *arrays):
-        pass
+        return arrays[0]
 
     switch = start
 
@@ -56,6 +64,9 @@ class WithNumPy(Interpreter):
         """NumPy rounds such a function otherwise, so the oracle is fuseray's on a new array."""
         with fr.default_device(self.device):
             return np.array(getattr(fr, name)(fr.array(x, order="C")))
+
+    def mapped(self, function, x):
+        return np.stack([function(item.copy()) for item in x])
 
     device = "cpu"
 
@@ -86,7 +97,9 @@ class WithFuseray(Interpreter):
     def borrow(self, x):
         return fr.asarray(x, copy=False)
 
-    start = staticmethod(fr.eval)
+    def start(self, *arrays):
+        fr.eval(*arrays)
+        return arrays[0]
 
     def switch(self, number):
         self.in_stream.close()
@@ -105,6 +118,9 @@ class WithFuseray(Interpreter):
 
     def rounded(self, name, x):
         return getattr(fr, name)(x).copy()
+
+    def mapped(self, function, x):
+        return fr.vmap(function)(x)
 
 
 def check(program):

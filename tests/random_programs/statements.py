@@ -127,6 +127,23 @@ class Statements(Expressions):
         ways += [f"{name}[{name} != {self.number()}]", f"{name}[{self.mask(x.shape[:1])}]"]
         return self._bind_in_row_order(self.pick(*ways))
 
+    def resize(self):
+        """The same work comes with other sizes, for which its plan is used again."""
+        name, x = self.array(lambda x: 0 < x.size < 70_000 and x.dtype.kind == "i")
+
+        def part():
+            lengths = [min(n, self.pick(n, n - 1, n // 2, 1, 2, 3, 16, 17) or 1) for n in x.shape]
+            return f"{name}[{', '.join(self.pick(f':{n}', f'-{n}:') for n in lengths)}]"
+
+        parts = ", ".join(part() for _ in range(6))
+        return self._bind(f"xp.concatenate([start(t).ravel() for t in [{parts}] {self.chain()}])")
+
+    def map_items(self):
+        name, _ = self.array(lambda x: x.ndim > 1 and 0 < x.size < 70_000 and x.dtype.kind == "i")
+        return self._bind_in_row_order(
+            f"mapped(lambda t: [t for t in [t] {self.chain()}][0], {name})"
+        )
+
     # Writes
 
     def assign(self):
@@ -239,6 +256,7 @@ def program(seed, is_large=False, on_cpu=True):
     kinds = [s.combine, s.view, s.assign, s.update] * 3
     kinds += [s.reduce, s.move, s.gather, s.convert, s.transcend, s.create, s.evaluate, s.delete]
     kinds += [s.scatter, s.assign_element, s.write_by_function, s.step, s.repeat]
+    kinds += [s.resize, s.map_items]
     kinds += [s.create_for_numpy, s.share, s.write_from_outside, s.change_stream]
     kinds += [s.write_in_threads, *[s.borrow] * on_cpu]
     statements, length = [], s.random.randint(8, 20)

@@ -1,8 +1,10 @@
 """When a call goes to NumPy: small work, what no device holds, NumPy's memory and `errstate`."""
 
+import copy
 import io
 import multiprocessing
 import numbers
+import pickle
 import warnings
 from contextlib import nullcontext
 from fractions import Fraction
@@ -166,6 +168,8 @@ def test_copies_keep_the_order_in_memory(backend, axes):
     def copies(xp, x):
         x = x.transpose(axes)
         alike = [xp.zeros_like(x), xp.full_like(x, x[0]), xp.ones_like(x, shape=(3, 2, 2))]
+        alike += [copy.copy(x), copy.deepcopy(x), pickle.loads(pickle.dumps(x, 4))]
+        alike += [xp.diff(x, axis=int(np.argmax(x.shape))), xp.partition(x, range(x.shape[-1]))]
         return [*alike, xp.copy(x), xp.array(x), x.astype("i4"), x.copy("K"), x.copy()]
 
     host = sample((2, 3, 4), "f4")
@@ -182,6 +186,14 @@ ERRORS = [
     ("invalid", lambda xp, x: xp.diff(x + xp.inf)),
     ("invalid", lambda xp, x: xp.corrcoef(x, x, dtype="f4")),
     ("invalid", lambda xp, x: xp.astype(x + xp.nan, "i4")),
+    ("divide", lambda xp, x: 1 // x.astype("i4")),
+    ("divide", lambda xp, x: x.astype("u1") % 0),
+    ("divide", lambda xp, x: xp.fmod(x.astype("i2"), 0)),
+    ("divide", lambda xp, x: xp.divmod(7, x.astype("i4"))),
+    ("over", lambda xp, x: (x + 100).astype("i1")[0] * 2),
+    ("over", lambda xp, x: x.astype("f2").__setitem__(np.s_[1:], x[1:] + 1e9)),
+    ("over", lambda xp, x: x.__setitem__([0, 1], 1e300)),
+    ("invalid", lambda xp, x: x.astype("i4").__setitem__(x == 0, np.full(9, np.nan))),
 ]
 
 

@@ -11,13 +11,19 @@ from typing import Any
 
 import numpy as np
 
-from .._execute.errstate import QUIET
+from .._codegen.ir import DType
+from .._execute.errstate import QUIET, current, is_heeded
 from .._graph import batches
 from . import cells, memory
+from .callers import forwards_calls
 from .core import Array
 from .flags import read_only_bases
 from .indexing import BASIC, basic_view
 from .small import numpy_view, wrap_host
+
+forwards_calls(__name__)
+
+Setter = Callable[[Array, Any, Any], None]
 
 _NUMBERS = frozenset({bool, int, float, np.float64, np.int64})
 _WIDE = frozenset({np.dtype(np.float64), np.dtype(np.int64)})
@@ -25,7 +31,7 @@ _WIDE = frozenset({np.dtype(np.float64), np.dtype(np.int64)})
 _INT64 = np.dtype(np.int64)
 _LONGEST_LIST = 1024
 _new, _ndarray, _quiet, _batches = object.__new__, np.ndarray, QUIET.copy, batches.in_any_thread
-_is_ready_to_write = memory.is_ready_to_write
+_is_ready_to_write, _error_state = memory.is_ready_to_write, current
 
 
 def _for_numpy(item: Any) -> Any:
@@ -122,7 +128,7 @@ def getter(general: Callable[[Array, Any], Array]) -> Callable[[Array, Any], Arr
     return get
 
 
-def setter(general: Callable[[Array, Any, Any], None]) -> Callable[[Array, Any, Any], None]:
+def setter(general: Setter, heed_cast: Callable[[Any, DType], None]) -> Setter:
     def put(a: Array, key: Any, value: Any) -> None:
         kind = type(value)
         source = value._host if kind is Array else value if kind in _NUMBERS else None
@@ -139,16 +145,18 @@ def setter(general: Callable[[Array, Any, Any], None]) -> Callable[[Array, Any, 
                         break
             is_own = host is a._host and a._base is None and not (_batches or read_only_bases)
             if is_own or _is_ready_to_write(a):
-                if not is_basic:
-                    if translated := _translated(a, host, key):
-                        return _quiet().run(host.__setitem__, translated[0], source)
-                elif value._dtype is a._dtype if kind is Array else a._dtype in _WIDE:
+                if is_basic and (value._dtype is a._dtype if kind is Array else a._dtype in _WIDE):
                     host[key] = source
                     return None
-                else:
-                    return _quiet().run(host.__setitem__, key, source)
+                if (state := _error_state(None)) is None or not is_heeded(state):
+                    if is_basic:
+                        return _quiet().run(host.__setitem__, key, source)
+                    if translated := _translated(a, host, key):
+                        return _quiet().run(host.__setitem__, translated[0], source)
         # A mirror that is held here would keep a write to most of the array from moving it.
         del host
+        if _error_state(None) is not None:
+            heed_cast(value, a._dtype)
         general(a, key, value)
         if a._host is None and a._base is not None and type(key) is int and len(a._shape) == 1:
             memory.mirror(a)

@@ -127,7 +127,8 @@ def formatted(self: Array, spec: str) -> str:
 
 def pickled(self: Array) -> tuple[Any, ...]:
     """Pickle plain NumPy data. It is loaded on the reading process's default device."""
-    return unpickled, (cells.to_numpy(self), self._scalar)
+    host = cells.to_numpy(self.T).T if self.flags.f_contiguous else cells.to_numpy(self)
+    return unpickled, (host, self._scalar)
 
 
 def unpickled(values: NDArray[Any], scalar: bool) -> Array:

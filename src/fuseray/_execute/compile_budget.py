@@ -33,7 +33,8 @@ class Budget:
 
 for_long_graphs = Budget(kernels=8, times_seen=3)
 """These are slow to compile, and what an automatic cut gives."""
-for_short_graphs = Budget(kernels=48, times_seen=2)
+for_short_graphs = Budget(kernels=48, times_seen=8)
+"""There are few enough of these that one comes a second time by chance."""
 
 
 def budget_for(device: Device, work: int, operations: int, is_cut: bool) -> Budget | None:

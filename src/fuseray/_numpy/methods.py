@@ -35,7 +35,7 @@ from .._runtime.base import Device
 from .._runtime.registry import get_device
 from . import ufunc_methods
 from .delegation import public, ufunc_method
-from .delegation.errors import checked_operator
+from .delegation.errors import checked_operator, heed_cast
 from .delegation.products import with_shortcut
 from .indexing import editing, scatters, subscripts
 from .products import tensors
@@ -310,7 +310,7 @@ def _protocols(package: ModuleType) -> dict[str, Any]:
     return {
         "__new__": staticmethod(_new),
         "__getitem__": small_indexing.getter(subscripts.get),
-        "__setitem__": small_indexing.setter(subscripts.put),
+        "__setitem__": small_indexing.setter(subscripts.put, heed_cast),
         "__iter__": _iterate,
         "__contains__": lambda self, value: bool((self == value).any()),
         "__bool__": values.to_bool,
@@ -326,8 +326,8 @@ def _protocols(package: ModuleType) -> dict[str, Any]:
         "__format__": values.formatted,
         "__reduce__": values.pickled,
         "_unpickle": staticmethod(values.unpickled),
-        "__copy__": lambda self: copy(self),
-        "__deepcopy__": lambda self, memo: copy(self),
+        "__copy__": lambda self: copy(self, "K"),
+        "__deepcopy__": lambda self, memo: copy(self, "K"),
         "__array_namespace__": staticmethod(partial(_namespace, package)),
         "__array_ufunc__": dispatch.array_ufunc,
         "__array_function__": dispatch.array_function,

@@ -16,12 +16,17 @@ import numpy as np
 from ..._array import Array
 from ..._array.callers import forwards_calls, is_for_the_library
 from ..._array.interop.dispatch import each_leaf
+from ..._codegen.ir import DType
+from ..._execute import errstate
 from ..._runtime.tracing import note
 from .foreign import Arguments, Options, device_of, without_device
 
 forwards_calls(__name__)
 
 _UNHEEDED = frozenset({"ignore", "warn"})
+_DIVISIONS = frozenset(
+    {"floor_divide", "floordiv", "remainder", "mod", "fmod", "divmod", "reciprocal"}
+)
 _IN_PLACE = {
     name for name in operator.__all__ if name[0] == "i" and f"__{name[1:]}__" in vars(operator)
 } | {"iand", "ior"}
@@ -49,13 +54,31 @@ def checked(
 ) -> Any:
     """Return the function's result, after raising or calling as NumPy's would."""
     # An underflow leaves no trace in the result, and `out` may overwrite an operand.
-    if has_out or np.geterr()["under"] not in _UNHEEDED:
+    if has_out or np.geterr()["under"] not in _UNHEEDED or _has_integer_errors(numpys, args):
         _repeat(numpys, args, options)
         return quietly(function, args, options)
     result = quietly(function, args, options)
     if not quietly(_rules_out_errors, (result, args), {}):
         _repeat(numpys, args, options)
     return result
+
+
+def _has_integer_errors(numpys: Callable[..., Any], args: Arguments) -> bool:
+    """NumPy reports a division of integers by zero, and an overflow of operators on scalars."""
+    kinds = {each.dtype.kind for each in args if isinstance(each, Array | np.ndarray)}
+    if not kinds.issubset("biu"):
+        return False
+    return numpys.__name__ in _DIVISIONS or not any(getattr(each, "ndim", 0) for each in args)
+
+
+def heed_cast(value: Any, dtype: DType) -> None:
+    """Raise or call as NumPy would, if it were to assign the value to an array of that dtype."""
+    if not errstate.is_heeded(errstate.current(None)) or is_for_the_library():
+        return
+    if isinstance(value, Array | np.ndarray | np.generic | float):
+        given = value if type(value) is Array else np.asarray(value)
+        if given.dtype != dtype and given.dtype.kind in "fc":
+            given.astype(dtype)
 
 
 def _repeat(numpys: Callable[..., Any], args: Arguments, options: Options) -> None:

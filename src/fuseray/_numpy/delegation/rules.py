@@ -264,19 +264,21 @@ RULES: dict[str, Rule] = {
     **_rows("linalg.inv linalg.solve linalg.det linalg.cholesky", _SOLVES),
     "linalg.matrix_power": _SOLVES._replace(shares=_is_first_power),
     **_rows(
-        "angle geomspace logspace matvec polyfit polyval sinc vecmat linalg.cross linalg.slogdet "
+        "angle divmod geomspace logspace matvec polyfit polyval sinc vecmat linalg.cross "
+        "linalg.slogdet "
         "linalg.matrix_norm linalg.multi_dot linalg.tensordot linalg.vecdot linalg.vector_norm "
         "fft.fft fft.ifft fft.rfft fft.irfft fft.fft2 fft.ifft2 fft.rfft2 fft.irfft2 fft.fftn "
         "fft.ifftn fft.rfftn fft.irfftn fft.hfft fft.ihfft polynomial.polynomial.polyval "
         "polynomial.polynomial.polyvalfromroots polynomial.polynomial.polyvander",
         Rule(errors="arithmetic"),
     ),
-    **_rows("apply_along_axis apply_over_axes piecewise fromfunction divmod", Rule(errors="inner")),
+    **_rows("apply_along_axis apply_over_axes piecewise fromfunction", Rule(errors="inner")),
 }
 RULES |= {
     name: RULES.get(name, Rule())._replace(follows=True)
     for name in (
         "angle", "append", "block", "clip", "concatenate", "cumprod", "cumsum", "hstack", "isclose",
         "delete", "insert", "nan_to_num", "pad", "roll", "round", "sinc", "sort", "vstack", "where",
+        "diff", "partition",
     )
 }  # fmt: skip

@@ -28,7 +28,7 @@ Setter = Callable[[Array, Any, Any], None]
 _NUMBERS = frozenset({bool, int, float, np.float64, np.int64})
 _WIDE = frozenset({np.dtype(np.float64), np.dtype(np.int64)})
 """NumPy gives no warning when a Python number is written to these."""
-_INT64 = np.dtype(np.int64)
+_INDICES = frozenset(map(np.dtype, "bhilqBHI"))
 _LONGEST_LIST = 1024
 _new, _ndarray, _quiet, _batches = object.__new__, np.ndarray, QUIET.copy, batches.in_any_thread
 _is_ready_to_write, _error_state = memory.is_ready_to_write, current
@@ -103,10 +103,10 @@ def getter(general: Callable[[Array, Any], Array]) -> Callable[[Array, Any], Arr
         return array
 
     def get_by_arrays(a: Array, host: Any, key: Any) -> Array:
-        if type(key) is Array and key._dtype is _INT64 and host is not None:
-            if type(index := key._host) is np.int64:
+        if type(key) is Array and (index := key._host) is not None and host is not None:
+            if key._scalar and key._dtype in _INDICES:
                 return get(a, int(index))
-            if index is not None and len(key._shape) == 1 == len(a._shape):
+            if len(key._shape) == 1 == len(a._shape) and key._dtype in _INDICES:
                 return wrap_host(host[index], a._device)
         if a._device.eager_below and a._shape:
             if host is None and not cells.pending_nodes([a]):

@@ -119,6 +119,8 @@ def atleast_3d(*arys: ArrayLike) -> Any:
 def flip(m: ArrayLike, axis: Axis = None) -> Array:
     """Reverse the given axes, or all."""
     m = asarray(m)
+    if axis is None:
+        return m[(slice(None, None, -1),) * m.ndim]
     flipped = axes_of(axis, m.ndim)
     return m[tuple(slice(None, None, -1 if i in flipped else 1) for i in range(m.ndim))]
 

@@ -63,8 +63,8 @@ def _delegating(own: Any, numpys: Any, rule: Rule, is_public: bool) -> Any:
                 return errors.quietly(function, args, options)
             has_out = rule.writes or "out" in options or "out" in _positional(own)[: len(args)]
             return errors.checked(function, numpys, args, options, has_out)
-        if not also and args and type(args[0]) is Array and args[0]._host is None:
-            # The usual call on a large array, or on a GPU, leaves nothing to decide.
+        if not also and args and type(args[0]) is Array and (args[0]._host is None or not small):
+            # The usual call on a large array, on a GPU or for a view leaves nothing to decide.
             for value in (*args, *options.values()) if options else args:
                 if type(value) not in _OWN:
                     break

@@ -10,7 +10,6 @@ import numpy as np
 
 from .interpreters import WithNumPy
 
-
 FOR_ANY_SHAPE = [
     *["t * 3 + 1", "t[::-1] - t", "t.T", "t[..., ::2]", "t[..., None] * xp.arange(3)"],
     *["t - t.max({axis}, keepdims=True)", "t.sum({axis}, keepdims=True)", "t + t.sum()"],

@@ -15,6 +15,8 @@ WITH_CUDA := $(if $(CUDA),$(COMMA)$(CUDA))
 .PHONY: demo test test-platforms lint docs
 
 demo: $(VENV)/demo.installed
+	$(BIN)/python examples/rivers.py
+	$(BIN)/fuseray run examples/rivers.py
 	$(BIN)/python examples/edges.py
 
 test: $(VENV)/test.installed

@@ -73,6 +73,16 @@ def test_trace_prints_a_table(cpu):
     assert re.match(r"launches +1\n +1  fill, sqrt\ncompiles", str(counts))
 
 
+def test_the_script_with_loops_gives_the_same_both_ways():
+    script, run = (ROOT / "examples" / "rivers.py", "--size", 130), "import fuseray.__main__"
+    plain, compiled = (
+        run_python(*script),
+        run_python(run, "run", "--profile", *script, FUSERAY_JIT="auto"),
+    )
+    assert compiled.stdout.splitlines()[0] == plain.stdout.splitlines()[0]
+    assert "compiling" in compiled.stderr
+
+
 @pytest.mark.many_kernels
 def test_the_example_finds_edges(device, tmp_path):
     output = tmp_path / "out.png"

@@ -448,6 +448,8 @@ class Operations(Frames):
             return Method(owner, name)
         if self.found.inputs[owner.at].description[0] not in ("instance", "module"):
             refuse(f"it reads `{name}` of {describe(owner)}")
+        if kind in (set, frozenset, bytes, bytearray):
+            refuse(f"it works on {describe(owner)}")
         if not is_plain_attribute(owner.object, name):
             refuse(f"it uses `{name}` of {describe(owner)}, which has Python code behind it")
         if kind is ModuleType and not owner.object.__name__.startswith(("numpy", "math")):

@@ -433,6 +433,8 @@ from ._runtime.base import Device, UnavailableError
 from ._runtime.registry import default_device, devices, get_device, set_default_device, synchronize
 from ._runtime.report import info
 from ._transforms.explain import explain
+from ._transforms.gradients.custom import custom_vjp
+from ._transforms.gradients.grad import grad, stop_gradient, value_and_grad, vjp
 from ._transforms.regions.jit import jit
 from ._transforms.regions.notebooks import load_ipython_extension, unload_ipython_extension
 from ._transforms.vmap import vmap
@@ -509,6 +511,7 @@ __all__ = [  # noqa: RUF022
     "vstack", "weighted_var", "where", "zeros", "zeros_like",
 ]  # fmt: skip
 __all__ += ["TopK", "UniqueAllResult", "UniqueCountsResult", "UniqueInverseResult", "get_device"]
+__all__ += ["custom_vjp", "grad", "stop_gradient", "value_and_grad", "vjp"]
 __all__ += ["jit", "load_ipython_extension", "unload_ipython_extension"]
 
 _package = _sys.modules["fuseray"]

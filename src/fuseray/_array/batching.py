@@ -9,7 +9,7 @@ from typing import Any, TypeVar, cast
 
 from .._execute.unfused import run_unfused
 from .._graph import batches
-from .._graph.batches import Batch
+from .._graph.batches import Batch, Level
 from .._graph.kinds.elementwise import copy
 from .._graph.layout import Shape
 from .._graph.node import PER_BATCH
@@ -19,11 +19,16 @@ from .core import Array
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
+def innermost_level(arrays: Iterable[Array]) -> Level | None:
+    """Return the innermost transform whose stand-ins one of the arrays follows from."""
+    deepest = max(cells.pending_nodes(arrays), key=batches.level_of, default=None)
+    return batches.running_level(deepest) if deepest else None
+
+
 def innermost(values: Iterable[Any]) -> Batch | None:
     """Return the innermost batch in which one of the arrays differs from item to item."""
-    nodes = cells.pending_nodes(each for each in values if isinstance(each, Array))
-    deepest = max(nodes, key=batches.level_of, default=None)
-    return batches.batch_of(deepest) if deepest else None
+    cells.settle(arrays := [each for each in values if isinstance(each, Array)])
+    return level if isinstance(level := innermost_level(arrays), Batch) else None
 
 
 def stand_in(batch: Batch, whole: Array) -> Array:
@@ -62,6 +67,8 @@ def for_each_item(make: Callable[[Shape], Array], since: int) -> Array:
 
 
 def differs_in_batch(array: Array) -> bool:
+    if batches.in_any_thread:
+        cells.settle([array])
     node = array._base_or_self()._node
     return node is not None and node.depth >= PER_BATCH
 

@@ -6,6 +6,8 @@ import sys
 from typing import Any
 
 _forwarding_modules = {__name__}
+_LIBRARIES = frozenset({"fuseray", "numpy", "scipy", "contextlib"})
+_UNTELLING = frozenset({"", "__call__", "wrapped", "mapped", "put", "slot"})
 
 
 def forwards_calls(module: str) -> None:
@@ -24,3 +26,15 @@ def is_for_the_library() -> bool:
     while frame.f_back and frame.f_globals.get("__name__") in _forwarding_modules:
         frame = frame.f_back
     return str(frame.f_globals.get("__name__")).startswith("fuseray.")
+
+
+def place() -> str:
+    """Say where the user's code is now, as in "at fit.py:12, in median_filter"."""
+    frame: Any = sys._getframe()
+    called = ""
+    while frame.f_back and str(frame.f_globals.get("__name__")).partition(".")[0] in _LIBRARIES:
+        if frame.f_globals["__name__"] not in _forwarding_modules:
+            called = frame.f_code.co_name
+        frame = frame.f_back
+    inside = f", in {called}" * (called.isidentifier() and called not in _UNTELLING)
+    return f"at {frame.f_code.co_filename}:{frame.f_lineno}{inside}"

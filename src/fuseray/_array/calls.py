@@ -19,18 +19,25 @@ from .._runtime.base import Buffer, Device
 from .._runtime.libraries import library, runs_on_host
 from .._runtime.tracing import note
 from . import cells, memory
+from .callers import place
 from .core import Array
 
 _new_tuple = tuple.__new__
 
 
-def call(routine: Routine, arrays: Sequence[Array], written: Sequence[bool], device: Device) -> Any:
+def call(
+    routine: Routine,
+    arrays: Sequence[Array],
+    written: Sequence[bool],
+    device: Device,
+    where: str = "",
+) -> Any:
     """Run a routine on some arrays of one device, or record it as a `Call` if it has to wait."""
     if cells.pending_nodes(arrays):
         cells.compute_now(arrays)
-        # What is still pending differs from item to item under vmap.
+        # What is still pending follows from a stand-in of vmap or grad.
         if any(node.depth >= PER_BATCH for node in cells.pending_nodes(arrays)):
-            return _record(routine, arrays, written)
+            return _record(routine, arrays, written, where or place())
     buffers, _leases = buffers_of(arrays, written)
     return routine(device, buffers, 0)
 
@@ -70,14 +77,16 @@ def buffers_of(arrays: Sequence[Array], written: Sequence[bool]) -> tuple[list[B
     return buffers, leases
 
 
-def _record(routine: Routine, arrays: Sequence[Array], written: Sequence[bool]) -> None:
+def _record(routine: Routine, arrays: Sequence[Array], written: Sequence[bool], where: str) -> None:
     bases = {}
     for array, is_written in zip(arrays, written, strict=True):
         if is_written:
             memory.check_writeable(array)
             base = array._base_or_self()
             bases[id(base)] = base
-    operands: list[Node] = [cells.read(base) for base in bases.values()]
+    operands: list[Node] = []
+    with lock:
+        operands += map(memory.node_to_replace, bases.values())
     arguments = []
     for array, is_written in zip(arrays, written, strict=True):
         if is_written:
@@ -87,7 +96,7 @@ def _record(routine: Routine, arrays: Sequence[Array], written: Sequence[bool]) 
         else:
             arguments.append(Argument(len(operands), array._dtype, array._shape))
             operands.append(cells.read(array))
-    node = make(Call.uninterned(routine, tuple(arguments), len(bases)), *operands)
+    node = make(Call.uninterned(routine, tuple(arguments), len(bases), 0, where), *operands)
     for number, base in enumerate(bases.values()):
         with lock:
             cells.hold(base, make(Result(number, base._dtype, base.size), node))
@@ -102,9 +111,11 @@ def call_library(
     """
     arrays, (subject, _, name) = (*outputs, *inputs), routine.partition(".")
     device, written = arrays[0]._device, [True] * len(outputs) + [False] * len(inputs)
-    for node in cells.pending_nodes(arrays) if batches.in_any_thread else ():
-        # A library has no batching rule of its own. Its callers are `over_leading_axes`.
-        batches.require_values(node)
+    if batches.in_any_thread:
+        # A library has no rules of its own. Its callers are `over_leading_axes` and `with_rule`.
+        cells.settle(arrays)
+        for node in cells.pending_nodes(arrays):
+            batches.require_values(node)
 
     def on_the_device(device: Device, buffers: Sequence[Buffer], batch_axes: int) -> Any:
         note("launches", routine)

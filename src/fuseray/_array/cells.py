@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from ctypes import addressof, c_char
 from functools import lru_cache
 from math import prod
@@ -23,7 +23,7 @@ from .._graph.kinds.moves import View, view
 from .._graph.kinds.updates import BoxUpdate
 from .._graph.layout import Shape, concrete_strides
 from .._graph.node import AT_ONCE, MOST_ELEMENTS, PER_BATCH, Kind, Node, make, nobody, serials
-from .._graph.ops import OPS
+from .._graph.ops import OPS, STOP_GRADIENT
 from .._graph.typed_ops import resolve
 from .._runtime.base import Device
 from . import memory
@@ -50,7 +50,10 @@ def hold(array: Array, node: Node) -> None:
 
 def limit_pending(node: Node) -> None:
     """Evaluate what cannot wait any longer, now that this node is pending."""
-    if _DEPTH_LIMIT < node.depth < PER_BATCH and node.pointer is None:
+    if node.depth >= PER_BATCH:
+        if (level := node.depth // PER_BATCH) <= len(levels := batches.this_thread.levels):
+            levels[level - 1].note(node)
+    elif node.depth > _DEPTH_LIMIT and node.pointer is None:
         if node.depth >= AT_ONCE:
             evaluate([node])
         elif not batches.this_thread.batches:
@@ -224,7 +227,31 @@ def pending_nodes(arrays: Iterable[Array]) -> list[Node]:
     return nodes
 
 
-def compute_now(arrays: Iterable[Array]) -> None:
+def settle(arrays: Iterable[Array]) -> None:
+    """Under `grad`, give their values to those arrays that no derivative flows through."""
+    for array in arrays:
+        base = array._base_or_self()
+        while (node := base._node) and (level := batches.running_level(node)):
+            if (value := level.constant(node)) is None:
+                break
+            hold(base, node := copy(value))
+            limit_pending(node)
+
+
+def detached(array: Array) -> Array:
+    """Return the same values in an array that no derivative flows through."""
+    if not batches.in_any_thread or array._dtype.kind not in "fc":
+        return array
+    if (node := array._base_or_self()._node) is None or node.depth < PER_BATCH:
+        return array
+    stopped = wrap(apply(resolve(STOP_GRADIENT, (array._dtype,)), read(array)), array._shape)
+    stopped._scalar = array._scalar
+    return stopped
+
+
+def compute_now(arrays: Sequence[Array]) -> None:
+    if batches.in_any_thread:
+        settle(arrays)
     if nodes := pending_nodes(arrays):
         evaluate(nodes)
         device = None
@@ -308,7 +335,7 @@ def read_unlisted(array: Array) -> Node:
     base, layout, offset = memory.layout_of(array)
     node, lease = base._node, base._host is None and base._lease
     storage = node.pointer and node.pointer[0] if node else lease and lease.storage
-    if not storage or (batches.in_any_thread and batches.this_thread.batches):
+    if not storage or (batches.in_any_thread and batches.this_thread.levels):
         return read(array)
     return unlisted_load(layout, (storage, offset), array._device)
 

@@ -20,6 +20,7 @@ from .._graph import batches
 from .._graph.kinds.loads import ALIGNMENT, Load, load_kind, stored, strided
 from .._graph.node import Node, lock
 from .._runtime.pool import Storage
+from .callers import place
 from .core import Array
 from .flags import read_only_bases
 
@@ -109,6 +110,17 @@ def may_move(base: Array) -> bool:
     return not (storage.shares or (storage.lease and storage.lease()))
 
 
+def node_to_replace(base: Array) -> Node:
+    """Return the value of a base that is to get one which a transform follows. Hold the lock."""
+    levels, running = batches.this_thread.levels, batches.this_thread.batches
+    if base._host is not None or (len(levels) > len(running) and not may_move(base)):
+        raise TypeError(
+            f"grad: {place()}, a value that depends on an argument is written to an array that "
+            "NumPy holds or looks at. Make the array inside the function, or pass it as an argument"
+        )
+    return node_of(base)
+
+
 def check_writeable(array: Array) -> None:
     base = array._base
     if id(array) in read_only_bases if base is None else not array._writeable:
@@ -173,7 +185,7 @@ def mirror(array: Array) -> NDArray[Any] | None:
                 found.flags.writeable = False
             array._mirror = found
         return found
-    if batches.in_any_thread and batches.this_thread.batches:
+    if batches.in_any_thread and batches.this_thread.levels:
         return None
     if (node := array._node) and node.pointer is None and node.size <= _MOST_COMPUTED_FOR_A_PART:
         evaluate([node])

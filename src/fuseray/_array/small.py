@@ -21,7 +21,7 @@ def wrap_host(host: Any, device: Device) -> Array:
     array = _new(Array)
     if type(host) is not _ndarray:
         array._shape, array._scalar = (), True
-    elif _batches and batches.this_thread.batches:
+    elif _batches and batches.this_thread.levels:
         return _in_graph(host, device)
     else:
         array._shape, array._scalar = host.shape, False

@@ -71,13 +71,13 @@ def to_bool(self: Array) -> bool:
             f"the truth value of an array of shape {self._shape} is ambiguous; "
             "use a.any() or a.all()"
         )
-    return bool(item(self))
+    return bool(item(cells.detached(self)))
 
 
 def to_int(self: Array) -> int:
     if self._scalar and self._host is not None and self._dtype.kind != "c":
         return int(self._host)
-    return int(_number(self))
+    return int(_number(cells.detached(self)))
 
 
 def to_float(self: Array) -> float:
@@ -98,11 +98,11 @@ def to_index(self: Array) -> int:
 
 def is_integer(self: Array) -> bool:
     """Tell whether a real 0-d array is a whole number, as `float.is_integer` does."""
-    return float(self).is_integer()
+    return float(cells.detached(self)).is_integer()
 
 
 def rounded(self: Array, digits: int | None = None) -> Any:
-    return round(_number(self)) if digits is None else self.round(digits)
+    return round(_number(cells.detached(self))) if digits is None else self.round(digits)
 
 
 def hashed(self: Array) -> int:
@@ -114,15 +114,15 @@ def hashed(self: Array) -> int:
 def to_repr(self: Array) -> str:
     # Like NumPy's scalars, ours show all their digits.
     with np.printoptions(floatmode="unique") if self._scalar else nullcontext():
-        return "Array" + repr(cells.to_numpy(self)).removeprefix("array")
+        return "Array" + repr(cells.to_numpy(cells.detached(self))).removeprefix("array")
 
 
 def to_str(self: Array) -> str:
-    return str(cells.to_numpy(self))
+    return str(cells.to_numpy(cells.detached(self)))
 
 
 def formatted(self: Array, spec: str) -> str:
-    return format(cells.to_numpy(self)[()], spec)
+    return format(cells.to_numpy(cells.detached(self))[()], spec)
 
 
 def pickled(self: Array) -> tuple[Any, ...]:

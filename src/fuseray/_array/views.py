@@ -13,6 +13,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from numpy.typing import ArrayLike, DTypeLike
 
 from .._codegen.maths.conversion import part_dtype
+from .._graph import batches
 from .._graph.layout import Shape, reshaped_strides
 from .._graph.typed_ops import supported
 from . import cells
@@ -206,6 +207,12 @@ def reinterpret(a: Array, dtype: DTypeLike) -> Array:
     if a._scalar:
         return reinterpret(a[...], dtype)[()]
     new: np.dtype[Any] = supported(dtype)
+    if batches.in_any_thread and new.char.lower() != a._dtype.char.lower():
+        # Bytes have no derivative.
+        cells.settle([a])
+        for node in cells.pending_nodes([a]):
+            if not isinstance(batches.running_level(node), batches.Batch):
+                batches.require_values(node)
     base, strides, offset, writeable = a._window()
     shape, old_size = a._shape, a._dtype.itemsize
     if new.itemsize != old_size:

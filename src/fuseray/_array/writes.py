@@ -116,10 +116,18 @@ def _updated(old: Node, value: Node, mask: Node | None, box: BoxUpdate | None) -
 def _record(target: Array, value: Node, mask: Node | None) -> None:
     base, strides, offset, _ = target._window()
     with lock:
-        old = memory.node_of(base)
+        old = memory.node_to_replace(base)
         if _is_whole(base, load_kind(target._dtype, target._shape, strides)):
             node = _updated(old, value, mask, None)
         else:
             kind = Update(target._dtype, target._shape, strides, offset)
             node = make(kind, old, cast(value, target._dtype), *([mask] if mask else []))
         cells.hold(base, node)
+    cells.limit_pending(node)
+
+
+def take_over(base: Array, result: Array) -> None:
+    """Under a transform, give a base the value of a new array that is then dropped."""
+    with lock:
+        memory.node_to_replace(base)
+        cells.hold(base, memory.node_of(result))

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._graph.batches import batch_of, require_values
+from .._graph.batches import require_values, running_level
 from .._graph.kinds.elementwise import copy
 from .._graph.kinds.loads import become_load
 from .._graph.kinds.updates import Store
@@ -35,7 +35,7 @@ def evaluate(nodes: Iterable[Node], is_cut: bool = False) -> None:
     targets: list[Node] = []
     elsewhere = []
     for node in nodes:
-        if node.pointer or (node.depth >= PER_BATCH and node.size and batch_of(node)):
+        if node.pointer or (node.depth >= PER_BATCH and node.size and running_level(node)):
             continue
         if not node.size:
             _set_result(node, node.device.upload(np.empty(0)))

@@ -16,6 +16,8 @@ from .errstate import QUIET
 
 def is_small(root: Node) -> bool:
     """Tell whether this node, and all that it depends on, is below the device's size for NumPy."""
+    if root.depth >= PER_BATCH:
+        return False
     limit = root.device.eager_below
     found, known = [root], {root}
     for node in found:
@@ -25,7 +27,7 @@ def is_small(root: Node) -> bool:
             if arg not in known:
                 known.add(arg)
                 found.append(arg)
-    return root.depth < PER_BATCH
+    return True
 
 
 def compute(graph: Walk, destination: Pointer | None = None) -> list[NDArray[Any]]:

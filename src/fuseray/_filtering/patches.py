@@ -10,6 +10,7 @@ import numpy as np
 
 from .._arguments import whole_numbers
 from .._array import Array
+from .._array.primitives import with_rule
 from .._array.views import restrided
 from .._kernel.vocabulary import Const, In, Out, groups, parallel
 from .._numpy.common import blank, unchecked_kernel
@@ -69,6 +70,7 @@ class Patches:
                 f"shape {self.plane} with padding {margins}"
             )
 
+    @with_rule(lambda call, self, x: [self.fold(call.gradient, x.dtype)], is_linear=True)
     def unfold(self, images: Array) -> Array:
         """Turn shape (..., channels, M, N) into (..., channels * area, count), perhaps a view."""
         down, across, outer = self.down, self.across, images.shape[:-2]
@@ -80,6 +82,7 @@ class Patches:
         windows = restrided(padded, (*outer, down.size, across.size, *self.grid), tuple(steps))
         return windows.reshape(*outer[:-1], outer[-1] * self.area, self.count)
 
+    @with_rule(lambda call, self, *_: [self.unfold(call.gradient)], is_linear=True)
     def fold(self, windows: Array, dtype: np.dtype[Any]) -> Array:
         """Add each element of `unfold`'s result to the pixel that it stands for, in a dtype."""
         planes = math.prod(windows.shape[:-1]) // self.area

@@ -13,18 +13,34 @@ from typing import Any
 import numpy as np
 
 from .._array import Array
+from .._array.creation import asarray
+from .._array.primitives import is_recorded
 from .._array.views import moveaxis
 from .._kernel.vocabulary import Const, In, Out, groups, parallel, private
 from .._numpy.common import blank, unchecked_kernel
+from .._numpy.manipulation import flip
+from .._numpy.maths.correlation import convolve_part
 from .._numpy.padding import pad_with_border
 from .._numpy.sorting.radix import ascending_key
 from .borders import pad_mode
-from .rules import EXTREMES, Rank, fold_step, from_work, key_dtype, select_by_network
+from .rules import (
+    EVEN_SUM,
+    EXTREMES,
+    MEAN,
+    ODD_SUM,
+    WEIGHTED_SUM,
+    Rank,
+    fold_step,
+    from_work,
+    key_dtype,
+    select_by_network,
+)
 from .tiles import MOST_RANKED, filter_tiles, plan_tiles
 from .window import Reach, Window, table
 
 CHUNK = 1024
 _SLAB = 1 << 24
+_LINEAR = (WEIGHTED_SUM, EVEN_SUM, ODD_SUM, MEAN)
 
 
 @unchecked_kernel
@@ -140,6 +156,24 @@ def _can_follow(window: Window, cval: Any) -> bool:
     return window.reaches[0].mode != "constant" or not cval or window.rule in EXTREMES
 
 
+def _all_weights(window: Window, ndim: int) -> Any:
+    """Return the weight at each place of a linear window, with an axis for each of the image."""
+    lengths = {reach.axis: reach.length for reach in window.reaches}
+    weights, taps = np.zeros([lengths.get(axis, 1) for axis in range(ndim)]), np.array(window.taps)
+    weights.flat[taps] = 1 / len(taps) if window.rule == MEAN else window.weights
+    if window.rule in (EVEN_SUM, ODD_SUM):
+        mirrored = weights.flat[taps[1:]]
+        weights.flat[2 * taps[0] - taps[1:]] = mirrored if window.rule == EVEN_SUM else -mirrored
+    return weights
+
+
+def weighted_sums(image: Array, weights: Array, reaches: Sequence[Reach], cval: Any) -> Array:
+    """Correlate by functions that `grad` can follow. The weights have as many axes as the image."""
+    first = reaches[0].axis
+    starts, padded = [n - 1 for n in weights.shape[first:]], extended(image, reaches, cval)
+    return convolve_part(padded, flip(weights), starts, image.shape[first:])
+
+
 def slide(
     image: Array, windows: Sequence[Window], cval: Any, work: np.dtype[Any], dtype: np.dtype[Any]
 ) -> Array:
@@ -152,6 +186,11 @@ def slide(
     if not image.ndim:
         return slide(image[None], windows, cval, work, dtype).reshape(())
     cval, rest = work.type(cval), tuple(windows)
+    if is_recorded(image) and dtype.kind == "f" and all(x.rule in _LINEAR for x in rest):
+        for window in rest:
+            weights = asarray(_all_weights(window, image.ndim), work, device=image.device)
+            image = weighted_sums(image, weights, window.reaches, cval).astype(dtype, copy=False)
+        return image
     held = key_dtype(rest[0].rule, work)
     while rest:
         for count in (2, 1) if len(rest) > 1 and _can_follow(rest[1], cval) else (1,):

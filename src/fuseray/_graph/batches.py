@@ -1,16 +1,20 @@
-"""What `vmap` needs of the graph.
+"""What `vmap` and `grad` need of the graph.
 
-Its function works on stand-ins that have the size of one item, and records a graph as usual. Where
-values are needed, each node that follows from a stand-in is recorded again by its batching rule,
-for all items at once. Those are the node's *rows*.
+Their function works on stand-ins, and records a graph as usual. Nothing that follows from a
+stand-in is ever evaluated. Each running transform is a *level*, which records such nodes again in
+terms of the levels around it.
+
+Under `vmap` a stand-in has the size of one item. Where values are needed, each node is recorded
+again by its batching rule, for all items at once. Those are the node's *rows*.
 """
 
 from __future__ import annotations
 
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
+from typing import TypeVar
 from weakref import WeakKeyDictionary
 
 from .._codegen.ir import DType
@@ -21,7 +25,10 @@ from .node import PER_BATCH, Kind, Node, by_serial, lock, make, serials
 
 @dataclass(eq=False)
 class Item(Kind):
-    """Stands for each item of a batch. Its level counts that batch and those around it."""
+    """Stands for each item of a batch, or for an argument of a function under `grad`.
+
+    Its level counts that transform and those around it.
+    """
 
     dtype: DType
     size: int
@@ -37,17 +44,45 @@ class Item(Kind):
 
 
 def level_of(node: Node) -> int:
-    """Return the level of the innermost batch in which a node differs from item to item, or 0."""
+    """Return the level of the innermost stand-in that a node follows from, or 0."""
     return node.depth // PER_BATCH
 
 
-class Batch:
-    def __init__(self, length: int, level: int) -> None:
-        self.length, self.level = length, level
+class Level:
+    """A transform whose function is about to run in this thread."""
+
+    def __init__(self) -> None:
+        self.level = len(this_thread.levels) + 1
         self.first_serial = next(serials)
+
+    def note(self, node: Node) -> None:
+        """Look at a node of this level that an array has just been given."""
+
+    def constant(self, node: Node) -> Node | None:
+        """Return a node of an outer level that can take this one's place for good, if any can."""
+        return None
+
+    def refusal(self) -> Exception:
+        """Return the error for code that needs the values of any other node of this level."""
+        raise NotImplementedError
+
+
+AnyLevel = TypeVar("AnyLevel", bound=Level)
+
+
+class Batch(Level):
+    def __init__(self, length: int) -> None:
+        super().__init__()
+        self.length = length
         self.own_arrays: set[int] = set()
         """The `id` of arrays that were made in the batch, and have no node to show it."""
         self._rows: WeakKeyDictionary[Node, Node] = WeakKeyDictionary()
+
+    def refusal(self) -> Exception:
+        return ValueError(
+            "this needs the values of an array that differs from item to item under vmap; "
+            "use `where` in place of `if` or a mask"
+        )
 
     def stand_in(self, rows: Node, size: int) -> Node:
         item = make(Item(rows.dtype, size, self.level), device=rows.device)
@@ -83,42 +118,57 @@ class Batch:
 
 
 def escaped() -> ValueError:
-    return ValueError("an array that was made under vmap is used after it; return it instead")
+    return ValueError(
+        "an array that was made under vmap or grad is used after it, or in another thread; "
+        "return it instead"
+    )
 
 
 class _ThisThread(threading.local):
-    batches: tuple[Batch, ...] = ()
+    levels: tuple[Level, ...] = ()
     """Those whose functions are running, outermost first."""
+    batches: tuple[Batch, ...] = ()
+    """The batches among them."""
 
 
 this_thread = _ThisThread()
-in_any_thread: list[Batch] = []
+in_any_thread: list[Level] = []
 """It is nearly always empty, and quicker to look at than `this_thread`."""
 
 
 @contextmanager
-def running(length: int) -> Iterator[Batch]:
-    outer = this_thread.batches
-    batch = Batch(length, len(outer) + 1)
+def _in_levels(levels: tuple[Level, ...]) -> Iterator[None]:
+    before = this_thread.levels, this_thread.batches
     try:
-        in_any_thread.append(batch)
-        this_thread.batches = (*outer, batch)
-        yield batch
+        this_thread.levels = levels
+        this_thread.batches = tuple(each for each in levels if isinstance(each, Batch))
+        yield
     finally:
-        this_thread.batches = outer
-        in_any_thread.remove(batch)
+        this_thread.levels, this_thread.batches = before
 
 
-def batch_of(node: Node) -> Batch | None:
-    """Return the innermost batch in which a node differs from item to item."""
-    if (level := level_of(node)) > len(this_thread.batches):
+@contextmanager
+def running(level: AnyLevel) -> Iterator[AnyLevel]:
+    try:
+        in_any_thread.append(level)
+        with _in_levels((*this_thread.levels, level)):
+            yield level
+    finally:
+        in_any_thread.remove(level)
+
+
+def outside(level: Level) -> AbstractContextManager[None]:
+    """Return a context in which a running level, and those within it, are set aside."""
+    return _in_levels(this_thread.levels[: level.level - 1])
+
+
+def running_level(node: Node) -> Level | None:
+    """Return the transform of the innermost stand-in that a node follows from."""
+    if (level := level_of(node)) > len(this_thread.levels):
         raise escaped()
-    return this_thread.batches[level - 1] if level else None
+    return this_thread.levels[level - 1] if level else None
 
 
 def require_values(node: Node) -> None:
-    if node.depth >= PER_BATCH and batch_of(node):
-        raise ValueError(
-            "this needs the values of an array that differs from item to item under vmap; "
-            "use `where` in place of `if` or a mask"
-        )
+    if node.depth >= PER_BATCH and (level := running_level(node)):
+        raise level.refusal()

@@ -6,7 +6,7 @@ import math
 import operator
 import sysconfig
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -302,6 +302,8 @@ _ROWS = (
     Op("copy", _same, _same, _same, _same, typing=lambda x: (x, x), numpy=np.copy),
 )
 OPS = {op.name: op for op in _ROWS}
+STOP_GRADIENT = replace(OPS["copy"], name="stop_gradient", loops={})
+"""A copy that `grad` takes for a constant."""
 
 OPERATORS: dict[Any, str] = {
     operator.add: "add", operator.sub: "subtract", operator.mul: "multiply",

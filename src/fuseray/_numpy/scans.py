@@ -12,6 +12,8 @@ from numpy.typing import ArrayLike, DTypeLike
 from .._array import Array
 from .._array.creation import as_arrays, asarray, full
 from .._array.elementwise import deliver
+from .._array.operators import select
+from .._array.primitives import Backward, Gradients, is_recorded, with_rule
 from .._kernel.vocabulary import (
     Const,
     In,
@@ -208,7 +210,42 @@ def _accumulate_named(x: Array, name: str, axis: int, final: Any) -> Array:
     return _accumulate(x, named(name), axis, final)
 
 
+def _sums_from_the_end(call: Backward, x: Array, axis: int) -> Gradients:
+    backwards = along(call.gradient, axis, slice(None, None, -1))
+    return [along(accumulate(backwards, ufuncs.add, axis), axis, slice(None, None, -1))]
+
+
+@with_rule(_sums_from_the_end, is_linear=True)
+def _running_sums(x: Array, axis: int) -> Array:
+    (sums,) = scan_fields((x,), ufuncs.add, axis, (np.result_type(x.dtype, np.float32),))
+    return sums.astype(x.dtype, copy=False)
+
+
+def needs_doubling(x: Array, op: Any, final: Any) -> bool:
+    """Tell whether `grad` has to be able to follow a scan, and can."""
+    is_associative = isinstance(op, ufunc) and op.__name__ in ASSOCIATIVE
+    return is_associative and final.kind in "fc" and is_recorded(x)
+
+
+def scan_by_doubling(x: Array, op: Any, axis: int, starts: Array | None = None) -> Array:
+    """Scan in array code, in steps that each reach twice as far. `starts` mark new beginnings."""
+    x, reach = x.copy(), 1
+    while reach < x.shape[axis]:
+        parts = slice(reach), slice(reach, None), slice(-reach)
+        done, later, earlier = (along(x, axis, part) for part in parts)
+        combined = op(earlier, later)
+        if starts is not None:
+            first, has_started, before = (along(starts, axis, part) for part in parts)
+            combined = select(has_started, later, combined)
+            starts = concatenate([first, has_started | before], axis)
+        x, reach = concatenate([done, combined], axis), 2 * reach
+    return x
+
+
 def _accumulate(x: Array, op: Any, axis: int, final: Any) -> Array:
+    if needs_doubling(x, op, final):
+        x = x.astype(final, copy=False)
+        return _running_sums(x, axis) if op is ufuncs.add else scan_by_doubling(x, op, axis)
     if not np.can_cast(x.dtype, final):
         x = x.astype(final)
     wide = np.result_type(final, np.float32) if final.kind == "f" else final

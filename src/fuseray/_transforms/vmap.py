@@ -12,6 +12,7 @@ from .._array.creation import as_arrays, asarray
 from .._array.interop.dispatch import each_leaf
 from .._array.views import moveaxis
 from .._graph import batches
+from .._graph.batches import Batch
 from .._runtime.registry import default_device
 
 
@@ -59,7 +60,7 @@ def vmap(
             whole = all_items(batch, asarray(result))
             return moveaxis(whole, 0, out_axes).copy() if out_axes else whole
 
-        with default_device(wholes[0].device), batches.running(len(wholes[0])) as batch:
+        with default_device(wholes[0].device), batches.running(Batch(len(wholes[0]))) as batch:
             items = {at: stand_in(batch, whole) for at, whole in zip(places, wholes, strict=True)}
             given = [items.get(at, arg) for at, arg in enumerate(args)]
             return each_leaf(function(*given, **options), gathered)

@@ -102,7 +102,7 @@ def _transform(
         x = pad_axis(x, 0, length - x.shape[axis], axis)
     if not (x.size and axes):
         return x.copy()
-    if not (x.device.is_gpu or batches.this_thread.batches):
+    if not (x.device.is_gpu or batches.this_thread.levels):
         options = {"type": kind, "axes": axes, "norm": norm, "orthogonalize": orthogonalize}
         return call_library(
             "fft.transform", (), (x,), name="dstn" if is_sine else "dctn", **options

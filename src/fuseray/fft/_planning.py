@@ -14,7 +14,10 @@ from .._array import Array
 from .._array.batching import over_leading_axes
 from .._array.calls import call_library
 from .._array.creation import asarray, full
+from .._array.operators import select
+from .._array.primitives import Backward, Gradients, with_rule
 from .._graph.layout import Shape
+from .._numpy.common import positions
 from .._numpy.manipulation import along
 from .._numpy.padding import pad
 from .._runtime.base import Device
@@ -69,6 +72,7 @@ def _by_scipy(a: Array, **options: Any) -> Array:
     return call_library("fft.transform", (), [a], workers=workers, **options)
 
 
+@lru_cache(256)
 def _core(kind: str, axes: Shape, lengths: Shape, norm: str | None, device: Device) -> list[Step]:
     """Return the steps for an input that has the right shape and dtype."""
     if not device.is_gpu:
@@ -85,6 +89,32 @@ def _core(kind: str, axes: Shape, lengths: Shape, norm: str | None, device: Devi
         scale = 1 / (math.sqrt(points) if norm == "ortho" else points)
         steps.append(lambda a: a * scale)
     return steps
+
+
+def _transposed(
+    call: Backward, a: Array, kind: str, axes: Shape, lengths: Shape, norm: str | None
+) -> Gradients:
+    """A complex transform is symmetric. The real ones transpose each other, but for scale."""
+    g = call.gradient
+    if "r" not in kind:
+        return [transform(kind + "n", g, lengths, axes, norm)]
+    other_norm = {"forward": "backward", "ortho": "ortho"}.get(norm or "", "forward")
+    # All terms but those at the ends stand for their mirror images too.
+    at = positions(g, lengths[-1] // 2 + 1).reshape(-1, *(1,) * (-1 - axes[-1]))
+    is_single = (at == 0) | (2 * at == lengths[-1])
+    if kind == "rfft":
+        return [
+            transform("irfftn", select(is_single, g, g * 0.5).conj(), lengths, axes, other_norm)
+        ]
+    spectrum = transform("rfftn", g, lengths, axes, other_norm).conj()
+    return [select(is_single, spectrum, spectrum * 2)]
+
+
+@with_rule(_transposed, is_linear=True)
+def _fourier(a: Array, kind: str, axes: Shape, lengths: Shape, norm: str | None) -> Array:
+    for step in _core(kind, axes, lengths, norm, a._device):
+        a = step(a)
+    return a
 
 
 @lru_cache(256)
@@ -130,7 +160,7 @@ def _steps(
             steps.append(partial(_fitted, shape=taken_shape))
         if dtype != taken_dtype:
             steps.append(partial(asarray, dtype=taken_dtype))
-        steps += _core(kind, axes, lengths, norm, device)
+        steps.append(partial(_fourier, kind=kind, axes=axes, lengths=lengths, norm=norm))
     if kind == "irfft" and dtype.char == "e" and len(axes) == 1:
         steps.append(partial(asarray, dtype=dtype))
     return steps

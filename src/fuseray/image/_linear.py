@@ -14,8 +14,9 @@ from .._arguments import ArgumentError, OutputTypeError, chosen_axes, one_axis, 
 from .._array import Array
 from .._array.core import Axis
 from .._array.creation import asarray
+from .._array.primitives import is_recorded
 from .._filtering.rules import EVEN_SUM, MEAN, ODD_SUM, WEIGHTED_SUM
-from .._filtering.sliding import slide
+from .._filtering.sliding import slide, weighted_sums
 from .._filtering.window import Reach, Window, reach_along, shaped_reaches
 from .._numpy import ufuncs
 from ._common import float_dtype, widest_float
@@ -131,8 +132,20 @@ def _correlation(
     )
 
 
-def _oriented(weights: Any, flipped: bool) -> NDArray[Any]:
-    host = np.asarray(weights)
+def _by_variable_weights(
+    name: str, image: Array, weights: Array, reaches: Sequence[Reach], cval: Any, output: Any
+) -> Array:
+    """Correlate with weights that `grad` follows, and that therefore stay on the device."""
+    lengths = {reach.axis: reach.length for reach in reaches}
+    weights = weights.reshape([lengths.get(axis, 1) for axis in range(image.ndim)])
+    sums = weighted_sums(image, weights, reaches, cval)
+    dtype = np.result_type(image.dtype, np.complex64) if sums.dtype.kind == "c" else image.dtype
+    wanted = requested_dtype(name, output, image)
+    return delivered(name, sums.astype(dtype if wanted is None else wanted), output)
+
+
+def _oriented(weights: Any, flipped: bool) -> Any:
+    host: Any = weights if is_recorded(weights) else np.asarray(weights)
     return np.flip(host) if flipped else host.conj() if host.dtype.kind == "c" else host
 
 
@@ -146,6 +159,8 @@ def _along_one_axis(
             f"{name}: weights must be a vector with elements, not of shape {weights.shape}"
         )
     reach = reach_along(name, one_axis(name, axis, image), len(weights), origin, mode, flipped)
+    if isinstance(weights, Array):
+        return _by_variable_weights(name, image, weights, [reach], cval, output)
     return _correlation(
         name, image, weights, lambda part: line_window(tuple(part.tolist()), reach), cval, output
     )
@@ -157,6 +172,8 @@ def along_axes(
     image, flipped = asarray(input), name == "convolve"
     weights, axes = _oriented(weights, flipped), chosen_axes(name, axes, image.ndim)
     reaches = shaped_reaches(name, "weights", weights.shape, axes, origin, mode, flipped)
+    if isinstance(weights, Array):
+        return _by_variable_weights(name, image, weights, reaches, cval, output)
 
     def window_of(part: NDArray[np.float64]) -> Window:
         taps = np.flatnonzero(part).tolist() or [0]

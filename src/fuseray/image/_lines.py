@@ -9,6 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._array import Array, cells
+from .._array.gathers import take_between
+from .._array.operators import select
+from .._array.primitives import is_recorded
 from .._kernel.vocabulary import Const, In, Out, groups, local, parallel
 from .._numpy.common import blank, unchecked_kernel
 from .._runtime.base import Device
@@ -107,6 +110,13 @@ def has_wide_rows(shape: tuple[int, ...], axis: int) -> bool:
     return math.prod(shape[axis + 1 :]) >= _WIDE_ROW
 
 
+def _in_array_code(lines: Array, pixels: Array, weights: Array, cval: np.generic) -> Array:
+    """Resample the middle one of three axes in a way that `grad` can follow."""
+    read = take_between(lines, pixels.astype(np.int64), 1, 2)
+    values = select(pixels[..., None] < 0, cval, read)
+    return values[:, 0] if len(pixels) == 1 else (values * weights[..., None]).sum(1)
+
+
 def sample_line(
     image: Array, axis: int, line: Line, sampling: Sampling, cval: np.generic, dtype: np.dtype[Any]
 ) -> Array:
@@ -117,6 +127,9 @@ def sample_line(
     channels = 1 if down else inner
     make = _tables if line.size * channels <= _LONGEST_KEPT_TABLE else _tables.__wrapped__
     tables = make(line, length, channels, sampling, work, image.device)
+    if is_recorded(image) and dtype.kind == "f":
+        lines = image.reshape(outer, length, inner) if down else image.reshape(outer, -1, 1)
+        return _in_array_code(lines, *tables, cval).astype(dtype).reshape(*before, -1, *after)
     out = blank(image, (*before, line.size, *after), dtype)
     rows = (outer, -1, inner) if down else (1, outer, -1)
     _apply_tables(image.reshape(rows), *tables, out.reshape(rows), cval, sampling.taps, down)

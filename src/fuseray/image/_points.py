@@ -3,17 +3,33 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from .._array import Array
+from .._array import Array, cells
+from .._array.creation import as_arrays
+from .._array.gathers import take_between
+from .._array.operators import select
+from .._array.primitives import is_recorded
+from .._array.views import broadcast_to
 from .._kernel.vocabulary import Const, In, Out, groups, local, parallel
-from .._numpy.common import blank, unchecked_kernel
+from .._numpy.common import blank, positions, unchecked_kernel
+from .._numpy.joining import stack
 from ._common import widest_float
-from ._taps import FILLING_MODES, Sampling, Work, find_taps, index_dtype, stored
+from ._taps import (
+    FILLING_MODES,
+    Sampling,
+    Work,
+    find_taps,
+    index_dtype,
+    list_taps,
+    stored,
+    tap_weights,
+)
 
 _MOST_WRITTEN_OUT = 64
 _CHUNK = 1024
@@ -220,6 +236,49 @@ def _sample_points(
                 _sample_tile(arrays, place, (top, bottom), chunk, cval, plan)
 
 
+@unchecked_kernel
+def _list_points(
+    table: In, pixels: Out, fractions: Out, slopes: Out, rows: int, width: int, length: int,
+    axis: Const, plan: Const,
+) -> None:  # fmt: skip
+    for i in parallel(range(len(fractions))):
+        line, x = divmod(i, width)
+        plane, y = divmod(line, rows)
+        position = plan.real.type(plan.position(table, plane % len(table), axis, y, x))
+        list_taps((pixels, fractions, slopes), i, position, np.int64(length), plan.sampling)
+
+
+def _in_array_code(
+    grid: Array, table: Array, shape: tuple[int, int, int, int], plan: _Plan, cval: np.generic
+) -> Array:
+    """Sample in a way that `grad` can follow, to the image and to listed positions."""
+    (images, planes, height, width), count = shape, math.prod(shape)
+    is_listed = plan.position is listed_position
+    fixed = cells.detached(table) if is_listed else table
+    index: Any = positions(grid, count) // (planes * height * width) % len(grid)
+    shares: Any = 1
+    is_missed = is_outside = index < 0
+    for axis, length in enumerate(grid.shape[1:-1]):
+        pixels = blank(grid, (len(plan.sampling.taps), count), np.int64)
+        fractions, slopes = (blank(grid, (count,), np.result_type(cval, np.float32)) for _ in "fs")
+        _list_points(fixed, pixels, fractions, slopes, height, width, length, axis, plan)
+        is_outside = is_outside | (fractions != fractions)
+        fractions = select(fractions != fractions, 0, fractions)
+        if is_listed and is_recorded(table):
+            # This adds zero, and with it the derivative.
+            moved = select(is_outside.reshape(-1, width), 0, table[axis] - fixed[axis])
+            fractions = fractions + slopes * moved.reshape(-1).astype(fractions.dtype)
+        weights = [broadcast_to(x, (count,)) for x in tap_weights(fractions, plan.sampling)]
+        # Each axis of the image adds one for its taps, before that of the points.
+        index = index[..., None, :] * length + pixels
+        is_missed = is_missed[..., None, :] | (pixels < 0)
+        shares = (shares[..., None, :] if axis else 1) * stack(as_arrays(grid, *weights)[1:])
+    read = take_between(grid.reshape(-1, grid.shape[-1]), index, 0, 1)
+    terms = select(is_missed[..., None], cval, read) * shares[..., None]
+    sums = terms.reshape(-1, count, grid.shape[-1]).sum(0)
+    return select(is_outside[:, None], cval, sums).reshape(images * planes, height, -1)
+
+
 def sample_points(
     grid: Array,
     position: Callable[..., Any],
@@ -236,7 +295,6 @@ def sample_points(
     """
     images, planes, height, width = shape
     lengths, source = grid.shape[1:-1], grid.reshape(len(grid), -1)
-    out = blank(grid, (images * planes, height, width * grid.shape[-1]), dtype)
     plan = _plan(
         position,
         sampling.within(min(lengths)),
@@ -246,6 +304,9 @@ def sample_points(
         index_dtype(max(source.shape[1], height, width)),
         grid.device.is_gpu and height > 1,
     )
+    if is_recorded(grid, table) and dtype.kind == "f":
+        return _in_array_code(grid, table, shape, plan, cval).astype(dtype)
+    out = blank(grid, (images * planes, height, width * grid.shape[-1]), dtype)
     pixels, least_rows = images * planes * height * width, 16
     if position is not listed_position and height * width >= _MANY_PIXELS:
         plan, least_rows = _with_inside(plan), 32

@@ -216,6 +216,32 @@ def find_taps(taps: Any, axis: Any, position: Any, length: Any, stride: Any, sam
     return has_value
 
 
+def list_taps(lists: Any, at: Any, position: Any, length: Any, sampling: Any) -> None:
+    """In a kernel, note all that array code needs to weigh a position's taps.
+
+    That is the pixel of each tap, or -1 for `cval`; the fraction, or NaN if there is no value; and
+    whether the fraction rises or falls with the position, as it does beyond a mirror.
+    """
+    pixels, fractions, slopes = lists
+    first, fraction, has_value = _locate(position, length, sampling, fractions.dtype)
+    for k in sampling.taps:
+        pixel, is_missed = _tap_pixel(first, k, length, sampling)
+        pixels[k, at] = -1 if is_missed else pixel
+    size, step = position.dtype.type(length), 2.0**-6
+    here = _folded(position, size, sampling.mode)
+    ahead = _folded(position + step, size, sampling.mode) - here
+    behind = here - _folded(position - step, size, sampling.mode)
+    # A fold lies on at most one side.
+    change = ahead if abs(abs(ahead) - step) <= abs(abs(behind) - step) else behind
+    fractions[at], slopes[at] = fraction if has_value else math.nan, np.sign(change)
+
+
+def tap_weights(fractions: Any, sampling: Sampling) -> list[Any]:
+    """Return the weight of each tap, in array code."""
+    weights = [sampling.weight(fractions, piece) for piece in sampling.pieces]
+    return [each / sum(weights) for each in weights] if sampling.weight is _lanczos else weights
+
+
 def stored(value: Any, dtype: Any) -> Any:
     """In a kernel, convert a sample as SciPy does: halves round away from zero, and none wraps."""
     if value.dtype.kind != "f" or dtype.kind == "f":

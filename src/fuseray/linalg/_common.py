@@ -11,8 +11,10 @@ from .._array import Array
 from .._array.batching import over_leading_axes
 from .._array.calls import call_library, on_device
 from .._array.creation import as_arrays
+from .._array.primitives import with_rule
 from .._runtime.libraries import has_library, lapack
 from . import _in_place
+from ._derivatives import pull_back
 
 
 def inexact(name: str, *operands: Any) -> list[Array]:
@@ -41,6 +43,11 @@ def adjoint(a: Array) -> Array:
     return a.conj().mT
 
 
+def _rule(*args: Any, **options: Any) -> Any:
+    return pull_back(compute, *args, **options)
+
+
+@with_rule(_rule)
 @over_leading_axes
 def compute(name: str, *arrays: Array, **options: Any) -> Any:
     """Call the function of this name in `_in_place` or `lapack`. The two mean the same."""

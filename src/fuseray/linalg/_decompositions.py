@@ -46,7 +46,7 @@ class EigResult(NamedTuple):
 
 def _finite(name: str, a: Array) -> Array:
     """Iterations need not end on other values."""
-    if not ufuncs.isfinite(in_all_items(a)).all():
+    if not in_all_items(ufuncs.isfinite(a)).all():
         raise LinAlgError(f"{name}: the matrix holds infinity or NaN")
     return a
 

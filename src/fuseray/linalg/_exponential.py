@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 
 from .._array import Array
 from .._array.batching import over_leading_axes
+from .._array.cells import detached
 from .._array.creation import asarray
 from .._array.operators import select
 from .._control.evaluation import eval
@@ -64,7 +65,7 @@ def _exponential(a: Array) -> Array:
     has_overflowed = not ufuncs.isfinite(size).all()
     degree = 7 if width == 4 or _norms(a).max() <= _REACH[8, 7] else 13
     counts = _halvings(a, ufuncs.fmin(size, _norms(a)), degree, _REACH[width, degree])
-    scale = ufuncs.exp2(-counts)
+    scale = ufuncs.exp2(-(counts := detached(counts)))
     a = a * scale
     powers = (
         _even_powers(a)

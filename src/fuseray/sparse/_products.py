@@ -9,6 +9,8 @@ import numpy as np
 from .._array import Array, cells
 from .._array.calls import buffers_of, call_library
 from .._array.creation import asarray, full
+from .._array.gathers import take_between
+from .._array.primitives import Backward, Gradients, is_recorded, with_rule
 from .._graph import batches
 from .._kernel.vocabulary import In, Out, groups, local, parallel
 from .._numpy.alignment import aligned
@@ -70,7 +72,7 @@ def _suits_device_library(a: Rows, dtype: np.dtype[Any]) -> bool:
     """Only kernels can take the batch of a running `vmap`."""
     device, indices = a.data._device, a.indices
     fits = indices._shape[0] <= _MOST_NARROW_ENTRIES or indices._dtype.itemsize == 8
-    is_plain = fits and dtype.kind in "fc" and not batches.this_thread.batches
+    is_plain = fits and dtype.kind in "fc" and not batches.this_thread.levels
     return is_plain and device.is_gpu and has_library(device, "sparse")
 
 
@@ -83,6 +85,37 @@ def times_dense(a: Rows, x: Array) -> Array:
         return full(shape, 0, dtype, device=x.device)
     if columns == (1,):
         return times_dense(a, x[:, 0])[:, None]
+    if is_recorded(a.data, x):
+        cells.settle([a.indices, a.indptr])
+        return _product(asarray(a.data, dtype), asarray(x, dtype), a.with_data(a.indices))
+    return _stored_product(a, x, dtype)
+
+
+def _product_gradients(call: Backward, data: Array, x: Array, pattern: Rows) -> Gradients:
+    g, for_data, for_x = call.gradient, None, None
+    if call.wanted[0]:
+        rows, columns = pattern.row(), pattern.indices.astype(np.int64)
+        terms = take_between(g, rows, 0, 1) * take_between(x, columns, 0, 1)
+        for_data = terms.sum(1) if terms.ndim > 1 else terms
+    if call.wanted[1]:
+        if "transposed" not in pattern.kept:
+            # Its entries say where each one is in the matrix itself.
+            places = positions(g, len(pattern.indices))
+            turned = Rows.from_entries(pattern.indices, pattern.row(), places, pattern.shape[::-1])
+            pattern.kept["transposed"] = turned
+        turned = pattern.kept["transposed"]
+        for_x = times_dense(turned.with_data(pick(data, turned.data)), g)
+    return for_data, for_x
+
+
+@with_rule(_product_gradients, is_linear=True)
+def _product(data: Array, x: Array, pattern: Rows) -> Array:
+    return _stored_product(pattern.with_data(data), x, x._dtype)
+
+
+def _stored_product(a: Rows, x: Array, dtype: np.dtype[Any]) -> Array:
+    columns = x._shape[1:]
+    shape = (a.shape[0], *columns)
     if _suits_device_library(a, dtype) and columns <= (_MOST_LIBRARY_COLUMNS,):
         inputs = aligned(asarray(x, dtype)), *_library_parts(a, dtype)
         cells.compute_now(inputs[:2])
@@ -128,7 +161,7 @@ def times_sparse(a: Rows, b: Rows) -> Rows:
     dtype, shape = np.result_type(a.data.dtype, b.data.dtype), (a.shape[0], b.shape[1])
     if not (a.data.size and b.data.size):
         return Rows.from_keys(positions(a.data, 0), a.data[:0].astype(dtype), shape)
-    if a.data.device.is_gpu:
+    if a.data.device.is_gpu or is_recorded(a.data, b.data):
         return (_by_device_library(a, b, dtype) or _by_expansion(a, b, shape)).without_zeros()
     parts, shapes = [*_parts(a, dtype), *_parts(b, dtype)], (a.shape, b.shape)
     data, indices, indptr = call_library("sparse.sparse_product", (), parts, shapes=shapes)

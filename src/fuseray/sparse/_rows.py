@@ -13,6 +13,7 @@ from .._array.creation import full
 from .._array.elementwise import clip
 from .._array.gathers import take_between
 from .._array.operators import select
+from .._array.primitives import is_recorded
 from .._kernel.vocabulary import Const, In, Out, groups, parallel
 from .._numpy.common import blank, positions, unchecked_kernel
 from .._numpy.indexing.scatters import scatter
@@ -127,6 +128,8 @@ class Rows:
 
 def _spread(values: Array, places: Array, length: int) -> Array:
     spread = full(length, 0, values.dtype, device=values.device)
-    if len(values):
+    if is_recorded(values):
+        spread[places] = values
+    elif len(values):
         scatter(spread, places, values)
     return spread

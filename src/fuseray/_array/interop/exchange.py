@@ -47,6 +47,7 @@ def _share(base: Array) -> tuple[Any, int]:
     """Move pending readers, and return what keeps the memory shared, and its address."""
     if base._host is not None:
         return memory.host_to_read(base), base._host.ctypes.data
+    cells.settle([base])
     lease = memory.claim_part(base)
     export = _Export(storage := lease.storage)
     with base._device.lock:
@@ -186,7 +187,7 @@ def borrowed(foreign: NDArray[Any], device: Device) -> Array:
     start, length = address + low * size, high - low
     interface = {"data": (start, False), "shape": (length,), "typestr": dtype.str}
     flat = memory.from_interface(interface, foreign)
-    if length < device.eager_below and not batches.this_thread.batches:
+    if length < device.eager_below and not batches.this_thread.levels:
         base = wrap_host(flat, device)
     else:
         holder = _ForeignOwner(foreign, device) if device.is_gpu else flat.view(np.uint8)

@@ -40,7 +40,9 @@ class Call(Kind):
     routine: Routine
     arguments: tuple[Argument, ...]
     outputs: int
-    batch_axes: int = 0
+    batch_axes: int
+    place: str
+    """Of the call in the user's code, for messages."""
 
     fuses = False
 
@@ -53,8 +55,28 @@ class Call(Kind):
             step = operands[each.operand].nbytes // count // each.dtype.itemsize
             strides = None if each.strides is None else (step, *each.strides)
             arguments.append(each._replace(shape=(count, *each.shape), strides=strides))
-        kind = Call.uninterned(self.routine, tuple(arguments), self.outputs, self.batch_axes + 1)
-        return make(kind, *operands)
+        rest = self.outputs, self.batch_axes + 1, self.place
+        return make(Call.uninterned(self.routine, tuple(arguments), *rest), *operands)
+
+
+@dataclass(eq=False)
+class Apply(Kind):
+    """Under `grad`, the call of a function of arrays that has a derivative rule of its own.
+
+    Like a `Call`, it has no elements, and a `Result` stands for each array that it returns.
+    """
+
+    primitive: Any
+    windows: tuple[tuple[Shape, Shape | None, int], ...]
+    """How the function sees each operand: its shape, and a part's strides and offset in bytes."""
+    shapes: tuple[Shape, ...]
+    """Of the results."""
+    place: str
+
+    fuses = False
+
+    def result(self, *operands: Node) -> tuple[DType, int]:
+        return U8, 1
 
 
 @dataclass(eq=False)

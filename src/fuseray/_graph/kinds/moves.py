@@ -128,12 +128,15 @@ class Extend(Kind):
         at = ravel(outer, along, inner, self.length, self.inner)
         return (yield Element(node.args[0], at, guards))
 
-    def with_numpy(self, node: Node, *operands: NDArray[Any]) -> NDArray[Any]:
+    def picks(self) -> NDArray[Any]:
+        """Return where each place of the new middle axis is in the old."""
         before, after = max(self.shift, 0), max(self.new_length - self.length - self.shift, 0)
         mode: Any = self.mode
         padded = np.pad(np.arange(self.length), (before, after), mode)
-        picks = padded[before - self.shift :][: self.new_length]
-        return operands[0].reshape(self.outer, self.length, self.inner).take(picks, axis=1)
+        return padded[before - self.shift :][: self.new_length]
+
+    def with_numpy(self, node: Node, *operands: NDArray[Any]) -> NDArray[Any]:
+        return operands[0].reshape(self.outer, self.length, self.inner).take(self.picks(), axis=1)
 
     def batched(self, count: int, node: Node, *operands: Node) -> Node:
         rest = self.length, self.inner, self.new_length, self.shift, self.mode

@@ -15,6 +15,7 @@ import numpy as np
 
 from ..._array import Array
 from ..._array.callers import forwards_calls, is_for_the_library
+from ..._array.cells import detached
 from ..._array.interop.dispatch import each_leaf
 from ..._codegen.ir import DType
 from ..._execute import errstate
@@ -92,7 +93,8 @@ def _repeat(numpys: Callable[..., Any], args: Arguments, options: Options) -> No
 
 def _copied(value: Any) -> Any:
     if type(value) is Array:
-        return np.array(value)[()] if value._scalar else np.array(value)
+        host = np.array(detached(value))
+        return host[()] if value._scalar else host
     return value.copy() if isinstance(value, np.ndarray) else value
 
 

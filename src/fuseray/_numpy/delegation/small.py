@@ -50,7 +50,7 @@ def is_small(array: Array) -> bool:
 
 def is_small_work(size: int, device: Device) -> bool:
     """Like `is_small`, for an array that is yet to be made."""
-    return size < device.eager_below and not (batches.in_any_thread and batches.this_thread.batches)
+    return size < device.eager_below and not (batches.in_any_thread and batches.this_thread.levels)
 
 
 def taken_over(result: Any, device: Device) -> Array:

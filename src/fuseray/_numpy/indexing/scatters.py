@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ..._array import Array, cells, gathers, indexing
-from ..._array.creation import as_arrays, asarray
+from ..._array.creation import as_arrays, asarray, full
 from ..._array.flat import FlatIterator
 from ..._array.index_checks import Pick
 from ..._array.interop.dispatch import on_copies
 from ..._array.memory import check_writeable
 from ..._array.operators import select
+from ..._array.primitives import Backward, Gradients, Shaped, is_recorded, with_rule
 from ..._array.views import broadcast_to, restrided
+from ..._array.writes import take_over
 from ..._graph.kinds.elementwise import copy
 from ..._graph.layout import reach
 from ..._kernel.vocabulary import (
@@ -97,6 +100,49 @@ def _is_last_mention(index: Array, length: int) -> Array:
     return (gathers.take_between(latest, flat, 0, 1) == order).reshape(index.shape)
 
 
+def _like_the_first(whole: Array, offsets: Array, values: Array) -> Shaped:
+    return Shaped(whole.shape, whole.dtype)
+
+
+def _assignment_gradients(call: Backward, whole: Array, offsets: Array, values: Array) -> Gradients:
+    flat = call.gradient.reshape(-1)
+    taken = gathers.take_between(flat, offsets, 0, 1)
+    for_values = select(_is_last_mention(offsets, flat.size), taken, 0) if call.wanted[2] else None
+    if call.wanted[0]:
+        _write(flat, offsets, full(offsets.shape, 0, flat.dtype, device=flat.device))
+    return call.gradient, None, for_values
+
+
+def _write(flat: Array, offsets: Array, values: Array) -> None:
+    assign_at(flat, {0: Pick(offsets, 0, checked=False)}, False, values)
+
+
+@with_rule(_assignment_gradients, is_linear=True, overwrites=True, like=_like_the_first)
+def _assigned(whole: Array, offsets: Array, values: Array) -> Array:
+    _write(whole.reshape(-1), offsets, values)
+    return whole
+
+
+def _addition_gradients(call: Backward, whole: Array, offsets: Array, values: Array) -> Gradients:
+    return call.gradient, None, gathers.take_between(call.gradient.reshape(-1), offsets, 0, 1)
+
+
+@with_rule(_addition_gradients, is_linear=True, overwrites=True, like=_like_the_first)
+def _added(whole: Array, offsets: Array, values: Array) -> Array:
+    update(whole.reshape(-1), offsets, values, "add", whole.dtype)
+    return whole
+
+
+def _record(change: Callable[..., Array], memory: Array, offsets: Array, values: Array) -> None:
+    """Under `grad`, give the array of which `memory` is a run its value after a scatter."""
+    base, _, start, _ = memory._window()
+    if base.dtype != memory.dtype or memory._strides() != (1,):
+        memory[...] = change(memory.copy(), offsets, values)
+    else:
+        offsets = offsets + start // base.itemsize if start else offsets
+        take_over(base, change(base, offsets, values))
+
+
 def assign_at(view: Array, picks: dict[int, Pick], apart: bool, value: Any) -> None:
     """Assign through index arrays. Where an index repeats, its last value stays."""
     view, index, first, stop = gathers.linear(view, picks, apart)
@@ -107,7 +153,9 @@ def assign_at(view: Array, picks: dict[int, Pick], apart: bool, value: Any) -> N
     may_differ = not (np.isscalar(value) or all(pick.checked for pick in picks.values()))
     if not offsets.size:
         return
-    if not view.device.is_gpu and (may_differ or is_small(offsets)):
+    if is_recorded(memory, values):
+        _record(_assigned, memory, offsets.reshape(-1), values)
+    elif not view.device.is_gpu and (may_differ or is_small(offsets)):
         _assign_in_order(memory, offsets.reshape(-1), values)
     else:
         if may_differ:
@@ -157,7 +205,11 @@ def update(
     memory: Array, offsets: Array, values: Array | None, name: str, dtype: np.dtype[Any]
 ) -> None:
     """Set `memory[offset] = op(memory[offset], value)`, in `dtype`, for each pair in turn."""
-    op = named(name)
+    op, is_sum = named(name), name in ("add", "subtract") and memory.dtype.kind in "fc"
+    if is_sum and values is not None and is_recorded(memory, values):
+        terms = values.astype(memory.dtype, copy=False)
+        _record(_added, memory, offsets, terms if name == "add" else -terms)
+        return
     regroups = name in ASSOCIATIVE | {"subtract"} and dtype.kind == memory.dtype.kind
     if values is None or not regroups or not memory.device.is_gpu:
         _update_in_order(memory, offsets, values, op)

@@ -25,7 +25,9 @@ from ..scans import (
     check_exponents,
     check_identity,
     identity_of,
+    needs_doubling,
     prepend,
+    scan_by_doubling,
     scan_fields,
     scanned_dtype,
 )
@@ -54,6 +56,8 @@ def run_ends(starts: Array) -> Array:
 
 def scan_runs(starts: Array, values: Array, op: Any, axis: int, dtype: Any = None) -> Array:
     final = scanned_dtype(values, op, dtype)
+    if needs_doubling(values, op, final):
+        return scan_by_doubling(values.astype(final), op, axis, broadcast_to(starts, values.shape))
     if op is ufuncs.power:
         check_exponents(op, select(starts, values.dtype.type(0), values), dtype)
     if not np.can_cast(values.dtype, final):

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..._array import Array, cells, gathers, memory
 from ..._array.indexing import BASIC, parse, value_for
+from ..._array.primitives import is_recorded
 from ..._array.views import broadcast_to
 from ..._array.writes import assign
 from ..._execute.errstate import QUIET
@@ -59,6 +60,7 @@ def put(a: Array, key: Any, value: Any) -> None:
             and value.size != 1
             and a._host is None
             and a.flags.c_contiguous
+            and not is_recorded(a, value)
         ):
             assign_chosen(a, key, value)
             return

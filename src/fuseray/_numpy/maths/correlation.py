@@ -13,13 +13,14 @@ from numpy.typing import ArrayLike
 from ..._array import Array
 from ..._array.creation import array, as_arrays, full
 from ..._array.elementwise import common_shape
+from ..._array.primitives import Backward, Gradients, with_rule
 from ..._array.views import broadcast_to, restrided
 from ..._graph.layout import dense_strides
 from ..._kernel.vocabulary import In, Out, groups, parallel, private
 from ..common import blank, positions, unchecked_kernel
 from ..manipulation import flip
 from ..padding import pad
-from ..products.matmul import RUN, add_product
+from ..products.matmul import RUN, add_product, sum_of_products, summed_to
 
 _CHUNK = 1024
 _TAPS_AT_ONCE = (0, 1, 2, 3)
@@ -57,6 +58,31 @@ def _add_taps(x: In, weights: In, offsets: In, out: Out) -> None:
             out[row, i] = total[i] + run[i]
 
 
+def _convolution_gradients(
+    call: Backward, x: Array, weights: Array, starts: Sequence[int], lengths: Sequence[int]
+) -> Gradients:
+    g, rank, for_x, for_weights = call.gradient, len(starts), None, None
+    window, signal = weights.shape[-rank:], x.shape[-rank:]
+    leads = [taps - 1 - start for taps, start in zip(window, starts, strict=True)]
+    if call.wanted[0]:
+        turned = flip(weights, range(-rank, 0))
+        for_x = summed_to(convolve_part(g, turned, leads, signal), x.shape)
+    if call.wanted[1] and g.size and 0 not in window:
+        # Each weight met the elements of one shifted copy of the signal.
+        ends = zip(leads, starts, lengths, signal, strict=True)
+        margins = [(max(lead, 0), max(start + n - size, 0)) for lead, start, n, size in ends]
+        padded = pad(x, [(0, 0)] * (x.ndim - rank) + margins)
+        steps = padded._strides()[-rank:]
+        skip = sum(max(-lead, 0) * step for lead, step in zip(leads, steps, strict=True))
+        shape = (*x.shape[:-rank], *window, *lengths)
+        shifted = restrided(padded, shape, padded._strides() + steps, skip, writeable=False)
+        spread = g.reshape(*g.shape[:-rank], *(1,) * rank, *lengths)
+        sums = sum_of_products(shifted, spread, tuple(range(-rank, 0)))
+        for_weights = summed_to(flip(sums, range(-rank, 0)), weights.shape)
+    return for_x, for_weights
+
+
+@with_rule(_convolution_gradients, is_linear=True)
 def convolve_part(x: Array, weights: Array, starts: Sequence[int], lengths: Sequence[int]) -> Array:
     """Return a window of the full convolution along the last axes, one for each start.
 

@@ -12,6 +12,7 @@ from ..._array.creation import as_arrays, asarray
 from ..._array.elementwise import clip
 from ..._array.gathers import take
 from ..._array.operators import select
+from ..._array.primitives import is_recorded
 from .. import ufuncs
 from ..common import flat_or_axis, positions
 from ..joining import concatenate
@@ -132,9 +133,15 @@ def interp(
     places = [take(grid, below + k, mode="clip")[spread] for k in (-1, 0, 1, 2)]
     values = [take(fp, below + k, axis, mode="clip") for k in (-1, 0, 1, 2)]
     x = x[spread]
-    result = select(
-        (x <= places[1]) | (x >= places[2]), values[1], _between(x, places, values, method)
-    )
+    is_on_a_sample = (x <= places[1]) | (x >= places[2])
+    if is_recorded(x, fp, grid):
+        # Past the last sample the line is NaN, which spoils a gradient even if it is not chosen.
+        is_last = places[1] == places[2]
+        places[2] = select(is_last, places[1] + 1, places[2])
+        is_on_a_sample = (
+            (x < places[1]) | is_last | ((x == places[1]) & ~ufuncs.isfinite(values[2]))
+        )
+    result = select(is_on_a_sample, values[1], _between(x, places, values, method))
     for outside, value in ((x < grid[0], left), (x > grid[-1], right)):
         if value is not None:
             result = select(outside, asarray(value, result.dtype, device=x.device), result)

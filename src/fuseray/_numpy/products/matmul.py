@@ -17,6 +17,7 @@ from ..._array.calls import call_library
 from ..._array.core import Casting
 from ..._array.creation import as_arrays, full, integers, is_fortran
 from ..._array.elementwise import common_shape, deliver
+from ..._array.primitives import Backward, Gradients, Shaped, with_rule
 from ..._array.views import broadcast_to, moveaxis
 from ..._codegen.reducers import Sum
 from ..._graph.typed_ops import supported
@@ -121,6 +122,36 @@ def _product(a: Array, b: Array, batch: tuple[int, ...]) -> Array:
     return _product_in_memory(a, b, has_blas)
 
 
+def summed_to(g: Array, shape: tuple[int, ...]) -> Array:
+    """Return the gradient of an array of this shape, given that of a broadcast of it."""
+    own = (1,) * (g.ndim - len(shape)) + shape
+    axes = tuple(axis for axis, length in enumerate(own) if length != g.shape[axis])
+    return (g.sum(axes) if axes else g).reshape(shape)
+
+
+def _factor_gradients(call: Backward, a: Array, b: Array, has_blas: bool) -> Gradients:
+    g, for_a, for_b = call.gradient, None, None
+    if call.wanted[0]:
+        for_a = _products_summed_to(g, b.mT, a.shape)
+    if call.wanted[1]:
+        for_b = _products_summed_to(a.mT, g, b.shape)
+    return for_a, for_b
+
+
+def _products_summed_to(a: Array, b: Array, shape: tuple[int, ...]) -> Array:
+    batch = common_shape(a.shape[:-2], b.shape[:-2])
+    if math.prod(shape[:-2]) == 1 < math.prod(batch) and a.shape[:-2] == b.shape[:-2]:
+        # One long product serves a matrix that all items share.
+        rows, columns = shape[-2:]
+        return _product(a.mT.reshape(-1, rows).T, b.reshape(-1, columns), ()).reshape(shape)
+    return summed_to(_product(a, b, batch), shape)
+
+
+def _product_like(a: Array, b: Array) -> Shaped:
+    return Shaped((*common_shape(a.shape[:-2], b.shape[:-2]), a.shape[-2], b.shape[-1]), a.dtype)
+
+
+@with_rule(_factor_gradients, is_linear=True, like=_product_like)
 @over_leading_axes
 def _product_in_memory(a: Array, b: Array, has_blas: bool) -> Array:
     batch = () if a.ndim == 2 else common_shape(a.shape[:-2], b.shape[:-2])

@@ -14,6 +14,7 @@ from ..._array import Array, cells
 from ..._array.creation import as_arrays, asarray
 from ..._array.gathers import take
 from ..._array.operators import select
+from ..._array.primitives import is_recorded
 from ..._graph import batches
 from ..._kernel.vocabulary import Const, In, InOut, group_scan, groups, parallel, private
 from .. import ufuncs
@@ -171,7 +172,7 @@ def extract(condition: ArrayLike, arr: ArrayLike) -> Array:
     """Return the elements of the flattened array at which the flattened condition holds."""
     if not type(condition) is type(arr) is Array or condition._device is not arr._device:
         condition, arr = as_arrays(condition, arr)
-    if condition.size != arr.size:
+    if condition.size != arr.size or is_recorded(arr):
         return take(arr, flatnonzero(condition))
     mask = condition.astype(bool, copy=False)
     return _gather(mask, _few_positions(mask), arr)

@@ -14,6 +14,7 @@ from ..._array.batching import over_leading_axes
 from ..._array.calls import call_library
 from ..._array.core import SequenceLike
 from ..._array.creation import as_arrays, asarray, full, integers
+from ..._array.primitives import is_recorded
 from ..._kernel.vocabulary import Const, In, Out, groups, parallel
 from ..._runtime.libraries import has_library
 from .. import ufuncs
@@ -62,6 +63,7 @@ def _order_by_numpy(rows: Any, descending: bool = False) -> Any:
 @small_by_numpy(_order_by_numpy)
 def _order(rows: Array, descending: bool = False) -> Array:
     """Return the indices that sort each row."""
+    rows = cells.detached(rows)
     if rows.dtype.kind == "c":
         # NumPy puts numbers with a NaN after all others, and those with a real one last.
         nans = 2 * ufuncs.isnan(rows.real).astype(np.uint8) + ufuncs.isnan(rows.imag)
@@ -128,7 +130,7 @@ def sort(
         # NumPy's AVX-512 sort of float16 can leave negative numbers out of order (seen in 2.4.6).
         wide = sort(a.astype(np.float32), axis, stable=stable, descending=descending)
         return wide.astype(np.float16)
-    if a.dtype.kind == "c" or is_small(a):
+    if a.dtype.kind == "c" or is_small(a) or is_recorded(a):
         ordered = pick_in_rows(rows, _order(rows, descending))
     elif not has_library(a.device, "sort"):
         ordered = sort_rows(rows, descending_key if descending else ascending_key, want_order=False)

@@ -18,28 +18,24 @@ def spirals(count):
 
 
 def forward(layers, x):
-    """Return the input of each layer, and the logarithms of the classes' probabilities."""
-    inputs = []
+    """Return the logarithms of the classes' probabilities."""
     for weights, bias in layers:
-        inputs.append(x)
         scores = x @ weights + bias
         x = fr.tanh(scores)
-    scores = scores - scores.max(axis=1, keepdims=True)
-    return inputs, scores - fr.log(fr.exp(scores).sum(axis=1, keepdims=True))
+    return fr.special.log_softmax(scores, axis=1)
+
+
+def loss(layers, points, labels):
+    return -(forward(layers, points) * (labels[:, None] == fr.arange(3))).sum() / len(points)
 
 
 def train(layers, size, steps):
     """Descend with momentum, on new points at each step. Return the losses."""
     speeds, losses = [[fr.zeros_like(each) for each in layer] for layer in layers], []
     for _ in progress(steps):
-        points, labels = spirals(size)
-        wanted = labels[:, None] == fr.arange(3)
-        inputs, logs = forward(layers, points)
-        losses.append(float(-(logs * wanted).sum()) / size)
-        blame = (fr.exp(logs) - wanted) / size
-        for layer, speed, x in reversed(list(zip(layers, speeds, inputs, strict=True))):
-            slopes = x.T @ blame, blame.sum(axis=0)
-            blame = (blame @ layer[0].T) * (1 - x * x)
+        value, gradients = fr.value_and_grad(loss)(layers, *spirals(size))
+        losses.append(float(value))
+        for layer, speed, slopes in zip(layers, speeds, gradients, strict=True):
             for i, slope in enumerate(slopes):
                 speed[i] = MOMENTUM * speed[i] - RATE * slope
                 layer[i] += speed[i]
@@ -53,11 +49,11 @@ layers = [
 ]
 losses = train(layers, chosen.size, chosen.steps)
 points, labels = spirals(3000)
-check("accuracy", (forward(layers, points)[1].argmax(axis=1) == labels).mean(), 1, within=0.02)
+check("accuracy", (forward(layers, points).argmax(axis=1) == labels).mean(), 1, within=0.02)
 
 with picture(chosen.output) as window:
     plane = fr.stack(fr.meshgrid(*2 * [fr.linspace(-1, 1, 200, dtype=fr.float32)]), axis=2)
-    colors = 0.6 + 0.4 * fr.exp(forward(layers, plane.reshape(-1, 2))[1]).reshape(200, 200, 3)
+    colors = 0.6 + 0.4 * fr.exp(forward(layers, plane.reshape(-1, 2))).reshape(200, 200, 3)
     window.imshow(colors, origin="lower", extent=(-1, 1, -1, 1), title="Classes")
     window.scatter(points, c=(labels + 1) % 3, s=1, cmap="brg")
     window.plot(losses, cell=(0, 1), title="Loss")

@@ -14,7 +14,7 @@ import functools
 import operator
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -35,6 +35,7 @@ from .trees import form_of, leaves_like, leaves_of, with_leaves
 from .twins import twin
 
 _NUMBERS = (int, float, complex, np.number, np.bool_)
+_Tree = TypeVar("_Tree")
 
 
 class _Leaf(NamedTuple):
@@ -292,7 +293,7 @@ def value_and_grad(
     return _differentiated("value_and_grad", function, argnums, has_aux, holomorphic)
 
 
-def vjp(function: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
+def vjp(function: Callable[..., Any], *primals: object, has_aux: bool = False) -> tuple[Any, ...]:
     """Call a function, and return its results and a way to multiply a vector with its Jacobian.
 
     Parameters
@@ -341,7 +342,7 @@ def vjp(function: Callable[..., Any], *primals: Any, has_aux: bool = False) -> t
     return (results, pullback, aux) if has_aux else (results, pullback)
 
 
-def stop_gradient(x: Any) -> Any:
+def stop_gradient(x: _Tree) -> _Tree:
     """Return the same values as a constant, which no derivative flows through.
 
     Under `grad`, the result may be turned into a Python number or given to any library.

@@ -1,0 +1,108 @@
+"""Time `fuseray.grad` beside `jax.jit(jax.grad(...))`, after checking that they agree."""
+
+import argparse
+import functools
+import statistics
+import tempfile
+import time
+
+import numpy as np
+from contenders import start_processes
+from gradient_cases import CASES
+from timing import median_seconds, milliseconds, print_head, print_row
+
+_calls = {}
+
+
+def with_fuseray(name, inputs, device):
+    import fuseray as fr
+
+    def moved(tree):
+        is_array = isinstance(tree, np.ndarray)
+        return fr.asarray(tree, device=device) if is_array else [moved(each) for each in tree]
+
+    def call(function):
+        fr.eval(result := function(*arguments))
+        fr.synchronize()
+        return result
+
+    function, arguments = functools.partial(CASES[name][0], fr), moved(inputs)
+    return {"function": lambda: call(function), "gradient": lambda: call(fr.grad(function))}
+
+
+def with_jax(name, inputs, device):
+    import jax
+
+    jax.config.update("jax_enable_x64", True)
+    jax.config.update("jax_default_matmul_precision", "highest")
+    arguments = jax.device_put(inputs, jax.devices(device)[0])
+    gradient = jax.jit(jax.grad(functools.partial(CASES[name][2], jax.numpy)))
+    return {"gradient": lambda: jax.block_until_ready(gradient(*arguments))}
+
+
+CONTENDERS = {"fuseray": with_fuseray, "jax.jit": with_jax}
+
+
+def leaves(tree):
+    return [x for each in tree for x in leaves(each)] if isinstance(tree, list | tuple) else [tree]
+
+
+def first_call(contender, name, device):
+    """Return its seconds, and a sample of each gradient."""
+    _calls.clear()
+    inputs = CASES[name][1](np.random.default_rng(0), 1 if device == "cpu" else 4)
+    _calls.update(CONTENDERS[contender](name, inputs, device))
+    start = time.perf_counter()
+    gradients = _calls["gradient"]()
+    seconds = time.perf_counter() - start
+    return seconds, [np.array(each).ravel()[:: each.size // 1000 | 1] for each in leaves(gradients)]
+
+
+def later_calls(what, budget):
+    return median_seconds(_calls[what], budget, at_least=3)
+
+
+def contest(name, processes, device):
+    """Return the seconds of both gradients, of fuseray's function, and of both first calls."""
+    started = (processes[each].submit(first_call, each, name, device) for each in CONTENDERS)
+    # A GPU's host has cores enough for both to compile at once.
+    firsts = [each.result() for each in (started if device == "cpu" else list(started))]
+    for ours, theirs in zip(*(samples for _, samples in firsts), strict=True):
+        assert np.abs(ours - theirs).max() <= 2e-3 * np.abs(theirs).max(), name
+    turns = [("fuseray", "gradient"), ("jax.jit", "gradient"), ("fuseray", "function")]
+    count, budget = (3, 0.2) if device == "cpu" else (1, 0.05)
+    rounds = [
+        [processes[who].submit(later_calls, what, budget).result() for who, what in turns]
+        for _ in range(count)
+    ]
+    return *np.min(rounds, axis=0), *(seconds for seconds, _ in firsts)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", help=f"of {', '.join(CASES)}; by default all")
+    parser.add_argument("--device", default="cpu", choices=("cpu", "cuda"))
+    parser.add_argument("--seconds", type=float, help="after which no other program is begun")
+    options, start, ratios = parser.parse_args(), time.monotonic(), []
+    if unknown := set(options.names) - set(CASES):
+        parser.error(f"there is no program called {unknown.pop()}")
+    with tempfile.TemporaryDirectory() as folder:
+        processes = start_processes(options.device, folder, only_avx2=False)
+        titles = "fuseray", "JAX", "speed-up", "function", "gradient over function"
+        print_head("program", *titles, "first call: fuseray", "JAX")
+        for name in options.names or CASES:
+            if options.seconds and time.monotonic() - start > options.seconds:
+                print_row(name, "not run")
+                continue
+            ours, theirs, plain, *firsts = times = contest(name, processes, options.device)
+            ratios.append((theirs / ours, ours / plain))
+            shown, factors = list(map(milliseconds, times)), [f"{x:.2f}" for x in ratios[-1]]
+            print_row(name, *shown[:2], factors[0], shown[2], factors[1], *shown[-len(firsts) :])
+        means = [f"{statistics.geometric_mean(each):.2f}" for each in zip(*ratios, strict=True)]
+        print_row("geometric mean", "", "", means[0], "", means[1], "", "")
+        for process in processes.values():
+            process.shutdown()
+
+
+if __name__ == "__main__":
+    main()

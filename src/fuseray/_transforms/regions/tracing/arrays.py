@@ -236,16 +236,44 @@ def transposed(array: Array, order: Sequence[int]) -> Array:
     return array.view((array.shape[at] for at in order), (array.axes[at] for at in order))
 
 
+def along(array: Array, places: Sequence[int], rank: int) -> Array:
+    """Return a view whose axes are at some places, among others of one element."""
+    own = dict(zip(places, zip(array.shape, array.axes, strict=True), strict=True))
+    return array.view(*zip(*(own.get(at, (1, (None, 0))) for at in range(rank)), strict=True))
+
+
+def part_along(array: Array, at: int, first: Index, length: Index, step: int = 1) -> Array:
+    """Return a slice of one axis that is known to be in bounds. A step of zero repeats."""
+    shape, axes, origin = list(array.shape), list(array.axes), list(array.origin)
+    axis, own_step = axes[at]
+    if axis is not None:
+        origin[axis] += first * own_step
+    shape[at], axes[at] = length, (axis if step else None, own_step * step)
+    return array.view(shape, axes, origin)
+
+
+def diagonal(m: Machine, matrix: Array) -> Array:
+    nests.compute(m, [matrix.data])
+    return restrided(m, matrix, (m.smaller(*matrix.shape),), (sum(memory.strides_of(matrix)),), [0])
+
+
 def reshaped(m: Machine, array: Array, shape: Shape) -> Array | None:
     """Return a view with another shape in C's order, or None if that may need a copy."""
     moving = [axis for axis, length in zip(array.axes, array.shape, strict=True) if length != 1]
     if [n for n in shape if n != 1] == [n for n in array.shape if n != 1]:
         return array.view(shape, [(None, 0) if n == 1 else moving.pop(0) for n in shape])
     nests.compute(m, [array.data])
-    data, order = array.data, tuple(range(len(shape)))
     if not memory.is_dense(m, array, range(array.ndim)):
         return None
     m.require_equal(m.times(*shape), m.times(*array.shape), "it reshapes to another size")
-    other = _in_same_memory(m, data, memory.offset(m, array) * data.dtype.itemsize)
-    other.shape, other.order, other.strides = shape, order, memory.dense_strides(m, shape, order)
+    order = range(len(shape))
+    return restrided(m, array, shape, memory.dense_strides(m, shape, order), order)
+
+
+def restrided(
+    m: Machine, array: Array, shape: Shape, strides: Shape, order: Sequence[int]
+) -> Array:
+    """Return a view with strides of its own, from the first element of an array in memory."""
+    other = _in_same_memory(m, array.data, memory.offset(m, array) * array.dtype.itemsize)
+    other.shape, other.strides, other.order = shape, strides, tuple(order)
     return dataclasses.replace(whole(other), is_view=True)

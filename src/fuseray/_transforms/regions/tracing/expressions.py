@@ -425,9 +425,10 @@ class Expressions(Operations):
                 self, owner, name, list(map(self.as_literal, given)), keywords, note_drawn
             )
         ufunc: Any = calls.library_object(owner)
-        is_outer = type(ufunc) is np.ufunc and name == "outer" and len(args) == 2 and not keywords
-        if is_outer and functions.is_in_op_table(ufunc):
-            return functions.outer(m, ufunc.__name__, *args)
+        if type(ufunc) is np.ufunc:
+            return self._call_numpy(
+                lambda *given: functions.call_ufunc_method(m, ufunc, name, *given), args, keywords
+            )
         if type(owner) not in (Array, Selection) and not issubclass(type_of(owner), np.generic):
             refuse(f"it calls `{name}` of {describe(owner)}")
         return self._call_numpy(

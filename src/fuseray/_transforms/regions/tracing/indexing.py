@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Sequence
 from typing import Any
 
-from ...._codegen.ir import BOOL, I64, Value, where
-from ...._codegen.maths.complexes import Number
-from . import arrays, calls, memory, nests, reductions, scalars
-from .elements import Elements
+from ...._codegen.ir import BOOL, greatest, where
+from . import arrays, calls, gathers, masks, memory, nests, scalars
+from .gathers import Places
 from .machine import Machine, refuse
 from .sizes import LONGEST, Index, Size, highest, lowest
-from .values import Array, Lane, Selection, is_constant
+from .values import Array, NewList, Selection, is_number, parts
 
 _OUT_OF_BOUNDS = "an index is out of bounds"
+_MASK_MISFIT = "a mask does not have the shape of its array"
 
 
 def position(m: Machine, index: Any, length: Index, axis: int = 0) -> Index:
@@ -54,21 +53,36 @@ def _bound(m: Machine, given: Any, length: Index, low: int, what: str) -> Index:
     return at if fits else m.smaller(at, length + low)
 
 
-def sliced(m: Machine, part: slice, length: Index, axis: int) -> tuple[Index, Index, int]:
+def step_of(m: Machine, given: Any) -> Index:
+    """Return a step, which is a constant unless it is known to be positive."""
+    step = scalars.to_length(m, given)
+    if isinstance(step, Size) and not m.assume(step - 1, "a step is positive"):
+        step = m.fixed(step)
+    return step if step != 0 else refuse("it has a step of zero")
+
+
+def steps_in(m: Machine, span: Index, step: Index) -> Index:
+    """Return how many positive steps start within a span that is not negative."""
+    if isinstance(step, int):
+        return m.divided(span + (step - 1), step)
+    count = m.integer(span + step - 1) / greatest(m.integer(step), 1)
+    return m.derived(count, lambda a, b: -(-a // b), span, step, bounds=(0, highest(span)))
+
+
+def sliced(m: Machine, part: slice, length: Index, axis: int) -> tuple[Index, Index, Index]:
     """Return a slice's first index, its length and its step."""
-    step = 1 if part.step is None else m.fixed(scalars.to_index(m, part.step))
-    if step == 0:
-        refuse("a slice has a step of zero")
-    low = -1 if step < 0 else 0
-    start, stop = (length - 1, -1) if step < 0 else (0, length)
+    step = 1 if part.step is None else step_of(m, part.step)
+    is_falling = isinstance(step, int) and step < 0
+    low = -1 if is_falling else 0
+    start, stop = (length - 1, -1) if is_falling else (0, length)
     if part.start is not None:
         start = _bound(m, part.start, length, low, f"start {axis}")
     if part.stop is not None:
         stop = _bound(m, part.stop, length, low, f"stop {axis}")
-    span = stop - start if step > 0 else start - stop
+    span = start - stop if is_falling else stop - start
     if not m.assume(span, f"slice {axis} is not reversed"):
         span = m.larger(span, 0)
-    return start, m.divided(span + (abs(step) - 1), abs(step)), step
+    return start, steps_in(m, span, -step if is_falling else step), step
 
 
 def parts_of_key(key: Any) -> tuple[Any, ...]:
@@ -86,17 +100,23 @@ def is_element(array: Array, key: Any) -> bool:
     return len(parts_of_key(key)) == array.ndim and all(map(scalars.is_integer, parts_of_key(key)))
 
 
-def view(m: Machine, array: Array, key: Any) -> Array:
-    parts = list(parts_of_key(key))
-    missing = array.ndim - sum(each is not None and each is not ... for each in parts)
-    gaps = [at for at, each in enumerate(parts) if each is ...] or [len(parts)]
+def _spelled_out(key: Any, rank: int) -> list[Any]:
+    """Put slices for `...`, and for the axes that a key leaves out."""
+    items = list(parts_of_key(key))
+    missing = rank - sum(each is not None and each is not ... for each in items)
+    gaps = [at for at, each in enumerate(items) if each is ...] or [len(items)]
     if missing < 0 or len(gaps) > 1:
         refuse("it has too many indices")
-    parts[gaps[0] : gaps[0] + 1] = [slice(None)] * missing
+    items[gaps[0] : gaps[0] + 1] = [slice(None)] * missing
+    return items
+
+
+def view(m: Machine, array: Array, key: Any) -> Array:
     origin, own = list(array.origin), iter(enumerate(zip(array.shape, array.axes, strict=True)))
     shape: list[Index] = []
     axes: list[tuple[int | None, int]] = []
-    for part in parts:
+    varying: dict[int, Index] = {}
+    for part in _spelled_out(key, array.ndim):
         if part is None:
             shape.append(1)
             axes.append((None, 0))
@@ -104,20 +124,28 @@ def view(m: Machine, array: Array, key: Any) -> Array:
         at, (length, (axis, step)) = next(own)
         if type(part) is slice:
             start, count, own_step = sliced(m, part, length, at)
+            if isinstance(own_step, Size):
+                varying[len(shape)], own_step = own_step, 1
             shape.append(count)
             axes.append((axis, step * own_step))
         else:
             start = position(m, part, length, at)
         if axis is not None:
             origin[axis] += start * step
-    return array.view(shape, axes, origin)
+    result = array.view(shape, axes, origin)
+    if not varying:
+        return result
+    nests.compute(m, [array.data])
+    strides = (m.times(n, varying.get(at, 1)) for at, n in enumerate(memory.strides_of(result)))
+    order = memory.common_order([result], result.ndim)
+    return arrays.restrided(m, result, result.shape, tuple(strides), order)
 
 
 def is_mask_of(m: Machine, key: Any, array: Array) -> bool:
     if not (type(key) is Array and key.dtype == BOOL and key.ndim == array.ndim > 0):
         return False
     for a, b in zip(key.shape, array.shape, strict=True):
-        m.require_equal(a, b, "a mask does not have the shape of its array")
+        m.require_equal(a, b, _MASK_MISFIT)
     return True
 
 
@@ -130,46 +158,54 @@ def get(m: Machine, array: Array, key: Any) -> Any:
         return arrays.element(m, part) if is_one else part
     if is_mask_of(m, key, array):
         return Selection(array.frozen(), arrays.broadcast(m, key, array.shape))
-    parts = parts_of_key(key)
-    leading = [
-        each for each in parts if type(each) is Array and each.dtype.kind in "iu" and each.ndim
-    ]
-    is_rest_whole = all(is_constant(e) and e == slice(None) for e in parts[len(leading) :])
-    if leading and is_rest_whole and len(parts) <= array.ndim and _lies_in_c_order(array, leading):
-        return _gathered(m, array, leading)
+    if found := places(m, array, key):
+        return gathers.gathered(m, found)
     return calls.call_library(m, operator.getitem, [array, key], {}, depends_on_data=True)
 
 
-def _lies_in_c_order(array: Array, indices: Sequence[Array]) -> bool:
-    """NumPy lays the result out after its operands. Only the plain case is done here."""
-    every = (array, *indices)
-    return all(memory.common_order([e], e.ndim) == tuple(range(e.ndim)) for e in every)
+def _as_index(m: Machine, part: Any) -> Any:
+    """Return a part of a key with its lists made arrays, or False if it is left to NumPy."""
+    if type(part) in (tuple, NewList):
+        leaves = [each for each in parts([part]) if type(each) not in (tuple, NewList)]
+        if not leaves or not all(is_number(each) or type(each) is Array for each in leaves):
+            return False
+        part = arrays.from_nested(m, part)
+    if type(part) is Array:
+        return part.ndim > 0 and part.dtype.kind in "biu" and part
+    return is_basic(part) and part
 
 
-def _gathered(m: Machine, array: Array, indices: Sequence[Array]) -> Array:
-    nests.compute(m, [array.data])
-    shape = arrays.common_shape(m, [each.shape for each in indices])
-    for index, length in zip(indices, array.shape, strict=False):
-        nests.compute_if_costly(m, index, 4)
-        if index.dtype.char in "LQ" and index.dtype.itemsize == 8:
-            refuse("it has indices of uint64")
-        wide = arrays.cast(m, index, I64)
-        outside = arrays.mapped(
-            m, lambda i, n: (i >= n) | (i < -n), BOOL, [wide, m.integer(length)]
-        )
-        m.guard(~reductions.named(m, "any", outside, range(index.ndim), False).number)
-
-    def compute(elements: Elements, operands: list[Array], index: Sequence[Lane]) -> Number:
-        source, lanes = operands[0], []
-        for operand, length in zip(operands[1:], source.shape, strict=False):
-            at = elements.read(operand, index[: len(shape)])
-            assert isinstance(at, Value)
-            at = at.to(I64)
-            if operand.dtype.kind == "i":
-                at = where(at < 0, at + m.integer(length), at)
-            lanes.append(Lane(m.atom(at)) if at.lanes == 1 else Lane(0, 0, at))
-        return elements.read(source, [*lanes, *index[len(shape) :]])
-
-    spread = [arrays.broadcast(m, each, shape) for each in indices]
-    full_shape = (*shape, *array.shape[len(indices) :])
-    return arrays.by_index(m, array.dtype, full_shape, compute, array, *spread, cost=8)
+def places(m: Machine, array: Array, key: Any) -> Places | None:
+    """Check a key that has arrays or lists in it. Return None to leave it to NumPy."""
+    given = [_as_index(m, each) for each in parts_of_key(key)]
+    if any(each is False for each in given) or Array not in map(type, given):
+        return None
+    if memory.is_broadcast(array):
+        return None
+    items: list[Any] = []
+    mask_lengths: dict[Array, Index] = {}
+    for part in given:
+        if type(part) is Array and part.dtype == BOOL:
+            items += (found := masks.nonzero(m, part))
+            mask_lengths.update(zip(found, part.shape, strict=True))
+        else:
+            items.append(part)
+    # Integers count as arrays here. If all of these stand together, so do their axes.
+    picking = [at for at, e in enumerate(items) if type(e) is Array or scalars.is_integer(e)]
+    is_together = picking[-1] - picking[0] < len(picking)
+    items = _spelled_out(tuple(items), array.ndim)
+    first = next(at for at, e in enumerate(items) if type(e) is Array or scalars.is_integer(e))
+    source = view(m, array, tuple(slice(None) if type(e) is Array else e for e in items))
+    kept = [each for each in items if not scalars.is_integer(each)]
+    indices = {axis: each for axis, each in enumerate(kept) if type(each) is Array}
+    for axis, index in indices.items():
+        if index in mask_lengths:
+            m.require_equal(mask_lengths[index], source.shape[axis], _MASK_MISFIT)
+        else:
+            gathers.check(m, index, source.shape[axis])
+    shape = arrays.common_shape(m, [each.shape for each in indices.values()])
+    return Places(
+        arrays.transposed(source, sorted(range(source.ndim), key=lambda at: at not in indices)),
+        [arrays.broadcast(m, each, shape) for each in indices.values()],
+        first if is_together else 0,
+    )

@@ -62,10 +62,13 @@ def count_selected(m: Machine, mask: Array) -> Index:
     return m.atom(known, 0, LONGEST, nests.typical(m.times(*mask.shape)) // 2)
 
 
-def each_selected(m: Machine, mask: Array, dense: Array, count: Index, move: Move) -> None:
-    """`count` limits the moves, even if another thread changes the mask meanwhile."""
-    builder, nest, rank = m.builder, _nest(m, mask, dense), Variable(m.integer(0))
-    axis = mask.ndim - 1
+def each_selected(m: Machine, mask: Array, dense: Array | None, count: Index, move: Move) -> None:
+    """`count` limits the moves, even if another thread changes the mask meanwhile.
+
+    With a `dense` array, they may be given indices that hold only for it and the mask.
+    """
+    nest = _nest(m, mask, dense) if dense else Nest(m, mask.shape, range(mask.ndim), [mask])
+    builder, rank, axis = m.builder, Variable(m.integer(0)), mask.ndim - 1
 
     def word(index: list[Lane], bits: Value, width: int) -> None:
         first, place, lanes = index[axis].first, rank.get(), min(nest.lanes(axis), width)
@@ -101,3 +104,18 @@ def gather_selection(m: Machine, selection: Selection) -> Array:
 
     each_selected(m, mask, dense, count, move)
     return result
+
+
+def nonzero(m: Machine, mask: Array) -> list[Array]:
+    """Return the indices of the true elements. As in NumPy, they are the columns of one table."""
+    nests.compute(m, [mask.data])
+    count = count_selected(m, mask)
+    table = arrays.empty(m, I64, (count, mask.ndim))
+    columns = [table.view([count], table.axes[:1], (0, axis)) for axis in range(mask.ndim)]
+
+    def move(elements: Elements, index: list[Lane], place: Lane) -> None:
+        for column, lane in zip(columns, index, strict=True):
+            elements.write(column, [place], elements.numbers(lane))
+
+    each_selected(m, mask, None, count, move)
+    return columns

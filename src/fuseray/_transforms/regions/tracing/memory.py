@@ -40,6 +40,12 @@ def ranks_of(array: Array) -> list[int | None]:
     ]
 
 
+def is_broadcast(array: Array) -> bool:
+    return any(
+        axis is None and n != 1 for (axis, _), n in zip(array.axes, array.shape, strict=True)
+    )
+
+
 def common_order(arrays: Sequence[Array], rank: int) -> tuple[int, ...]:
     """Return the order that NumPy gives a result: its operands', or C's where they disagree."""
     ranks = list(map(ranks_of, arrays))
@@ -54,6 +60,10 @@ def common_order(arrays: Sequence[Array], rank: int) -> tuple[int, ...]:
             place = earlier if is_faster else place
         fastest_first.insert(place, fastest_first.pop(at))
     return tuple(reversed(fastest_first))
+
+
+def is_in_c_order(array: Array) -> bool:
+    return common_order([array], array.ndim) == tuple(range(array.ndim))
 
 
 def is_dense(m: Machine, array: Array, order: Sequence[int]) -> bool:

@@ -56,6 +56,11 @@ def reads(root: Array) -> Iterator[Read]:
                     waiting.append(Read(operand, is_aligned, data, at))
 
 
+def note_reads(m: Machine, array: Array) -> None:
+    for read in reads(array):
+        m.note_access(read.array, is_write=False)
+
+
 def typical(length: Index) -> int:
     example = example_of(length)
     return _GUESSED_LENGTH if example is None else example
@@ -131,7 +136,7 @@ class Nest:
         m, axis = self.m, axes[0]
         start, stop = bounds.get(axis, (0, self.shape[axis]))
         unrolls = isinstance(stop - start, int) and typical(stop - start) <= SHORT
-        if unrolls and len(axes) == 1 and axis == self.axes[-1] and self.cost < _LONG_BODY // 4:
+        if unrolls and len(axes) == 1 and self.axes[-1:] == [axis] and self.cost < _LONG_BODY // 4:
             for at in range(typical(stop - start)):
                 inner([*index[:axis], Lane(start + at), *index[axis + 1 :]])
             return

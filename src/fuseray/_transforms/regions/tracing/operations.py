@@ -333,6 +333,8 @@ class Operations(Frames):
         m = self.m
         if type(container) in (Array, Selection):
             return indexing.get(m, arrays.as_array(m, container), key)
+        if made := functions.subscript(m, container, key):
+            return made
         if type_of(container) is dict and type(key) in (str, int):
             return self.read_external(container.at, "entry", key)
         is_varying = not is_constant(key) and type(key) is not slice

@@ -1,4 +1,4 @@
-"""Sums, extremes and matrix products, with the pending work on their operands in the same loop."""
+"""Sums and extremes, with the pending work on their operands in the same loop."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ...._codegen.ir import BOOL, I64, U8, Value, Variable, where
+from ...._codegen.ir import BOOL, I64, U8, Value, Variable, greatest, least, where
 from ...._codegen.maths.complexes import Number
 from ...._codegen.maths.conversion import parts_of, select
 from ...._codegen.reducers import (
@@ -27,14 +27,10 @@ from . import arrays, masks, memory, nests, scalars
 from .elements import Elements
 from .machine import Machine, refuse
 from .nests import Nest, typical
-from .sizes import Index
+from .sizes import LONGEST
 from .values import Array, Lane, Scalar, Selection, data_of
 
-_UNROLLED, _PARTS = 12, 32
-_MOST_PRODUCTS = 1 << 14
-"""A product of matrices with more multiplications than this is BLAS's."""
-_MOST_MATRIX_ELEMENTS = 1 << 18
-"""So is that of a vector and a matrix in memory which is larger than this."""
+_UNROLLED, _PARTS, _BAND, _CACHED = 12, 32, 8, 1 << 15
 
 
 @dataclass(frozen=True, eq=False)
@@ -146,14 +142,27 @@ class _Reduction:
         def one(index: list[Lane]) -> None:
             Elements(m).write(result, index, self.reducer.finish(self.along_lanes(index, {})))
 
-        def vector(outer: Elements, index: list[Lane]) -> None:
+        def vector(outer: Elements, index: list[Lane], rows: Any = None) -> None:
             total = _Total(m, self.reducer, outer.lanes)
 
             def add(at: list[Lane]) -> None:
                 total.add(self._lifted(Elements(m, outer.lanes, outer.count), at, is_masked=False))
 
-            nest.loops(self.reduced, index, add, {})
+            if rows:
+                with m.builder.when(m.integer(rows[0]) > 0):
+                    total.add(parts_of(outer.read(result, index)))
+            nest.loops(self.reduced, index, add, {self.reduced[0]: rows} if rows else {})
             outer.write(result, index, self.reducer.finish(total.state()))
+
+        def row(index: list[Lane]) -> None:
+            if not self._goes_by_bands():
+                nest.vectors(self.lane_axis, self.lanes, index, vector, bounds)
+                return
+            height = m.integer(nest.shape[self.reduced[0]])
+            with m.builder.count(m.integer(0), greatest(height, 1), _BAND, unroll=0) as top:
+                rows = m.atom(top, 0, LONGEST), m.atom(least(top + _BAND, height), 0, LONGEST)
+                band = functools.partial(vector, rows=rows)
+                nest.vectors(self.lane_axis, self.lanes, index, band, bounds)
 
         if self.lane_axis in self.reduced:
             with nest.shared(self.kept, 1) as bounds:
@@ -161,10 +170,14 @@ class _Reduction:
             return
         outer = [axis for axis in self.kept if axis != self.lane_axis]
         with nest.shared([*outer, self.lane_axis], self.lanes) as bounds:
-            row = functools.partial(
-                nest.vectors, self.lane_axis, self.lanes, body=vector, bounds=bounds
-            )
             nest.loops(outer, origin, row, bounds)
+
+    def _goes_by_bands(self) -> bool:
+        """Going down a large matrix misses the cache. A few rows at a time are read in order."""
+        width = typical(self.nest.shape[self.lane_axis])
+        height = math.prod(typical(self.nest.shape[axis]) for axis in self.reduced)
+        is_large = width >= 4 * self.lanes and height > 4 * _BAND and width * height > _CACHED
+        return is_large and type(self.reducer) in (PlainSum, Extreme)
 
 
 def reduce(
@@ -210,6 +223,13 @@ def reduce(
     return result
 
 
+def _adder(m: Machine, array: Array, axes: Sequence[int]) -> type[Sum]:
+    """NumPy adds whole rows one after the other, and takes more care only within a row."""
+    moving = [e for e in memory.common_order([array], array.ndim) if array.shape[e] != 1]
+    is_across = moving and moving[-1] not in axes and m.knows(array.shape[moving[-1]] - 2)
+    return PlainSum if is_across else Sum
+
+
 def named(m: Machine, name: str, value: Any, axes: Sequence[int], keepdims: bool) -> Any:
     """Do what NumPy's function of that name does. Of a selection, only sums and means."""
     if type(value) is Selection:
@@ -232,7 +252,7 @@ def named(m: Machine, name: str, value: Any, axes: Sequence[int], keepdims: bool
     reducer: Reducer
     if name in ("sum", "prod", "mean"):
         dtype = (np.mean if name == "mean" else np.sum)(np.ones(1, dtype)).dtype
-        reducer = Product(dtype) if name == "prod" else Sum(dtype)
+        reducer = Product(dtype) if name == "prod" else _adder(m, array, axes)(dtype)
     elif name in ("any", "all"):
         dtype, reducer = BOOL, Extreme(BOOL, name == "any")
     else:
@@ -246,32 +266,3 @@ def named(m: Machine, name: str, value: Any, axes: Sequence[int], keepdims: bool
     return (
         arrays.apply(m, "divide", result, scalars.to_index(m, count)) if name == "mean" else result
     )
-
-
-def product(m: Machine, a: Array, b: Array) -> Any:
-    """Multiply vectors and matrices, or return None where BLAS would be quicker."""
-    if not (0 < a.ndim <= 2 and 0 < b.ndim <= 2) or BOOL in (a.dtype, b.dtype):
-        return None
-    inner = a.shape[-1] if isinstance(a.shape[-1], int) else b.shape[0]
-    outer: list[Index] = [*a.shape[:-1], *b.shape[1:]]
-    lengths = sorted(map(typical, (inner, *outer, 1, 1)), reverse=True)
-    is_exact = np.result_type(a.dtype, b.dtype).kind in "iu"
-    if lengths[2] > 2 and math.prod(lengths) > _MOST_PRODUCTS and not is_exact:
-        return None
-    matrix = max(a, b, key=lambda each: math.prod(map(typical, each.shape)))
-    is_large = matrix.ndim == 2 and math.prod(map(typical, matrix.shape)) > _MOST_MATRIX_ELEMENTS
-    if is_large and not matrix.data.is_pending and not is_exact and matrix is b:
-        return None
-    m.require_equal(a.shape[-1], b.shape[0], "the shapes of a matrix product do not match")
-    left = a.view(
-        (*a.shape[:-1], inner, 1)[: a.ndim + b.ndim - 1],
-        (*a.axes, (None, 0))[: a.ndim + b.ndim - 1],
-    )
-    right = b.view((inner, *b.shape[1:]), b.axes)
-    terms = arrays.apply(m, "multiply", left, right)
-    if inner == 1 and outer:
-        # An outer product stays pending. NumPy's sum starts from zero, which is never negative.
-        terms = arrays.apply(m, "add", terms, 0)
-        axes = [each for at, each in enumerate(terms.axes) if at != a.ndim - 1]
-        return arrays.cast(m, terms.view(outer, axes), terms.dtype, range(len(outer)))
-    return reduce(m, terms, [a.ndim - 1], PlainSum(terms.dtype), order=range(terms.ndim))

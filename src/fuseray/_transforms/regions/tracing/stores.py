@@ -17,9 +17,12 @@ from typing import Any
 
 import numpy as np
 
-from . import arrays, calls, indexing, masks, memory, nests, scalars
+from ...._codegen.ir import DType
+from ...._codegen.maths.conversion import convert
+from . import arrays, calls, gathers, indexing, masks, memory, nests, scalars
 from .dependences import interval
 from .elements import Elements
+from .gathers import Places
 from .machine import Machine, refuse
 from .values import (
     Array,
@@ -27,6 +30,7 @@ from .values import (
     Lane,
     Scalar,
     Selection,
+    Shape,
     data_of,
     is_number,
     may_share_memory,
@@ -85,16 +89,18 @@ def _copied(m: Machine, array: Array) -> Array:
     return arrays.broadcast(m, copy, array.shape)
 
 
+def _source(m: Machine, value: Any, dtype: DType, shape: Shape) -> Array:
+    if is_number(value):
+        return arrays.full(m, scalars.stored_as(m, value, dtype), dtype, shape)
+    is_array = type(value) in (Array, Selection)
+    source = arrays.as_array(m, value) if is_array else arrays.from_nested(m, value, dtype)
+    source = source if source.dtype == dtype else arrays.cast(m, source, dtype)
+    return arrays.broadcast(m, source, shape)
+
+
 def assign(m: Machine, target: Array, value: Any) -> Store:
     """Prepare `target[...] = value`."""
-    dtype = target.dtype
-    if is_number(value):
-        source = arrays.full(m, scalars.stored_as(m, value, dtype), dtype, target.shape)
-    else:
-        is_array = type(value) in (Array, Selection)
-        source = arrays.as_array(m, value) if is_array else arrays.from_nested(m, value, dtype)
-        source = source if source.dtype == dtype else arrays.cast(m, source, dtype)
-        source = arrays.broadcast(m, source, target.shape)
+    dtype, source = target.dtype, _source(m, value, target.dtype, target.shape)
     m.add_gain(10)
 
     def store() -> None:
@@ -171,6 +177,51 @@ def _scatter_selected(m: Machine, array: Array, mask: Array, values: Array) -> S
     return store
 
 
+def _is_in_c_order(m: Machine, places: Places) -> bool:
+    """Tell whether NumPy would write in that order, which shows where an index is repeated."""
+    rank = len(places.own_axes)
+    if rank == len(places.indices) == 1:
+        return True
+    # NumPy goes through indices as they lie in memory. One that it has just made lies forwards.
+    given = [each for each in places.indices if not each.data.is_pending]
+    return (
+        memory.common_order(places.indices, rank) == tuple(range(rank))
+        and all(step >= 0 for each in places.indices for _, step in each.axes)
+        and all(m.assume(n, "indices lie forwards") for e in given for n in e.data.strides)
+    )
+
+
+def _scatter(m: Machine, places: Places, values: Array, merge: Any = None) -> Store:
+    target = places.source
+    m.add_gain(20)
+
+    def apart(array: Array) -> Array:
+        every = (read._replace(is_aligned=False) for read in nests.reads(array))
+        return array if all(_is_safe(m, read, target) for read in every) else _copied(m, array)
+
+    def store() -> None:
+        before_write(m, target.data)
+        nests.compute_if_costly(m, values, arrays.WORTH_KEEPING)
+        ready = places._replace(indices=list(map(apart, places.indices)))
+        gathers.scatter(m, ready, apart(values), merge)
+        after_write(m, target.data)
+
+    return store
+
+
+def merge_at(m: Machine, name: str, array: Any, key: Any, value: Any) -> None:
+    """Do what `np.add.at` and its like do."""
+    places = indexing.places(m, array, key) if type(array) is Array else None
+    if not places:
+        refuse(f"it calls `{name}.at` without an array of indices")
+    values = arrays.as_array(m, value)
+    loop, _ = scalars.typed_loop(name, (array, values))
+    if name == "power" or values.ndim > len(places.shape) or loop.dtype.kind != array.dtype.kind:
+        refuse(f"it calls `{name}.at` with values that do not suit the array")
+    values = arrays.broadcast(m, values, places.shape)
+    _scatter(m, places, values, lambda *pair: convert(loop(*pair), array.dtype))()
+
+
 def set_item(m: Machine, array: Array, key: Any, value: Any) -> Store:
     """Check `array[key] = value`, and return what does it."""
     if indexing.is_basic(key):
@@ -180,8 +231,11 @@ def set_item(m: Machine, array: Array, key: Any, value: Any) -> Store:
         if not is_number(value):
             refuse("it stores an array in one element")
         return _set_element(m, target, value)
-    if indexing.is_mask_of(m, key, array) and (store := _set_selected(m, array, key, value)):
-        return store
+    if indexing.is_mask_of(m, key, array):
+        if store := _set_selected(m, array, key, value):
+            return store
+    elif (places := indexing.places(m, array, key)) and _is_in_c_order(m, places):
+        return _scatter(m, places, _source(m, value, array.dtype, places.shape))
 
     def by_numpy() -> None:
         # NumPy checks the indices first, so nothing is written if this raises.

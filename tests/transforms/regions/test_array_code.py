@@ -1,0 +1,148 @@
+"""Subscripts and NumPy's functions that regions do in their own loops, against NumPy's.
+
+A few lines at a time make one function, which runs at two sizes, so that the second has general
+code. Values, dtypes, layout, writes to the arguments and exceptions have to agree.
+"""
+
+import warnings
+
+import numpy as np
+import pytest
+from loop_programs import define, difference
+
+import fuseray as fr
+from fuseray._transforms.regions.tracing import calls
+
+NAMES = "n, v, w, h, a, f, t, c, i, j, g, keep, s"
+
+
+def arguments(n):
+    """Small multiples of a quarter, so that sums are exact in any order."""
+    random = np.random.default_rng(n)
+
+    def numbers(*shape):
+        return random.integers(-20, 20, shape) / 4
+
+    v, w, h = numbers(n), numbers(2 * n)[::-2], numbers(n).astype("f4")
+    a, f, t, c = numbers(n, n), numbers(n, n).T, numbers(n, 3, n), numbers(n) + 1j * numbers(n)
+    i, j = random.integers(-n, n, n), random.integers(0, n, n).astype("u1")
+    g, keep = random.integers(0, n, (n, 2)), np.arange(n) % 3 != 1
+    return n, v, w, h, a, f, t, c, i, j, g, keep, numbers(3, 3) + 8 * np.eye(3)[::-1]
+
+
+def outcome(function, n):
+    given = arguments(n)
+    with warnings.catch_warnings(action="ignore"):
+        try:
+            return function(*given), given
+        except Exception as error:
+            return (type(error), str(error)), given
+
+
+def both(lines):
+    """Return the plain and the compiled function. It gives the values of the expressions."""
+    body = [e if " = " in e or "= " in e else f"r{at} = {e}" for at, e in enumerate(lines)]
+    results = [f"r{at}" for at, each in enumerate(lines) if each != body[at]]
+    text = "\n    ".join([f"def f({NAMES}):", *body, f"return [{', '.join(results)}]\n"])
+    return define(text), fr.jit(define(text))
+
+
+def check(text, sizes=(9, 21)):
+    plain, compiled = both([each.strip() for each in text.replace("\n", ";").split(";")])
+    for n in sizes:
+        with fr.trace() as counts:
+            got = outcome(compiled, n)
+        assert difference(got, outcome(plain, n)) is None
+    return counts.regions, got[0]
+
+
+@pytest.fixture
+def without_numpy(always, monkeypatch, tmp_path):
+    """Fail if a function is called through NumPy, or a statement is left to Python."""
+
+    def fail(*args):
+        pytest.fail(f"it is not compiled: {args[1:]}")
+
+    monkeypatch.setattr(calls, "_call", fail)
+    monkeypatch.setattr(calls.Machine, "leave_to_python", fail)
+
+
+COMPILED = [
+    # Reading by indices.
+    "a[:, i]; f[:, j]; a[[1, n - 1]]; a[i, j]; f[g]; v[g.T]; w[i]; a[::-1, None, j[:2]]",
+    "t[i, :, j]; t[i, 1, j]; t[1, :, j]; t[:, 2, g]; t[..., i]; t[:, None, 1, ..., j]",
+    "a[np.arange(n), j]; a[np.ix_(i, j[:3])]; (a * 2)[[0, 1], [2, -1]]; a[i[:0]]; c[(0, 1),]",
+    "a[keep]; f[:, keep]; a[keep, 1]; t[keep, 1:].sum(axis=0); t[:, :, v > 99]; t[t[..., 0] > 0]",
+    "np.take(f, i, axis=1); v.take(g); v[::n // 4]; f[1::n // 3, ::n - 7]; v[n::n]",
+    # Writing by indices.
+    "v[i] = w; a[:, j] = f; f[i] = 2; t[i, 1, j] = h; c[g] = 1j; i[j] = v",
+    "a[[0, n - 1]] = a[[n - 1, 0]]; v[j] = v; j[j] = 3; f[np.arange(n), i] -= 1",
+    "a[np.ix_(i, j)] += f; t[keep] = t[keep] * 2; f[:, keep] = v[:, None]; v[1::n // 4] = 7",
+    "_ = np.add.at(v, i, w); _ = np.maximum.at(a, (i, j), 1); _ = np.subtract.at(f, j, h)",
+    "_ = np.add.at(h, g, 0.1); _ = np.add.at(i, i, i); _ = np.fill_diagonal(t[:, :, 1], 5)",
+    # New arrays.
+    "np.arange(-n, n, 2); np.arange(n, 0, -3); np.arange(1, 40, n); np.arange(0.1, n, 0.7)",
+    "np.linspace(-1, v[0], n); np.linspace(0, 1, 7, endpoint=False); np.full_like(f, 3)",
+    "np.eye(2, n); np.eye(n, k=-1, dtype=int); np.diag(h); np.diag([1.0, v[0]], 1)",
+    "np.meshgrid(v, j[:3]); np.meshgrid(v, w, h, indexing='ij'); np.mgrid[:n, 1:8:3]",
+    "np.column_stack([v, g, j]); np.append(v, 1); np.append(f, a); np.append(a, a[:1], axis=0)",
+    "np.repeat(f, 2); np.repeat(t, n, axis=1); a[:, :1].repeat(3, 1); np.tile(v, (2, n))",
+    "np.pad(a, 1); np.pad(j, (2, 0), constant_values=7); np.pad(a, ((1, 2), (3, 0)), 'edge')",
+    "np.pad(a, (1, 3), mode='wrap'); np.pad(v, (2, 4), 'reflect'); np.pad(w, (3, 1), 'symmetric')",
+    # Other shapes and places.
+    "np.roll(f, (1, -n - 2), axis=(0, 1)); np.roll(a, (0, 1), (1, 0)); np.roll(a, 2, (0, 0))",
+    "np.squeeze(t[:, :1]); t.swapaxes(0, -1); f.flatten(); t.reshape(-1, n); np.fliplr(a)",
+    "v[:1].item(); i[0].item(); h[1].item(); keep[0].item(); np.real(c); np.imag(c); np.shape(t)",
+    "np.where(keep); np.nonzero(f > 0); np.flatnonzero(f); (v > 99).nonzero()",
+    # Element by element.
+    "np.round(v / 3, 2); (h * 7).round(-1); np.round(v[0]); np.gradient(f, 0.3); np.gradient(h)",
+    "np.isclose(v, w, atol=1); np.isclose(h, 0.5); np.allclose(a, a + 1e-9); np.isclose(v[0], 1)",
+    "np.array_equal(i, j); np.array_equal(v, v + 0); np.clip(a, -1, 1, out=a); a.dot(w, out=v)",
+    # Reductions and products.
+    "np.min([v[0], n, h[1]]); np.argmax((v, w)); np.count_nonzero(a); np.trace(t[:, :, 0])",
+    "np.linalg.norm(c); np.linalg.norm(f, np.inf, 0); np.linalg.norm([n, 1]); np.cross(s, v[:3])",
+    "np.einsum('i,ij->j', v, a); np.einsum('ij,kj', f, f); np.einsum('ijk,i,k->j', t, h, i)",
+    "np.einsum('i,j->ji', v, w); np.einsum('ij,ij', a, f); np.dot(a, 2); np.dot(0.0, v / 0)",
+    "t[:, :, :3] @ s; s @ t; t @ v; t[..., :3] @ t[..., 3:6]; v[:3] @ t; np.inner(v, w)",
+]
+
+
+@pytest.mark.parametrize("text", COMPILED)
+def test_it_is_compiled_and_gives_what_numpy_gives(text, without_numpy):
+    regions, result = check(text)
+    assert regions == 1 and type(result) is list
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "v[0] = 9; v[i + n // 2] = 1",
+        "a[:, j + 5]",
+        "a[keep[1:]]",
+        "a[i, j[:2]]",
+        "a[i] = t[0]",
+        "v[::n - 9]",
+        "_ = np.add.at(v, j + 5, 1)",
+        "np.dot(a, a, out=f)",
+        "np.squeeze(a, 0)",
+        "np.repeat(v, 8 - n)",
+        "t @ t",
+    ],
+)
+def test_bad_arguments_raise_what_numpy_raises(text, always):
+    assert issubclass(check(text, (21, 9))[1][0], Exception)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a[i[::-1], j[::-1]] = w; v[g.T] = 1; f[[]]; a[True]; v[::8 - n]",
+        "np.pad(v, 12, 'wrap'); np.linspace(0, 1, n - 8); np.arange(1.0, 9 - n); np.tile(f, 2)",
+    ],
+)
+def test_what_is_left_to_numpy_is_right(text, always):
+    assert type(check(text)[1]) is list
+
+
+def test_large_matrices_are_added_up_in_bands(always):
+    check("v @ a; a.sum(axis=0); a[:n - 203].max(axis=0, keepdims=True); t @ a", (204, 250))

@@ -41,7 +41,7 @@ def outcome(function, n):
 
 def both(lines):
     """Return the plain and the compiled function. It gives the values of the expressions."""
-    body = [e if " = " in e or "= " in e else f"r{at} = {e}" for at, e in enumerate(lines)]
+    body = [e if "= " in e else f"r{at} = {e}" for at, e in enumerate(lines)]
     results = [f"r{at}" for at, each in enumerate(lines) if each != body[at]]
     text = "\n    ".join([f"def f({NAMES}):", *body, f"return [{', '.join(results)}]\n"])
     return define(text), fr.jit(define(text))
@@ -60,7 +60,7 @@ def check(text, sizes=(9, 21)):
 def without_numpy(always, monkeypatch, tmp_path):
     """Fail if a function is called through NumPy, or a statement is left to Python."""
 
-    def fail(*args):
+    def fail(*args, **_):
         pytest.fail(f"it is not compiled: {args[1:]}")
 
     monkeypatch.setattr(calls, "_call", fail)
@@ -104,6 +104,15 @@ COMPILED = [
     "np.einsum('i,ij->j', v, a); np.einsum('ij,kj', f, f); np.einsum('ijk,i,k->j', t, h, i)",
     "np.einsum('i,j->ji', v, w); np.einsum('ij,ij', a, f); np.dot(a, 2); np.dot(0.0, v / 0)",
     "t[:, :, :3] @ s; s @ t; t @ v; t[..., :3] @ t[..., 3:6]; v[:3] @ t; np.inner(v, w)",
+    # Scans, searches and counts.
+    "np.cumsum(h); j.cumsum(); np.cumsum(f, axis=1); np.cumprod(a, 0); keep.cumsum(); f.cumsum()",
+    "np.median(a[:3, 1:4]); np.median(i[:4]); np.median([v[0], 1, h[2]]); np.ptp(f, 0)",
+    "np.bincount(g[:, 0]); np.bincount(i + n, h, 50); np.argwhere(a > 1); np.where(n > 9, 1, v[0])",
+    "np.histogram(v, 7); np.histogram(v, n, (-2, 3.0), weights=w)",
+    "np.polyval([1, 2, 3], v); np.polyval(w[:3], 0.5); np.trapezoid(v, w); np.trapezoid(i, dx=2)",
+    "np.average(v, weights=w * w); np.average(f, 1, w * w); np.average(f, axis=0); np.angle(v + 0j)",
+    "np.searchsorted((v * v).cumsum(), a * a); np.arange(n).searchsorted(j[0], 'right')",
+    "np.interp(f / (a > -4), j.cumsum() // 4, 1 / w); np.interp(0.3, [0, 1], [2, v[0]])",
 ]
 
 
@@ -127,6 +136,10 @@ def test_it_is_compiled_and_gives_what_numpy_gives(text, without_numpy):
         "np.squeeze(a, 0)",
         "np.repeat(v, 8 - n)",
         "t @ t",
+        "np.linalg.inv(s * [1, 0, 1])",
+        "np.linalg.solve(s, v[:2])",
+        "np.bincount(i + n - 9)",
+        "np.histogram(v / (n - 9))",
     ],
 )
 def test_bad_arguments_raise_what_numpy_raises(text, always):
@@ -138,6 +151,8 @@ def test_bad_arguments_raise_what_numpy_raises(text, always):
     [
         "a[i[::-1], j[::-1]] = w; v[g.T] = 1; f[[]]; a[True]; v[::8 - n]",
         "np.pad(v, 12, 'wrap'); np.linspace(0, 1, n - 8); np.arange(1.0, 9 - n); np.tile(f, 2)",
+        "np.searchsorted(v, w); np.interp(a, v, w); np.median(a); np.median(v / 0 * 0)",
+        "np.linalg.det(a[:3, :1] * v[:3]); np.linalg.inv(s[:2, :1] * v[:2] + 1e-9 * s[1:, 1:])",
     ],
 )
 def test_what_is_left_to_numpy_is_right(text, always):
@@ -146,3 +161,20 @@ def test_what_is_left_to_numpy_is_right(text, always):
 
 def test_large_matrices_are_added_up_in_bands(always):
     check("v @ a; a.sum(axis=0); a[:n - 203].max(axis=0, keepdims=True); t @ a", (204, 250))
+
+
+@pytest.mark.parametrize("order", [2, 3, 6])
+@pytest.mark.parametrize("stack", [(), (2, 7)])
+def test_small_matrices_are_solved_as_accurately_as_by_lapack(order, stack, without_numpy):
+    def solved(a, b):
+        return np.linalg.inv(a), np.linalg.det(a), np.linalg.solve(a, b), np.linalg.solve(a, a)
+
+    random = np.random.default_rng(order)
+    a, b = random.normal(size=(*stack, order, order)), random.integers(1, 9, order)
+    with fr.trace() as counts:
+        results = fr.jit(solved)(a, b)
+    assert counts.regions
+    for got, expected in zip(results, solved(a, b), strict=True):
+        assert type(got) is type(expected) and got.strides == expected.strides
+        bound = 4 * order * np.finfo(float).eps * np.linalg.cond(a).max() * abs(expected).max()
+        assert abs(got - expected).max() <= bound

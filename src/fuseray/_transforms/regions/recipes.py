@@ -29,11 +29,164 @@ def _does(*names: str) -> Callable[[Recipe], Recipe]:
     return register
 
 
-@_does("cumsum", "ndarray.cumsum")
-def cumsum(a: Any) -> Any:
-    if not isinstance(a, np.ndarray) or a.ndim != 1 or a.dtype not in (np.float64, np.int64):
+_SHORT = 32
+_BLOCK = 65536
+"""NumPy's histogram adds weights up in blocks of this many."""
+
+
+def _is_real(a: Any) -> bool:
+    return isinstance(a, np.ndarray) and a.ndim > 0 and a.dtype.kind != "c"
+
+
+def _flat(a: Any) -> Any:
+    return a if a.ndim == 1 else a.flatten()
+
+
+def _running(a: Any, axis: Any, multiplies: bool) -> Any:
+    if not _is_real(a) or (axis is not None and a.ndim > 2):
         return None
-    sums = a.copy()
-    for at in range(1, len(a)):
-        sums[at] += sums[at - 1]
-    return sums
+    wide = a.dtype if a.dtype.kind == "f" else np.uint64 if a.dtype.kind == "u" else np.int64
+    if axis is None or a.ndim == 1:
+        assert axis is None or axis in (0, -1)
+        results = _flat(a).astype(wide)
+        if len(results) > 0:
+            total = results[0]
+            for at in range(1, len(results)):
+                total = total * results[at] if multiplies else total + results[at]
+                results[at] = total
+        return results
+    results = a.astype(wide)
+    rows = np.swapaxes(results, 0, axis)
+    for at in range(1, len(rows)):
+        rows[at] = rows[at - 1] * rows[at] if multiplies else rows[at - 1] + rows[at]
+    return results
+
+
+@_does("cumsum", "ndarray.cumsum")
+def cumsum(a: Any, axis: Any = None) -> Any:
+    return _running(a, axis, False)
+
+
+@_does("cumprod", "ndarray.cumprod")
+def cumprod(a: Any, axis: Any = None) -> Any:
+    return _running(a, axis, True)
+
+
+@_does("median")
+def median(a: Any) -> Any:
+    if isinstance(a, (list, tuple)):
+        a = np.array(a)
+    if not _is_real(a):
+        return None
+    values, n = a.flatten(), a.size
+    assert n > 0 and not np.isnan(values).any()
+    if n > _SHORT:
+        values = np.sort(values)
+    else:
+        # Exchanging all pairs takes no branch that could be predicted wrongly.
+        for i in range(n // 2 + 1):
+            least = values[i]
+            for j in range(i + 1, n):
+                other = values[j]
+                values[j], least = max(least, other), min(other, least)
+            values[i] = least
+    return values[(n - 1) // 2 : n // 2 + 1].mean()
+
+
+@_does("bincount")
+def bincount(x: Any, weights: Any = None, minlength: Any = 0) -> Any:
+    if not _is_real(x) or x.ndim != 1 or x.dtype.kind != "i" or not isinstance(minlength, int):
+        return None
+    if weights is not None and not (_is_real(weights) and weights.ndim == 1):
+        return None
+    assert minlength >= 0 and len(x) > 0 and x.min() >= 0
+    length = max(int(x.max()) + 1, minlength)
+    if weights is None:
+        counts = np.zeros(length, np.int64)
+        np.add.at(counts, x, 1)
+        return counts
+    assert len(weights) == len(x)
+    totals = np.zeros(length)
+    np.add.at(totals, x, weights.astype(np.float64))
+    return totals
+
+
+@_does("histogram")
+def histogram(a: Any, bins: Any = 10, range: Any = None, *, weights: Any = None) -> Any:
+    if not _is_real(a) or a.ndim != 1 or a.dtype != np.float64 or not isinstance(bins, int):
+        return None
+    if weights is not None and not (_is_real(weights) and weights.dtype == np.float64):
+        return None
+    first, last = (a.min(), a.max()) if range is None else range
+    if not (isinstance(first, (int, float)) and isinstance(last, (int, float))):
+        return None
+    edges = np.linspace(first, last, bins + 1)
+    assert bins > 0 and (edges[:-1] < edges[1:]).all() and np.isfinite(last - first)
+    assert weights is None or weights.shape == a.shape
+    return _counts_between(a, edges, weights), edges
+
+
+def _counts_between(a: Any, edges: Any, weights: Any) -> Any:
+    first, last, bins = edges[0], edges[-1], len(edges) - 1
+    totals = np.zeros(bins, np.int64 if weights is None else np.float64)
+    for start in range(0, len(a), _BLOCK):
+        part = np.zeros_like(totals)
+        for at in range(start, min(start + _BLOCK, len(a))):
+            x = a[at]
+            if first <= x <= last:
+                place = min(int((x - first) / (last - first) * bins), bins - 1)
+                if x < edges[place]:
+                    place -= 1
+                if x >= edges[place + 1] and place != bins - 1:
+                    place += 1
+                part[place] += 1 if weights is None else weights[at]
+        totals[:] += part
+    return totals
+
+
+@_does("polyval")
+def polyval(p: Any, x: Any) -> Any:
+    if not isinstance(p, (list, tuple, np.ndarray)) or not isinstance(x, (float, np.ndarray)):
+        return None
+    points = np.asarray(x)
+    y = np.zeros_like(points)
+    for coefficient in np.asarray(p):
+        y = y * points + coefficient
+    return y
+
+
+@_does("ptp")
+def ptp(a: Any, axis: Any = None) -> Any:
+    return a.max(axis) - a.min(axis) if _is_real(a) else None
+
+
+@_does("average")
+def average(a: Any, axis: Any = None, weights: Any = None) -> Any:
+    if weights is None:
+        return np.mean(a, axis)
+    if not (_is_real(a) and _is_real(weights) and a.dtype == weights.dtype == np.float64):
+        return None
+    if axis is not None and a.ndim == 2 and weights.ndim == 1:
+        assert len(weights) == a.shape[axis] and weights.sum() != 0
+        return (np.swapaxes(a, 0, axis) * weights[:, None]).sum(0) / weights.sum()
+    if axis is not None or a.ndim != weights.ndim:
+        return None
+    assert a.shape == weights.shape and weights.sum() != 0
+    return (a * weights).sum() / weights.sum()
+
+
+@_does("trapezoid")
+def trapezoid(y: Any, x: Any = None, dx: Any = 1.0) -> Any:
+    if not _is_real(y) or y.ndim != 1 or not (x is None or (_is_real(x) and x.ndim == 1)):
+        return None
+    return ((dx if x is None else np.diff(x)) * (y[1:] + y[:-1]) / 2.0).sum()
+
+
+@_does("angle")
+def angle(z: Any) -> Any:
+    return np.arctan2(z.imag, z.real)
+
+
+@_does("argwhere")
+def argwhere(a: Any) -> Any:
+    return np.array(np.nonzero(a)).T

@@ -92,9 +92,10 @@ def broadcast(m: Machine, array: Array, shape: Shape) -> Array:
         if array.shape[at - extra] != 1:
             m.require_equal(array.shape[at - extra], shape[at], _MISMATCH)
             axes[at] = array.axes[at - extra]
-    if any(axis is None and n != 1 for (axis, _), n in zip(axes, shape, strict=True)):
+    spread = array.view(shape, axes).frozen()
+    if memory.is_broadcast(spread):
         nests.compute_if_costly(m, array, 2)
-    return array.view(shape, axes).frozen()
+    return spread
 
 
 def mapped(

@@ -35,6 +35,9 @@ class Elements:
             return first
         return first + self.m.builder.lane_numbers(I64, self.lanes) * lane.step
 
+    def lane_at(self, numbers: Value) -> Lane:
+        return Lane(self.m.atom(numbers)) if numbers.lanes == 1 else Lane(0, 0, numbers)
+
     def _in_data(self, array: Array, index: Sequence[Lane]) -> Indices:
         inner = list(map(Lane, array.origin))
         for (axis, step), lane, length in zip(array.axes, index, array.shape, strict=True):

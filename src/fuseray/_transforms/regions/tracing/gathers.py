@@ -56,7 +56,7 @@ class Places(NamedTuple):
             at = at.to(I64)
             if each.dtype.kind == "i":
                 at = where(at < 0, at + m.integer(length), at)
-            lanes.append(Lane(m.atom(at)) if at.lanes == 1 else Lane(0, 0, at))
+            lanes.append(elements.lane_at(at))
         return [*lanes, *index[: own.start], *index[own.stop :]]
 
 

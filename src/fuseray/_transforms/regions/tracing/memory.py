@@ -41,9 +41,8 @@ def ranks_of(array: Array) -> list[int | None]:
 
 
 def is_broadcast(array: Array) -> bool:
-    return any(
-        axis is None and n != 1 for (axis, _), n in zip(array.axes, array.shape, strict=True)
-    )
+    pairs = zip(array.axes, array.shape, strict=True)
+    return any(axis is None and length != 1 for (axis, _), length in pairs)
 
 
 def common_order(arrays: Sequence[Array], rank: int) -> tuple[int, ...]:

@@ -43,9 +43,9 @@ def _diff(m: Machine, a: Array, *, axis: Any = -1) -> Any:
 def _where(m: Machine, condition: Any, /, *choices: Any) -> Any:
     if not choices:
         return nonzero(m, condition)
-    if len(choices) != 2 or not any(type(e) is Array and e.ndim for e in (condition, *choices)):
+    if len(choices) != 2:
         return None
-    return arrays.apply(m, "where", condition, *choices)
+    return arrays.as_array(m, arrays.apply(m, "where", condition, *choices))
 
 
 @does("clip", method="clip")

@@ -71,7 +71,7 @@ def _full_like(m: Machine, a: Any, fill_value: Any, dtype: Any = None) -> Any:
 
 
 @does("eye")
-def _eye(m: Machine, N: Any, M: Any = None, k: Any = 0, dtype: Any = None) -> Array:
+def eye(m: Machine, N: Any, M: Any = None, k: Any = 0, dtype: Any = None) -> Array:
     chosen, above = dtype_of(dtype, F64), m.integer(scalars.to_length(m, k))
 
     def compute(elements: Elements, _: Any, index: Sequence[Lane]) -> Number:
@@ -80,7 +80,7 @@ def _eye(m: Machine, N: Any, M: Any = None, k: Any = 0, dtype: Any = None) -> Ar
     return arrays.by_index(m, chosen, shape_of(m, (N, N if M is None else M)), compute)
 
 
-does("identity")(lambda m, n, dtype=None: _eye(m, n, dtype=dtype))
+does("identity")(lambda m, n, dtype=None: eye(m, n, dtype=dtype))
 
 
 def _counted(m: Machine, dtype: DType, length: Index, number: Callable[[Value], Value]) -> Array:

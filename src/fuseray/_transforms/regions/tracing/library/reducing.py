@@ -28,6 +28,7 @@ from .table import (
     TAKE_SELECTIONS,
     axes_of,
     does,
+    expect,
     only_arrays,
 )
 
@@ -91,7 +92,7 @@ def _scaled(m: Machine, a: Array, factor: Any) -> Any:
         return None
     if not m.assume(m.times(*a.shape) - 2, "it scales several elements"):
         return None
-    is_zero = arrays.apply(m, "equal", factor, 0)
+    is_zero = Scalar(np.bool_, scalars.real(m, factor).eq(0))
     scaled = arrays.apply(m, "add", arrays.apply(m, "multiply", a, factor), 0)
     return arrays.apply(m, "where", is_zero, 0.0, scaled)
 
@@ -136,7 +137,11 @@ def _outer(m: Machine, a: Any, b: Any) -> Any:
 @does("linalg.norm")
 def _norm(m: Machine, x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> Any:
     x = arrays.as_array(m, x) if type(x) in (tuple, NewList) else x
-    if type(x) is not Array or not x.ndim or type(keepdims) is not bool or not is_constant(ord):
+    if type(x) is not Array or not x.ndim or type(keepdims) is not bool:
+        return None
+    if type(ord) is Scalar and expect(m, scalars.real(m, ord).eq(math.inf), "`ord` is infinite"):
+        ord = math.inf
+    if not is_constant(ord):
         return None
     x = x if x.dtype.kind in "fc" else arrays.cast(m, x, F64)
     axes = sorted(axes_of(m, axis, x.ndim))

@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ....._codegen.ir import F64, DType
+from ....._codegen.ir import F64, I64, DType, Value
 from ...native.inputs import NUMBER_TYPES
 from .. import (
     calls,
@@ -84,3 +84,13 @@ def axes_of(m: Machine, given: Any, rank: int) -> list[int]:
     axes = list(range(rank)) if given is None else [axis_of(m, e, rank) for e in items_of(given)]
     m.require(len(set(axes)) - len(axes), "an axis is given twice")
     return axes
+
+
+def expect(m: Machine, condition: Value, what: str) -> bool:
+    """Guess that a condition holds, and check that. Return False once it has failed."""
+    return m.assume(m.atom(condition.to(I64), 0, 1) - 1, what)
+
+
+def is_expected(m: Machine, what: str) -> bool:
+    """Tell whether `expect` is worth preparing for."""
+    return m.lesson(what) not in m.lessons

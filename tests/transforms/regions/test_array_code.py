@@ -110,7 +110,7 @@ COMPILED = [
     "np.bincount(g[:, 0]); np.bincount(i + n, h, 50); np.argwhere(a > 1); np.where(n > 9, 1, v[0])",
     "np.histogram(v, 7); np.histogram(v, n, (-2, 3.0), weights=w)",
     "np.polyval([1, 2, 3], v); np.polyval(w[:3], 0.5); np.trapezoid(v, w); np.trapezoid(i, dx=2)",
-    "np.average(v, weights=w * w); np.average(f, 1, w * w); np.average(f, axis=0); np.angle(v + 0j)",
+    "np.average(v, weights=w * w); np.average(f, 1, w * w); np.average(f, 0); np.angle(v + 0j)",
     "np.searchsorted((v * v).cumsum(), a * a); np.arange(n).searchsorted(j[0], 'right')",
     "np.interp(f / (a > -4), j.cumsum() // 4, 1 / w); np.interp(0.3, [0, 1], [2, v[0]])",
 ]

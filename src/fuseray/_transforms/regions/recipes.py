@@ -128,7 +128,7 @@ def histogram(a: Any, bins: Any = 10, range: Any = None, *, weights: Any = None)
 
 def _counts_between(a: Any, edges: Any, weights: Any) -> Any:
     first, last, bins = edges[0], edges[-1], len(edges) - 1
-    totals = np.zeros(bins, np.int64 if weights is None else np.float64)
+    totals: Any = np.zeros(bins, np.int64 if weights is None else np.float64)
     for start in range(0, len(a), _BLOCK):
         part = np.zeros_like(totals)
         for at in range(start, min(start + _BLOCK, len(a))):

@@ -98,8 +98,18 @@ class Writer:
             lambda: f"{self.pick(*VECTORS)}.{self.pick('argmin', 'argmax')}()",
             lambda: self.pick("np.random.rand()", "np.random.randint(n)", "np.random.normal()"),
             lambda: f"w[{self.index()}]",
+            lambda: self.pick("o.s.pop()", "o.s[-1]", "len(o.s)", f"o.s[{self.index()}]"),
+            lambda: f"o.d.get({self.index()}, {inner()})",
+            lambda: f"o.others[{self.index()}].t",
+            lambda: f"half({inner()})",
+            lambda: self.pick("max(", "min(", "any(") + self.clauses(inner()),
             lambda: inner() if self.in_helper else f"pure({inner()}, {inner()})",
         )
+
+    def clauses(self, item):
+        items = self.pick("range(n)", "range(2)", "w", "b[1:]", f"range({self.index()}, n + 1)")
+        test = self.pick("", "", f" if {self.condition(2)}", " if e != 1")
+        return f"{item} + e for e in {items}{test})"
 
     def condition(self, depth=1):
         def simple():
@@ -168,6 +178,11 @@ class Writer:
             lambda: f"{v}[k[:2]] = {self.number()}",
             lambda: f"log.append({self.pick(self.number, v, f'{v} * 2')})",
             lambda: f"log.append({self.pick(f'{v}[{u} > 3]', f'({x}, {v}[1:])')})",
+            lambda: f"o.s.append({self.number()})",
+            lambda: f"o.d[{self.index()}] = {self.number()}",
+            lambda: f"o.others[{self.index()}].t {equals} {self.number()}",
+            lambda: f"log.append(list({self.clauses(self.number(2))})",
+            lambda: self.pick("w = w[:]", f"w = [{x}] * n", "w, o.s = o.s, w", "log.append(w)"),
             lambda: f"note({self.pick(x, v)})",
             lambda: f"{self.pick('G', 'o.t', f'w[{self.index()}]')} {equals} {self.number()}",
             lambda: f"np.add({v}, {self.vector(0)}, out={u})",
@@ -244,6 +259,7 @@ class Writer:
         ending = self.pick("x, y, z, a, b, p", "a is b, c, x", "y", "q")
         return "\n".join([
             "def note(value):\n    NOTES.append(str(value))",
+            "half = lambda u: u / 2 if u else np.random.rand()",
             "def pure(u, v):\n    if u > v:\n        return u - v",
             f"    return {self.pick('v', '1', 'u * v')}",
             "def writes" + head, *self.indented(0, False), "    return y",
@@ -252,8 +268,9 @@ class Writer:
 
 
 class Holder:
-    def __init__(self, t):
-        self.t = t
+    def __init__(self, t, n=0):
+        self.t, self.s, self.d = t, [0.5, 1] * n, {}
+        self.others = [self, *map(Holder, range(n))] if n else []
 
 
 def arguments(seed, n):
@@ -274,7 +291,21 @@ def arguments(seed, n):
         choose((0, 1, 0.5, -3, 2.0, np.float64(1.5), np.float32(2), np.int32(7))) for _ in "xyz"
     )
     w = [choose((1.5, 2.0, -0.5)) for _ in range(n)]
-    return a, b, c, p, q, x, y, z, n, numbers.integers(0, n - 1, n), w, Holder(choose((0, 0.5))), []
+    return (
+        a,
+        b,
+        c,
+        p,
+        q,
+        x,
+        y,
+        z,
+        n,
+        numbers.integers(0, n - 1, n),
+        w,
+        Holder(choose((0, 0.5)), n),
+        [],
+    )
 
 
 def outcome(function, args):
@@ -299,7 +330,7 @@ def difference(a, b, where="outcome"):
     if type(a) is not type(b):
         return f"{where} is {type(a).__name__}, not {type(b).__name__}: {a!r} for {b!r}"
     if isinstance(a, Holder):
-        return difference(a.t, b.t, where + ".t")
+        return difference(*((e.t, e.s, e.d, e.others[1:]) for e in (a, b)), where + ".fields")
     if isinstance(a, tuple | list) and len(a) == len(b):
         inner = (
             difference(*pair, f"{where}[{at}]") for at, pair in enumerate(zip(a, b, strict=True))

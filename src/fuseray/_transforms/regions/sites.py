@@ -34,6 +34,8 @@ _LOAD_WORK, _COMPILE_WORK, _COMPILE_WORK_A_STEP = 60e6, 10e6, 1e5
 _ENTRY_WORK, _SPLIT_WORK = 1500, 10_000
 _LIGHT_ENTRIES = 256
 """A region that has had too little work this often is not looked at again."""
+_EXIT_COST, _CALL_OUT_COST, _MOST_LOSS = 600, 300, 100_000
+"""In Python's operations, like what the machine code saves."""
 MOST_VARIANTS = 8
 _MOST_REFUSALS, _MOST_GENERATIONS = 3, 4
 
@@ -96,6 +98,8 @@ class Site:
         self._work = self._entry_work = 0.0
         self._native: Any = None
         """The module `variants`, once there has been enough work."""
+        self._saved: Any = None
+        self._lost = -_MOST_LOSS
         self._sizes: list[Any] | None = None
         self._general: frozenset[Route] | None = frozenset()
         self._split: int | None = None
@@ -185,7 +189,7 @@ class Site:
         gain = count.work - (0 if is_while else _ENTRY_WORK)
         self._work += entries * max(gain, 0)
         needed = self.policy.first_cost + _COMPILE_WORK + _COMPILE_WORK_A_STEP * count.steps
-        if always_compiles() or (self.policy.is_eager and (gain > 0 or region.is_loop)):
+        if always_compiles() or (self.policy.is_eager and (gain > 0 or region.is_outer_loop)):
             return True
         if count.has_others and not count.has_arrays:
             self.on, self.reason = False, "it works on text, sets or dictionaries, not on arrays"
@@ -203,6 +207,7 @@ class Site:
                 from .native import variants
 
                 keep_freed_memory()
+                self._saved = variants.new_ledger()
                 self._native, self.policy.first_cost = variants, 0
         return self._native is not None
 
@@ -215,6 +220,13 @@ class Site:
             if os.environ.get("FUSERAY_VERIFY", "0") not in ("", "0"):
                 raise
             self.on, self.reason = False, f"fuseray has a fault here: {error!r}"
+
+    def _charge(self, cost: int) -> bool:
+        """Note a way through Python. Give the region up if those cost more than it saves."""
+        self._lost += cost
+        if self._lost > self._saved[0] and not always_compiles():
+            self.on, self.reason = False, self.reason or "it goes back to Python too often"
+        return self.on
 
     def _refuse(self) -> bool:
         self._refusals += 1
@@ -238,7 +250,7 @@ class Site:
             if record.stop is not None and is_worth_it and self._can_split(record.stop):
                 self._split = record.stop
             return None
-        variant: Variant = native.Variant(record, found, self._call_back)
+        variant: Variant = native.Variant(record, found, self._call_back, self._saved)
         self.variants = [variant, *self.variants]
         self._start_helpers()
         return variant
@@ -271,6 +283,8 @@ class Site:
             raise MemoryError("there is no room for another array")
         if way.kind in ("end", "return"):
             return [Returned(values.pop()) if way.kind == "return" else None, *values]
+        if way.kind == "guard":
+            self._charge(_EXIT_COST)
         if way.lesson is not None and way.lesson not in self.lessons:
             self.lessons.add(way.lesson)
             self.variants = [each for each in self.variants if each is not variant]
@@ -321,7 +335,7 @@ class Site:
         unset = frozenset(
             n for n, value in zip(place.names, handed, strict=False) if value is UNSET
         )
-        key = kind, scope, place, unset
+        key = kind, scope, place, unset, self.on
         if key not in self._continuations:
             is_own = place.function is None
             block = self.region.statements if is_own else scope.node.body
@@ -338,7 +352,7 @@ class Site:
                 frozenset(self.region.outputs) if is_own else NOTHING,
                 rewriter,
                 unset,
-                reenters=generation <= _MOST_GENERATIONS,
+                reenters=self.on and generation <= _MOST_GENERATIONS,
                 skips=kind == "after statement" and place.callee is None,
             )
         return self._continuations[key]
@@ -360,4 +374,5 @@ class Site:
         before = variant.snapshot(objects, own)
         rest.run(namespace, handed, variables.update)
         results = (variables.get(name, namespace.get(name)) for name in rest.assigned)
-        return not variant.has_changed(objects, own, before), *results
+        goes_on = self._charge(_CALL_OUT_COST) and not variant.has_changed(objects, own, before)
+        return goes_on, *results

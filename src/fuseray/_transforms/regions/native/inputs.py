@@ -15,6 +15,8 @@ descriptions say whether that code still holds.
 from __future__ import annotations
 
 import builtins
+import collections
+import ctypes
 import functools
 import hashlib
 import inspect
@@ -28,7 +30,7 @@ import numpy as np
 
 from .. import recipes
 from ..python.region import UNSET
-from ..python.sources import is_users
+from ..python.sources import is_installed, is_users
 
 Description: TypeAlias = tuple[Any, ...]
 Route: TypeAlias = tuple[Any, ...]
@@ -38,7 +40,7 @@ SMALL_INTEGER = 2**31
 TINY_LENGTH = 4
 """Lengths up to this stay fixed in general code: they are a point's coordinates, not a count."""
 NUMBER_TYPES = frozenset({float, complex, *(np.dtype(code).type for code in "?bhilqBHILQfdFD")})
-_CONTAINERS = (list, dict, range, slice, MethodType)
+_CONTAINERS = (list, dict, set, collections.deque, range, slice, MethodType)
 _HAVE_IDENTITY = ("array", "instance", "list", "dict")
 
 
@@ -64,6 +66,20 @@ def _bit_generator_address(generator: Any, _: None) -> int:
     return generator._bit_generator.ctypes.bit_generator.value
 
 
+def _named_class(namespace: dict[str, Any], name: tuple[str, str]) -> Any:
+    found = namespace.get(name[1])
+    if isinstance(found, type) and found.__module__ == name[0]:
+        return found
+    return getattr(sys.modules.get(name[0]), "__dict__", {}).get(name[1])
+
+
+@functools.cache
+def _sampler(name: str) -> int | None:
+    """Return the address of one of the C functions behind `numpy.random.Generator`."""
+    library = ctypes.CDLL(sys.modules["numpy.random._generator"].__file__)
+    return ctypes.cast(library[name], ctypes.c_void_p).value
+
+
 # Each way to read an input, as the text of an expression.
 _READS = {
     "self": "{0}",
@@ -75,6 +91,10 @@ _READS = {
     "cell": "cell({0}, {1})",
     "bits": "bits({0}, {1})",
     "recipe": "getattr(recipes, {1})",
+    "library": "modules.get({1})",
+    "class": "named_class({0}, {1})",
+    "keys": "tuple({0})",
+    "sampler": "sampler({1})",
 }
 _HELPERS = {
     "UNSET": UNSET,
@@ -82,6 +102,9 @@ _HELPERS = {
     "cell": _cell,
     "bits": _bit_generator_address,
     "recipes": recipes,
+    "modules": sys.modules,
+    "named_class": _named_class,
+    "sampler": _sampler,
 }
 READERS: dict[str, Callable[[Any, Any], Any]] = {
     how: eval(f"lambda parent, key: {text.format('parent', 'key')}", _HELPERS)
@@ -98,13 +121,42 @@ def is_plain_attribute(owner: Any, name: str) -> bool:
         return True
     if is_generator(owner):
         return hasattr(type(owner), name)
-    found = inspect.getattr_static(owner, name, UNSET)
-    is_field = type(found) in (FunctionType, MemberDescriptorType, type(Input.how))
+    if type(inspect.getattr_static(owner, name, None)) is FunctionType:
+        return not isinstance(type(owner).__getattribute__, FunctionType)
+    return is_plain_field(type(owner), name)
+
+
+def is_plain_field(kind: type, name: str) -> bool:
+    """Tell whether an attribute of a class's instances holds data, or is missing."""
+    found = type(inspect.getattr_static(kind, name, None))
+    has_hooks = hasattr(kind, "__getattr__") or isinstance(kind.__getattribute__, FunctionType)
+    is_data = found in (MemberDescriptorType, type(Input.how)) or not hasattr(found, "__get__")
+    return is_data and not has_hooks
+
+
+def is_users_class(kind: type) -> bool:
+    file = getattr(sys.modules.get(kind.__module__), "__file__", None)
+    is_own = not is_installed(file) if file else kind.__module__ not in sys.builtin_module_names
     return (
-        found is not UNSET
-        and not isinstance(type(owner).__getattribute__, FunctionType)
-        and (is_field or not hasattr(type(found), "__get__"))
+        is_own
+        and kind.__module__ != "builtins"
+        and not issubclass(kind, np.ndarray | np.generic | int | float)
     )
+
+
+def fields_of(instance: Any) -> dict[str, Any]:
+    """Return the attributes that hold data, also those of its class."""
+    kind = type(instance)
+    names = {name: None for each in kind.__mro__[:-1] for name in vars(each) if name[:2] != "__"}
+    if is_plain_field(kind, "") and kind.__dictoffset__:
+        names |= object.__getattribute__(instance, "__dict__")
+    return {name: getattr(instance, name, UNSET) for name in names if is_plain_field(kind, name)}
+
+
+def _hooks(kind: type) -> tuple[Any, ...]:
+    """Return what of a class could run code when an instance's attribute is used."""
+    names = sorted({name for each in kind.__mro__[:-1] for name in vars(each)})
+    return "__setattr__" in names, *(name for name in names if not is_plain_field(kind, name))
 
 
 def is_assignable(owner: Any) -> bool:
@@ -179,7 +231,9 @@ class Inputs:
         elif id(value) in self._seen:
             description = ("same", self._seen[id(value)])
         else:
-            description = ("address",) if how == "bits" else self.describe(value, is_general)
+            description = (
+                ("address",) if how in ("bits", "sampler") else self.describe(value, is_general)
+            )
             if description[0] in _HAVE_IDENTITY:
                 self._seen[id(value)] = at
         self.routes.append(self.route(parent, how, key))
@@ -195,6 +249,10 @@ class Inputs:
             return "number", kind
         if is_plain_array(value):
             return self._describe_array(value, is_general)
+        if kind is str and is_general:
+            return ("str",)
+        if isinstance(value, type) and is_users_class(value):
+            return "library", *_name(value), _hooks(value)
         is_dtype = isinstance(value, np.dtype) and value.isbuiltin == 1
         if value is UNSET or is_dtype or kind in (bool, str, type(None), type(...)):
             return "constant", kind, value

@@ -18,6 +18,7 @@ TUPLE_ITEMS = tuple.__basicsize__ // 8
 DATA, RANK, SHAPE, STRIDES, BASE, DTYPE, FLAGS, WEAK_REFERENCES = range(HEAD, HEAD + 8)
 OWNS_DATA, IS_ALIGNED, IS_WRITEABLE = 0x4, 0x100, 0x400
 
-# A running region has a block of words: a list that keeps new objects alive, an exception that
-# is waiting, arrays that can be used again, and from HELD on the arrays that it holds.
-KEPT, ERROR, NEXT_SPARE, SPARES, HELD = 0, 1, 2, 3, 19
+# A running region has a block of words. New objects are kept alive from RECENT on, and in a list
+# when there are more. An exception may be waiting. SPARES are arrays that can be used again, and
+# from HELD on come the objects that its variables hold.
+KEPT, ERROR, NEXT_SPARE, RECENT_COUNT, RECENT, SPARES, HELD = 0, 1, 2, 3, 4, 12, 28

@@ -56,6 +56,18 @@ fail:
   call void @note_error(ptr %state)
   ret ptr null
 look:
+  %count_at = getelementptr i64, ptr %state, i64 $RECENT_COUNT
+  %count = load i64, ptr %count_at
+  %has_room = icmp ult i64 %count, $MOST_RECENT
+  br i1 %has_room, label %recent, label %overflow
+recent:
+  %at = add i64 %count, $RECENT
+  %slot = getelementptr ptr, ptr %state, i64 %at
+  store ptr %object, ptr %slot
+  %more = add i64 %count, 1
+  store i64 %more, ptr %count_at
+  ret ptr %object
+overflow:
   %known = load ptr, ptr %state
   %is_first = icmp eq ptr %known, null
   br i1 %is_first, label %make, label %add
@@ -64,15 +76,47 @@ make:
   store ptr %made, ptr %state
   br label %add
 add:
-  %kept = phi ptr [%known, %look], [%made, %make]
+  %kept = phi ptr [%known, %overflow], [%made, %make]
   call i32 @PyList_Append(ptr %kept, ptr %object)
   call void @Py_DecRef(ptr %object)
   ret ptr %object
 }
 
 define void @forget(ptr %state) nounwind {
+  %count_at = getelementptr i64, ptr %state, i64 $RECENT_COUNT
+  %count = load i64, ptr %count_at
+  store i64 0, ptr %count_at
+  %end = add i64 %count, $RECENT
+  call void @release(ptr %state, i64 $RECENT, i64 %end)
+  %is_full = icmp eq i64 %count, $MOST_RECENT
+  br i1 %is_full, label %overflow, label %done
+overflow:
   call void @replace(ptr %state, ptr null)
+  br label %done
+done:
   ret void
+}
+
+; Call a function of Python's, and keep its result. A null argument stands for None.
+define ptr @call(ptr %state, ptr %function, i64 %count, ptr %arguments) nounwind {
+entry:
+  br label %look
+look:
+  %at = phi i64 [0, %entry], [%next, %fill]
+  %is_left = icmp slt i64 %at, %count
+  br i1 %is_left, label %fill, label %full
+fill:
+  %argument_at = getelementptr ptr, ptr %arguments, i64 %at
+  %given = load ptr, ptr %argument_at
+  %is_null = icmp eq ptr %given, null
+  %argument = select i1 %is_null, ptr @none, ptr %given
+  store ptr %argument, ptr %argument_at
+  %next = add i64 %at, 1
+  br label %look
+full:
+  %result = call ptr @PyObject_Vectorcall(ptr %function, ptr %arguments, i64 %count, ptr null)
+  %kept = call ptr @keep(ptr %state, ptr %result)
+  ret ptr %kept
 }
 
 ; Make a tuple or a list. Null stands for None.
@@ -283,6 +327,7 @@ declare void @PyErr_NormalizeException(ptr, ptr, ptr)
 declare i32 @PyException_SetTraceback(ptr, ptr)
 declare ptr @PyEval_SaveThread()
 declare void @PyEval_RestoreThread(ptr)
+declare ptr @PyObject_Vectorcall(ptr, ptr, i64, ptr)
 declare ptr @PyList_New(i64)
 declare i32 @PyList_Append(ptr, ptr)
 declare ptr @PySequence_List(ptr)
@@ -308,12 +353,13 @@ define ptr @enter(ptr %table, ptr %inputs) nounwind {
 """
 """Makes a region a function of Python's, whose `self` is its table of constants."""
 
-_OURS = ("keep", "forget", "pack", "view", "hold", "allocate", "release", "share_tasks")
+_OURS = ("keep", "forget", "call", "pack", "view", "hold", "allocate", "release", "share_tasks")
 _PYTHONS = """
     Py_IncRef Py_DecRef PyErr_Clear PyErr_Fetch PyErr_NormalizeException PyException_SetTraceback
     PyEval_SaveThread PyEval_RestoreThread PyList_New PyList_Append PyList_SetItem PySequence_List
     PyTuple_New PyTuple_SetItem PyLong_FromLongLong PyLong_AsLongLongAndOverflow PyFloat_FromDouble
-    PyComplex_FromDoubles PyObject_CallObject PyObject_RichCompareBool
+    PyComplex_FromDoubles PyObject_Vectorcall PyObject_RichCompareBool PyObject_GetAttr
+    PyObject_Size PyLong_AsLongLong PyUnicode_ReadChar PyUnicode_FromOrdinal
 """
 # Places in the table of NumPy's C API, which are the same in all its releases.
 _NUMPYS = {"PyArray_Scalar": 60, "PyArray_NewFromDescr": 94, "PyArray_SetBaseObject": 282}
@@ -337,6 +383,7 @@ def _library() -> tuple[Any, dict[str, int]]:
         HAS_GIL=int(layout.HAS_GIL),
         REUSABLE=layout.OWNS_DATA | layout.IS_WRITEABLE,
         LAST_SPARE=layout.HELD - layout.SPARES - 1,
+        MOST_RECENT=layout.SPARES - layout.RECENT,
         LARGE_BYTES=_LARGE_BYTES,
     )
     table = capsule_table(_ARRAY_API)

@@ -7,6 +7,7 @@ import functools
 import gc
 import operator
 import os
+import sys
 from collections.abc import Callable, Collection, Hashable, Sequence
 from types import MethodType
 from typing import Any
@@ -30,7 +31,9 @@ def ignores_float_errors(state: object) -> bool:
 
 
 class Variant:
-    def __init__(self, record: Record, found: Inputs, call_back: Callable[..., Any]) -> None:
+    def __init__(
+        self, record: Record, found: Inputs, call_back: Callable[..., Any], ledger: Any
+    ) -> None:
         from ...._runtime.cpu.workers import shared_workers
         from .support import as_function
 
@@ -44,13 +47,15 @@ class Variant:
             (at, each.parent, READERS[each.how], each.key)
             for at, each in enumerate(inputs)
             if each.parent is not None
-            and each.how not in ("self", "recipe")
+            and each.how not in ("self", "recipe", "sampler")
             and not _is_settled(inputs[each.parent])
         ]
         workers = shared_workers()
         self.start_helpers = functools.partial(workers.start, workers.count - 1)
         team = np.array([ctypes.addressof(workers.board), workers.count])
-        table = [functools.partial(call_back, self), team, *record.table]
+        table = [functools.partial(call_back, self), team, ledger]
+        # Python finds an attribute soonest by the one object that it has for the name.
+        table += (sys.intern(each) if type(each) is str else each for each in record.table)
         assert record.code is not None
         self.enter = entrance(found, as_function(record.code, table))
 
@@ -100,7 +105,7 @@ def _current(read: Callable[[Any, Any], Any], parent: Any, key: Any, earlier: An
     except READ_ERRORS:
         return UNSET
     is_equal = (
-        type(value) in (int, MethodType, type(len))
+        (type(value) in (int, MethodType, type(len)) or read is READERS["keys"])
         and type(earlier) is type(value)
         and value == earlier
     )
@@ -151,3 +156,8 @@ def _compiler() -> str:
     from ...._runtime.cpu import llvm
 
     return llvm.compiler()
+
+
+def new_ledger() -> Any:
+    """Return the counter to which a site's machine code adds the operations that it has saved."""
+    return np.zeros(1, np.int64)

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
+from .facts import own_nodes
 from .scopes import Loop, Scope, assigned
 
 
@@ -53,6 +54,14 @@ class Region:
     @property
     def is_loop(self) -> bool:
         return isinstance(self.statements[0], Loop)
+
+    @property
+    def is_outer_loop(self) -> bool:
+        first = self.statements[0]
+        loops = (each for each in own_nodes(self.scope.node.body) if isinstance(each, Loop))
+        return self.is_loop and not any(
+            e.lineno < first.lineno <= (e.end_lineno or 0) for e in loops
+        )
 
     @functools.cached_property
     def inputs(self) -> list[str]:

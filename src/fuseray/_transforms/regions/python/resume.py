@@ -91,6 +91,10 @@ class Remaining:
             return enumerate(Remaining(parts[0]), parts[1])
         if kind == "zip":
             return zip(*map(Remaining, parts), strict=False)
+        if kind == "product":
+            return itertools.islice(itertools.product(*map(Remaining, parts[1:])), parts[0], None)
+        if kind == "values":
+            return map(parts[0].__getitem__, parts[1])
         sequence, start = parts
         # The loop's body may yet change a list.
         return (

@@ -32,6 +32,7 @@ MOST_NESTING = 12
 """A loop with more blocks inside one another is not a region; its inner loops may be."""
 MOST_NODES = 12_000
 
+_SHORT_LOOP_NODES = 60
 _TOKEN = os.urandom(8).hex()
 _RESULT = ".result"
 _OPERATIONS = (ast.BinOp, ast.AugAssign, ast.Call, ast.Compare, ast.Subscript, ast.UnaryOp)
@@ -203,9 +204,14 @@ class Rewriter:
         if isinstance(statement, ast.For):
             return [ast.If(declines, [plain], finish, **position)]
         (ended,) = template("SITE.entries and SITE.has_result()", statement, SITE=site)
-        plain.test = ast.BoolOp(ast.And(), [declines, plain.test], **position)
-        plain.orelse = [ast.If(ended.value, finish, plain.orelse, **position)]
-        return [plain]
+        asking = shallow_copy(plain)
+        asking.test = ast.BoolOp(ast.And(), [declines, plain.test], **position)
+        asking.orelse = [ast.If(ended.value, finish, plain.orelse, **position)]
+        if facts_of(statement).size > _SHORT_LOOP_NODES:
+            return [asking]
+        # Asking would be a good part of a short turn, so there is a form that does not.
+        (is_on,) = template("SITE.on", statement, SITE=site)
+        return [ast.If(is_on.value, [asking], [self._with_wrapped_calls(statement)], **position)]
 
     def definition(self, node: Node, outer: Scope) -> Node:
         """Rewrite the functions that a statement defines, and leave the rest of it."""

@@ -34,7 +34,10 @@ _SIZE_ARITHMETIC: dict[type, Any] = {
     ast.USub: operator.neg, ast.Pow: lambda a, b: a ** min(b, 64),
     ast.LShift: lambda a, b: a << min(b, 64),
 }  # fmt: skip
-_MAKERS = frozenset({"zeros", "ones", "empty", "full", "ndarray"})
+_SHAPE_AT = {
+    **dict.fromkeys(("zeros", "ones", "empty", "full", "ndarray", "random", "standard_normal"), 0),
+    **dict.fromkeys(("linspace", "uniform", "normal", "randint", "integers"), 2),
+}
 _REDUCTIONS = frozenset({"sum", "mean", "max", "min", "prod", "any", "all", "norm", "argmax"})
 _WRAPPERS = (enumerate, zip, reversed)
 _ON_SIZES: dict[str, Any] = {
@@ -54,6 +57,23 @@ def _computed(function: Any, operands: Sequence[Any]) -> Any:
         with suppress(ArithmeticError, TypeError, ValueError):
             return function(*operands)
     return None
+
+
+def _made(name: str, args: list[Any], keywords: dict[Any, Any]) -> Any:
+    """Return the result of a call that makes arrays of a shape that it is given, or None."""
+    if name == "meshgrid" and all(type(each) is Shaped for each in args):
+        return (Shaped(tuple(math.prod(each.shape) for each in args)),) * len(args)
+    lengths = keywords.get("size") or keywords.get("num")
+    if name in ("rand", "randn"):
+        lengths = tuple(args)
+    elif name == "arange" and args:
+        lengths = _computed(lambda a, b, step=1: int((b - a) / step), [0, *args][len(args) > 1 :])
+    elif len(args) > _SHAPE_AT.get(name, len(args)):
+        lengths = args[_SHAPE_AT[name]] or _GUESSED_LENGTH
+    if not lengths:
+        return None
+    lengths = lengths if type(lengths) is tuple else [lengths]
+    return Shaped(tuple(max(n, 0) if type(n) is int else _GUESSED_LENGTH for n in lengths))
 
 
 class Count:
@@ -122,8 +142,10 @@ class Count:
         if type(iterable) is SimpleNamespace and "turns" in vars(iterable):
             return iterable.turns, iterable.item
         with suppress(IndexError, OverflowError):
-            if type(iterable) in (range, list, tuple):
-                return len(iterable), self._seen(iterable[len(iterable) // 2])
+            if type(iterable) in (range, list, tuple, str):
+                return len(iterable), None if type(iterable) is str else self._seen(
+                    iterable[len(iterable) // 2]
+                )
             return _GUESSED_TURNS, None
         return 0, None
 
@@ -143,7 +165,7 @@ class Count:
         if type(value) is self._array:
             self.has_arrays = True
             return Shaped(value.shape)
-        self.has_others |= type(value) in (str, bytes, set, dict)
+        self.has_others |= type(value) in (bytes, set, dict)
         return value
 
     def _values(self, nodes: Sequence[ast.expr | None]) -> list[Any]:
@@ -186,6 +208,7 @@ class Count:
         if type(owner) is Shaped:
             shape = owner.shape
             return {"shape": shape, "size": math.prod(shape), "T": Shaped(shape[::-1])}.get(name)
+        self.has_others |= type(owner) is str
         method = next((vars(c)[name] for c in type(owner).__mro__ if name in vars(c)), None)
         if type(method) is FunctionType:
             return MethodType(method, owner)
@@ -233,14 +256,17 @@ class Count:
             turns, items = zip(*map(self._iteration, args), strict=True)
             item = {zip: items, enumerate: (1, items[0])}.get(function, items[0])
             return SimpleNamespace(turns=turns[0], item=item)
+        if name == "ndindex" or function is itertools.product:
+            lengths = args[0] if args and type(args[0]) is tuple else args
+            counts = [n if type(n) is int else self._iteration(n)[0] for n in lengths]
+            return SimpleNamespace(turns=math.prod(counts), item=None)
         if is_users(function) and self._calls < _MOST_CALLS and (scope := scope_of(function)):
             return self._inline(function, scope, args)
         if (size := _computed(_ON_SIZES.get(getattr(node.func, "id", name)), args)) is not None:
             self._operate()
             return size
-        if name in _MAKERS and args:
-            lengths = args[0] if type(args[0]) is tuple else args[:1]
-            return Shaped(tuple(n if type(n) is int else _GUESSED_LENGTH for n in lengths))
+        if made := _made(name, args, {e.arg: self._value(e.value) for e in node.keywords}):
+            return made
         if type(owner) is ModuleType and owner.__name__.startswith("numpy"):
             self._add(_ARRAY_STEP)
             if name == "array" and args and type(args[0]) is tuple:

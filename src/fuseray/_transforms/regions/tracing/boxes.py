@@ -18,12 +18,13 @@ from .machine import Machine, refuse
 from .sizes import LONGEST, Index, Size
 from .values import (
     Array,
+    Character,
     Choice,
     Data,
     Known,
     NewList,
     Opaque,
-    RealList,
+    Real,
     Scalar,
     describe,
     is_constant,
@@ -124,12 +125,8 @@ def unbox_like(m: Machine, address: Value, sample: Any, lengths: Any = None) -> 
 
     `lengths` says of each array's axes which are as long as the sample's.
     """
-    if type(sample) in (tuple, list):
-        m.guard(m.word(address, layout.TYPE).eq(m.object(type(sample))))
-    if type(sample) is list:
-        m.hold(found := RealList(address, sample), address)
-        return found
     if type(sample) is tuple:
+        m.guard(m.word(address, layout.TYPE).eq(m.object(tuple)))
         m.guard(m.word(address, layout.LENGTH).eq(len(sample)))
         items = [m.word(address, layout.TUPLE_ITEMS + at) for at in range(len(sample))]
         each_lengths = lengths or [None] * len(sample)
@@ -146,7 +143,7 @@ def unbox_like(m: Machine, address: Value, sample: Any, lengths: Any = None) -> 
     elif description[0] == "int":
         description = "int", False
     elif description[0] != "number":
-        refuse(f"it takes {describe(sample)} from a list or a call")
+        refuse(f"it takes {describe(sample)} from a call")
     value = Unboxer(m, m.guard, "unknown").unbox(address, description, sample)
     if type(value) is Array:
         m.hold(value.data, address)
@@ -175,8 +172,10 @@ class Boxer:
         m, kind = self.m, type(value)
         if kind is Known:
             return m.entry(1, value.at)
-        if kind in (RealList, Opaque):
+        if kind in (Real, Opaque):
             return value.address
+        if kind is Character:
+            return self._new("PyUnicode_FromOrdinal", value.code.to(I32))
         if is_constant(value):
             return m.object(value)
         if kind is Size:
@@ -186,9 +185,7 @@ class Boxer:
         if kind is tuple:
             return self.pack(list(map(self.box, value)))
         if kind is slice:
-            return call(
-                m, slice, self.pack(list(map(self.box, (value.start, value.stop, value.step))))
-            )
+            return call(m, slice, list(map(self.box, (value.start, value.stop, value.step))))
         known = self._made.get(value)
         if known is None or not known.block.is_open:
             known = self._made[value] = self._compound(value)
@@ -267,7 +264,7 @@ class Boxer:
         return known
 
 
-def call(m: Machine, function: Any, arguments: Value) -> Value:
+def call(m: Machine, function: Any, arguments: Sequence[Value]) -> Value:
     """Call a constant or an address. If it raises, the state has the error and this gives zero."""
     address = function if isinstance(function, Value) else m.object(function)
-    return m.run("keep", m.run("PyObject_CallObject", address, arguments))
+    return m.run("call", address, len(arguments), m.scratch(arguments))

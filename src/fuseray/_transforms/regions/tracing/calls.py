@@ -123,7 +123,7 @@ def _call(m: Machine, function: Any, args: Sequence[Any]) -> Value:
     nests.compute(m, data_of(args))
     m.note_call()
     boxer = Boxer(m, goes_on=True)
-    result = boxes.call(m, boxer.box(function), boxer.box(tuple(args)))
+    result = boxes.call(m, boxer.box(function), list(map(boxer.box, args)))
     m.guard(result.ne(0))
     m.spend(sum((m.times(*each.shape, 10) for each in data_of(args)), 10_000))
     return result

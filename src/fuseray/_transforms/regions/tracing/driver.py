@@ -45,13 +45,16 @@ def _one_pass(m: Machine, region: Region, found: Inputs, general: frozenset[Rout
             builder.jump_past(tracer.end)
         m.out_of_memory = Checkpoint(0, tracer.end, Exit("out of memory", (), ()), [])
         with builder.scope() as tracer.body:
+            credit = m.credit()
             tracer.block(region.statements)
+            credit.attr = 0 if region.is_loop else m.gain
             if not tracer.is_dead:
                 tracer.finish()
+    m.report_saved()
     m.run("Py_IncRef", result := m.result.get())
     builder.store(builder.memory_at(builder.argument(2, I64)), m.integer(0), result)
     m.run("release", layout.KEPT, layout.ERROR + 1)
-    m.run("release", layout.SPARES, m.slot_count)
+    m.run("release", layout.RECENT, m.slot_count)
     m.words.attr, size.attr = m.slot_count, 8 * m.slot_count
 
 
@@ -89,7 +92,7 @@ def trace(
         for key in m.doubtful if m.has_new_hints else ():
             hints.pop(key, None)
         if _fixed(hints) != fixed:
-            # An integer that was left open has to be a constant, which changes the inputs.
+            # Such a hint changes the inputs, as when an open integer has to be a constant.
             hints, found = _fixed(hints), _roots(roots)
         elif not m.has_new_hints and not m.is_void:
             break

@@ -5,6 +5,8 @@ from __future__ import annotations
 import abc
 import ast
 import builtins
+import collections
+import itertools
 import math
 import sys
 from collections.abc import Callable, Sequence
@@ -19,18 +21,21 @@ from ...._codegen.maths.complexes import Complex
 from .. import recipes
 from ..native.inputs import is_draw, is_generator
 from ..python.region import key_of
+from ..python.rewrite import template
 from ..python.sources import is_users
-from . import calls, draws, functions, lists, scalars
-from .iterations import Enumerate, Items, Iteration, Range, Zip
+from . import calls, draws, functions, models, scalars
+from .iterations import Enumerate, Items, Iteration, Product, Range, Zip
 from .joins import Join, tag_of
 from .machine import refuse
 from .operations import MOST_UNROLLED, Operations
 from .values import (
     Array,
+    Character,
     Choice,
     Known,
     Method,
     NewList,
+    Real,
     Scalar,
     Selection,
     describe,
@@ -51,7 +56,7 @@ Comprehension: TypeAlias = ast.ListComp | ast.GeneratorExp
 
 _ON_OPERANDS = (ast.BinOp, ast.UnaryOp, ast.Compare, ast.Tuple, ast.List, ast.Constant)
 _CONSUMERS = ("sum", "min", "max", "any", "all", "list")
-_NAMES = {ast.JoinedStr: "an f-string", ast.Dict: "a dictionary", ast.Starred: "a `*`"}
+_NAMES = {ast.JoinedStr: "an f-string", ast.Starred: "a `*`"}
 
 
 def _as_value(truth: bool | Value) -> Any:
@@ -178,6 +183,18 @@ class Expressions(Operations):
     def _list_node(self, node: ast.List) -> Any:
         return self.made_list(list(map(self.storable, self._elements(node.elts))))
 
+    def _dict_node(self, node: ast.Dict) -> Real:
+        if None in node.keys:
+            refuse("it has a `**`")
+        nodes: list[Any] = [
+            each for pair in zip(node.keys, node.values, strict=True) for each in pair
+        ]
+        items, made = list(map(self.storable, self._elements(nodes))), self.make(dict)
+        self.frame.operands.append(made)
+        for key, value in zip(items[::2], items[1::2], strict=True):
+            self.set_real_item(made, key, value)()
+        return made
+
     def _binop_node(self, node: ast.BinOp) -> Any:
         return self.operate(
             OPERATORS[type(node.op)], self.evaluate(node.left), self.evaluate(node.right)
@@ -248,7 +265,9 @@ class Expressions(Operations):
             same = self.truth(self.each_choice([left, right], self.is_same))
             result = _as_value(same if isinstance(op, ast.Is) else _negated(same))
         elif isinstance(op, ast.In | ast.NotIn):
-            found = self._contains(right, left)
+            found = self.truth(
+                self.each_choice([right], lambda e: _as_value(self._contains(e, left)))
+            )
             result = _as_value(found if isinstance(op, ast.In) else _negated(found))
         elif type(left) is type(right) is tuple and isinstance(op, ast.Eq | ast.NotEq):
             equal = self._all_equal(left, right)
@@ -285,7 +304,12 @@ class Expressions(Operations):
         return values[0] if len(values) == 1 else values[0] | self._any(values[1:])
 
     def _contains(self, container: Any, value: Any) -> bool | Value:
-        items = self.items_of(container)
+        is_real = type_of(container) in (str, *models.CONTAINERS) and type(container) is not NewList
+        items = None if is_real else self.items_of(container)
+        if type(container) is str and type(value) is Character and len(container) <= MOST_UNROLLED:
+            items = container
+        elif is_real:
+            return self.real_contains(container, value)
         if items is None:
             refuse(f"it has `in` on {describe(container)}")
         return self._any([self._is_equal(value, each) for each in items])
@@ -370,13 +394,26 @@ class Expressions(Operations):
         if type_of(callee) is MethodType and not is_draw(callee.object):
             args = [self.read(callee.at, "attribute", "__self__"), *args]
             callee = self.read(callee.at, "attribute", "__func__")
+        if type(callee) is Method and callee.function:
+            args, callee = [callee.owner, *args], callee.function
         if type(callee) is Known and (is_users(callee.object) or is_recipe(callee.object)):
             stored = {name: self.storable(value) for name, value in keywords.items()}
             return self.inline(node, callee, list(map(self.storable, args)), stored, is_first)
         if type(callee) is Known and is_draw(callee.object):
             callee = Method(self.read(callee.at, "attribute", "__self__"), callee.object.__name__)
+        is_heap = getattr(getattr(callee, "object", None), "__module__", None) == "_heapq"
+        if is_heap and args and type_of(args[0]) is list:
+            callee, args = Method(args[0], callee.object.__name__, callee), args[1:]
         if type(callee) is Method:
-            return self._call_method(node, callee, args, keywords)
+            can_be_replaced = is_first and not self.frame.is_spoiled
+            result = self._call_method(node, callee, args, keywords)
+            if can_be_replaced and self.frame.is_spoiled:
+                self.note_evaluated(key_of(node), result)
+            return result
+        if type_of(callee) is type and callee.object in (set, collections.deque) and not keywords:
+            return self._container(callee.object, *args)
+        if type_of(callee) is type and callee.object in (itertools.product, np.ndindex):
+            return self._product(callee.object, args, keywords)
         function: Any = calls.library_object(callee)
         if function is None:
             name = getattr(getattr(callee, "object", None), "__name__", None)
@@ -388,9 +425,35 @@ class Expressions(Operations):
             return self.each_choice(
                 args, lambda *chosen: self._call_math(function, chosen, keywords)
             )
+        if args and type_of(args[0]) is list and self.items_of(args[0]) is None:
+            args[0] = self.list_as_array(args[0])
         return self._call_numpy(
             lambda *given: functions.call(self.m, function, *given), args, keywords
         )
+
+    def _product(self, kind: type, args: Sequence[Any], keywords: dict[str, Any]) -> Product:
+        if kind is np.ndindex:
+            lengths = args[0] if len(args) == 1 and type(args[0]) is tuple else args
+            args = [self.range(each) for each in lengths]
+            for each in args:
+                self.m.require(each.stop, "a length is negative")
+        elif set(keywords) == {"repeat"}:
+            args, keywords = (
+                [*args] * self.m.fixed(scalars.to_length(self.m, keywords["repeat"])),
+                {},
+            )
+        ranges: list[Any] = [self.iteration(each) for each in args]
+        if keywords or not ranges or not all(type(each) is Range for each in ranges):
+            refuse(f"it calls `{kind.__name__}` on something other than ranges")
+        return Product(ranges)
+
+    def _container(self, kind: type, items: Any = (), *others: Any) -> Real:
+        if others or type(items) not in (tuple, NewList):
+            refuse(f"it calls `{kind.__name__}`")
+        made = self.make(kind)
+        for each in self.items_of(items) or ():
+            self.call_container(set.add if kind is set else collections.deque.append, made, [each])
+        return made
 
     def _call_numpy(
         self, call: Callable[..., Any], args: list[Any], keywords: dict[str, Any]
@@ -410,11 +473,17 @@ class Expressions(Operations):
 
     def _call_method(self, node: ast.Call, method: Method, args: list[Any], keywords: Any) -> Any:
         m, owner, name = self.m, method.owner, method.name
-        if type_of(owner) is list and name == "append" and len(args) == 1 and not keywords:
-            if type(owner) is NewList:
+        if type(owner) is Choice:
+            return self.each_choice(
+                [owner], lambda each: self._call_method(node, Method(each, name), args, keywords)
+            )
+        if type_of(owner) in models.CONTAINERS and not keywords:
+            if type(owner) is NewList and name == "append" and len(args) == 1:
                 return self.change(owner).append(self.storable(args[0]))
-            m.add_gain(1)
-            return lists.append(m, self.real_list(owner, to_write=True), self.storable(args[0]))
+            if type_of(owner) is dict and name in ("keys", "values", "items") and not args:
+                return self.entries(owner, name)
+            function = method.function.object if method.function else getattr(type_of(owner), name)
+            return self.call_container(function, owner, list(map(self.storable, args)))
         if type(owner) is Known and is_generator(owner.object):
 
             def note_drawn(result: Any) -> None:
@@ -456,10 +525,19 @@ class Expressions(Operations):
             for each in inner[1:] if keywords.get("strict") else ():
                 m.require_equal(inner[0].length(m), each.length(m), "it zips unequal lengths")
             return Zip(*inner)
+        if name in ("list", "dict") and not args and not keywords:
+            return self.made_list([]) if name == "list" else self.make(dict)
         if keywords or not args:
             refuse(f"it calls `{name}`")
         if name == "range" and count <= 3:
             return self.range(*args)
+        is_lazy = name in ("any", "all")
+        if name in _CONSUMERS and count == 1 and (is_lazy or not self._is_short(args[0])):
+            assert self.frame.statement
+            (call,) = template("(ITEM for ITEM in FIRST)", self.frame.statement, ITEM=".each")
+            return self.each_choice(
+                args, lambda e: self.loop_through(call.value, self.iteration(e), name)
+            )
         if name in ("min", "max"):
             return self._extreme(name, args if count > 1 else self._all_items(args[0]))
         if name == "sum" and count <= 2:
@@ -478,6 +556,12 @@ class Expressions(Operations):
             refuse(f"it calls `{name}`")
         return self.each_choice(args, lambda value: self._convert(name, value))
 
+    def _is_short(self, value: Any) -> bool:
+        """Tell whether the items of a value are few, and their number is known."""
+        if type(value) is Array and value.ndim:
+            return isinstance(value.shape[0], int) and value.shape[0] <= MOST_UNROLLED
+        return not self._is_uniform(value) and self.items_of(value) is not None
+
     def _convert(self, name: str, value: Any) -> Any:
         m = self.m
         if name == "len":
@@ -490,9 +574,13 @@ class Expressions(Operations):
             if name == "float":
                 return Scalar(float, scalars.real(m, value))
             return scalars.to_int(m, value, floats.rint if name == "round" else floats.trunc)
+        if name == "ord" and type(value) is Character:
+            return m.atom(value.code, 0, sys.maxunicode)
+        if name == "ord" and type(value) is str and len(value) == 1:
+            return ord(value)
         if name in ("tuple", "list"):
             items = self._all_items(value)
-            return tuple(items) if name == "tuple" else self.new_list(items)
+            return tuple(items) if name == "tuple" else self.made_list(items)
         if name == "reversed":
             return self._reversed(value)
         refuse(f"it calls `{name}`")

@@ -9,19 +9,19 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 from ...._codegen.ir import Block, Value
 from ..native import layout
-from ..native.inputs import READ_ERRORS, READERS, Inputs, Route
+from ..native.inputs import READ_ERRORS, READERS, Inputs, Route, is_users_class
 from ..native.records import Exit
 from ..python.region import UNSET, NodeKey, Place, Region, key_of
 from ..python.scopes import NOTHING, Names, Scope
-from . import nests
+from . import models, nests
 from .boxes import Boxer, Unboxer
-from .machine import Checkpoint, Machine, refuse
+from .machine import Checkpoint, Machine, TraceAgainError, refuse
 from .sizes import Size
-from .values import HOLDERS, Array, Known, data_of, parts, reached
+from .values import HOLDERS, Array, Known, NewList, Real, data_of, parts, reached
 
 
 class Unread(NamedTuple):
@@ -80,10 +80,12 @@ class Frames:
         self.body: Block
         self.end: Block
         self.mismatch: Block
+        self._whole: set[Any] = set()
+        self._taken_apart: set[Any] = set()
         self._values: dict[int, Any] = {}
         self._unboxer = Unboxer(m, lambda holds: m.builder.guard(holds, self.mismatch), "input")
         m.leave, m.take_checkpoint = self._leave, self.take_checkpoint
-        m.lasting_values = self.lasting_values
+        m.lasting_values, m.can_name = self.lasting_values, self.can_name
         m.live_values, m.note_effect = self.live_values, self.note_effect
 
     @property
@@ -105,6 +107,8 @@ class Frames:
             # How far a loop has come differs from one time to the next.
             is_general |= "remaining" in route and type(value) is int
             is_general &= ("fixed", route) not in self.m.hints and how != "length"
+            if type(value) is str:
+                is_general = ("fixed", "text", route) in self.m.hints
             at = found.add(parent, how, key, value, is_general if is_read else None)
         return at
 
@@ -128,6 +132,12 @@ class Frames:
             return tuple(self.read(at, "item", index) for index in range(len(value)))
         if kind == "slice":
             return slice(*(self.read(at, "attribute", name) for name in ("start", "stop", "step")))
+        if kind == "str" or (kind == "instance" and not self.can_take_apart(Known(at, value))):
+            models.look_into(m, value, type(value))
+            with m.builder.before(self.body):
+                real = Real(m.entry(1, at), type(value), type(value))
+            real.example = len(value) if kind == "str" else None
+            return real
         if kind not in ("array", "number", "int", "address"):
             return Known(at, value)
         with m.builder.before(self.body):
@@ -135,6 +145,42 @@ class Frames:
         if type(result) is Size and kind == "int":
             m.fixable[next(iter(result.terms))] = "fixed", self.found.routes[at]
         return result
+
+    def can_take_apart(self, known: Known) -> bool:
+        """Tell whether the items or attributes of an input can be inputs of their own."""
+        keys = self.found.routes[known.at], type(known.object)
+        if any(key in self._whole or ("fixed", "whole", key) in self.m.hints for key in keys):
+            return False
+        self._taken_apart.update(keys)
+        return True
+
+    def keep_whole(self, key: Any) -> None:
+        """Note that the input with a route, or any of a type, is used in Python's memory."""
+        self._whole.add(key)
+        if key in self._taken_apart:
+            self.m.trace_again(("fixed", "whole", key))
+
+    def leave_open(self, text: str) -> None:
+        """If a text is an input, trace again with code that takes any text."""
+        for route, value in zip(self.found.routes, self.found.objects, strict=True):
+            if value is text and len(text) > 1:
+                self.m.trace_again(("fixed", "text", route))
+
+    def can_name(self, kind: type) -> bool:
+        """Tell whether a class is one of the user's, and can be found by its name."""
+        name = kind.__module__, kind.__qualname__
+        return is_users_class(kind) and READERS["class"](self.found.objects[0], name) is kind
+
+    def class_of(self, kind: type) -> Known:
+        return self.read(0, "class", (kind.__module__, kind.__qualname__))
+
+    def make_real(self, short: NewList, otherwise: str) -> NoReturn:
+        """Trace again, with a list in Python's memory in place of its items."""
+        keys = [("real", origin) for origin in short.origins]
+        if all(key in self.m.hints for key in keys):
+            refuse(otherwise)
+        self.m.hints.update(dict.fromkeys(keys, True))
+        raise TraceAgainError
 
     def variable(self, name: str) -> Any:
         value = self.frame.variables.get(name, UNSET)

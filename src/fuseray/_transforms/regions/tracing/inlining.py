@@ -36,7 +36,7 @@ _MOST_CALL_DEPTH = 12
 _NOT_PLAIN = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 _EXTREME = "X = ITEM\nif R is None or X {} R: R = X"
 _CONSUMERS = {
-    "list": ("R = []", "R.append(ITEM)", ""),
+    "list": ("", "R.append(ITEM)", ""),
     "sum": ("R = 0", "R = R + ADDEND", ""),
     "min": ("R = None", _EXTREME.format("<"), "assert R is not None"),
     "max": ("R = None", _EXTREME.format(">"), "assert R is not None"),
@@ -172,7 +172,7 @@ class Inlining(Loops):
         variables |= {
             k[1:]: v for k, v in frame.variables.items() if k[0] == "<" and k[1:] in names
         }
-        variables[".first"] = first
+        variables |= {".first": first, ".result": self.make(list) if consumer == "list" else None}
         scope = function_scope("comprehension", body, variables, frame.scope.filename)
         inner = Frame(scope, variables, frame.namespace, is_resumable=False)
         return self._run(inner, has_join=consumer in ("any", "all"))

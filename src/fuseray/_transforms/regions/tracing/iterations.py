@@ -2,29 +2,33 @@
 
 from __future__ import annotations
 
+import abc
+import functools
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from . import indexing, lists
+from . import indexing, scalars
 from .machine import Machine
+from .objects import Objects
 from .sizes import Index, Size, example_of
-from .values import Array, RealList
+from .values import Array, Known, Real
 
 
-class Iteration:
+class Iteration(abc.ABC):
     sources: tuple[Any, ...] = ()
     """The values that it keeps alive."""
 
+    @abc.abstractmethod
     def length(self, m: Machine) -> Index:
         """It may be negative, which means none."""
-        raise NotImplementedError
 
-    def item(self, m: Machine, at: Index) -> Any:
-        raise NotImplementedError
+    @abc.abstractmethod
+    def item(self, m: Machine, at: Index) -> Any: ...
 
+    @abc.abstractmethod
     def rest(self, m: Machine, at: Index) -> tuple[Any, ...]:
         """Describe the items from one on, as `resume.Remaining` takes it."""
-        raise NotImplementedError
 
     @property
     def leaves(self) -> list[Iteration]:
@@ -66,17 +70,15 @@ class Range(Iteration):
 
 
 class Items(Iteration):
-    """Runs through a tuple, an array's first axis, or a list in Python's memory."""
+    """Runs through a tuple or an array's first axis."""
 
-    def __init__(self, sequence: tuple[Any, ...] | Array | RealList, start: Index = 0) -> None:
+    def __init__(self, sequence: Any, start: Index = 0) -> None:
         self.sequence, self.sources, self.start = sequence, (sequence,), start
 
     def length(self, m: Machine) -> Index:
-        return self._whole_length(m) - self.start
+        return self._whole_length() - self.start
 
-    def _whole_length(self, m: Machine) -> Index:
-        if isinstance(self.sequence, RealList):
-            return lists.length(m, self.sequence)
+    def _whole_length(self) -> Index:
         return self.sequence.shape[0] if isinstance(self.sequence, Array) else len(self.sequence)
 
     def item(self, m: Machine, at: Index) -> Any:
@@ -84,13 +86,39 @@ class Items(Iteration):
         if isinstance(self.sequence, tuple):
             return self.sequence[m.fixed(at)]
         m.learn(at)
-        m.learn(self._whole_length(m) - 1 - at)
-        if isinstance(self.sequence, RealList):
-            return lists.item_at(m, self.sequence, at)
+        m.learn(self.sequence.shape[0] - 1 - at)
         return indexing.get(m, self.sequence, at)
 
     def rest(self, m: Machine, at: Index) -> tuple[Any, ...]:
         return "items", self.sequence, self.start + at
+
+
+class RealItems(Items):
+    """Runs through a list or a text in Python's memory."""
+
+    def __init__(self, state: Objects, real: Real) -> None:
+        super().__init__(real)
+        self._state = state
+
+    def _whole_length(self) -> Index:
+        return self._state.real_length(self.sequence)
+
+    def item(self, m: Machine, at: Index) -> Any:
+        return self._state.real_item_at(self.sequence, self.start + at)
+
+
+class Values(Items):
+    """Runs through the values of a dictionary whose keys are known."""
+
+    def __init__(self, owner: Known, keys: tuple[Any, ...], get: Callable[..., Any]) -> None:
+        super().__init__(keys)
+        self._owner, self._get = owner, get
+
+    def item(self, m: Machine, at: Index) -> Any:
+        return self._get(self._owner, super().item(m, at))
+
+    def rest(self, m: Machine, at: Index) -> tuple[Any, ...]:
+        return "values", self._owner, self.sequence[m.fixed(at) :]
 
 
 class Enumerate(Iteration):
@@ -122,6 +150,33 @@ class Zip(Iteration):
 
     def rest(self, m: Machine, at: Index) -> tuple[Any, ...]:
         return "zip", *(each.rest(m, at) for each in self.sources)
+
+
+class Product(Iteration):
+    """Runs through all combinations of some ranges, as `itertools.product` does."""
+
+    def __init__(self, ranges: Sequence[Range], start: Index = 0) -> None:
+        self.ranges, self.start = ranges, start
+
+    def length(self, m: Machine) -> Index:
+        lengths = [m.larger(each.length(m), 0) for each in self.ranges]
+        multiply = functools.partial(scalars.operate, m, "multiply")
+        return scalars.to_length(m, functools.reduce(multiply, lengths)) - self.start
+
+    def item(self, m: Machine, at: Index) -> Any:
+        items, rest = [], m.integer(at + self.start)
+        for each in reversed(self.ranges):
+            length = each.length(m)
+            whole = rest / m.integer(m.larger(length, 1))
+            items.append(
+                each.start
+                + m.times(each.step, m.atom(rest - whole * m.integer(length), 0, length - 1))
+            )
+            rest = whole
+        return tuple(reversed(items))
+
+    def rest(self, m: Machine, at: Index) -> tuple[Any, ...]:
+        return "product", self.start + at, *(each.rest(m, 0) for each in self.ranges)
 
 
 @dataclass

@@ -28,12 +28,13 @@ from .machine import Checkpoint, Machine, refuse
 from .sizes import LEAST, LONGEST, MOST, Size, example_of, highest, is_visible, lowest
 from .values import (
     Array,
+    Character,
     Choice,
     Data,
     Known,
     NewList,
     Opaque,
-    RealList,
+    Real,
     Scalar,
     data_of,
     describe,
@@ -61,8 +62,10 @@ def kind_of(value: Any) -> tuple[Any, ...]:
         return type_of(value).__name__, len(value if type(value) is tuple else value.items)
     if type(value) is Known:
         return "known", value.at
-    if type(value) is RealList:
-        return "real list", id(value.sample)
+    if type(value) is Real:
+        return "real", value.type, value.family
+    if type(value) is Character:
+        return ("character",)
     if type(value) is Opaque:
         return "opaque", value.producer
     if type(value) is slice or not is_constant(value):
@@ -84,6 +87,7 @@ class _Option:
         self.bounds = MOST, LEAST
         self.items: list[Slot] = []
         self.held: int | None = None
+        self.origins: frozenset[Hashable] = frozenset()
         self.is_plain = True
         """Whether it was always an array that is an object, or a list that is none yet."""
 
@@ -143,7 +147,10 @@ class Slot:
         elif kind[0] == "list":
             self._set(kind, m.integer(0) if value.handle is None else value.handle, is_active)
             option.is_plain &= value.handle is None
-        elif kind[0] in ("real list", "opaque"):
+            option.origins |= value.origins
+        elif kind[0] == "character":
+            self._set(kind, value.code, is_active)
+        elif kind[0] in ("real", "opaque"):
             self._set(kind, owner := value.address, is_active)
         for slot, item in zip(
             option.items, getattr(value, "items", value) if option.items else (), strict=True
@@ -195,10 +202,12 @@ class Slot:
             if kind[0] == "tuple":
                 return tuple(items)
             handle = None if option.is_plain else self._get(kind)
-            return NewList(items, len(m.builder.blocks), 0, handle)
+            return NewList(items, len(m.builder.blocks), 0, handle, option.origins)
+        if kind[0] == "character":
+            return Character(self._get(kind))
         value: Any
-        if kind[0] == "real list":
-            holder = value = RealList(self._get(kind), option.model.sample)
+        if kind[0] == "real":
+            holder = value = Real(self._get(kind), *kind[1:])
         elif kind[0] == "opaque":
             holder = value = Opaque(self._get(kind), kind[1])  # type: ignore[assignment]
         elif kind[0] == "array":
@@ -233,7 +242,7 @@ class Slot:
                 [_AS_AT_ENTRY if type(field) is Size else field for field in option.fields],
                 option.examples if kind[0] == "array" else [],
                 [slot.summary() for slot in option.items],
-                option.model if kind[0] in ("known", "constant", "real list") else None,
+                option.model if kind[0] in ("known", "constant") else None,
                 option.is_plain,
             )
             for kind, option in self.options.items()
@@ -314,6 +323,8 @@ class Join:
                 self._slots[at].put(UNSET, [])
         values = {variable: state.opened(self._current(variable)) for variable in self._slots}
         self._refuse_shared_lists([result, *values.values()])
+        for variable, value in values.items():
+            self._leave_in_memory(value, self._slots[variable])
         nests.compute(m, data_of([result, *values.values()]))
         holds: list[tuple[int, Value]] = []
         for variable, slot in self._slots.items():
@@ -329,6 +340,17 @@ class Join:
         if self._scope is not None:
             m.builder.jump_past(self._scope)
 
+    def _leave_in_memory(self, value: Any, slot: Slot) -> None:
+        """A list that grows, or the next node of a chain, would be of a new kind each time."""
+        kinds = slot.options.keys()
+        if type(value) is NewList and value.origins:
+            if any(kind[0] == "list" and kind[1] != len(value.items) for kind in kinds):
+                self.state.make_real(value, "a list changes its length")
+        elif type(value) is Known and self._key[2] == "head" and self.m.can_name(type_of(value)):
+            others = (self.state.found.objects[e[1]] for e in kinds if e[0] == "known")
+            if any(type(each) is type_of(value) and each is not value.object for each in others):
+                self.state.keep_whole(type_of(value))
+
     def _refuse_shared_lists(self, values: list[Any]) -> None:
         """A list that passes a join is made anew, so nothing else may refer to it."""
         lists = [each for each in parts(values) if type(each) is NewList]
@@ -342,8 +364,9 @@ class Join:
                 *lists,
                 *(each for each in parts(others) if type(each) is NewList and each in lists),
             ]
-            if len(set(every)) < len(every):
-                refuse("two variables share a list that differs between branches or turns")
+            for each in lists:
+                if every.count(each) > 1:
+                    self.state.make_real(each, "two variables share a list that is made anew")
 
     @property
     def variables(self) -> list[str | int]:

@@ -18,7 +18,7 @@ from .machine import POLL_WORK, OpenLoop, refuse
 from .operations import MOST_UNROLLED
 from .sizes import Index, Size, depth_of, example_of
 from .statements import Statements
-from .values import RealList, UnsupportedError
+from .values import Real, UnsupportedError
 
 _GUESSED_TURNS = 20
 _VECTOR_WORK = 100
@@ -91,7 +91,7 @@ class Loops(Statements):
             if is_unrolled:
                 self._unrolled(node, iteration, after)
             else:
-                self._counted(node, iteration, after, RealList in map(type, sequences))
+                self._counted(node, iteration, after, Real in map(type, sequences))
             self.block(node.orelse, "orelse")
             if has_break:
                 self.fall_to(after)
@@ -153,6 +153,7 @@ class Loops(Statements):
             def one_turn(value: Value) -> None:
                 numbered_turn(loop, value, count)
 
+            m.saved.set(m.saved.get() + m.integer(count))
             if not parallel_loops.run_batches(m, loop, plan, counter, count, one_turn, poll):
                 m.hint(("shared", here), False)
 
@@ -160,12 +161,21 @@ class Loops(Statements):
         is_shared = plan and not any(each.is_shared for each in m.loops)
         self._loop(node, turn, count, share if is_shared else None)
 
+    def _decide_sharing(self, here: Any, plan: parallel_loops.Plan | None) -> None:
+        """Each pass checks the plan again, since an earlier one may not have seen all variables."""
+        m, key = self.m, ("shared", here)
+        earlier = m.hints.get(key)
+        if earlier is None and plan:
+            m.hint(key, plan)
+        elif earlier and (plan is None or plan.keeps_last_turn != earlier.keeps_last_turn):
+            m.hint(key, plan or False)
+
     def _plan_sharing(
         self, node: ast.For, loop: OpenLoop, body: Block, head: Join, count: Index
     ) -> parallel_loops.Plan | None:
         """Tell from a turn that has been traced whether all cores could run the loop."""
         m, frame, turns = self.m, self.frame, _turns(count)
-        is_worth_it = (
+        is_worth_it = loop.is_shared or (
             turns >= parallel_loops.LEAST_TURNS
             and turns * loop.turn_work >= 2 * nests.PARALLEL_WORK
             and loop.turn_work <= parallel_loops.MOST_TURN_WORK
@@ -247,12 +257,13 @@ class Loops(Statements):
                 head.take_up(is_after_loop=False)
                 if frame.is_resumable:
                     m.checkpoint = None
-                progress = turn(loop)
+                credit, progress = m.credit(), turn(loop)
+                credit.attr = loop.own_gain + loop.own_work // _VECTOR_WORK + 1
                 if not self.is_dead:
-                    if isinstance(node, ast.For) and ("shared", here) not in m.hints:
-                        assert count is not None
-                        if plan := self._plan_sharing(node, loop, block, head, count):
-                            m.hint(("shared", here), plan)
+                    if isinstance(node, ast.For) and count is not None:
+                        self._decide_sharing(
+                            here, self._plan_sharing(node, loop, block, head, count)
+                        )
                     is_short = isinstance(count, int) and count <= 1000
                     if loop.has_loops or loop.needs_python or not (loop.is_bounded or is_short):
                         self._poll(node, loop, progress)
@@ -260,6 +271,8 @@ class Loops(Statements):
                 m.loops.pop()
         self.is_dead = False
         head.check_expected()
+        if loop.gain < 0 and not m.always:
+            refuse("it mostly handles Python's objects, which Python does as quickly")
         if loop.call_outs and loop.gain < _CALL_OUT_GAIN * len(loop.call_outs) and not m.always:
             error = UnsupportedError("too little of it can be compiled")
             error.reason = loop.call_outs[0]

@@ -25,7 +25,7 @@ from . import sizes
 from .sizes import LEAST, MOST, Atom, Index, Size, example_of, highest, lowest
 from .values import UnsupportedError
 
-CALL_BACK, TEAM, FIRST_CONSTANT = 0, 1, 2
+CALL_BACK, TEAM, LEDGER, FIRST_CONSTANT = range(4)
 """Places in a region's table."""
 POLL_WORK = 20_000_000
 """Some milliseconds' worth of operations."""
@@ -124,7 +124,7 @@ class Machine:
         self.fixable: dict[Atom, Hashable] = {}
         """The hint that would make an atom a constant."""
         self.tags: dict[Hashable, int] = {}
-        self.unrolled_lists: set[int] = set()
+        self.read_places: set[Hashable] = set()
         self.stop: int | None = None
         self.reason: Reason | None = None
         self.left: list[Reason] = []
@@ -139,6 +139,7 @@ class Machine:
         self.note_effect: Callable[[int], None]
         self.gather_selection: Callable[[Any], Any]
         self.follow_recipe: Callable[..., Any]
+        self.can_name: Callable[[type], bool]
         self.out_of_memory: Checkpoint
 
         self._atoms: dict[Value, Atom] = {}
@@ -149,6 +150,8 @@ class Machine:
         self.state = builder.address_of(self.words)
         self.result = Variable(self.integer(0))
         self.exit_number = Variable(self.integer(0))
+        self.saved = Variable(self.integer(0))
+        """How many of Python's operations the code has done since it last told its site."""
         self.fuel = Variable(self.integer(0))
         """Counts work down to the next look at signals and other threads."""
 
@@ -338,8 +341,11 @@ class Machine:
             yield
         self.checkpoint = present
 
-    def guard(self, condition: Value, lesson: Hashable = None) -> None:
-        """Leave for Python unless a condition holds."""
+    def guard(
+        self, condition: Value, lesson: Hashable = None, is_after_effect: bool = False
+    ) -> None:
+        """Leave for Python unless a condition holds. Tests make guards fail, but not those that
+        tell whether a change has been made."""
         if condition.equals_constant(True):
             return
         if self.task and self.task.block.is_open:
@@ -349,7 +355,7 @@ class Machine:
         checkpoint = self.current_checkpoint()
         if checkpoint is None:
             refuse("it could fail after it has written something; give each write a statement")
-        if self._failing == str(next(self._guards)):
+        if not is_after_effect and self._failing == str(next(self._guards)):
             condition, lesson = self.builder.constant(False, BOOL), None
         self.guard_to(checkpoint, condition, lesson)
 
@@ -393,6 +399,19 @@ class Machine:
         if self.loops and not self.is_in_task and not (isinstance(work, int) and work < 100):
             self.fuel.set(self.fuel.get() - self.integer(work))
             self.loops[-1].has_loops = True
+
+    def credit(self) -> Value:
+        """Count some work as saved. Return a constant, whose `attr` is set once that is known."""
+        amount = self.builder.effect("constant", I64, attr=0)
+        if not self.task:
+            self.saved.set(self.saved.get().apply("add", amount))
+        return amount
+
+    def report_saved(self) -> None:
+        ledger = self.word(self.entry(0, LEDGER), layout.DATA)
+        total = self.word(ledger, 0) + self.saved.get()
+        self.builder.store(self.builder.memory_at(ledger), self.integer(0), total)
+        self.saved.set(0)
 
     def note_access(self, array: Any, is_write: bool) -> None:
         if self.loops and not array.data.is_pending:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import operator
 from collections.abc import Callable, Sequence
 from types import FunctionType, MethodType, ModuleType
@@ -13,20 +14,22 @@ from ...._codegen.ir import BOOL, Value
 from ..native.inputs import is_assignable, is_generator, is_plain_attribute
 from ..python.region import UNSET
 from ..python.resume import Remaining
-from . import arrays, calls, functions, indexing, lists, scalars, stores
-from .frames import Frames
-from .iterations import Enumerate, Items, Iteration, Range, Zip
+from . import arrays, calls, functions, indexing, models, scalars, stores
+from .iterations import Enumerate, Items, Iteration, Product, Range, RealItems, Values, Zip
 from .joins import Join
 from .machine import TraceAgainError, refuse
+from .objects import Objects
+from .sizes import example_of
 from .stores import Store
 from .values import (
     Array,
+    Character,
     Choice,
     Known,
     Method,
     NewList,
     Opaque,
-    RealList,
+    Real,
     Scalar,
     Selection,
     UnsupportedError,
@@ -39,10 +42,15 @@ from .values import (
 
 MOST_UNROLLED = 16
 """A list or a comprehension up to this long is taken item by item."""
+_MOST_UNROLLED_OBJECTS = 5
 _NO_RESULT = object()
+_TEXT_COMPARISONS = {
+    "equal": "eq", "not_equal": "ne", "less": "lt", "less_equal": "le", "greater": "gt",
+    "greater_equal": "ge",
+}  # fmt: skip
 
 
-class Operations(Frames):
+class Operations(Objects):
     # Values of several types.
 
     def each_choice(self, operands: Sequence[Any], action: Callable[..., Any]) -> Any:
@@ -131,12 +139,28 @@ class Operations(Frames):
             operands = tuple(calls.library_object(each) or each for each in operands)
         if name == "add" and types == [tuple, tuple]:
             return operands[0] + operands[1]
-        if types == [NewList, NewList] and name == "add":
-            return self.new_list(operands[0].items + operands[1].items)
-        if types == [NewList, int] and name == "multiply" and operands[1] <= MOST_UNROLLED:
-            return self.new_list(operands[0].items * operands[1])
+        kinds = list(map(type_of, operands))
+        if list in kinds:
+            return self._operate_on_lists(name, *operands)
+        if kinds == [str, str] and types != kinds and name in _TEXT_COMPARISONS:
+            return self.compare_texts(_TEXT_COMPARISONS[name], *operands)
         m.add_gain(1)
         return scalars.operate(m, name, *operands)
+
+    def _operate_on_lists(self, name: str, a: Any, b: Any = None) -> Any:
+        lists = [e if type(e) is NewList else self.real(e) for e in (a, b) if type_of(e) is list]
+        if name == "add" and len(lists) == 2:
+            if type(a) is type(b) is NewList:
+                return self.made_list(a.items + b.items)
+            return self.make(operator.add, a, b, like=lists)
+        count = b if type_of(a) is list else a
+        if name != "multiply" or type_of(count) is not int:
+            refuse(f"it has an operator on {describe(a)} and {describe(b)}")
+        if type(a) is NewList and type(count) is int and count * len(a.items) <= MOST_UNROLLED:
+            return self.made_list(a.items * count)
+        made = self.make(operator.mul, a, b, like=lists)
+        made.example = example_of(count)
+        return made
 
     def operate_in_place(self, name: str, target: Any, value: Any) -> Any:
         def action(target: Any, value: Any) -> Any:
@@ -158,8 +182,12 @@ class Operations(Frames):
         def action(each: Any) -> Any:
             if is_constant(each):
                 return bool(each)
-            if type_of(each) in (tuple, list):
+            if type_of(each) in (tuple, str, *models.CONTAINERS):
                 each = self.length(each)
+            elif type(each) in (Real, Known) and self.can_name(type_of(each)):
+                self.class_of(type_of(each))
+                if not any(hasattr(type_of(each), name) for name in ("__bool__", "__len__")):
+                    return True
             if type(each) is Array and all(length == 1 for length in each.shape):
                 each = arrays.element(self.m, each)
             if type_of(each) is int:
@@ -178,6 +206,8 @@ class Operations(Frames):
             return Scalar(bool, first.eq(second))
         if type(a) is Known and type(b) is Known:
             return a.object is b.object
+        if {type(a), type(b)} <= {Real, Known} and type_of(a) is type_of(b) is not str:
+            return Scalar(bool, self.boxed(a).eq(self.boxed(b)))
         if type_of(a) is type_of(b) and not (a is None or type(a) in (bool, Array)):
             refuse(f"it has `is` on {describe(a)}")
         return a is b
@@ -188,17 +218,21 @@ class Operations(Frames):
         return NewList(list(items), len(self.m.builder.blocks), next(self.m.clock))
 
     def made_list(self, items: Sequence[Any]) -> Any:
-        return self.new_list(items)
+        """Make a list of the program's. Only its items are kept, where that will do."""
+        short = self.new_list(items)
+        short.origins = frozenset([self.m.here])
+        return (
+            self.make(list, tuple(items), like=[short])
+            if ("real", self.m.here) in self.m.hints
+            else short
+        )
 
     def change(self, changed: NewList) -> list[Any]:
         """Return the items of a list that is about to change."""
         if changed.depth != len(self.m.builder.blocks) or changed.handle is not None:
-            refuse("it changes a list in a branch or loop of the function that has made it")
+            self.make_real(changed, "it changes a list that has passed a branch or a loop")
         self.m.note_effect(changed.born)
         return changed.items
-
-    def _is_written(self, known: Known) -> bool:
-        return any(("written", at) in self.m.hints for at in (known.at, None))
 
     def items_of(self, value: Any) -> Sequence[Any] | None:
         """Return the items of a tuple or a short list."""
@@ -207,8 +241,7 @@ class Operations(Frames):
         if type(value) is not Known:
             return None
         is_short = type_of(value) is list and len(value.object) <= MOST_UNROLLED
-        if is_short and not self._is_written(value):
-            self.m.unrolled_lists.add(value.at)
+        if is_short and self.can_take_apart(value):
             return [self.read(value.at, "item", at) for at in range(self.read(value.at, "length"))]
         if isinstance(value.object, tuple) and hasattr(value.object, "_fields"):
             return [self.attribute(value, name) for name in type_of(value)._fields]  # type: ignore[attr-defined]
@@ -227,39 +260,42 @@ class Operations(Frames):
         is_list = type(value) is Known and type_of(value) is list
         items = (
             self.items_of(value)
-            if is_list and value.object and not self._holds_numbers(value)
+            if is_list and value.object and not self._is_uniform(value)
             else None
         )
         if items is None or any(type(each) is not Array for each in items):
             return value
         return NewList(list(items), 0, 0, self.m.entry(1, value.at))
 
-    def real_list(self, value: Any, to_write: bool = False) -> RealList:
-        if to_write:
-            at = value.at if type(value) is Known else None
-            self.m.hints["written", at] = True
-            unrolled = self.m.unrolled_lists
-            self.m.has_new_hints |= at in unrolled or (at is None and bool(unrolled))
-        if type(value) is RealList:
-            return value
-        return RealList(self.m.entry(1, value.at), value.object)
-
-    def _holds_numbers(self, value: Any) -> bool:
-        return (
-            type(value) is Known
-            and type_of(value) is list
-            and all(map(is_number, value.object[:1]))
-        )
+    def _is_uniform(self, value: Any) -> bool:
+        """Tell whether a list is best read item by item, also if it is short."""
+        if type(value) is not Known or type_of(value) is not list:
+            return False
+        kinds = set(map(type, value.object[: MOST_UNROLLED + 1]))
+        are_alike = len(kinds) == 1 and kinds.isdisjoint((np.ndarray, tuple, FunctionType))
+        is_long = are_alike and len(value.object) > _MOST_UNROLLED_OBJECTS
+        return is_long or all(map(is_number, value.object[:1]))
 
     def length(self, value: Any) -> Any:
         if type(value) in (Array, Selection):
             shape = arrays.as_array(self.m, value).shape
             return shape[0] if shape else refuse("it takes the length of a scalar")
-        if not self._holds_numbers(value) and (items := self.items_of(value)) is not None:
+        if not self._is_uniform(value) and (items := self.items_of(value)) is not None:
             return len(items)
-        if type_of(value) is not list:
+        if type(value) is Character:
+            return 1
+        if type_of(value) not in (str, *models.CONTAINERS):
             refuse(f"it takes the length of {describe(value)}")
-        return lists.length(self.m, self.real_list(value))
+        return self.real_length(self.real(value))
+
+    def entries(self, owner: Any, what: str) -> Iteration:
+        """Run through the "keys", "values" or "items" of a dictionary that has a few names."""
+        is_short = type(owner) is Known and len(owner.object) <= MOST_UNROLLED
+        if not (is_short and set(map(type, owner.object)) <= {str} and self.can_take_apart(owner)):
+            refuse("it loops over a dictionary that is long, or may change")
+        keys = self.read(owner.at, "keys")
+        names, values = Items(keys), Values(owner, keys, self.item)
+        return {"keys": names, "values": values, "items": Zip(names, values)}[what]
 
     def iteration(self, value: Any) -> Iteration:
         if isinstance(value, Iteration):
@@ -269,10 +305,12 @@ class Operations(Frames):
         if type_of(value) is range:
             ends = (self.read(value.at, "attribute", name) for name in ("start", "stop", "step"))
             return self.range(*ends)
-        if not self._holds_numbers(value) and (items := self.items_of(value)) is not None:
+        if not self._is_uniform(value) and (items := self.items_of(value)) is not None:
             return Items(tuple(items))
-        if type_of(value) is list:
-            return Items(self.real_list(value))
+        if type_of(value) in (list, str):
+            return RealItems(self, self.real(value))
+        if type_of(value) is dict:
+            return self.entries(value, "keys")
         if type(value) in (Array, Selection) and (array := arrays.as_array(self.m, value)).ndim:
             return Items(array)
         refuse(f"it loops over {describe(value)}")
@@ -284,9 +322,14 @@ class Operations(Frames):
             return Zip(*(self._resumed(*each) for each in given))
         if kind == "enumerate":
             return Enumerate(self._resumed(*given[0]), given[1])
-        whole = self.iteration(given[0])
-        assert isinstance(whole, Items)
-        return Items(whole.sequence, given[1])
+        if kind == "product":
+            return Product([self.range(*each[1:]) for each in given[1:]], given[0])
+        if kind == "values":
+            return Values(given[0], given[1], self.item)
+        rest = self.iteration(given[0])
+        assert isinstance(rest, Items)
+        rest.start = given[1]
+        return rest
 
     def range(self, *given: Any) -> Range:
         m = self.m
@@ -335,36 +378,47 @@ class Operations(Frames):
             return indexing.get(m, arrays.as_array(m, container), key)
         if made := functions.subscript(m, container, key):
             return made
-        if type_of(container) is dict and type(key) in (str, int):
+        if self._is_entry(container, key):
             return self.read_external(container.at, "entry", key)
-        is_varying = not is_constant(key) and type(key) is not slice
-        items = None if self._holds_numbers(container) else self.items_of(container)
-        if items is not None and not (
-            is_varying and type(container) is Known and type_of(container) is list
-        ):
-            kinds = {type_of(each) for each in items}
-            if is_varying and len(kinds) == 1 and is_number(items[0]):
-                chosen = indexing.get(
-                    m, arrays.from_nested(m, tuple(items)), scalars.to_index(m, key)
-                )
-                return (
-                    scalars.to_index(m, chosen)
-                    if kinds == {int}
-                    else Scalar(kinds.pop(), chosen.number)
-                )
-            found = items[self._fixed_key(key, len(items))]
-            if type(key) is not slice:
-                return found
-            return self.new_list(found) if type_of(container) is list else tuple(found)
-        if type_of(container) is not list:
-            refuse(f"it takes an item of {describe(container)}")
-        if (
-            is_varying
-            and items
-            and not all(type(e) is type(container.object[0]) for e in container.object)
-        ):
-            return items[self._fixed_key(key, len(items))]
-        return lists.get(m, self.real_list(container), key)
+        if type(container) is str and is_constant(key):
+            return container[self._fixed_key(key, len(container))]
+        items = None if self._is_uniform(container) else self.items_of(container)
+        if items is None:
+            if type_of(container) not in (list, dict, str, collections.deque):
+                refuse(f"it takes an item of {describe(container)}")
+            return self.real_item(container, key)
+        if not is_constant(key) and type(key) is not slice:
+            if (chosen := self._chosen(items, key)) is not None:
+                return chosen
+            are_alike = len({type_of(each) for each in items}) == 1
+            if type(container) is Known and type_of(container) is list and are_alike:
+                return self.real_item(container, key)
+            if type(container) is NewList and not m.fixable.keys() & getattr(key, "terms", ()):
+                return self.real_item(container, key)
+        found = items[self._fixed_key(key, len(items))]
+        if type(key) is not slice:
+            return found
+        return self.made_list(found) if type_of(container) is list else tuple(found)
+
+    def _is_entry(self, container: Any, key: Any) -> bool:
+        is_input = type(container) is Known and type_of(container) is dict
+        return (
+            is_input
+            and type(key) in (str, int)
+            and key in container.object
+            and self.can_take_apart(container)
+        )
+
+    def _chosen(self, items: Sequence[Any], key: Any) -> Any:
+        """Pick among numbers of one type, or tuples of such, by an index that varies."""
+        m, (kind, *others) = self.m, {type_of(each) for each in items} or {object}
+        if kind is tuple and not others and len(set(map(len, items))) == 1:
+            columns = [self._chosen(column, key) for column in zip(*items, strict=True)]
+            return None if any(each is None for each in columns) else tuple(columns)
+        if kind is object or others or not is_number(items[0]):
+            return None
+        chosen = indexing.get(m, arrays.from_nested(m, tuple(items)), scalars.to_index(m, key))
+        return scalars.to_index(m, chosen) if kind is int else Scalar(kind, chosen.number)
 
     def set_item(self, container: Any, key: Any, value: Any) -> Store:
         m, key = self.m, self._key(key)
@@ -386,16 +440,15 @@ class Operations(Frames):
         if type(container) is Choice:
             return lambda: self.each_choice([container], lambda e: self.set_item(e, key, value)())
         value = self.storable(value)
-        if type(container) is NewList and type(key) is not slice:
+        is_fixed = is_constant(key) or m.fixable.keys() & getattr(key, "terms", ())
+        if type(container) is NewList and type(key) is not slice and is_fixed:
             at = self._fixed_key(key, len(container.items))
             return lambda: operator.setitem(self.change(container), at, value)
-        if type_of(container) is dict and type(key) in (str, int) and key in container.object:
+        if self._is_entry(container, key):
             return lambda: self.assign_external(self.external(container.at, "entry", key), value)
-        if type_of(container) is not list:
+        if type_of(container) not in (list, dict, collections.deque) or type(key) is slice:
             refuse(f"it assigns to an item of {describe(container)}")
-        real = self.real_list(container, to_write=True)
-        place = indexing.position(m, key, lists.length(m, real))
-        return lambda: lists.set_at(m, real, place, value)
+        return self.set_real_item(container, key, value)
 
     def storable(self, value: Any) -> Any:
         if isinstance(value, Iteration):
@@ -420,12 +473,20 @@ class Operations(Frames):
         return self.bound(value, key)
 
     def attribute(self, owner: Any, name: str) -> Any:
+        if type(owner) is Choice and all(
+            callable(getattr(type_of(each), name, None)) and not self.can_name(type_of(each))
+            for each in owner.options.values()
+        ):
+            return Method(owner, name)
         return self.each_choice([owner], lambda each: self._attribute(each, name))
 
     def _attribute(self, owner: Any, name: str) -> Any:
         m = self.m
-        if type(owner) is Known and type_of(owner) is not list:
+        if type(owner) is Known and type_of(owner) not in models.CONTAINERS:
             return self._attribute_of_input(owner, name)
+        if type(owner) is Real and self.can_name(owner.type):
+            function = self.real_method(owner, name)
+            return Method(owner, name, function) if function else self.real_attribute(owner, name)
         if type(owner) is Selection and name in ("shape", "size", "T", "real", "imag"):
             owner = arrays.as_array(m, owner)
         if type(owner) is Array:
@@ -462,6 +523,10 @@ class Operations(Frames):
         return self.read_external(owner.at, "attribute", name)
 
     def set_attribute(self, owner: Any, name: str, value: Any) -> Store:
+        if type(owner) is Choice:
+            return lambda: self.each_choice([owner], lambda e: self.set_attribute(e, name, value)())
+        if type(owner) is Real and self.can_name(owner.type):
+            return self.set_real_attribute(owner, name, self.storable(value))
         is_instance = (
             type(owner) is Known and self.found.inputs[owner.at].description[0] == "instance"
         )
@@ -469,8 +534,10 @@ class Operations(Frames):
             is_instance and is_assignable(owner.object) and is_plain_attribute(owner.object, name)
         ):
             refuse(f"it assigns `{name}` of {describe(owner)}")
-        if type(getattr(owner.object, name)) in (FunctionType, MethodType):
+        if type(getattr(owner.object, name, None)) in (FunctionType, MethodType):
             refuse(f"it replaces the method `{name}`")
+        if not (type_of(owner).__dictoffset__ or hasattr(type_of(owner), name)):
+            refuse(f"Python would raise: there is no slot `{name}`")
         value = self.storable(value)
         return lambda: self.assign_external(self.external(owner.at, "attribute", name), value)
 

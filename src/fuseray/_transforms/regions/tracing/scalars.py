@@ -8,6 +8,7 @@ from __future__ import annotations
 import functools
 import math
 import operator
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -208,15 +209,31 @@ def _product(a: Any, b: Any) -> Complex:
     return Complex(a.real * b.real - a.imag * b.imag, a.real * b.imag + a.imag * b.real)
 
 
+def _quotient(a: Any, b: Any) -> Complex:
+    """Divide by Smith's method, in the steps of CPython's."""
+    is_wide = abs(b.real) >= abs(b.imag)
+    large, small = where(is_wide, b.real, b.imag), where(is_wide, b.imag, b.real)
+    ratio = small / large
+    real = where(is_wide, a.real + a.imag * ratio, a.real * ratio + a.imag)
+    imag = where(is_wide, a.imag - a.real * ratio, a.imag * ratio - a.real)
+    return Complex(real / (large + small * ratio), imag / (large + small * ratio))
+
+
 def _complex_operation(m: Machine, name: str, operands: Sequence[Any]) -> Scalar:
     numbers: list[Any] = [number_as(m, each, np.dtype(complex)) for each in operands]
     if name == "absolute":
         return Scalar(float, _checked(m, floats.libm("hypot", *numbers[0])))
     if name in ("equal", "not_equal"):
         return Scalar(bool, numpy_operation(m, name, *operands).number)
-    if name == "power" and type(operands[1]) is int and operands[1] == 2:
-        one = natural(m, 1 + 0j)
-        result = _product(one, _product(numbers[0], numbers[0]))
+    if name == "power" and type(operands[1]) is int and 0 < operands[1] <= 100:
+        result, square = Complex(real(m, 1), real(m, 0)), numbers[0]
+        for bit in reversed(f"{operands[1]:b}"):
+            result = _product(result, square) if bit == "1" else result
+            square = _product(square, square)
+    elif name == "divide" and (
+        sys.version_info < (3, 14) or set(map(type_of, operands)) == {complex}
+    ):
+        result = _quotient(*numbers)
     elif name == "multiply":
         result = _product(*numbers)
     elif name in ("add", "subtract", "negative"):

@@ -148,7 +148,8 @@ class Statements(Expressions):
     def call_back(self, way: Exit, values: Sequence[Any], otherwise: Checkpoint) -> Value:
         """Call `Site._call_back`, and leave unless it says that the code may go on."""
         m, boxer = self.m, Boxer(self.m, goes_on=True)
-        message = boxer.pack(self.message(m.integer(m.number_of(way)), values, boxer))
+        m.report_saved()
+        message = self.message(m.integer(m.number_of(way)), values, boxer)
         answer = boxes.call(m, m.entry(0, CALL_BACK), message)
         m.guard_to(otherwise, answer.ne(0))
         return answer
@@ -160,8 +161,9 @@ class Statements(Expressions):
         place, handed = self.place(frame, frame.scope.exposed([node]), is_calling=False)
         place, handed = place._replace(loops=0), handed[: len(place.names)]
         values = [*self.externals.values(), *handed]
-        if any(type(each) is NewList for each in parts(values)):
-            refuse("it hands Python a list that the region has made")
+        for each in parts(values):
+            if type(each) is NewList:
+                self.make_real(each, "it hands Python a list that the region has made")
         way = Exit("statement", tuple(self.externals), (place,))
         answer = self.call_back(way, values, self._after_call_out())
         for at, name in enumerate(sorted(assigned(node)), 1):

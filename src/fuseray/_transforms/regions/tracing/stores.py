@@ -68,6 +68,8 @@ def _is_safe(m: Machine, read: nests.Read, target: Array) -> bool:
     if source.data.is_pending or not may_share_memory(source.data, target.data):
         return True
     if source.data is not target.data:
+        if all(isinstance(n, int) for n in source.shape) and _moving_size(source) <= nests.SHORT:
+            return False  # A copy in registers costs less than a check.
         (a, a_end), (b, b_end) = (memory.address_range(m, e.data) for e in (source, target))
         return m.assume_any([a - b_end, b - a_end], "arrays do not overlap")
     if read.is_aligned and (source.origin, source.axes) == (target.origin, target.axes):

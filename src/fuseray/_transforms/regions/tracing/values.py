@@ -51,6 +51,8 @@ class Known:
 class Method:
     owner: Any
     name: str
+    function: Known | None = None
+    """If it is one of the user's."""
 
 
 @dataclass(eq=False)
@@ -63,14 +65,28 @@ class NewList:
     born: int
     handle: Value | None = None
     """The list of the program's that it stands for, or zero. It cannot change then."""
+    origins: frozenset[Hashable] = frozenset()
+    """Where in the program it may have been made."""
 
 
 @dataclass(eq=False)
-class RealList:
-    """A list that is read and written in Python's memory. Its items are like those of `sample`."""
+class Real:
+    """A container, a text or an instance that is read and written in Python's memory."""
 
     address: Value
-    sample: list[Any]
+    type: type
+    family: Any
+    """See `models.py`. It is a tuple if the region has made the object, and an input's number."""
+    born: int = 0
+    example: int | None = None
+    """Its length when the region is traced."""
+
+
+@dataclass(eq=False)
+class Character:
+    """A text of one character."""
+
+    code: Value
 
 
 @dataclass(eq=False)
@@ -204,7 +220,7 @@ class Selection:
     mask: Array
 
 
-HOLDERS = RealList, Opaque
+HOLDERS = Real, Opaque
 """These keep an object of Python's alive, as an array's data does."""
 
 
@@ -213,11 +229,11 @@ _WITHOUT_PARTS = frozenset({Array, Scalar, Size, Known, int, float, type(None)})
 
 def type_of(value: Any) -> type:
     """Return the type that the value has in Python."""
-    if type(value) is Scalar:
+    if type(value) in (Scalar, Real):
         return value.type
     if type(value) is Known:
         return type(value.object)
-    types = {Size: int, Array: np.ndarray, Selection: np.ndarray, NewList: list, RealList: list}
+    types = {Size: int, Array: np.ndarray, Selection: np.ndarray, NewList: list, Character: str}
     return types.get(type(value), type(value))
 
 

@@ -1,0 +1,208 @@
+"""Python's own things in regions: containers, texts, instances, lambdas, comprehensions, draws."""
+
+import collections
+import dataclasses
+import heapq
+import itertools
+import random
+import sys
+import textwrap
+
+import numpy as np
+import pytest
+from loop_programs import define, difference, outcome
+
+import fuseray as fr
+from fuseray._transforms.regions.sites import Site
+
+
+@dataclasses.dataclass
+class Node:
+    value: float
+    place: np.ndarray
+    next: object = None
+
+    def moved(self, step):
+        self.value += step
+        return self.place * self.value
+
+
+def chain(count):
+    nodes = [Node(at / 2, np.full(3, float(at))) for at in range(count)]
+    for node, following in itertools.pairwise(nodes):
+        node.next = following
+    return nodes
+
+
+NAMES = {"deque": collections.deque, "heapq": heapq, "itertools": itertools, "random": random}
+
+
+def compare(setup, loop, monkeypatch, stays=True):
+    """Run a loop both ways. With `stays`, all of it has to be one run of machine code."""
+    lines = textwrap.indent(textwrap.dedent(loop).strip(), "    ")
+    names = ", ".join(variables(setup))
+    text = f"def f({names}):\n{lines}\n    return {names}"
+    exits, charge = [], Site._charge
+    monkeypatch.setattr(Site, "_charge", lambda *args: exits.append(1) or charge(*args))
+    outcomes = []
+    for function in (define(text, **NAMES), fr.jit(define(text, **NAMES))):
+        random.seed(0)
+        with fr.trace() as counts:
+            outcomes.append((outcome(function, (*variables(setup).values(),)), random.random()))
+    assert difference(*outcomes) is None
+    assert not stays or (counts.regions, exits) == (1, [])
+
+
+def variables(setup):
+    found = {"a": np.arange(20.0) * 7 % 11, "out": []}
+    exec(setup, {"np": np, "chain": chain, "Node": Node, **NAMES}, found)
+    return found
+
+
+CASES = {
+    "stack": ("s = [(0, 1.5)]", """
+        while s:
+            i, x = s.pop()
+            out.append(x)
+            if i < 5:
+                s.append((i + 1, a[i]))
+                s.insert(0, (i + 2, x))"""),
+    "lists made in a loop": ("", """
+        for i in range(1, 20):
+            row, new = [0] * i, []
+            for j in range(i):
+                row[j] = row[j - 1] + a[j]
+                if j % 3:
+                    new.append([j, i])
+            out.append(row[1:] + [i])
+            out.append(new)"""),
+    "swapped rows": ("u, v = [0] * 20, [1.5] * 20", """
+        for i in range(9):
+            for j in range(1, 20):
+                u[j] = max(v[j], u[j - 1] + 1)
+            u, v = v, u
+            v.append(i)"""),
+    "one list twice": ("row = [1, 2]; rows = [row] * 20", """
+        for each in rows:
+            each[0] += row[1]
+            row[1] = row[0] % 7"""),
+    "ragged arrays": ("rows = [np.arange(n) for n in range(2, 22)]", """
+        for i, row in enumerate(rows):
+            row[-1] += len(row)
+            a[i] = row.sum()"""),
+    "queue and set": ("q, seen = deque([1]), {1}", """
+        while len(q) > 0:
+            u = q.popleft()
+            for v in (u * 2 % 17, u * 3 % 17):
+                if v not in seen:
+                    seen.add(v)
+                    q.append(v)"""),
+    "heap": ("h = [(0.0, 0)]", """
+        while h:
+            cost, u = heapq.heappop(h)
+            out.append(cost)
+            if u < 7:
+                heapq.heappush(h, (cost + a[u], u + 1))
+                heapq.heappush(h, (cost + 4.5, u + 3))"""),
+    "dictionaries": ("counts, p = {}, {'u': np.ones(3), 'v': np.ones((2, 2))}", """
+        for x in a:
+            counts[int(x)] = counts.get(int(x), 0) + 1
+            g = {"n": x, "a": a[:3] * x}
+            out.append(g["a"] + g["n"])"""),
+    "named arrays": ("p = {'u': np.ones(3), 'v': np.ones((2, 2))}", """
+        for x in a:
+            for name, array in p.items():
+                p[name] = array * x + p["u"][0]"""),
+    "texts": ("s, grid = 'GATTé€A', ['#.#', '..#'] * 9", """
+        for i, c in enumerate(s):
+            out.append((c, s[-i] == c, c in "AT", ord(c), c < "H", grid[i][1:] == ".#"))"""),
+    "instances": ("nodes = chain(9); first = nodes[0]", """
+        for node in nodes:
+            if node is not first:
+                first.value += node.place[0]
+            step = node.moved(first.value)
+            node.place += step"""),
+    "chain": ("node = chain(70)[0]", """
+        while node is not None:
+            a[:3] += node.place
+            node = node.next"""),
+    "lambdas": ("", """
+        f, g = (lambda x, k=2: x * k + a[0]), (lambda x: -x)
+        for i in range(20):
+            a[i] = f(a[i - 1]) % 5 + g(i)"""),
+    "comprehensions": ("", """
+        for i in range(1, 20):
+            a[i] = sum(a[j] * j for j in range(i) if j != 2 if a[j]) % 9
+            out.append([[j - x for x in a[:i]] for j in range(i % 3)])
+            out.append((min(x - i for x in a[:i]), any(x > i for x in a), all(a[:i]), max(a)))
+            out.append(np.array([j * 0.5 for j in range(i)]))"""),
+    "products": ("", """
+        for i, j in itertools.product(range(1, 9, 3), range(4, 0, -1)):
+            for k, n in np.ndindex(j, 2):
+                out.append((i, j, k, n))"""),
+    "complex numbers": ("z = 0.3 + 1.1j", """
+        for i in range(9):
+            z -= (z**3 - 1) / (3 * z**2)"""),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_a_loop_stays_in_machine_code(name, always, monkeypatch):
+    compare(*CASES[name], monkeypatch)
+
+
+@pytest.mark.parametrize("name", ["stack", "heap", "instances", "named arrays", "products"])
+@pytest.mark.parametrize("guard", [0, 2, 5])
+def test_python_can_take_over(name, guard, always, monkeypatch):
+    monkeypatch.setenv("FUSERAY_FAIL_GUARD", str(guard))
+    compare(*CASES[name], monkeypatch, stays=False)
+
+
+@pytest.mark.parametrize(
+    ("setup", "statement"),
+    [
+        ("s = [1, 2, 3]", "out.append(s[-1] + s.pop() + len(s))"),
+        ("s = [1.5] * 200 + [2**70, 'x'] + [1.5] * 200", "a[i] = s[i + 190] * 2"),
+        ("s = dict.fromkeys(range(9), 1)", "a[i] = s[i]"),
+        ("s = deque([1, 2, 3])", "s.remove(s.pop() - 1)"),
+        ("s = chain(20); s[9].moved = abs", "out.append(s[i].moved(-1))"),
+        ("s = [1] * 20", "out.append(min(x for x in s[i * 2 :]))"),
+    ],
+)
+def test_surprises_end_as_in_python(setup, statement, either_mode, monkeypatch):
+    compare(setup, f"for i in range(20):\n    {statement}", monkeypatch, stays=False)
+
+
+DRAWS = """
+    random() random(3) uniform(i,9) normal(i,0.5) normal(size=(2,i)) standard_normal() poisson(i)
+    exponential(2,[2]) choice(i+1) choice(a) choice([3,5,7]) choice(20,p=a/a.sum())
+"""
+
+
+@pytest.mark.parametrize(
+    ("setup", "calls"),
+    [
+        ("np.random.default_rng(1)", DRAWS + "integers(i+1) integers(-2**40,i,2) gamma(i,2)"),
+        ("np.random.RandomState(1)", DRAWS + "randint(i+1) randint(-2**40,i,2) randn(2,3) rand(i)"),
+        (
+            "random",
+            "random() uniform(i,a[i]) randint(0,i) randrange(i+1) choice((-1,1)) gauss(0,1)",
+        ),
+    ],
+)
+def test_draws_are_the_generators_own(setup, calls, always, monkeypatch):
+    draws = "".join(f"\n    out.append(r.{call})" for call in calls.split())
+    either = "\n    a[i] = a[int(r.random() * 9) if r.random() < 0.5 else 0] + 1"
+    loop = f"for i in range(9):{draws}{either}\nout.append(r.random())\nr = None"
+    monkeypatch.setattr(sys.modules[__name__], "outcome", lambda f, args: f(*args))
+    compare(f"r = {setup}", loop, monkeypatch, stays=False)
+
+
+def test_a_loop_that_keeps_going_back_to_python_is_given_up(monkeypatch):
+    monkeypatch.delenv("FUSERAY_JIT", raising=False)
+    text = "def f(n, note):\n    for i in range(n):\n        if i % 2:\n            note(i)"
+    notes, calls, call_back = [], [], Site._call_back
+    monkeypatch.setattr(Site, "_call_back", lambda *args: calls.append(1) or call_back(*args))
+    fr.jit(define(text))(9000, notes.append)
+    assert notes == list(range(1, 9000, 2))
+    assert 0 < len(calls) < 1000

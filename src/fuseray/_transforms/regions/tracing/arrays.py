@@ -12,7 +12,7 @@ import numpy as np
 from ...._codegen.ir import DType
 from ...._codegen.maths.complexes import Number
 from ...._codegen.maths.conversion import convert, part_dtype
-from . import memory, nests, scalars
+from . import memory, nests, scalars, shortcuts
 from .elements import Elements
 from .machine import Machine, refuse
 from .sizes import Index
@@ -157,6 +157,9 @@ def apply(m: Machine, name: str, *operands: Any) -> Any:
         each if type(each) is Array else scalars.loop_operand(m, loop, at, each)
         for at, each in enumerate(given)
     ]
+    if short := shortcuts.find(loop, given, ready):
+        meaning = loop, *(each for each in ready if type(each) is not Array)
+        return mapped(m, short.function, loop.dtype, short.operands, short.cost, meaning)
     return mapped(m, loop, loop.dtype, ready, loop.cost, loop)
 
 

@@ -9,7 +9,7 @@ from ...._codegen.body import field_count, from_raw, interleave, separated, to_r
 from ...._codegen.ir import BOOL, I64, Value, Variable, where
 from ...._codegen.maths.complexes import Number
 from ...._codegen.maths.conversion import stored_dtype
-from .machine import Machine
+from .machine import TEAM, Machine
 from .sizes import Index
 from .values import Array, Data, Lane
 
@@ -131,6 +131,11 @@ class Elements:
         start, step = self._start_and_step(data, self._in_data(array, index))
         parts = to_raw(number, data.dtype)
         fields = len(parts)
+        is_choice = any(part.op == "select" for part in parts)
+        if is_choice and lanes > 1 and data.owner is not None:
+            # If LLVM sees that some lanes stay as they are, it stores under a mask. That is slow on
+            # many processors, so the address is hidden from it by a zero that it does not know.
+            start += m.atom(m.entry(0, TEAM) & 1, 0, 0)
         if self.count is not None:
             records = interleave(parts, lanes)
             args = memory, m.integer(start), m.integer(step), self.count, records, m.integer(0)

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from ...._codegen.ir import BOOL, I64, Value, where
 from ...._codegen.maths.complexes import Number
+from ...._codegen.reducers import Reducer, State
 from . import arrays, memory, nests, reductions
 from .elements import Elements
 from .machine import Machine
@@ -60,18 +61,25 @@ class Places(NamedTuple):
         return [*lanes, *index[: own.start], *index[own.stop :]]
 
 
+class _AnyBits(Reducer):
+    def neutral_parts(self) -> tuple[float, float]:
+        return 0, 0
+
+    def merge(self, a: State, b: State) -> State:
+        return (a[0] | b[0],)
+
+
 def check(m: Machine, index: Array, length: Index) -> None:
     """Leave for Python unless all of an array's indices fit a length."""
     nests.compute_if_costly(m, index, _CHEAP_INDEX)
     key = "fits", arrays.signature(index), length, m.write_count, len(m.loops)
     is_outside = m.counts.get(key)
     if is_outside is None or not is_outside.block.is_open:
-        lowest = m.integer(-length if index.dtype.kind == "i" else 0)
-        outside = arrays.mapped(
-            m, lambda i: (i >= m.integer(length)) | (i < lowest), BOOL, [arrays.cast(m, index, I64)]
-        )
-        found = reductions.named(m, "any", outside, range(index.ndim), False)
-        is_outside = m.counts[key] = found.number
+        lowest, last = m.integer(-length if index.dtype.kind == "i" else 0), m.integer(length - 1)
+        wide = arrays.cast(m, index, I64)
+        margins = arrays.mapped(m, lambda at: (at - lowest) | (last - at), I64, [wide], 3)
+        signs = reductions.reduce(m, margins, range(index.ndim), _AnyBits(I64))
+        is_outside = m.counts[key] = signs.number < 0
     m.guard(~is_outside)
 
 

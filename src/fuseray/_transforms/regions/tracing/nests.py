@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from ...._codegen.ir import I64, Value, least, where
+from ...._codegen.ir import BOOL, I64, Value, least, where
 from ...._codegen.maths.conversion import part_dtype
 from ..native import layout
 from . import memory
@@ -59,6 +59,19 @@ def reads(root: Array) -> Iterator[Read]:
 def note_reads(m: Machine, array: Array) -> None:
     for read in reads(array):
         m.note_access(read.array, is_write=False)
+
+
+def _reach(array: Array, at: int, known: dict[tuple[Data, int], tuple[int, int]]) -> tuple[int, int]:
+    """Return how far behind and ahead along an axis the rolls in an expression read."""
+    data = array.data
+    if not (data.is_pending and array.is_whole and (data.is_elementwise or data.shift)):
+        return 0, 0
+    if (data, at) not in known:
+        inner = [_reach(each, at, known) for each in data.operands if type(each) is Array]
+        behind, ahead = map(max, zip((0, 0), *inner, strict=True))
+        shift = data.shift[1] if data.shift and data.shift[0] == at else 0
+        known[data, at] = behind + max(-shift, 0), ahead + max(shift, 0)
+    return known[data, at]
 
 
 def typical(length: Index) -> int:
@@ -163,6 +176,19 @@ class Nest:
         def vector(first: Index, count: Value | None) -> None:
             body(Elements(m, lanes, count), [*index[:axis], Lane(first, 1), *index[axis + 1 :]])
 
+        behind, ahead = map(max, zip(*(_reach(e, axis, {}) for e in self.arrays), strict=True))
+        if 0 < 2 * (behind + ahead + lanes) < typical(self.shape[axis]):
+            # Only the vectors at the two ends have to ask where rolled elements come from.
+            with m.builder.count(m.integer(start), m.integer(stop), lanes, unroll=0) as counter:
+                first, last = m.atom(counter, 0, LONGEST), self.shape[axis] - lanes - ahead
+                end = least(m.integer(stop - lanes), m.integer(last))
+                with m.builder.when((counter >= behind) & (counter <= end)):
+                    m.learn(first - behind)
+                    m.learn(last - first)
+                    vector(first, None)
+                with m.builder.otherwise():
+                    vector(first, least(m.integer(stop) - counter, lanes))
+            return
         length = stop - start
         rest = (
             length % lanes if isinstance(length, int) else m.atom(m.integer(length) & (lanes - 1))
@@ -200,7 +226,10 @@ class Nest:
         if len(axes) > 1 and self.lanes(axes[-1]) == 1 and self.cost > 20:
             self.axes = axes = [*axes[:-2], axes[-1], axes[-2]]
         is_strided = self.strided_share(axes[-1]) > 0.5 and self.cost < 4 * len(self.stored)
-        lanes = 1 if is_strided else self.lanes(axes[-1])
+        # Flags are packed into bytes more quickly from several vectors at once.
+        has_flags = self.arrays[0].dtype == BOOL and self.widest > 1 and self.cost <= 20
+        is_wide = has_flags and typical(self.shape[axes[-1]]) >= 64
+        lanes = 1 if is_strided else self.lanes(axes[-1], 4 if is_wide else int(__import__("os").environ.get("VV",1)))
         m.spend(self.work())
         if m.has_new_hints or m.is_void:
             return  # This pass only looks for hints, and there are none in here.

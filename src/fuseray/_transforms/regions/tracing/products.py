@@ -18,6 +18,8 @@ from .values import Array
 
 _MOST_PRODUCTS = 1 << 14
 """A product of matrices with more multiplications than this is BLAS's."""
+_FEW_PRODUCTS = 16
+"""Unless it has no more than this for each element of its longest axis."""
 
 
 def contract(
@@ -47,7 +49,8 @@ def matmul(m: Machine, a: Array, b: Array) -> Any:
     is_exact = np.result_type(a.dtype, b.dtype).kind in "iu"
     all_rows = a.shape[:-1] if b.ndim == 2 else rows
     sizes = [math.prod(map(typical, each)) for each in (inner[:1], all_rows, columns)]
-    if min(sizes) > 2 and math.prod(sizes) > _MOST_PRODUCTS and not is_exact:
+    is_thin = min(sizes) <= 2 or math.prod(sorted(sizes)[:2]) <= _FEW_PRODUCTS
+    if not is_thin and math.prod(sizes) > _MOST_PRODUCTS and not is_exact:
         return _as_one_matrix(m, a, b) if a.ndim > 2 == b.ndim else None
     m.require_equal(*inner, "the shapes of a matrix product do not match")
     at = stacked + len(rows)
@@ -69,5 +72,6 @@ def _as_one_matrix(m: Machine, stack: Array, matrix: Array) -> Any:
     rows = arrays.reshaped(m, stack, (m.times(*stack.shape[:-1]), stack.shape[-1]))
     if rows is None:
         return None
+    m.add_gain(100)
     result = calls.call_library(m, np.matmul, [rows, matrix], {})
     return arrays.reshaped(m, result, (*stack.shape[:-1], matrix.shape[1]))

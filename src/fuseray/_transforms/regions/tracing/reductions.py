@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +13,7 @@ import numpy as np
 
 from ...._codegen.ir import BOOL, I64, U8, Value, Variable, greatest, least, where
 from ...._codegen.maths.complexes import Number
-from ...._codegen.maths.conversion import parts_of, select
+from ...._codegen.maths.conversion import from_parts, parts_of, select
 from ...._codegen.reducers import (
     Extreme,
     ExtremePosition,
@@ -44,19 +44,53 @@ class PlainSum(Sum):
         return parts_of(element)
 
 
+@dataclass(frozen=True, eq=False)
+class _FirstExtreme(ExtremePosition):
+    """For real elements that come in order, whose positions then need no comparing."""
+
+    def follow(self, a: State, b: State) -> State:
+        is_beaten = ~(b[0] <= a[0] if self.largest else b[0] >= a[0]) & a[0].eq(a[0])
+        return tuple(where(is_beaten, y, x) for x, y in zip(a, b, strict=True))
+
+    def __call__(self, *elements: Any) -> Number:
+        states = ((e, e.builder.constant(at, I64)) for at, e in enumerate(elements))
+        return self.finish(functools.reduce(self.follow, states))
+
+
+def _folded(items: list[Any], merge: Callable[[Any, Any], Any]) -> Any:
+    while len(items) > 1:
+        items = list(map(merge, items[::2], items[1::2]))
+    return items[0]
+
+
 class _Total:
     """The running state of a reduction, for each lane."""
 
-    def __init__(self, m: Machine, reducer: Reducer, lanes: int) -> None:
-        self.m, self.reducer = m, reducer
-        start = reducer.lift(reducer.neutral(m.builder), last_position(m.builder, I64))
+    def __init__(self, m: Machine, reducer: Reducer, lanes: int, is_in_order: bool = False) -> None:
+        self.reducer, self.lanes, self._merge = reducer, lanes, reducer.merge
+        position = last_position(m.builder, I64)
+        if is_in_order and isinstance(reducer, _FirstExtreme):
+            # If no element beats the neutral one, the first is as good as any.
+            self._merge, position = reducer.follow, m.integer(0)
+        start = reducer.lift(reducer.neutral(m.builder), position)
         self._parts = [Variable(part.widen(lanes)) for part in start]
 
     def state(self) -> State:
         return tuple(part.get() for part in self._parts)
 
     def add(self, state: State) -> None:
-        list(map(Variable.set, self._parts, self.reducer.merge(self.state(), state)))
+        list(map(Variable.set, self._parts, self._merge(self.state(), state)))
+
+    def take(self, number: Number, position: Value, lanes: int) -> None:
+        """Several vectors are merged with each other first, which need not wait for the total."""
+        reducer, whole = self.reducer, (*parts_of(number), position)
+        starts = range(0, lanes, self.lanes)
+        pieces = [[e.pick(range(at, at + self.lanes)) for e in whole] for at in starts]
+        if len(pieces) == 1:
+            pieces = [list(whole)]
+        elif isinstance(reducer, Sum):
+            pieces = [_folded(pieces, lambda a, b: list(map(Value.__add__, a, b)))]
+        self.add(_folded([reducer.lift(from_parts(e[:-1]), e[-1]) for e in pieces], self._merge))
 
     def across_lanes(self) -> State:
         state = self.state()
@@ -79,7 +113,8 @@ class _Reduction:
             key=lambda axis: (nest.lanes(axis) == 1, nest.strided_share(axis)),
         )
         # Several vectors side by side hide how long an addition takes.
-        vectors = 1 if nest.cost > 20 else 2 if self.lane_axis in axes else 4
+        is_short = self.lane_axis in axes and typical(nest.shape[self.lane_axis]) < 64
+        vectors = 1 if nest.cost > 20 else 2 if is_short else 4
         self.lanes = nest.lanes(self.lane_axis, vectors)
         if nest.strided_share(self.lane_axis) > 0 or not nest.is_plain:
             self.lanes = min(
@@ -87,7 +122,7 @@ class _Reduction:
             )
         m.spend(nest.work())
 
-    def _lifted(self, elements: Elements, index: list[Lane], is_masked: bool) -> State:
+    def _read(self, elements: Elements, index: list[Lane], is_masked: bool) -> Any:
         m, number = self.m, elements.read(self.array, index)
         position = m.integer(0)
         for axis in self.axes if self.reducer.uses_position else ():
@@ -95,16 +130,17 @@ class _Reduction:
         if is_masked and elements.count is not None:
             number = select(elements.is_valid(), number, self.reducer.neutral(m.builder))
             position = where(elements.is_valid(), position, last_position(m.builder, I64))
-        return self.reducer.lift(number, position)
+        return number, position, elements.lanes
 
     def along_lanes(self, index: list[Lane], bounds: Any) -> State:
         """Reduce for one result, with the lanes on a reduced axis."""
-        nest, total = self.nest, _Total(self.m, self.reducer, self.lanes)
+        nest, outer = self.nest, [axis for axis in self.reduced if axis != self.lane_axis]
+        lanes = min(self.lanes, nest.lanes(self.lane_axis))
+        total = _Total(self.m, self.reducer, lanes, [*outer, self.lane_axis] == sorted(self.reduced))
 
         def body(elements: Elements, at: list[Lane]) -> None:
-            total.add(self._lifted(elements, at, is_masked=True))
+            total.take(*self._read(elements, at, is_masked=True))
 
-        outer = [axis for axis in self.reduced if axis != self.lane_axis]
         row = functools.partial(nest.vectors, self.lane_axis, self.lanes, body=body, bounds=bounds)
         nest.loops(outer, index, row, bounds)
         return total.across_lanes()
@@ -143,10 +179,10 @@ class _Reduction:
             Elements(m).write(result, index, self.reducer.finish(self.along_lanes(index, {})))
 
         def vector(outer: Elements, index: list[Lane], rows: Any = None) -> None:
-            total = _Total(m, self.reducer, outer.lanes)
+            total = _Total(m, self.reducer, outer.lanes, self.reduced == sorted(self.reduced))
 
             def add(at: list[Lane]) -> None:
-                total.add(self._lifted(Elements(m, outer.lanes, outer.count), at, is_masked=False))
+                total.take(*self._read(Elements(m, outer.lanes, outer.count), at, is_masked=False))
 
             if rows:
                 with m.builder.when(m.integer(rows[0]) > 0):
@@ -255,8 +291,10 @@ def named(m: Machine, name: str, value: Any, axes: Sequence[int], keepdims: bool
         reducer = Product(dtype) if name == "prod" else _adder(m, array, axes)(dtype)
     elif name in ("any", "all"):
         dtype, reducer = BOOL, Extreme(BOOL, name == "any")
+    elif "arg" in name:
+        reducer = (_FirstExtreme if dtype.kind in "iuf" else ExtremePosition)(dtype, "max" in name)
     else:
-        reducer = (ExtremePosition if "arg" in name else Extreme)(dtype, "max" in name)
+        reducer = Extreme(dtype, "max" in name)
     if name not in ("sum", "prod", "any", "all"):
         m.require(scalars.to_index(m, count) - 1, f"it takes the {name} of nothing")
     converted = array if dtype == array.dtype else arrays.cast(m, array, dtype)

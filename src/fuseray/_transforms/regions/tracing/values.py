@@ -134,6 +134,8 @@ class Data:
     cost: int = 0
     meaning: Hashable = None
     """What `compute` does, if two data with equal operands are then equal."""
+    shift: tuple[int, int] | None = None
+    """For a roll by a constant, the axis, and how far ahead it reads."""
     memory: Value | None = None
     strides: Shape = ()
     owner: Value | None = None

@@ -173,6 +173,11 @@ def _rolled(m: Machine, a: Array, shift: Any, along: int) -> Array:
 
     def compute(elements: Elements, operands: list[Array], index: Sequence[Lane]) -> Number:
         lane = index[along]
+        if type(shift) is int and lane.each is None:
+            ends = [lane.first - shift + lane.step * at for at in (0, elements.lanes - 1)]
+            if all(m.knows(end) and m.knows(length - 1 - end) for end in ends):
+                moved = lane._replace(first=ends[0])
+                return elements.read(operands[0], [*index[:along], moved, *index[along + 1 :]])
         first = m.atom(wrapped(m.integer(lane.first + back)))
         if elements.lanes == 1 or (lane.step == 0 and lane.each is None):
             moved = Lane(first)
@@ -187,8 +192,9 @@ def _rolled(m: Machine, a: Array, shift: Any, along: int) -> Array:
         return elements.read(operands[0], [*index[:along], moved, *index[along + 1 :]])
 
     m.add_gain(30)
+    ahead = (along, -shift) if type(shift) is int else None
     order = memory.common_order([a], a.ndim)
-    return arrays.by_index(m, a.dtype, a.shape, compute, a, order=order, cost=2)
+    return arrays.by_index(m, a.dtype, a.shape, compute, a, order=order, cost=2, shift=ahead)
 
 
 @does("take", method="take")

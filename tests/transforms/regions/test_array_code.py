@@ -92,6 +92,7 @@ COMPILED = [
     # Other shapes and places.
     "np.roll(f, (1, -n - 2), axis=(0, 1)); np.roll(a, (0, 1), (1, 0)); np.roll(a, 2, (0, 0))",
     "np.squeeze(t[:, :1]); t.swapaxes(0, -1); f.flatten(); t.reshape(-1, n); np.fliplr(a)",
+    "f.reshape(-1); a[1:, 1:].ravel(); np.abs(c) < 2.5; abs(c / (i + 1)) >= v[0]",
     "v[:1].item(); i[0].item(); h[1].item(); keep[0].item(); np.real(c); np.imag(c); np.shape(t)",
     "np.where(keep); np.nonzero(f > 0); np.flatnonzero(f); (v > 99).nonzero()",
     # Element by element.
@@ -151,6 +152,8 @@ def test_bad_arguments_raise_what_numpy_raises(text, always):
     [
         "a[i[::-1], j[::-1]] = w; v[g.T] = 1; f[[]]; a[True]; v[::8 - n]",
         "np.pad(v, 12, 'wrap'); np.linspace(0, 1, n - 8); np.arange(1.0, 9 - n); np.tile(f, 2)",
+        "np.fft.fft(v); np.fft.ifft(c); np.fft.fft(f, axis=0); np.fft.ifft2(t); np.fft.rfft(w)",
+        "np.partition(np.arange(40.0), 30)[30]; f[:n - 8].reshape(-1); np.add.reduce(a)",
         "np.searchsorted(v, w); np.interp(a, v, w); np.median(a); np.median(v / 0 * 0)",
         "np.linalg.det(a[:3, :1] * v[:3]); np.linalg.inv(s[:2, :1] * v[:2] + 1e-9 * s[1:, 1:])",
     ],
@@ -178,3 +181,38 @@ def test_small_matrices_are_solved_as_accurately_as_by_lapack(order, stack, with
         assert type(got) is type(expected) and got.strides == expected.strides
         bound = 4 * order * np.finfo(float).eps * np.linalg.cond(a).max() * abs(expected).max()
         assert abs(got - expected).max() <= bound
+
+
+def test_rolls_extremes_and_masks_in_rows_of_many_vectors(always):
+    text = """np.roll(a, 1, 1) - np.roll(np.roll(a, -2, 1), 1, 0); np.roll(v, 3).dot(np.roll(w, -1))
+        a.argmax(); f.argmin(); a.argmin(0); a.argmax(1); (v / (h * 0 + keep) * 0).argmax()
+        np.full(n, -np.inf).argmax(); (j // 9).argmin(); h.sum(); c.sum(); a[a > f] = 3; v > w"""
+    check(text, (64, 75))
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_small_powers_are_within_one_step_of_the_c_librarys(dtype, without_numpy):
+    def powers(x):
+        return x**3, x**-2, x**12, x**1.5, x**-1.5, x**-7, x**2.5
+
+    info, random = np.finfo(dtype), np.random.default_rng(0)
+    ends = np.array([0, 1, np.inf, np.nan, info.max, info.tiny, info.smallest_subnormal])
+    sizes = [*ends, *random.random(2000) * 3, *2 ** random.uniform(info.minexp, info.maxexp, 9000)]
+    x = np.outer([1, -1], sizes).astype(dtype)
+    with np.errstate(all="ignore"):
+        for got, exact in zip(fr.jit(powers)(x), powers(x.astype(np.longdouble)), strict=True):
+            expected = exact.astype(dtype)
+            is_near = abs(got - expected) <= abs(np.spacing(expected))
+            is_same = (got == expected) & (np.signbit(got) == np.signbit(expected))
+            assert (is_same | (is_near & (got != expected)) | np.isnan(got) & np.isnan(exact)).all()
+
+
+def test_integers_of_any_size_are_divided_exactly(without_numpy):
+    def divided(a, b):
+        return a // b, a % b, a % 10
+
+    powers = 2 ** np.arange(63)
+    a = np.concatenate([powers - 1, powers, -powers, -powers - 1, np.arange(-9, 9), [-(2**63)]])
+    for b in np.array([7, -3, 1, -1, 0, 2**50 - 1, -(2**50), 2**62 + 1]):
+        with np.errstate(all="ignore"):
+            assert difference(fr.jit(divided)(a, b), divided(a, b)) is None

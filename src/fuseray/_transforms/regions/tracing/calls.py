@@ -3,7 +3,7 @@
 What a call gives is learnt by making it once on small samples. For `np.linalg.solve(a, b)`:
 
     shapes in the region       (n, n), (n, 3)
-    shapes of the samples      (5, 5), (5, 3)     gives (5, 3), so the result has the shape (n, 3)
+    shapes of the samples      (11, 11), (11, 3)  gives (11, 3), so the result has the shape (n, 3)
 
 The result is checked against that each time. The samples are read-only, so a function that writes
 to its arguments is found out and left to Python.
@@ -11,6 +11,7 @@ to its arguments is found out and left to Python.
 
 from __future__ import annotations
 
+import math
 import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -34,7 +35,7 @@ from .values import (
     is_constant,
 )
 
-_SAMPLE_LENGTHS = (7, 11, 13, 17, 19, 23)
+_SAMPLE_LENGTHS = (11, 19, 13, 17, 23, 29)
 _MOST_SAMPLE_NUMBER = 1 << 22
 
 
@@ -48,15 +49,19 @@ def library_object(value: Any) -> Any:
 
 
 class _Samples:
-    def __init__(self, m: Machine) -> None:
-        self._m = m
+    def __init__(self, m: Machine, are_small: bool = True) -> None:
+        """If they are not small, they have the sizes that the region is traced with."""
+        self._m, self._are_small = m, are_small
         self.lengths: dict[Index, int] = {}
         self.is_exact = True
         """Whether the samples have the very sizes that the arguments will have."""
 
     def length(self, length: Index) -> int:
-        if isinstance(length, int) and length <= TINY_LENGTH:
+        if isinstance(length, int) and (length <= TINY_LENGTH or not self._are_small):
             return length
+        if not self._are_small:
+            self.is_exact = False
+            return self.lengths.setdefault(length, example_of(length) or _SAMPLE_LENGTHS[0])
         if length not in self.lengths and len(self.lengths) == len(_SAMPLE_LENGTHS):
             refuse("a call has arrays of too many different lengths")
         self.is_exact = False
@@ -73,9 +78,8 @@ class _Samples:
         if type(value) is int and value in self.lengths:
             return self.lengths[value]
         if type(value) is Size:
-            return (
-                self.length(value) if (example_of(value) or 9) > TINY_LENGTH else self._small(value)
-            )
+            is_length = (example_of(value) or 9) > TINY_LENGTH and self._are_small
+            return self.length(value) if is_length or value in self.lengths else self._small(value)
         if type(value) is Scalar:
             is_length = scalars.is_integer(value)
             return value.type(self.of(scalars.to_index(self._m, value)) if is_length else 1)
@@ -87,10 +91,12 @@ class _Samples:
 
     def _small(self, size: Size) -> int:
         self.is_exact = False
-        return example_of(size) or 0
+        return 1 if (example := example_of(size)) is None else example
 
     def _array(self, array: Array) -> Any:
         shape = tuple(map(self.length, array.shape))
+        if math.prod(shape) > _MOST_SAMPLE_NUMBER:
+            refuse("a call has an array that is too large to try it on")
         order = memory.common_order([array], array.ndim)
         sample = np.ones([shape[axis] for axis in order], array.dtype).transpose(np.argsort(order))
         if array.dtype.kind in "iu":
@@ -106,7 +112,7 @@ class _Samples:
         known = {sample: length for length, sample in self.lengths.items()}
 
         def length(n: int) -> Any:
-            if depends_on_data:
+            if depends_on_data or not (self._are_small or self.is_exact or n == 1):
                 return None
             return known.get(n, n if self.is_exact or n <= TINY_LENGTH else None)
 
@@ -136,6 +142,21 @@ def call_for_effect(m: Machine, function: Any, args: Sequence[Any]) -> None:
     m.run("forget")
 
 
+def _tried(m: Machine, function: Any, names: Any, every: Any) -> tuple[_Samples, Any]:
+    """Small samples may not suit the other arguments, as in `np.partition(a, 50)`."""
+    for samples in (_Samples(m), _Samples(m, are_small=False)):
+        for each in every:
+            if type(each) is Array:
+                samples.of(each)
+        examples = samples.of(every)
+        try:
+            with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+                return samples, with_keywords(function, names, *examples)
+        except Exception as error:
+            failure = str(error)
+    refuse(f"`{getattr(function, '__name__', '')}` gives no result to go by: {failure}")
+
+
 def call_library(
     m: Machine,
     function: Any,
@@ -146,18 +167,8 @@ def call_library(
     on_return: Callable[[Value], None] | None = None,
 ) -> Any:
     """Call a function that changes nothing. A draw has a `stand_in` for the samples."""
-    every, samples = _settled(m, (*args, *keywords.values())), _Samples(m)
-    for each in every:
-        if type(each) is Array:
-            samples.of(each)
-    examples, names = samples.of(every), tuple(keywords)
-    try:
-        with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
-            sample = with_keywords(stand_in or function, names, *examples)
-    except Exception as error:
-        refuse(
-            f"`{getattr(stand_in or function, '__name__', '')}` gives no result to go by: {error}"
-        )
+    every, names = _settled(m, (*args, *keywords.values())), tuple(keywords)
+    samples, sample = _tried(m, stand_in or function, names, every)
     if isinstance(sample, list) or sample is None:
         refuse(f"`{(stand_in or function).__name__}` gives no array or number")
     if names:

@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from ...._codegen.ir import BOOL, I64, Value, where
+from ...._codegen.ir import I64, Value, where
 from ...._codegen.maths.complexes import Number
 from ...._codegen.reducers import Reducer, State
 from . import arrays, memory, nests, reductions

@@ -61,7 +61,9 @@ def note_reads(m: Machine, array: Array) -> None:
         m.note_access(read.array, is_write=False)
 
 
-def _reach(array: Array, at: int, known: dict[tuple[Data, int], tuple[int, int]]) -> tuple[int, int]:
+def _reach(
+    array: Array, at: int, known: dict[tuple[Data, int], tuple[int, int]]
+) -> tuple[int, int]:
     """Return how far behind and ahead along an axis the rolls in an expression read."""
     data = array.data
     if not (data.is_pending and array.is_whole and (data.is_elementwise or data.shift)):
@@ -181,8 +183,8 @@ class Nest:
             # Only the vectors at the two ends have to ask where rolled elements come from.
             with m.builder.count(m.integer(start), m.integer(stop), lanes, unroll=0) as counter:
                 first, last = m.atom(counter, 0, LONGEST), self.shape[axis] - lanes - ahead
-                end = least(m.integer(stop - lanes), m.integer(last))
-                with m.builder.when((counter >= behind) & (counter <= end)):
+                limit = least(m.integer(stop - lanes), m.integer(last))
+                with m.builder.when((counter >= behind) & (counter <= limit)):
                     m.learn(first - behind)
                     m.learn(last - first)
                     vector(first, None)
@@ -229,7 +231,7 @@ class Nest:
         # Flags are packed into bytes more quickly from several vectors at once.
         has_flags = self.arrays[0].dtype == BOOL and self.widest > 1 and self.cost <= 20
         is_wide = has_flags and typical(self.shape[axes[-1]]) >= 64
-        lanes = 1 if is_strided else self.lanes(axes[-1], 4 if is_wide else int(__import__("os").environ.get("VV",1)))
+        lanes = 1 if is_strided else self.lanes(axes[-1], 4 if is_wide else 1)
         m.spend(self.work())
         if m.has_new_hints or m.is_void:
             return  # This pass only looks for hints, and there are none in here.

@@ -135,8 +135,10 @@ class _Reduction:
     def along_lanes(self, index: list[Lane], bounds: Any) -> State:
         """Reduce for one result, with the lanes on a reduced axis."""
         nest, outer = self.nest, [axis for axis in self.reduced if axis != self.lane_axis]
-        lanes = min(self.lanes, nest.lanes(self.lane_axis))
-        total = _Total(self.m, self.reducer, lanes, [*outer, self.lane_axis] == sorted(self.reduced))
+        lanes = min(self.lanes, nest.lanes(self.lane_axis, 4 if self.array.dtype == BOOL else 1))
+        total = _Total(
+            self.m, self.reducer, lanes, [*outer, self.lane_axis] == sorted(self.reduced)
+        )
 
         def body(elements: Elements, at: list[Lane]) -> None:
             total.take(*self._read(elements, at, is_masked=True))

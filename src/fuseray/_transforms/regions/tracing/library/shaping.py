@@ -9,7 +9,7 @@ import numpy as np
 
 from ....._codegen.ir import BOOL, where
 from ....._codegen.maths.complexes import Number
-from .. import (
+from .. import calls, (
     arrays,
     gathers,
     indexing,
@@ -98,7 +98,21 @@ def _reshape(m: Machine, a: Array, shape: Any, /) -> Any:
             else:
                 rest = [indexing.steps_in(m, m.times(*rest), m.larger(length, 1))]
         lengths[lengths.index(-1)] = m.times(*rest)
-    return arrays.reshaped(m, a, shape_of(m, tuple(lengths)))
+    new_shape = shape_of(m, tuple(lengths))
+    if len(new_shape) == 1 and _is_jumbled(m, a):
+        m.require_equal(new_shape[0], m.times(*a.shape), "it reshapes to another size")
+        return arrays.reshaped(
+            m, _ravel(m, a) or calls.call_library(m, np.ravel, [a], {}), new_shape
+        )
+    return arrays.reshaped(m, a, new_shape)
+
+
+def _is_jumbled(m: Machine, a: Array) -> bool:
+    """Tell whether an array has no gaps, but its axes in another order than C's."""
+    if memory.is_in_c_order(a):
+        return False
+    nests.compute(m, [a.data])
+    return memory.is_dense(m, a, memory.common_order([a], a.ndim))
 
 
 def _spread(handler: Callable[..., Any]) -> Callable[..., Any]:
@@ -113,7 +127,14 @@ METHODS.update(transpose=_spread(transpose), reshape=_spread(_reshape))
 @only_arrays
 def _ravel(m: Machine, a: Array) -> Any:
     nests.compute(m, [a.data])
-    return _reshape(m, a, -1) if memory.is_dense(m, a, range(a.ndim)) else None
+    order = range(a.ndim)
+    if memory.is_dense(m, a, order):
+        return arrays.reshaped(m, a, (m.times(*a.shape),))
+    dense = memory.dense_strides(m, a.shape, order)
+    for length, stride, wanted in zip(a.shape, memory.strides_of(a), dense, strict=True):
+        if m.knows(length - 2) and (m.knows(stride - wanted - 1) or m.knows(wanted - stride - 1)):
+            return flattened(m, a)
+    return None
 
 
 def copied_as(m: Machine, a: Array, shape: Shape) -> Array:

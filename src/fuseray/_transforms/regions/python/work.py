@@ -39,6 +39,8 @@ _SHAPE_AT = {
     **dict.fromkeys(("linspace", "uniform", "normal", "randint", "integers"), 2),
 }
 _REDUCTIONS = frozenset({"sum", "mean", "max", "min", "prod", "any", "all", "norm", "argmax"})
+_NEW_AXIS = object()
+"""Stands for None, which here means a value that is not known."""
 _WRAPPERS = (enumerate, zip, reversed)
 _ON_SIZES: dict[str, Any] = {
     each.__name__: each for each in (int, round, min, max, abs, math.ceil, math.floor, math.sqrt)
@@ -174,7 +176,7 @@ class Count:
     def _value(self, node: ast.expr) -> Any:
         """Return the value if it is known, else a `Shaped` or None."""
         if isinstance(node, ast.Constant):
-            return node.value
+            return _NEW_AXIS if node.value is None else node.value
         if isinstance(node, ast.Name):
             if node.id in self._variables or node.id in self._scope.local:
                 return self._seen(self._variables.get(node.id))
@@ -205,6 +207,8 @@ class Count:
         return result if size is None else size
 
     def _attribute(self, owner: Any, name: str) -> Any:
+        if name == "newaxis":
+            return _NEW_AXIS
         if type(owner) is Shaped:
             shape = owner.shape
             return {"shape": shape, "size": math.prod(shape), "T": Shaped(shape[::-1])}.get(name)
@@ -225,8 +229,15 @@ class Count:
         if type(container) is not Shaped:
             return None
         shape, lengths = [], list(container.shape)
-        for part in key if type(key) is tuple else (key,):
-            if part is ... or not lengths:
+        for at, part in enumerate(parts := key if type(key) is tuple else (key,)):
+            if part is _NEW_AXIS:
+                shape.append(1)
+                continue
+            if part is ...:
+                later = [each for each in parts[at + 1 :] if each is not _NEW_AXIS]
+                shape += [lengths.pop(0) for _ in range(len(lengths) - len(later))]
+                continue
+            if not lengths:
                 break
             length = lengths.pop(0)
             if type(part) is slice:
@@ -267,6 +278,18 @@ class Count:
             return size
         if made := _made(name, args, {e.arg: self._value(e.value) for e in node.keywords}):
             return made
+        shapes = [each.shape for each in (owner, *args) if type(each) is Shaped]
+        if name == "outer":
+            return self._operate(Shaped(sum(shapes, ())))
+        if name == "reshape" and shapes:
+            given = (
+                args[-1] if args and type(args[-1]) is tuple else args[type(owner) is not Shaped :]
+            )
+            known = [n if type(n) is int and n > 0 else None for n in given]
+            rest = math.prod(shapes[0]) // math.prod(filter(None, known))
+            return Shaped(tuple(n or rest for n in known) if known.count(None) < 2 else shapes[0])
+        if name.endswith(("stack", "concatenate")) and args and type(args[0]) is tuple:
+            args = list(args[0])
         if type(owner) is ModuleType and owner.__name__.startswith("numpy"):
             self._add(_ARRAY_STEP)
             if name == "array" and args and type(args[0]) is tuple:

@@ -425,8 +425,6 @@ class Expressions(Operations):
             return self.each_choice(
                 args, lambda *chosen: self._call_math(function, chosen, keywords)
             )
-        if args and type_of(args[0]) is list and self.items_of(args[0]) is None:
-            args[0] = self.list_as_array(args[0])
         return self._call_numpy(
             lambda *given: functions.call(self.m, function, *given), args, keywords
         )

@@ -159,7 +159,13 @@ class Loops(Statements):
 
         plan: Any = m.hints.get(("shared", here))
         is_shared = plan and not any(each.is_shared for each in m.loops)
-        self._loop(node, turn, count, share if is_shared else None)
+        try:
+            self._loop(node, turn, count, share if is_shared else None)
+        except UnsupportedError:
+            # With the counter known, each turn may have types of its own.
+            if isinstance(count, int) and 0 < count <= nests.SHORT and not m.has_new_hints:
+                m.trace_again(("unroll", here))
+            raise
 
     def _decide_sharing(self, here: Any, plan: parallel_loops.Plan | None) -> None:
         """Each pass checks the plan again, since an earlier one may not have seen all variables."""
@@ -273,7 +279,8 @@ class Loops(Statements):
         head.check_expected()
         if loop.gain < 0 and not m.always:
             refuse("it mostly handles Python's objects, which Python does as quickly")
-        if loop.call_outs and loop.gain < _CALL_OUT_GAIN * len(loop.call_outs) and not m.always:
+        saved = loop.gain + (loop.own_work + loop.inner_work) // _VECTOR_WORK
+        if loop.call_outs and saved < _CALL_OUT_GAIN * len(loop.call_outs) and not m.always:
             error = UnsupportedError("too little of it can be compiled")
             error.reason = loop.call_outs[0]
             raise error

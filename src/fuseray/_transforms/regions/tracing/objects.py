@@ -17,15 +17,16 @@ import numpy as np
 
 from ...._codegen.ir import BOOL, I32, I64, Value
 from ..native import layout
-from ..native.inputs import TINY_LENGTH, is_plain_field
-from . import boxes, indexing, models, nests
+from ..native.inputs import NUMBER_TYPES, TINY_LENGTH, is_plain_field
+from . import arrays, boxes, indexing, models, nests, scalars
 from .boxes import Boxer, Unboxer
+from .elements import Elements
 from .frames import Frames
 from .joins import Join
 from .machine import refuse
 from .models import Models, Place
 from .sizes import LONGEST, Index
-from .values import Character, Known, NewList, Real, Scalar, data_of, describe, parts, type_of
+from .values import Character, Known, Lane, NewList, Real, Scalar, data_of, describe, parts, type_of
 
 _ADDS = {"append": 0, "appendleft": 0, "add": 0, "insert": 1, "heappush": 0}
 """Which argument is the new item."""
@@ -276,9 +277,20 @@ class Objects(Frames):
         return result
 
     def list_as_array(self, value: Any) -> Any:
-        real = self.real(value)
+        m, real = self.m, self.real(value)
+        place, kinds = Place(real.family), [kind[0] for kind in models.at(m, Place(real.family))]
+        if len(kinds) == 1 and kinds[0] in (int, *NUMBER_TYPES):
+            m.require((count := self.real_length(real)) - 1, "it makes an array of an empty list")
+            array = arrays.empty(m, np.dtype(kinds[0]), (count,))
+            items = m.word(real.address, layout.LIST_ITEMS)
+            with m.builder.count(m.integer(0), m.integer(count)) as counter:
+                at = m.atom(counter, 0, LONGEST)
+                item = scalars.natural(m, self._unboxed(m.word(items, at), place))
+                Elements(m).write(array, [Lane(at)], item)
+            m.add_gain(nests.typical(count))
+            return array
         try:
-            sample = np.array(models.sample_list(self.m, Place(real.family)))
+            sample = np.array(models.sample_list(m, place))
         except ValueError:
             refuse("it makes an array of a list whose items differ in shape")
         address = self._call(np.array, real)

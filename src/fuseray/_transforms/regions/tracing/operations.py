@@ -248,10 +248,10 @@ class Operations(Objects):
         return None
 
     def as_literal(self, value: Any) -> Any:
-        """Give NumPy's functions a short list of the program's as its items."""
+        """Give NumPy a short list of the program's as its items, and a long one as an array."""
         items = self.items_of(value)
         if items is None:
-            return value
+            return self.list_as_array(value) if type_of(value) is list else value
         items = list(map(self.as_literal, items))
         return tuple(items) if type_of(value) is tuple else self.new_list(items)
 

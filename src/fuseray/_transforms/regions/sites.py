@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING, Any
 from ..._runtime import forks, tracing
 from .heap import keep_freed_memory
 from .python.region import UNSET, WENT_ON, Place, Region, statement_at
-from .python.resume import Continuation, Raised, Remaining, Returned, fail, is_watched
+from .python.resume import Continuation, Raised, Remaining, fail, is_watched
 from .python.rewrite import Rewriter, peek
 from .python.scopes import NOTHING, Scope
 from .python.sources import scope_of
@@ -38,6 +38,18 @@ _EXIT_COST, _CALL_OUT_COST, _MOST_LOSS = 600, 300, 100_000
 """In Python's operations, like what the machine code saves."""
 MOST_VARIANTS = 8
 _MOST_REFUSALS, _MOST_GENERATIONS = 3, 4
+_OFTEN = 16
+_QUICKLY = """
+def function({roots}):
+    if is_watched() or state() is not STATE or forks.count != FORKS or traces: {otherwise}
+    try:{tests}
+    except ERRORS: {otherwise}
+    result = run({inputs})
+    if not result: {otherwise}
+    if type(result[0]) is int: result = site._finish(variant, result, ({roots},))
+    results.waiting.append((site, result))
+    return True
+"""
 
 
 @dataclass
@@ -119,7 +131,10 @@ class Site:
         return bool(_results.waiting) and _results.waiting[-1][0] is self
 
     def take(self) -> Sequence[Any]:
-        """Return how the region ended, or None if it just did, and then its outputs."""
+        """Return how the region ended, and then its outputs.
+
+        The first is None, a list with the value of a `return`, or a `Raised`.
+        """
         return _results.waiting.pop()[1]
 
     def enter(self, *roots: Any) -> bool:
@@ -148,7 +163,9 @@ class Site:
             self.entries += 1
             if tracing.active:
                 tracing.note("regions", f"{self.region.scope.name}, line {self.line}")
-            if result[0] is not None:
+            if self.entries >= _OFTEN and self.entries.bit_count() == 1:
+                self._enter_quickly(variant)
+            if type(result[0]) is int:
                 result = self._finish(variant, result, roots)
         elif self._split is not None:
             result = self._run_apart(roots)
@@ -156,6 +173,16 @@ class Site:
             return self._refuse()
         _results.waiting.append((self, result))
         return True
+
+    def _enter_quickly(self, variant: Variant) -> None:
+        """Put a function in the place of `enter` that tries one variant in the fewest steps."""
+        names = {
+            "site": self, "variant": variant, "slowly": functools.partial(Site.enter, self),
+            "results": _results, "forks": forks, "FORKS": forks.count, "traces": tracing.active,
+            "state": self._native.error_state.get, "STATE": self._native.error_state.get(),
+            "is_watched": is_watched,
+        }  # fmt: skip
+        vars(self)["enter"] = variant.entrance.function(_QUICKLY, "return slowly({roots})", **names)
 
     @property
     def line(self) -> int:
@@ -269,7 +296,7 @@ class Site:
         variables: dict[str, Any] = {}
         try:
             value = run(variables.update)
-            ending: Any = None if value is WENT_ON else Returned(value)
+            ending: Any = None if value is WENT_ON else [value]
         except BaseException as error:
             ending = Raised(error)
         return [ending, *(variables.get(name, UNSET) for name in self.region.outputs)]
@@ -282,13 +309,14 @@ class Site:
         if way.kind == "out of memory":
             raise MemoryError("there is no room for another array")
         if way.kind in ("end", "return"):
-            return [Returned(values.pop()) if way.kind == "return" else None, *values]
+            return [[values.pop()] if way.kind == "return" else None, *values]
         if way.kind == "guard":
             self._charge(_EXIT_COST)
         if way.lesson is not None and way.lesson not in self.lessons:
             self.lessons.add(way.lesson)
             self.variants = [each for each in self.variants if each is not variant]
             self._made -= 1
+            vars(self).pop("enter", None)
         if way.kind == "guard" and isinstance(error, Exception):
             error = None  # Python is about to make the same call, and to raise it again.
         if error is not None and way.kind == "after statement":
@@ -333,7 +361,7 @@ class Site:
     ) -> Continuation:
         kind = way.kind if way else "split"
         unset = frozenset(
-            n for n, value in zip(place.names, handed, strict=False) if value is UNSET
+            [n for n, value in zip(place.names, handed, strict=False) if value is UNSET]
         )
         key = kind, scope, place, unset, self.on
         if key not in self._continuations:
@@ -365,14 +393,14 @@ class Site:
         way = variant.record.exits[number]
         if way.kind == "poll":
             return not variant.is_stale(objects)
+        stored, (place,) = len(way.stores), way.places
         variant.store(way.stores, objects, values)
-        ((scope, namespace, place, handed),) = self._frames(
-            way, objects, list(values[len(way.stores) :])
-        )
-        rest, variables = self._continuation(way, scope, place, handed), dict[str, Any]()
-        own = [(id(namespace), name) for name in rest.assigned if name not in scope.local]
-        before = variant.snapshot(objects, own)
+        ((scope, namespace, _, handed),) = self._frames(way, objects, list(values[stored:]))
+        rest = self._continuation(way, scope, place, handed)
+        variables: dict[str, Any] = {}
+        before = variant.snapshot(objects)
         rest.run(namespace, handed, variables.update)
-        results = (variables.get(name, namespace.get(name)) for name in rest.assigned)
+        own = [(id(namespace), name) for name in rest.assigned if name not in scope.local]
+        results = [variables.get(name, namespace.get(name)) for name in rest.assigned]
         goes_on = self._charge(_CALL_OUT_COST) and not variant.has_changed(objects, own, before)
         return goes_on, *results

@@ -41,7 +41,7 @@ TINY_LENGTH = 4
 """Lengths up to this stay fixed in general code: they are a point's coordinates, not a count."""
 NUMBER_TYPES = frozenset({float, complex, *(np.dtype(code).type for code in "?bhilqBHILQfdFD")})
 _CONTAINERS = (list, dict, set, collections.deque, range, slice, MethodType)
-_HAVE_IDENTITY = ("array", "instance", "list", "dict")
+HAVE_IDENTITY = ("array", "instance", "list", "dict")
 
 
 class Input(NamedTuple):
@@ -81,7 +81,7 @@ def _sampler(name: str) -> int | None:
 
 
 # Each way to read an input, as the text of an expression.
-_READS = {
+READS = {
     "self": "{0}",
     "entry": "{0}.get({1}, UNSET)",
     "builtin": "builtin({0}, {1})",
@@ -96,7 +96,7 @@ _READS = {
     "keys": "tuple({0})",
     "sampler": "sampler({1})",
 }
-_HELPERS = {
+HELPERS = {
     "UNSET": UNSET,
     "builtin": _builtin,
     "cell": _cell,
@@ -107,8 +107,8 @@ _HELPERS = {
     "sampler": _sampler,
 }
 READERS: dict[str, Callable[[Any, Any], Any]] = {
-    how: eval(f"lambda parent, key: {text.format('parent', 'key')}", _HELPERS)
-    for how, text in _READS.items()
+    how: eval(f"lambda parent, key: {text.format('parent', 'key')}", HELPERS)
+    for how, text in READS.items()
 }
 READ_ERRORS = (LookupError, ValueError)
 
@@ -234,7 +234,7 @@ class Inputs:
             description = (
                 ("address",) if how in ("bits", "sampler") else self.describe(value, is_general)
             )
-            if description[0] in _HAVE_IDENTITY:
+            if description[0] in HAVE_IDENTITY:
                 self._seen[id(value)] = at
         self.routes.append(self.route(parent, how, key))
         self.inputs.append(Input(parent, how, key, is_general, description))
@@ -309,52 +309,6 @@ def reread(inputs: Sequence[Input], roots: Sequence[Any]) -> tuple[Inputs, set[R
                 return found, differing
             differing.add(found.routes[at])
     return found, differing or None
-
-
-def _test(at: int, description: Description, value: Any) -> tuple[str, Any]:
-    """Return the test that an input passes, as text in which `c` is a constant."""
-    kind = description[0]
-    if kind == "same":
-        return f"v{at} is v{description[1]}", None
-    if kind == "constant" and type(value) in (int, str):
-        return f"type(v{at}) is {type(value).__name__} and v{at} == c{at}", value
-    if kind in ("constant", "module", "draw", "library"):
-        return f"v{at} is c{at}", value
-    if kind == "function":
-        return f"type(v{at}) is FunctionType and v{at}.__code__ is c{at}", value.__code__
-    if kind == "tuple":
-        return f"type(v{at}) is tuple and len(v{at}) == c{at}", len(value)
-    if kind in ("array", "number", "int", "address", "other", "any"):
-        return "True", None  # Machine code tests these.
-    return f"type(v{at}) is c{at}", type(value)
-
-
-def entrance(found: Inputs, run: Callable[[tuple[Any, ...]], Any]) -> Callable[..., Any]:
-    """Return a function of the roots that reads and tests the inputs, and then calls `run`.
-
-    Its text has numbers only. The user's names are constants in its namespace.
-    """
-    namespace = {**_HELPERS, "run": run, "FunctionType": FunctionType, "ERRORS": READ_ERRORS}
-    lines = []
-    for at, (each, value) in enumerate(zip(found.inputs, found.objects, strict=True)):
-        if each.parent is not None:
-            namespace[f"k{at}"] = each.key
-            lines.append(f"v{at} = {_READS[each.how].format(f'v{each.parent}', f'k{at}')}")
-        test, namespace[f"c{at}"] = _test(at, each.description, value)
-        if each.description[0] in _HAVE_IDENTITY[1:]:
-            # The code takes these for different objects, so a write to one must not reach another.
-            alike = (n for n in range(at) if found.inputs[n].description == each.description)
-            test += "".join(f" and v{at} is not v{other}" for other in alike)
-        if at and test != "True":
-            lines.append(f"if not ({test}): return")
-    roots = ", ".join(f"v{at}" for at, each in enumerate(found.inputs) if each.parent is None)
-    every = "".join(f"v{at}, " for at in range(len(found.inputs)))
-    body = "".join(f"\n        {line}" for line in lines or ["pass"])
-    text = (
-        f"def enter({roots}):\n    try:{body}\n    except ERRORS: return\n    return run(({every}))"
-    )
-    exec(text, namespace)
-    return namespace.pop("enter")  # type: ignore[return-value]
 
 
 def with_keywords(function: Callable[..., Any], names: Sequence[str], *args: Any) -> Any:

@@ -5,10 +5,11 @@ from __future__ import annotations
 import ctypes
 import functools
 import gc
+import itertools
 import operator
 import os
 import sys
-from collections.abc import Callable, Collection, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from types import MethodType
 from typing import Any
 
@@ -20,7 +21,8 @@ from numpy._core._multiarray_umath import (  # type: ignore[import-not-found]
 from ...._runtime.tracing import note
 from ..python.region import UNSET, Region
 from . import records
-from .inputs import READ_ERRORS, READERS, Input, Inputs, Route, entrance, reread
+from .entrances import Entrance
+from .inputs import READ_ERRORS, Inputs, Route, reread
 from .records import Record
 
 
@@ -43,13 +45,7 @@ class Variant:
             (inputs[at].parent, inputs[at].key) for e in record.exits for at in e.stores
         }
         self._arrays = [at for at, each in enumerate(inputs) if each.description[0] == "array"]
-        self._reads = [
-            (at, each.parent, READERS[each.how], each.key)
-            for at, each in enumerate(inputs)
-            if each.parent is not None
-            and each.how not in ("self", "recipe", "sampler")
-            and not _is_settled(inputs[each.parent])
-        ]
+        self._reads = [at for at in range(len(inputs)) if _may_change(found, at)]
         workers = shared_workers()
         self.start_helpers = functools.partial(workers.start, workers.count - 1)
         team = np.array([ctypes.addressof(workers.board), workers.count])
@@ -57,7 +53,8 @@ class Variant:
         # Python finds an attribute soonest by the one object that it has for the name.
         table += (sys.intern(each) if type(each) is str else each for each in record.table)
         assert record.code is not None
-        self.enter = entrance(found, as_function(record.code, table))
+        self.entrance = Entrance(found, as_function(record.code, table))
+        self.enter = self.entrance.function()
 
     def store(self, stores: Sequence[int], objects: Sequence[Any], values: Sequence[Any]) -> None:
         """Assign the globals and attributes that machine code has kept to itself so far."""
@@ -70,46 +67,48 @@ class Variant:
                 else:
                     setattr(objects[parent], key, value)
 
-    def snapshot(self, objects: Sequence[Any], left_out: Collection[Any]) -> list[Any]:
-        """Read all that other code could change under a running region, apart from some globals."""
-        now = [error_state.get()]
-        for at, parent, read, key in self._reads:
-            if not left_out or (id(objects[parent]), key) not in left_out:
-                now.append(_current(read, objects[parent], key, objects[at]))
-        arrays = (objects[at] for at in self._arrays)
-        return [*now, *((each.shape, each.strides, each.flags.writeable) for each in arrays)]
+    @functools.cached_property
+    def _read(self) -> Callable[[Sequence[Any]], tuple[list[Any], list[Any]]]:
+        return self.entrance.reader(self._reads, self._arrays)
+
+    def snapshot(self, objects: Sequence[Any]) -> Any:
+        """Read all that other code could change under a running region."""
+        try:
+            return *self._read(objects), error_state.get()
+        except READ_ERRORS:
+            return None
 
     def has_changed(self, objects: Sequence[Any], left_out: Collection[Any], before: Any) -> bool:
-        now = self.snapshot(objects, left_out)
-        reads = len(now) - len(self._arrays)
-        return now[reads:] != before[reads:] or not all(map(operator.is_, now[:reads], before))
+        """`left_out` names globals by their dictionary's identity and their key."""
+        now = self.snapshot(objects)
+        if now is None or before is None or now[1:] != before[1:]:
+            return True
+        changed = self._differing(now[0], before[0])
+        return any((id(objects[parent]), key) not in left_out for parent, key in changed)
 
     def is_stale(self, objects: Sequence[Any]) -> bool:
         """Tell whether another thread has changed an input that the region only reads."""
-        return any(
-            _current(read, objects[parent], key, objects[at]) is not objects[at]
-            for at, parent, read, key in self._reads
-            if (parent, key) not in self._stored
-        )
+        now = self.snapshot(objects)
+        at_entry = [objects[at] for at in self._reads]
+        return now is None or not self._stored.issuperset(self._differing(now[0], at_entry))
+
+    def _differing(self, now: Sequence[Any], before: Sequence[Any]) -> Iterator[tuple[Any, Any]]:
+        """Yield the parents and keys. Methods, keys and large integers are made anew each time."""
+        for at in itertools.compress(itertools.count(), map(operator.is_not, now, before)):
+            a, b, each = now[at], before[at], self.record.inputs[self._reads[at]]
+            is_remade = type(a) in (int, MethodType, type(len)) or each.how == "keys"
+            if not (is_remade and type(a) is type(b) and a == b):
+                yield each.parent, each.key
 
 
-def _is_settled(parent: Input) -> bool:
-    """Tell whether what is read from an object can be taken not to change while a region runs."""
-    return parent.description[0] in ("module", "tuple", "draw", "range", "slice", "method")
-
-
-def _current(read: Callable[[Any, Any], Any], parent: Any, key: Any, earlier: Any) -> Any:
-    """Read an input again. Methods and large integers are made anew each time."""
-    try:
-        value = read(parent, key)
-    except READ_ERRORS:
-        return UNSET
-    is_equal = (
-        (type(value) in (int, MethodType, type(len)) or read is READERS["keys"])
-        and type(earlier) is type(value)
-        and value == earlier
-    )
-    return earlier if is_equal else value
+def _may_change(found: Inputs, at: int) -> bool:
+    """Tell whether an input has to be read again when other code has run."""
+    each = found.inputs[at]
+    if each.parent is None or each.how in ("self", "sampler") or found.routes[at][2] == "recipe":
+        return False
+    parent = found.inputs[each.parent].description[0]
+    is_fixed = parent in ("module", "tuple", "draw", "range", "slice", "method")
+    return not is_fixed and each.key != "__globals__"
 
 
 def varying_routes(variant: Variant, roots: Sequence[Any]) -> set[Route]:

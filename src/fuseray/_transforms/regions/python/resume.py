@@ -35,18 +35,6 @@ _OURS = __name__.rsplit(".", 2)[0]
 _numbers = itertools.count()
 
 
-class Returned:
-    """The region has ended in a `return`."""
-
-    __slots__ = ("value",)
-
-    def __init__(self, value: Any) -> None:
-        self.value = value
-
-    def deliver(self) -> Any:
-        return self.value
-
-
 class Raised:
     """The region has ended in an exception, which its own frame is to raise."""
 
@@ -54,7 +42,8 @@ class Raised:
         self.error: Any = error
         self.traceback, self.context = without_our_frames(error.__traceback__), error.__context__
 
-    def deliver(self) -> None:
+    def pop(self) -> None:
+        """A region that has returned leaves a list in place of this, so one call ends both."""
         raise self.error
 
     def restore_traceback(self) -> None:
@@ -233,7 +222,10 @@ def _without_declarations(statement: ast.stmt) -> ast.stmt:
     return statement
 
 
-def is_watched() -> bool:
-    """Tell whether a debugger or a coverage tool wants to see every line."""
-    monitoring = getattr(sys, "monitoring", None)
-    return sys.gettrace() is not None or bool(monitoring and any(map(monitoring.get_tool, (0, 1))))
+def _is_monitored() -> Any:
+    tool_in_use = sys.monitoring.get_tool  # type: ignore[attr-defined]
+    return sys.gettrace() or tool_in_use(0) or tool_in_use(1)
+
+
+is_watched: Callable[[], Any] = _is_monitored if hasattr(sys, "monitoring") else sys.gettrace
+"""Tells whether a debugger or a coverage tool wants to see every line."""

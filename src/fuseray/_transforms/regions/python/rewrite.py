@@ -41,7 +41,7 @@ _ASSIGN = "if R[AT] is not SITE.UNSET: NAME = R[AT]"
 _LEAVE = """
 if R[0] is not None:
     try:
-        {action} R[0].deliver()
+        {action} R[0].pop()
     except:
         R[0].restore_traceback()
         del R

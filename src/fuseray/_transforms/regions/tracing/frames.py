@@ -342,9 +342,11 @@ class Frames:
         values = [*self.externals.values(), *outputs, *returned]
         nests.compute(m, data_of(values))
         boxer = Boxer(m, goes_on=False)
-        if self.externals or returned:
+        if self.externals:
             way = Exit("return" if returned else "end", tuple(self.externals), ())
             items = self.message(m.integer(m.number_of(way)), values, boxer)
         else:
-            items = [m.integer(0), *map(boxer.box, values)]
+            items = list(map(boxer.box, values))
+            ending = boxer.pack([items.pop()], as_list=True) if returned else m.integer(0)
+            items.insert(0, ending)
         self.give(boxer.pack(items))

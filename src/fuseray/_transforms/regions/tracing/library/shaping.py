@@ -9,8 +9,9 @@ import numpy as np
 
 from ....._codegen.ir import BOOL, where
 from ....._codegen.maths.complexes import Number
-from .. import calls, (
+from .. import (
     arrays,
+    calls,
     gathers,
     indexing,
     masks,

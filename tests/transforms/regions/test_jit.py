@@ -16,7 +16,7 @@ from loop_programs import define
 import fuseray as fr
 from fuseray._runtime.cpu import llvm
 from fuseray._transforms.regions.jit import Call
-from fuseray._transforms.regions.native import inputs
+from fuseray._transforms.regions.native import entrances, inputs
 from fuseray._transforms.regions.python import sources
 from fuseray._transforms.regions.sites import Site
 from fuseray._transforms.regions.tracing.machine import Machine
@@ -186,8 +186,8 @@ def f(a):
 
     def sites():
         sources._source.cache_clear(), sources._parsed.cache_clear(), inputs._digest.cache_clear()
-        for _ in range(4):
-            gc.collect()
+        while gc.collect():  # Code that is freed may leave another cycle behind.
+            pass
         return sum(type(each) is Site for each in gc.get_objects())
 
     before, f = sites(), fr.jit(define(text, prefix_sums=prefix_sums))
@@ -200,7 +200,7 @@ def test_none_of_the_users_text_is_in_generated_source(always, monkeypatch):
     texts, usual = [], llvm.compile_for
     monkeypatch.setattr("fuseray._runtime.kernel_cache.stored", lambda key: None)
     monkeypatch.setattr(llvm, "compile_for", lambda on, text: texts.append(text) or usual(on, text))
-    monkeypatch.setattr(inputs, "exec", lambda *a: texts.append(a[0]) or exec(*a), raising=False)
+    monkeypatch.setattr(entrances, "exec", lambda *a: texts.append(a[0]) or exec(*a), raising=False)
     text = """
 def zebra(zebra_a, zebra_table):
     for zebra_i in range(3):

@@ -21,6 +21,15 @@ class Node:
     value: float
     place: np.ndarray
     next: object = None
+    FACTOR = 2
+
+    @property
+    def twice(self):
+        return self.scaled(self.value, Node.FACTOR)
+
+    @staticmethod
+    def scaled(x, factor):
+        return x * factor
 
     def moved(self, step):
         self.value += step
@@ -122,6 +131,13 @@ CASES = {
                 first.value += node.place[0]
             step = node.moved(first.value)
             node.place += step"""),
+    "properties": ("node, t = chain(3)[2], 0", """
+        for i in range(20):
+            a[i] = np.array([t, node.twice]).sum()
+            t += 0.5"""),
+    "SciPy": ("from scipy import linalg, ndimage", """
+        for i in range(3):
+            a[:] = ndimage.uniform_filter1d(a, 3) + linalg.inv(np.eye(3) + a[:3])[0, 1]"""),
     "chain": ("node = chain(70)[0]", """
         while node is not None:
             a[:3] += node.place

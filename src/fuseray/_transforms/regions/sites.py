@@ -9,6 +9,7 @@ from __future__ import annotations
 import ast
 import contextlib
 import functools
+import math
 import os
 import threading
 from collections.abc import Callable, Hashable, Iterator, Sequence
@@ -30,9 +31,13 @@ if TYPE_CHECKING:
     from .native.variants import Variant
 
 # In the nominal nanoseconds of `work.py`.
-_LOAD_WORK, _COMPILE_WORK, _COMPILE_WORK_A_STEP = 60e6, 10e6, 1e5
+_LOAD_WORK, _COMPILE_WORK, _COMPILE_WORK_A_STEP = 55e6, 15e6, 3e5
+_REFUSAL_WORK = 10e6
+"""Each region that could not be compiled makes the next one wait this much longer."""
 _ENTRY_WORK, _SPLIT_WORK = 1500, 10_000
-_LIGHT_ENTRIES = 256
+_STRIDE_GROWTH = 5
+"""Counting takes time too, so ever fewer entries are counted."""
+_LIGHT_ENTRIES = 200
 """A region that has had too little work this often is not looked at again."""
 _EXIT_COST, _CALL_OUT_COST, _MOST_LOSS = 600, 300, 100_000
 """In Python's operations, like what the machine code saves."""
@@ -63,6 +68,7 @@ class Policy:
     """Collects the sites, for a report."""
     first_cost: float = _LOAD_WORK
     """The first region has to repay the loading of LLVM too."""
+    refusals: int = 0
 
     def rewriter(self, lessons: set[Hashable] | None = None, generation: int = 0) -> Rewriter:
         def make_site(region: Region) -> Site:
@@ -107,6 +113,7 @@ class Site:
         self.entries = 0
         self.reason: Reason | str | None = None
         self._countdown = self._declined = self._refusals = self._made = 0
+        self._stride = 1
         self._work = self._entry_work = 0.0
         self._native: Any = None
         """The module `variants`, once there has been enough work."""
@@ -206,7 +213,7 @@ class Site:
         is_while = isinstance(first, ast.While)
         with self._staying_in_python_on_faults():
             count.block(first.body if isinstance(first, ast.While) else region.statements)
-        entries = max(self._declined, 1)
+        entries = self._stride
         self._declined += entries
         self._entry_work = count.work
         sizes = [each if type(each) is int else count.shape_of(each) for each in roots]
@@ -216,6 +223,7 @@ class Site:
         gain = count.work - (0 if is_while else _ENTRY_WORK)
         self._work += entries * max(gain, 0)
         needed = self.policy.first_cost + _COMPILE_WORK + _COMPILE_WORK_A_STEP * count.steps
+        needed += _REFUSAL_WORK * self.policy.refusals
         if always_compiles() or (self.policy.is_eager and (gain > 0 or region.is_outer_loop)):
             return True
         if count.has_others and not count.has_arrays:
@@ -224,8 +232,11 @@ class Site:
         if self._work >= needed:
             return True
         self.on = self._work > 0 or self._declined < _LIGHT_ENTRIES
-        due = (needed - self._work) / gain if gain > 0 else self._declined
-        self._countdown = int(min(self._declined, due + 1)) - 1
+        due = (needed - self._work) / gain if gain > 0 else math.inf
+        self._stride = int(min(_STRIDE_GROWTH * self._declined, due + 1))
+        if isinstance(first, ast.For) and self._declined < _STRIDE_GROWTH:
+            self._stride = 1  # A small trial run may come before the real one.
+        self._countdown = self._stride - 1
         return False
 
     def _load_compiler(self) -> bool:
@@ -273,6 +284,7 @@ class Site:
         record, found = native.find(self.region, roots, self._general, frozenset(self.lessons))
         self.reason = record.reason
         if record.code is None:
+            self.policy.refusals += self._made == 1 and record.stop is None
             is_worth_it = self._entry_work > _SPLIT_WORK or always_compiles()
             if record.stop is not None and is_worth_it and self._can_split(record.stop):
                 self._split = record.stop

@@ -121,9 +121,10 @@ def is_plain_attribute(owner: Any, name: str) -> bool:
         return True
     if is_generator(owner):
         return hasattr(type(owner), name)
-    if type(inspect.getattr_static(owner, name, None)) is FunctionType:
+    found, is_class = type(inspect.getattr_static(owner, name, None)), type(owner) is type
+    if found in (FunctionType, staticmethod, classmethod) or (is_class and found is property):
         return not isinstance(type(owner).__getattribute__, FunctionType)
-    return is_plain_field(type(owner), name)
+    return is_plain_field(owner if is_class else type(owner), name)
 
 
 def is_plain_field(kind: type, name: str) -> bool:

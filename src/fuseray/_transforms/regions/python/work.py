@@ -86,7 +86,7 @@ class Count:
         self.has_arrays = self.has_others = False
         """Whether it met NumPy's arrays, and objects that no region can work on."""
         self._scope, self._namespace, self._variables = scope, namespace, variables
-        self._turns, self._calls = 1.0, 0
+        self._turns, self._calls = 1.0, list[FunctionType]()
         self._returned: Any = None
         self._array = getattr(sys.modules.get("numpy"), "ndarray", None)
 
@@ -271,8 +271,9 @@ class Count:
             lengths = args[0] if args and type(args[0]) is tuple else args
             counts = [n if type(n) is int else self._iteration(n)[0] for n in lengths]
             return SimpleNamespace(turns=math.prod(counts), item=None)
-        if is_users(function) and self._calls < _MOST_CALLS and (scope := scope_of(function)):
-            return self._inline(function, scope, args)
+        if is_users(function) and len(self._calls) < _MOST_CALLS and function not in self._calls:
+            scope = scope_of(function)
+            return scope and self._inline(function, scope, args)
         if (size := _computed(_ON_SIZES.get(getattr(node.func, "id", name)), args)) is not None:
             self._operate()
             return size
@@ -304,8 +305,8 @@ class Count:
         outer = self._scope, self._namespace, self._variables
         self._scope, self._namespace = scope, function.__globals__
         self._variables, self._returned = dict(zip(scope.parameters, args, strict=False)), None
-        self._calls += 1
+        self._calls.append(function)
         self.block(scope.node.body)
-        self._calls -= 1
+        self._calls.pop()
         self._scope, self._namespace, self._variables = outer
         return self._returned

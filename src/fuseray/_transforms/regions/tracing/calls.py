@@ -39,12 +39,18 @@ _SAMPLE_LENGTHS = (11, 19, 13, 17, 23, 29)
 _MOST_SAMPLE_NUMBER = 1 << 22
 
 
+SCIPY = tuple(
+    f"scipy.{each}." for each in ("linalg", "fft", "fftpack", "ndimage", "signal", "special")
+)
+"""The parts of SciPy whose functions only compute a result."""
+
+
 def library_object(value: Any) -> Any:
     """Return the function or type of NumPy's or Python's that a value is, or None."""
     if type(value) is not Known or not callable(value.object):
         return None
     module = getattr(value.object, "__module__", None) or ""
-    is_ours = module.partition(".")[0] in ("numpy", "builtins", "math")
+    is_ours = module.partition(".")[0] in ("numpy", "builtins", "math") or module.startswith(SCIPY)
     return value.object if is_ours or type(value.object) is np.ufunc else None
 
 

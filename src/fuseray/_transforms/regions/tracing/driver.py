@@ -17,11 +17,12 @@ from ..native.records import Exit, Reason, Record
 from ..python.region import Region
 from . import masks
 from .inlining import Inlining
-from .machine import Checkpoint, Machine, TraceAgainError
+from .machine import ELEMENTS_AN_OPERATION, Checkpoint, Machine, TraceAgainError
 from .values import UnsupportedError
 
 _MOST_PASSES = 60
-_LEAST_GAIN = 20
+_ENTRY_COST, _STORES_COST = 12, 40
+"""In Python's operations. Each input costs one more."""
 _MOST_OPTIMISED = 6000
 """LLVM's optimiser would take seconds for more instructions."""
 
@@ -47,7 +48,7 @@ def _one_pass(m: Machine, region: Region, found: Inputs, general: frozenset[Rout
         with builder.scope() as tracer.body:
             credit = m.credit()
             tracer.block(region.statements)
-            credit.attr = 0 if region.is_loop else m.gain
+            credit.attr = 0 if region.is_loop else m.gain + m.work // ELEMENTS_AN_OPERATION
             if not tracer.is_dead:
                 tracer.finish()
     m.report_saved()
@@ -98,7 +99,10 @@ def trace(
             break
     else:
         return refusal("its types do not settle")
-    if m.stop == 0 or (m.gain < _LEAST_GAIN and not region.is_loop and not always):
+    cost = _ENTRY_COST + len(found.inputs) + _STORES_COST * any(each.stores for each in m.exits)
+    if m.stop == 0 or (
+        m.gain + m.work // ELEMENTS_AN_OPERATION < cost and not region.is_loop and not always
+    ):
         return refusal(m.reason or "NumPy does it as quickly", m.stop)
     m.builder.is_scalar_code &= m.builder.count_of_values < _MOST_OPTIMISED
     if is_verifying():

@@ -6,11 +6,12 @@ import abc
 import ast
 import builtins
 import collections
+import inspect
 import itertools
 import math
 import sys
 from collections.abc import Callable, Sequence
-from types import MethodType, ModuleType
+from types import FunctionType, MethodType, ModuleType
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -157,7 +158,22 @@ class Expressions(Operations):
         return self.read_external(frame.namespace, "entry", name, builtin)
 
     def _attribute_node(self, node: ast.Attribute) -> Any:
-        return self.attribute(self.evaluate(node.value), node.attr)
+        owner, name = self.evaluate(node.value), node.attr
+        kind = type_of(owner)
+        if (
+            type(owner) in (Known, Real)
+            and type(inspect.getattr_static(kind, name, None)) is property
+            and self.can_name(kind)
+        ):
+            getter = self.read(
+                self.read(self.class_of(kind).at, "attribute", name).at, "attribute", "fget"
+            )
+            if is_users(getattr(getter, "object", None)) and not isinstance(
+                kind.__getattribute__, FunctionType
+            ):
+                call = ast.copy_location(ast.Call(node, [], []), node)
+                return self.inline(call, getter, [owner], {}, is_first=False)
+        return self.attribute(owner, name)
 
     def _subscript_node(self, node: ast.Subscript) -> Any:
         return self.item(self.evaluate(node.value), self.evaluate(node.slice))

@@ -81,6 +81,7 @@ def call(m: Machine, function: Any, args: Sequence[Any], keywords: dict[str, Any
     if result is not None:
         return None if result is NO_RESULT else result
     is_numpys = type(function) is np.ufunc or function.__module__ in _MODULES
+    is_numpys = is_numpys or function.__module__.startswith(calls.SCIPY)
     if not is_numpys or name.startswith(_TOUCH_THE_WORLD):
         refuse(f"it calls `{name}`")
     return calls.call_library(m, function, args, keywords, name in _DEPEND_ON_DATA)

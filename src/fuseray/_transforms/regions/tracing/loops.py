@@ -14,14 +14,13 @@ from ..python.scopes import NOTHING, Liveness, Loop, Names, assigned, blocks_of
 from . import dependences, nests, parallel_loops
 from .iterations import Items, Iteration, Progress
 from .joins import Join
-from .machine import POLL_WORK, OpenLoop, refuse
+from .machine import ELEMENTS_AN_OPERATION, POLL_WORK, OpenLoop, refuse
 from .operations import MOST_UNROLLED
 from .sizes import Index, Size, depth_of, example_of
 from .statements import Statements
 from .values import Real, UnsupportedError
 
 _GUESSED_TURNS = 20
-_VECTOR_WORK = 100
 _CALL_OUT_GAIN = 200
 """A turn has to stand for this many of Python's operations to repay having Python run one."""
 
@@ -264,7 +263,7 @@ class Loops(Statements):
                 if frame.is_resumable:
                     m.checkpoint = None
                 credit, progress = m.credit(), turn(loop)
-                credit.attr = loop.own_gain + loop.own_work // _VECTOR_WORK + 1
+                credit.attr = loop.own_gain + loop.own_work // ELEMENTS_AN_OPERATION + 1
                 if not self.is_dead:
                     if isinstance(node, ast.For) and count is not None:
                         self._decide_sharing(
@@ -279,13 +278,13 @@ class Loops(Statements):
         head.check_expected()
         if loop.gain < 0 and not m.always:
             refuse("it mostly handles Python's objects, which Python does as quickly")
-        saved = loop.gain + (loop.own_work + loop.inner_work) // _VECTOR_WORK
+        saved = loop.gain + (loop.own_work + loop.inner_work) // ELEMENTS_AN_OPERATION
         if loop.call_outs and saved < _CALL_OUT_GAIN * len(loop.call_outs) and not m.always:
             error = UnsupportedError("too little of it can be compiled")
             error.reason = loop.call_outs[0]
             raise error
         # LLVM's optimiser takes longer than all else, and adds nothing to loops over vectors.
-        m.builder.is_scalar_code |= loop.own_work < _VECTOR_WORK * loop.own_gain
+        m.builder.is_scalar_code |= loop.own_work < ELEMENTS_AN_OPERATION * loop.own_gain
         m.gain += 8 * loop.gain
         for outer in m.loops:
             outer.gain += 8 * loop.gain

@@ -29,6 +29,8 @@ CALL_BACK, TEAM, LEDGER, FIRST_CONSTANT = range(4)
 """Places in a region's table."""
 POLL_WORK = 20_000_000
 """Some milliseconds' worth of operations."""
+ELEMENTS_AN_OPERATION = 100
+"""Work on this many elements takes about as long as one of Python's operations."""
 _GIVES_UP_GUESSING = 3
 
 
@@ -113,6 +115,7 @@ class Machine:
         self.clock = itertools.count(1)
         self.gain = 0
         """Roughly how many of Python's operations the code stands for."""
+        self.work = 0
         self.is_parallel = self.is_in_task = False
         self.task: Task | None = None
         self.is_last_write = False
@@ -394,6 +397,7 @@ class Machine:
             loop.own_gain += gain
 
     def spend(self, work: Index) -> None:
+        self.work += example_of(work) or 0
         for loop in self.loops[-1:]:
             loop.own_work += example_of(work) or 0
         if self.loops and not self.is_in_task and not (isinstance(work, int) and work < 100):

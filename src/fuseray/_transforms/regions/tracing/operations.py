@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ...._codegen.ir import BOOL, Value
-from ..native.inputs import is_assignable, is_generator, is_plain_attribute
+from ..native.inputs import is_assignable, is_generator, is_plain_attribute, is_users_class
 from ..python.region import UNSET
 from ..python.resume import Remaining
 from . import arrays, calls, functions, indexing, models, scalars, stores
@@ -252,8 +252,20 @@ class Operations(Objects):
         items = self.items_of(value)
         if items is None:
             return self.list_as_array(value) if type_of(value) is list else value
-        items = list(map(self.as_literal, items))
+        items = self._as_floats(list(map(self.as_literal, items)))
         return tuple(items) if type_of(value) is tuple else self.new_list(items)
+
+    def _as_floats(self, items: list[Any]) -> list[Any]:
+        """A number of several types needs no branches in an array that is of floats in any case."""
+        kinds = [set(map(type_of, getattr(e, "options", {0: e}).values())) for e in items]
+        floats = {float, np.float64}
+        if not any(each <= floats for each in kinds) or not set().union(*kinds) <= floats | {int}:
+            return items
+
+        def converted(each: Any) -> Scalar:
+            return Scalar(np.float64, scalars.real(self.m, each))
+
+        return [self.each_choice([e], converted) if type(e) is Choice else e for e in items]
 
     def opened(self, value: Any) -> Any:
         """A short list of arrays passes as its items, since new lists take its place."""
@@ -509,7 +521,11 @@ class Operations(Objects):
         kind = type_of(owner)
         if kind is np.ufunc or is_generator(owner.object):
             return Method(owner, name)
-        if self.found.inputs[owner.at].description[0] not in ("instance", "module"):
+        is_class = kind is type and is_users_class(owner.object)
+        if not is_class and self.found.inputs[owner.at].description[0] not in (
+            "instance",
+            "module",
+        ):
             refuse(f"it reads `{name}` of {describe(owner)}")
         if kind in (set, frozenset, bytes, bytearray):
             refuse(f"it works on {describe(owner)}")

@@ -219,10 +219,10 @@ def test_exit_is_clean_with_work_queued(device):
 
 def test_a_kernel_runs_where_no_thread_can_be_started():
     code = """
-        import threading, fuseray as fr
-        def refuse(thread):
+        import _thread, threading, fuseray as fr
+        def refuse(*_):
             raise RuntimeError("can't start new thread")
-        threading.Thread.start = refuse
+        threading.Thread.start = _thread.start_new_thread = refuse
         print(int(fr.arange(1 << 22, device="cpu").sum()))
     """
     assert int(run_python(code, FUSERAY_THREADS=3).stdout) == np.arange(1 << 22).sum()

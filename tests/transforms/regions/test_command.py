@@ -264,3 +264,47 @@ def test_the_profile_names_what_ran_and_what_to_change():
     assert re.search(r"probe.py:7-8 +compiled, [\w ]+  for i in range\(n\):", table)
     assert "^ it has `with` inside; move that out of the loop" in table
     assert len(table.splitlines()) < 12
+
+
+def test_a_programs_own_modules_may_have_the_names_of_pythons():
+    own = "print('the file of the program')"
+    write(
+        main="import probe\nprint(probe.total(10**6), probe.is_compiled(probe.total))\nimport copy"
+    )
+    write(numbers=own, hashlib=own, copy=own)
+    os.mkdir("away"), os.chdir("away")
+    assert printed("../main.py") == ["1999998", "True", "the", "file", "of", "the", "program"]
+
+
+def test_hooks_warnings_and_threads_are_as_under_python():
+    write(
+        helper="",
+        main="""
+        import sys, threading, traceback, warnings
+        import numpy as np
+        def warn():
+            warnings.warn("this comes once")
+        def old(a):
+            a *= 2
+            warnings.warn("this names the caller", stacklevel=2)
+        warn()
+        import helper
+        a = np.ones(300_000)
+        size: int = len(a) + 1
+        for i in range(3):
+            a[:] = a * 2 + 1
+            old(a)
+        warn()
+        print(threading.active_count(), size)
+        def hook(kind, error, frames):
+            print(sys.exc_info(), sys.excepthook is hook, traceback.format_tb(sys.last_traceback))
+            raise ValueError
+        sys.excepthook = hook
+        for i in range(3):
+            a[i] = i
+            print(i,
+                  1 if i < 2 else missing)
+        """,
+    )
+    errors = as_python("main.py", FUSERAY_JIT="always", FUSERAY_THREADS="2")[2]
+    assert errors.count("UserWarning") == 2 and "Error in sys.excepthook" in errors

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import _thread
 import functools
 import os
-import threading
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from typing import Any
@@ -66,8 +66,8 @@ class Workers:
         code = self.code
         with suppress(RuntimeError), self._starting:
             while self._started < helpers:
-                helper = threading.Thread(None, self._serve, "fuseray-worker", (code,), daemon=True)
-                helper.start()
+                # `threading` is not to list it, since a program may wait for all that it lists.
+                _thread.start_new_thread(self._serve, (code,))
                 self._started += 1
 
     def _serve(self, code: team.Code) -> None:

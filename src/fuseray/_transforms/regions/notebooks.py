@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 import sys
-import warnings
 from collections.abc import Callable
 from types import CodeType
 from typing import Any, Protocol
@@ -12,6 +11,7 @@ from typing import Any, Protocol
 from .profiles import Profile
 from .python.facts import DEFINITIONS, facts_of
 from .python.files import READ_BYTECODE
+from .python.isolation import Silence
 from .python.resume import Tools
 from .python.rewrite import template
 from .python.scopes import Scope
@@ -52,7 +52,7 @@ class _Compiler:
                 tools = rewriter.constant(Tools(), body[0])
                 (choice,) = template("if T.globals() is T.locals(): pass", body[0], T=tools)
                 choice.body, choice.orelse, body = body, source.body, [choice]
-            with warnings.catch_warnings(action="ignore"):
+            with Silence():
                 code = self.usual(ast.Module(body, []), filename, *args, **keywords)
         except (RecursionError, SyntaxError):
             # Python limits how deeply blocks may be nested, and a region adds one.

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
+import _thread
 import ast
 import linecache
 import os
 import sys
 import threading
 import time
-import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from types import CodeType, FrameType
 from typing import Any, NamedTuple, TypeAlias
 
 from .python.facts import statements_in
+from .python.isolation import Silence
 from .python.rewrite import obstacle_of
 from .python.scopes import Function, Loop, Scope
 from .python.sources import is_installed, is_rewritten
@@ -66,15 +67,12 @@ class Profile:
         self._is_done = threading.Event()
 
     def __enter__(self) -> Profile:
-        self._watcher = threading.Thread(
-            None, self._watch, args=[threading.get_ident(), sys._getframe(1)], daemon=True
-        )
-        self._watcher.start()
+        # `threading` is not to list it, since a program may wait for all that it lists.
+        _thread.start_new_thread(self._watch, (threading.get_ident(), sys._getframe(1)))
         return self
 
     def __exit__(self, *_: object) -> None:
         self._is_done.set()
-        self._watcher.join()
 
     def _watch(self, thread: int, outermost: FrameType) -> None:
         last = time.perf_counter()
@@ -94,7 +92,7 @@ class Profile:
             is_users = code.co_filename != "<string>" and not is_installed(code.co_filename)
             if is_users or code.co_filename in self._included:
                 self._codes[id(code)] = code
-                lines.append((code.co_filename, frame.f_lineno or 0))
+                lines.append((code.co_filename, frame.f_lineno or code.co_firstlineno))
             elif lines or code.co_filename == "<string>":
                 pass
             elif not module.startswith(_OURS):
@@ -143,7 +141,9 @@ class Profile:
             lines.append(line(_in_seconds(row.seconds), place, row.ran, source))
             lines += [f"{'':9}^ {row.why}"] if row.why else []
         totals = {each: self._spent(each) for each in (_COMPILING, _IMPORTING)}
-        rest = sum(self._seconds.values()) - sum(totals.values()) - sum(r.seconds for r in rows)
+        rest = (
+            sum(list(self._seconds.values())) - sum(totals.values()) - sum(r.seconds for r in rows)
+        )
         for name, seconds in {_REST: rest, **totals}.items():
             lines += [f"{_in_seconds(seconds):>7}  {name}"] if seconds >= _LEAST_SECONDS else []
         return "\n".join(lines)
@@ -249,7 +249,7 @@ class _Table:
     def _loops_of(self, filename: str) -> list[tuple[Loop, Scope]]:
         if filename not in self._loops:
             try:
-                with warnings.catch_warnings(action="ignore"):
+                with Silence():
                     module = ast.parse("".join(linecache.getlines(filename)))
             except (SyntaxError, ValueError):
                 module = ast.Module([], [])  # A cell with IPython's own syntax.

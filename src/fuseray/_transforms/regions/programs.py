@@ -6,13 +6,13 @@ import builtins
 import os
 import sys
 from collections.abc import Collection, Sequence
-from contextlib import suppress
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from types import CodeType, ModuleType
 from typing import Any
 
 from .heap import keep_freed_memory
 from .python.files import compile_file
+from .python.isolation import give_way_to
 from .python.resume import without_our_frames
 from .python.sources import is_installed
 from .sites import Policy
@@ -130,7 +130,7 @@ def run(
         import runpy
     if not sys.flags.safe_path or is_package:
         sys.path[: not sys.flags.safe_path] = [os.getcwd() if is_module else folder]
-        _forget_shadowed(sys.path[0])
+        give_way_to(sys.path[0])
     _check_included(included)
     try:
         if is_module or is_package:
@@ -143,22 +143,23 @@ def run(
     except SystemExit:
         raise
     except BaseException as error:
-        # Python prints nothing more, and ends the process as it does for this exception.
-        hook, traceback = sys.excepthook, without_our_frames(error.__traceback__)
-        sys.excepthook = lambda *_: None
-        hook(type(error), error.with_traceback(traceback), traceback)
+        _report_without_our_frames(error)
         raise
 
 
-def _forget_shadowed(folder: str) -> None:
-    """Let the program import its own `token.py` or `copy.py`, though we have used Python's."""
-    with suppress(OSError):
-        names = {entry.removesuffix(".py") for entry in os.listdir(folder)}
-        for name in (names & sys.modules.keys()) - {"__main__", "encodings", "fuseray"}:
-            is_found_by_path = getattr(sys.modules[name].__spec__, "has_location", False)
-            own = PathFinder.find_spec(name, [folder])
-            if is_found_by_path and own and own.origin not in (None, sys.modules[name].__file__):
-                del sys.modules[name]
+def _report_without_our_frames(error: BaseException) -> None:
+    """Python is about to call `sys.excepthook`, and to end the process as it does for `error`."""
+    usual, traceback = sys.excepthook, without_our_frames(error.__traceback__)
+
+    def hook(kind: type[BaseException], error: BaseException, _: object) -> None:
+        sys.excepthook, sys.last_traceback = usual, traceback
+        try:
+            usual(kind, error.with_traceback(traceback), traceback)
+        except BaseException as failure:
+            failure.__traceback__ = without_our_frames(failure.__traceback__)
+            raise
+
+    sys.excepthook = hook
 
 
 def _check_included(included: Collection[str]) -> None:

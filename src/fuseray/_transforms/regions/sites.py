@@ -18,8 +18,9 @@ from typing import TYPE_CHECKING, Any
 
 from ..._runtime import forks, tracing
 from .heap import keep_freed_memory
-from .python.region import UNSET, WENT_ON, Place, Region, statement_at
-from .python.resume import Continuation, Raised, Remaining, fail, is_watched
+from .python import isolation
+from .python.region import UNSET, WENT_ON, NodeKey, Place, Region, statement_at
+from .python.resume import Continuation, Raised, Remaining, fail, is_watched, take_first_entry
 from .python.rewrite import Rewriter, peek
 from .python.scopes import NOTHING, Scope
 from .python.sources import scope_of
@@ -47,6 +48,7 @@ _OFTEN = 16
 _QUICKLY = """
 def function({roots}):
     if is_watched() or state() is not STATE or forks.count != FORKS or traces: {otherwise}
+    if site._threads_in_python: {otherwise}
     try:{tests}
     except ERRORS: {otherwise}
     result = run({inputs})
@@ -124,6 +126,8 @@ class Site:
         self._split: int | None = None
         self._continuations: dict[Hashable, Continuation] = {}
         self._forks = -1
+        self._threads_in_python: list[int] = []
+        """Those that are running statements for it."""
 
     def __repr__(self) -> str:
         return "<region>"
@@ -150,6 +154,9 @@ class Site:
             self._countdown -= 1
             return False
         if self._native is None and not (self._count(roots) and self._load_compiler()):
+            return False
+        # Each level of a recursion through here would take several frames of Python's limit.
+        if self._threads_in_python and threading.get_ident() in self._threads_in_python:
             return False
         native = self._native
         if is_watched() or not native.ignores_float_errors(native.error_state.get()):
@@ -240,7 +247,8 @@ class Site:
         return False
 
     def _load_compiler(self) -> bool:
-        if not is_watched():
+        # The compiler may itself have called this code, as a finalizer or a part of a library.
+        if not (is_watched() or isolation.state.is_compiling):
             with self._staying_in_python_on_faults():
                 from .native import variants
 
@@ -253,7 +261,8 @@ class Site:
     def _staying_in_python_on_faults(self) -> Iterator[None]:
         """The program is right without us, so a fault of the compiler's must not stop it."""
         try:
-            yield
+            with isolation.compiling():
+                yield
         except Exception as error:
             if os.environ.get("FUSERAY_VERIFY", "0") not in ("", "0"):
                 raise
@@ -306,21 +315,23 @@ class Site:
 
     def _outcome(self, run: Callable[[Any], Any]) -> Sequence[Any]:
         variables: dict[str, Any] = {}
+        self._threads_in_python.append(thread := threading.get_ident())
         try:
             value = run(variables.update)
             ending: Any = None if value is WENT_ON else [value]
         except BaseException as error:
             ending = Raised(error)
+        self._threads_in_python.remove(thread)
         return [ending, *(variables.get(name, UNSET) for name in self.region.outputs)]
 
     def _finish(self, variant: Variant, result: tuple[Any, ...], roots: Sequence[Any]) -> Any:
         number, objects, error, *values = result
         way = variant.record.exits[number]
-        variant.store(way.stores, objects, values)
-        del values[: len(way.stores)]
         if way.kind == "out of memory":
             raise MemoryError("there is no room for another array")
         if way.kind in ("end", "return"):
+            if error is not None:
+                raise error  # An attribute could not be assigned.
             return [[values.pop()] if way.kind == "return" else None, *values]
         if way.kind == "guard":
             self._charge(_EXIT_COST)
@@ -331,12 +342,11 @@ class Site:
             vars(self).pop("enter", None)
         if way.kind == "guard" and isinstance(error, Exception):
             error = None  # Python is about to make the same call, and to raise it again.
-        if error is not None and way.kind == "after statement":
-            # Python has the frame of the statement that raised, and adds those around it.
-            error.__traceback__ = Raised(error).traceback.tb_next  # type: ignore[union-attr]
+        has_failed = error is not None and way.kind == "after statement"
+        failed_at = take_first_entry(error) if has_failed else None
         first = None if error is None else functools.partial(fail, error)
         calls = [
-            (self._continuation(way, scope, place, handed), namespace, handed)
+            (self._continuation(way, scope, place, handed, failed_at), namespace, handed)
             for scope, namespace, place, handed in self._frames(way, objects, values)
         ]
 
@@ -369,13 +379,18 @@ class Site:
         return frames
 
     def _continuation(
-        self, way: Exit | None, scope: Scope, place: Place, handed: Sequence[Any]
+        self,
+        way: Exit | None,
+        scope: Scope,
+        place: Place,
+        handed: Sequence[Any],
+        failed_at: NodeKey | None = None,
     ) -> Continuation:
         kind = way.kind if way else "split"
         unset = frozenset(
             [n for n, value in zip(place.names, handed, strict=False) if value is UNSET]
         )
-        key = kind, scope, place, unset, self.on
+        key = kind, scope, place, unset, self.on, failed_at
         if key not in self._continuations:
             is_own = place.function is None
             block = self.region.statements if is_own else scope.node.body
@@ -394,6 +409,7 @@ class Site:
                 unset,
                 reenters=self.on and generation <= _MOST_GENERATIONS,
                 skips=kind == "after statement" and place.callee is None,
+                failed_at=failed_at,
             )
         return self._continuations[key]
 
@@ -405,13 +421,15 @@ class Site:
         way = variant.record.exits[number]
         if way.kind == "poll":
             return not variant.is_stale(objects)
-        stored, (place,) = len(way.stores), way.places
-        variant.store(way.stores, objects, values)
-        ((scope, namespace, _, handed),) = self._frames(way, objects, list(values[stored:]))
+        ((scope, namespace, place, handed),) = self._frames(way, objects, list(values))
         rest = self._continuation(way, scope, place, handed)
         variables: dict[str, Any] = {}
         before = variant.snapshot(objects)
-        rest.run(namespace, handed, variables.update)
+        self._threads_in_python.append(thread := threading.get_ident())
+        try:
+            rest.run(namespace, handed, variables.update)
+        finally:
+            self._threads_in_python.remove(thread)
         own = [(id(namespace), name) for name in rest.assigned if name not in scope.local]
         results = [variables.get(name, namespace.get(name)) for name in rest.assigned]
         goes_on = self._charge(_CALL_OUT_COST) and not variant.has_changed(objects, own, before)

@@ -10,11 +10,20 @@ The text has numbers only. The user's names are constants in its namespace.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from types import FunctionType
 from typing import Any
 
-from .inputs import HAVE_IDENTITY, HELPERS, READ_ERRORS, READS, Description, Input, Inputs
+from .inputs import (
+    HAVE_IDENTITY,
+    HELPERS,
+    READ_ERRORS,
+    READS,
+    Description,
+    Input,
+    Inputs,
+    is_users_class,
+)
 
 PLAIN = """
 def function({roots}):
@@ -48,6 +57,7 @@ class Entrance:
     def __init__(self, found: Inputs, run: Callable[[tuple[Any, ...]], Any]) -> None:
         self._inputs, self._lines = found.inputs, list[str]()
         self._names = {**HELPERS, "run": run, "FunctionType": FunctionType, "ERRORS": READ_ERRORS}
+        classes: set[type] = set()
         for at, (each, value) in enumerate(zip(found.inputs, found.objects, strict=True)):
             if each.parent is not None:
                 self._names[f"k{at}"] = each.key
@@ -57,8 +67,25 @@ class Entrance:
                 # The code takes these for different objects: a write to one must not reach another.
                 alike = (n for n in range(at) if found.inputs[n].description == each.description)
                 test += "".join(f" and v{at} is not v{other}" for other in alike)
+            if each.description[0] == "instance" and type(value) not in classes:
+                classes.add(type(value))
+                test += "".join(self._class_tests(type(value)))
             if at and test != "True":
                 self._lines.append(f"if not ({test}): {{otherwise}}")
+
+    def _class_tests(self, kind: type) -> Iterator[str]:
+        """A class may be given a property or a `__setattr__` after the code was made."""
+        used = {each.key for each in self._inputs if each.how == "attribute"}
+        for fields in map(vars, filter(is_users_class, kind.__mro__)):
+            yield f" and len({self._constant(fields)}) == {len(fields)}"
+            for name in used & fields.keys():
+                if not hasattr(fields[name], "__get__"):
+                    value = f"{self._constant(fields)}[{self._constant(name)}]"
+                    yield f" and not hasattr({value}, '__get__')"
+
+    def _constant(self, value: Any) -> str:
+        self._names[name := f"d{len(self._names)}"] = value
+        return name
 
     def function(self, text: str = PLAIN, otherwise: str = "return", **names: Any) -> Any:
         """`otherwise` is the statement for inputs that the machine code was not made for."""
@@ -73,7 +100,8 @@ class Entrance:
     def reader(self, places: Sequence[int], arrays: Sequence[int]) -> Any:
         """Return a function of the inputs that reads some again, and the layouts of others."""
         reads = (_read(at, self._inputs[at], f"v[{self._inputs[at].parent}]") for at in places)
-        layouts = (f"v[{at}].shape, v[{at}].strides, v[{at}].flags.writeable" for at in arrays)
+        parts = "dtype", "shape", "strides", "flags.writeable"
+        layouts = (f"v[{at}].{part}" for at in arrays for part in parts)
         text = f"def function(v): return [{', '.join(reads)}], [{', '.join(layouts)}]"
         return self._defined(text, {})
 

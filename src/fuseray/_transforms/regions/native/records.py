@@ -22,8 +22,8 @@ _MOST_RECORDS = 16
 class Exit(NamedTuple):
     """A way out of machine code, or a statement that it has Python run.
 
-    The code gives a tuple: the exit's number, the inputs, an exception or None, a value for each
-    of `stores`, and then what each of `places` is handed. After a "return", the last is its value.
+    The code gives a tuple: the exit's number, the inputs, an exception or None, and then what
+    each of `places` is handed. After a "return", the last is its value.
     """
 
     kind: Literal[

@@ -281,6 +281,75 @@ make:
   ret ptr %array
 }
 
+; Assign globals and attributes. `plan` has a tuple (input, its parent, key, is an entry) for each
+; value. The input keeps what was stored last, so a value that the region has not changed does not
+; undo what another thread has assigned. No bytecode runs, so no thread comes in between.
+define void @store(ptr %state, ptr %inputs, ptr %plan, i64 %count,
+  ptr %values, ptr %unset) nounwind {
+entry:
+  %objects = getelementptr ptr, ptr %inputs, i64 $TUPLE_ITEMS
+  br label %look
+look:
+  %at = phi i64 [0, %entry], [%next, %done]
+  %is_left = icmp slt i64 %at, %count
+  br i1 %is_left, label %load, label %end
+load:
+  %value_at = getelementptr ptr, ptr %values, i64 %at
+  %value = load ptr, ptr %value_at
+  %is_unset = icmp eq ptr %value, %unset
+  %is_null = icmp eq ptr %value, null
+  %has_none = or i1 %is_unset, %is_null
+  br i1 %has_none, label %done, label %compare
+compare:
+  %step = call ptr @PyTuple_GetItem(ptr %plan, i64 %at)
+  %last_at = call ptr @input_at(ptr %objects, ptr %step, i64 0)
+  %parent_at = call ptr @input_at(ptr %objects, ptr %step, i64 1)
+  %key = call ptr @PyTuple_GetItem(ptr %step, i64 2)
+  %kind = call ptr @PyTuple_GetItem(ptr %step, i64 3)
+  %kind_number = call i64 @PyLong_AsLongLong(ptr %kind)
+  %is_entry = trunc i64 %kind_number to i1
+  %parent = load ptr, ptr %parent_at
+  %last = load ptr, ptr %last_at
+  %is_same = icmp eq ptr %value, %last
+  br i1 %is_same, label %same, label %new
+same:
+  br i1 %is_entry, label %done, label %read
+read:
+  ; The value may so far be the class's, and the instance is to have one of its own.
+  %present = call ptr @PyObject_GetAttr(ptr %parent, ptr %key)
+  %is_gone = icmp eq ptr %present, null
+  br i1 %is_gone, label %cleared, label %again
+again:
+  call i32 @PyObject_SetAttr(ptr %parent, ptr %key, ptr %present)
+  call void @Py_DecRef(ptr %present)
+  br label %cleared
+cleared:
+  call void @PyErr_Clear()
+  br label %done
+new:
+  call void @Py_IncRef(ptr %value)
+  call void @replace(ptr %last_at, ptr %value)
+  %assign = select i1 %is_entry, ptr @PyObject_SetItem, ptr @PyObject_SetAttr
+  %status = call i32 %assign(ptr %parent, ptr %key, ptr %value)
+  %has_failed = icmp slt i32 %status, 0
+  br i1 %has_failed, label %fail, label %done
+fail:
+  call void @note_error(ptr %state)
+  br label %done
+done:
+  %next = add i64 %at, 1
+  br label %look
+end:
+  ret void
+}
+
+define internal ptr @input_at(ptr %objects, ptr %step, i64 %field) nounwind {
+  %number = call ptr @PyTuple_GetItem(ptr %step, i64 %field)
+  %at = call i64 @PyLong_AsLongLong(ptr %number)
+  %address = getelementptr ptr, ptr %objects, i64 %at
+  ret ptr %address
+}
+
 ; Drop the objects in some slots.
 define void @release(ptr %state, i64 %first, i64 %end) nounwind {
 entry:
@@ -332,6 +401,11 @@ declare ptr @PyList_New(i64)
 declare i32 @PyList_Append(ptr, ptr)
 declare ptr @PySequence_List(ptr)
 declare ptr @PyTuple_New(i64)
+declare ptr @PyTuple_GetItem(ptr, i64)
+declare i64 @PyLong_AsLongLong(ptr)
+declare ptr @PyObject_GetAttr(ptr, ptr)
+declare i32 @PyObject_SetAttr(ptr, ptr, ptr)
+declare i32 @PyObject_SetItem(ptr, ptr, ptr)
 declare i32 @PyTuple_SetItem(ptr, i64, ptr)
 declare ptr @PyArray_NewFromDescr(ptr, ptr, i32, ptr, ptr, ptr, i32, ptr)
 declare i32 @PyArray_SetBaseObject(ptr, ptr)
@@ -353,13 +427,25 @@ define ptr @enter(ptr %table, ptr %inputs) nounwind {
 """
 """Makes a region a function of Python's, whose `self` is its table of constants."""
 
-_OURS = ("keep", "forget", "call", "pack", "view", "hold", "allocate", "release", "share_tasks")
+_OURS = (
+    "keep",
+    "forget",
+    "call",
+    "pack",
+    "view",
+    "hold",
+    "allocate",
+    "release",
+    "share_tasks",
+    "store",
+)
 _PYTHONS = """
     Py_IncRef Py_DecRef PyErr_Clear PyErr_Fetch PyErr_NormalizeException PyException_SetTraceback
     PyEval_SaveThread PyEval_RestoreThread PyList_New PyList_Append PyList_SetItem PySequence_List
     PyTuple_New PyTuple_SetItem PyLong_FromLongLong PyLong_AsLongLongAndOverflow PyFloat_FromDouble
     PyComplex_FromDoubles PyObject_Vectorcall PyObject_RichCompareBool PyObject_GetAttr
     PyObject_Size PyLong_AsLongLong PyUnicode_ReadChar PyUnicode_FromOrdinal
+    PyTuple_GetItem PyObject_SetAttr PyObject_SetItem
 """
 # Places in the table of NumPy's C API, which are the same in all its releases.
 _NUMPYS = {"PyArray_Scalar": 60, "PyArray_NewFromDescr": 94, "PyArray_SetBaseObject": 282}

@@ -19,7 +19,7 @@ from numpy._core._multiarray_umath import (  # type: ignore[import-not-found]
 )
 
 from ...._runtime.tracing import note
-from ..python.region import UNSET, Region
+from ..python.region import Region
 from . import records
 from .entrances import Entrance
 from .inputs import READ_ERRORS, Inputs, Route, reread
@@ -41,9 +41,13 @@ class Variant:
 
         self.record = record
         inputs = record.inputs
-        self._stored = {
-            (inputs[at].parent, inputs[at].key) for e in record.exits for at in e.stores
+        unread = {(each.parent, each.key) for each in inputs if each.is_general is None}
+        self._outdated = {
+            at
+            for at, each in enumerate(inputs)
+            if each.is_general is not None and (each.parent, each.key) in unread
         }
+        """The first values of what the region assigns. Another input has the last one stored."""
         self._arrays = [at for at, each in enumerate(inputs) if each.description[0] == "array"]
         self._reads = [at for at in range(len(inputs)) if _may_change(found, at)]
         workers = shared_workers()
@@ -55,17 +59,6 @@ class Variant:
         assert record.code is not None
         self.entrance = Entrance(found, as_function(record.code, table))
         self.enter = self.entrance.function()
-
-    def store(self, stores: Sequence[int], objects: Sequence[Any], values: Sequence[Any]) -> None:
-        """Assign the globals and attributes that machine code has kept to itself so far."""
-        for at, value in zip(stores, values, strict=False):
-            if value is not UNSET:
-                parent, how, key = self.record.inputs[at][:3]
-                assert parent is not None
-                if how == "entry":
-                    objects[parent][key] = value
-                else:
-                    setattr(objects[parent], key, value)
 
     @functools.cached_property
     def _read(self) -> Callable[[Sequence[Any]], tuple[list[Any], list[Any]]]:
@@ -83,22 +76,24 @@ class Variant:
         now = self.snapshot(objects)
         if now is None or before is None or now[1:] != before[1:]:
             return True
-        changed = self._differing(now[0], before[0])
-        return any((id(objects[parent]), key) not in left_out for parent, key in changed)
+        changed: Iterator[Any] = (
+            self.record.inputs[at] for at in self._differing(now[0], before[0])
+        )
+        return any((id(objects[each.parent]), each.key) not in left_out for each in changed)
 
     def is_stale(self, objects: Sequence[Any]) -> bool:
-        """Tell whether another thread has changed an input that the region only reads."""
+        """Tell whether another thread or a signal handler has changed an input."""
         now = self.snapshot(objects)
-        at_entry = [objects[at] for at in self._reads]
-        return now is None or not self._stored.issuperset(self._differing(now[0], at_entry))
+        last = [objects[at] for at in self._reads]
+        return now is None or not self._outdated.issuperset(self._differing(now[0], last))
 
-    def _differing(self, now: Sequence[Any], before: Sequence[Any]) -> Iterator[tuple[Any, Any]]:
-        """Yield the parents and keys. Methods, keys and large integers are made anew each time."""
+    def _differing(self, now: Sequence[Any], before: Sequence[Any]) -> Iterator[int]:
+        """Yield the inputs. Methods, keys and large integers are made anew each time."""
         for at in itertools.compress(itertools.count(), map(operator.is_not, now, before)):
             a, b, each = now[at], before[at], self.record.inputs[self._reads[at]]
             is_remade = type(a) in (int, MethodType, type(len)) or each.how == "keys"
             if not (is_remade and type(a) is type(b) and a == b):
-                yield each.parent, each.key
+                yield self._reads[at]
 
 
 def _may_change(found: Inputs, at: int) -> bool:

@@ -162,6 +162,13 @@ def _is_arithmetic(node: Any) -> bool:
     return type(node.op) is not ast.Not and type(node.operand) is not ast.Constant
 
 
+def _resizes_in_place(statement: ast.stmt) -> bool:
+    """NumPy refuses `a.resize(n)` if another frame has the array too."""
+    call = statement.value if type(statement) is ast.Expr else None
+    is_method = type(call) is ast.Call and getattr(call.func, "attr", "") == "resize"
+    return is_method and not call.keywords  # type: ignore[union-attr]
+
+
 class Facts:
     """They cover the blocks inside the statement, but not the functions and classes it defines."""
 
@@ -178,6 +185,7 @@ class Facts:
         self.size, self.depth = len(nodes), 1
         self.arithmetic = 0
         """How many of its operations may be on numbers or arrays."""
+        self.counts_frames = _resizes_in_place(statement)
         consumed = []
         for node in nodes:
             kind = type(node)
@@ -191,6 +199,8 @@ class Facts:
                 if kind is ast.Call and getattr(node.func, "id", "") in _CONSUMERS:
                     consumed += [e for e in node.args[:1] if type(e) is ast.GeneratorExp]
                 continue
+            elif kind is ast.keyword:
+                self.counts_frames |= node.arg == "stacklevel"
             elif kind in _CLOSURES and node not in consumed:
                 self.closures.append(node)
             if name := _name_assigned(node):
@@ -204,6 +214,7 @@ class Facts:
         self.words |= inner.words
         self.assigned |= inner.assigned
         self.closures += inner.closures
+        self.counts_frames |= inner.counts_frames
         self.size += inner.size
         self.arithmetic += inner.arithmetic
         self.depth = max(self.depth, inner.depth + 1)

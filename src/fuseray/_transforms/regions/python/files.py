@@ -9,11 +9,11 @@ from __future__ import annotations
 import ast
 import functools
 import marshal
-import warnings
 from types import CodeType
 from typing import Any
 
 from .facts import statements_in
+from .isolation import Silence, compiling
 from .region import NodeKey, Region, key_of
 from .rewrite import Rewriter
 from .scopes import Scope, blocks_of
@@ -32,7 +32,7 @@ class _File:
 
     @functools.cached_property
     def _module(self) -> ast.Module:
-        with warnings.catch_warnings(action="ignore"):
+        with Silence():
             return ast.parse(self._source, self._filename)
 
     def scope(self, place: tuple[str, int] | None) -> Scope:
@@ -88,14 +88,14 @@ def _reads_bytecode(statements: list[ast.stmt]) -> bool:
 
 def _rewritten(source: bytes, filename: str, rewriter: Rewriter) -> tuple[CodeType | None, bool]:
     """Return the code with its placeholders, if there can be any, and whether Python warns."""
-    with warnings.catch_warnings(record=True, action="always") as caught:
+    with Silence() as silence:
         try:
             module = compile(source, filename, "exec", ast.PyCF_ONLY_AST, dont_inherit=True)
             assert isinstance(module, ast.Module)
             if _reads_bytecode(module.body):
                 return None, False
             module = ast.Module(rewriter.body(Scope(module, filename)), [])
-            return compile(module, filename, "exec", dont_inherit=True), bool(caught)
+            return compile(module, filename, "exec", dont_inherit=True), silence.has_warned
         except (RecursionError, SyntaxError, ValueError):
             # The file is wrong, or its blocks are nested so deeply that Python allows no more.
             return None, False
@@ -106,27 +106,36 @@ def compile_file(source: bytes, filename: str, rewriter: Rewriter, is_script: bo
     plain = functools.partial(compile, source, filename, "exec", dont_inherit=True)
     if len(source) > MOST_SOURCE_BYTES:
         return plain()
-    key = None
-    if len(source) >= _LEAST_KEPT_BYTES:
-        from ...._runtime import kernel_cache
-
-        key = f"{_versions()} {rewriter.is_eager} {filename}\0{source.decode('latin-1')}"
-    if key and (content := kernel_cache.stored(key)):
-        code, warns, addresses, places = marshal.loads(content)
-        file, warns = _File(source, filename), warns and is_script
-        for placeholder, address in addresses.items():
-            rewriter.constants[placeholder] = rewriter.make_site(_KeptRegion(file, *address))
-        rewriter.scopes.update({each: functools.partial(file.scope, each) for each in places})
-    else:
+    if len(source) < _LEAST_KEPT_BYTES:
         code, warns = _rewritten(source, filename, rewriter)
-        if code is None:
-            return plain()
-        if key:
-            addresses = {name: _address(site.region) for name, site in rewriter.constants.items()}
-            kernel_cache.store(key, marshal.dumps((code, warns, addresses, list(rewriter.scopes))))
+    else:
+        with compiling():
+            code, warns = _kept_or_rewritten(source, filename, rewriter, is_script)
+    if code is None:
+        return plain()
     if warns:
         plain()
     return rewriter.fill(code)
+
+
+def _kept_or_rewritten(
+    source: bytes, filename: str, rewriter: Rewriter, is_script: bool
+) -> tuple[CodeType | None, bool]:
+    from ...._runtime import kernel_cache
+
+    key = f"{_versions()} {rewriter.is_eager} {filename}\0{source.decode('latin-1')}"
+    if content := kernel_cache.stored(key):
+        code, warns, addresses, places = marshal.loads(content)
+        file = _File(source, filename)
+        for placeholder, address in addresses.items():
+            rewriter.constants[placeholder] = rewriter.make_site(_KeptRegion(file, *address))
+        rewriter.scopes.update({each: functools.partial(file.scope, each) for each in places})
+        return code, warns and is_script
+    code, warns = _rewritten(source, filename, rewriter)
+    if code is not None:
+        addresses = {name: _address(site.region) for name, site in rewriter.constants.items()}
+        kernel_cache.store(key, marshal.dumps((code, warns, addresses, list(rewriter.scopes))))
+    return code, warns
 
 
 @functools.cache

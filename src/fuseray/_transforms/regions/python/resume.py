@@ -66,6 +66,19 @@ def without_our_frames(traceback: TracebackType | None) -> TracebackType | None:
     return kept[0] if kept else None
 
 
+def take_first_entry(error: BaseException) -> NodeKey | None:
+    """Drop the frame of a statement that has raised, since a continuation is to stand in for it.
+
+    Return where in the statement that was.
+    """
+    entry = without_our_frames(error.__traceback__)
+    error.__traceback__ = entry and entry.tb_next
+    if entry is None:
+        return None  # Ctrl-C came before the statement.
+    line, last, start, end = list(entry.tb_frame.f_code.co_positions())[entry.tb_lasti // 2]
+    return None if line is None or start is None else (line, start, last, end)
+
+
 class Remaining:
     """What is left of an iteration. It is a description, so that it can be compiled again."""
 
@@ -117,11 +130,12 @@ class Continuation:
         unset: Names = NOTHING,
         reenters: bool = True,
         skips: bool = False,
+        failed_at: NodeKey | None = None,
     ) -> None:
         """The first statement stays with Python, or it might stop at the same point again.
 
         With `reenters`, what is left of a loop is a region. With `skips`, the first statement has
-        already run.
+        already run, and `failed_at` may say which part of it has raised.
         """
         self._place, self._rewriter, self._reenters, self._skips = place, rewriter, reenters, skips
         tag = next(_numbers) if any(name.startswith(".") for name in scope.local) else ""
@@ -137,6 +151,9 @@ class Continuation:
         # Not `self`: Python never frees a cycle that leads through code.
         this = rewriter.constant(Tools(), model)
         prologue = template("if FIRST: FIRST()", model, FIRST=self._first)
+        if failed_at:
+            fields = "lineno", "col_offset", "end_lineno", "end_col_offset"
+            vars(prologue[0].body[0].value).update(zip(fields, failed_at, strict=True))
         for name in sorted(unset):
             prologue += template("del NAME", model, NAME=name)
         rewriter.left_to_python.update(prologue)

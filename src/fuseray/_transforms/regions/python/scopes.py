@@ -207,6 +207,10 @@ class Scope:
         private = {each for each in facts.words if each[:2] == "__" != each[-2:]}
         if names := private | (facts.words & _NEEDS_THE_FRAME) | (facts.words & self._shared):
             return f"`{min(names)}` means something only in its own function"
+        if facts.counts_frames:
+            return "it has `stacklevel` or `resize` inside"
+        if ast.AnnAssign in facts.kinds and isinstance(self.node, ast.Module):
+            return "it annotates a global"
         if facts.closures:
             return "it makes a generator"
         if written := facts.assigned & self._captured:

@@ -8,7 +8,6 @@ import functools
 import linecache
 import os
 import sys
-import warnings
 import weakref
 from collections.abc import Callable, Iterator
 from types import CodeType, FunctionType
@@ -16,6 +15,7 @@ from typing import Any, NamedTuple
 
 from ...._version import __version__
 from .facts import statements_in
+from .isolation import Silence
 from .scopes import Function, Scope, function_scope
 
 MOST_SOURCE_BYTES = 2 << 20
@@ -45,7 +45,7 @@ def place_of(function: CodeType | Function) -> tuple[str, int]:
 
 def compile_quietly(statements: list[ast.stmt], filename: str, flags: int = 0) -> CodeType:
     """Compile statements again. Python has already warned of what is wrong with them."""
-    with warnings.catch_warnings(action="ignore"):
+    with Silence():
         return compile(ast.Module(statements, []), filename, "exec", flags, dont_inherit=True)
 
 
@@ -96,7 +96,7 @@ def source_of(function: FunctionType) -> Source | None:
 
 @functools.lru_cache(8)
 def _parsed(text: str, filename: str, flags: int) -> tuple[ast.Module, list[CodeType]]:
-    with warnings.catch_warnings(action="ignore"):
+    with Silence():
         module = ast.parse(text, filename)
     return module, list(codes_in(compile_quietly(module.body, filename, flags)))
 

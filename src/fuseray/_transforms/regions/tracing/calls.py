@@ -12,7 +12,6 @@ to its arguments is found out and left to Python.
 from __future__ import annotations
 
 import math
-import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -20,6 +19,7 @@ import numpy as np
 
 from ...._codegen.ir import Value
 from ..native.inputs import TINY_LENGTH, with_keywords
+from ..python.isolation import Silence
 from . import arrays, boxes, memory, nests, scalars
 from .boxes import Boxer
 from .machine import Machine, refuse
@@ -156,7 +156,7 @@ def _tried(m: Machine, function: Any, names: Any, every: Any) -> tuple[_Samples,
                 samples.of(each)
         examples = samples.of(every)
         try:
-            with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+            with Silence(), np.errstate(all="ignore"):
                 return samples, with_keywords(function, names, *examples)
         except Exception as error:
             failure = str(error)

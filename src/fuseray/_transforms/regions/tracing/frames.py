@@ -1,7 +1,7 @@
 """The variables of a region while it is traced, and how they are handed back to Python.
 
 Local variables lie in frames, one for each function that is being inlined. Globals and attributes
-that the region assigns are *external* variables: it keeps them to itself until it leaves.
+that the region assigns are *external* variables: it stores them when it leaves or calls Python.
 """
 
 from __future__ import annotations
@@ -83,6 +83,7 @@ class Frames:
         self._whole: set[Any] = set()
         self._taken_apart: set[Any] = set()
         self._values: dict[int, Any] = {}
+        self._plans: dict[tuple[int, ...], Any] = {}
         self._unboxer = Unboxer(m, lambda holds: m.builder.guard(holds, self.mismatch), "input")
         m.leave, m.take_checkpoint = self._leave, self.take_checkpoint
         m.lasting_values, m.can_name = self.lasting_values, self.can_name
@@ -324,9 +325,23 @@ class Frames:
         number = m.run("keep", m.run("PyLong_FromLongLong", number))
         return [number, inputs, m.word(m.state, layout.ERROR), *boxed]
 
+    def store(self, stores: tuple[int, ...], values: Sequence[Any], boxer: Boxer) -> list[Any]:
+        """Assign the first values to the external variables in `stores`, and return the rest."""
+        m, inputs = self.m, self.found.inputs
+        if stores:
+            steps = (
+                (at, inputs[at].parent, inputs[at].key, inputs[at].how == "entry") for at in stores
+            )
+            plan = m.object(self._plans.setdefault(stores, tuple(steps)))
+            boxed = m.scratch(map(boxer.box, values[: len(stores)]))
+            objects = m.builder.address_of(m.builder.pointer(1))
+            m.run("store", objects, plan, len(stores), boxed, m.object(UNSET))
+        return list(values[len(stores) :])
+
     def _leave(self, checkpoint: Checkpoint) -> None:
-        boxer = Boxer(self.m, goes_on=False)
-        self.give(boxer.pack(self.message(self.m.exit_number.get(), checkpoint.values, boxer)))
+        boxer = checkpoint.boxer or Boxer(self.m, goes_on=False)
+        values = self.store(checkpoint.exit.stores, checkpoint.values, boxer)
+        self.give(boxer.pack(self.message(self.m.exit_number.get(), values, boxer)))
 
     def give(self, result: Value) -> None:
         self.m.result.set(result)
@@ -344,6 +359,7 @@ class Frames:
         boxer = Boxer(m, goes_on=False)
         if self.externals:
             way = Exit("return" if returned else "end", tuple(self.externals), ())
+            values = self.store(way.stores, values, boxer)
             items = self.message(m.integer(m.number_of(way)), values, boxer)
         else:
             items = list(map(boxer.box, values))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 import contextlib
-import dataclasses
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -12,9 +11,10 @@ from ...._codegen.ir import BOOL, Block, Value, Variable
 from ..native.records import Exit
 from ..python.scopes import NOTHING, Liveness, Loop, Names, assigned, blocks_of
 from . import dependences, nests, parallel_loops
+from .boxes import Boxer
 from .iterations import Items, Iteration, Progress
 from .joins import Join
-from .machine import ELEMENTS_AN_OPERATION, POLL_WORK, OpenLoop, refuse
+from .machine import ELEMENTS_AN_OPERATION, POLL_WORK, Checkpoint, OpenLoop, refuse
 from .operations import MOST_UNROLLED
 from .sizes import Index, Size, depth_of, example_of
 from .statements import Statements
@@ -325,7 +325,10 @@ class Loops(Statements):
         m.fuel.set(left := m.fuel.get() - min(loop.gain + 1, 1000))
         with m.builder.when(left < -POLL_WORK, is_rare=True):
             m.fuel.set(0)
-            way = checkpoint.exit._replace(kind="poll")
-            stop = dataclasses.replace(checkpoint, exit=way, handler=None)
+            # Signal handlers and other threads may read the globals and attributes, or assign them.
+            boxer = Boxer(m, goes_on=False)
+            values = self.store(checkpoint.exit.stores, checkpoint.values, boxer)
+            way = checkpoint.exit._replace(kind="poll", stores=())
+            stop = Checkpoint(checkpoint.time, checkpoint.block, way, values, boxer=boxer)
             m.guard_to(stop, self.call_back(Exit("poll", (), ()), (), stop).eq(m.object(True)))
             m.run("forget")

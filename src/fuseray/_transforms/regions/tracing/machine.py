@@ -45,6 +45,8 @@ class Checkpoint:
     exit: Exit
     values: list[Any]
     handler: Block | None = None
+    boxer: Any = None
+    """It has made objects already, which the values are to share."""
 
 
 @dataclass(eq=False)

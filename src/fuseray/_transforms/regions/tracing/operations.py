@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import operator
+import sys
 from collections.abc import Callable, Sequence
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
@@ -345,6 +346,8 @@ class Operations(Objects):
 
     def range(self, *given: Any) -> Range:
         m = self.m
+        if len(given) == 1 and type(given[0]) is int and 0 <= given[0] <= sys.maxsize:
+            return Range(0, given[0], 1)
         ends = [self.each_choice([each], lambda n: scalars.to_length(m, n)) for each in given]
         start, stop, step = (0, *ends, 1)[len(ends) > 1 :][:3]
         if not isinstance(step, int) and not m.assume(step - 1, "a step is positive"):

@@ -110,6 +110,8 @@ def to_length(m: Machine, value: Any) -> Index:
     if not is_integer(value):
         refuse(f"it needs an integer, and has {describe(value)}")
     size, limit = to_index(m, value), 2**48
+    if isinstance(size, int) and abs(size) > 2**61:
+        refuse(_TOO_LARGE)
     if isinstance(size, Size) and (lowest(size) < -limit or highest(size) > limit):
         require_within(m, size, -limit, limit, _TOO_LARGE)
         # Under a new name, since the old one's bounds hold before the guard too.

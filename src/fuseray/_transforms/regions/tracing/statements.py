@@ -149,6 +149,7 @@ class Statements(Expressions):
         """Call `Site._call_back`, and leave unless it says that the code may go on."""
         m, boxer = self.m, Boxer(self.m, goes_on=True)
         m.report_saved()
+        values = self.store(way.stores, values, boxer)
         message = self.message(m.integer(m.number_of(way)), values, boxer)
         answer = boxes.call(m, m.entry(0, CALL_BACK), message)
         m.guard_to(otherwise, answer.ne(0))
@@ -170,6 +171,10 @@ class Statements(Expressions):
             result = Opaque(m.word(answer, layout.TUPLE_ITEMS + at), m.here)
             m.hold(result, result.address)
             self._bind(name, result)
+            if name not in frame.scope.local:
+                # Python has stored it, but the region has to know what was stored last.
+                external = self.external(frame.namespace, "entry", name)
+                self.store((external,), [result], Boxer(m, goes_on=True))
         frame.is_spoiled, frame.live = False, frame.live_later
         goes_on = m.word(answer, layout.TUPLE_ITEMS).eq(m.object(True))
         m.guard_to(self._after_call_out(), goes_on)

@@ -261,8 +261,8 @@ class Rewriter:
 
         So `f` has regions too, for as long as that is of use.
         """
-        make_call = self.make_call
-        if make_call is None or ast.Call not in facts_of(statement).kinds:
+        make_call, facts = self.make_call, facts_of(statement)
+        if make_call is None or ast.Call not in facts.kinds or facts.counts_frames:
             return statement
 
         def choice(node: ast.AST) -> ast.AST | None:

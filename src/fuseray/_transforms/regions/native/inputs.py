@@ -31,6 +31,7 @@ import numpy as np
 from .. import recipes
 from ..python.region import UNSET
 from ..python.sources import is_installed, is_users
+from . import own_arrays
 
 Description: TypeAlias = tuple[Any, ...]
 Route: TypeAlias = tuple[Any, ...]
@@ -41,7 +42,7 @@ TINY_LENGTH = 4
 """Lengths up to this stay fixed in general code: they are a point's coordinates, not a count."""
 NUMBER_TYPES = frozenset({float, complex, *(np.dtype(code).type for code in "?bhilqBHILQfdFD")})
 _CONTAINERS = (list, dict, set, collections.deque, range, slice, MethodType)
-HAVE_IDENTITY = ("array", "instance", "list", "dict")
+HAVE_IDENTITY = ("array", "own array", "instance", "list", "dict")
 
 
 class Input(NamedTuple):
@@ -94,6 +95,8 @@ READS = {
     "library": "modules.get({1})",
     "class": "named_class({0}, {1})",
     "keys": "tuple({0})",
+    "host": "own_arrays.host_of({0})",
+    "on the CPU": "own_arrays.runs_on_cpu()",
     "sampler": "sampler({1})",
 }
 HELPERS = {
@@ -102,6 +105,7 @@ HELPERS = {
     "cell": _cell,
     "bits": _bit_generator_address,
     "recipes": recipes,
+    "own_arrays": own_arrays,
     "modules": sys.modules,
     "named_class": _named_class,
     "sampler": _sampler,
@@ -250,6 +254,10 @@ class Inputs:
             return "number", kind
         if is_plain_array(value):
             return self._describe_array(value, is_general)
+        if own_arrays.is_own(value):
+            return ("own array",)
+        if own_arrays.numpys_function(value):
+            return "library", "fuseray", *_name(value)
         if kind is str and is_general:
             return ("str",)
         if isinstance(value, type) and is_users_class(value):

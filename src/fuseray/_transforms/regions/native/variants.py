@@ -99,7 +99,11 @@ class Variant:
 def _may_change(found: Inputs, at: int) -> bool:
     """Tell whether an input has to be read again when other code has run."""
     each = found.inputs[at]
-    if each.parent is None or each.how in ("self", "sampler") or found.routes[at][2] == "recipe":
+    if (
+        each.parent is None
+        or each.how in ("self", "sampler", "host")
+        or found.routes[at][2] == "recipe"
+    ):
         return False
     parent = found.inputs[each.parent].description[0]
     is_fixed = parent in ("module", "tuple", "draw", "range", "slice", "method")

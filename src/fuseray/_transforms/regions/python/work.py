@@ -88,6 +88,7 @@ class Count:
         self._scope, self._namespace, self._variables = scope, namespace, variables
         self._turns, self._calls = 1.0, list[FunctionType]()
         self._returned: Any = None
+        self._own_array = getattr(sys.modules.get("fuseray._array.core"), "Array", None)
         self._array = getattr(sys.modules.get("numpy"), "ndarray", None)
 
     def block(self, statements: Sequence[ast.stmt]) -> None:
@@ -164,7 +165,9 @@ class Count:
         return value.shape if type(value) is self._array else None
 
     def _seen(self, value: Any) -> Any:
-        if type(value) is self._array:
+        # Lazy arrays fuse by themselves. Only a loop over them may be worth a region.
+        is_own = type(value) is self._own_array and self._turns > 1 and not value.device.is_gpu
+        if type(value) is self._array or is_own:
             self.has_arrays = True
             return Shaped(value.shape)
         self.has_others |= type(value) in (bytes, set, dict)

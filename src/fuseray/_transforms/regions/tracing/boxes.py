@@ -11,7 +11,7 @@ from ...._codegen.body import field_count, from_raw, to_raw
 from ...._codegen.ir import I32, I64, Value, Variable, where
 from ...._codegen.maths.complexes import Complex
 from ...._codegen.maths.conversion import stored_dtype
-from ..native import layout
+from ..native import layout, own_arrays
 from ..native.inputs import SMALL_INTEGER, TINY_LENGTH, Description, Inputs
 from . import memory, scalars
 from .machine import Machine, refuse
@@ -157,9 +157,10 @@ def _is_object(value: Any) -> bool:
 class Boxer:
     """Makes objects, which live until `forget` is run. One value gives one object."""
 
-    def __init__(self, m: Machine, goes_on: bool) -> None:
+    def __init__(self, m: Machine, goes_on: bool, is_for_numpy: bool = False) -> None:
         """If the machine code `goes_on`, the objects have to share its memory."""
         self.m, self.goes_on = m, goes_on
+        self._makes_own = m.is_own and not is_for_numpy
         self._made: dict[Any, Value] = {}
 
     def _new(self, function: str, *args: Value) -> Value:
@@ -181,7 +182,8 @@ class Boxer:
         if kind is Size:
             return self._new("PyLong_FromLongLong", m.integer(value))
         if kind is Scalar:
-            return self._scalar(value)
+            is_own = issubclass(value.type, np.generic) and value not in m.foreign
+            return self._as_own(self._scalar(value)) if is_own else self._scalar(value)
         if kind is tuple:
             return self.pack(list(map(self.box, value)))
         if kind is slice:
@@ -191,19 +193,26 @@ class Boxer:
             known = self._made[value] = self._compound(value)
         return known
 
+    def _as_own(self, address: Value) -> Value:
+        if not self._makes_own:
+            return address
+        inputs = self.m.builder.address_of(self.m.builder.pointer(1))
+        return call(self.m, own_arrays.as_own, [address, inputs])
+
     def _compound(self, value: Any) -> Value:
         m = self.m
         if type(value) is NewList:
             made = self.pack(list(map(self.box, value.items)), as_list=True)
             return made if value.handle is None else where(value.handle.eq(0), made, value.handle)
         if type(value) is Array:
-            return self._array(value)
+            return self._as_own(self._array(value))
         if type(value) is not Choice:
             refuse(f"it keeps {describe(value)} in a variable")
         result = m.integer(0)
         for tag, option in value.options.items():
             # What is harmless to make for nothing needs no branch, which keeps the code short.
-            if type(option) not in (tuple, NewList, Array) or _is_object(option):
+            is_simple = type(option) not in (tuple, NewList, Array) or _is_object(option)
+            if is_simple and not self._makes_own:
                 result = where(value.tag.eq(tag), self.box(option), result)
                 continue
             chosen = Variable(result)

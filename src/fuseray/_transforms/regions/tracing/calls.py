@@ -18,6 +18,7 @@ from typing import Any
 import numpy as np
 
 from ...._codegen.ir import Value
+from ..native import own_arrays
 from ..native.inputs import TINY_LENGTH, with_keywords
 from ..python.isolation import Silence
 from . import arrays, boxes, memory, nests, scalars
@@ -49,6 +50,8 @@ def library_object(value: Any) -> Any:
     """Return the function or type of NumPy's or Python's that a value is, or None."""
     if type(value) is not Known or not callable(value.object):
         return None
+    if function := own_arrays.numpys_function(value.object):
+        return function
     module = getattr(value.object, "__module__", None) or ""
     is_ours = module.partition(".")[0] in ("numpy", "builtins", "math") or module.startswith(SCIPY)
     return value.object if is_ours or type(value.object) is np.ufunc else None
@@ -134,7 +137,7 @@ def _settled(m: Machine, value: Any) -> Any:
 def _call(m: Machine, function: Any, args: Sequence[Any]) -> Value:
     nests.compute(m, data_of(args))
     m.note_call()
-    boxer = Boxer(m, goes_on=True)
+    boxer = Boxer(m, goes_on=True, is_for_numpy=True)
     result = boxes.call(m, boxer.box(function), list(map(boxer.box, args)))
     m.guard(result.ne(0))
     m.spend(sum((m.times(*each.shape, 10) for each in data_of(args)), 10_000))
@@ -173,6 +176,9 @@ def call_library(
     on_return: Callable[[Value], None] | None = None,
 ) -> Any:
     """Call a function that changes nothing. A draw has a `stand_in` for the samples."""
+    module = getattr(function, "__module__", None) or ""
+    if m.is_own and (type(function) is np.ufunc or module.startswith(SCIPY)):
+        refuse(f"it calls `{function.__name__}`")
     every, names = _settled(m, (*args, *keywords.values())), tuple(keywords)
     samples, sample = _tried(m, stand_in or function, names, every)
     if isinstance(sample, list) or sample is None:

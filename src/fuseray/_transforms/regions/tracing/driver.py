@@ -46,6 +46,8 @@ def _one_pass(m: Machine, region: Region, found: Inputs, general: frozenset[Rout
             builder.jump_past(tracer.end)
         m.out_of_memory = Checkpoint(0, tracer.end, Exit("out of memory", (), ()), [])
         with builder.scope() as tracer.body:
+            if m.is_own and not tracer.read(0, "on the CPU"):
+                raise UnsupportedError("it works on a GPU, or under `vmap` or `grad`")
             credit = m.credit()
             tracer.block(region.statements)
             credit.attr = 0 if region.is_loop else m.gain + m.work // ELEMENTS_AN_OPERATION
@@ -99,6 +101,8 @@ def trace(
             break
     else:
         return refusal("its types do not settle")
+    if m.is_own and not m.is_bound_by_python:
+        return refusal("fuseray's arrays fuse its operations by themselves")
     cost = _ENTRY_COST + len(found.inputs) + _STORES_COST * any(each.stores for each in m.exits)
     if m.stop == 0 or (
         m.gain + m.work // ELEMENTS_AN_OPERATION < cost and not region.is_loop and not always

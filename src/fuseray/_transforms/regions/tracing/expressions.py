@@ -441,6 +441,10 @@ class Expressions(Operations):
             return self.each_choice(
                 args, lambda *chosen: self._call_math(function, chosen, keywords)
             )
+        if function is callee.object:
+            self.require_own(args)
+        else:
+            self.use_own_arrays()
         return self._call_numpy(
             lambda *given: functions.call(self.m, function, *given), args, keywords
         )
@@ -501,6 +505,8 @@ class Expressions(Operations):
         if type(owner) is Known and is_generator(owner.object):
 
             def note_drawn(result: Any) -> None:
+                if m.is_own and type_of(result) not in (int, float):
+                    refuse("it mixes NumPy's arrays with fuseray's")
                 self.note_drawn(key_of(node), result)
 
             given = [self._as_float(each) for each in args]
@@ -562,7 +568,7 @@ class Expressions(Operations):
             return self.operate("floor_divide", *args), self.operate("remainder", *args)
         if name == "complex" and count == 2 and not any(type(each) is Choice for each in args):
             return Scalar(complex, Complex(*(scalars.real(m, each) for each in args)))
-        if name == "isinstance" and count == 2:
+        if name == "isinstance" and count == 2 and (self.is_in_recipe or not m.is_own):
             return self.each_choice(args[:1], lambda each: _is_instance(each, args[1]))
         if name == "abs" and count == 1:
             return self.operate("absolute", *args)

@@ -11,6 +11,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, NoReturn
 
+import numpy as np
+
 from ...._codegen.ir import Block, Value
 from ..native import layout
 from ..native.inputs import READ_ERRORS, READERS, Inputs, Route, is_users_class
@@ -19,9 +21,9 @@ from ..python.region import UNSET, NodeKey, Place, Region, key_of
 from ..python.scopes import NOTHING, Names, Scope
 from . import models, nests
 from .boxes import Boxer, Unboxer
-from .machine import Checkpoint, Machine, TraceAgainError, refuse
+from .machine import OWN_ARRAYS, Checkpoint, Machine, TraceAgainError, refuse
 from .sizes import Size
-from .values import HOLDERS, Array, Known, NewList, Real, data_of, parts, reached
+from .values import HOLDERS, Array, Known, NewList, Real, Scalar, data_of, parts, reached, type_of
 
 
 class Unread(NamedTuple):
@@ -93,6 +95,10 @@ class Frames:
     def frame(self) -> Frame:
         return self.frames[-1]
 
+    @property
+    def is_in_recipe(self) -> bool:
+        return self.found.routes[self.frame.namespace][2:3] == ("recipe",)
+
     # Inputs.
 
     def input(self, parent: int, how: str, key: Any = None, is_read: bool = True) -> int:
@@ -129,6 +135,12 @@ class Frames:
             return self._value_of(description[1])
         if kind == "constant":
             return value
+        if kind == "own array":
+            self.use_own_arrays()
+            host = self.read(at, "host")
+            return refuse("it works on an array on a GPU") if host is None else host
+        if kind == "array" and m.is_own and self.found.inputs[at].how != "host":
+            refuse("it mixes NumPy's arrays with fuseray's")
         if kind == "tuple":
             return tuple(self.read(at, "item", index) for index in range(len(value)))
         if kind == "slice":
@@ -143,9 +155,25 @@ class Frames:
             return Known(at, value)
         with m.builder.before(self.body):
             result = self._unboxer.unbox(m.entry(1, at), description, value)
+        if kind == "number" and self.found.inputs[at].how != "host":
+            m.foreign.add(result)
         if type(result) is Size and kind == "int":
             m.fixable[next(iter(result.terms))] = "fixed", self.found.routes[at]
         return result
+
+    def use_own_arrays(self) -> None:
+        self.m.trace_again(OWN_ARRAYS)
+
+    def require_own(self, operands: Iterable[Any]) -> None:
+        """What NumPy computes is fuseray's only if an operand is."""
+        m = self.m
+        if m.is_own and not self.is_in_recipe:
+            kinds = [(type_of(e), type(e) is Scalar and e in m.foreign) for e in parts(operands)]
+            if not any(
+                issubclass(kind, np.ndarray | np.generic) and not is_foreign
+                for kind, is_foreign in kinds
+            ):
+                refuse("it mixes NumPy's arrays with fuseray's")
 
     def can_take_apart(self, known: Known) -> bool:
         """Tell whether the items or attributes of an input can be inputs of their own."""

@@ -21,6 +21,8 @@ from .statements import Statements
 from .values import Real, UnsupportedError
 
 _GUESSED_TURNS = 20
+_WORK_OF_RECORDING = 10_000
+"""With more work than this for an operation, lazy arrays are as quick as a region."""
 _CALL_OUT_GAIN = 200
 """A turn has to stand for this many of Python's operations to repay having Python run one."""
 
@@ -285,6 +287,9 @@ class Loops(Statements):
             raise error
         # LLVM's optimiser takes longer than all else, and adds nothing to loops over vectors.
         m.builder.is_scalar_code |= loop.own_work < ELEMENTS_AN_OPERATION * loop.own_gain
+        m.is_bound_by_python |= (
+            loop.own_work < _WORK_OF_RECORDING * loop.own_gain and not loop.inner_work
+        )
         m.gain += 8 * loop.gain
         for outer in m.loops:
             outer.gain += 8 * loop.gain

@@ -27,6 +27,8 @@ from .values import UnsupportedError
 
 CALL_BACK, TEAM, LEDGER, FIRST_CONSTANT = range(4)
 """Places in a region's table."""
+OWN_ARRAYS = "fixed", "own arrays"
+"""The hint that all arrays and scalars of a region are fuseray's."""
 POLL_WORK = 20_000_000
 """Some milliseconds' worth of operations."""
 ELEMENTS_AN_OPERATION = 100
@@ -102,7 +104,10 @@ class Machine:
     def __init__(
         self, target: Target, hints: dict[Any, Any], lessons: frozenset[Hashable], always: bool
     ) -> None:
-        self.always = always
+        self.always, self.is_own = always, OWN_ARRAYS in hints
+        self.foreign: set[Any] = set()
+        """NumPy's scalars among the inputs."""
+        self.is_bound_by_python = False
         self.builder = builder = Builder(target, pointers=2, fixed_slots=3)
         self.hints, self.lessons, self.has_new_hints = hints, lessons, False
         self.is_void = False

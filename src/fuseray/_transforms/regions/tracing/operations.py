@@ -133,6 +133,8 @@ class Operations(Objects):
             if not all(type(each) in (Array, Selection) for each in operands):
                 refuse(f"it has `@` on {' and '.join(map(describe, operands))}")
             return functions.call(m, np.matmul, operands, {})
+        if any(issubclass(type_of(each), np.generic) for each in operands):
+            self.require_own(operands)
         if any(type(each) in (Array, Selection) for each in operands):
             return arrays.apply(m, name, *map(self.as_literal, operands))
         types = list(map(type, operands))

@@ -161,6 +161,8 @@ def operate(m: Machine, name: str, *operands: Any) -> Any:
     types = list(map(type_of, operands))
     if not all(map(is_number, operands)):
         refuse(f"it has an operator on {' and '.join(map(describe, operands))}")
+    if m.is_own and not all(each in PYTHON_NUMBERS for each in types):
+        return numpy_operation(m, name, *operands)
     if types[0] is complex and types[-1] is np.float64:
         # NumPy's float64 is a Python float, so a complex number takes it for one.
         types[-1] = float

@@ -360,6 +360,7 @@ if __name__ == "__main__":
     failures = 0
     with fr.trace() as counts:
         for each in range(int(sys.argv[1]), int(sys.argv[2])):
+            os.environ["FUSERAY_FAIL_GUARD"] = str(each // 3 % 12) if each % 3 == 0 else ""
             if found := check(each):
                 failures += 1
                 print(found, flush=True)

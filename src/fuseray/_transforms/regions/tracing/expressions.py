@@ -6,17 +6,18 @@ import abc
 import ast
 import builtins
 import collections
+import contextlib
 import inspect
 import itertools
 import math
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from types import FunctionType, MethodType, ModuleType
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from ...._codegen.ir import Value, where
+from ...._codegen.ir import BOOL, Value, Variable, where
 from ...._codegen.maths import floats
 from ...._codegen.maths.complexes import Complex
 from .. import recipes
@@ -29,6 +30,7 @@ from .iterations import Enumerate, Items, Iteration, Product, Range, Zip
 from .joins import Join, tag_of
 from .machine import refuse
 from .operations import MOST_UNROLLED, Operations
+from .sizes import Size
 from .values import (
     Array,
     Character,
@@ -56,6 +58,10 @@ OPERATORS = {
 Comprehension: TypeAlias = ast.ListComp | ast.GeneratorExp
 
 _ON_OPERANDS = (ast.BinOp, ast.UnaryOp, ast.Compare, ast.Tuple, ast.List, ast.Constant)
+_ARITHMETIC = (
+    ast.Assign, ast.AugAssign, ast.BinOp, ast.Name, ast.Constant, ast.expr_context, ast.Add,
+    ast.Sub, ast.Mult, ast.FloorDiv,
+)  # fmt: skip
 _CONSUMERS = ("sum", "min", "max", "any", "all", "list")
 _NAMES = {ast.JoinedStr: "an f-string", ast.Starred: "a `*`"}
 
@@ -270,9 +276,37 @@ class Expressions(Operations):
 
     def _ifexp_node(self, node: ast.IfExp) -> Any:
         truth = self.test(node.test)
-        return self.either(
-            "if", truth, lambda: self.evaluate(node.body), lambda: self.evaluate(node.orelse)
-        )
+        with self.guarding_late(node.body, node.orelse):
+            return self.either(
+                "if", truth, lambda: self.evaluate(node.body), lambda: self.evaluate(node.orelse)
+            )
+
+    @contextlib.contextmanager
+    def guarding_late(self, *branches: ast.AST) -> Iterator[None]:
+        """Check for overflow only after branches that just compute local integers.
+
+        They then become a choice between two values, which cannot be mispredicted.
+        """
+        m, frame = self.m, self.frame
+        nodes = [each for branch in branches for each in ast.walk(branch)]
+        leaves = [e.value for e in nodes if isinstance(e, ast.Constant)]
+        for name in (each.id for each in nodes if isinstance(each, ast.Name)):
+            leaves.append(frame.variables.get(name) if name in frame.scope.local else None)
+        is_short = all(isinstance(each, _ARITHMETIC) for each in nodes) and set(
+            map(type, leaves)
+        ) <= {int, Size}
+        before = m.current_checkpoint() if is_short else None
+        if before is None:
+            yield
+            return
+        holds = m.late_check = Variable(m.builder.constant(True, BOOL))
+        try:
+            yield
+        finally:
+            m.late_check = None
+        if m.has_late_guards:
+            m.checkpoint, m.has_late_guards = before, False
+            m.guard(holds.get())
 
     def _compare_node(self, node: ast.Compare, at: int = 0, left: Any = None) -> Any:
         left = left if at else self.evaluate(node.left)
@@ -636,6 +670,8 @@ class Expressions(Operations):
         def of_two(a: Any, b: Any) -> Any:
             if not (is_number(a) and is_number(b)):
                 refuse(f"it has `{name}` of {describe(a)}")
+            if m.is_own and any(type(each) is Scalar and each in m.foreign for each in (a, b)):
+                refuse("it mixes NumPy's arrays with fuseray's")
             if type_of(a) is type_of(b) is int:
                 return (m.larger if name == "max" else m.smaller)(a, b)
             is_b = self.truth(self.operate("greater" if name == "max" else "less", b, a))

@@ -155,7 +155,7 @@ class Frames:
             return Known(at, value)
         with m.builder.before(self.body):
             result = self._unboxer.unbox(m.entry(1, at), description, value)
-        if kind == "number" and self.found.inputs[at].how != "host":
+        if isinstance(value, np.generic) and self.found.inputs[at].how != "host":
             m.foreign.add(result)
         if type(result) is Size and kind == "int":
             m.fixable[next(iter(result.terms))] = "fixed", self.found.routes[at]

@@ -130,6 +130,8 @@ class Slot:
                 is_it = value.tag.eq(tag)
                 self.put(each, holds, is_it if is_active is None else is_it & is_active)
             return
+        if m.is_own and type(value) is Scalar and value in m.foreign:
+            refuse("a variable has one of NumPy's scalars, and then one of fuseray's")
         kind = kind_of(value)
         option = self._option(kind, value)
         self._set("tag", m.integer(tag_of(m, value)), is_active)

@@ -140,6 +140,7 @@ class Loops(Statements):
         def turn(loop: OpenLoop) -> Progress:
             value, length = counter.get(), iteration.length(m) if may_grow else count
             m.builder.leave_unless(value < m.integer(length))
+            assert m.checkpoint is None or not self.frame.is_resumable, "it would repeat the loop"
             progress = numbered_turn(loop, value, length)
             counter.set(value + 1)
             return progress

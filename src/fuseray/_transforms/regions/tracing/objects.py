@@ -130,6 +130,8 @@ class Objects(Frames):
     def _unboxed_as(self, address: Value, place: Place, kind: tuple[Any, ...], detail: Any) -> Any:
         m, (own, *more) = self.m, kind
         unboxer = Unboxer(m, self._check, "unknown")
+        if m.is_own and issubclass(own, np.ndarray | np.generic):
+            refuse("it reads arrays from a long list, beside fuseray's")
         if own is np.ndarray:
             (dtype, order, is_dense, is_writeable), (lengths, shape) = more, detail
             strides = None if is_dense else (None,) * len(shape)
@@ -150,11 +152,12 @@ class Objects(Frames):
             self.keep_whole(own)  # An input of this class may be the same object.
         return self._held(address, own, place if own in models.CONTAINERS else own)
 
-    def _ready_to_read(self) -> None:
+    def _ready_to_read(self, has_guards: bool = True) -> None:
         """Pending work lets other threads run, so it must not come between a load and its use."""
         if not layout.HAS_GIL:
             refuse("it uses a list or an object, which another thread could change meanwhile")
-        self.m.current_checkpoint()
+        if has_guards:
+            self.m.current_checkpoint()
         self.m.note_call()
 
     def _result(self, address: Value, place: Place, expected: Models | None = None) -> Any:
@@ -166,7 +169,7 @@ class Objects(Frames):
 
     def real_length(self, real: Real) -> Index:
         m = self.m
-        self._ready_to_read()
+        self._ready_to_read(has_guards=False)
         is_direct = real.type in (list, str)
         count = (
             m.word(real.address, layout.LENGTH)

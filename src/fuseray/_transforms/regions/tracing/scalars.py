@@ -336,8 +336,11 @@ def _integer_division(m: Machine, name: str, a: Index, b: Index) -> Index:
     is_positive = m.assume(b - 1, "positive divisor") if lowest(b) > LEAST else False
     if not is_positive:
         m.guard(y.ne(0) & (x.ne(LEAST) | y.ne(-1)))
-    result = resolve(OPS[name], (I64, I64))(x, y)
-    assert isinstance(result, Value)
+    result: Any
+    if isinstance(b, int) and b > 0 and b.bit_count() == 1:
+        result = x & (b - 1) if name == "remainder" else x >> (b.bit_length() - 1)
+    else:
+        result = resolve(OPS[name], (I64, I64))(x, y)
     most = max(-lowest(a), highest(a))
     bounds = (0 if is_positive and lowest(a) >= 0 else -most, most)
     if name == "remainder":

@@ -339,12 +339,13 @@ class Statements(Expressions):
             return
         self.compute_pending()
         join = Join(self, "if", self.changed_by([node], self.frame.live_later))
-        for condition, field in ((truth, "body"), (None, "orelse")):
-            with self.m.branch(condition):
-                self.block(getattr(node, field), field)
-                self.fall_to(join)
-            join.restore()
-        self.meet(join)
+        with self.guarding_late(*node.body, *node.orelse):
+            for condition, field in ((truth, "body"), (None, "orelse")):
+                with self.m.branch(condition):
+                    self.block(getattr(node, field), field)
+                    self.fall_to(join)
+                join.restore()
+            self.meet(join)
 
     def fall_to(self, join: Join, result: Any = None) -> None:
         if not self.is_dead:

@@ -216,3 +216,15 @@ def test_integers_of_any_size_are_divided_exactly(without_numpy):
     for b in np.array([7, -3, 1, -1, 0, 2**50 - 1, -(2**50), 2**62 + 1]):
         with np.errstate(all="ignore"):
             assert difference(fr.jit(divided)(a, b), divided(a, b)) is None
+
+
+def test_a_histogram_of_many_blocks_with_values_on_its_edges(without_numpy):
+    def counted(x, weights):
+        return np.histogram(x, 70, (-0.7, 1.4), weights=weights)
+
+    random = np.random.default_rng(0)
+    edges = np.linspace(-0.7, 1.4, 71)
+    near = np.nextafter(edges, np.inf), np.nextafter(edges, -np.inf), [np.nan, np.inf, -1e300]
+    x = random.permutation(np.concatenate([random.normal(size=140_000), edges, *near]))
+    weights = random.random(len(x))
+    assert difference(fr.jit(counted)(x, weights), counted(x, weights)) is None

@@ -30,8 +30,6 @@ def _does(*names: str) -> Callable[[Recipe], Recipe]:
 
 
 _SHORT = 32
-_BLOCK = 65536
-"""NumPy's histogram adds weights up in blocks of this many."""
 
 
 def _is_real(a: Any) -> bool:
@@ -108,39 +106,6 @@ def bincount(x: Any, weights: Any = None, minlength: Any = 0) -> Any:
     assert len(weights) == len(x)
     totals = np.zeros(length)
     np.add.at(totals, x, weights.astype(np.float64))
-    return totals
-
-
-@_does("histogram")
-def histogram(a: Any, bins: Any = 10, range: Any = None, *, weights: Any = None) -> Any:
-    if not _is_real(a) or a.ndim != 1 or a.dtype != np.float64 or not isinstance(bins, int):
-        return None
-    if weights is not None and not (_is_real(weights) and weights.dtype == np.float64):
-        return None
-    first, last = (a.min(), a.max()) if range is None else range
-    if not (isinstance(first, (int, float)) and isinstance(last, (int, float))):
-        return None
-    edges = np.linspace(first, last, bins + 1)
-    assert bins > 0 and (edges[:-1] < edges[1:]).all() and np.isfinite(last - first)
-    assert weights is None or weights.shape == a.shape
-    return _counts_between(a, edges, weights), edges
-
-
-def _counts_between(a: Any, edges: Any, weights: Any) -> Any:
-    first, last, bins = edges[0], edges[-1], len(edges) - 1
-    totals: Any = np.zeros(bins, np.int64 if weights is None else np.float64)
-    for start in range(0, len(a), _BLOCK):
-        part = np.zeros_like(totals)
-        for at in range(start, min(start + _BLOCK, len(a))):
-            x = a[at]
-            if first <= x <= last:
-                place = min(int((x - first) / (last - first) * bins), bins - 1)
-                if x < edges[place]:
-                    place -= 1
-                if x >= edges[place + 1] and place != bins - 1:
-                    place += 1
-                part[place] += 1 if weights is None else weights[at]
-        totals[:] += part
     return totals
 
 

@@ -12,7 +12,7 @@ import dataclasses
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import NamedTuple
 
 from ...._codegen.ir import BOOL, I64, Value, least, where
@@ -217,6 +217,17 @@ class Nest:
         tasks = where(m.integer(self.work()) < PARALLEL_WORK, 1, thread_count(m))
         with tasks_of(m, tasks, self.shape[axis], grain if axis == axes[-1] else 1) as (_, *part):
             yield {axis: (part[0], part[1])}
+
+    @contextmanager
+    def in_parts(self, count: Index) -> Iterator[Value]:
+        """Loop over parts of the work, on all cores if there is enough. Yield a part's number."""
+        m = self.m
+        with ExitStack() as stack:
+            first, last = 0, count
+            if self.is_large():
+                tasks = where(m.integer(self.work()) < PARALLEL_WORK, 1, thread_count(m))
+                _, first, last = stack.enter_context(tasks_of(m, tasks, count))  # type: ignore[assignment]
+            yield stack.enter_context(m.builder.count(m.integer(first), m.integer(last), unroll=0))
 
     def run(self, body: Body) -> None:
         self.flatten()

@@ -157,13 +157,8 @@ class _Reduction:
         dtypes = [U8 if part.dtype == BOOL else part.dtype for part in total.state()]
         results = [m.builder.declare("private", dtype, _PARTS) for dtype in dtypes]
         grain = self.lanes if axis == self.lane_axis else 1
-        threads = nests.thread_count(m)
-        tasks = where(m.integer(nest.work()) < nests.PARALLEL_WORK, 1, threads)
         size = (m.integer(nest.shape[axis]) + (_PARTS * grain - 1)) / (_PARTS * grain) * grain
-        with (
-            nests.tasks_of(m, tasks, _PARTS) as (_, first, last),
-            m.builder.count(m.integer(first), m.integer(last), unroll=0) as part,
-        ):
+        with nest.in_parts(_PARTS) as part:
             start, end = (m.smaller(m.atom(n * size), nest.shape[axis]) for n in (part, part + 1))
             for result, value in zip(
                 results, self.along_lanes(origin, {axis: (start, end)}), strict=True

@@ -1,14 +1,6 @@
-"""NumPy's functions and methods that a region does in its own loops, by topic."""
+"""NumPy's functions and methods that a region does in its own loops, by topic.
 
-from . import elementwise, fourier, joining, lookups, making, matrices, reducing, shaping
+Importing a module puts its handlers into the table.
+"""
 
-__all__ = [
-    "elementwise",
-    "fourier",
-    "joining",
-    "lookups",
-    "making",
-    "matrices",
-    "reducing",
-    "shaping",
-]
+from . import elementwise, fourier, histograms, joining, lookups, matrices, reducing  # noqa: F401

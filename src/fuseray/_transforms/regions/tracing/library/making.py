@@ -119,7 +119,7 @@ def _arange(m: Machine, first: Any, stop: Any = None, /, step: Any = 1) -> Any:
 
 
 @does("linspace")
-def _linspace(m: Machine, start: Any, stop: Any, num: Any = 50, endpoint: Any = True) -> Any:
+def linspace(m: Machine, start: Any, stop: Any, num: Any = 50, endpoint: Any = True) -> Any:
     if not _are_doubles(start, stop) or type(endpoint) is not bool:
         return None
     (length,), low, high = shape_of(m, num), scalars.real(m, start), scalars.real(m, stop)

@@ -1,7 +1,7 @@
 """Subscripts and NumPy's functions that regions do in their own loops, against NumPy's.
 
-A few lines at a time make one function, which runs at two sizes, so that the second has general
-code. Values, dtypes, layout, writes to the arguments and exceptions have to agree.
+A few lines at a time make one function. At a second size it has code for any size. Values, dtypes,
+layout, writes to the arguments and exceptions have to agree.
 """
 
 import warnings
@@ -11,6 +11,7 @@ import pytest
 from loop_programs import define, difference
 
 import fuseray as fr
+from fuseray._transforms.regions.native import variants
 from fuseray._transforms.regions.tracing import calls
 
 NAMES = "n, v, w, h, a, f, t, c, i, j, g, keep, s"
@@ -105,6 +106,14 @@ COMPILED = [
     "np.einsum('i,ij->j', v, a); np.einsum('ij,kj', f, f); np.einsum('ijk,i,k->j', t, h, i)",
     "np.einsum('i,j->ji', v, w); np.einsum('ij,ij', a, f); np.dot(a, 2); np.dot(0.0, v / 0)",
     "t[:, :, :3] @ s; s @ t; t @ v; t[..., :3] @ t[..., 3:6]; v[:3] @ t; np.inner(v, w)",
+    "np.tensordot(t, g, 1); np.tensordot(t, f, ([0, 2], [1, 0])); np.dot(s, t); np.vdot(c, c + 1)",
+    "np.convolve(v, w[:4]); np.convolve(i, h[:4], 'same'); np.correlate(w, [1, 2]); np.kron(s, a)",
+    "np.correlate(v, w[:2], 'same'); a[:4].std(0, ddof=1); h.sum(dtype=float); np.add.reduce(f)",
+    "np.logical_or.reduce([keep, v > 0]); np.cov(a[:, :4]); np.divide(v, w, out=v, where=keep)",
+    "np.r_[1, h, 0.1]; np.c_[g, j]; np.select([a > 1, keep], [h, 2], -1); np.clip(v, 0, 1, v)",
+    "np.split(f, [2, -1], 1); np.split(t, 3, axis=1); np.unravel_index(f.argmax(), f.shape)",
+    "np.take_along_axis(f, g, 1); np.triu_indices(5, 1); np.block([[a, a], [a[:1], a[:1]]])",
+    "np.nan_to_num(f / (a > 0)); np.atleast_1d(v); np.atleast_2d(w); np.maximum.accumulate(j)",
     # Scans, searches and counts.
     "np.cumsum(h); j.cumsum(); np.cumsum(f, axis=1); np.cumprod(a, 0); keep.cumsum(); f.cumsum()",
     "np.median(a[:3, 1:4]); np.median(i[:4]); np.median([v[0], 1, h[2]]); np.ptp(f, 0)",
@@ -118,8 +127,12 @@ COMPILED = [
 
 
 @pytest.mark.parametrize("text", COMPILED)
-def test_it_is_compiled_and_gives_what_numpy_gives(text, without_numpy):
-    regions, result = check(text)
+def test_it_is_compiled_and_gives_what_numpy_gives(text, without_numpy, monkeypatch):
+    if COMPILED.index(text) % 2:
+        # Every other function is compiled for any size, and the rest for the one that they get.
+        find = variants.find
+        monkeypatch.setattr(variants, "find", lambda *args: find(*args[:2], None, *args[3:]))
+    regions, result = check(text, [9])
     assert regions == 1 and type(result) is list
 
 
@@ -150,10 +163,10 @@ def test_bad_arguments_raise_what_numpy_raises(text, always):
 @pytest.mark.parametrize(
     "text",
     [
-        "a[i[::-1], j[::-1]] = w; v[g.T] = 1; f[[]]; a[True]; v[::8 - n]",
+        "a[i[::-1], j[::-1]] = w; v[g.T] = 1; f[[]]; f[g.T]; a[True]; v[::8 - n]",
         "np.pad(v, 12, 'wrap'); np.linspace(0, 1, n - 8); np.arange(1.0, 9 - n); np.tile(f, 2)",
         "np.fft.fft(v); np.fft.ifft(c); np.fft.fft(f, axis=0); np.fft.ifft2(t); np.fft.rfft(w)",
-        "np.partition(np.arange(40.0), 30)[30]; f[:n - 8].reshape(-1); np.add.reduce(a)",
+        "np.partition(np.arange(40.0), 30)[30]; f[:n - 8].reshape(-1); np.subtract.reduce(a)",
         "np.searchsorted(v, w); np.interp(a, v, w); np.median(a); np.median(v / 0 * 0)",
         "np.linalg.det(a[:3, :1] * v[:3]); np.linalg.inv(s[:2, :1] * v[:2] + 1e-9 * s[1:, 1:])",
     ],

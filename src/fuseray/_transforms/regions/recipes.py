@@ -40,34 +40,44 @@ def _flat(a: Any) -> Any:
     return a if a.ndim == 1 else a.flatten()
 
 
-def _running(a: Any, axis: Any, multiplies: bool) -> Any:
+def _running(a: Any, axis: Any, ufunc: Any, widens: bool = True) -> Any:
     if not _is_real(a) or (axis is not None and a.ndim > 2):
         return None
-    wide = a.dtype if a.dtype.kind == "f" else np.uint64 if a.dtype.kind == "u" else np.int64
+    wide = np.uint64 if a.dtype.kind == "u" else np.int64
+    dtype = wide if widens and a.dtype.kind != "f" else a.dtype
     if axis is None or a.ndim == 1:
         assert axis is None or axis in (0, -1)
-        results = _flat(a).astype(wide)
+        results = _flat(a).astype(dtype)
         if len(results) > 0:
             total = results[0]
             for at in range(1, len(results)):
-                total = total * results[at] if multiplies else total + results[at]
-                results[at] = total
+                results[at] = total = ufunc(total, results[at])
         return results
-    results = a.astype(wide)
+    results = a.astype(dtype)
     rows = np.swapaxes(results, 0, axis)
     for at in range(1, len(rows)):
-        rows[at] = rows[at - 1] * rows[at] if multiplies else rows[at - 1] + rows[at]
+        rows[at] = ufunc(rows[at - 1], rows[at])
     return results
 
 
 @_does("cumsum", "ndarray.cumsum")
 def cumsum(a: Any, axis: Any = None) -> Any:
-    return _running(a, axis, False)
+    return _running(a, axis, np.add)
 
 
 @_does("cumprod", "ndarray.cumprod")
 def cumprod(a: Any, axis: Any = None) -> Any:
-    return _running(a, axis, True)
+    return _running(a, axis, np.multiply)
+
+
+@_does("maximum.accumulate")
+def running_maximum(array: Any) -> Any:
+    return _running(array, 0, np.maximum, False)
+
+
+@_does("minimum.accumulate")
+def running_minimum(array: Any) -> Any:
+    return _running(array, 0, np.minimum, False)
 
 
 @_does("median")
@@ -155,3 +165,40 @@ def angle(z: Any) -> Any:
 @_does("argwhere")
 def argwhere(a: Any) -> Any:
     return np.array(np.nonzero(a)).T
+
+
+@_does("cov")
+def cov(m: Any, *, rowvar: Any = True) -> Any:
+    if not _is_real(m) or m.ndim != 2 or not isinstance(rowvar, bool):
+        return None
+    rows = (m if rowvar else m.T).astype(np.float64)
+    assert rows.shape[0] > 1 and rows.shape[1] > 1
+    apart = rows - rows.mean(axis=1)[:, None]
+    return np.dot(apart, apart.T) * (1 / (rows.shape[1] - 1))
+
+
+@_does("block")
+def block(arrays: Any) -> Any:
+    if not isinstance(arrays, list) or not isinstance(arrays[0], list):
+        return None
+    for row in arrays:
+        if not isinstance(row, list) or not all(_is_real(e) and e.ndim == 2 for e in row):
+            return None
+    return np.concatenate([np.concatenate(row, 1) for row in arrays])
+
+
+@_does("nan_to_num")
+def nan_to_num(x: Any, *, nan: Any = 0.0) -> Any:
+    if not _is_real(x) or x.dtype != np.float64 or not isinstance(nan, (int, float)):
+        return None
+    return np.where(np.isnan(x), nan, np.clip(x, -1.7976931348623157e308, 1.7976931348623157e308))
+
+
+@_does("atleast_1d")
+def atleast_1d(a: Any) -> Any:
+    return a if isinstance(a, np.ndarray) and a.ndim > 0 else None
+
+
+@_does("atleast_2d")
+def atleast_2d(a: Any) -> Any:
+    return (a if a.ndim > 1 else a[None]) if _is_real(a) else None

@@ -10,15 +10,15 @@ from typing import Any
 import numpy as np
 
 from ...._graph.ops import OPS
-from ..native.inputs import NUMBER_TYPES
+from ..native.inputs import NUMBER_TYPES, is_plain_array
 from ..recipes import RECIPES
-from . import arrays, calls, memory, nests, scalars, stores
+from . import arrays, boxes, calls, memory, nests, scalars, stores
 from .library.elementwise import imaginary_part as imaginary_part
 from .library.elementwise import real_part as real_part
 from .library.reducing import outer
 from .library.table import FUNCTIONS, METHODS, NO_RESULT, SUBSCRIPTS, TAKE_SELECTIONS
 from .machine import Machine, refuse
-from .values import Array, Scalar, Selection, is_number, type_of
+from .values import Array, Scalar, Selection, is_constant, is_number, type_of
 
 _MODULES = ("numpy", "numpy.linalg", "numpy.fft")
 _TOUCH_THE_WORLD = ("load", "save", "from", "gen", "set", "get", "memmap", "show", "info", "test")
@@ -26,6 +26,8 @@ _DEPEND_ON_DATA = frozenset(
     """nonzero where argwhere flatnonzero unique bincount compress extract repeat arange roots
     intersect1d union1d trim_zeros delete""".split()  # noqa: SIM905
 )
+_TABLES = ("triu_indices", "tril_indices", "fftfreq", "rfftfreq", "hanning", "hamming", "tri")
+_LONGEST_TABLE = 256
 _TAKE_OUT = ("clip", "dot", "matmul", "sum", "max", "min", "round", "take", "outer", "concatenate")
 
 
@@ -37,6 +39,8 @@ def _try(handler: Any, m: Machine, name: str, args: Sequence[Any], keywords: Any
         return None
     if handler not in TAKE_SELECTIONS:
         args = [arrays.as_array(m, each) if type(each) is Selection else each for each in args]
+    if name == "clip" and len(args) == 4 and not keywords:
+        args, keywords = args[:3], {"out": args[3]}
     out = keywords.get("out") if name in _TAKE_OUT else None
     keywords = {key: each for key, each in keywords.items() if out is None or key != "out"}
     try:
@@ -84,7 +88,31 @@ def call(m: Machine, function: Any, args: Sequence[Any], keywords: dict[str, Any
     is_numpys = is_numpys or function.__module__.startswith(calls.SCIPY)
     if not is_numpys or name.startswith(_TOUCH_THE_WORLD):
         refuse(f"it calls `{name}`")
+    if function.__module__ in _MODULES and (folded := _folded(m, function, args, keywords)):
+        return folded
     return calls.call_library(m, function, args, keywords, name in _DEPEND_ON_DATA)
+
+
+def _folded(m: Machine, function: Any, args: Sequence[Any], keywords: dict[str, Any]) -> Any:
+    """Call the likes of `np.triu_indices(50)` only once. Each turn then gets a copy."""
+    given = (*args, *keywords.values())
+    if function.__name__ not in _TABLES or not is_constant(given):
+        return None
+    if any(type(each) is int and each > _LONGEST_TABLE for each in given):
+        return None
+    try:
+        result = function(*args, **keywords)
+    except Exception:
+        return None
+
+    def copy(table: Any) -> Array:
+        stored = boxes.unbox_like(m, m.object(table), table, table.shape)
+        return arrays.cast(m, stored, table.dtype)
+
+    tables = result if type(result) is tuple else (result,)
+    if not all(is_plain_array(each) and each.flags.c_contiguous for each in tables):
+        return None
+    return tuple(map(copy, tables)) if type(result) is tuple else copy(result)
 
 
 def call_method(m: Machine, owner: Any, name: str, args: Sequence[Any], keywords: Any) -> Any:
@@ -104,6 +132,7 @@ def call_method(m: Machine, owner: Any, name: str, args: Sequence[Any], keywords
 
 
 def call_ufunc_method(m: Machine, ufunc: Any, name: str, args: Sequence[Any], keywords: Any) -> Any:
+    args = [arrays.as_array(m, each) if type(each) is Selection else each for each in args]
     is_binary = is_in_op_table(ufunc) and ufunc.nin == 2
     if is_binary and name == "outer" and len(args) == 2 and not keywords:
         return outer(m, ufunc.__name__, *args)
@@ -111,7 +140,11 @@ def call_ufunc_method(m: Machine, ufunc: Any, name: str, args: Sequence[Any], ke
         return stores.merge_at(m, ufunc.__name__, *args)
     if not is_binary or name == "at":
         refuse(f"it calls `{ufunc.__name__}.{name}`")
-    return calls.call_library(m, getattr(ufunc, name), args, keywords)
+    method = getattr(ufunc, name)
+    result = _try(FUNCTIONS.get(method), m, name, args, keywords)
+    if result is None:
+        result = m.follow_recipe(method, args, keywords)
+    return calls.call_library(m, method, args, keywords) if result is None else result
 
 
 def subscript(m: Machine, owner: Any, key: Any) -> Any:
@@ -121,14 +154,18 @@ def subscript(m: Machine, owner: Any, key: Any) -> Any:
 
 
 def _ufunc(m: Machine, ufunc: Any, args: Sequence[Any], keywords: dict[str, Any]) -> Any:
-    outs = [*args[ufunc.nin :], *keywords.values()]
-    if (
-        len(args) < ufunc.nin
-        or set(keywords) - {"out"}
-        or [type(e) for e in outs] not in ([], [Array])
-    ):
+    outs = [*args[ufunc.nin :], *(each for key, each in keywords.items() if key == "out")]
+    mask = keywords.get("where")
+    is_masked = outs and type(mask) is Array and mask.dtype == bool
+    if len(args) < ufunc.nin or set(keywords) - {"out", "where" if is_masked else "out"}:
+        return None
+    if list(map(type, outs)) not in ([], [Array]):
         return None
     result = arrays.apply(m, ufunc.__name__, *args[: ufunc.nin])
+    if is_masked:
+        if type(result) is not Array or result.dtype != outs[0].dtype:
+            return None
+        result = arrays.apply(m, "where", mask, result, outs[0])
     for out in outs:
         stores.write_result(m, out, result)
     return outs[0] if outs else result

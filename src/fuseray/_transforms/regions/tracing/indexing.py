@@ -204,8 +204,9 @@ def places(m: Machine, array: Array, key: Any) -> Places | None:
         else:
             gathers.check(m, index, source.shape[axis])
     shape = arrays.common_shape(m, [each.shape for each in indices.values()])
-    return Places(
-        arrays.transposed(source, sorted(range(source.ndim), key=lambda at: at not in indices)),
-        [arrays.broadcast(m, each, shape) for each in indices.values()],
-        first if is_together else 0,
-    )
+    spread = [arrays.broadcast(m, each, shape) for each in indices.values()]
+    is_plain = memory.common_order(spread, len(shape)) == tuple(range(len(shape)))
+    if source.ndim > len(spread) and not is_plain:
+        return None  # NumPy's layout then depends on how many elements an index picks.
+    source = arrays.transposed(source, sorted(range(source.ndim), key=lambda e: e not in indices))
+    return Places(source, spread, first if is_together else 0)

@@ -14,12 +14,14 @@ from . import arrays, calls, memory, nests, reductions
 from .machine import Machine
 from .nests import typical
 from .reductions import PlainSum
+from .sizes import Index
 from .values import Array
 
 _MOST_PRODUCTS = 1 << 14
 """A product of matrices with more multiplications than this is BLAS's."""
 _FEW_PRODUCTS = 16
 """Unless it has no more than this for each element of its longest axis."""
+_MISMATCH = "the shapes of a matrix product do not match"
 
 
 def contract(
@@ -37,6 +39,28 @@ def contract(
     return arrays.cast(m, terms, dtype, [kept.index(axis) for axis in order if axis in kept])
 
 
+def _suits_blas(a: Array, b: Array, *inner_rows_and_columns: Sequence[Index]) -> bool:
+    low, middle, high = sorted(math.prod(map(typical, each)) for each in inner_rows_and_columns)
+    is_large = low > 2 and low * middle > _FEW_PRODUCTS and low * middle * high > _MOST_PRODUCTS
+    return is_large and np.result_type(a.dtype, b.dtype).kind not in "iu"
+
+
+def tensordot(m: Machine, a: Array, b: Array, first: Sequence[int], second: Sequence[int]) -> Any:
+    """Sum along pairs of axes. Return None to leave that to NumPy."""
+    rows = [at for at in range(a.ndim) if at not in first]
+    columns = [at for at in range(b.ndim) if at not in second]
+    a, b = arrays.transposed(a, [*rows, *first]), arrays.transposed(b, [*second, *columns])
+    inner, rank = a.shape[len(rows) :], a.ndim + len(columns)
+    if not inner or BOOL in (a.dtype, b.dtype):
+        return None
+    if _suits_blas(a, b, inner, a.shape[: len(rows)], b.shape[len(second) :]):
+        return None
+    for lengths in zip(inner, b.shape, strict=False):
+        m.require_equal(*lengths, _MISMATCH)
+    factors = arrays.along(a, range(a.ndim), rank), arrays.along(b, range(len(rows), rank), rank)
+    return contract(m, factors, range(len(rows), a.ndim), range(rank))
+
+
 def matmul(m: Machine, a: Array, b: Array) -> Any:
     """Return None to leave the product to NumPy."""
     if not (a.ndim and b.ndim) or BOOL in (a.dtype, b.dtype):
@@ -46,13 +70,9 @@ def matmul(m: Machine, a: Array, b: Array) -> Any:
         return None
     rows, columns = a.shape[-2:-1], b.shape[-1:] if b.ndim > 1 else ()
     inner = a.shape[-1], b.shape[-1 - len(columns)]
-    is_exact = np.result_type(a.dtype, b.dtype).kind in "iu"
-    all_rows = a.shape[:-1] if b.ndim == 2 else rows
-    sizes = [math.prod(map(typical, each)) for each in (inner[:1], all_rows, columns)]
-    is_thin = min(sizes) <= 2 or math.prod(sorted(sizes)[:2]) <= _FEW_PRODUCTS
-    if not is_thin and math.prod(sizes) > _MOST_PRODUCTS and not is_exact:
+    if _suits_blas(a, b, inner[:1], a.shape[:-1] if b.ndim == 2 else rows, columns):
         return _as_one_matrix(m, a, b) if a.ndim > 2 == b.ndim else None
-    m.require_equal(*inner, "the shapes of a matrix product do not match")
+    m.require_equal(*inner, _MISMATCH)
     at = stacked + len(rows)
     rank = at + 1 + len(columns)
     left = arrays.along(a, range(at + 1 - a.ndim, at + 1), rank)

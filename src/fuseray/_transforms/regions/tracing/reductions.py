@@ -263,7 +263,9 @@ def _adder(m: Machine, array: Array, axes: Sequence[int]) -> type[Sum]:
     return PlainSum if is_across else Sum
 
 
-def named(m: Machine, name: str, value: Any, axes: Sequence[int], keepdims: bool) -> Any:
+def named(
+    m: Machine, name: str, value: Any, axes: Sequence[int], keepdims: bool, ddof: int = 0
+) -> Any:
     """Do what NumPy's function of that name does. Of a selection, only sums and means."""
     if type(value) is Selection:
         array = arrays.apply(m, "where", value.mask, value.dense, value.dense.dtype.type(0))
@@ -280,7 +282,9 @@ def named(m: Machine, name: str, value: Any, axes: Sequence[int], keepdims: bool
         if dtype.kind == "c":
             refuse("it takes the variance of complex numbers")
         apart = arrays.apply(m, "subtract", array, named(m, "mean", array, axes, True))
-        variance = named(m, "mean", arrays.apply(m, "square", apart), axes, keepdims)
+        m.require((freedom := scalars.to_index(m, count) - ddof) - 1, "it has too few elements")
+        total = named(m, "sum", arrays.apply(m, "square", apart), axes, keepdims)
+        variance = arrays.apply(m, "divide", total, freedom)
         return variance if name == "var" else arrays.apply(m, "sqrt", variance)
     reducer: Reducer
     if name in ("sum", "prod", "mean"):

@@ -82,8 +82,9 @@ def _histogram(
     if not (m.assume(_BLOCK - count, "there are few bins") and m.assume(count - 2, "bins")):
         return None
     nests.compute_if_costly(m, a, 2)
-    ends = range or [reductions.named(m, name, a, [0], False) for name in ("min", "max")]
-    edges = linspace(m, *(items_of(ends) if range else ends), count + 1)
+    extremes = (reductions.named(m, name, a, [0], False) for name in ("min", "max"))
+    first, last = items_of(range) if has_range else extremes
+    edges = linspace(m, first, last, count + 1)
     if edges is None:
         return None
     nests.compute(m, [edges.data])

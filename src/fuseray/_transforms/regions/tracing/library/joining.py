@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
+from ....._codegen.ir import BOOL, DType
 from .. import (
     arrays,
     indexing,
@@ -16,9 +18,10 @@ from .. import (
 )
 from ..machine import Machine, refuse
 from ..sizes import Index
-from ..values import Array, NewList, Shape, is_number
+from ..values import Array, NewList, Scalar, Shape, is_number, type_of
 from .shaping import copied_as, flattened, with_axis
 from .table import (
+    SUBSCRIPTS,
     axis_of,
     does,
     items_of,
@@ -73,9 +76,11 @@ does("vstack")(lambda m, tup: _stacked(m, tup, _at_least(m, 2), 0))
 does("stack")(lambda m, arrays, axis=0: _stacked(m, arrays, lambda a: with_axis(m, a, axis), axis))
 
 
-@does("column_stack")
-def _column_stack(m: Machine, tup: Any) -> Any:
-    return _stacked(m, tup, lambda a: a if a.ndim > 1 else arrays.along(a, range(a.ndim), 2), 1)
+def _as_column(a: Array) -> Array:
+    return a if a.ndim > 1 else arrays.along(a, range(a.ndim), 2)
+
+
+does("column_stack")(lambda m, tup: _stacked(m, tup, _as_column, 1))
 
 
 @does("append")
@@ -159,3 +164,45 @@ def _pad(
             nests.copy(m, [border], [source])
     m.add_gain(100)
     return result
+
+
+def _joined(m: Machine, key: Any, rank: int) -> Any:
+    """Do `np.r_[key]` or `np.c_[key]`, in which Python's numbers yield to the arrays' dtypes."""
+    items = [arrays.as_array(m, e) if type(e) is NewList else e for e in indexing.parts_of_key(key)]
+    if not items or not all(is_number(e) or (type(e) is Array and e.ndim) for e in items):
+        return None
+    dtype = _common_dtype(items)
+    pieces = [e if type(e) is Array else arrays.from_nested(m, (e,), dtype) for e in items]
+    return (
+        _concatenate(m, tuple(pieces)) if rank == 1 else _stacked(m, tuple(pieces), _as_column, -1)
+    )
+
+
+def _common_dtype(items: Sequence[Any]) -> DType:
+    return np.result_type(*(e.dtype if type(e) is Array else type_of(e)(0) for e in items))
+
+
+SUBSCRIPTS[type(np.r_)] = functools.partial(_joined, rank=1)
+SUBSCRIPTS[type(np.c_)] = functools.partial(_joined, rank=2)
+
+
+@does("select")
+def _select(m: Machine, condlist: Any, choicelist: Any, default: Any = 0) -> Any:
+    masks, choices = items_of(condlist), [*items_of(choicelist), default]
+    are_lists = {type(condlist), type(choicelist)} <= {tuple, NewList}
+    if not (are_lists and masks and len(masks) + 1 == len(choices)):
+        return None
+    if not all(type(each) is Array and each.dtype == BOOL and each.ndim for each in masks):
+        return None
+    if not all(is_number(each) or type(each) is Array for each in choices):
+        return None
+    dtype = _common_dtype(choices)
+    *options, result = (
+        arrays.cast(m, e, dtype)
+        if type(e) is Array
+        else Scalar(dtype.type, scalars.number_as(m, e, dtype))
+        for e in choices
+    )
+    for mask, option in reversed(list(zip(masks, options, strict=True))):
+        result = arrays.apply(m, "where", mask, option, result)
+    return arrays.cast(m, result, dtype, range(result.ndim))  # type: ignore[arg-type, union-attr]

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ....._codegen.ir import BOOL, F64, Value
+from ....._codegen.ir import BOOL, F32, F64, I64, Value
 from ....._codegen.maths.complexes import Number
 from ....._codegen.maths.conversion import part_dtype, parts_of
 from .. import (
@@ -23,18 +23,33 @@ from .. import (
 )
 from ..machine import Machine
 from ..values import Array, NewList, Scalar, Selection, is_constant, is_number, type_of
+from .shaping import copied_as
 from .table import (
     FUNCTIONS,
     TAKE_SELECTIONS,
     axes_of,
     does,
+    dtype_of,
     expect,
+    items_of,
     only_arrays,
 )
 
+_MODES = ("full", "same", "valid")
+_OWN_KEYWORDS = {"sum": "dtype", "mean": "dtype", "var": "ddof", "std": "ddof"}
+
 
 def _register_reduction(name: str, *others: str) -> Callable[..., Any]:
-    def reduction(m: Machine, a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
+    def reduction(
+        m: Machine, a: Any, axis: Any = None, *, keepdims: Any = False, **more: Any
+    ) -> Any:
+        if set(more) - {_OWN_KEYWORDS.get(name)}:
+            return None
+        if more.get("dtype") is not None:
+            a, dtype = arrays.as_array(m, a), dtype_of(more["dtype"], None)
+            if a.dtype.kind == "c" or dtype not in (F32, F64, I64 if name == "sum" else F64):
+                return None
+            a = arrays.cast(m, a, dtype)
         if type(a) is Selection and not (name in ("sum", "mean") and axis is None and not keepdims):
             a = arrays.as_array(m, a)
         if type(a) in (tuple, NewList):
@@ -46,7 +61,8 @@ def _register_reduction(name: str, *others: str) -> Callable[..., Any]:
         rank = a.dense.ndim if type(a) is Selection else a.ndim
         if not rank or ("arg" in name and type(axis) is tuple):
             return None
-        return reductions.named(m, name, a, sorted(axes_of(m, axis, rank)), keepdims)
+        axes, fewer = sorted(axes_of(m, axis, rank)), more.get("ddof", 0)
+        return reductions.named(m, name, a, axes, keepdims, fewer) if type(fewer) is int else None
 
     return does(name, *others, method=name)(reduction)
 
@@ -56,6 +72,17 @@ _register_reduction("max", "amax")
 _register_reduction("min", "amin")
 for _name in ("prod", "any", "all", "argmax", "argmin", "var", "std"):
     _register_reduction(_name)
+
+
+def _register_reduce(ufunc: str, function: Any) -> None:
+    does(ufunc + ".reduce")(lambda m, array, axis=0: FUNCTIONS[function](m, array, axis))
+
+
+_register_reduce("add", np.sum)
+_register_reduce("maximum", np.max)
+_register_reduce("minimum", np.min)
+_register_reduce("logical_or", np.any)
+_register_reduce("logical_and", np.all)
 
 
 @does("count_nonzero")
@@ -82,7 +109,9 @@ def _dot(m: Machine, a: Any, b: Any, /) -> Any:
         return _scaled(m, a, b)
     if type(b) is Array and is_number(a):
         return _scaled(m, b, a)
-    return _matmul(m, a, b) if type(b) is Array and b.ndim <= 2 else None
+    if type(a) is type(b) is Array and a.ndim and b.ndim > 2:
+        return products.tensordot(m, a, b, [a.ndim - 1], [b.ndim - 2])
+    return _matmul(m, a, b)
 
 
 def _scaled(m: Machine, a: Array, factor: Any) -> Any:
@@ -97,10 +126,67 @@ def _scaled(m: Machine, a: Array, factor: Any) -> Any:
     return arrays.apply(m, "where", is_zero, 0.0, scaled)
 
 
-@does("inner", "vdot")
+@does("inner")
 def _inner(m: Machine, a: Any, b: Any, /) -> Any:
-    are_vectors = type(a) is type(b) is Array and a.ndim == b.ndim == 1
-    return _matmul(m, a, b) if are_vectors and a.dtype.kind != "c" else None
+    return _matmul(m, a, b) if type(a) is type(b) is Array and a.ndim == b.ndim == 1 else None
+
+
+@does("vdot")
+def _vdot(m: Machine, a: Any, b: Any, /) -> Any:
+    if not (type(a) is type(b) is Array and a.shape == b.shape):
+        return None
+    a = arrays.apply(m, "conjugate", a) if a.dtype.kind == "c" else a
+    return products.tensordot(m, a, b, range(a.ndim), range(a.ndim))
+
+
+@does("tensordot")
+def _tensordot(m: Machine, a: Any, b: Any, axes: Any = 2) -> Any:
+    if not (type(a) is type(b) is Array):
+        return None
+    if type(axes) is int and 0 < axes <= min(a.ndim, b.ndim):
+        axes = tuple(range(-axes, 0)), tuple(range(axes))
+    if len(items_of(axes)) != 2:
+        return None
+    first, second = (axes_of(m, n, e.ndim) for n, e in zip(items_of(axes), (a, b), strict=True))
+    result = len(first) == len(second) and products.tensordot(m, a, b, first, second)
+    return arrays.as_array(m, result) if result else None
+
+
+@does("kron")
+def _kron(m: Machine, a: Any, b: Any) -> Any:
+    is_plain = type(a) is type(b) is Array and all(map(memory.is_in_c_order, (a, b)))
+    if not (is_plain and a.ndim == b.ndim > 0):
+        return None
+    pairs = (arrays.along(e, range(at, 2 * a.ndim, 2), 2 * a.ndim) for at, e in enumerate((a, b)))
+    return copied_as(m, arrays.apply(m, "multiply", *pairs), tuple(map(m.times, a.shape, b.shape)))
+
+
+def _slide(m: Machine, a: Any, v: Any, mode: Any, step: int) -> Any:
+    """Multiply `v`, forwards or backwards, with each window of `a`."""
+    a, v = (arrays.as_array(m, e) if type(e) in (tuple, NewList) else e for e in (a, v))
+    if not (type(a) is type(v) is Array and a.ndim == v.ndim == 1 and mode in _MODES):
+        return None
+    (length,), (width,) = a.shape, v.shape
+    if a.dtype == BOOL or "c" in (a.dtype.kind, v.dtype.kind) or nests.typical(width) > 64:
+        return None
+    if not (m.assume(width - 1, "it has weights") and m.assume(length - width, "they are fewer")):
+        return None
+    if mode != "valid":
+        are_finite = reductions.named(m, "all", arrays.apply(m, "isfinite", v), [0], False)
+        if not expect(m, are_finite.number, "the weights are finite"):
+            return None
+        before = width - 1 if mode == "full" else m.divided(width, 2)
+        after = width - 1 if mode == "full" else width - 1 - before
+        a = FUNCTIONS[np.pad](m, a, (before, after))
+    nests.compute(m, [a.data])
+    shape = width, a.shape[0] - width + 1
+    windows = arrays.restrided(m, a, shape, memory.strides_of(a) * 2, [0, 1])
+    weights = arrays.part_along(v, 0, 0 if step > 0 else width - 1, width, step)
+    return products.contract(m, [windows, arrays.along(weights, [0], 2)], [0], [0, 1])
+
+
+does("convolve")(lambda m, a, v, mode="full": _slide(m, a, v, mode, -1))
+does("correlate")(lambda m, a, v, mode="valid": _slide(m, a, v, mode, 1))
 
 
 @does("einsum")

@@ -25,6 +25,7 @@ from ..machine import Machine
 from ..sizes import Size
 from ..values import Array, Lane, NewList, Scalar, Shape, is_number
 from .table import (
+    FUNCTIONS,
     METHODS,
     NO_RESULT,
     axes_of,
@@ -34,6 +35,8 @@ from .table import (
     only_arrays,
     shape_of,
 )
+
+_MOST_SECTIONS = 16
 
 
 def with_axis(m: Machine, a: Any, axis: Any) -> Any:
@@ -227,6 +230,47 @@ def _take(m: Machine, a: Array, indices: Any, axis: Any = None) -> Any:
     before = [slice(None)] * axis_of(m, 0 if axis is None else axis, a.ndim)
     places = indexing.places(m, a, (*before, indices))
     return places and gathers.gathered(m, places, range(len(places.shape)))
+
+
+@does("take_along_axis")
+@only_arrays
+def _take_along_axis(m: Machine, arr: Array, indices: Any, axis: Any = -1) -> Any:
+    is_plain = type(indices) is Array and indices.dtype.kind in "iu" and axis is not None
+    if not is_plain or indices.ndim != arr.ndim:
+        return None
+    key = [
+        arrays.along(FUNCTIONS[np.arange](m, n), [at], arr.ndim) for at, n in enumerate(arr.shape)
+    ]
+    key[axis_of(m, axis, arr.ndim)] = indices
+    return indexing.get(m, arr, tuple(key))
+
+
+@does("unravel_index")
+def _unravel_index(m: Machine, indices: Any, shape: Any) -> Any:
+    if not scalars.is_integer(indices) or type(shape) is not tuple or not shape:
+        return None
+    rest, lengths, found = scalars.to_length(m, indices), shape_of(m, shape), []
+    m.require(rest, "an index is negative")
+    m.require(m.times(*lengths) - 1 - rest, "an index is out of bounds")
+    for length in reversed(lengths):
+        found.append(Scalar(np.int64, m.integer(scalars.operate(m, "remainder", rest, length))))
+        rest = scalars.operate(m, "floor_divide", rest, length)
+    return tuple(found[::-1])
+
+
+@does("split")
+@only_arrays
+def _split(m: Machine, ary: Array, indices_or_sections: Any, axis: Any = 0) -> Any:
+    at, cuts = axis_of(m, axis, ary.ndim), items_of(indices_or_sections)
+    if type(indices_or_sections) is int and 0 < indices_or_sections <= _MOST_SECTIONS:
+        size = m.divided(ary.shape[at], indices_or_sections)
+        m.require_equal(size * indices_or_sections, ary.shape[at], "it cannot split evenly")
+        cuts = [size * n for n in range(1, indices_or_sections)]
+    elif type(indices_or_sections) not in (tuple, NewList):
+        return None
+    keys = ((*[slice(None)] * at, each) for each in map(slice, (0, *cuts), (*cuts, None)))
+    pieces = [indexing.get(m, ary, each) for each in keys]
+    return NewList(pieces, len(m.builder.blocks), next(m.clock))
 
 
 @does("ix_")

@@ -118,3 +118,14 @@ def random_writes(seed):
 def test_random_writes(backend, seed):
     program, hosts = random_writes(seed)
     agree(program, *hosts)
+
+
+def test_idle_lanes_read_nothing_outside_a_box(device):
+    """The last turn of the first row has one lane outside the box, and idle ones inside it."""
+
+    def program(flat, wide):
+        flat[450:] = (wide[1:, :450] + wide[:-1, :450]).ravel()
+        return flat.reshape(100, 450)[:-1, :-1] + 1
+
+    hosts = sample(45_000), sample((100, 600))
+    same(program(*map(fr.array, hosts)), program(*hosts))

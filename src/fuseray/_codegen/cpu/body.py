@@ -95,6 +95,9 @@ class CpuBody(Body):
         guards = [guard for guard in guards if not guard.equals_constant(True)]
         is_ragged = any(guard.lanes > 1 and guard not in self.valid_lanes for guard in guards)
         if is_ragged or (isinstance(index, Value) and index.lanes > 1):
+            if any(guard in self.valid_lanes for guard in guards):
+                # An idle lane repeats the last one's index, but not its place in a mask.
+                guards = [*guards, self.active()]
             return super().read(pointer, index, guards, raw, fields)
         skip, count = self.count.like(0), self.count
         for guard in guards:

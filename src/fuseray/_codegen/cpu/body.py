@@ -93,6 +93,8 @@ class CpuBody(Body):
     ) -> list[Value]:
         guards = [self.any_outside.get(guard, guard) for guard in guards]
         guards = [guard for guard in guards if not guard.equals_constant(True)]
+        if any(guard.equals_constant(False) for guard in guards):
+            return [self.builder.constant(0, raw)] * fields
         is_ragged = any(guard.lanes > 1 and guard not in self.valid_lanes for guard in guards)
         if is_ragged or (isinstance(index, Value) and index.lanes > 1):
             if any(guard in self.valid_lanes for guard in guards):

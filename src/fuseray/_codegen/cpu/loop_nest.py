@@ -14,7 +14,7 @@ from typing import Literal, TypeAlias
 
 from ..body import Body, Index, Line
 from ..fused import Fused, Geometry, Launch
-from ..ir import BOOL, I64, U8, Builder, Target, Value, Variable, least
+from ..ir import BOOL, I64, U8, Builder, Target, Value, Variable, least, where
 from ..loop_nest import (
     Accumulator,
     Schedule,
@@ -285,7 +285,45 @@ class _CpuSchedule(Schedule):
                     self.save_partial(body, number, self.share, tile.get(offset))
         with (
             self.when_split(False),
-            self.along_tile(self.kept, self.wanted_in(None), result) as (body, _),
+            self.along_tile(self.kept, self.wanted_in(None), result) as (body, offset),
         ):
             for store in self.stores_in(None):
                 body.store(store)
+            if not (fused.reductions or fused.is_paired):
+                body.count = self.through_the_interior(body, offset + body.count) - offset
+
+    def through_the_interior(self, last: CpuBody, offset: Value) -> Value:
+        """Go on without masks while all lanes are inside all boxes, and return how far."""
+        builder, fused, axis = self.builder, self.fused, self.fused.lane_axis
+        tests = {at: step for at in last.values if (step := fused.steps[at]).kind == "inside"}
+        borders = [at for at in last.values if fused.steps[at].kind == "outside"]
+        has_fold = any(step.kind == "fold" for step in fused.steps)
+        is_ragged = any(
+            last.values[at].lanes > 1 and last.values[at] not in last.valid_lanes for at in tests
+        )
+        if len(borders) < 2 or has_fold or is_ragged:
+            return offset
+        start = self.kept[axis] * self.tile
+        room = least(self.named("length") - start, self.tile) - offset
+
+        def body_at(offset: Value, wanted: list[int], known: dict[int, Value]) -> CpuBody:
+            counters: dict[int, Index] = {**self.kept, axis: Line(start + offset, self.one)}
+            lanes = self.lanes, offset.like(self.lanes)
+            return CpuBody(
+                builder, fused, wanted, counters, *lanes, last.reduced, known, first_store=None
+            )
+
+        first = body_at(offset, [step.operands[0] for step in tests.values()], {})
+        for step in tests.values():
+            index, length = first.values[step.operands[0]], first.integer(step.attr)
+            at = index.first if isinstance(index, Line) else index
+            ahead = least(room, length - at) if isinstance(index, Line) else room
+            room = where(at.bits() < length.bits(), ahead, 0)
+        end = offset + (room & -self.lanes)
+        known = dict.fromkeys(tests, builder.constant(True, BOOL))
+        known |= dict.fromkeys(borders, builder.constant(False, BOOL))
+        with builder.count(offset, end, self.lanes) as turn:
+            body = body_at(turn, self.wanted_in(None), known)
+            for store in self.stores_in(None):
+                body.store(store)
+        return end

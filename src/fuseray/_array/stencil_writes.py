@@ -16,6 +16,7 @@ from .._graph.kinds.moves import Extend, View
 from .._graph.kinds.updates import BoxUpdate, Update
 from .._graph.layout import Shape
 from .._graph.node import LARGE, Node, make
+from .._runtime.base import Device
 from .._schedule.cut_points import TRIVIAL_DEPTH
 from .core import Array
 
@@ -48,6 +49,10 @@ def _box(
     return update.as_box_in(grid) if grid else update.as_box(size)
 
 
+def least_stencil_size(device: Device, dtype: DType) -> int:
+    return LARGE if device.is_gpu else LEAST_CPU_BYTES // dtype.itemsize
+
+
 def is_in_a_stencil(base: Array) -> bool:
     return (node := base._node) is not None and type(node.kind) is BoxUpdate
 
@@ -57,7 +62,7 @@ def as_stencil_step(target: Array, large: BoxUpdate | None, value: Node) -> BoxU
     base = target._base_or_self()
     if not large:
         return _as_border(target, value) if is_in_a_stencil(base) else None
-    if base.size < (LARGE if base._device.is_gpu else LEAST_CPU_BYTES // base._dtype.itemsize):
+    if base.size < least_stencil_size(base._device, base._dtype):
         return None
     if _MEMORY_GROWTH * base._device.pool.in_use > base._device.total_bytes:
         return None

@@ -66,6 +66,7 @@ def read_to_overwrite(target: Array) -> Node:
     base, layout, _ = memory.layout_of(target)
     if (
         base._host is not None
+        or ((node := base._node) and node.depth >= PER_BATCH)
         or _is_whole(base, layout)
         or (is_in_a_stencil(base) and large_box(target))
     ):

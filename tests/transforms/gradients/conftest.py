@@ -1,9 +1,17 @@
 import pytest
 
 from fuseray._runtime.cpu.device import EAGER_BELOW
+from fuseray._transforms.gradients import staging
 
 
 @pytest.fixture
 def quick(cpu, monkeypatch):
     """Leave small work to NumPy, as the rules are many and a kernel takes long to compile."""
     monkeypatch.setattr(cpu, "eager_below", EAGER_BELOW)
+
+
+@pytest.fixture
+def scripted(quick, monkeypatch):
+    """Make a script even of small work."""
+    monkeypatch.setattr(staging, "_LEAST_LARGE_SHARE", 0)
+    staging._scripts.entries.clear()

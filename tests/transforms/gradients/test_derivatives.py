@@ -197,7 +197,7 @@ ON_EVERY_DEVICE = (
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_first_and_second_derivatives(quick, name):
+def test_first_and_second_derivatives(scripted, name):
     check(*CASES[name], order=1 if name == "eigvals" else 2)
 
 

@@ -12,7 +12,7 @@ from gradient_checks import check, normal
 from numpy import zeros_like
 
 import fuseray as fr
-from fuseray._transforms.gradients import sweeps
+from fuseray._transforms.gradients import staging, sweeps
 from fuseray.lang import In, Out, parallel
 
 rng = np.random.default_rng(0)
@@ -173,6 +173,32 @@ def test_the_backward_pass_is_fused_and_repeats_exactly(device):
     assert np.array_equal(first, gradient(x))
 
 
+def test_a_later_call_sees_all_that_has_changed(scripted):
+    """The graph is the same each time, so one script serves."""
+
+    def loss(x):
+        ruled = fr.custom_vjp(lambda x: x * number)
+        ruled.defvjp(lambda x: (ruled(x), None), lambda _, g: (g * number,))
+        y = x * outside
+        y[picks] = x[:2]
+        return (matrix @ ruled(y * y)).sum()
+
+    for number in (1, 2, 3):
+        x, outside, picks = V * number, fr.asarray(V + number), np.array([number, 5])
+        matrix = fr.sparse.csr_array(np.roll(np.diag(V), number, 1))
+        y = x * (V + number)
+        y[picks] = x[:2]
+        to_y = 2 * y * number * np.roll(V, number)
+        wanted = np.where(np.isin(np.arange(6), picks), 0, to_y * (V + number))
+        wanted[:2] += to_y[picks]
+        close(fr.grad(loss)(x), wanted)
+    assert len(staging._scripts.entries) == 1
+    for power in (2, 3):
+        for at in (0, 1):
+            wanted = power * V ** (power - 1) * 2 if at == 0 else V**power
+            close(fr.grad(lambda x, y, n=power: (x**n * y).sum(), at)(V, V * 0 + 2), wanted)
+
+
 def smoothed(u):
     v = np.zeros(len(u))
     w = zeros_like(V)
@@ -194,6 +220,38 @@ def test_a_function_that_is_written_with_numpy(quick, transform):
     wanted = [(numpy_loss(V + step) - numpy_loss(V - step)) / 2e-6 for step in steps]
     np.testing.assert_allclose(transform(numpy_loss)(V), wanted, 1e-7)
     assert type(smoothed(V)) is np.ndarray
+
+
+class Rod:
+    def __init__(self, length):
+        self.heat = np.zeros(length)
+
+    def warmed(self, source):
+        global WARMINGS
+        WARMINGS += 1
+        out = np.ndarray(len(source), np.float64)
+        for i, x in enumerate(source):
+            out[i] = math.hypot(math.sin(x), math.sqrt(2)) * np.float64(x) + math.floor(x)
+        return out
+
+
+class Model(Rod):
+    def __call__(self, x):
+        rod = Rod(len(x))
+        rod.heat[1:] = super().warmed(x)[1:]
+        return rod.heat @ x if isinstance(x, np.ndarray) and isinstance(x[0], float) else 0.0
+
+
+WARMINGS = 0
+
+
+def test_methods_and_functions_of_numbers(quick):
+    model, steps = Model(1), np.eye(6) * 1e-6
+    wanted = [(model(V + step) - model(V - step)) / 2e-6 for step in steps]
+    before = WARMINGS
+    for function in (model, lambda x: [model][0].__call__(x)):
+        np.testing.assert_allclose(fr.grad(function)(V), wanted, 1e-7, 1e-8)
+    assert before + 2 == WARMINGS
 
 
 @fr.kernel
@@ -242,7 +300,7 @@ def test_what_has_no_rule_may_run_if_nothing_flows_through_it(backend):
 HOST = np.zeros(6)
 LEAKS = {
     "float": lambda x: x * float(x[0]),
-    "math": lambda x: x * math.sin(x[0]),
+    "math": lambda x: x * math.fsum(x),
     "item": lambda x: x * x[0].item(),
     "list": lambda x: fr.asarray(x.tolist()),
     "scipy": lambda x: x * scipy.ndimage.gaussian_filter(x, 1),

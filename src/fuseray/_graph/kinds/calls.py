@@ -69,8 +69,8 @@ class Apply(Kind):
     primitive: Any
     windows: tuple[tuple[Shape, Shape | None, int], ...]
     """How the function sees each operand: its shape, and a part's strides and offset in bytes."""
-    shapes: tuple[Shape, ...]
-    """Of the results."""
+    results: tuple[Any, ...]
+    """The shape and dtype of each."""
     place: str
 
     fuses = False

@@ -20,6 +20,7 @@ import numpy as np
 
 from ..._array import Array, cells
 from ..._array.creation import counting, full
+from ..._graph.kinds.moves import View
 from ..._graph.kinds.sources import fill
 from ..._graph.kinds.updates import BoxUpdate, Update
 from ..._graph.layout import Shape, coalesce
@@ -71,6 +72,18 @@ def large_box(whole: Node, shape: Shape, strides: Shape, offset: int) -> BoxUpda
     return Update(whole.dtype, shape, strides, offset * whole.dtype.itemsize).as_box(whole.size)
 
 
+def changes_its_part(node: Node) -> bool:
+    """Tell whether a node is a write like `u[part] += v`, with any operation of two arrays."""
+    (old, new, *masks), kind = node.args, node.kind
+    if masks or type(kind) is not Update or not new.kind.is_elementwise or len(new.args) != 2:
+        return False
+    if type(read := new.args[0].kind) is not View or new.args[0].args[0] is not old:
+        return False
+    written = *coalesce(kind.shape, kind.strides), kind.offset // kind.dtype.itemsize
+    is_plain = new.dtype == old.dtype == kind.dtype and not new.constants
+    return is_plain and (read.shape, read.strides, read.offset) == written
+
+
 class Cotangents:
     """The gradient so far of each node, as a flat array. Strides and offsets count elements."""
 
@@ -86,12 +99,23 @@ class Cotangents:
         self._own.discard(node)
         return self._totals.pop(node)
 
+    def get(self, node: Node) -> Array:
+        return self._totals[node]
+
+    def move(self, source: Node, target: Node) -> None:
+        is_own = source in self._own
+        self.add(target, self.pop(source), is_own)
+
+    def final(self, node: Node) -> Array:
+        """Like `pop`, for a node that no gradient may have reached."""
+        if node in self._totals:
+            return self.pop(node)
+        return full(node.size, 0, node.dtype, device=node.device)
+
     def to_change(self, node: Node) -> Array:
         """Return the total as a base that may be written to."""
         if node not in self._own:
-            total = self._totals.get(node)
-            zeros = full(node.size, 0, node.dtype, device=node.device) if total is None else None
-            self._totals[node] = zeros if total is None else total.copy()  # type: ignore[assignment]
+            self._totals[node] = self.pop(node).copy() if node in self else self.final(node)
             self._own.add(node)
         return self._totals[node]
 

@@ -29,10 +29,11 @@ from ..._graph.typed_ops import DTYPES
 from ..._runtime.base import Device
 from ..._runtime.registry import default_device, get_device
 from .replay import Value
+from .staging import gradients_by_script
 from .sweeps import Sweep
 from .tape import Tape
 from .trees import form_of, leaves_like, leaves_of, with_leaves
-from .twins import twin
+from .twins import callee, twin
 
 _NUMBERS = (int, float, complex, np.number, np.bool_)
 _Tree = TypeVar("_Tree")
@@ -103,7 +104,7 @@ class _Trace:
             options = {key: self._constant(each) for key, each in call[1].items()}
             try:
                 with batches.running(self.tape):
-                    self._keep(twin(function)(*args, **options), has_aux)
+                    self._keep(callee(function)(*args, **options), has_aux)
             except Exception:
                 # Arrays from outside may have been written to, and must stay usable.
                 with suppress(Exception):
@@ -146,31 +147,44 @@ class _Trace:
         """Give values to the arrays that outlive the function, and return its results."""
         nodes, held = [each.node for each in self.results], self.tape.held()
         with default_device(self.device):
-            self.sweep = Sweep(self.tape, nodes, [*held, *nodes] if wants_results else held)
+            others = [*held, *nodes] if wants_results else held
+            self.sweep = Sweep(self.tape, self.tape.values, nodes, others)
             self.sweep.forwards()
-            self.tape.release(held)
-            if not wants_results:
-                return None
-            return with_leaves(
-                self.form, [x.holding(self.tape.values[x.node]) for x in self.results]
-            )
+            return self._finish(held, wants_results)
+
+    def _finish(self, held: list[Node], wants_results: bool) -> Any:
+        self.tape.release(held)
+        if not wants_results:
+            return None
+        return with_leaves(self.form, [x.holding(self.tape.values[x.node]) for x in self.results])
 
     def backwards(self, seeds: Sequence[Array | None], is_last: bool) -> dict[int, Any]:
         """Return the gradient for each chosen argument, given those of the results."""
         pairs = [(x.node, g) for x, g in zip(self.results, seeds, strict=True) if g is not None]
         with default_device(self.device):
-            totals = self.sweep.backwards(pairs, is_last).totals
+            return self._in_forms(self.sweep.backwards(pairs, is_last).totals.final)
 
-            def gradient(leaf: _Leaf) -> Array:
-                node = leaf.node
-                if node in totals:
-                    return leaf.holding(totals.pop(node))
-                return leaf.holding(full(node.size, 0, node.dtype, device=node.device))
+    def _in_forms(self, gradient_of: Callable[[Node], Value]) -> dict[int, Any]:
+        return {
+            at: with_leaves(form, [leaf.holding(gradient_of(leaf.node)) for leaf in leaves])
+            for at, (form, leaves) in self.inputs.items()
+        }
 
-            return {
-                at: with_leaves(form, map(gradient, leaves))
-                for at, (form, leaves) in self.inputs.items()
-            }
+    def both_ways(self, wants_result: bool, holomorphic: bool) -> tuple[Any, dict[int, Any]]:
+        """Return the one number that is the result, and its gradients."""
+        try:
+            seed = _seed(self, holomorphic)
+        except TypeError:
+            self.forwards(wants_results=False)
+            raise
+        result, held = self.results[0].node, self.tape.held()
+        variables = [leaf.node for _, leaves in self.inputs.values() for leaf in leaves]
+        with default_device(self.device):
+            others = [*held, result] if wants_result else held
+            if (found := gradients_by_script(self.tape, result, others, variables)) is None:
+                return self.forwards(wants_result), self.backwards([seed], is_last=True)
+            gradients = dict(zip(variables, found, strict=True))
+            return self._finish(held, wants_result), self._in_forms(gradients.__getitem__)
 
 
 def _places(name: str, argnums: int | Sequence[int], count: int) -> list[int]:
@@ -217,8 +231,7 @@ def _differentiated(
     def wrapped(*args: Any, **options: Any) -> Any:
         places = _places(name, argnums, len(args))
         trace = _Trace(name, function, (args, options), places, has_aux)
-        value = trace.forwards(wants_results=name != "grad")
-        found = trace.backwards([_seed(trace, holomorphic)], is_last=True)
+        value, found = trace.both_ways(name != "grad", holomorphic)
         chosen = tuple(found[at] for at in places)
         gradients = chosen if isinstance(argnums, Sequence) else chosen[0]
         if name == "grad":

@@ -25,11 +25,12 @@ from ..._graph.kinds.reductions import Reduce, ShortReduce
 from ..._graph.kinds.sources import fill
 from ..._graph.kinds.updates import BoxUpdate, Update
 from ..._graph.layout import dense_strides
-from ..._graph.node import Node, make
+from ..._graph.node import Kind, Node, make
 from ..._numpy.scans import cumulative_prod
-from .cotangents import Cotangents, large_box, part_of
+from .cotangents import Cotangents, changes_its_part, large_box, part_of
 from .op_rules import rules_for
 from .replay import Values, in_window
+from .tape import Tape
 
 Flows = tuple[bool, ...]
 
@@ -58,11 +59,20 @@ def reads(node: Node, flows: Flows) -> Sequence[Node]:
     return node.args[1:] if type(kind) is Take else node.args[2:] if type(kind) is Update else ()
 
 
+def missing_rule(place: str, kind: Kind, error: NoRuleError) -> TypeError:
+    name = f"{kind.name} has" if type(kind) is Elementwise else "there is"
+    return TypeError(
+        f"grad: {place}, {name} no derivative rule {error}. Attach one with fr.custom_vjp, or use "
+        "fr.stop_gradient for what is meant as a constant"
+    )
+
+
 class Pullback:
     """Takes the gradients of nodes back to their operands, one node at a time."""
 
-    def __init__(self, values: Values, places: dict[Node, str]) -> None:
-        self.values, self.places, self.totals = values, places, Cotangents()
+    def __init__(self, values: Values, tape: Tape) -> None:
+        self.values, self.totals = values, Cotangents()
+        self.places, self.active = tape.places, tape.active
         self._of_results: dict[Node, dict[int, Array]] = {}
         """For a call, the gradient of each result that has one."""
 
@@ -72,11 +82,7 @@ class Pullback:
                 _RULES[type(node.kind)](self, node, node.kind, flows)
             except NoRuleError as error:
                 place = self.places.get(node) or getattr(node.kind, "place", "")
-                name = f"{node.kind.name} has " if type(node.kind) is Elementwise else "there is "
-                raise TypeError(
-                    f"grad: {place}, {name}no derivative rule {error}. Attach one with "
-                    "fr.custom_vjp, or use fr.stop_gradient for what is meant as a constant"
-                ) from None
+                raise missing_rule(place, node.kind, error) from None
 
     def elementwise(self, node: Node, kind: Elementwise, flows: Flows) -> None:
         g = self.totals.pop(node)
@@ -104,6 +110,16 @@ class Pullback:
         old, new, *masks = node.args
         where = kind.shape, kind.strides, kind.offset // kind.dtype.itemsize
         is_plain = kind.dtype == node.dtype and not masks
+        if new.kind.name in ("add", "subtract") and changes_its_part(node):
+            # For `u[part] += v`, taking the part out and adding it again would come to nothing.
+            if (term := new.args[1]) in self.active:
+                part = _part_to_read(self.totals.get(node), *where)
+                self.totals.add(term, cells.snapshot(part) if new.kind.name == "add" else -part)
+            if flows[0]:
+                self.totals.move(node, old)
+            else:
+                self.totals.pop(node)
+            return
         if is_plain and (box := large_box(node, *where)):
             g = self.totals.pop(node)
             zeros = fill(0, node.dtype, new.size, node.device)
@@ -201,7 +217,7 @@ class Pullback:
         found, primitive, at_hand = self._of_results.pop(node), kind.primitive, reads(node, flows)
         gradients = [
             in_window(found[at], (shape, None, 0), primitive.overwrites) if at in found else None
-            for at, shape in enumerate(kind.shapes)
+            for at, (shape, _) in enumerate(kind.results)
         ]
         operands = [
             in_window(self.values.array(arg), window)

@@ -31,7 +31,7 @@ from ..._graph.kinds.moves import Reinterpret, Take, View, view
 from ..._graph.kinds.reductions import Reduce
 from ..._graph.kinds.updates import Update
 from ..._graph.layout import Shape
-from ..._graph.node import PER_BATCH, Node, by_serial, make
+from ..._graph.node import PER_BATCH, Kind, Node, by_serial, make
 
 Value: TypeAlias = Any
 """A flat `Array`, a node that no array has to itself, or a call's list of arrays."""
@@ -92,7 +92,8 @@ def run_primitive(
 class Values:
     """The values of the nodes of one level, in terms of the levels around it."""
 
-    def __init__(self, level: int) -> None:
+    def __init__(self, level: int, evaluates: bool = True) -> None:
+        self.evaluates = evaluates
         self.floor = level * PER_BATCH
         """The least depth of a node of this level."""
         self.fixed: dict[Node, Value] = {}
@@ -102,7 +103,7 @@ class Values:
 
     def __getitem__(self, node: Node) -> Value:
         if node.depth < self.floor:
-            return node
+            return self.fixed.get(node, node)
         value = self.known.get(node)
         return self.fixed[node] if value is None else value
 
@@ -138,7 +139,7 @@ class Values:
                     is_spent |= not at and node.args.count(arg) == 1
             if is_spent and type(node.kind) in (Update, Apply):
                 is_spent = self._may_be_changed(node.args[0], operands[0])
-            known[node] = value = _RULES.get(type(node.kind), _fused)(node, operands, is_spent)
+            known[node] = value = rule_for(node.kind)(node, operands, is_spent)
             if self.on_call and type(value) is list:
                 self.on_call(node, value)
             del value, operands
@@ -148,7 +149,7 @@ class Values:
 
     def _may_be_changed(self, node: Node, value: Value) -> bool:
         """Tell whether a value that has had its last use is an array that nothing else has."""
-        if type(value) is not Array or value._base is not None:
+        if not may_be_changed(value):
             return False
         if type(node.kind) is not Result:
             return True
@@ -162,7 +163,7 @@ class Values:
     def store(self, nodes: Iterable[Node]) -> None:
         """Evaluate known values, so that they no longer keep earlier ones alive."""
         pending = []
-        for node in nodes:
+        for node in nodes if self.evaluates else ():
             value = self[node]
             if type(value) is Node and node.depth >= self.floor:
                 if value.size >= node.args[0].size if node.args else True:
@@ -175,7 +176,16 @@ class Values:
         evaluate(pending)
 
 
-def _to_change(value: Value, is_spent: bool) -> Array:
+def may_be_changed(value: Value) -> bool:
+    return type(value) is Array and value._base is None
+
+
+def rule_for(kind: Kind) -> Callable[[Node, list[Value], bool], Value]:
+    """Return what makes a node's value of its operands, given whether the first may be changed."""
+    return _RULES.get(type(kind), _fused)
+
+
+def to_change(value: Value, is_spent: bool) -> Array:
     if is_spent:
         return value
     return value.copy() if type(value) is Array else cells.wrap(copy(value), (value.size,))
@@ -236,10 +246,10 @@ def _reinterpreted(node: Node, operands: list[Value], is_spent: bool) -> Value:
 
 def _updated(node: Node, operands: list[Value], is_spent: bool) -> Value:
     kind: Any = node.kind
-    whole, value = _to_change(operands.pop(0), is_spent), operands[0]
+    whole, value = to_change(operands.pop(0), is_spent), operands[0]
     part = cells.view_of((whole, kind.strides, kind.offset, True), kind.shape, kind.dtype)
-    if len(operands) == 1 and type(value) is Array and value._host is not None and kind.shape:
-        part[...] = value.reshape(kind.shape)
+    if len(operands) == 1 and type(value) is Array and value._host is not None:
+        part[...] = value.reshape(kind.shape) if kind.shape else value[0]
     else:
         # Once no array holds the new values, they are not stored by themselves.
         del value
@@ -250,17 +260,26 @@ def _updated(node: Node, operands: list[Value], is_spent: bool) -> Value:
 
 def _applied(node: Node, operands: list[Value], is_spent: bool) -> Value:
     kind: Any = node.kind
-    if kind.primitive.overwrites:
-        whole = operands[0] = _to_change(operands[0], is_spent)
-    results = run_primitive(kind.primitive, kind.windows, list(map(as_array, operands)))
-    if kind.primitive.overwrites and results[0]._base is whole:
-        return [whole]
+    return applied(kind.primitive, kind.windows, operands, is_spent)
+
+
+def applied(
+    primitive: primitives.Primitive,
+    windows: Sequence[Window],
+    operands: list[Value],
+    is_spent: bool,
+) -> list[Array]:
+    if primitive.overwrites:
+        whole = operands[0] = to_change(operands[0], is_spent)
+    results = run_primitive(primitive, windows, list(map(as_array, operands)))
+    if primitive.overwrites and results[0]._base is whole:
+        results[0] = whole
     return results
 
 
 def _called(node: Node, operands: list[Value], is_spent: bool) -> Value:
     kind: Any = node.kind
-    outputs = [_to_change(each, False) for each in operands[: kind.outputs]]
+    outputs = [to_change(each, False) for each in operands[: kind.outputs]]
     arrays = [
         as_array(operands[at]).reshape(shape)
         if strides is None

@@ -43,11 +43,13 @@ def _bytes(node: Node) -> int:
 class Sweep:
     """The program behind some results. `others` are more nodes whose values are wanted."""
 
-    def __init__(self, tape: Tape, results: Sequence[Node], others: Sequence[Node]) -> None:
-        self.tape, self.values, self.others = tape, tape.values, others
-        floor, fixed = tape.values.floor, tape.values.fixed
+    def __init__(
+        self, tape: Tape, values: Values, results: Sequence[Node], others: Sequence[Node]
+    ) -> None:
+        self.tape, self.values, self.others = tape, values, others
+        floor, fixed = values.floor, values.fixed
         tape.look_at(results)
-        self.program = _ancestry([*results, *others], floor)
+        self.program = program_of([*results, *others], floor)
         self.reached = reached = {node for node in results if node in tape.active}
         self.residuals: dict[Node, list[Node]] = {}
         for node in reversed(self.program):
@@ -74,7 +76,7 @@ class Sweep:
         if not is_last:
             values, pieces = copy(values), pieces.copy()
             values.known = values.known.copy()
-        pullback = Pullback(values, self.tape.places)
+        pullback = Pullback(values, self.tape)
         for node, gradient in seeds:
             if node in active:
                 pullback.totals.add(node, gradient)
@@ -163,7 +165,7 @@ def _widths(nodes: list[Node]) -> list[int]:
     return list(itertools.accumulate(changes))
 
 
-def _ancestry(roots: Sequence[Node], floor: int) -> list[Node]:
+def program_of(roots: Sequence[Node], floor: int) -> list[Node]:
     found = [node for node in dict.fromkeys(roots) if node.depth >= floor]
     seen = set(found)
     for node in found:

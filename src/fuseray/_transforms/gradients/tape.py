@@ -13,7 +13,7 @@ from typing import Any
 
 from ..._array import Array, cells
 from ..._array.callers import place
-from ..._array.primitives import Primitive, Recorder
+from ..._array.primitives import Primitive, Recorder, Shaped
 from ..._execute import cuts
 from ..._execute.evaluate import evaluate
 from ..._graph import batches
@@ -143,22 +143,18 @@ class Tape(Recorder):
                 self.values.known.pop(call, None)
 
     def apply(self, primitive: Primitive, operands: Sequence[Array]) -> Sequence[Array]:
-        pairs = [_as_operand(x, primitive.overwrites and not at) for at, x in enumerate(operands)]
-        nodes, windows = [_unshared(x) for x, _ in pairs], tuple(x for _, x in pairs)
+        nodes, windows = as_operands(operands, primitive.overwrites)
         results: list[Any]
         if primitive.like:
             results, where = [primitive.like(*operands)], ""
         else:
             results, where = self._run(primitive, windows, nodes), place()
-        shapes = tuple(each.shape for each in results)
-        call = make(Apply.uninterned(primitive, windows, shapes, where), *nodes)
+        forms = tuple(Shaped(each.shape, each.dtype) for each in results)
+        call = make(Apply.uninterned(primitive, windows, forms, where), *nodes)
         if not primitive.like:
             self.values.known[call] = results
             self._keep(call, self.values[call])
-        return [
-            cells.wrap(make(Result(number, each.dtype, prod(each.shape)), call), each.shape)
-            for number, each in enumerate(results)
-        ]
+        return results_of(call)
 
     def _run(
         self, primitive: Primitive, windows: Sequence[Window], nodes: list[Node]
@@ -202,6 +198,18 @@ def _unshared(node: Node) -> Node:
     if AT_ONCE <= node.depth < PER_BATCH:
         evaluate([node := copy(node)])
     return node
+
+
+def results_of(call: Node) -> list[Array]:
+    return [
+        cells.wrap(make(Result(number, dtype, prod(shape)), call), shape)
+        for number, (shape, dtype) in enumerate(call.kind.results)  # type: ignore[attr-defined]
+    ]
+
+
+def as_operands(arrays: Sequence[Array], overwrites: bool) -> tuple[list[Node], tuple[Window, ...]]:
+    pairs = [_as_operand(x, overwrites and not at) for at, x in enumerate(arrays)]
+    return [_unshared(x) for x, _ in pairs], tuple(x for _, x in pairs)
 
 
 def _as_operand(array: Array, is_written: bool) -> tuple[Node, Window]:

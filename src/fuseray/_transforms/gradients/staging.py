@@ -1,0 +1,197 @@
+"""Work out a gradient once for all calls that record the same graph, as an optimiser's do.
+
+Both sweeps then run on stand-ins for all that the graph reads, and what they record becomes a
+`Script`. The first call runs that too, so that every call gives the same bits. A function with a
+rule of its own may hold data that changes from call to call, so it is taken from each call anew.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from functools import partial
+from typing import Any
+
+from ..._array import Array, cells
+from ..._array.creation import full
+from ..._array.primitives import Backward, Gradients, NoRuleError, Primitive, Recorder, Shaped
+from ..._graph import batches
+from ..._graph.batches import Item
+from ..._graph.kinds.calls import Apply, Call
+from ..._graph.node import PER_BATCH, Node, make
+from ..._runtime.kernel_cache import Memo
+from .node_rules import missing_rule
+from .replay import Value, Values, as_node
+from .scripts import Borrowed, Script, different_elements
+from .sweeps import Sweep, program_of
+from .tape import Tape, as_operands, results_of
+
+MOST_NODES = 40_000
+"""A script of a longer graph would take too much memory to keep."""
+_LEAST_LARGE_SHARE = 1 / 8
+"""Of the nodes. NumPy runs the small ones at once, and a script would save nothing."""
+_scripts: Memo[Script] = Memo(16)
+
+
+class _Stage(Recorder):
+    """The level on which the sweeps run while they are recorded."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.inputs: dict[Node, int] = {}
+
+    def stand_in(self, value: Node | Array) -> Array:
+        item = make(Item(value.dtype, value.size, self.level), device=value.device)
+        self.inputs[item] = _different_elements(value)
+        return cells.wrap(item, value._shape if type(value) is Array else (value.size,))
+
+    def apply(self, primitive: Primitive, operands: Sequence[Array]) -> Sequence[Array]:
+        if primitive.like is None:
+            return primitive.function(*operands)
+        return _recorded(primitive, [primitive.like(*operands)], *operands)
+
+    def refusal(self) -> Exception:
+        return AssertionError("a derivative rule has asked for values")
+
+
+def _different_elements(value: Node | Array) -> int:
+    return different_elements(value) if type(value) is Node else value.size
+
+
+def _recorded(primitive: Any, results: Sequence[Shaped], *operands: Array) -> Sequence[Array]:
+    nodes, windows = as_operands(operands, primitive.overwrites)
+    call = make(Apply.uninterned(primitive, windows, tuple(results), ""), *nodes)
+    # Even on constants, it must wait for the primitive that it borrows.
+    call.depth = max(call.depth, PER_BATCH)
+    return results_of(call)
+
+
+def _with_borrowed_primitive(kind: Apply, number: int) -> Apply:
+    """Return a call that records where it, and its rule, would run."""
+    overwrites = kind.primitive.overwrites
+    forwards = Borrowed(overwrites, lambda calls: calls[number].primitive)
+    rule = partial(_recorded_rule, number, overwrites)
+    function = partial(_recorded, forwards, kind.results)
+    primitive = Primitive(function, rule, kind.primitive.is_linear, overwrites)
+    return Apply.uninterned(primitive, kind.windows, kind.results, kind.place)
+
+
+def _recorded_rule(
+    number: int, overwrites: bool, call: Backward, operands: Sequence[Any]
+) -> Gradients:
+    given = [*call.gradients, *call.results, *operands]
+    rest = [... if type(each) is Array else each for each in given]
+    first, second, wanted = len(call.gradients), len(given) - len(operands), call.wanted
+    forms = {at: Shaped(x.shape, x.dtype) for at, x in enumerate(operands) if wanted[at]}
+
+    def pulled(kind: Apply, *arrays: Array) -> list[Array]:
+        remaining = iter(arrays)
+        own = [next(remaining) if each is ... else each for each in rest]
+        backward = Backward(own[:first], own[first:second], wanted)
+        try:
+            found = kind.primitive.rule(backward, own[second:])
+        except NoRuleError as error:
+            raise missing_rule(kind.place, kind, error) from None
+        return [_in_form(found[at], form, arrays[0]) for at, form in forms.items()]
+
+    def made_from(calls: Sequence[Apply]) -> Primitive:
+        return Primitive(partial(pulled, calls[number]), _no_rule, overwrites=overwrites)
+
+    arrays = (each for each in given if type(each) is Array)
+    results = _recorded(Borrowed(overwrites, made_from), list(forms.values()), *arrays)
+    return list(map(dict(zip(forms, results, strict=True)).get, range(len(operands))))
+
+
+def _no_rule(call: Backward, operands: Sequence[Any]) -> Gradients:
+    raise AssertionError("a script runs under no transform")
+
+
+def _in_form(gradient: Array | None, form: Shaped, like: Array) -> Array:
+    if gradient is None:
+        return full(form.shape, 0, form.dtype, device=like.device)
+    assert gradient.shape == form.shape, (gradient.shape, form.shape)
+    return (gradient if form.dtype.kind == "c" else gradient.real).astype(form.dtype, copy=False)
+
+
+class _Graph:
+    """What lies behind some nodes of a tape: a key for its structure, and all that may differ."""
+
+    def __init__(self, tape: Tape, program: list[Node], roots: Sequence[Node]) -> None:
+        self.calls: list[Node] = []
+        self.given: dict[Node, Value] = {}
+        """The arguments, what was not made under the tape, and the calls that have run."""
+        fixed, floor = tape.values.fixed, tape.values.floor
+        place: dict[Node, int] = {}
+        key: list[Any] = []
+
+        def take(node: Node, value: Value) -> None:
+            self.given[node] = value
+            for each in value if type(value) is list else [value]:
+                key.append((each.dtype, each.size, each.device, _different_elements(each)))
+
+        for node in program:
+            for arg in node.args:
+                if arg.depth < floor and arg not in place:
+                    place[arg] = len(place)
+                    take(arg, arg)
+                key.append(place[arg])
+            place[node], kind = len(place), node.kind
+            if type(kind) is Apply:
+                self.calls.append(node)
+                key += kind.windows, kind.results, kind.primitive.is_linear
+                key.append(kind.primitive.overwrites)
+            else:
+                key += kind, node.constants
+            if node in fixed:
+                take(node, fixed[node])
+                key.append(node in tape.active)
+        self.key: Hashable = (*key, None, *[place.get(node) for node in roots])
+
+    def inputs(self) -> list[Value]:
+        return [x for each in self.given.values() for x in (each if type(each) is list else [each])]
+
+
+def _script(
+    tape: Tape, graph: _Graph, result: Node, others: Sequence[Node], variables: Sequence[Node]
+) -> Script:
+    for number, node in enumerate(graph.calls):
+        node.kind = _with_borrowed_primitive(node.kind, number)  # type: ignore[arg-type]
+    with batches.running(stage := _Stage()):
+        values = Values(tape.level, evaluates=False)
+        for node, value in graph.given.items():
+            is_call = type(value) is list
+            found = list(map(stage.stand_in, value)) if is_call else stage.stand_in(value)
+            values.fixed[node] = found
+        sweep = Sweep(tape, values, [result], others)
+        sweep.forwards()
+        outputs = [as_node(values[node]) for node in others]
+        seed = full(1, 1, result.dtype, device=result.device)
+        totals = sweep.backwards([(result, seed)], is_last=True).totals
+        outputs += [cells.read(totals.final(node)) for node in variables]
+    return Script(stage.inputs, outputs)
+
+
+def gradients_by_script(
+    tape: Tape, result: Node, others: Sequence[Node], variables: Sequence[Node]
+) -> list[Value] | None:
+    """Return a number's gradient by each variable, and make the values of the `others` known.
+
+    Return None, having done nothing, where a script does not suit.
+    """
+    floor, limit = tape.values.floor, result.device.eager_below
+    if tape.level > 1 or result.depth < floor:
+        return None
+    others = [node for node in others if node.depth >= floor]
+    program = program_of([result, *others, *variables], floor)
+    large = sum([node.size >= limit for node in program])
+    if len(program) > MOST_NODES or large < _LEAST_LARGE_SHARE * len(program):
+        return None
+    if any(type(x.kind) is Call or (not x.args and x not in tape.values.fixed) for x in program):
+        return None
+    graph = _Graph(tape, program, [result, *others, *variables])
+    calls: list[Any] = [node.kind for node in graph.calls]
+    tape.values.known = {}
+    if (script := _scripts.get(key := (graph.key, len(others), limit))) is None:
+        script = _scripts.put(key, _script(tape, graph, result, others, variables))
+    outputs = script.run(graph.inputs(), calls)
+    tape.values.known = dict(zip(others, outputs, strict=False))
+    return outputs[len(others) :]

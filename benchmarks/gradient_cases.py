@@ -197,10 +197,13 @@ def _trisolv_in_jax(xp, b, matrix):
     return (repeated(step, xp.zeros_like(b), places)[0] ** 2).sum()
 
 
-@case(
-    lambda rng, k: [rng.random(5000), rng.random((5000, 5000)) / 5000 + np.eye(5000)],
-    _trisolv_in_jax,
-)
+def _trisolv_inputs(rng, k):
+    """It is smaller on a GPU, where every step takes several launches."""
+    n = 5000 // k**2
+    return rng.random(n), rng.random((n, n)) / n + np.eye(n)
+
+
+@case(_trisolv_inputs, _trisolv_in_jax)
 def trisolv(xp, b, matrix):
     x = xp.zeros_like(b)
     for i in range(len(b)):

@@ -82,16 +82,17 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help=f"of {', '.join(CASES)}; by default all")
     parser.add_argument("--device", default="cpu", choices=("cpu", "cuda"))
-    parser.add_argument("--seconds", type=float, help="after which no other program is begun")
+    parser.add_argument("--seconds", type=float, help="after which none is begun; 70 with cuda")
     options, start, ratios = parser.parse_args(), time.monotonic(), []
     if unknown := set(options.names) - set(CASES):
         parser.error(f"there is no program called {unknown.pop()}")
+    limit = options.seconds or (70 if options.device == "cuda" else float("inf"))
     with tempfile.TemporaryDirectory() as folder:
         processes = start_processes(options.device, folder, only_avx2=False)
         titles = "fuseray", "JAX", "speed-up", "function", "gradient over function"
         print_head("program", *titles, "first call: fuseray", "JAX")
         for name in options.names or CASES:
-            if options.seconds and time.monotonic() - start > options.seconds:
+            if time.monotonic() - start > limit:
                 print_row(name, "not run")
                 continue
             ours, theirs, plain, *firsts = times = contest(name, processes, options.device)

@@ -181,7 +181,8 @@ class _Trace:
         variables = [leaf.node for _, leaves in self.inputs.values() for leaf in leaves]
         with default_device(self.device):
             others = [*held, result] if wants_result else held
-            if (found := gradients_by_script(self.tape, result, others, variables)) is None:
+            found = gradients_by_script(self.tape, result, seed, others, variables)
+            if found is None:
                 return self.forwards(wants_result), self.backwards([seed], is_last=True)
             gradients = dict(zip(variables, found, strict=True))
             return self._finish(held, wants_result), self._in_forms(gradients.__getitem__)

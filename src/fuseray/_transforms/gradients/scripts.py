@@ -27,7 +27,7 @@ from ..._graph.kinds.elementwise import Elementwise
 from ..._graph.kinds.loads import ALIGNMENT, Layout, load_kind
 from ..._graph.kinds.moves import Take, View, view
 from ..._graph.kinds.updates import BoxUpdate, Update
-from ..._graph.node import Kind, Node, ancestry, make
+from ..._graph.node import Kind, Node, ancestry, lock, make
 from ..._schedule.cut_points import CutPoints
 from .cotangents import changes_its_part, large_box
 from .replay import Value, applied, as_node, may_be_changed, rule_for, to_change
@@ -67,7 +67,8 @@ class Script:
     """`inputs` are the stand-ins, each with the number of different elements that it has."""
 
     def __init__(self, inputs: dict[Node, int], outputs: Sequence[Node]) -> None:
-        nodes, outputs = _simplified(outputs)
+        _choose_writes(ancestry(outputs := _own_copies(outputs)))
+        nodes = ancestry(outputs)
         constants = [node for node in nodes if node.pointer]
         program = [node for node in nodes if not node.pointer and type(node.kind) is not Item]
         place = {node: at for at, node in enumerate([*inputs, *constants, *program])}
@@ -151,15 +152,24 @@ def _combined(node: Node, operands: list[Value], is_spent: bool) -> Value:
     return whole
 
 
-def _simplified(outputs: Sequence[Node]) -> tuple[list[Node], list[Node]]:
-    """Leave out plain copies, and let the writes fuse that are better not done in place."""
-    same: dict[Node, Node] = {}
-    for node in ancestry(outputs):
-        node.args = tuple([same.get(arg, arg) for arg in node.args])
-        is_copy = type(node.kind) is Elementwise and node.kind.name in ("copy", "stop_gradient")
-        if is_copy and node.dtype == node.args[0].dtype:
-            same[node] = node.args[0]
-    nodes = ancestry(outputs := [same.get(node, node) for node in outputs])
+def _own_copies(outputs: Sequence[Node]) -> list[Node]:
+    """Return the outputs of a graph that nothing else can evaluate, and that has no idle copies."""
+    own: dict[Node, Node] = {}
+    with lock:
+        for node in ancestry(outputs):
+            kind, args = node.kind, [own[arg] for arg in node.args]
+            is_copy = type(kind) is Elementwise and kind.name in ("copy", "stop_gradient")
+            if node.pointer or type(kind) is Item:
+                own[node] = node
+            elif is_copy and node.dtype == args[0].dtype:
+                own[node] = args[0]
+            else:
+                own[node] = _made_again(node, args, False)
+    return [own[node] for node in outputs]
+
+
+def _choose_writes(nodes: list[Node]) -> None:
+    """Let those fuse that are better not done in place."""
     last_reader: dict[Node, Node | None] = {}
     for node in reversed(nodes):
         for arg in node.args:
@@ -177,7 +187,6 @@ def _simplified(outputs: Sequence[Node]) -> tuple[list[Node], list[Node]]:
             elif changes_its_part(node) and last_reader[new := node.args[1]] is node:
                 node.kind = _Combine.uninterned(*kind.parameters().values(), new.kind)
                 node.args = node.args[0], new.args[1]
-    return ancestry(outputs), list(outputs)
 
 
 def _onto_the_border(node: Node, box: BoxUpdate) -> BoxUpdate:

@@ -164,14 +164,14 @@ def _script(
         sweep = Sweep(tape, values, [result], others)
         sweep.forwards()
         outputs = [as_node(values[node]) for node in others]
-        seed = full(1, 1, result.dtype, device=result.device)
-        totals = sweep.backwards([(result, seed)], is_last=True).totals
+        # A constant seed would have a linear function's whole sweep computed here, and kept.
+        totals = sweep.backwards([(result, stage.stand_in(result))], is_last=True).totals
         outputs += [cells.read(totals.final(node)) for node in variables]
     return Script(stage.inputs, outputs)
 
 
 def gradients_by_script(
-    tape: Tape, result: Node, others: Sequence[Node], variables: Sequence[Node]
+    tape: Tape, result: Node, seed: Array, others: Sequence[Node], variables: Sequence[Node]
 ) -> list[Value] | None:
     """Return a number's gradient by each variable, and make the values of the `others` known.
 
@@ -192,6 +192,6 @@ def gradients_by_script(
     tape.values.known = {}
     if (script := _scripts.get(key := (graph.key, len(others), limit))) is None:
         script = _scripts.put(key, _script(tape, graph, result, others, variables))
-    outputs = script.run(graph.inputs(), calls)
+    outputs = script.run([*graph.inputs(), seed], calls)
     tape.values.known = dict(zip(others, outputs, strict=False))
     return outputs[len(others) :]

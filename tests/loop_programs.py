@@ -178,6 +178,8 @@ class Writer:
             lambda: f"{v}[k[:2]] = {self.number()}",
             lambda: f"log.append({self.pick(self.number, v, f'{v} * 2')})",
             lambda: f"log.append({self.pick(f'{v}[{u} > 3]', f'({x}, {v}[1:])')})",
+            lambda: f"x = x * 3**20 + 1 if {self.condition()} else x // 2",
+            lambda: f"x = n\nif {self.condition()}: x *= 2**60; x -= n",
             lambda: f"o.s.append({self.number()})",
             lambda: f"o.d[{self.index()}] = {self.number()}",
             lambda: f"o.others[{self.index()}].t {equals} {self.number()}",
@@ -206,7 +208,7 @@ class Writer:
                 if self.random.random() < 0.4:
                     lines += ["else:", *self.indented(depth, is_in_loop)]
             else:
-                lines.append(self.simple_statement())
+                lines += self.simple_statement().split("\n")
         return lines
 
     def indented(self, depth, is_in_loop):

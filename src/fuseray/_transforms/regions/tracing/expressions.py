@@ -6,18 +6,17 @@ import abc
 import ast
 import builtins
 import collections
-import contextlib
 import inspect
 import itertools
 import math
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from types import FunctionType, MethodType, ModuleType
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from ...._codegen.ir import BOOL, Value, Variable, where
+from ...._codegen.ir import Value, where
 from ...._codegen.maths import floats
 from ...._codegen.maths.complexes import Complex
 from .. import recipes
@@ -30,7 +29,7 @@ from .iterations import Enumerate, Items, Iteration, Product, Range, Zip
 from .joins import Join, tag_of
 from .machine import refuse
 from .operations import MOST_UNROLLED, Operations
-from .sizes import Size
+from .sizes import Index, Size, highest, lowest
 from .values import (
     Array,
     Character,
@@ -62,6 +61,7 @@ _ARITHMETIC = (
     ast.Assign, ast.AugAssign, ast.BinOp, ast.Name, ast.Constant, ast.expr_context, ast.Add,
     ast.Sub, ast.Mult, ast.FloorDiv,
 )  # fmt: skip
+_MOST_ARITHMETIC, _NEITHER_OVERFLOWS = 16, "neither branch overflows"
 _CONSUMERS = ("sum", "min", "max", "any", "all", "list")
 _NAMES = {ast.JoinedStr: "an f-string", ast.Starred: "a `*`"}
 
@@ -276,37 +276,38 @@ class Expressions(Operations):
 
     def _ifexp_node(self, node: ast.IfExp) -> Any:
         truth = self.test(node.test)
-        with self.guarding_late(node.body, node.orelse):
-            return self.either(
-                "if", truth, lambda: self.evaluate(node.body), lambda: self.evaluate(node.orelse)
-            )
+        arms = (lambda: self.evaluate(node.body), lambda: self.evaluate(node.orelse))
+        if isinstance(truth, Value) and self.is_arithmetic(node.body, node.orelse):
+            return self.chosen_integer(truth, *self.both(*arms))
+        return self.either("if", truth, *arms)
 
-    @contextlib.contextmanager
-    def guarding_late(self, *branches: ast.AST) -> Iterator[None]:
-        """Check for overflow only after branches that just compute local integers.
+    def is_arithmetic(self, *branches: ast.AST) -> bool:
+        """Tell whether branches just compute a few local integers."""
+        frame, nodes = self.frame, [each for branch in branches for each in ast.walk(branch)]
+        leaves = [each.value for each in nodes if isinstance(each, ast.Constant)]
+        for node in nodes:
+            if isinstance(node, ast.Name):
+                leaves.append(
+                    frame.variables.get(node.id) if node.id in frame.scope.local else None
+                )
+            if isinstance(getattr(node, "op", None), ast.FloorDiv):
+                divisor = getattr(node, "right", None) or getattr(node, "value", None)
+                leaves.append(getattr(divisor, "value", None) or None)
+        are_integers = set(map(type, leaves)) <= {int, Size} and len(leaves) < _MOST_ARITHMETIC
+        is_plain = are_integers and all(isinstance(each, _ARITHMETIC) for each in nodes)
+        return is_plain and self.m.lesson(_NEITHER_OVERFLOWS) not in self.m.lessons
 
-        They then become a choice between two values, which cannot be mispredicted.
-        """
-        m, frame = self.m, self.frame
-        nodes = [each for branch in branches for each in ast.walk(branch)]
-        leaves = [e.value for e in nodes if isinstance(e, ast.Constant)]
-        for name in (each.id for each in nodes if isinstance(each, ast.Name)):
-            leaves.append(frame.variables.get(name) if name in frame.scope.local else None)
-        is_short = all(isinstance(each, _ARITHMETIC) for each in nodes) and set(
-            map(type, leaves)
-        ) <= {int, Size}
-        before = m.current_checkpoint() if is_short else None
-        if before is None:
-            yield
-            return
-        holds = m.late_check = Variable(m.builder.constant(True, BOOL))
+    def both(self, *arms: Callable[[], Any]) -> list[Any]:
+        """Compute both branches. Choosing a result afterwards cannot be mispredicted."""
+        self.m.speculation = self.m.lesson(_NEITHER_OVERFLOWS)
         try:
-            yield
+            return [arm() for arm in arms]
         finally:
-            m.late_check = None
-        if m.has_late_guards:
-            m.checkpoint, m.has_late_guards = before, False
-            m.guard(holds.get())
+            self.m.speculation = None
+
+    def chosen_integer(self, truth: Value, a: Index, b: Index) -> Index:
+        m, bounds = self.m, (lowest(a), lowest(b), highest(a), highest(b))
+        return m.derived(where(truth, m.integer(a), m.integer(b)), max, a, b, bounds=bounds)
 
     def _compare_node(self, node: ast.Compare, at: int = 0, left: Any = None) -> Any:
         left = left if at else self.evaluate(node.left)

@@ -30,7 +30,7 @@ from .frames import Frame
 from .joins import Join
 from .loops import Loops
 from .machine import TraceAgainError, refuse
-from .values import Known, UnsupportedError
+from .values import Choice, Known, UnsupportedError
 
 _MOST_CALL_DEPTH = 12
 _NOT_PLAIN = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
@@ -175,7 +175,11 @@ class Inlining(Loops):
         variables |= {".first": first, ".result": self.make(list) if consumer == "list" else None}
         scope = function_scope("comprehension", body, variables, frame.scope.filename)
         inner = Frame(scope, variables, frame.namespace, is_resumable=False)
-        return self._run(inner, has_join=consumer in ("any", "all"))
+        result = self._run(inner, has_join=consumer in ("any", "all"))
+        if type(result) is not Choice or consumer not in ("min", "max"):
+            return result
+        options = {tag: each for tag, each in result.options.items() if each is not None}
+        return Choice(result.tag, options) if len(options) > 1 else next(iter(options.values()))
 
 
 def _fits(function: Any, args: Sequence[Any], keywords: dict[str, Any]) -> bool:

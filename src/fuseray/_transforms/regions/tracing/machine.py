@@ -125,9 +125,8 @@ class Machine:
         self.work = 0
         self.is_parallel = self.is_in_task = False
         self.task: Task | None = None
-        self.has_late_guards = False
-        self.late_check: Variable | None = None
-        """Collects the guards of branches that only do arithmetic."""
+        self.speculation: Hashable = None
+        """The lesson for guards in a branch that is computed whether it is taken or not."""
         self.is_last_write = False
         """Whether the present statement reads nothing after the write that is being traced."""
         self.write_count = 0
@@ -361,10 +360,7 @@ class Machine:
         tell whether a change has been made."""
         if condition.equals_constant(True):
             return
-        if self.late_check is not None and lesson is None:
-            self.late_check.set(self.late_check.get() & condition)
-            self.has_late_guards = True
-            return
+        lesson = lesson or self.speculation
         if self.task and self.task.block.is_open:
             self.task.may_fail = True
             self.builder.guard(condition, self.task.failure)

@@ -34,10 +34,12 @@ from .values import (
     Scalar,
     Selection,
     UnsupportedError,
+    data_of,
     describe,
     is_constant,
     is_number,
     parts,
+    reached,
     type_of,
 )
 
@@ -60,9 +62,12 @@ class Operations(Objects):
         at = next((at for at, each in enumerate(operands) if type(each) is Choice), None)
         if at is None:
             return action(*operands)
-        if m.checkpoint is None or not all(map(_is_plain, parts(operands))):
+        needs_arrays = "computes in a branch", m.here
+        is_plain = needs_arrays not in m.hints and all(map(_is_plain, parts(operands)))
+        if m.checkpoint is None or not is_plain:
             self.frame.operands += operands
             self.compute_pending()
+        pending = [each for each in reached(data_of(self.live_values())) if each.is_pending]
         choice, here, failure = operands[at], m.here, ""
         join = Join(self, ("choice", at), ())
         with join.scope():
@@ -84,6 +89,8 @@ class Operations(Objects):
                             m.hint(key, str(error))
                         raise TraceAgainError from None
                 join.restore()
+                if not all(each.is_pending for each in pending):
+                    m.trace_again(needs_arrays)
             m.here = here
             if not join.is_reached:
                 refuse(failure)

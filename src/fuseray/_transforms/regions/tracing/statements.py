@@ -337,15 +337,35 @@ class Statements(Expressions):
         if isinstance(truth, bool):
             self.block(*((node.body, "body") if truth else (node.orelse, "orelse")))
             return
+        if self.is_arithmetic(*node.body, *node.orelse) and self.m.current_checkpoint():
+            self._choose(node, truth)
+            return
         self.compute_pending()
         join = Join(self, "if", self.changed_by([node], self.frame.live_later))
-        with self.guarding_late(*node.body, *node.orelse):
-            for condition, field in ((truth, "body"), (None, "orelse")):
-                with self.m.branch(condition):
-                    self.block(getattr(node, field), field)
-                    self.fall_to(join)
-                join.restore()
-            self.meet(join)
+        for condition, field in ((truth, "body"), (None, "orelse")):
+            with self.m.branch(condition):
+                self.block(getattr(node, field), field)
+                self.fall_to(join)
+            join.restore()
+        self.meet(join)
+
+    def _choose(self, node: ast.If, truth: Value) -> None:
+        frame, start = self.frame, self.frame.variables
+
+        def arm(statements: Sequence[Any]) -> dict[str, Any]:
+            frame.variables = variables = start.copy()
+            for each in statements:
+                value = self.evaluate(each.value)
+                if isinstance(each, ast.AugAssign):
+                    (name,) = assigned(each)
+                    value = self.operate(OPERATORS[type(each.op)], variables[name], value)
+                variables |= dict.fromkeys(assigned(each), value)
+            return variables
+
+        then, other = self.both(lambda: arm(node.body), lambda: arm(node.orelse))
+        frame.variables = start
+        for name in sorted(assigned(node)):
+            start[name] = self.chosen_integer(truth, then[name], other[name])
 
     def fall_to(self, join: Join, result: Any = None) -> None:
         if not self.is_dead:

@@ -22,6 +22,13 @@ class Elements:
         self.m, self.lanes, self.count = m, lanes, count
         self._known: dict[tuple[Data, Indices], Number] = {}
 
+    @property
+    def _fixed_count(self) -> int | None:
+        """How many lanes are valid, if that is known."""
+        if self.count is None:
+            return self.lanes
+        return self.count.attr if self.count.op == "constant" else None
+
     def is_valid(self) -> Value:
         assert self.count is not None
         return self.m.builder.lane_numbers(I64, self.lanes) < self.count
@@ -112,14 +119,22 @@ class Elements:
         start, step = self._start_and_step(data, index)
         if step == 0:
             return self._load_each(data, [m.integer(start)])
-        if self.count is not None or step == 2:
-            count = m.integer(lanes) if self.count is None else self.count
-            args = memory, m.integer(start), m.integer(step), count, m.integer(0), m.integer(0)
+        count = self._fixed_count
+        if (count is None and step == 1) or (count == lanes and step == 2):
+            valid = m.integer(lanes) if self.count is None else self.count
+            args = memory, m.integer(start), m.integer(step), valid, m.integer(0), m.integer(0)
             return separated(
                 m.builder.effect("load_run", raw, args, fields, lanes * fields), fields
             )
-        if step not in (1, -1):
-            return self._load_each(data, [m.integer(start + step * at) for at in range(lanes)])
+        # The lanes that are not valid repeat the last one that is.
+        if count is not None and 1 < count < lanes and step == 1:
+            records = m.builder.load_lanes(memory, m.integer(start * fields), raw, count * fields)
+            repeated = [min(at, count - 1) for at in range(lanes)]
+            return [part.pick(repeated) for part in separated(records, fields)]
+        if count != lanes or step not in (1, -1):
+            last = m.atom(self.count) - 1 if self.count is not None else lanes - 1
+            places = [0, *(m.smaller(at, last) for at in range(1, lanes))]
+            return self._load_each(data, [m.integer(start + m.times(step, at)) for at in places])
         lowest = m.integer((start if step == 1 else start - (lanes - 1)) * fields)
         parts = separated(m.builder.load_lanes(memory, lowest, raw, lanes * fields), fields)
         return parts if step == 1 else [part.pick(range(lanes)[::-1]) for part in parts]
@@ -136,14 +151,17 @@ class Elements:
             # If LLVM sees that some lanes stay as they are, it stores under a mask. That is slow on
             # many processors, so the address is hidden from it by a zero that it does not know.
             start += m.atom(m.entry(0, TEAM) & 1, 0, 0)
-        if self.count is not None:
+        count = self._fixed_count
+        if count is None and self.count is not None:
             records = interleave(parts, lanes)
             args = memory, m.integer(start), m.integer(step), self.count, records, m.integer(0)
             m.builder.effect("store_run", BOOL, args, fields)
         elif step == 1:
-            m.builder.store(memory, m.integer(start * fields), interleave(parts, lanes))
+            records = interleave(parts, lanes)
+            records = records.pick(range(count * fields)) if count and count < lanes else records
+            m.builder.store(memory, m.integer(start * fields), records)
         else:
-            for at in range(lanes):
+            for at in range(count or 0):
                 for field, part in enumerate(parts):
                     place = m.integer((start + step * at) * fields + field)
                     m.builder.store(memory, place, part.pick([at]))

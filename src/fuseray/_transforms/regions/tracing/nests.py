@@ -12,7 +12,7 @@ import dataclasses
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from typing import NamedTuple
 
 from ...._codegen.ir import BOOL, I64, Value, least, where
@@ -89,6 +89,8 @@ class Nest:
     shape: Shape
     order: Sequence[int]
     arrays: Sequence[Array]
+    can_repeat: bool = False
+    """Whether an element may be done twice, so that the last vector can overlap the one before."""
 
     def __post_init__(self) -> None:
         every = [read for array in self.arrays for read in reads(array)]
@@ -178,31 +180,32 @@ class Nest:
         def vector(first: Index, count: Value | None) -> None:
             body(Elements(m, lanes, count), [*index[:axis], Lane(first, 1), *index[axis + 1 :]])
 
-        behind, ahead = map(max, zip(*(_reach(e, axis, {}) for e in self.arrays), strict=True))
-        if 0 < 2 * (behind + ahead + lanes) < typical(self.shape[axis]):
-            # Only the vectors at the two ends have to ask where rolled elements come from.
-            with m.builder.count(m.integer(start), m.integer(stop), lanes, unroll=0) as counter:
-                first, last = m.atom(counter, 0, LONGEST), self.shape[axis] - lanes - ahead
-                limit = least(m.integer(stop - lanes), m.integer(last))
-                with m.builder.when((counter >= behind) & (counter <= limit)):
-                    m.learn(first - behind)
-                    m.learn(last - first)
-                    vector(first, None)
-                with m.builder.otherwise():
-                    vector(first, least(m.integer(stop) - counter, lanes))
-            return
         length = stop - start
         rest = (
             length % lanes if isinstance(length, int) else m.atom(m.integer(length) & (lanes - 1))
         )
+        overlaps = rest != 0 and self.can_repeat and m.knows(self.shape[axis] - lanes)
+        behind, ahead = map(max, zip(*(_reach(e, axis, {}) for e in self.arrays), strict=True))
+        has_edges = 0 < behind + ahead < typical(self.shape[axis]) // 2 - lanes
         # A long body is not written twice. Each of its loads then asks whether the vector is full.
-        is_shared = rest != 0 and self.cost > _LONG_BODY
-        end = stop if is_shared else stop - rest
+        is_shared = rest != 0 and not overlaps and (has_edges or self.cost > _LONG_BODY)
+        end = stop if is_shared or overlaps else stop - rest
         if end != start:
             with m.builder.count(m.integer(start), m.integer(end), lanes, unroll=0) as counter:
                 count = least(m.integer(stop) - counter, lanes) if is_shared else None
-                vector(m.atom(counter, 0, LONGEST), count)
-        if rest != 0 and not is_shared:
+                at = least(counter, m.integer(stop - lanes)) if overlaps else counter
+                first = m.atom(at, 0, LONGEST)
+                if has_edges:
+                    # Only the vectors at the two ends have to ask where rolled elements come from.
+                    last = self.shape[axis] - lanes - ahead
+                    limit = least(m.integer(stop - lanes), m.integer(last))
+                    with m.builder.when((at >= behind) & (at <= limit)):
+                        m.learn(first - behind)
+                        m.learn(last - first)
+                        vector(first, None)
+                with m.builder.otherwise() if has_edges else nullcontext():
+                    vector(first, count)
+        if end != stop:
             with m.builder.when(m.integer(rest) > 0):
                 vector(end, m.integer(rest))
 
@@ -292,7 +295,9 @@ def copy(m: Machine, targets: Sequence[Array], sources: Sequence[Array]) -> None
     for target in targets:
         m.note_access(target, is_write=True)
     order = memory.common_order(targets[:1], targets[0].ndim)
-    Nest(m, targets[0].shape, order, [*targets, *sources]).run(body)
+    read = {each.root for each in reached(each.data for each in sources)}
+    can_repeat = read.isdisjoint(each.data.root for each in targets)
+    Nest(m, targets[0].shape, order, [*targets, *sources], can_repeat).run(body)
 
 
 def compute(m: Machine, wanted: Iterable[Data]) -> None:

@@ -24,6 +24,7 @@ SMALL = {
     "optical_flow": "--size 128",
     "option_pricing": "--size 20000 --steps 12",
     "shallow_water": "--size 128",
+    "wave_inversion": "--size 24 --steps 15",
 }
 
 

@@ -3,6 +3,7 @@
 import collections
 import inspect
 import math
+import textwrap
 import threading
 
 import numpy as np
@@ -10,6 +11,7 @@ import pytest
 import scipy.ndimage
 from gradient_checks import check, normal
 from numpy import zeros_like
+from support import run_python
 
 import fuseray as fr
 from fuseray._transforms.gradients import staging, sweeps
@@ -252,6 +254,30 @@ def test_methods_and_functions_of_numbers(quick):
     for function in (model, lambda x: [model][0].__call__(x)):
         np.testing.assert_allclose(fr.grad(function)(V), wanted, 1e-7, 1e-8)
     assert before + 2 == WARMINGS
+
+
+def test_under_the_command(tmp_path):
+    program = """
+        import functools, numpy as np, fuseray as fr
+        def doubled(function):
+            @functools.wraps(function)
+            def wrapper(*args):
+                for _ in range(1):
+                    result = 2 * function(*args)
+                return result
+            return wrapper
+        class Model:
+            @doubled
+            def loss(self, x):
+                y = np.zeros(3)
+                for i in range(3):
+                    y[i] = x[i] * x[i]
+                return y.sum()
+        print(fr.grad(lambda x: Model().loss(x))(np.arange(3.0)).tolist())
+    """
+    (script := tmp_path / "fit.py").write_text(textwrap.dedent(program))
+    command = "import runpy; runpy.run_module('fuseray', run_name='__main__')"
+    assert run_python(command, "run", script).stdout.strip() == "[0.0, 4.0, 8.0]"
 
 
 @fr.kernel

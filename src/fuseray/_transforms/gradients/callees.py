@@ -15,7 +15,15 @@ from collections.abc import Callable
 from types import CodeType, FunctionType
 from typing import Any
 
-from ..regions.python.sources import FUTURE_FLAGS, MOST_SOURCE_BYTES, codes_in, compile_quietly
+from ..regions.python.sources import (
+    FUTURE_FLAGS,
+    MOST_SOURCE_BYTES,
+    codes_in,
+    compile_quietly,
+    is_rewritten,
+    place_of,
+    source_of,
+)
 
 Hook = Callable[[Any], Any]
 _PLACEHOLDER = "<the hook of grad>"
@@ -25,6 +33,8 @@ def with_hook(function: FunctionType, hook: Hook) -> CodeType:
     """Return the function's code with the hook, or as it is if it does not match any source."""
     code = function.__code__
     linecache.lazycache(code.co_filename, function.__globals__)
+    if is_rewritten(code) and source_of(function) is None:
+        return code
     return _with_hook(code, code.co_filename, hook)
 
 
@@ -33,8 +43,16 @@ def _with_hook(code: CodeType, filename: str, hook: Hook) -> CodeType:
     text = "".join(linecache.getlines(filename))
     if len(text) > MOST_SOURCE_BYTES:
         return code
-    found = _hooked_codes(text, filename, code.co_flags & FUTURE_FLAGS).get(code)
+    codes = _hooked_codes(text, filename, code.co_flags & FUTURE_FLAGS)
+    found = codes.get(code)
+    if is_rewritten(code):
+        # The tape cannot follow a compiled region, so the original statements run.
+        found = next((x for x in codes.values() if _identity(x) == _identity(code)), None)
     return code if found is None else _filled_in(found, hook)
+
+
+def _identity(code: CodeType) -> tuple[Any, ...]:
+    return place_of(code), code.co_freevars
 
 
 @functools.lru_cache(8)

@@ -26,7 +26,7 @@ from ..._array.elementwise import call
 from ..._array.primitives import is_recorded
 from ..._graph import batches
 from ..._numpy.creation import empty
-from ..regions.python.sources import codes_in, is_rewritten, is_users
+from ..regions.python.sources import codes_in, is_users
 from .callees import with_hook
 
 _PACKAGES = {"numpy": "", "numpy.linalg": "linalg", "numpy.fft": "fft"}
@@ -177,9 +177,6 @@ def _instance(kind: Any, /, *args: Any, **options: Any) -> Any:
 
 
 def _twin_function(function: FunctionType, made: dict[Any, Any]) -> Any:
-    if is_rewritten(function.__code__):
-        # Compiled regions are for NumPy's arrays, so `jit` has nothing to do here.
-        function = getattr(function, "__wrapped__", function)
     code, real = function.__code__, function.__globals__
     if function in made or isinstance(real, _Globals):
         return made.get(function, function)

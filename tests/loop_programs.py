@@ -138,7 +138,8 @@ class Writer:
 
         return self.pick(
             *[lambda: f"({inner()} {self.pick(*'++-*')} {inner()})"] * 3,
-            *[lambda: f"({inner()} {self.pick(*'+-*/')} {self.number(2)})"] * 2,
+            *[lambda: f"({inner()} {self.pick(*'+-*')} {self.number(2)})"] * 2,
+            lambda: f"(abs({inner()}) / abs({self.number(2)}))",  # Complex quotients may differ.
             lambda: f"np.where({inner()} > 2, {inner()}, {self.number(3)})",
             lambda: f"np.roll({inner()}, {self.index()})",
             lambda: f"{inner()}.copy()",

@@ -138,6 +138,11 @@ CASES = {
     "SciPy": ("from scipy import linalg, ndimage", """
         for i in range(3):
             a[:] = ndimage.uniform_filter1d(a, 3) + linalg.inv(np.eye(3) + a[:3])[0, 1]"""),
+    "sparse matrices": ("from scipy import sparse; dense = a[:, None] * a % 3", """
+        rows, columns = sparse.csr_matrix(dense), sparse.csc_array(dense)
+        for i in range(3):
+            a[:] = (rows @ a[::-1] + rows * a + columns.dot(a) + (rows @ dense)[i]) / 7 % 5
+        rows = columns = None"""),
     "chain": ("node = chain(70)[0]", """
         while node is not None:
             a[:3] += node.place
@@ -193,6 +198,7 @@ def test_surprises_end_as_in_python(setup, statement, either_mode, monkeypatch):
 DRAWS = """
     random() random(3) uniform(i,9) normal(i,0.5) normal(size=(2,i)) standard_normal() poisson(i)
     exponential(2,[2]) choice(i+1) choice(a) choice([3,5,7]) choice(20,p=a/a.sum())
+    choice(a,(2,i)) choice(9,size=i,replace=True) choice(20,3,p=a/a.sum()) choice(9,3,replace=False)
 """
 
 

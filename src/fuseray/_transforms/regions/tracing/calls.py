@@ -134,7 +134,7 @@ def _settled(m: Machine, value: Any) -> Any:
     return tuple(_settled(m, each) for each in value) if type(value) is tuple else value
 
 
-def _call(m: Machine, function: Any, args: Sequence[Any]) -> Value:
+def call_with_objects(m: Machine, function: Any, args: Sequence[Any]) -> Value:
     nests.compute(m, data_of(args))
     m.note_call()
     boxer = Boxer(m, goes_on=True, is_for_numpy=True)
@@ -147,7 +147,7 @@ def _call(m: Machine, function: Any, args: Sequence[Any]) -> Value:
 def call_for_effect(m: Machine, function: Any, args: Sequence[Any]) -> None:
     args = _settled(m, tuple(args))
     _Samples(m).of(args)  # It refuses whatever could run the user's code.
-    _call(m, function, args)
+    call_with_objects(m, function, args)
     m.run("forget")
 
 
@@ -185,7 +185,7 @@ def call_library(
         refuse(f"`{(stand_in or function).__name__}` gives no array or number")
     if names:
         function, every = with_keywords, (function, names, *every)
-    address = _call(m, function, every)
+    address = call_with_objects(m, function, every)
     if on_return:
         on_return(address)
     lengths = samples.result_lengths(sample, depends_on_data)

@@ -34,7 +34,7 @@ Sampler: TypeAlias = Callable[[], Any]
 # The fields of NumPy's `bitgen_t`.
 _STATE, _NEXT_DOUBLE = 0, 3
 _CHANGE_MORE = ("seed", "shuffle", "set_state", "get_state", "setstate", "getstate", "spawn")
-_MOST_DRAWS = 10_000
+_MOST_DRAWS = 100_000
 """NumPy fills a larger array as quickly."""
 _PARAMETERS: dict[str, dict[str, Any]] = {
     "random": {},
@@ -109,17 +109,22 @@ def _from_numpy(
         return None
     names = [*defaults, "size"]
     given = dict(zip(names, args, strict=False))
-    allowed = {*names, "p"} if name == "choice" else set(names)
+    allowed = {*names, "p", "replace"} if name == "choice" else set(names)
     if len(args) > len(names) or not keywords.keys() <= allowed - given.keys():
         return None
     given = defaults | given | keywords
+    if name == "choice" and given.pop("replace", True) is not True:
+        return None
     size = given.pop("size", None)
     lengths = size.items if type(size) is NewList else size if type(size) is tuple else [size]
     if size is not None and not (lengths and all(map(scalars.is_integer, lengths))):
         return None
     shape = () if size is None else tuple(scalars.to_length(m, each) for each in lengths)
-    if math.prod(map(nests.typical, shape)) > _MOST_DRAWS or (name == "choice" and shape):
+    if math.prod(map(nests.typical, shape)) > _MOST_DRAWS:
         return None
+    if name == "choice":
+        is_count = scalars.is_integer(given["a"])
+        given["a"] = (scalars.to_length if is_count else arrays.as_array)(m, given["a"])
     sampler = _Samplers(state, generator).find(name, given)
     if sampler is None or not shape:
         return sampler and sampler()
@@ -127,7 +132,10 @@ def _from_numpy(
         m.require(length, "a length is negative")
     if len(shape) > 1:
         m.guard(math.prod(scalars.real(m, each) for each in shape) < float(LONGEST))  # type: ignore[arg-type]
-    result = arrays.empty(m, I64 if name in ("poisson", "randint", "integers") else F64, shape)
+    dtype = I64 if name in ("poisson", "randint", "integers", "choice") else F64
+    result = arrays.empty(
+        m, getattr(given.get("a"), "dtype", dtype) if name == "choice" else dtype, shape
+    )
     with contextlib.ExitStack() as loops:
         counters = [loops.enter_context(m.builder.count(m.integer(0), m.integer(n))) for n in shape]
         index = [Lane(m.atom(each, 0, LONGEST)) for each in counters]
@@ -227,11 +235,10 @@ class _Samplers:
     def _choice(self, options: Any, weights: Any) -> Sampler | None:
         m, is_count = self.m, scalars.is_integer(options)
         if not is_count:
-            options = arrays.as_array(m, options)
             nests.compute(m, [options.data])
         if not (is_count or options.ndim == 1):
             return None
-        count = scalars.to_length(m, options) if is_count else options.shape[0]
+        count = options if is_count else options.shape[0]
         place = self._integer(0, count) if weights is None else self._weighted(count, weights)
         if is_count or place is None:
             return place

@@ -24,7 +24,7 @@ from ..native.inputs import is_draw, is_generator
 from ..python.region import key_of
 from ..python.rewrite import template
 from ..python.sources import is_users
-from . import calls, draws, functions, models, scalars
+from . import calls, draws, functions, models, scalars, sparse
 from .iterations import Enumerate, Items, Iteration, Product, Range, Zip
 from .joins import Join, tag_of
 from .machine import refuse
@@ -548,6 +548,8 @@ class Expressions(Operations):
             return draws.draw(
                 self, owner, name, list(map(self.as_literal, given)), keywords, note_drawn
             )
+        if sparse.is_matrix(owner) and len(args) == 1 and not keywords:
+            return self.operate("matmul", owner, *args)
         ufunc: Any = calls.library_object(owner)
         if type(ufunc) is np.ufunc:
             return self._call_numpy(

@@ -15,7 +15,7 @@ from ...._codegen.ir import BOOL, Value
 from ..native.inputs import is_assignable, is_generator, is_plain_attribute, is_users_class
 from ..python.region import UNSET
 from ..python.resume import Remaining
-from . import arrays, calls, functions, indexing, models, scalars, stores
+from . import arrays, calls, functions, indexing, models, scalars, sparse, stores
 from .iterations import Enumerate, Items, Iteration, Product, Range, RealItems, Values, Zip
 from .joins import Join
 from .machine import TraceAgainError, refuse
@@ -136,6 +136,11 @@ class Operations(Objects):
 
     def _operate(self, name: str, *operands: Any) -> Any:
         m = self.m
+        is_product = name == "matmul" or (
+            name == "multiply" and type_of(operands[0]).__name__.endswith("_matrix")
+        )
+        if is_product and sparse.is_matrix(operands[0]) and not m.is_own:
+            return sparse.product(self, *operands)
         if name == "matmul":
             if not all(type(each) in (Array, Selection) for each in operands):
                 refuse(f"it has `@` on {' and '.join(map(describe, operands))}")
@@ -531,7 +536,11 @@ class Operations(Objects):
 
     def _attribute_of_input(self, owner: Known, name: str) -> Any:
         kind = type_of(owner)
-        if kind is np.ufunc or is_generator(owner.object):
+        if (
+            kind is np.ufunc
+            or is_generator(owner.object)
+            or (name == "dot" and sparse.is_matrix(owner))
+        ):
             return Method(owner, name)
         is_class = kind is type and is_users_class(owner.object)
         if not is_class and self.found.inputs[owner.at].description[0] not in (

@@ -95,3 +95,13 @@ def test_a_solvers_dot_products_do_not_cut_its_steps(cpu):
             x = x / fr.sqrt((x * x).sum())
     assert counts.launches == 0
     same(x, host / np.linalg.norm(host), rtol=1e-12)
+
+
+def test_a_small_result_of_much_work_is_computed_once(device):
+    points = sample((2000, 8), "i4") % 100
+    wanted = ((points[:, None] - points[:12]) ** 2).sum(2).argmin(1)
+    x = fr.array(points)
+    labels = ((x[:, None] - x[:12]) ** 2).sum(2).argmin(1)
+    same(labels[:, None] == fr.arange(12), wanted[:, None] == np.arange(12))
+    assert not fr.explain(labels).kernels
+    same(labels, wanted)

@@ -66,6 +66,10 @@ def run(
         if graph.seen:
             graph = _with_more(graph, recomputed_arrays(graph))
         plan = plan_of(graph)
+        if plan.summaries:
+            held = [graph.nodes[at] for at in plan.summaries if graph.nodes[at].is_held()]
+            plan = plan_of(graph := _with_more(graph, held))
+            del held
         if plan.has_updates and not is_cut:
             plan = plan_of(graph := _with_more(graph, pending_stencil_steps(graph)))
         while plan.first_steps:

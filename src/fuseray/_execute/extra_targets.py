@@ -5,10 +5,12 @@ from __future__ import annotations
 from weakref import WeakSet
 
 from .._graph.kinds.loads import Layout
+from .._graph.kinds.reductions import ShortReduce
 from .._graph.node import AT_ONCE, Node, ancestry, by_serial, lock
 from .._graph.walk import Walk
 
 _CHEAP_DEPTH = 8
+_SUMMARY_SHRINKAGE = 32
 stencil_fields: WeakSet[Node] = WeakSet()
 """The updates that were left pending as steps of a stencil. The lock guards it."""
 
@@ -24,6 +26,18 @@ def pending_stencil_steps(graph: Walk) -> list[Node]:
     device = targets[0].device
     due = (node for node in held if node.device is device and node.depth < AT_ONCE)
     return sorted(set(due).difference(targets), key=by_serial)
+
+
+def summaries(graph: Walk, largest: int) -> list[int]:
+    """Return the places of fused reductions that cost next to nothing to store.
+
+    One that an array holds is stored, since its next reader would repeat all the work behind it.
+    """
+    return [
+        at
+        for at, node in enumerate(graph.nodes[graph.target_count :], graph.target_count)
+        if isinstance(node.kind, ShortReduce) and node.size * _SUMMARY_SHRINKAGE <= largest
+    ]
 
 
 def recomputed_arrays(graph: Walk) -> list[Node]:

@@ -16,6 +16,7 @@ from .._graph.kinds.updates import BoxUpdate
 from .._graph.node import Kind
 from .._graph.walk import Walk
 from .._schedule.shifted_loads import Arrangement, alike_loads
+from .extra_targets import summaries
 from .histories import first_steps
 
 
@@ -55,6 +56,7 @@ class Plan:
         classes = frozenset(map(type, kinds))
         self.has_numpy, self.has_reductions = _abilities(classes)
         self.has_updates = BoxUpdate in classes
+        self.summaries = summaries(graph, self.largest) if self.has_reductions else []
         self.alike_loads = alike_loads(kinds) if graph.nodes[0].device.is_gpu else []
         """The loads that may be slices of one array."""
         self.first_steps = first_steps(graph)

@@ -150,7 +150,9 @@ CASES = {
     "lambdas": ("", """
         f, g = (lambda x, k=2: x * k + a[0]), (lambda x: -x)
         for i in range(20):
-            a[i] = f(a[i - 1]) % 5 + g(i)"""),
+            a[i] = f(a[i - 1]) % 5 + g(i)
+            if len(a) > 20:
+                out.sort(key=lambda x: -x)"""),
     "comprehensions": ("", """
         for i in range(1, 20):
             a[i] = sum(a[j] * j for j in range(i) if j != 2 if a[j]) % 9

@@ -33,8 +33,7 @@ _MOVABLE = {
     ast.Break, ast.Continue, ast.Return, ast.Raise, ast.Assert, ast.Global,
 }  # fmt: skip
 _TIED = frozenset(
-    {*ast.stmt.__subclasses__(), ast.Lambda, ast.Yield, ast.YieldFrom, ast.Await, ast.NamedExpr}
-    - _MOVABLE
+    {*ast.stmt.__subclasses__(), ast.Yield, ast.YieldFrom, ast.Await, ast.NamedExpr} - _MOVABLE
 )
 _KEYWORDS = {
     "NamedExpr": ":=", "FunctionDef": "def", "ClassDef": "class", "Delete": "del",
@@ -211,8 +210,10 @@ class Scope:
             return "it has `stacklevel` or `resize` inside"
         if ast.AnnAssign in facts.kinds and isinstance(self.node, ast.Module):
             return "it annotates a global"
-        if facts.closures:
+        if any(type(each) is not ast.Lambda for each in facts.closures):
             return "it makes a generator"
+        if facts.closures and (shared := read(*facts.closures) & self.local):
+            return f"it has a `lambda` that uses `{min(shared)}`"
         if written := facts.assigned & self._captured:
             return f"it assigns `{min(written)}`, which an inner function reads"
         return ""

@@ -25,11 +25,12 @@ from ..python.region import key_of
 from ..python.rewrite import template
 from ..python.scopes import Scope, function_scope
 from ..python.sources import scope_of
-from .expressions import Addend, Comprehension, is_recipe
+from .callees import is_recipe
 from .frames import Frame
 from .joins import Join
 from .loops import Loops
 from .machine import TraceAgainError, refuse
+from .python_builtins import Addend, Comprehension
 from .values import Choice, Known, UnsupportedError
 
 _MOST_CALL_DEPTH = 12

@@ -12,10 +12,10 @@ from ..native.records import Exit
 from ..python.scopes import NOTHING, Liveness, Loop, Names, assigned, blocks_of
 from . import dependences, nests, parallel_loops
 from .boxes import Boxer
+from .containers import MOST_UNROLLED
 from .iterations import Items, Iteration, Progress
 from .joins import Join
 from .machine import ELEMENTS_AN_OPERATION, POLL_WORK, Checkpoint, OpenLoop, refuse
-from .operations import MOST_UNROLLED
 from .sizes import Index, Size, depth_of, example_of
 from .statements import Statements
 from .values import Real, UnsupportedError

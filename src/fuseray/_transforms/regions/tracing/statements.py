@@ -19,7 +19,8 @@ from ..python.region import key_of
 from ..python.scopes import Liveness, Names, assigned
 from . import boxes, indexing, nests
 from .boxes import Boxer
-from .expressions import OPERATORS, Expressions
+from .callees import Callees
+from .expressions import OPERATORS
 from .joins import Join
 from .machine import CALL_BACK, Checkpoint, refuse
 from .stores import Store
@@ -32,7 +33,7 @@ def _is_call(node: ast.stmt) -> bool:
     return isinstance(node, ast.Expr) and isinstance(node.value, ast.Call)
 
 
-class Statements(Expressions):
+class Statements(Callees):
     is_dead = False
     """Whether the present point cannot be reached."""
     _statements = 0

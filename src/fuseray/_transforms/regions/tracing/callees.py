@@ -1,0 +1,183 @@
+"""Trace calls: tell what is being called, and hand it to the part that knows it."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import collections
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from types import MethodType
+from typing import Any
+
+import numpy as np
+
+from .. import recipes
+from ..native.inputs import is_draw, is_generator
+from ..python.region import key_of
+from ..python.sources import is_users
+from . import calls, draws, functions, models, scalars, sparse
+from .iterations import Product, Range
+from .machine import refuse
+from .python_builtins import CONSUMERS, Builtins, Comprehension
+from .values import (
+    Array,
+    Choice,
+    Known,
+    Method,
+    NewList,
+    Real,
+    Scalar,
+    Selection,
+    describe,
+    type_of,
+)
+
+
+def _is_builtin(value: Any, name: str) -> bool:
+    return calls.library_object(value) is getattr(builtins, name)
+
+
+def is_recipe(function: Any) -> bool:
+    return getattr(function, "__globals__", None) is vars(recipes)
+
+
+class Callees(Builtins):
+    def _call_node(self, node: ast.Call) -> Any:
+        is_first, callee = not self.frame.has_read, self.evaluate(node.func)
+        only = node.args[0] if len(node.args) == 1 and not node.keywords else None
+        consumer = next((e for e in CONSUMERS if _is_builtin(callee, e)), None)
+        # A list is made whole even if `any` stops early.
+        is_lazy = consumer in ("any", "all")
+        if consumer and isinstance(only, ast.GeneratorExp if is_lazy else Comprehension):
+            return self._comprehension(only, consumer)
+        args = self._elements(node.args)
+        if any(each.arg is None for each in node.keywords):
+            refuse("it has a `**`")
+        keywords = {str(each.arg): self.evaluate(each.value) for each in node.keywords}
+        if type_of(callee) is MethodType and not is_draw(callee.object):
+            args = [self.read(callee.at, "attribute", "__self__"), *args]
+            callee = self.read(callee.at, "attribute", "__func__")
+        if type(callee) is Method and callee.function:
+            args, callee = [callee.owner, *args], callee.function
+        if type(callee) is Known and (is_users(callee.object) or is_recipe(callee.object)):
+            stored = {name: self.storable(value) for name, value in keywords.items()}
+            return self.inline(node, callee, list(map(self.storable, args)), stored, is_first)
+        if type(callee) is Known and is_draw(callee.object):
+            callee = Method(self.read(callee.at, "attribute", "__self__"), callee.object.__name__)
+        is_heap = getattr(getattr(callee, "object", None), "__module__", None) == "_heapq"
+        if is_heap and args and type_of(args[0]) is list:
+            callee, args = Method(args[0], callee.object.__name__, callee), args[1:]
+        if type(callee) is Method:
+            can_be_replaced = is_first and not self.frame.is_spoiled
+            result = self._call_method(node, callee, args, keywords)
+            if can_be_replaced and self.frame.is_spoiled:
+                self.note_evaluated(key_of(node), result)
+            return result
+        if type_of(callee) is type and callee.object in (set, collections.deque) and not keywords:
+            return self._container(callee.object, *args)
+        if type_of(callee) is type and callee.object in (itertools.product, np.ndindex):
+            return self._product(callee.object, args, keywords)
+        function: Any = calls.library_object(callee)
+        if function is None:
+            name = getattr(getattr(callee, "object", None), "__name__", None)
+            refuse(f"it calls `{name}`" if type(name) is str else f"it calls {describe(callee)}")
+        name = str(function.__name__)
+        if getattr(builtins, name, None) is function:
+            return self._call_builtin(name, args, keywords)
+        if getattr(math, name, None) is function:
+            return self.each_choice(
+                args, lambda *chosen: self._call_math(function, chosen, keywords)
+            )
+        if function is callee.object:
+            self.require_own(args)
+        else:
+            self.use_own_arrays()
+        return self._call_numpy(
+            lambda *given: functions.call(self.m, function, *given), args, keywords
+        )
+
+    def _product(self, kind: type, args: Sequence[Any], keywords: dict[str, Any]) -> Product:
+        if kind is np.ndindex:
+            lengths = args[0] if len(args) == 1 and type(args[0]) is tuple else args
+            args = [self.range(each) for each in lengths]
+            for each in args:
+                self.m.require(each.stop, "a length is negative")
+        elif set(keywords) == {"repeat"}:
+            args, keywords = (
+                [*args] * self.m.fixed(scalars.to_length(self.m, keywords["repeat"])),
+                {},
+            )
+        ranges: list[Any] = [self.iteration(each) for each in args]
+        if keywords or not ranges or not all(type(each) is Range for each in ranges):
+            refuse(f"it calls `{kind.__name__}` on something other than ranges")
+        return Product(ranges)
+
+    def _container(self, kind: type, items: Any = (), *others: Any) -> Real:
+        if others or type(items) not in (tuple, NewList):
+            refuse(f"it calls `{kind.__name__}`")
+        made = self.make(kind)
+        for each in self.items_of(items) or ():
+            self.call_container(set.add if kind is set else collections.deque.append, made, [each])
+        return made
+
+    def _call_numpy(
+        self, call: Callable[..., Any], args: list[Any], keywords: dict[str, Any]
+    ) -> Any:
+        def action(*chosen: Any) -> Any:
+            given = list(map(self.as_literal, chosen))
+            return call(given[: len(args)], dict(zip(keywords, given[len(args) :], strict=True)))
+
+        every = [*args, *keywords.values()]
+        return self.each_choice(every, action)
+
+    def _call_math(self, function: Any, args: Sequence[Any], keywords: dict[str, Any]) -> Any:
+        m = self.m
+        m.add_gain(2)
+        result = None if keywords else scalars.math_function(m, function, args)
+        return calls.call_library(m, function, args, keywords) if result is None else result
+
+    def _call_method(self, node: ast.Call, method: Method, args: list[Any], keywords: Any) -> Any:
+        m, owner, name = self.m, method.owner, method.name
+        if type(owner) is Choice:
+            return self.each_choice(
+                [owner], lambda each: self._call_method(node, Method(each, name), args, keywords)
+            )
+        if type_of(owner) in models.CONTAINERS and not keywords:
+            if type(owner) is NewList and name == "append" and len(args) == 1:
+                return self.change(owner).append(self.storable(args[0]))
+            if type_of(owner) is dict and name in ("keys", "values", "items") and not args:
+                return self.entries(owner, name)
+            function = method.function.object if method.function else getattr(type_of(owner), name)
+            return self.call_container(function, owner, list(map(self.storable, args)))
+        if type(owner) is Known and is_generator(owner.object):
+
+            def note_drawn(result: Any) -> None:
+                if m.is_own and type_of(result) not in (int, float):
+                    refuse("it mixes NumPy's arrays with fuseray's")
+                self.note_drawn(key_of(node), result)
+
+            given = [self._as_float(each) for each in args]
+            return draws.draw(
+                self, owner, name, list(map(self.as_literal, given)), keywords, note_drawn
+            )
+        if sparse.is_matrix(owner) and len(args) == 1 and not keywords:
+            return self.operate("matmul", owner, *args)
+        ufunc: Any = calls.library_object(owner)
+        if type(ufunc) is np.ufunc:
+            return self._call_numpy(
+                lambda *given: functions.call_ufunc_method(m, ufunc, name, *given), args, keywords
+            )
+        if type(owner) not in (Array, Selection) and not issubclass(type_of(owner), np.generic):
+            refuse(f"it calls `{name}` of {describe(owner)}")
+        return self._call_numpy(
+            lambda *given: functions.call_method(m, owner, name, *given), args, keywords
+        )
+
+    def _as_float(self, value: Any) -> Any:
+        if type(value) is Choice and all(
+            issubclass(type_of(e), float) for e in value.options.values()
+        ):
+            return self.each_choice([value], lambda each: Scalar(float, scalars.real(self.m, each)))
+        return value

@@ -6,6 +6,7 @@ fuseray run examples/rivers.py
 
 import argparse
 import math
+import collections
 import time
 
 import numpy as np
@@ -54,10 +55,10 @@ def rain(ways, drops, generator):
 
 
 def count_lakes(ends):
-    lakes = set()
+    drops = collections.Counter()
     for cell in ends:
-        lakes.add(cell)
-    return len(lakes)
+        drops[cell] += 1
+    return len(drops)
 
 
 parser = argparse.ArgumentParser(description="Find the rivers of a random landscape.")

@@ -20,6 +20,7 @@ import numpy as np
 from .._codegen import ufunc_loop
 from .._codegen.ir import DType, Target
 from .._codegen.maths.conversion import part_dtype
+from .._runtime.cpu.capsules import capsule_table
 from .._runtime.registry import get_device
 from .typed_ops import Loop
 
@@ -105,6 +106,4 @@ def _compiled_ufunc(loop: Loop) -> np.ufunc:
 def _ufunc_api() -> Any:
     from numpy._core._multiarray_umath import _UFUNC_API  # type: ignore[import-not-found]
 
-    table = ctypes.POINTER(ctypes.c_void_p)
-    signature = ctypes.PYFUNCTYPE(table, ctypes.py_object, ctypes.c_char_p)
-    return signature(("PyCapsule_GetPointer", ctypes.pythonapi))(_UFUNC_API, None)
+    return capsule_table(_UFUNC_API)

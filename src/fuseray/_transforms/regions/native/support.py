@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from ...._runtime.cpu import llvm, team
+from ...._runtime.cpu.capsules import capsule_table
 from ...._runtime.cpu.workers import shared_workers
 from . import layout
 
@@ -451,12 +452,6 @@ _PYTHONS = """
 _NUMPYS = {"PyArray_Scalar": 60, "PyArray_NewFromDescr": 94, "PyArray_SetBaseObject": 282}
 _LARGE_BYTES = 1 << 20
 _TAKES_ONE_OBJECT = 8
-
-
-def capsule_table(capsule: object) -> Any:
-    """Return the table of addresses in one of the capsules of NumPy's C API."""
-    signature = ctypes.PYFUNCTYPE(ctypes.POINTER(ctypes.c_void_p), *[ctypes.c_void_p] * 2)
-    return signature(("PyCapsule_GetPointer", ctypes.pythonapi))(id(capsule), None)
 
 
 @functools.cache

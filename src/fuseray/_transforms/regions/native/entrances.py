@@ -46,7 +46,7 @@ def _test(at: int, description: Description, value: Any) -> tuple[str, Any]:
         return f"type(v{at}) is FunctionType and v{at}.__code__ is c{at}", value.__code__
     if kind == "tuple":
         return f"type(v{at}) is tuple and len(v{at}) == c{at}", len(value)
-    if kind in ("array", "number", "int", "address", "other", "any"):
+    if kind in ("array", "number", "int", "address", "any"):
         return "True", None  # Machine code tests these.
     return f"type(v{at}) is c{at}", type(value)
 

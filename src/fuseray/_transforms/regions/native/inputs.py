@@ -277,9 +277,9 @@ class Inputs:
             return (kind.__name__,)
         if kind in (type, FunctionType, type(len), np.ufunc, type(np.sum)):
             is_method = kind is type(len) and type(value.__self__) not in (ModuleType, type(None))
-            return ("other",) if is_method else ("library", *_name(value))
+            return ("other", "method") if is_method else ("library", *_name(value))
         if kind is int or kind is np.ndarray:
-            return ("other",)
+            return "other", kind.__name__
         return "instance", *_name(kind), is_assignable(value)
 
     def _describe_array(self, array: np.ndarray[Any, Any], is_general: bool) -> Description:

@@ -162,11 +162,12 @@ def _is_arithmetic(node: Any) -> bool:
     return type(node.op) is not ast.Not and type(node.operand) is not ast.Constant
 
 
-def _resizes_in_place(statement: ast.stmt) -> bool:
-    """NumPy refuses `a.resize(n)` if another frame has the array too."""
+def resized_in_place(statement: ast.AST) -> str | None:
+    """Return the `a` of `a.resize(n)`, which NumPy refuses if it counts another reference."""
     call = statement.value if type(statement) is ast.Expr else None
-    is_method = type(call) is ast.Call and getattr(call.func, "attr", "") == "resize"
-    return is_method and not call.keywords  # type: ignore[union-attr]
+    if type(call) is not ast.Call or getattr(call.func, "attr", "") != "resize" or call.keywords:
+        return None
+    return ast.unparse(call.func.value)  # type: ignore[attr-defined]
 
 
 class Facts:
@@ -185,7 +186,7 @@ class Facts:
         self.size, self.depth = len(nodes), 1
         self.arithmetic = 0
         """How many of its operations may be on numbers or arrays."""
-        self.counts_frames = _resizes_in_place(statement)
+        self.counts_frames = bool(resized_in_place(statement))
         consumed = []
         for node in nodes:
             kind = type(node)

@@ -16,7 +16,7 @@ import functools
 from collections.abc import Iterable, Sequence
 from typing import Any, TypeAlias
 
-from .facts import DEFINITIONS, facts_of, own_nodes, read, statements_in
+from .facts import DEFINITIONS, facts_of, own_nodes, read, resized_in_place, statements_in
 from .facts import NOTHING as NOTHING
 from .facts import Names as Names
 from .facts import assigned as assigned
@@ -181,6 +181,11 @@ class Scope:
         return read(*self._closures) & self.local if self.local else NOTHING
 
     @functools.cached_property
+    def _resized(self) -> Names:
+        nodes = self._nodes(ast.Expr) if "resize" in self._words else ()
+        return self.local.intersection(map(resized_in_place, nodes))
+
+    @functools.cached_property
     def live(self) -> Liveness:
         is_taken = self.local and not self._words.isdisjoint(_TAKES_THE_FRAME)
         always = self.local if is_taken else self._always_live | self._captured
@@ -208,6 +213,9 @@ class Scope:
             return f"`{min(names)}` means something only in its own function"
         if facts.counts_frames:
             return "it has `stacklevel` or `resize` inside"
+        if resized := facts.assigned & self._resized:
+            # From Python 3.14 on, reading a variable that may be unbound adds a reference.
+            return f"it assigns `{min(resized)}`, which is resized in place"
         if ast.AnnAssign in facts.kinds and isinstance(self.node, ast.Module):
             return "it annotates a global"
         if any(type(each) is not ast.Lambda for each in facts.closures):

@@ -64,7 +64,7 @@ def without_numpy(always, monkeypatch, tmp_path):
     def fail(*args, **_):
         pytest.fail(f"it is not compiled: {args[1:]}")
 
-    monkeypatch.setattr(calls, "_call", fail)
+    monkeypatch.setattr(calls, "call_with_objects", fail)
     monkeypatch.setattr(calls.Machine, "leave_to_python", fail)
 
 

@@ -155,7 +155,7 @@ def test_threads_share_a_function():
     assert counts.regions > 100
 
 
-@pytest.mark.parametrize("seed", [12])
+@pytest.mark.parametrize("seed", [10])
 def test_python_can_take_over_at_every_guard(seed, always, monkeypatch):
     machines, usual = [], Machine.__init__
     monkeypatch.setattr(Machine, "__init__", lambda m, *args: machines.append(m) or usual(m, *args))

@@ -11,6 +11,8 @@ import pytest
 from loop_programs import define, difference
 
 import fuseray as fr
+from fuseray._transforms.regions import sites
+from fuseray._transforms.regions.jit import with_policy
 from fuseray._transforms.regions.native import variants
 from fuseray._transforms.regions.tracing import calls
 
@@ -114,6 +116,7 @@ COMPILED = [
     "np.split(f, [2, -1], 1); np.split(t, 3, axis=1); np.unravel_index(f.argmax(), f.shape)",
     "np.take_along_axis(f, g, 1); np.triu_indices(5, 1); np.block([[a, a], [a[:1], a[:1]]])",
     "np.nan_to_num(f / (a > 0)); np.atleast_1d(v); np.atleast_2d(w); np.maximum.accumulate(j)",
+    "np.diff(f, 2); np.moveaxis(t, 0, -1); np.corrcoef(v[:8], j[:8])",
     # Scans, searches and counts.
     "np.cumsum(h); j.cumsum(); np.cumsum(f, axis=1); np.cumprod(a, 0); keep.cumsum(); f.cumsum()",
     "np.median(a[:3, 1:4]); np.median(i[:4]); np.median([v[0], 1, h[2]]); np.ptp(f, 0)",
@@ -167,6 +170,7 @@ def test_bad_arguments_raise_what_numpy_raises(text, always):
         "np.pad(v, 12, 'wrap'); np.linspace(0, 1, n - 8); np.arange(1.0, 9 - n); np.tile(f, 2)",
         "np.fft.fft(v); np.fft.ifft(c); np.fft.fft(f, axis=0); np.fft.ifft2(t); np.fft.rfft(w)",
         "np.partition(np.arange(40.0), 30)[30]; f[:n - 8].reshape(-1); np.subtract.reduce(a)",
+        "np.percentile(a, 90); np.quantile(v, 1.0); np.quantile(w, 0.37); np.percentile(v, 0)",
         "np.searchsorted(v, w); np.interp(a, v, w); np.median(a); np.median(v / 0 * 0)",
         "np.linalg.det(a[:3, :1] * v[:3]); np.linalg.inv(s[:2, :1] * v[:2] + 1e-9 * s[1:, 1:])",
     ],
@@ -241,3 +245,44 @@ def test_a_histogram_of_many_blocks_with_values_on_its_edges(without_numpy):
     x = random.permutation(np.concatenate([random.normal(size=140_000), edges, *near]))
     weights = random.random(len(x))
     assert difference(fr.jit(counted)(x, weights), counted(x, weights)) is None
+
+
+def test_turns_with_temporary_arrays_run_on_all_cores(either_mode):
+    def nearest(x, found):
+        for i in range(len(x)):
+            apart = abs(x - x[i])
+            apart[i] = np.inf
+            found[i] = apart.argmin()
+
+    x, sites_met = np.random.default_rng(0).random(1000), []
+    got, expected = np.zeros((2, len(x)), int)
+    with_policy(nearest, sites.Policy(is_eager=True, sites=sites_met))(x, got)
+    nearest(x, expected)
+    assert (got == expected).all()
+    assert any(each.record.is_parallel for site in sites_met for each in site.variants)
+
+
+def test_a_result_of_numpys_may_have_any_length_without_leaving_the_region(always):
+    def summed(x):
+        total = 0.0
+        for limit in x:
+            few = x[x <= limit]
+            total += np.sort(few)[0] + np.unique_values(few).sum()
+        return total
+
+    x, compiled = np.arange(30.0), fr.jit(summed)
+    for _ in range(3):
+        with fr.trace() as counts:
+            assert compiled(x) == summed(x)
+    assert counts.regions == 1
+
+
+def test_all_cores_gather_and_scatter_by_a_long_mask(without_numpy):
+    def moved(x, mask):
+        kept = x[mask]
+        x[mask] = kept[::-1]
+        return x, kept, np.flatnonzero(mask)
+
+    x = np.random.default_rng(0).random(250_001)
+    mask = (x < 0.5) | (np.arange(len(x)) % 1000 < 300)
+    assert all(map(np.array_equal, fr.jit(moved)(x.copy(), mask), moved(x, mask)))

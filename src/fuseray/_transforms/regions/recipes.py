@@ -101,19 +101,39 @@ def median(a: Any) -> Any:
     return values[(n - 1) // 2 : n // 2 + 1].mean()
 
 
+@_does("quantile")
+def quantile(a: Any, q: Any) -> Any:
+    if not _is_real(a) or a.dtype != np.float64 or not isinstance(q, float):
+        return None
+    assert 0 <= q <= 1 and a.size > 0
+    values, place = np.sort(a.flatten()), (a.size - 1) * q
+    assert np.isfinite(values[-1] - values[0])
+    at = int(place)
+    low, high, share = values[at], values[min(at + 1, a.size - 1)], place - at
+    return low + (high - low) * share if share < 0.5 else high - (high - low) * (1 - share)
+
+
+@_does("percentile")
+def percentile(a: Any, q: Any) -> Any:
+    return quantile(a, q / 100) if isinstance(q, (int, float)) else None
+
+
 @_does("bincount")
 def bincount(x: Any, weights: Any = None, minlength: Any = 0) -> Any:
     if not _is_real(x) or x.ndim != 1 or x.dtype.kind != "i" or not isinstance(minlength, int):
         return None
     if weights is not None and not (_is_real(weights) and weights.ndim == 1):
         return None
-    assert minlength >= 0 and len(x) > 0 and x.min() >= 0
-    length = max(int(x.max()) + 1, minlength)
+    length = minlength
+    if len(x) > 0:
+        assert x.min() >= 0
+        length = max(int(x.max()) + 1, minlength)
+    assert minlength >= 0
     if weights is None:
         counts = np.zeros(length, np.int64)
         np.add.at(counts, x, 1)
         return counts
-    assert len(weights) == len(x)
+    assert len(weights) == len(x) > 0  # Of nothing, NumPy's sums are integers.
     totals = np.zeros(length)
     np.add.at(totals, x, weights.astype(np.float64))
     return totals
@@ -175,6 +195,15 @@ def cov(m: Any, *, rowvar: Any = True) -> Any:
     assert rows.shape[0] > 1 and rows.shape[1] > 1
     apart = rows - rows.mean(axis=1)[:, None]
     return np.dot(apart, apart.T) * (1 / (rows.shape[1] - 1))
+
+
+@_does("corrcoef")
+def corrcoef(x: Any, y: Any) -> Any:
+    if not (_is_real(x) and _is_real(y) and x.ndim == y.ndim == 1):
+        return None
+    products = cov(np.vstack((x.astype(np.float64), y)))
+    deviations = np.sqrt(np.array([products[0, 0], products[1, 1]]))
+    return np.clip(products / deviations[:, None] / deviations, -1, 1)
 
 
 @_does("block")

@@ -34,6 +34,7 @@ from .values import (
     data_of,
     describe,
     is_constant,
+    whole,
 )
 
 _SAMPLE_LENGTHS = (11, 19, 13, 17, 23, 29)
@@ -191,6 +192,29 @@ def call_library(
     lengths = samples.result_lengths(sample, depends_on_data)
     if depends_on_data and type(sample) is np.ndarray and function is not with_keywords:
         lengths = [n if n <= TINY_LENGTH and at else None for at, n in enumerate(sample.shape)]
-    result = boxes.unbox_like(m, address, sample, lengths)
+    result = _with_lengths(m, boxes.unbox_like(m, address, sample, _unknown(lengths)), lengths)
     m.run("forget")
     return result
+
+
+def _unknown(lengths: list[Any]) -> list[Any]:
+    return [_unknown(each) if type(each) is list else None for each in lengths]
+
+
+def _with_lengths(m: Machine, result: Any, guesses: list[Any], place: Any = ()) -> Any:
+    """Check the lengths that the samples suggest. One that proves wrong is left open next time."""
+    if type(result) is tuple:
+        pairs = enumerate(zip(result, guesses, strict=True))
+        return tuple(_with_lengths(m, *pair, (*place, at)) for at, pair in pairs)
+    if type(result) is not Array:
+        return result
+    data, shape = result.data, list(result.shape)
+    for axis, guess in enumerate(guesses):
+        lesson = m.lesson(f"length {(*place, axis)} of a result")
+        if guess is not None and lesson not in m.lessons:
+            m.guard(m.integer(shape[axis]).eq(m.integer(guess)), lesson)
+            shape[axis] = guess
+    if memory.is_dense(m, result, data.order):
+        data.strides = memory.dense_strides(m, tuple(shape), data.order)
+    data.shape = tuple(shape)
+    return whole(data)

@@ -5,12 +5,12 @@ from __future__ import annotations
 import operator
 from typing import Any
 
-from ...._codegen.ir import BOOL, greatest, where
+from ...._codegen.ir import BOOL, Value, greatest, where
 from . import arrays, calls, gathers, masks, memory, nests, scalars
 from .gathers import Places
 from .machine import Machine, refuse
 from .sizes import LONGEST, Index, Size, highest, lowest
-from .values import Array, NewList, Selection, is_number, parts
+from .values import Array, NewList, Scalar, Selection, is_number, parts
 
 _OUT_OF_BOUNDS = "an index is out of bounds"
 _MASK_MISFIT = "a mask does not have the shape of its array"
@@ -38,12 +38,20 @@ def position(m: Machine, index: Any, length: Index, axis: int = 0) -> Index:
     return at
 
 
+def _is_negated(given: Any) -> bool:
+    """Tell whether an integer is written like `-k`, and so is likely to count from the end."""
+    if type(given) is Size:
+        return given.constant == 0 and all(factor < 0 for factor in given.terms.values())
+    number = given.number if type(given) is Scalar else None
+    return isinstance(number, Value) and number.op == "sub" and number.args[0].equals_constant(0)
+
+
 def _bound(m: Machine, given: Any, length: Index, low: int, what: str) -> Index:
     """Clamp one end of a slice as Python does. Going backwards, `low` is -1."""
     at = scalars.to_length(m, given)
     if highest(at) < 0:
         at += length
-    elif not m.assume(at, what + " is not negative"):
+    elif (_is_negated(given) and not m.knows(at)) or not m.assume(at, what + " is not negative"):
         value = m.integer(at)
         wrapped = where(value < 0, value + m.integer(length), value)
         at = m.atom(wrapped, lowest(at), max(highest(at), LONGEST))

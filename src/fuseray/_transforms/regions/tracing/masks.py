@@ -7,8 +7,9 @@ visits the bits that are, so a sparse mask costs little, and a random one few wr
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Any
 
-from ...._codegen.ir import I64, Value, Variable, lane_bits
+from ...._codegen.ir import I64, Value, Variable, lane_bits, where
 from . import arrays, nests
 from .elements import Elements
 from .machine import Machine
@@ -16,7 +17,7 @@ from .nests import Nest
 from .sizes import LONGEST, Index
 from .values import Array, Lane, Selection
 
-_WORD = 64
+_WORD, _SHARED_LENGTH = 64, 200_000
 
 Move = Callable[[Elements, list[Lane], Lane], None]
 """Copies elements between an index of the mask and a place among the selected ones."""
@@ -26,7 +27,9 @@ def _ones(bits: Value) -> Value:
     return bits.apply("ctpop").to(I64)
 
 
-def _each_word(nest: Nest, action: Callable[[list[Lane], Value, int], None]) -> None:
+def _each_word(
+    nest: Nest, action: Callable[[list[Lane], Value, int], None], part: Any = None
+) -> None:
     """Emit `action(index of the first flag, bits, how many there are at most)` in C's order."""
     m, (mask, *_), axis = nest.m, nest.arrays, len(nest.shape) - 1
     is_plain = not mask.data.is_pending and nest.strided_share(axis) == 0
@@ -41,8 +44,8 @@ def _each_word(nest: Nest, action: Callable[[list[Lane], Value, int], None]) -> 
         action(index, lane_bits(flags.widen(elements.lanes)), elements.lanes)
 
     m.spend(nest.work())
-    origin = [Lane(0)] * mask.ndim
-    nest.loops(range(axis), origin, lambda at: nest.vectors(axis, lanes, at, word, {}), {})
+    origin, bounds = [Lane(0)] * mask.ndim, {axis: part} if part else {}
+    nest.loops(range(axis), origin, lambda at: nest.vectors(axis, lanes, at, word, bounds), {})
 
 
 def _nest(m: Machine, mask: Array, *others: Array) -> Nest:
@@ -52,13 +55,17 @@ def _nest(m: Machine, mask: Array, *others: Array) -> Nest:
     return nest
 
 
+def _counted(nest: Nest, part: Any = None) -> Variable:
+    total = Variable(nest.m.integer(0))
+    _each_word(nest, lambda _, bits, __: total.set(total.get() + _ones(bits)), part)
+    return total
+
+
 def count_selected(m: Machine, mask: Array) -> Index:
     key = mask.data, mask.shape, mask.origin, mask.axes, m.write_count, len(m.loops)
     known = m.counts.get(key)
     if known is None or not known.block.is_open:
-        total = Variable(m.integer(0))
-        _each_word(_nest(m, mask), lambda _, bits, __: total.set(total.get() + _ones(bits)))
-        known = m.counts[key] = total.get()
+        known = m.counts[key] = _counted(_nest(m, mask)).get()
     return m.atom(known, 0, LONGEST, nests.typical(m.times(*mask.shape)) // 2)
 
 
@@ -68,7 +75,7 @@ def each_selected(m: Machine, mask: Array, dense: Array | None, count: Index, mo
     With a `dense` array, they may be given indices that hold only for it and the mask.
     """
     nest = _nest(m, mask, dense) if dense else Nest(m, mask.shape, range(mask.ndim), [mask])
-    builder, rank, axis = m.builder, Variable(m.integer(0)), mask.ndim - 1
+    builder, axis = m.builder, mask.ndim - 1
 
     def word(index: list[Lane], bits: Value, width: int) -> None:
         first, place, lanes = index[axis].first, rank.get(), min(nest.lanes(axis), width)
@@ -89,8 +96,18 @@ def each_selected(m: Machine, mask: Array, dense: Array | None, count: Index, mo
                     left.set(rest & (rest - 1))
             rank.set(end)
 
-    if not (m.has_new_hints or m.is_void):
+    if m.has_new_hints or m.is_void:
+        return
+    length = nest.shape[axis]
+    if nest.axes != [axis] or nests.typical(length) < _SHARED_LENGTH or not nest.is_large():
+        rank = Variable(m.integer(0))
         _each_word(nest, word)
+        return
+    # Counting is so quick that each core finds out by itself where its elements go.
+    tasks = where(m.integer(count * 2) < nests.PARALLEL_WORK, 1, nests.thread_count(m))
+    with nests.tasks_of(m, tasks, length, _WORD) as (_, start, stop):
+        rank = _counted(nest, (0, start))
+        _each_word(nest, word, (start, stop))
 
 
 def gather_selection(m: Machine, selection: Selection) -> Array:

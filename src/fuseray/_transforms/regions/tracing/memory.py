@@ -12,6 +12,7 @@ from .sizes import LONGEST, Index, highest
 from .values import Array, Data, Shape
 
 MOST_STACK_BYTES = 512
+_MOST_SHARED_BYTES, _MOST_FRAME_BYTES = 32 << 10, 96 << 10
 
 
 def dense_strides(m: Machine, shape: Shape, order: Sequence[int]) -> Shape:
@@ -82,12 +83,27 @@ def allocate_object(m: Machine, data: Data, slot: int) -> Value:
     return m.run("allocate", slot, m.object(data.dtype), len(data.shape), axes, count)
 
 
+def _fits_the_stack(m: Machine, size: int) -> bool:
+    """Other cores cannot make NumPy's arrays, so a turn that they run keeps larger ones there too.
+
+    A pass that only looks for hints tries that, to learn whether the loop could then be shared.
+    """
+    if size <= MOST_STACK_BYTES or size > _MOST_SHARED_BYTES or not m.loops:
+        return size <= MOST_STACK_BYTES
+    if any(loop.is_shared for loop in m.loops):
+        return True
+    taken = sum(
+        8 * each.attr for each in m.builder.blocks[0].code if each.op == "private" and each.attr
+    )
+    return m.is_void and taken + size <= _MOST_FRAME_BYTES
+
+
 def allocate(m: Machine, data: Data) -> Value:
     """Return memory for new data. A few elements go on the stack, and from there to registers."""
     data.strides = dense_strides(m, data.shape, data.order)
     most = math.prod(max(highest(length), 0) for length in data.shape) * data.dtype.itemsize
     is_fixed = all(isinstance(length, int) for length in data.shape)
-    if is_fixed and most <= MOST_STACK_BYTES and ("heap", data.origin) not in m.hints:
+    if is_fixed and _fits_the_stack(m, most) and ("heap", data.origin) not in m.hints:
         return m.builder.declare("private", I64, max(-(-most // 8), 1))
     if is_fixed and most > LONGEST:
         m.require(-1, "an array is too large")

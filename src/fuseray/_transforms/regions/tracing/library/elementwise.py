@@ -33,7 +33,10 @@ _EXACT_POWERS_OF_TEN = 22
 
 @does("diff")
 @only_arrays
-def _diff(m: Machine, a: Array, *, axis: Any = -1) -> Any:
+def _diff(m: Machine, a: Array, n: Any = 1, axis: Any = -1) -> Any:
+    if type(n) is not int or not 0 < n <= 4:
+        return None
+    a = _diff(m, a, n - 1, axis) if n > 1 else a
     before = [slice(None)] * axis_of(m, axis, a.ndim)
     later, earlier = (indexing.get(m, a, (*before, s)) for s in (slice(1, None), slice(None, -1)))
     return arrays.apply(m, "not_equal" if a.dtype == BOOL else "subtract", later, earlier)

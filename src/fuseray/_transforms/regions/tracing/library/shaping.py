@@ -61,6 +61,16 @@ def _swapaxes(m: Machine, a: Array, axis1: Any, axis2: Any) -> Array:
     return arrays.transposed(a, [{i: j, j: i}.get(at, at) for at in range(a.ndim)])
 
 
+@does("moveaxis")
+@only_arrays
+def _moveaxis(m: Machine, a: Array, source: Any, destination: Any) -> Any:
+    if not (scalars.is_integer(source) and scalars.is_integer(destination)):
+        return None
+    order = list(range(a.ndim))
+    order.insert(axis_of(m, destination, a.ndim), order.pop(axis_of(m, source, a.ndim)))
+    return arrays.transposed(a, order)
+
+
 @does("squeeze", method="squeeze")
 @only_arrays
 def _squeeze(m: Machine, a: Array, axis: Any = None) -> Any:

@@ -5,8 +5,8 @@ fuseray run examples/rivers.py
 """
 
 import argparse
-import math
 import collections
+import math
 import time
 
 import numpy as np

@@ -29,9 +29,6 @@ def _does(*names: str) -> Callable[[Recipe], Recipe]:
     return register
 
 
-_SHORT = 32
-
-
 def _is_real(a: Any) -> bool:
     return isinstance(a, np.ndarray) and a.ndim > 0 and a.dtype.kind != "c"
 
@@ -88,7 +85,7 @@ def median(a: Any) -> Any:
         return None
     values, n = a.flatten(), a.size
     assert n > 0 and not np.isnan(values).any()
-    if n > _SHORT:
+    if n > 32:
         values = np.sort(values)
     else:
         # Exchanging all pairs takes no branch that could be predicted wrongly.

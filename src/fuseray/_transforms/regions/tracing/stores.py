@@ -198,8 +198,10 @@ def _scatter(m: Machine, places: Places, values: Array, merge: Any = None) -> St
     m.add_gain(20)
 
     def apart(array: Array) -> Array:
-        every = (read._replace(is_aligned=False) for read in nests.reads(array))
-        return array if all(_is_safe(m, read, target) for read in every) else _copied(m, array)
+        every = list(nests.reads(array))
+        is_other = all(read.array.data is not target.data for read in every)
+        is_safe = is_other and all(_is_safe(m, read, target) for read in every)
+        return array if is_safe else _copied(m, array)
 
     def store() -> None:
         before_write(m, target.data)

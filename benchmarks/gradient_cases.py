@@ -85,7 +85,7 @@ def gaussian_process(xp, scales, points, values):
     return values @ xp.linalg.solve(covariance, values) + xp.linalg.slogdet(covariance)[1]
 
 
-def _laplacian(u):
+def laplacian(u):
     return u[2:, 1:-1] + u[:-2, 1:-1] + u[1:-1, 2:] + u[1:-1, :-2] - 4 * u[1:-1, 1:-1]
 
 
@@ -94,7 +94,7 @@ def _wave_in_jax(xp, speed, first, heard):
 
     def step(state, row):
         before, now = state
-        after = (2 * now - before).at[1:-1, 1:-1].add(factor * _laplacian(now))
+        after = (2 * now - before).at[1:-1, 1:-1].add(factor * laplacian(now))
         return (now, after), ((after[2] - row) ** 2).sum()
 
     return repeated(step, (first, first), heard)[1].sum()
@@ -105,7 +105,7 @@ def wave_inversion(xp, speed, first, heard):
     factor, before, now, misfit = 0.2 * speed[1:-1, 1:-1] ** 2, first, first, 0
     for row in heard:
         after = 2 * now - before
-        after[1:-1, 1:-1] += factor * _laplacian(now)
+        after[1:-1, 1:-1] += factor * laplacian(now)
         before, now = now, after
         misfit = misfit + ((now[2] - row) ** 2).sum()
     return misfit

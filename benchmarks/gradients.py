@@ -8,7 +8,7 @@ import time
 
 import numpy as np
 from contenders import start_processes
-from gradient_cases import CASES
+from gradient_cases import CASES, laplacian
 from timing import median_seconds, milliseconds, print_head, print_row
 
 _calls = {}
@@ -78,14 +78,40 @@ def contest(name, processes, device):
     return *np.min(rounds, axis=0), *(seconds for seconds, _ in firsts)
 
 
+def long_loop(device, steps=10_000):
+    """Print the memory and time for the gradient of a nonlinear stencil on 1000 x 1000 float64."""
+    import resource
+
+    import fuseray as fr
+
+    def energy(u):
+        for _ in range(steps):
+            u[1:-1, 1:-1] += 0.1 * u[1:-1, 1:-1] * laplacian(u)
+        return (u * u).sum()
+
+    u = fr.asarray(np.random.default_rng(0).random((1000, 1000)) + 0.5, device=device)
+    start = time.perf_counter()
+    slope = float(fr.grad(energy)(u).sum())
+    middle = time.perf_counter()
+    wanted = float(energy(u + 1e-5) - energy(u - 1e-5)) / 2e-5
+    assert abs(slope - wanted) < 1e-6 * abs(wanted)
+    print(f"gradient {middle - start:.0f} s, function {(time.perf_counter() - middle) / 2:.0f} s")
+    resident = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+    print(f"at most {fr.memory.stats(device).peak / 1e9:.2f} GB of arrays", end=", ")
+    print(f"and {resident / 1e9:.2f} GB in the process")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help=f"of {', '.join(CASES)}; by default all")
     parser.add_argument("--device", default="cpu", choices=("cpu", "cuda"))
     parser.add_argument("--seconds", type=float, help="after which none is begun; 70 with cuda")
+    parser.add_argument("--long", action="store_true", help="only measure a loop of 10,000 steps")
     options, start, ratios = parser.parse_args(), time.monotonic(), []
     if unknown := set(options.names) - set(CASES):
         parser.error(f"there is no program called {unknown.pop()}")
+    if options.long:
+        return long_loop(options.device)
     limit = options.seconds or (70 if options.device == "cuda" else float("inf"))
     with tempfile.TemporaryDirectory() as folder:
         processes = start_processes(options.device, folder, only_avx2=False)

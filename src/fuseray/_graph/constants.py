@@ -59,6 +59,7 @@ def slot_count(dtype: DType) -> int:
     return 2 if dtype.kind == "c" else 1
 
 
+@lru_cache(1024)
 def unpack(constants: bytes, slot: int, dtype: DType) -> Any:
     """Return the NumPy scalar that starts at a slot."""
     raw, half = constants[slot * SLOT :], dtype.itemsize // 2

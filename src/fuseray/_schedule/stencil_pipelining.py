@@ -24,6 +24,8 @@ from typing import TypeAlias
 from .._codegen.gpu.stencil import can_tile_planes
 from .._codegen.ir import Target
 from .._codegen.loop_nest import STENCIL_REACH
+from .._graph.kinds.sources import Fill
+from .._graph.kinds.updates import BoxUpdate
 from .._graph.layout import Shape
 from .._graph.node import Node
 from .fusion import Group
@@ -63,6 +65,12 @@ def _loop_shape(group: Group, found: Description) -> Shape | None:
     is_light = group.cost <= _STAGE_COST * len(group.members)
     suits = group.may_repeat and is_light and len(lengths) <= 3 and prod(lengths) == group.size
     return tuple(lengths) if suits else None
+
+
+def _sums_padded_boxes(found: Description) -> bool:
+    """A stencil's gradient does. On a CPU, a stage's masks for them cost more than memory."""
+    boxes = (node for node in found.computed if type(node.kind) is BoxUpdate)
+    return sum(type(node.args[0].kind) is Fill for node in boxes) > 2
 
 
 def _split_like(shape: Shape, model: Shape) -> Shape:
@@ -137,7 +145,11 @@ def joined(
     """Return the kernels in their order. Each takes as many consecutive groups as it can."""
     if len(groups) < 2:
         return [(each, [each]) for each in described]
-    candidates = _candidates(groups, list(map(_loop_shape, groups, described)), stored, target)
+    loops = [
+        _loop_shape(group, found) if target.is_gpu or not _sums_padded_boxes(found) else None
+        for group, found in zip(groups, described, strict=True)
+    ]
+    candidates = _candidates(groups, loops, stored, target)
     last_use = {node: at for at, found in enumerate(described) for node in found.pointers}
 
     def results(start: int, stop: int) -> set[Node]:

@@ -116,7 +116,8 @@ COMPILED = [
     "np.split(f, [2, -1], 1); np.split(t, 3, axis=1); np.unravel_index(f.argmax(), f.shape)",
     "np.take_along_axis(f, g, 1); np.triu_indices(5, 1); np.block([[a, a], [a[:1], a[:1]]])",
     "np.nan_to_num(f / (a > 0)); np.atleast_1d(v); np.atleast_2d(w); np.maximum.accumulate(j)",
-    "np.diff(f, 2); np.moveaxis(t, 0, -1); np.corrcoef(v[:8], j[:8])",
+    "np.diff(f, 2); np.arange(n, dtype=float); np.clip(-0.0 * v, 0, 1); np.moveaxis(t, 0, -1)",
+    "np.corrcoef(v[:8], j[:8])",
     # Scans, searches and counts.
     "np.cumsum(h); j.cumsum(); np.cumsum(f, axis=1); np.cumprod(a, 0); keep.cumsum(); f.cumsum()",
     "np.median(a[:3, 1:4]); np.median(i[:4]); np.median([v[0], 1, h[2]]); np.ptp(f, 0)",
@@ -143,6 +144,7 @@ def test_it_is_compiled_and_gives_what_numpy_gives(text, without_numpy, monkeypa
     "text",
     [
         "v[0] = 9; v[i + n // 2] = 1",
+        "j[0], v[j] = 99, 1",
         "a[:, j + 5]",
         "a[keep[1:]]",
         "a[i, j[:2]]",

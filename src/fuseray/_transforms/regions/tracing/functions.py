@@ -98,7 +98,7 @@ def _folded(m: Machine, function: Any, args: Sequence[Any], keywords: dict[str, 
     given = (*args, *keywords.values())
     if function.__name__ not in _TABLES or not is_constant(given):
         return None
-    if any(type(each) is int and each > _LONGEST_TABLE for each in given):
+    if any(isinstance(each, int | float) and each > _LONGEST_TABLE for each in given):
         return None
     try:
         result = function(*args, **keywords)

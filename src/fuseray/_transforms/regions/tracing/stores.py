@@ -239,7 +239,15 @@ def set_item(m: Machine, array: Array, key: Any, value: Any) -> Store:
         if store := _set_selected(m, array, key, value):
             return store
     elif (places := indexing.places(m, array, key)) and _is_in_c_order(m, places):
-        return _scatter(m, places, _source(m, value, array.dtype, places.shape))
+        scatter = _scatter(m, places, _source(m, value, array.dtype, places.shape))
+        checked = m.write_count, data_of([key])
+
+        def if_unchanged() -> None:
+            # Another target of the statement may have written to the indices since.
+            is_valid = checked == (m.write_count, data_of([key]))
+            (scatter if is_valid else set_item(m, array, key, value))()
+
+        return if_unchanged
 
     def by_numpy() -> None:
         # NumPy checks the indices first, so nothing is written if this raises.

@@ -58,7 +58,9 @@ def _clip(m: Machine, a: Any, a_min: Any, a_max: Any) -> Any:
         return None
 
     def limit(name: str, x: Any, bound: Any) -> Any:
-        return arrays.apply(m, name, x, bound)
+        # Between two numbers, NumPy keeps an element that equals one. That shows in a zero's sign.
+        keeps = is_number(a_min) and is_number(a_max)
+        return arrays.apply(m, name, *((bound, x) if keeps else (x, bound)))
 
     limited = elementwise_rules.clip(limit, a, a_min, a_max)
     return arrays.apply(m, "positive", a) if limited is a else limited

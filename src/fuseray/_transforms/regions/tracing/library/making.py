@@ -95,7 +95,12 @@ def _are_doubles(*numbers: Any) -> bool:
 
 
 @does("arange")
-def _arange(m: Machine, first: Any, stop: Any = None, /, step: Any = 1) -> Any:
+def _arange(m: Machine, first: Any, stop: Any = None, /, step: Any = 1, dtype: Any = None) -> Any:
+    if dtype is not None:
+        counted = _arange(m, first, stop, step)
+        if counted is None or dtype_of(dtype, None) not in (counted.dtype, F64):
+            return None
+        return arrays.cast(m, counted, dtype_of(dtype, None))
     given = (0, first, step) if stop is None else (first, stop, step)
     if all(type_of(each) in (int, np.int64, np.int32) for each in given):
         start, end = (scalars.to_length(m, each) for each in given[:2])
@@ -119,7 +124,11 @@ def _arange(m: Machine, first: Any, stop: Any = None, /, step: Any = 1) -> Any:
 
 
 @does("linspace")
-def linspace(m: Machine, start: Any, stop: Any, num: Any = 50, endpoint: Any = True) -> Any:
+def linspace(
+    m: Machine, start: Any, stop: Any, num: Any = 50, endpoint: Any = True, *, dtype: Any = None
+) -> Any:
+    if dtype_of(dtype, F64) != F64:
+        return None
     if not _are_doubles(start, stop) or type(endpoint) is not bool:
         return None
     (length,), low, high = shape_of(m, num), scalars.real(m, start), scalars.real(m, stop)

@@ -1,5 +1,6 @@
 """One case of each mechanism that touches the operating system."""
 
+import ctypes
 import gc
 import multiprocessing
 import os
@@ -107,3 +108,13 @@ def test_writes_reach_a_mapped_file(tmp_path):
     mapped[:] = fr.array(HOST) * 2
     del mapped
     same(fr.load(tmp_path / "mapped.npy"), HOST * 2)
+
+
+def test_code_outlives_the_use_of_its_linker(monkeypatch):
+    from fuseray._runtime.cpu import llvm
+
+    monkeypatch.setattr(llvm, "_LIBRARIES_A_LINKER", 1)
+    code = llvm.compile_for(llvm.host(), "define i32 @seven() { ret i32 7 }")
+    libraries = [llvm.link(code, "seven") for _ in range(6)][::2]
+    gc.collect()
+    assert [ctypes.CFUNCTYPE(ctypes.c_int)(each["seven"])() for each in libraries] == [7, 7, 7]

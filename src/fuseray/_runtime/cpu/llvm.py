@@ -18,6 +18,7 @@ binding.initialize_all_asmprinters()
 
 VERSION = f"LLVM {'.'.join(map(str, binding.llvm_version_info))}, llvmlite {llvmlite.__version__}"
 OPTIONS = {"opt": 2, "reloc": "pic", "jit": True}
+_LIBRARIES_A_LINKER = 128
 _library_numbers = itertools.count()
 
 
@@ -91,11 +92,15 @@ def _compile(processor: Processor, source: str) -> bytes:
             passes = binding.create_new_module_pass_manager()
             passes.add_sroa_pass()
         passes.run(module, builder)
+        # The manager's own `close` inherits a method that frees nothing.
+        binding.newpassmanagers.NewPassManager._dispose(passes)
+        passes.detach()
         return bytes(machine.emit_object(module))
 
 
-@functools.cache
-def _linker() -> Any:
+@functools.lru_cache(1)
+def _linker(generation: int) -> Any:
+    """A linker keeps some kilobytes of each library. It goes with the last one that it has made."""
     # AArch64's code reaches its constants only within 4 GiB. The older linker maps each section
     # by itself, so large arrays may come between them. JITLink maps them together.
     is_arm = host().triple.startswith(("aarch64", "arm64")) and "windows" not in host().triple
@@ -123,7 +128,8 @@ def link(code: bytes, *names: str, imports: dict[str, int] | None = None) -> Any
     for name in names:
         library.export_symbol(name)
     with llvm_lock:
-        return library.link(_linker(), f"k{next(_library_numbers)}")
+        number = next(_library_numbers)
+        return library.link(_linker(number // _LIBRARIES_A_LINKER), f"k{number}")
 
 
 class Function:

@@ -236,6 +236,21 @@ class Writer:
         lines.insert(0, f"{self.pick('t', 't', 'x')} = t = {element('2')} * 2")
         return ["    " + line for line in lines]
 
+    def nearly_a_stencil(self):
+        """Return a loop's body that may or may not be a pipeline."""
+
+        def statement():
+            down, across = self.pick((1, 1), (1, 0), (2, 1), (2, 2), (0, 0), (0, 4))
+            equals, p = self.pick("=", "+="), self.pick(*MATRICES)
+            target = f"{p}[{self.span(down)}, {self.span(across)}]"
+            terms = [
+                f"{self.pick(*MATRICES)}[{self.span(down)}, {self.span(across)}]" for _ in "ab"
+            ]
+            edge = f"{p}[{self.pick('0', '-1', ':, 0')}] = {self.pick('p[1]', 'q[-2]', 'x', 'a')}"
+            return self.pick(*[f"{target} {equals} {' - '.join(terms)}"] * 3, edge)
+
+        return ["    " + statement() for _ in range(self.random.randint(1, 3))]
+
     def loop(self, depth):
         i, outer = "ij"[depth], self.pick(*self.counters, "3")
         head = self.pick(
@@ -251,6 +266,7 @@ class Writer:
         self.counters.append(i)
         is_plain = self.random.random() < 0.25
         body = self.nearly_independent(i) if is_plain else self.indented(depth, is_in_loop=True)
+        body = self.nearly_a_stencil() if self.random.random() < 0.1 else body
         self.counters.pop()
         ending = ["else:", f"    x = {self.number()}"] if self.random.random() < 0.1 else []
         return [*head.split("\n"), *body, *ending]

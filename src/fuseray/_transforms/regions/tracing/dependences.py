@@ -8,7 +8,7 @@ Two different arrays may still share memory. That is left to a check when the lo
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from ...._codegen.ir import Block, Value
@@ -70,8 +70,8 @@ def _is_outer(data: Data, loop: OpenLoop) -> bool:
     return max(data.memory.block.depth, *map(depth_of, sizes), 0) < loop.block.depth
 
 
-def footprint(m: Machine, loop: OpenLoop) -> Footprint | None:
-    """Return None if one turn may read or write what another writes."""
+def footprint(m: Machine, loop: OpenLoop, staged: Collection[Data] = ()) -> Footprint | None:
+    """Return None if one turn may read or write what another writes, apart from `staged` data."""
     shared = [
         (array, is_write)
         for array, is_write in loop.accesses.values()
@@ -87,7 +87,9 @@ def footprint(m: Machine, loop: OpenLoop) -> Footprint | None:
                 return None
             if a is not b:
                 apart[frozenset((a, b))] = a, b
-            elif not any(_never_meet(m, target, other, at, loop) for at in range(len(a.shape))):
+            elif a not in staged and not any(
+                _never_meet(m, target, other, at, loop) for at in range(len(a.shape))
+            ):
                 return None
     return Footprint(written, list(apart.values())) if written else None
 

@@ -61,6 +61,8 @@ class Elements:
         self.m.note_access(operand, is_write=False)
         if key not in self._known:
             if not data.is_pending:
+                if self.m.pipeline:
+                    self.m.pipeline.note(data, inner, is_write=False)
                 self._known[key] = self._load(data, inner)
             elif data.is_elementwise:
                 self._known[key] = data.compute(*[self.read(e, inner) for e in data.operands])  # type: ignore[misc]
@@ -143,6 +145,8 @@ class Elements:
         m, data, lanes, memory = self.m, array.data, self.lanes, array.data.memory
         assert memory is not None
         m.note_access(array, is_write=True)
+        if m.pipeline:
+            m.pipeline.note(data, self._in_data(array, index), is_write=True)
         start, step = self._start_and_step(data, self._in_data(array, index))
         parts = to_raw(number, data.dtype)
         fields = len(parts)

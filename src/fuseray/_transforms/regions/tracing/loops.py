@@ -5,12 +5,12 @@ from __future__ import annotations
 import ast
 import contextlib
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from ...._codegen.ir import BOOL, Block, Value, Variable
 from ..native.records import Exit
 from ..python.scopes import NOTHING, Liveness, Loop, Names, assigned, blocks_of
-from . import dependences, nests, parallel_loops
+from . import dependences, nests, parallel_loops, pipelines
 from .boxes import Boxer
 from .containers import MOST_UNROLLED
 from .iterations import Items, Iteration, Progress
@@ -19,6 +19,8 @@ from .machine import ELEMENTS_AN_OPERATION, POLL_WORK, Checkpoint, OpenLoop, ref
 from .sizes import Index, Size, depth_of, example_of
 from .statements import Statements
 from .values import Real, UnsupportedError
+
+Plan: TypeAlias = parallel_loops.Plan | pipelines.Plan
 
 _GUESSED_TURNS = 20
 _WORK_OF_RECORDING = 10_000
@@ -156,7 +158,8 @@ class Loops(Statements):
                 numbered_turn(loop, value, count)
 
             m.saved.set(m.saved.get() + m.integer(count))
-            if not parallel_loops.run_batches(m, loop, plan, counter, count, one_turn, poll):
+            way: Any = pipelines if type(plan) is pipelines.Plan else parallel_loops
+            if not way.run_batches(m, loop, plan, counter, count, one_turn, poll):
                 m.hint(("shared", here), False)
 
         plan: Any = m.hints.get(("shared", here))
@@ -169,18 +172,20 @@ class Loops(Statements):
                 m.trace_again(("unroll", here))
             raise
 
-    def _decide_sharing(self, here: Any, plan: parallel_loops.Plan | None) -> None:
+    def _decide_sharing(self, here: Any, plan: Plan | None) -> None:
         """Each pass checks the plan again, since an earlier one may not have seen all variables."""
         m, key = self.m, ("shared", here)
         earlier = m.hints.get(key)
         if earlier is None and plan:
             m.hint(key, plan)
-        elif earlier and (plan is None or plan.keeps_last_turn != earlier.keeps_last_turn):
+        elif earlier and not (
+            plan and type(plan) is type(earlier) and plan.keeps_last_turn == earlier.keeps_last_turn
+        ):
             m.hint(key, plan or False)
 
     def _plan_sharing(
         self, node: ast.For, loop: OpenLoop, body: Block, head: Join, count: Index
-    ) -> parallel_loops.Plan | None:
+    ) -> Plan | None:
         """Tell from a turn that has been traced whether all cores could run the loop."""
         m, frame, turns = self.m, self.frame, _turns(count)
         is_worth_it = loop.is_shared or (
@@ -188,9 +193,11 @@ class Loops(Statements):
             and turns * loop.turn_work >= 2 * nests.PARALLEL_WORK
             and loop.turn_work <= parallel_loops.MOST_TURN_WORK
         )
-        if loop.needs_python or not frame.is_resumable or not (is_worth_it or m.always):
+        may_be_independent = not loop.needs_python and (is_worth_it or m.always)
+        pipeline = pipelines.plan_for(m, loop, turns)
+        if not frame.is_resumable or not (may_be_independent or pipeline):
             return None
-        names = assigned(node)
+        names = self.rebound_by(node)
         if names & (Liveness(node.body).at_start - assigned(node.target)):
             return None
         own = self.changed_by([node], names)
@@ -201,12 +208,13 @@ class Loops(Statements):
             or not loop.surely_bound.issuperset(kept)
             or not set(own).issuperset(head.variables)
             or loop.read_in_calls.intersection(kept)
-            or dependences.has_guards(body)
         ):
             return None
-        if not dependences.stays_inside(body) or not dependences.footprint(m, loop):
-            return None
-        return parallel_loops.Plan(loop.turn_work, keeps_last_turn=bool(kept))
+        may_be_independent &= dependences.stays_inside(body)
+        may_be_independent &= not (kept and dependences.has_guards(body))
+        if may_be_independent and dependences.footprint(m, loop):
+            return parallel_loops.Plan(loop.turn_work, keeps_last_turn=bool(kept))
+        return None if has_jumps or not pipeline else pipeline._replace(keeps_last_turn=bool(kept))
 
     def _while_statement(self, node: ast.While) -> None:
         m, frame = self.m, self.frame

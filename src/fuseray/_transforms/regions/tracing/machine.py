@@ -72,6 +72,10 @@ class OpenLoop:
     is_steady: bool = False
     """Whether the loop around it runs it equally often in each turn."""
     is_shared: bool = False
+    stages: int = 0
+    """How many array statements a turn has."""
+    is_all_stages: bool = True
+    """Whether it has nothing besides them that would keep it from being a pipeline."""
     accesses: dict[Hashable, tuple[Any, bool]] = field(default_factory=dict)
     """The views that a turn reads, and with True those that it writes."""
     surely_bound: set[str | int] = field(default_factory=set)
@@ -125,6 +129,7 @@ class Machine:
         self.work = 0
         self.is_parallel = self.is_in_task = False
         self.task: Task | None = None
+        self.pipeline: Any = None
         self.speculation: Hashable = None
         """The lesson for guards in a branch that is computed whether it is taken or not."""
         self.is_last_write = False
@@ -439,10 +444,11 @@ class Machine:
             if not loop.is_steady:
                 break
 
-    def note_call(self) -> None:
+    def note_call(self, only_allocates: bool = False) -> None:
         """Note that Python's lock is needed here."""
         for loop in self.loops:
             loop.needs_python = True
+            loop.is_all_stages &= only_allocates
 
     # Objects.
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from contextlib import nullcontext
 
 from ...._codegen.ir import I64, Value
 from ..native import layout
@@ -103,14 +104,16 @@ def allocate(m: Machine, data: Data) -> Value:
     data.strides = dense_strides(m, data.shape, data.order)
     most = math.prod(max(highest(length), 0) for length in data.shape) * data.dtype.itemsize
     is_fixed = all(isinstance(length, int) for length in data.shape)
-    if is_fixed and _fits_the_stack(m, most) and ("heap", data.origin) not in m.hints:
+    is_small = is_fixed and _fits_the_stack(m, most) and ("heap", data.origin) not in m.hints
+    if is_small and not m.pipeline:
         return m.builder.declare("private", I64, max(-(-most // 8), 1))
     if is_fixed and most > LONGEST:
         m.require(-1, "an array is too large")
-    m.note_call()
-    data.owner = data.handle = allocate_object(m, data, m.new_slot(data))
-    m.guard_to(m.checkpoint or m.out_of_memory, data.owner.ne(0))
-    return m.builder.memory_at(m.word(data.owner, layout.DATA))
+    m.note_call(only_allocates=True)
+    with m.pipeline.outside(data) if m.pipeline else nullcontext():
+        data.owner = data.handle = allocate_object(m, data, m.new_slot(data))
+        m.guard_to(m.checkpoint or m.out_of_memory, data.owner.ne(0))
+        return m.builder.memory_at(m.word(data.owner, layout.DATA))
 
 
 def address_range(m: Machine, data: Data) -> tuple[Index, Index]:

@@ -232,8 +232,10 @@ class Nest:
                 _, first, last = stack.enter_context(tasks_of(m, tasks, count))  # type: ignore[assignment]
             yield stack.enter_context(m.builder.count(m.integer(first), m.integer(last), unroll=0))
 
-    def run(self, body: Body) -> None:
-        self.flatten()
+    def run(self, body: Body, rows: dict[int, tuple[Index, Index]] | None = None) -> None:
+        """A stage of a pipeline is given the `rows` that it is to do."""
+        if rows is None:
+            self.flatten()
         m, axes, origin = self.m, self.axes, [Lane(0)] * len(self.shape)
         if not axes:
             body(Elements(m), origin)
@@ -249,7 +251,7 @@ class Nest:
         m.spend(self.work())
         if m.has_new_hints or m.is_void:
             return  # This pass only looks for hints, and there are none in here.
-        with self.shared(axes, lanes) as bounds:
+        with nullcontext(rows) if rows else self.shared(axes, lanes) as bounds:
             self.loops(
                 axes[:-1],
                 origin,
@@ -297,7 +299,16 @@ def copy(m: Machine, targets: Sequence[Array], sources: Sequence[Array]) -> None
     order = memory.common_order(targets[:1], targets[0].ndim)
     read = {each.root for each in reached(each.data for each in sources)}
     can_repeat = read.isdisjoint(each.data.root for each in targets)
-    Nest(m, targets[0].shape, order, [*targets, *sources], can_repeat).run(body)
+    nest = Nest(m, targets[0].shape, order, [*targets, *sources], can_repeat)
+    for loop in m.loops[-1:]:
+        loop.stages += 1
+        loop.is_all_stages &= all(
+            e.is_elementwise or not e.is_pending for e in reached(each.data for each in sources)
+        )
+    if m.pipeline:
+        m.pipeline.run(nest, targets[0], body)
+    else:
+        nest.run(body)
 
 
 def compute(m: Machine, wanted: Iterable[Data]) -> None:

@@ -12,7 +12,8 @@ fails, the copy is put back, and the ordinary loop meets the same guard in its p
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from ...._codegen.ir import I64, Value, Variable, greatest, least, where
@@ -62,7 +63,7 @@ def run_batches(
             found = dependences.footprint(m, loop)
             with builder.before(batch):
                 if found:
-                    _leave_if_overlapping(m, found)
+                    leave_if_overlapping(m, found)
                 parts = dependences.hulls(m, found.written, loop) if found and task.may_fail else []
                 copies = _copies(m, parts, least((end - first) * plan.turn_work, POLL_WORK))
         reached = builder.load(taken, m.integer(0), I64)
@@ -88,29 +89,42 @@ def _run_on_each_core(
     plan: Plan,
     turn: Callable[[Value], None],
 ) -> Task:
-    builder, zero, outer_fuel = m.builder, m.integer(0), m.fuel
-    m.is_parallel = True
-    with builder.parallel(nests.board(m), threads), builder.scope() as whole:
-        whole.is_loop = builder.blocks[-2].is_loop = True
-        with builder.handler() as failure:
-            builder.atomic("or", taken, m.integer(0), m.integer(_FAILED))
-            builder.jump_past(whole)
-        m.task, m.fuel = (task := Task(whole, failure, zero)), Variable(zero)
-        try:
-            with builder.loop():
-                builder.leave_unless(m.fuel.get() > -POLL_WORK)
-                start = builder.atomic("add", taken, zero, chunk)
-                builder.leave_unless(start < end)
-                with builder.count(start, least(start + chunk, end)) as at:
-                    task.fuel_at_start = m.fuel.get()
-                    turn(at)
-                m.fuel.set(m.fuel.get() - chunk * min(plan.turn_work, 100))
-        finally:
-            m.task, m.fuel = None, outer_fuel
+    builder, zero = m.builder, m.integer(0)
+
+    def note_failure() -> None:
+        builder.atomic("or", taken, m.integer(0), m.integer(_FAILED))
+
+    with on_each_core(m, threads, note_failure) as (task, _), builder.loop():
+        builder.leave_unless(m.fuel.get() > -POLL_WORK)
+        start = builder.atomic("add", taken, zero, chunk)
+        builder.leave_unless(start < end)
+        with builder.count(start, least(start + chunk, end)) as at:
+            task.fuel_at_start = m.fuel.get()
+            turn(at)
+        m.fuel.set(m.fuel.get() - chunk * min(plan.turn_work, 100))
     return task
 
 
-def _leave_if_overlapping(m: Machine, found: dependences.Footprint) -> None:
+@contextmanager
+def on_each_core(
+    m: Machine, tasks: Value, note_failure: Callable[[], None] = lambda: None
+) -> Iterator[tuple[Task, Value]]:
+    """Open a block in which the user's statements can be traced. Yield the task and its number."""
+    builder, zero, outer_fuel = m.builder, m.integer(0), m.fuel
+    m.is_parallel = True
+    with builder.parallel(nests.board(m), tasks) as number, builder.scope() as whole:
+        whole.is_loop = builder.blocks[-2].is_loop = True
+        with builder.handler() as failure:
+            note_failure()
+            builder.jump_past(whole)
+        m.task, m.fuel = (task := Task(whole, failure, zero)), Variable(zero)
+        try:
+            yield task, number
+        finally:
+            m.task, m.fuel = None, outer_fuel
+
+
+def leave_if_overlapping(m: Machine, found: dependences.Footprint) -> None:
     for pair in found.apart:
         (a, a_end), (b, b_end) = (map(m.integer, memory.address_range(m, e)) for e in pair)
         m.builder.leave_unless((a >= b_end) | (b >= a_end))

@@ -224,6 +224,8 @@ def reduce(
     """Reduce an array that has the reducer's dtype. With no axis left, the result is a scalar."""
     arrays.keep_costly_parts(m, array)
     m.add_gain(20)
+    for loop in m.loops[-1:]:
+        loop.is_all_stages = False
     kept = [axis for axis in range(array.ndim) if keepdims or axis not in axes]
     shape = tuple(1 if axis in axes else array.shape[axis] for axis in kept)
     dtype, lengths = reducer.result_dtype, [array.shape[axis] for axis in axes]

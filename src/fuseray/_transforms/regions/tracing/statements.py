@@ -15,6 +15,7 @@ from typing import Any
 from ...._codegen.ir import BOOL, Value
 from ..native import layout
 from ..native.records import Exit, Reason
+from ..python.facts import own_nodes
 from ..python.region import key_of
 from ..python.scopes import Liveness, Names, assigned
 from . import boxes, indexing, nests
@@ -322,9 +323,26 @@ class Statements(Callees):
 
     # Branches.
 
+    def rebound_by(self, *statements: ast.AST) -> Names:
+        """Return the variables that may get another value. `u += 1` leaves an array the same."""
+        nodes, frame = own_nodes(statements), self.frame
+        updated = [
+            e.target for e in nodes if type(e) is ast.AugAssign and type(e.target) is ast.Name
+        ]
+        others = assigned(*(e for e in nodes if type(e) is ast.Name and e not in updated))
+
+        def value(name: str) -> Any:
+            if name in frame.scope.local:
+                return self.variable(name)
+            at = self.external(frame.namespace, "entry", name)
+            return self.externals[at] if at in self.externals else self.first_value(at)
+
+        names = sorted({each.id for each in updated} - others)
+        return assigned(*statements).difference(e for e in names if type(value(e)) is Array)
+
     def changed_by(self, statements: Sequence[ast.AST], live: Names) -> list[str | int]:
         """Return the variables that statements assign, of those that are live afterwards."""
-        frame, names = self.frame, assigned(*statements)
+        frame, names = self.frame, self.rebound_by(*statements)
         outside = sorted(names - frame.scope.local)
         if outside:
             body = [each for each in statements if isinstance(each, ast.stmt)]

@@ -117,7 +117,7 @@ COMPILED = [
     "np.take_along_axis(f, g, 1); np.triu_indices(5, 1); np.block([[a, a], [a[:1], a[:1]]])",
     "np.nan_to_num(f / (a > 0)); np.atleast_1d(v); np.atleast_2d(w); np.maximum.accumulate(j)",
     "np.diff(f, 2); np.arange(n, dtype=float); np.clip(-0.0 * v, 0, 1); np.moveaxis(t, 0, -1)",
-    "np.corrcoef(v[:8], j[:8])",
+    "np.corrcoef(v[:8], j[:8]); v.astype(int); (w * 2.0**49).astype(int)",
     # Scans, searches and counts.
     "np.cumsum(h); j.cumsum(); np.cumsum(f, axis=1); np.cumprod(a, 0); keep.cumsum(); f.cumsum()",
     "np.median(a[:3, 1:4]); np.median(i[:4]); np.median([v[0], 1, h[2]]); np.ptp(f, 0)",
@@ -173,6 +173,7 @@ def test_bad_arguments_raise_what_numpy_raises(text, always):
         "np.fft.fft(v); np.fft.ifft(c); np.fft.fft(f, axis=0); np.fft.ifft2(t); np.fft.rfft(w)",
         "np.partition(np.arange(40.0), 30)[30]; f[:n - 8].reshape(-1); np.subtract.reduce(a)",
         "np.percentile(a, 90); np.quantile(v, 1.0); np.quantile(w, 0.37); np.percentile(v, 0)",
+        "np.sort(v); w[:4].argsort(); np.argsort(j); np.sort(h * v[::-1]); np.sort(v / v)",
         "np.searchsorted(v, w); np.interp(a, v, w); np.median(a); np.median(v / 0 * 0)",
         "np.linalg.det(a[:3, :1] * v[:3]); np.linalg.inv(s[:2, :1] * v[:2] + 1e-9 * s[1:, 1:])",
     ],
@@ -182,7 +183,16 @@ def test_what_is_left_to_numpy_is_right(text, always):
 
 
 def test_large_matrices_are_added_up_in_bands(always):
-    check("v @ a; a.sum(axis=0); a[:n - 203].max(axis=0, keepdims=True); t @ a", (204, 250))
+    check("v @ a; a.sum(axis=0); a[1:].max(axis=0, keepdims=True); t @ a", [204])
+
+
+def test_long_rows_are_reduced_side_by_side(without_numpy):
+    def reduced(a, v):
+        return a @ v, a.argmax(1), (a > 19).any(1)
+
+    random = np.random.default_rng(0)
+    a, v = random.integers(-999, 21, (437, 613)) / 1, random.integers(-9, 9, 613) / 4
+    assert difference(fr.jit(reduced)(a, v), reduced(a, v)) is None
 
 
 @pytest.mark.parametrize("order", [2, 3, 6])

@@ -77,6 +77,37 @@ def running_minimum(array: Any) -> Any:
     return _running(array, 0, np.minimum, False)
 
 
+def _ranks(a: Any) -> Any:
+    """Count the smaller elements. With ties or NaN, these add up to less than usual."""
+    return (a < a[:, None]).sum(axis=1)
+
+
+@_does("argsort", "ndarray.argsort")
+def argsort(a: Any) -> Any:
+    if not _is_real(a) or a.ndim != 1:
+        return None
+    if len(a) <= 24:
+        ranks = _ranks(a)
+        if 2 * ranks.sum() == len(a) * (len(a) - 1):
+            order = np.empty(len(a), np.int64)
+            order[ranks] = np.arange(len(a))
+            return order
+    return np.argsort(a)
+
+
+@_does("sort")
+def sort(a: Any) -> Any:
+    if not _is_real(a) or a.ndim != 1:
+        return None
+    if len(a) <= 24:
+        ranks = _ranks(a)
+        if 2 * ranks.sum() == len(a) * (len(a) - 1):
+            values = np.empty_like(a)
+            values[ranks] = a
+            return values
+    return np.sort(a)
+
+
 @_does("median")
 def median(a: Any) -> Any:
     if isinstance(a, (list, tuple)):
@@ -86,7 +117,7 @@ def median(a: Any) -> Any:
     values, n = a.flatten(), a.size
     assert n > 0 and not np.isnan(values).any()
     if n > 32:
-        values = np.sort(values)
+        values = np.sort(values, axis=0)
     else:
         # Exchanging all pairs takes no branch that could be predicted wrongly.
         for i in range(n // 2 + 1):
@@ -103,7 +134,7 @@ def quantile(a: Any, q: Any) -> Any:
     if not _is_real(a) or a.dtype != np.float64 or not isinstance(q, float):
         return None
     assert 0 <= q <= 1 and a.size > 0
-    values, place = np.sort(a.flatten()), (a.size - 1) * q
+    values, place = np.sort(a.flatten(), axis=0), (a.size - 1) * q
     assert np.isfinite(values[-1] - values[0])
     at = int(place)
     low, high, share = values[at], values[min(at + 1, a.size - 1)], place - at

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ...._codegen.ir import DType
+from ...._codegen.ir import F64, I64, DType
 from ...._codegen.maths.complexes import Number
 from ...._codegen.maths.conversion import convert, part_dtype
 from . import memory, nests, scalars, shortcuts
@@ -119,7 +119,11 @@ def cast(m: Machine, array: Array, dtype: DType, order: Any = None) -> Array:
     """Return a copy, in the order of the array's own axes unless another is given."""
     if array.dtype.kind == "c" and dtype.kind not in "cb":
         refuse("it casts complex numbers to real ones")
-    function = (lambda x: x) if dtype == array.dtype else functools.partial(convert, dtype=dtype)
+    function: Any = (
+        (lambda x: x) if dtype == array.dtype else functools.partial(convert, dtype=dtype)
+    )
+    if (array.dtype, dtype) == (F64, I64):
+        function = shortcuts.truncated
     result = mapped(m, function, dtype, [array], int(dtype != array.dtype), dtype)
     result.data.order = result.data.order if order is None else tuple(order)
     return result

@@ -30,7 +30,7 @@ from .nests import Nest, typical
 from .sizes import LONGEST
 from .values import Array, Lane, Scalar, Selection, data_of
 
-_UNROLLED, _PARTS, _BAND, _CACHED = 12, 32, 8, 1 << 15
+_UNROLLED, _PARTS, _BAND, _STREAMS, _CACHED = 12, 32, 8, 4, 1 << 15
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,19 +133,23 @@ class _Reduction:
         return number, position, elements.lanes
 
     def along_lanes(self, index: list[Lane], bounds: Any) -> State:
-        """Reduce for one result, with the lanes on a reduced axis."""
+        return self._side_by_side([index], bounds)[0]
+
+    def _side_by_side(self, indices: list[list[Lane]], bounds: Any) -> list[State]:
+        """Reduce for one result at each index, with the lanes on a reduced axis."""
         nest, outer = self.nest, [axis for axis in self.reduced if axis != self.lane_axis]
         lanes = min(self.lanes, nest.lanes(self.lane_axis, 4 if self.array.dtype == BOOL else 1))
-        total = _Total(
-            self.m, self.reducer, lanes, [*outer, self.lane_axis] == sorted(self.reduced)
-        )
+        is_in_order = [*outer, self.lane_axis] == sorted(self.reduced)
+        totals = [_Total(self.m, self.reducer, lanes, is_in_order) for _ in indices]
 
-        def body(elements: Elements, at: list[Lane]) -> None:
-            total.take(*self._read(elements, at, is_masked=True))
+        def body(elements: Elements, inner: list[Lane]) -> None:
+            for total, index in zip(totals, indices, strict=True):
+                at = [(index if axis in self.kept else inner)[axis] for axis in range(len(index))]
+                total.take(*self._read(elements, at, is_masked=True))
 
         row = functools.partial(nest.vectors, self.lane_axis, self.lanes, body=body, bounds=bounds)
-        nest.loops(outer, index, row, bounds)
-        return total.across_lanes()
+        nest.loops(outer, indices[0], row, bounds)
+        return [total.across_lanes() for total in totals]
 
     def to_scalar(self) -> Number:
         m, nest, origin = self.m, self.nest, [Lane(0)] * self.array.ndim
@@ -175,6 +179,16 @@ class _Reduction:
         def one(index: list[Lane]) -> None:
             Elements(m).write(result, index, self.reducer.finish(self.along_lanes(index, {})))
 
+        def several(index: list[Lane]) -> None:
+            """Memory delivers more to a core that reads at several places at once."""
+            axis = self.kept[-1]
+            start, stop = map(m.integer, bounds.get(axis, (0, nest.shape[axis])))
+            with m.builder.count(start, stop, _STREAMS, unroll=0) as first:
+                rows = (m.atom(least(first + at, stop - 1), 0, LONGEST) for at in range(_STREAMS))
+                indices = [[*index[:axis], Lane(each), *index[axis + 1 :]] for each in rows]
+                for at, state in zip(indices, self._side_by_side(indices, bounds={}), strict=True):
+                    Elements(m).write(result, at, self.reducer.finish(state))
+
         def vector(outer: Elements, index: list[Lane], rows: Any = None) -> None:
             total = _Total(m, self.reducer, outer.lanes, self.reduced == sorted(self.reduced))
 
@@ -199,11 +213,21 @@ class _Reduction:
 
         if self.lane_axis in self.reduced:
             with nest.shared(self.kept, 1) as bounds:
-                nest.loops(self.kept, origin, one, bounds)
+                if self._has_long_rows():
+                    self.lanes = min(self.lanes, nest.lanes(self.lane_axis, 2))
+                    nest.loops(self.kept[:-1], origin, several, bounds)
+                else:
+                    nest.loops(self.kept, origin, one, bounds)
             return
         outer = [axis for axis in self.kept if axis != self.lane_axis]
         with nest.shared([*outer, self.lane_axis], self.lanes) as bounds:
             nest.loops(outer, origin, row, bounds)
+
+    def _has_long_rows(self) -> bool:
+        if not self.kept or self.nest.cost > 20:
+            return False
+        height, width = (typical(self.nest.shape[at]) for at in (self.kept[-1], self.lane_axis))
+        return height > 4 * _STREAMS and width >= 512 and height * width > 8 * _CACHED
 
     def _goes_by_bands(self) -> bool:
         """Going down a large matrix misses the cache. A few rows at a time are read in order."""

@@ -1,4 +1,4 @@
-"""Quicker forms of costly operations between an array and one number.
+"""Quicker forms of costly operations on arrays, mostly with one number.
 
 They give what the op table gives: the same values, or for powers within its bound.
 """
@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from ...._codegen.ir import F32, F64, I64, Value, fma, where
 from ...._codegen.maths import complexes, floats
 from ...._codegen.maths.complexes import Complex, Number
+from ...._codegen.maths.conversion import convert
 from ...._graph.typed_ops import Loop
 from .values import Array
 
@@ -80,6 +81,19 @@ def _power(x: Value, halves: int) -> Value:
     return where(floats.isfinite(error) & plain.ne(0), plain + error, plain)
 
 
+def _as_integer(whole: Value) -> Value:
+    shifter = whole.like(_SHIFTER)
+    return (whole + shifter).view(I64) - shifter.view(I64)
+
+
+def truncated(x: Value) -> Any:
+    """Most vector units cannot convert float64 to int64."""
+    if x.lanes == 1:
+        return convert(x, I64)
+    usual = _as_integer(floats.trunc(x))
+    return floats.except_where(~(abs(x) < 2.0**50), usual, lambda: convert(x, I64))  # type: ignore[arg-type, return-value]
+
+
 def _divided(loop: Loop, a: Value, b: Value) -> Any:
     """Vectors have no integer division, but floats are exact for small integers."""
     if a.lanes == 1:
@@ -89,7 +103,7 @@ def _divided(loop: Loop, a: Value, b: Value) -> Any:
     quotient = floats.floor(x / y)
     result = fma(-quotient, y, x) if loop.op.name == "remainder" else quotient
     is_large = ((a + 2**50) >> 51).ne(0) | b.eq(0) | (abs(y) > 2.0**50)
-    usual = (result + shifter).view(I64) - shifter.view(I64)
+    usual = _as_integer(result)
     return floats.except_where(is_large, usual, lambda: loop(a, b))  # type: ignore[arg-type, return-value]
 
 

@@ -6,6 +6,7 @@ import _thread
 import ast
 import linecache
 import os
+import re
 import sys
 import threading
 import time
@@ -33,7 +34,9 @@ _OURS = __name__.rpartition(".")[0]
 _COMPILER_FUNCTIONS = frozenset({"_compile", "_load_compiler", "compile_file", "rewrite"})
 _ADVICE = {
     "it loops over": "loop over a range, a list or an array",
-    "it works on": "keep the data in arrays",
+    "it (works on|mostly handles|takes an item|assigns to an item)": "keep the data in arrays",
+    "it goes back": "keep its integers within 64 bits, and its types the same",
+    "`.*` calls itself": "write the recursion as a loop",
     "its types": "give its variables the same types each time",
     "it is too long": "split it",
     "its blocks": "move the inner ones to a function",
@@ -270,5 +273,5 @@ def _end(statement: ast.stmt) -> int:
 
 
 def _with_advice(reason: str) -> str:
-    advice = next(advice for start, advice in _ADVICE.items() if reason.startswith(start))
+    advice = next(advice for start, advice in _ADVICE.items() if re.match(start, reason))
     return f"{reason}; {advice}" if advice and ";" not in reason else reason

@@ -84,11 +84,13 @@ def call(m: Machine, function: Any, args: Sequence[Any], keywords: dict[str, Any
         result = m.follow_recipe(function, args, keywords)
     if result is not None:
         return None if result is NO_RESULT else result
-    is_numpys = type(function) is np.ufunc or function.__module__ in _MODULES
-    is_numpys = is_numpys or function.__module__.startswith(calls.SCIPY)
+    module = getattr(function, "__module__", None) or ""
+    # A ufunc from `frompyfunc`, which takes only objects, would run the user's code.
+    is_ufunc = type(function) is np.ufunc and not all("O" in each for each in function.types)
+    is_numpys = is_ufunc or module in _MODULES or module.startswith(calls.SCIPY)
     if not is_numpys or name.startswith(_TOUCH_THE_WORLD):
         refuse(f"it calls `{name}`")
-    if function.__module__ in _MODULES and (folded := _folded(m, function, args, keywords)):
+    if module in _MODULES and (folded := _folded(m, function, args, keywords)):
         return folded
     return calls.call_library(m, function, args, keywords, name in _DEPEND_ON_DATA)
 

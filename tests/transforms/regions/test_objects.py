@@ -163,6 +163,11 @@ CASES = {
         for i, j in itertools.product(range(1, 9, 3), range(4, 0, -1)):
             for k, n in np.ndindex(j, 2):
                 out.append((i, j, k, n))"""),
+    "mathematics": ("import cmath, math", """
+        for i in range(1, 20):
+            x = a[i] / 7 + 0.1
+            out.append((cmath.exp(1j * i - x), cmath.sqrt(-i), math.radians(x), math.degrees(i)))
+            out.append((round(x, 2), round(i / 7, 1), pow(i, 5, 7), math.hypot(x, i)))"""),
     "complex numbers": ("z = 0.3 + 1.1j", """
         for i in range(9):
             z -= (z**3 - 1) / (3 * z**2)"""),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import builtins
+import cmath
 import collections
 import itertools
 import math
@@ -86,7 +87,7 @@ class Callees(Builtins):
         name = str(function.__name__)
         if getattr(builtins, name, None) is function:
             return self._call_builtin(name, args, keywords)
-        if getattr(math, name, None) is function:
+        if function in (getattr(math, name, None), getattr(cmath, name, None)):
             return self.each_choice(
                 args, lambda *chosen: self._call_math(function, chosen, keywords)
             )

@@ -54,7 +54,12 @@ def library_object(value: Any) -> Any:
     if function := own_arrays.numpys_function(value.object):
         return function
     module = getattr(value.object, "__module__", None) or ""
-    is_ours = module.partition(".")[0] in ("numpy", "builtins", "math") or module.startswith(SCIPY)
+    is_ours = module.partition(".")[0] in (
+        "numpy",
+        "builtins",
+        "math",
+        "cmath",
+    ) or module.startswith(SCIPY)
     return value.object if is_ours or type(value.object) is np.ufunc else None
 
 

@@ -189,7 +189,7 @@ class Operations(Containers):
             refuse(f"it works on {describe(owner)}")
         if not is_plain_attribute(owner.object, name):
             refuse(f"it uses `{name}` of {describe(owner)}, which has Python code behind it")
-        if kind is ModuleType and not owner.object.__name__.startswith(("numpy", "math")):
+        if kind is ModuleType and not owner.object.__name__.startswith(("numpy", "math", "cmath")):
             # It may be a global that one of the module's functions assigns.
             return self.read_external(
                 self.read(owner.at, "attribute", "__dict__").at, "entry", name

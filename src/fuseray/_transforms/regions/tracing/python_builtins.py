@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import abc
 import ast
+import builtins
 import sys
 from typing import Any, TypeAlias
 
@@ -172,6 +173,9 @@ class Builtins(Expressions):
             return Scalar(complex, Complex(*(scalars.real(m, each) for each in args)))
         if name == "isinstance" and count == 2 and (self.is_in_recipe or not m.is_own):
             return self.each_choice(args[:1], lambda each: _is_instance(each, args[1]))
+        if (name, count) in (("round", 2), ("pow", 3)):
+            function = getattr(builtins, name)
+            return self.each_choice(args, lambda *e: calls.call_library(m, function, e, {}))
         if name == "abs" and count == 1:
             return self.operate("absolute", *args)
         if count > 1:

@@ -5,6 +5,7 @@ Wherever Python would raise, or an integer would outgrow 64 bits, a guard leaves
 
 from __future__ import annotations
 
+import cmath
 import functools
 import math
 import operator
@@ -390,6 +391,7 @@ def extreme(m: Machine, a: Any, b: Any, is_b: Value) -> Any:
 
 _LIBM = "sin cos tan asin acos atan sinh cosh tanh exp log log2 log10 expm1 erf erfc atan2 pow fmod"
 _EXACT = {"sqrt": floats.sqrt, "fabs": abs, "copysign": floats.copysign}
+_ANGLES = {"radians": math.pi / 180, "degrees": 180 / math.pi}
 _ROUNDINGS = {math.floor: floats.floor, math.ceil: floats.ceil, math.trunc: floats.trunc}
 _TESTS = {math.isnan: floats.isnan, math.isinf: floats.isinf, math.isfinite: floats.isfinite}
 _TWO_OPERANDS = ("atan2", "pow", "fmod", "copysign")
@@ -400,11 +402,22 @@ def math_function(m: Machine, function: Any, args: Sequence[Any]) -> Any:
     name = function.__name__
     if len(args) != 1 + (name in _TWO_OPERANDS) or not all(map(is_number, args)):
         return None
+    if function is cmath.exp:
+        power: Any = number_as(m, args[0], np.dtype(complex))
+        m.guard((abs(power.real) < 700) & floats.isfinite(power.imag))
+        size = floats.libm("exp", power.real)
+        return Scalar(
+            complex, Complex(*(size * floats.libm(e, power.imag) for e in ("cos", "sin")))
+        )
+    if function is not getattr(math, name, None):
+        return None
     if function in _ROUNDINGS:
         return to_int(m, args[0], _ROUNDINGS[function])
     numbers = [real(m, each) for each in args]
     if function in _TESTS:
         return Scalar(bool, _TESTS[function](*numbers))
+    if name in _ANGLES:
+        return Scalar(float, numbers[0] * _ANGLES[name])
     if name in _EXACT:
         return Scalar(float, _checked(m, _EXACT[name](*numbers)))  # type: ignore[operator]
     if name in _LIBM.split():

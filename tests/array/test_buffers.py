@@ -71,6 +71,7 @@ def test_scikit_image_cleans_a_mask(backend, name):
         assert np.array_equal(function(fr.array(mask)), function(mask))
 
 
+@pytest.mark.many_kernels
 def test_dtypes_and_strides_survive(backend):
     for dtype in DTYPES:
         host = sample((3, 4), dtype)

@@ -89,6 +89,7 @@ def test_what_cannot_be_shared(device):
             np.asarray(x, copy=False)
 
 
+@pytest.mark.many_kernels
 def test_numpys_functions_stay_on_the_device(backend):
     host = sample((6, 6))
     x = fr.array(host)

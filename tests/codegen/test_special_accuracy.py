@@ -215,6 +215,7 @@ def test_poles_and_ends_follow_scipy(device, name):
         same(ours(*map(fr.array, operands)), getattr(scipy.special, name)(*operands), 1e-13, 1e-15)
 
 
+@pytest.mark.many_kernels
 def test_dtypes_broadcasting_and_small_arrays(backend):
     a, x = np.float32([[0.5], [30]]), np.float32([0.1, 0.5, 0.9])
     same(fr.special.betainc(strided(a), 2, pending(x)), scipy.special.betainc(a, 2, x), 1e-4)

@@ -90,6 +90,7 @@ def test_threads_fill_rows_of_pending_zeros(backend, eager_switching):
         assert np.asarray(x).all()
 
 
+@pytest.mark.many_kernels
 def test_masked_writes_race_with_cuts_and_evaluations(backend, eager_switching, steps=150):
     x, labels = fr.zeros(20_000, int), fr.arange(20_000) % THREADS
     masks = [labels == k for k in range(THREADS)]

@@ -207,6 +207,7 @@ def test_bad_operands_are_refused_at_once(backend):
     same(x, np.ones((2, 3)))
 
 
+@pytest.mark.many_kernels
 def test_composed_functions(backend):
     def program(xp, x, z, i):
         return [

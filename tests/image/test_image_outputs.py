@@ -90,6 +90,7 @@ def test_the_other_functions_fill_an_array(backend, name):
 
 
 @pytest.mark.parametrize("dtype", ["f8", "u8"])
+@pytest.mark.many_kernels
 def test_uint64_outputs_reach_beyond_int64(backend, dtype):
     unit = 2**60
     small = np.array([[15, 1, 9, 12, 0], [2, 14, 0, 3, 13]])

@@ -108,6 +108,7 @@ def test_otsu(backend, dtype):
     assert fr.image.threshold_otsu(hist=counts) == skimage.filters.threshold_otsu(hist=counts)
 
 
+@pytest.mark.many_kernels
 def test_cleaning(backend):
     mask = blobs((40, 45))
     touching = (mask * (1 + blobs((40, 45), 1) + blobs((40, 45), 2))).astype(np.int32)

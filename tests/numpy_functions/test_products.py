@@ -55,6 +55,7 @@ def test_operands_are_promoted_and_results_delivered(backend):
             fr.ones(a) @ fr.ones(b)
 
 
+@pytest.mark.many_kernels
 def test_a_long_sum_is_as_accurate_as_numpys(device):
     if device.language != "opencl":
         pytest.skip("a BLAS multiplies floats on this device")

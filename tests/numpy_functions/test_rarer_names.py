@@ -65,6 +65,7 @@ PROGRAMS = {
 
 
 @pytest.mark.parametrize("name", PROGRAMS)
+@pytest.mark.many_kernels
 def test_values(backend, name):
     check = agree_in_every_form if name in ("bits", "divisors") else agree
     check(PROGRAMS[name], np.arange(-11, 13, dtype=np.int32).reshape(4, 6) ** 3 % 101 - 30)

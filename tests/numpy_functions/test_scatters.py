@@ -162,6 +162,7 @@ def test_histogram(backend, dtype):
         agree_in_every_form(program, x, sample(length, "i4"))
 
 
+@pytest.mark.many_kernels
 def test_histogram_options(backend):
     x = sample((3, 20_000), "f4")
     x[0, :3] = np.nan, np.inf, -np.inf

@@ -52,6 +52,7 @@ def test_reductions_that_skip_nan(backend, axis):
     agree_in_every_form(program, with_gaps((4, 6, 21)), rtol=1e-12)
 
 
+@pytest.mark.many_kernels
 def test_positions_that_skip_nan_and_integer_input(backend):
     def program(xp, x, i):
         of_integers = [

@@ -259,6 +259,7 @@ def test_pending_work_does_not_keep_dropped_arrays_alive(device, keep):
     assert float(total[-1] + sum(means)) == 20
 
 
+@pytest.mark.many_kernels
 def test_more_inputs_than_a_kernel_can_take(device):
     def program(xp, x):
         rows = [row[::-1] if i % 2 else row for i, row in enumerate(x)]

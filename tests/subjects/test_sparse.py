@@ -39,6 +39,7 @@ def check(got, want):
 
 @every_format
 @pytest.mark.parametrize("index", ["i4", "i8"])
+@pytest.mark.many_kernels
 def test_construction_and_conversion(backend, format, index):
     theirs, ours = untidy(format, index=index)
     assert (ours.format, ours.shape, ours.nnz, ours.dtype) == (format, theirs.shape, 150, "f8")

@@ -31,6 +31,7 @@ def same_matrix(got, want):
 
 
 @pytest.mark.parametrize("format", ["csr", "csc", "coo"])
+@pytest.mark.many_kernels
 def test_blocks_and_triangles(backend, format):
     hosts = [
         scattered(shape, dtype).asformat(format)

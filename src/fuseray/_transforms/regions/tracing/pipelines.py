@@ -59,7 +59,7 @@ def plan_for(m: Machine, loop: OpenLoop, turns: int) -> Plan | None:
         at_once = min(at_once, rows // (_ROWS_A_STAGE * loop.stages))
         is_worth_it = at_once * loop.own_work >= 2 * nests.PARALLEL_WORK and size < _CACHE_BYTES
     else:
-        is_worth_it = loop.turn_work <= 10 * POLL_WORK
+        is_worth_it = loop.turn_work <= 30 * POLL_WORK  # Ctrl-C waits for a whole batch.
     if not is_worth_it or at_once < 2 or turns < _FEWEST_TURNS:
         return None
     return Plan(loop.turn_work, False, at_once, max(_TILE_BYTES * rows // (size + 1), 1))

@@ -219,7 +219,12 @@ def argwhere(a: Any) -> Any:
 def cov(m: Any, *, rowvar: Any = True) -> Any:
     if not _is_real(m) or m.ndim != 2 or not isinstance(rowvar, bool):
         return None
-    rows = (m if rowvar else m.T).astype(np.float64)
+    if m.size > 20_000:
+        return np.cov(m, rowvar=rowvar)  # The time is BLAS's.
+    return _covariances((m if rowvar else m.T).astype(np.float64))
+
+
+def _covariances(rows: Any) -> Any:
     assert rows.shape[0] > 1 and rows.shape[1] > 1
     apart = rows - rows.mean(axis=1)[:, None]
     return np.dot(apart, apart.T) * (1 / (rows.shape[1] - 1))
@@ -229,7 +234,7 @@ def cov(m: Any, *, rowvar: Any = True) -> Any:
 def corrcoef(x: Any, y: Any) -> Any:
     if not (_is_real(x) and _is_real(y) and x.ndim == y.ndim == 1):
         return None
-    products = cov(np.vstack((x.astype(np.float64), y)))
+    products = _covariances(np.vstack((x.astype(np.float64), y)))
     deviations = np.sqrt(np.array([products[0, 0], products[1, 1]]))
     return np.clip(products / deviations[:, None] / deviations, -1, 1)
 

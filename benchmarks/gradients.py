@@ -2,6 +2,7 @@
 
 import argparse
 import functools
+import os
 import statistics
 import tempfile
 import time
@@ -47,24 +48,24 @@ def leaves(tree):
     return [x for each in tree for x in leaves(each)] if isinstance(tree, list | tuple) else [tree]
 
 
-def first_call(contender, name, device):
+def first_call(contender, name, device, clock):
     """Return its seconds, and a sample of each gradient."""
     _calls.clear()
     inputs = CASES[name][1](np.random.default_rng(0), 1 if device == "cpu" else 4)
     _calls.update(CONTENDERS[contender](name, inputs, device))
-    start = time.perf_counter()
+    start = clock()
     gradients = _calls["gradient"]()
-    seconds = time.perf_counter() - start
+    seconds = clock() - start
     return seconds, [np.array(each).ravel()[:: each.size // 1000 | 1] for each in leaves(gradients)]
 
 
-def later_calls(what, budget):
-    return median_seconds(_calls[what], budget, at_least=3)
+def later_calls(what, budget, clock):
+    return median_seconds(_calls[what], budget, at_least=3, clock=clock)
 
 
-def contest(name, processes, device):
+def contest(name, processes, device, clock):
     """Return the seconds of both gradients, of fuseray's function, and of both first calls."""
-    started = (processes[each].submit(first_call, each, name, device) for each in CONTENDERS)
+    started = (processes[each].submit(first_call, each, name, device, clock) for each in CONTENDERS)
     # A GPU's host has cores enough for both to compile at once.
     firsts = [each.result() for each in (started if device == "cpu" else list(started))]
     for ours, theirs in zip(*(samples for _, samples in firsts), strict=True):
@@ -72,13 +73,13 @@ def contest(name, processes, device):
     turns = [("fuseray", "gradient"), ("jax.jit", "gradient"), ("fuseray", "function")]
     count, budget = (3, 0.2) if device == "cpu" else (1, 0.05)
     rounds = [
-        [processes[who].submit(later_calls, what, budget).result() for who, what in turns]
+        [processes[who].submit(later_calls, what, budget, clock).result() for who, what in turns]
         for _ in range(count)
     ]
     return *np.min(rounds, axis=0), *(seconds for seconds, _ in firsts)
 
 
-def long_loop(device, steps=10_000):
+def long_loop(device, clock, steps=10_000):
     """Print the memory and time for the gradient of a nonlinear stencil on 1000 x 1000 float64."""
     import resource
 
@@ -90,12 +91,12 @@ def long_loop(device, steps=10_000):
         return (u * u).sum()
 
     u = fr.asarray(np.random.default_rng(0).random((1000, 1000)) + 0.5, device=device)
-    start = time.perf_counter()
+    start = clock()
     slope = float(fr.grad(energy)(u).sum())
-    middle = time.perf_counter()
+    middle = clock()
     wanted = float(energy(u + 1e-5) - energy(u - 1e-5)) / 2e-5
     assert abs(slope - wanted) < 1e-6 * abs(wanted)
-    print(f"gradient {middle - start:.0f} s, function {(time.perf_counter() - middle) / 2:.0f} s")
+    print(f"gradient {middle - start:.0f} s, function {(clock() - middle) / 2:.0f} s")
     resident = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
     print(f"at most {fr.memory.stats(device).peak / 1e9:.2f} GB of arrays", end=", ")
     print(f"and {resident / 1e9:.2f} GB in the process")
@@ -107,11 +108,15 @@ def main():
     parser.add_argument("--device", default="cpu", choices=("cpu", "cuda"))
     parser.add_argument("--seconds", type=float, help="after which none is begun; 70 with cuda")
     parser.add_argument("--long", action="store_true", help="only measure a loop of 10,000 steps")
+    parser.add_argument("--one-core", action="store_true", help="and CPU time, for a busy machine")
     options, start, ratios = parser.parse_args(), time.monotonic(), []
     if unknown := set(options.names) - set(CASES):
         parser.error(f"there is no program called {unknown.pop()}")
+    clock = time.process_time if options.one_core else time.perf_counter
+    if options.one_core:
+        os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
     if options.long:
-        return long_loop(options.device)
+        return long_loop(options.device, clock)
     limit = options.seconds or (70 if options.device == "cuda" else float("inf"))
     with tempfile.TemporaryDirectory() as folder:
         processes = start_processes(options.device, folder, only_avx2=False)
@@ -121,7 +126,7 @@ def main():
             if time.monotonic() - start > limit:
                 print_row(name, "not run")
                 continue
-            ours, theirs, plain, *firsts = times = contest(name, processes, options.device)
+            ours, theirs, plain, *firsts = times = contest(name, processes, options.device, clock)
             ratios.append((theirs / ours, ours / plain))
             shown, factors = list(map(milliseconds, times)), [f"{x:.2f}" for x in ratios[-1]]
             print_row(name, *shown[:2], factors[0], shown[2], factors[1], *shown[-len(firsts) :])

@@ -4,15 +4,15 @@ import statistics
 import time
 
 
-def median_seconds(work, budget=0.5, at_least=5):
+def median_seconds(work, budget=0.5, at_least=5, clock=time.perf_counter):
     """Warm up, then call `work` for about `budget` seconds; it has to wait for its own results."""
     work()
     work()
     times = []
     while len(times) < at_least or (sum(times) < budget and len(times) < 2000):
-        start = time.perf_counter()
+        start = clock()
         work()
-        times.append(time.perf_counter() - start)
+        times.append(clock() - start)
     return statistics.median(times)
 
 

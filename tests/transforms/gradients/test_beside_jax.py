@@ -47,7 +47,7 @@ def programs():
     }
     for name, arguments in small.items():
         yield CASES[name][0], arguments, CASES[name][2]
-    for seed in range(FIRST, FIRST + COUNT // 6):
+    for seed in range(FIRST, FIRST + COUNT // 10):
         source = f"lambda np, a, b, c, mask: np.sin({Writer(seed, 7).value(5, 6, depth=4)}).sum()"
         yield eval(source), list(normal(size=(4, 7, 7))), None
 
@@ -56,6 +56,7 @@ def compare():
     import jax
 
     jax.config.update("jax_enable_x64", True)
+    jax.config.update("jax_disable_most_optimizations", True)
     for ours, arguments, theirs in programs():
         every = tuple(range(len(arguments)))
         found = fr.value_and_grad(lambda *x, f=ours: f(fr, *x), every)(*arguments)

@@ -1,6 +1,7 @@
 """What `jit` does around the machine code: frames, callees, threads, memory and reports."""
 
 import gc
+import inspect
 import itertools
 import pickle
 import sys
@@ -130,6 +131,15 @@ def test_an_error_in_a_chain_of_calls_is_on_pythons_line():
     f = define("def f(text):\n    return (text\n        .strip()\n        .index('?'))")
     plain, compiled = (loop_programs.outcome(each, ["a"]) for each in (f, fr.jit(f)))
     assert compiled == plain
+
+
+def test_a_frame_that_python_has_finished_is_as_jupyter_needs_it(always):
+    f = fr.jit(define("def f(a):\n    a[0] = 1\n    for i in range(9):\n        a[i] = i"))
+    with pytest.raises(IndexError) as raised:
+        f(np.ones(5))
+    frame = raised.tb.tb_next.tb_frame
+    assert (frame.f_code.co_firstlineno, frame.f_lineno) == (1, 4)
+    assert inspect.getargvalues(frame).args == ["a"] and frame.f_locals["i"] == 5
 
 
 def test_calls_stop_looking_for_regions_where_there_are_none():

@@ -17,19 +17,19 @@ import ast
 import itertools
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from types import FunctionType, TracebackType
+from types import CellType, FrameType, FunctionType, TracebackType
 from typing import Any
 
 from .region import WENT_ON, NodeKey, Path, Place, key_of, statement_at
 from .rewrite import Rewriter, located, replaced, shallow_copy, template
 from .scopes import NOTHING, Loop, Names, Scope, assigned
+from .sources import codes_in
 
 _FRAME = """
-def rest():
-    try:
-        pass
-    finally:
-        KEEP(THIS.locals())
+def outer(): VALUES = None
+def rest(): pass
+[] = VALUES
+KEEP(THIS.frame())
 """
 _OURS = __name__.rsplit(".", 2)[0]
 _numbers = itertools.count()
@@ -114,7 +114,7 @@ class Tools:
     """A constant for rewritten code, in which the user may have given these names other values."""
 
     globals, locals = staticmethod(globals), staticmethod(locals)
-    WENT_ON = WENT_ON
+    frame, WENT_ON = staticmethod(sys._getframe), WENT_ON
 
 
 class Continuation:
@@ -160,8 +160,11 @@ class Continuation:
         body += template("return THIS.WENT_ON", model, THIS=this)
         rewriter.left_to_python.add(body[-1])
 
-        (function,) = template(_FRAME, model, KEEP=self._keep, THIS=this)
-        function.name, (frame,) = scope.name, function.body
+        outer, function, taking, showing = template(
+            _FRAME, model, VALUES=".values", KEEP=self._keep, THIS=this
+        )
+        # Jupyter counts the lines of a traceback from where the code says that it starts.
+        function.name, function.lineno = scope.name, getattr(scope.node, "lineno", 1)
         names = (self._keep, self._first, *self.parameters)
         function.args.args = [located(ast.arg(name), model) for name in names]
         self.assigned = sorted(assigned(*block))
@@ -169,10 +172,16 @@ class Continuation:
         declarations = [located(ast.Global(outside), model)] if outside else []
         function.body = [*declarations, *prologue, *map(_without_declarations, body)]
         own = Scope(shallow_copy(function), scope.filename, None, live_at_end)
-        frame.body = rewriter.body(own)[len(declarations) :]
-        function.body = [*declarations, frame]
-        module = rewriter.compile([function], scope.filename)
-        self.code = next(each for each in module.co_consts if isinstance(each, type(module)))
+        function.body = [*declarations, taking, showing, *rewriter.body(own)[len(declarations) :]]
+
+        # A traceback may show the parameters, so those are the user's. The values come in a cell.
+        taking.targets[0].elts = [located(ast.Name(name, ast.Store()), model) for name in names]
+        shown = [name for name in scope.parameters if name in place.names and name[0] != "."]
+        function.args = shallow_copy(function.args)
+        function.args.args = [located(ast.arg(name), model) for name in shown]
+        outer.body += located(ast.Global([scope.name]), model), function
+        _, _, self.code, *_ = codes_in(rewriter.compile([outer], scope.filename))
+        self._defaults = (None,) * len(shown)
 
     def _remainder(self, block: Sequence[ast.stmt], path: Path) -> list[ast.stmt]:
         index = int(path[0])
@@ -225,7 +234,14 @@ class Continuation:
         first: Callable[[], None] | None = None,
     ) -> Any:
         """Return what the statements return, or WENT_ON. `keep` is shown the last variables."""
-        return FunctionType(self.code, namespace)(keep, first, *values)
+        frames: list[FrameType] = []
+        cell = CellType((frames.append, first, *values))
+        try:
+            return FunctionType(self.code, namespace, None, self._defaults, (cell,))()
+        finally:
+            # A `finally` in the function itself would move its frame off the line that raised.
+            if frames:
+                keep(frames.pop().f_locals)
 
 
 def _without_declarations(statement: ast.stmt) -> ast.stmt:

@@ -203,6 +203,10 @@ class Objects(Frames):
         found = {} if data_of([key]) else models.of_value(self.m, key, Place(None))
         if not (found and models.are_plain(found)):
             refuse(f"it looks for {describe(key)}")
+        for each in parts([key]):
+            if type(each) is Scalar and scalars.dtype_of(each).kind in "fc":
+                # Python finds a NaN by its identity, which machine code does not keep.
+                self.m.guard(scalars.truth(self.m, scalars.operate(self.m, "equal", each, each)))
         return key
 
     def set_real_item(self, container: Any, key: Any, value: Any) -> Any:

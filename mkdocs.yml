@@ -35,7 +35,7 @@ plugins:
 
 nav:
   - index.md
-  - Start: [install.md, jit.md, using.md, gallery.md, numpy.md, porting.md]
+  - Start: [install.md, jit.md, using.md, gradients.md, gallery.md, numpy.md, porting.md]
   - Subjects:
       - algorithms.md
       - kernels.md

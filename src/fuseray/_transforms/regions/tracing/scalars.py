@@ -385,7 +385,8 @@ def stored_as(m: Machine, value: Any, dtype: DType) -> Number:
 def extreme(m: Machine, a: Any, b: Any, is_b: Value) -> Any:
     """Return the one of two numbers of one type that Python's `min` or `max` has chosen."""
     first, second = natural(m, a), natural(m, b)
-    assert isinstance(first, Value) and isinstance(second, Value)
+    if not (isinstance(first, Value) and isinstance(second, Value)):
+        refuse("it takes the `min` or `max` of complex numbers")
     return Scalar(type_of(a), where(is_b, second, first))
 
 

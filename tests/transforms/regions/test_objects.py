@@ -36,6 +36,9 @@ class Node:
         return self.place * self.value
 
 
+Point = collections.namedtuple("Point", "i j")
+
+
 def chain(count):
     nodes = [Node(at / 2, np.full(3, float(at))) for at in range(count)]
     for node, following in itertools.pairwise(nodes):
@@ -64,7 +67,7 @@ def compare(setup, loop, monkeypatch, stays=True):
 
 def variables(setup):
     found = {"a": np.arange(20.0) * 7 % 11, "out": []}
-    exec(setup, {"np": np, "chain": chain, "Node": Node, **NAMES}, found)
+    exec(setup, {"np": np, "chain": chain, "Node": Node, "Point": Point, **NAMES}, found)
     return found
 
 
@@ -236,3 +239,86 @@ def test_a_loop_that_keeps_going_back_to_python_is_given_up(monkeypatch):
     fr.jit(define(text))(9000, notes.append)
     assert notes == list(range(1, 9000, 2))
     assert 0 < len(calls) < 1000
+
+
+@pytest.mark.parametrize(
+    ("setup", "statements"),
+    [
+        ("", "s = [1, 2]\nfor x in s:\n    if x == 1: s.append(5)\n    out.append(x)"),
+        ("", "s = [i, 2]\nfor x in reversed(s):\n    s[0] = x\n    out.append(x)"),
+        ("", "s = [0, 2]\nfor x in s:\n    if a[x] == 0: s += [1]\n    out.append(x)"),
+        ("h = [(0, 1), (1, None), (0, 5)]", "heapq.heappush(h, (1, i))"),
+        ("every = np.all", "all = every\nout.append(bool(all(x > 3 for x in a[:3])))"),
+        ("", "x = i\nout.append([x + 1 if a[i] > 3 else x for x in (0.5, a[i])])"),
+        ("", "out.append(True is (i > 0))"),
+        ("s = list(range(40))", "out.append(random.choice(s))"),
+        ("s = [np.zeros(2) for _ in range(20)]", "u = random.choice(s)\nu += 1"),
+        ("x = 0.5", "out.append(random.uniform(x, 20))\nx = a[i]"),
+        ("p, u = Point(0, 1), np.zeros((2, 2))", "u[p] += 1"),
+        ("d, k, n = {}, 0, np.arange(1, 5)", "d[k] = 1\nk = n[i]\nout.append(repr(d))"),
+        ("t = (np.zeros(2), 1)", "t[0] += 1"),
+        (
+            "from scipy.sparse import csr_array; s = csr_array(np.eye(20))",
+            "s.data = s.data * 2\na[:] = s @ a\nif i == 2: s = None",
+        ),
+    ],
+)
+def test_what_a_shortcut_could_miss(setup, statements, always, monkeypatch):
+    loop = "for i in range(3):\n" + textwrap.indent(statements, "    ")
+    compare(setup, loop, monkeypatch, stays=False)
+
+
+def _bumped(u):
+    u += 1
+    return u
+
+
+def _changed(items, a, k):
+    items.append(9)
+    return a[k]
+
+
+def _sum_of_one_array(a):
+    for _ in range(2):
+        total = sum(_bumped(a) for _ in range(3))
+    return total
+
+
+def _spread_before_a_change(a):
+    for i in range(3):
+        items = [i]
+        a[19] += 1
+        result = *items, _changed(items, a, int(a[i]) - 5)
+        a[18] += len(result)
+
+
+def _tested_before_a_change(a):
+    for i in range(3):
+        items = []
+        a[19] += 1
+        result = 5.0 if items else _changed(items, a, int(a[i]) - 5)
+        a[18] += result
+
+
+@pytest.mark.parametrize(
+    "function", [_sum_of_one_array, _spread_before_a_change, _tested_before_a_change]
+)
+def test_a_helper_changes_what_its_statement_has_read(function, always):
+    outcomes = (outcome(each, (variables("")["a"],)) for each in (function, fr.jit(function)))
+    assert difference(*outcomes) is None
+
+
+def test_later_inputs_are_not_taken_for_the_first(always):
+    @fr.jit
+    def fill(entries, one, other):
+        for i in range(4):
+            if i == 2:
+                entries["a"] = one is other
+            if i == 1:
+                entries["b"] = i
+        return list(entries.items())
+
+    one = set()
+    assert fill({"a": 0, "b": 0}, one, one) == [("a", True), ("b", 1)]
+    assert fill({"a": 0, "b": 0}, one, set()) == [("a", False), ("b", 1)]
+    assert fill({}, one, one) == [("b", 1), ("a", True)]

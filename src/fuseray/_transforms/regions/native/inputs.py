@@ -88,6 +88,7 @@ READS = {
     "builtin": "builtin({0}, {1})",
     "attribute": "getattr({0}, {1}, UNSET)",
     "item": "{0}[{1}]",
+    "has": "{1} in {0}",
     "length": "len({0})",
     "cell": "cell({0}, {1})",
     "bits": "bits({0}, {1})",

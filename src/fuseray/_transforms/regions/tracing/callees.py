@@ -8,6 +8,7 @@ import cmath
 import collections
 import itertools
 import math
+import random
 from collections.abc import Callable, Sequence
 from types import MethodType
 from typing import Any
@@ -53,7 +54,11 @@ class Callees(Builtins):
         is_lazy = consumer in ("any", "all")
         if consumer and isinstance(only, ast.GeneratorExp if is_lazy else Comprehension):
             return self._comprehension(only, consumer)
-        args = self._elements(node.args)
+        changes, args = self.changes, self._elements(node.args)
+        # A generator has been run to its end by now, which only these cannot notice.
+        takes_all = _is_builtin(callee, "tuple") or (consumer and changes == self.changes)
+        if node.args and isinstance(node.args[0], ast.GeneratorExp) and not takes_all:
+            refuse("it passes on a generator")
         if any(each.arg is None for each in node.keywords):
             refuse("it has a `**`")
         keywords = {str(each.arg): self.evaluate(each.value) for each in node.keywords}
@@ -159,10 +164,12 @@ class Callees(Builtins):
                     refuse("it mixes NumPy's arrays with fuseray's")
                 self.note_drawn(key_of(node), result)
 
-            given = [self._as_float(each) for each in args]
-            return draws.draw(
-                self, owner, name, list(map(self.as_literal, given)), keywords, note_drawn
-            )
+            if type(owner.object) is random.Random:
+                # Its results are the very items, or have the arguments' types.
+                given = [tuple(items) if (items := self.items_of(e)) else e for e in args]
+            else:
+                given = [self.as_literal(self._as_float(each)) for each in args]
+            return draws.draw(self, owner, name, given, keywords, note_drawn)
         if sparse.is_matrix(owner) and len(args) == 1 and not keywords:
             return self.operate("matmul", owner, *args)
         ufunc: Any = calls.library_object(owner)

@@ -36,6 +36,10 @@ MOST_UNROLLED = 16
 _MOST_UNROLLED_OBJECTS = 5
 
 
+def _options(value: Any) -> list[Any]:
+    return list(value.options.values()) if type(value) is Choice else [value]
+
+
 class Containers(Choices):
     def new_list(self, items: Sequence[Any]) -> NewList:
         return NewList(list(items), len(self.m.builder.blocks), next(self.m.clock))
@@ -54,6 +58,8 @@ class Containers(Choices):
         """Return the items of a list that is about to change."""
         if changed.depth != len(self.m.builder.blocks) or changed.handle is not None:
             self.make_real(changed, "it changes a list that has passed a branch or a loop")
+        if changed.is_looped_over:
+            self.make_real(changed, "it changes a list that it loops over")
         self.m.note_effect(changed.born)
         return changed.items
 
@@ -70,17 +76,22 @@ class Containers(Choices):
             return [self.attribute(value, name) for name in type_of(value)._fields]  # type: ignore[attr-defined]
         return None
 
+    def items_for_loop(self, value: Any) -> tuple[Any, ...] | None:
+        if type(value) is NewList:
+            value.is_looped_over = True
+        return None if (items := self.items_of(value)) is None else tuple(items)
+
     def as_literal(self, value: Any) -> Any:
         """Give NumPy a short list of the program's as its items, and a long one as an array."""
         items = self.items_of(value)
         if items is None:
             return self.list_as_array(value) if type_of(value) is list else value
         items = self._as_floats(list(map(self.as_literal, items)))
-        return tuple(items) if type_of(value) is tuple else self.new_list(items)
+        return tuple(items) if issubclass(type_of(value), tuple) else self.new_list(items)
 
     def _as_floats(self, items: list[Any]) -> list[Any]:
         """A number of several types needs no branches in an array that is of floats in any case."""
-        kinds = [set(map(type_of, getattr(e, "options", {0: e}).values())) for e in items]
+        kinds = [set(map(type_of, _options(e))) for e in items]
         floats = {float, np.float64}
         if not any(each <= floats for each in kinds) or not set().union(*kinds) <= floats | {int}:
             return items
@@ -140,8 +151,8 @@ class Containers(Choices):
         if type_of(value) is range:
             ends = (self.read(value.at, "attribute", name) for name in ("start", "stop", "step"))
             return self.range(*ends)
-        if not self._is_uniform(value) and (items := self.items_of(value)) is not None:
-            return Items(tuple(items))
+        if not self._is_uniform(value) and (items := self.items_for_loop(value)) is not None:
+            return Items(items, value if type_of(value) is list else None)
         if type_of(value) in (list, str):
             return RealItems(self, self.real(value))
         if type_of(value) is dict:
@@ -197,6 +208,10 @@ class Containers(Choices):
             return self.each_choice([key], lambda each: scalars.to_index(self.m, each))
         return arrays.as_array(self.m, key) if type(key) is Selection else self.as_literal(key)
 
+    def _key_for(self, container: Any, key: Any) -> Any:
+        """A dictionary keeps its keys, so they must keep their types."""
+        return key if dict in map(type_of, _options(container)) else self._key(key)
+
     def _fixed_key(self, key: Any, length: int) -> Any:
         m = self.m
         if type(key) is slice:
@@ -207,7 +222,7 @@ class Containers(Choices):
         return at if -length <= at < length else refuse("an index is out of bounds")
 
     def item(self, container: Any, key: Any) -> Any:
-        return self.each_choice([container, self._key(key)], self._item)
+        return self.each_choice([container, self._key_for(container, key)], self._item)
 
     def _item(self, container: Any, key: Any) -> Any:
         m = self.m
@@ -258,7 +273,7 @@ class Containers(Choices):
         return scalars.to_index(m, chosen) if kind is int else Scalar(kind, chosen.number)
 
     def set_item(self, container: Any, key: Any, value: Any) -> Store:
-        m, key = self.m, self._key(key)
+        m, key = self.m, self._key_for(container, key)
         if (
             type(container) is Array
             and type(value) is Choice
@@ -282,6 +297,8 @@ class Containers(Choices):
             at = self._fixed_key(key, len(container.items))
             return lambda: operator.setitem(self.change(container), at, value)
         if self._is_entry(container, key):
+            # New entries have to be made in the program's order, not when the region ends.
+            self.read(container.at, "has", key)
             return lambda: self.assign_external(self.external(container.at, "entry", key), value)
         if type_of(container) not in (list, dict, collections.deque) or type(key) is slice:
             refuse(f"it assigns to an item of {describe(container)}")

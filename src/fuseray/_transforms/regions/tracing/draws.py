@@ -322,8 +322,8 @@ def _from_python(state: Frames, generator: Known, name: str, args: Sequence[Any]
     if are_ints and (name, len(args)) in (("randint", 2), ("randrange", 1), ("randrange", 2)):
         first, end = (0, *(scalars.to_length(m, each) for each in args))[-2:]
         return first + below(end + (name == "randint") - first)
-    if name == "choice" and len(args) == 1 and type(args[0]) in (tuple, NewList):
-        items = getattr(args[0], "items", args[0])
+    if name == "choice" and len(args) == 1 and type(args[0]) is tuple:
+        (items,) = args
         if items and all(type(each) is int for each in items):
             table = arrays.from_nested(m, tuple(items))
             chosen: Any = Elements(m).read(table, [Lane(below(len(items)))])

@@ -137,6 +137,7 @@ class Expressions(Operations):
                 values.append(self.evaluate(node))
             elif (items := self.items_of(self.evaluate(node.value))) is not None:
                 values += items
+                self.frame.has_read = True
             else:
                 refuse("it has a `*` before something whose length is not fixed")
         return values
@@ -229,9 +230,8 @@ class Expressions(Operations):
         leaves = [each.value for each in nodes if isinstance(each, ast.Constant)]
         for node in nodes:
             if isinstance(node, ast.Name):
-                leaves.append(
-                    frame.variables.get(node.id) if node.id in frame.scope.local else None
-                )
+                local = frame.variables.get(node.id) if node.id in frame.scope.local else None
+                leaves.append(frame.variables.get("<" + node.id, local))
             if isinstance(getattr(node, "op", None), ast.FloorDiv):
                 divisor = getattr(node, "right", None) or getattr(node, "value", None)
                 leaves.append(getattr(divisor, "value", None) or None)

@@ -72,8 +72,10 @@ class Range(Iteration):
 class Items(Iteration):
     """Runs through a tuple or an array's first axis."""
 
-    def __init__(self, sequence: Any, start: Index = 0) -> None:
-        self.sequence, self.sources, self.start = sequence, (sequence,), start
+    def __init__(self, sequence: Any, taken_from: Any = None) -> None:
+        """Python goes on with the list that a tuple is `taken_from`, which it may yet change."""
+        self.sequence, self.sources = sequence, (sequence if taken_from is None else taken_from,)
+        self.start: Index = 0
 
     def length(self, m: Machine) -> Index:
         return self._whole_length() - self.start
@@ -90,7 +92,7 @@ class Items(Iteration):
         return indexing.get(m, self.sequence, at)
 
     def rest(self, m: Machine, at: Index) -> tuple[Any, ...]:
-        return "items", self.sequence, self.start + at
+        return "items", *self.sources, self.start + at
 
 
 class RealItems(Items):

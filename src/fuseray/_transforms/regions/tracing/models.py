@@ -28,6 +28,7 @@ Models: TypeAlias = dict[tuple[Any, ...], Any]
 
 CONTAINERS = (list, collections.deque, set, dict)
 _PLAIN = (*NUMBER_TYPES, int, bool, str, type(None))
+_REAL = int, float, np.integer, np.floating, np.bool_
 _SAMPLES, _MOST_DEPTH, _LONGEST_TUPLE = (48, 8, 3, 2), 4, 16
 
 
@@ -72,6 +73,15 @@ def are_plain(models: Models) -> bool:
         all(map(are_plain, detail)) if kind[0] is tuple else kind[0] in _PLAIN
         for kind, detail in models.items()
     )
+
+
+def are_ordered(models: Models) -> bool:
+    """Tell whether any two plain items can be compared by `<`."""
+    kinds = {kind[0] for kind in models}
+    if kinds == {tuple}:
+        columns: Iterable[Any] = itertools.zip_longest(*models.values(), fillvalue={})
+        return all(are_ordered(_merged(each)) for each in columns)
+    return kinds == {str} or all(issubclass(each, _REAL) for each in kinds)
 
 
 def sample_list(m: Machine, place: Place) -> list[Any]:

@@ -32,6 +32,7 @@ _ADDS = {"append": 0, "appendleft": 0, "add": 0, "insert": 1, "heappush": 0}
 """Which argument is the new item."""
 _TAKES = {"pop": -1, "popleft": 0, "heappop": 0}
 _REARRANGES = ("clear", "reverse", "sort", "remove", "discard", "heapify")
+_SORT = ("sort", "heapify", "heappush", "heappop")
 _KEEP_ORDER = ("append", "appendleft", "insert", "pop", "popleft", "clear", "reverse", "copy")
 
 
@@ -274,6 +275,9 @@ class Objects(Frames):
             refuse(f"it calls `{name}` of {describe(container)}")
         if name not in _KEEP_ORDER and not models.are_plain(models.at(m, place)):
             refuse(f"it calls `{name}` on arrays or objects")
+        if name in _SORT and not models.are_ordered(models.at(m, place)):
+            # It could fail halfway, and Python would then do it a second time.
+            refuse(f"it calls `{name}` on items that may have no order")
         if function is list.append:
             m.add_gain(1)
             m.run("PyList_Append", real.address, self.boxed(args[0]))

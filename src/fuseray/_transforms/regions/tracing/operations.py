@@ -9,7 +9,13 @@ from typing import Any
 import numpy as np
 
 from ...._codegen.ir import Value
-from ..native.inputs import is_assignable, is_generator, is_plain_attribute, is_users_class
+from ..native.inputs import (
+    HAVE_IDENTITY,
+    is_assignable,
+    is_generator,
+    is_plain_attribute,
+    is_users_class,
+)
 from . import arrays, calls, functions, models, scalars, sparse, stores
 from .containers import MOST_UNROLLED, Containers
 from .machine import refuse
@@ -118,6 +124,7 @@ class Operations(Containers):
                 return scalars.operate(self.m, "not_equal", each, 0)
             return Scalar(bool, scalars.truth(self.m, each))
 
+        self.frame.has_read |= not is_number(value)
         result = self.each_choice([value], action)
         return result if type(result) is bool else result.number
 
@@ -128,11 +135,14 @@ class Operations(Containers):
                 refuse("it asks whether two arrays are the same object")
             self.m.guard(first.ne(0) | second.ne(0))
             return Scalar(bool, first.eq(second))
-        if type(a) is Known and type(b) is Known:
+        kind = self.found.inputs[a.at].description[0] if type(a) is type(b) is Known else None
+        if kind in (*HAVE_IDENTITY, "library", "module"):  # The entrance checks these identities.
             return a.object is b.object
+        if type_of(a) is type_of(b) is bool:
+            return scalars.operate(self.m, "equal", a, b)
         if {type(a), type(b)} <= {Real, Known} and type_of(a) is type_of(b) is not str:
             return Scalar(bool, self.boxed(a).eq(self.boxed(b)))
-        if type_of(a) is type_of(b) and not (a is None or type(a) in (bool, Array)):
+        if type_of(a) is type_of(b) and not (a is None or type(a) is Array):
             refuse(f"it has `is` on {describe(a)}")
         return a is b
 
@@ -204,7 +214,8 @@ class Operations(Containers):
         is_instance = (
             type(owner) is Known and self.found.inputs[owner.at].description[0] == "instance"
         )
-        if not (
+        # A product reads a sparse matrix's attributes where Python keeps them.
+        if sparse.is_matrix(owner) or not (
             is_instance and is_assignable(owner.object) and is_plain_attribute(owner.object, name)
         ):
             refuse(f"it assigns `{name}` of {describe(owner)}")

@@ -109,7 +109,10 @@ class Builtins(Expressions):
                 if holds:
                     clause(at + 1, (*turns, turn))
 
+        changes = self.changes
         clause(0, ())
+        if consumer != "list" and isinstance(node, ast.GeneratorExp) and changes != self.changes:
+            m.trace_again(as_loops)  # An item has to be used before the next one can change it.
         m.here, frame.repeats = here, repeats
         frame.variables = {k: v for k, v in frame.variables.items() if k[0] != "<"} | outer
         if consumer == "list":
@@ -216,10 +219,8 @@ class Builtins(Expressions):
             return Range(value.stop - value.step, value.start - value.step, -value.step)
         if type(value) is Array:
             return self.iteration(self.item(value, slice(None, None, -1)))
-        items = self.items_of(value)
-        return (
-            refuse(f"it reverses {describe(value)}") if items is None else Items(tuple(items[::-1]))
-        )
+        items = self.items_for_loop(value)
+        return refuse(f"it reverses {describe(value)}") if items is None else Items(items[::-1])
 
     def _all_items(self, value: Any) -> list[Any]:
         items = self.items_of(value)

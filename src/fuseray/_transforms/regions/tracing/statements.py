@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Sequence
+from types import FunctionType
 from typing import Any
 
 from ...._codegen.ir import BOOL, Value
@@ -25,13 +26,18 @@ from .expressions import OPERATORS
 from .joins import Join
 from .machine import CALL_BACK, Checkpoint, refuse
 from .stores import Store
-from .values import Array, NewList, Opaque, UnsupportedError, data_of, parts
+from .values import Array, NewList, Opaque, UnsupportedError, data_of, describe, parts, type_of
 
 _MOST_STATEMENTS = 5000
 
 
 def _is_call(node: ast.stmt) -> bool:
     return isinstance(node, ast.Expr) and isinstance(node.value, ast.Call)
+
+
+def _minds_assignment(kind: type) -> bool:
+    """Tell whether it matters that `owner.u += 1` ends by assigning the same array again."""
+    return issubclass(kind, tuple) or isinstance(kind.__setattr__, FunctionType)
 
 
 class Statements(Callees):
@@ -308,6 +314,8 @@ class Statements(Callees):
         is_in_array = isinstance(target, ast.Subscript) and type(owner) is Array
         is_view = type(old) is Array and (not is_in_array or indexing.is_basic(self._key(key)))
         m.is_last_write = is_view
+        if is_view and not isinstance(target, ast.Name) and _minds_assignment(type_of(owner)):
+            refuse(f"it assigns to a part of {describe(owner)}")
         if is_view:
             # The array is written through this name, even if nothing reads that afterwards.
             self.operate_in_place(name, old, value)

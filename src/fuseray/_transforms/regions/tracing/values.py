@@ -67,6 +67,8 @@ class NewList:
     """The list of the program's that it stands for, or zero. It cannot change then."""
     origins: frozenset[Hashable] = frozenset()
     """Where in the program it may have been made."""
+    is_looped_over: bool = False
+    """Whether a loop has taken its items, and so would miss a change."""
 
 
 @dataclass(eq=False)

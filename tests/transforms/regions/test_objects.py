@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import gc
 import heapq
 import itertools
 import random
@@ -257,6 +258,7 @@ def test_a_loop_that_keeps_going_back_to_python_is_given_up(monkeypatch):
         ("p, u = Point(0, 1), np.zeros((2, 2))", "u[p] += 1"),
         ("d, k, n = {}, 0, np.arange(1, 5)", "d[k] = 1\nk = n[i]\nout.append(repr(d))"),
         ("t = (np.zeros(2), 1)", "t[0] += 1"),
+        ("s = [np.zeros(2)] * 20", "out.append(np.block(s))"),
         (
             "from scipy.sparse import csr_array; s = csr_array(np.eye(20))",
             "s.data = s.data * 2\na[:] = s @ a\nif i == 2: s = None",
@@ -322,3 +324,34 @@ def test_later_inputs_are_not_taken_for_the_first(always):
     assert fill({"a": 0, "b": 0}, one, one) == [("a", True), ("b", 1)]
     assert fill({"a": 0, "b": 0}, one, set()) == [("a", False), ("b", 1)]
     assert fill({}, one, one) == [("b", 1), ("a", True)]
+
+
+def test_a_class_may_change_between_calls(always, monkeypatch):
+    @fr.jit
+    def count_true(nodes):
+        count = 0
+        for node in nodes:
+            if node:
+                count += 1
+        return count
+
+    assert count_true(chain(20)) == 20
+    monkeypatch.setattr(Node, "__len__", lambda _: 0, raising=False)
+    assert count_true(chain(20)) == 0
+
+
+def test_what_python_is_handed_is_freed_at_once(always):
+    @fr.jit
+    def run(items):
+        for i in range(3):
+            first = items[i]
+            if first[0]:
+                items += []
+            first[0] += 1
+
+    items = [np.ones(2) for _ in range(20)]
+    run(items)
+    gc.collect()
+    counts = list(map(sys.getrefcount, items))
+    run(items)
+    assert list(map(sys.getrefcount, items)) == counts

@@ -358,7 +358,9 @@ class Site:
                 value = rest.run(namespace, [*handed, lambda: run(id, depth + 1)], keep)
             return None if depth and value is WENT_ON else value
 
-        return self._outcome(run)
+        outcome = self._outcome(run)
+        calls.clear()  # `run` refers to itself, and so would keep the program's arrays alive.
+        return outcome
 
     def _frames(self, way: Exit, objects: Sequence[Any], values: list[Any]) -> list[Any]:
         frames, region = [], self.region

@@ -67,9 +67,10 @@ class Entrance:
                 # The code takes these for different objects: a write to one must not reach another.
                 alike = (n for n in range(at) if found.inputs[n].description == each.description)
                 test += "".join(f" and v{at} is not v{other}" for other in alike)
-            if each.description[0] == "instance" and type(value) not in classes:
-                classes.add(type(value))
-                test += "".join(self._class_tests(type(value)))
+            kind = value if type(value) is type else type(value)
+            if each.description[0] in ("instance", "library") and kind not in classes:
+                classes.add(kind)
+                test += "".join(self._class_tests(kind))
             if at and test != "True":
                 self._lines.append(f"if not ({test}): {{otherwise}}")
 

@@ -96,6 +96,8 @@ class Callees(Builtins):
             return self.each_choice(
                 args, lambda *chosen: self._call_math(function, chosen, keywords)
             )
+        if function is np.block and any(map(self._has_long_list, args)):
+            refuse("it calls `block` on a long list")  # It tells lists from arrays.
         if function is callee.object:
             self.require_own(args)
         else:
@@ -103,6 +105,10 @@ class Callees(Builtins):
         return self._call_numpy(
             lambda *given: functions.call(self.m, function, *given), args, keywords
         )
+
+    def _has_long_list(self, value: Any) -> bool:
+        items = value.options.values() if type(value) is Choice else self.items_of(value)
+        return type_of(value) is list if items is None else any(map(self._has_long_list, items))
 
     def _product(self, kind: type, args: Sequence[Any], keywords: dict[str, Any]) -> Product:
         if kind is np.ndindex:

@@ -23,8 +23,8 @@ def rebound(xp, u):
 
 
 HISTORIES = {
-    "figures of writes": (in_place, lambda u: abs(u).max()),
     "rows of writes": (in_place, lambda u: u[5].copy()),
+    "figures of writes": (in_place, lambda u: abs(u).max()),
     "figures": (rebound, lambda u: abs(u).max()),
     "gathers": (rebound, lambda u: u[np.arange(9), np.arange(9)]),
     "coarse frames": (rebound, lambda u: u[::8, ::8] * 2),

@@ -58,7 +58,7 @@ def test_programs_in_several_threads_at_once(default_mode, is_large):
 def test_random_programs_with_the_kernels_of_large_work(device, monkeypatch):
     for module in (fusion, loop_nests, reduction_kinds):
         monkeypatch.setattr(module, "LARGE", 0)
-    monkeypatch.setattr(passes, "target_of", lambda _: replace(target_of(device), streams_from=0))
+    monkeypatch.setattr(passes, "target_of", lambda on: replace(target_of(on), streams_from=0))
     monkeypatch.setattr(reductions, "_arrangement", reductions._arrangement.__wrapped__)
     monkeypatch.setattr(plan_cache.plans, "entries", {})
     monkeypatch.setattr(plan_cache.forms, "entries", {})

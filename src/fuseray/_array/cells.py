@@ -309,6 +309,7 @@ def read(array: Array, shape: Shape | None = None) -> Node:
     if type(source.kind) is BoxUpdate and _MUCH_SMALLER * array.size < source.size:
         # As a view of pending work, the `u[1]` of `u[0] = u[1]` would keep a copy of all of `u`.
         evaluate([source])
+        _pending.limit_memory(source.device)
     chosen = _layout(dtype, own, strides, not offset % ALIGNMENT, shape)
     return view(source, chosen, offset)
 

@@ -210,7 +210,9 @@ def test_none_of_the_users_text_is_in_generated_source(always, monkeypatch):
     texts, usual = [], llvm.compile_for
     monkeypatch.setattr("fuseray._runtime.kernel_cache.stored", lambda key: None)
     monkeypatch.setattr(llvm, "compile_for", lambda on, text: texts.append(text) or usual(on, text))
-    monkeypatch.setattr(entrances, "exec", lambda *a: texts.append(a[0]) or exec(*a), raising=False)
+    monkeypatch.setattr(
+        entrances, "compile", lambda *a: texts.append(a[0]) or compile(*a), raising=False
+    )
     text = """
 def zebra(zebra_a, zebra_table):
     for zebra_i in range(3):

@@ -35,7 +35,8 @@ assert run("i, a[-1]")[0] == (10**6, 10**6 - 1)
 def sites_after_edits():
     for edit in range(3):
         run(f"def g(n):\n    for i in range(n):\n        a[i] = i + {edit}\ng(10**6)")
-    gc.collect()
+    while gc.collect():
+        pass
     return sum(type(each) is Site for each in gc.get_objects())
 
 assert sites_after_edits() == sites_after_edits()

@@ -196,6 +196,8 @@ def test_python_can_take_over(name, guard, always, monkeypatch):
         ("s = [1, 2, 3]", "out.append(s[-1] + s.pop() + len(s))"),
         ("s = [1.5] * 200 + [2**70, 'x'] + [1.5] * 200", "a[i] = s[i + 190] * 2"),
         ("s = [1.5] * 9 + [abs]", "for j, x in enumerate(s): a[j] += 1"),
+        ("s = [*range(240, 280)]", "out.append(np.array(s[: i + 9], np.uint8))"),
+        ("s = max", "a[i] = s(*a[:3] * i)"),
         ("s = dict.fromkeys(range(9), 1)", "a[i] = s[i]"),
         ("s = deque([1, 2, 3])", "s.remove(s.pop() - 1)"),
         ("s = chain(20); s[9].moved = abs", "out.append(s[i].moved(-1))"),

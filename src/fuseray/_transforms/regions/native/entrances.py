@@ -107,7 +107,8 @@ class Entrance:
         return self._defined(text, {})
 
     def _defined(self, text: str, names: dict[str, Any]) -> Any:
-        exec(text, namespace := self._names | names)
+        # Ctrl-C during `exec` of a text sets the exit status, even if the program catches it.
+        exec(compile(text, "<string>", "exec"), namespace := self._names | names)
         return namespace.pop("function")
 
 

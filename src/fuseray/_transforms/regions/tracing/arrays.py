@@ -119,6 +119,8 @@ def cast(m: Machine, array: Array, dtype: DType, order: Any = None) -> Array:
     """Return a copy, in the order of the array's own axes unless another is given."""
     if array.dtype.kind == "c" and dtype.kind not in "cb":
         refuse("it casts complex numbers to real ones")
+    if array.data.is_from_list and dtype.kind in "iu" and not np.can_cast(array.dtype, dtype):
+        refuse("it makes narrow integers of a long list")
     function: Any = (
         (lambda x: x) if dtype == array.dtype else functools.partial(convert, dtype=dtype)
     )

@@ -85,7 +85,10 @@ class Containers(Choices):
         """Give NumPy a short list of the program's as its items, and a long one as an array."""
         items = self.items_of(value)
         if items is None:
-            return self.list_as_array(value) if type_of(value) is list else value
+            if type_of(value) is list:
+                value = self.list_as_array(value)
+                value.data.is_from_list = True
+            return value
         items = self._as_floats(list(map(self.as_literal, items)))
         return tuple(items) if issubclass(type_of(value), tuple) else self.new_list(items)
 

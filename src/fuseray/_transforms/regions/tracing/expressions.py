@@ -21,6 +21,7 @@ from .machine import refuse
 from .operations import Operations
 from .sizes import Index, Size, highest, lowest
 from .values import (
+    Array,
     Character,
     Known,
     NewList,
@@ -135,8 +136,11 @@ class Expressions(Operations):
         for node in nodes:
             if not isinstance(node, ast.Starred):
                 values.append(self.evaluate(node))
-            elif (items := self.items_of(self.evaluate(node.value))) is not None:
+            elif (items := self.items_of(spread := self.evaluate(node.value))) is not None:
                 values += items
+                self.frame.has_read = True
+            elif type(spread) is Array and spread.ndim and spread.shape[0] in range(MOST_UNROLLED):
+                values += self.unpack(spread, self.m.fixed(spread.shape[0]))
                 self.frame.has_read = True
             else:
                 refuse("it has a `*` before something whose length is not fixed")

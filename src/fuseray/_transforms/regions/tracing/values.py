@@ -153,6 +153,8 @@ class Data:
     number: int = 0
     """When this data was, which is later if it has replaced other data."""
     is_writeable: bool = True
+    is_from_list: bool = False
+    """Whether it stands for a list, whose numbers NumPy would check before it narrows them."""
     address_example: int | None = None
 
     @property

@@ -198,6 +198,8 @@ def test_python_can_take_over(name, guard, always, monkeypatch):
         ("s = [1.5] * 9 + [abs]", "for j, x in enumerate(s): a[j] += 1"),
         ("s = [*range(240, 280)]", "out.append(np.array(s[: i + 9], np.uint8))"),
         ("s = max", "a[i] = s(*a[:3] * i)"),
+        ("s = {'u': 1, 'v': 2}", "for k, x in s.items(): a[i] += x; s.update(w=3)"),
+        ("s = [(1,), (2,), (3,)]", "for x in reversed(s): a[i] += x[0]; s.__setitem__(0, (i,))"),
         ("s = dict.fromkeys(range(9), 1)", "a[i] = s[i]"),
         ("s = deque([1, 2, 3])", "s.remove(s.pop() - 1)"),
         ("s = chain(20); s[9].moved = abs", "out.append(s[i].moved(-1))"),

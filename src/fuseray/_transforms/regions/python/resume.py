@@ -95,15 +95,25 @@ class Remaining:
             return zip(*map(Remaining, parts), strict=False)
         if kind == "product":
             return itertools.islice(itertools.product(*map(Remaining, parts[1:])), parts[0], None)
-        if kind == "values":
-            return map(parts[0].__getitem__, parts[1])
+        if kind in ("keys", "values"):
+            return _keys(*parts) if kind == "keys" else map(parts[0].__getitem__, _keys(*parts))
         sequence, start = parts
+        if kind == "backwards":
+            places = itertools.takewhile(lambda at: at < len(sequence), range(start, -1, -1))
+            return map(sequence.__getitem__, places)
         # The loop's body may yet change a list.
         return (
             itertools.islice(sequence, start, None)
             if type(sequence) is list
             else iter(sequence[start:])
         )
+
+
+def _keys(owner: dict[Any, Any], keys: tuple[Any, ...], start: int) -> Iterator[Any]:
+    for at in range(start, len(keys) + 1):
+        if len(owner) != len(keys):
+            raise RuntimeError("dictionary changed size during iteration")
+        yield from keys[at : at + 1]
 
 
 def fail(error: BaseException) -> None:

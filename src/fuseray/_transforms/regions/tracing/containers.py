@@ -14,7 +14,7 @@ import numpy as np
 from ..python.resume import Remaining
 from . import arrays, functions, indexing, models, scalars, stores
 from .choices import Choices
-from .iterations import Enumerate, Items, Iteration, Product, Range, RealItems, Values, Zip
+from .iterations import Entries, Enumerate, Items, Iteration, Product, Range, RealItems, Zip
 from .machine import refuse
 from .stores import Store
 from .values import (
@@ -143,7 +143,7 @@ class Containers(Choices):
         if not (is_short and set(map(type, owner.object)) <= {str} and self.can_take_apart(owner)):
             refuse("it loops over a dictionary that is long, or may change")
         keys = self.read(owner.at, "keys")
-        names, values = Items(keys), Values(owner, keys, self.item)
+        names, values = Entries(owner, keys, None), Entries(owner, keys, self.item)
         return {"keys": names, "values": values, "items": Zip(names, values)}[what]
 
     def iteration(self, value: Any) -> Iteration:
@@ -173,8 +173,8 @@ class Containers(Choices):
             return Enumerate(self._resumed(*given[0]), given[1])
         if kind == "product":
             return Product([self.range(*each[1:]) for each in given[1:]], given[0])
-        if kind == "values":
-            return Values(given[0], given[1], self.item)
+        if kind != "items":
+            refuse("it has left a short loop over a dictionary or a reversed list")
         rest = self.iteration(given[0])
         assert isinstance(rest, Items)
         rest.start = given[1]

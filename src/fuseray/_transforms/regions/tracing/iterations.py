@@ -109,18 +109,26 @@ class RealItems(Items):
         return self._state.real_item_at(self.sequence, self.start + at)
 
 
-class Values(Items):
-    """Runs through the values of a dictionary whose keys are known."""
+class Entries(Items):
+    """Runs through the keys of a dictionary, which are known, or with `get` through its values."""
 
-    def __init__(self, owner: Known, keys: tuple[Any, ...], get: Callable[..., Any]) -> None:
+    def __init__(self, owner: Known, keys: tuple[Any, ...], get: Callable[..., Any] | None) -> None:
         super().__init__(keys)
         self._owner, self._get = owner, get
 
     def item(self, m: Machine, at: Index) -> Any:
-        return self._get(self._owner, super().item(m, at))
+        key = super().item(m, at)
+        return self._get(self._owner, key) if self._get else key
 
     def rest(self, m: Machine, at: Index) -> tuple[Any, ...]:
-        return "values", self._owner, self.sequence[m.fixed(at) :]
+        return "values" if self._get else "keys", self._owner, self.sequence, at
+
+
+class Backwards(Items):
+    """Runs through the items of a short list, which are given from the last to the first."""
+
+    def rest(self, m: Machine, at: Index) -> tuple[Any, ...]:
+        return "backwards", *self.sources, len(self.sequence) - 1 - at
 
 
 class Enumerate(Iteration):

@@ -15,7 +15,7 @@ from ..python.rewrite import template
 from . import calls, scalars
 from .containers import MOST_UNROLLED
 from .expressions import Expressions, as_value
-from .iterations import Enumerate, Items, Iteration, Range, Zip
+from .iterations import Backwards, Enumerate, Iteration, Range, Zip
 from .joins import tag_of
 from .machine import refuse
 from .values import (
@@ -220,7 +220,11 @@ class Builtins(Expressions):
         if type(value) is Array:
             return self.iteration(self.item(value, slice(None, None, -1)))
         items = self.items_for_loop(value)
-        return refuse(f"it reverses {describe(value)}") if items is None else Items(items[::-1])
+        return (
+            refuse(f"it reverses {describe(value)}")
+            if items is None
+            else Backwards(items[::-1], value)
+        )
 
     def _all_items(self, value: Any) -> list[Any]:
         items = self.items_of(value)

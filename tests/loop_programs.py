@@ -187,6 +187,7 @@ class Writer:
             lambda: f"log.append(list({self.clauses(self.number(2))})",
             lambda: self.pick("w = w[:]", f"w = [{x}] * n", "w, o.s = o.s, w", "log.append(w)"),
             lambda: f"note({self.pick(x, v)})",
+            lambda: f"note({x})\nnote({v}[{self.index()}])\nnote({u} * 2)",
             lambda: f"{self.pick('G', 'o.t', f'w[{self.index()}]')} {equals} {self.number()}",
             lambda: f"np.add({v}, {self.vector(0)}, out={u})",
             lambda: (

@@ -401,7 +401,9 @@ class Site:
             if way is None:
                 rewriter.left_to_python.update(block[: (self._split or 0) + 1])
             if kind == "statement":
-                block, place = [statement_at(block, place.path)], place._replace(path=(0,))
+                *outer, first = place.path
+                paths = ((*outer, int(first) + at) for at in range(place.span))
+                block, place = [statement_at(block, e) for e in paths], place._replace(path=(0,))
             self._continuations[key] = Continuation(
                 scope,
                 block,

@@ -44,6 +44,8 @@ class Place(NamedTuple):
     """Calls that must not be made twice. Their results come last."""
     callee: NodeKey | None = None
     """The call that the next place lies in."""
+    span: int = 1
+    """How many statements Python is to run, if machine code goes on after them."""
 
 
 @dataclass(eq=False)

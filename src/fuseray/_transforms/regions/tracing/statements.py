@@ -9,6 +9,7 @@ A statement that cannot be compiled need not spoil the rest:
 from __future__ import annotations
 
 import ast
+import itertools
 from collections.abc import Callable, Sequence
 from types import FunctionType
 from typing import Any
@@ -47,12 +48,10 @@ class Statements(Callees):
 
     def block(self, statements: Sequence[ast.stmt], field: str | None = None) -> None:
         path = self.frame.path
-        outer = len(path)
-        for at, node in enumerate(statements):
-            if self.is_dead:
-                break
+        outer, at = len(path), 0
+        while at < len(statements) and not self.is_dead:
             path[outer:] = (field, at) if field else (at,)
-            self._statement(node)
+            at += self._statement(statements[at], statements[at + 1 :])
         del path[outer:]
 
     def begin(self, node: ast.stmt, live: Names | None = None, later: Names | None = None) -> None:
@@ -68,8 +67,9 @@ class Statements(Callees):
         if m.checkpoint is None or not m.checkpoint.block.is_open:
             m.checkpoint = self.take_checkpoint(if_free=True)
 
-    def _statement(self, node: ast.stmt) -> None:
-        m, frame = self.m, self.frame
+    def _statement(self, node: ast.stmt, later: Sequence[ast.stmt]) -> int:
+        """Return how many statements have been traced."""
+        m, frame, count = self.m, self.frame, 1
         self._statements += 1
         if self._statements > _MOST_STATEMENTS:
             refuse("it is too long")
@@ -81,7 +81,7 @@ class Statements(Callees):
                 if not tried:
                     getattr(self, f"_{type(node).__name__.lower()}_statement")(node)
                 elif tried[-1] == "call":
-                    self._call_out(node, reason)
+                    count = self._call_out(node, reason, later if _is_call(node) else ())
                 else:
                     self._leave_at(tried[-1], reason)
                 break
@@ -101,6 +101,7 @@ class Statements(Callees):
             if frame.scope.local:
                 frame.live_later = frame.scope.live.after[node]
             self.release_dead()
+        return count
 
     def _ways_around(self, node: ast.stmt) -> list[str]:
         """Return what can be done about a statement that cannot be compiled, best first."""
@@ -163,17 +164,26 @@ class Statements(Callees):
         m.guard_to(otherwise, answer.ne(0))
         return answer
 
-    def _call_out(self, node: ast.stmt, reason: Reason) -> None:
-        """Have Python run a statement. What that assigns is of use only to other such."""
-        m, frame = self.m, self.frame
+    def _call_out(self, node: ast.stmt, reason: Reason, later: Sequence[ast.stmt]) -> int:
+        """Have Python run a statement, and the calls for it that follow. Return their number.
+
+        What the statement assigns is of use only to other such.
+        """
+        m, frame, group, reasons = self.m, self.frame, [node], [reason]
+        for each in itertools.takewhile(_is_call, later):
+            tried, why = m.hints.get(("python", (*m.here[:-1], key_of(each))), ((), None))
+            if tried != ("call",):
+                break
+            group, reasons = [*group, each], [*reasons, why]
         self.compute_pending()
-        place, handed = self.place(frame, frame.scope.exposed([node]), is_calling=False)
-        place, handed = place._replace(loops=0), handed[: len(place.names)]
+        place, handed = self.place(frame, frame.scope.exposed(group), is_calling=False)
+        place, handed = place._replace(loops=0, span=len(group)), handed[: len(place.names)]
         values = [*self.externals.values(), *handed]
         for each in parts(values):
             if type(each) is NewList:
                 self.make_real(each, "it hands Python a list that the region has made")
         way = Exit("statement", tuple(self.externals), (place,))
+        frame.path[-1] = int(frame.path[-1]) + len(group) - 1
         answer = self.call_back(way, values, self._after_call_out())
         for at, name in enumerate(sorted(assigned(node)), 1):
             result = Opaque(m.word(answer, layout.TUPLE_ITEMS + at), m.here)
@@ -190,9 +200,10 @@ class Statements(Callees):
         m.note_call()
         m.write_count += 1
         self.note_effect(0)
-        m.left.append(reason)
+        m.left += reasons
         for loop in m.unconditional_loops()[:1]:
             loop.call_outs.append(reason)
+        return len(group)
 
     def _after_call_out(self) -> Checkpoint:
         """The call has stored the globals and attributes, and may have changed them again."""

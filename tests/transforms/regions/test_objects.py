@@ -201,6 +201,7 @@ def test_python_can_take_over(name, guard, always, monkeypatch):
         ("s = {'u': 1, 'v': 2}", "for k, x in s.items(): a[i] += x; s.update(w=3)"),
         ("s = [(1,), (2,), (3,)]", "for x in reversed(s): a[i] += x[0]; s.__setitem__(0, (i,))"),
         ("s = {1: 2}", "s.update({i: i})\n    s.pop(i * (i < 9) or 99)\n    s.update(u=i)"),
+        ("s = 2**70", "a[i] = a[s if i > 8 else 0]"),
         ("s = dict.fromkeys(range(9), 1)", "a[i] = s[i]"),
         ("s = deque([1, 2, 3])", "s.remove(s.pop() - 1)"),
         ("s = chain(20); s[9].moved = abs", "out.append(s[i].moved(-1))"),

@@ -98,7 +98,7 @@ def to_index(m: Machine, value: Any) -> Index:
     if not issubclass(type_of(value), int | np.integer | np.bool_):
         refuse(f"it needs an integer, and has {describe(value)}")
     if type(value) is not Scalar:
-        return int(value)
+        return int(value) if is_constant(value) else refuse(_TOO_LARGE)
     number, dtype = real(m, value, I64), dtype_of(value)
     least, most = (0, 1) if dtype == BOOL else integer_range(dtype)
     if most > MOST:

@@ -24,6 +24,7 @@ from .values import (
     describe,
     is_constant,
     is_number,
+    options_of,
     parts,
     reached,
     type_of,
@@ -80,7 +81,7 @@ class Choices(Objects):
         """Leave for Python if a variable turns out to have no value."""
         if value is UNSET:
             refuse(f"`{name}` has no value")
-        for each in (value, *getattr(value, "options", {}).values()):
+        for each in options_of(value):
             if type(each) is Opaque:
                 error = UnsupportedError(f"it uses `{name}`, which comes from Python")
                 error.producer = each.producer

@@ -28,16 +28,13 @@ from .values import (
     describe,
     is_constant,
     is_number,
+    options_of,
     type_of,
 )
 
 MOST_UNROLLED = 16
 """A list or a comprehension up to this long is taken item by item."""
 _MOST_UNROLLED_OBJECTS = 5
-
-
-def _options(value: Any) -> list[Any]:
-    return list(value.options.values()) if type(value) is Choice else [value]
 
 
 class Containers(Choices):
@@ -94,7 +91,7 @@ class Containers(Choices):
 
     def _as_floats(self, items: list[Any]) -> list[Any]:
         """A number of several types needs no branches in an array that is of floats in any case."""
-        kinds = [set(map(type_of, _options(e))) for e in items]
+        kinds = [set(map(type_of, options_of(e))) for e in items]
         floats = {float, np.float64}
         if not any(each <= floats for each in kinds) or not set().union(*kinds) <= floats | {int}:
             return items
@@ -213,7 +210,7 @@ class Containers(Choices):
 
     def _key_for(self, container: Any, key: Any) -> Any:
         """A dictionary keeps its keys, so they must keep their types."""
-        return key if dict in map(type_of, _options(container)) else self._key(key)
+        return key if dict in map(type_of, options_of(container)) else self._key(key)
 
     def _fixed_key(self, key: Any, length: int) -> Any:
         m = self.m

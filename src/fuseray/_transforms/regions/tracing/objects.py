@@ -161,8 +161,8 @@ class Objects(Frames):
             self.m.current_checkpoint()
         self.m.note_call()
 
-    def _result(self, address: Value, place: Place, expected: Models | None = None) -> Any:
-        value = self._unboxed(address, place, expected)
+    def _result(self, address: Value, place: Place) -> Any:
+        value = self._unboxed(address, place)
         self.m.run("forget")
         return value
 

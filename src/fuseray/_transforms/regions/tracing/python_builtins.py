@@ -27,6 +27,7 @@ from .values import (
     Scalar,
     describe,
     is_number,
+    options_of,
     type_of,
 )
 
@@ -47,7 +48,7 @@ def _is_instance(value: Any, classes: Any) -> bool:
 
 
 def _addend(value: Any) -> Any:
-    kinds = map(type_of, getattr(value, "options", {0: value}).values())
+    kinds = map(type_of, options_of(value))
     if sys.version_info >= (3, 12) and not {float, complex}.isdisjoint(kinds):
         refuse("it has `sum` of Python's floats, which Python adds in a way of its own")
     return value

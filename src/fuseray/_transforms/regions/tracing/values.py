@@ -243,6 +243,11 @@ def type_of(value: Any) -> type:
     return types.get(type(value), type(value))
 
 
+def options_of(value: Any) -> list[Any]:
+    """Return what a value may be at run time: the options of a choice, or else itself."""
+    return list(value.options.values()) if type(value) is Choice else [value]
+
+
 def is_number(value: Any) -> bool:
     return type(value) in (Scalar, Size, *PYTHON_NUMBERS) or isinstance(value, np.number | np.bool_)
 

@@ -21,6 +21,7 @@ from .._runtime.base import Buffer, Device
 from .._runtime.kernel_cache import Memo
 from .._runtime.registry import get_device
 from .._runtime.tracing import note
+from .edits import keep_original
 from .signature import ArrayType, Constant, NumberType, argument_types, check_number
 from .vocabulary import Role
 
@@ -49,6 +50,7 @@ class Kernel:
             raise TypeError(f"kernel takes a Python function, not {type(function).__name__}")
         self._function, self._checked, self._name = function, boundscheck, function.__name__
         functools.update_wrapper(self, function)
+        keep_original(function)
 
     @functools.cached_property
     def _signature(self) -> inspect.Signature:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import ast
 import functools
-import linecache
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from types import CodeType, FunctionType
 from typing import Any
+
+from .edits import lines_of
 
 _FAULTS = (
     SyntaxError,
@@ -39,9 +40,7 @@ def _encloses(node: ast.AST, position: tuple[Any, ...]) -> bool:
 class Source:
     def __init__(self, function: FunctionType, code: CodeType) -> None:
         self.file = code.co_filename
-        # linecache also holds the cells of a notebook and the examples of a doctest.
-        linecache.checkcache(self.file)
-        self.lines = linecache.getlines(self.file, function.__globals__)
+        self.lines = lines_of(function)
         places = [each for each in code.co_positions() if None not in each and each[2:] != (0, 0)]
         found = [
             node

@@ -214,14 +214,26 @@ def test_none_of_the_users_text_is_in_generated_source(always, monkeypatch):
         entrances, "compile", lambda *a: texts.append(a[0]) or compile(*a), raising=False
     )
     text = """
+class zebra_class:
+    zebra_field = 1.0
+    def zebra_method(self, zebra_x, *, zebra_keyword="zebra"):
+        self.zebra_last = zebra_x
+        return self.zebra_field + (zebra_keyword == "zebra */")
 def zebra(zebra_a, zebra_table):
+    "zebra"
+    zebra_object = zebra_class()
     for zebra_i in range(3):
+        assert zebra_i < 9, "zebra"
+        if zebra_i > 5:
+            raise ValueError(f"zebra {zebra_i}")
         zebra_a[zebra_i] = zebra_table["zebra'\\n"] + zebra_global
+        zebra_a[zebra_i] *= zebra_object.zebra_method(zebra_i, zebra_keyword="zebra */")
+        print("zebra", f"{zebra_i:3} zebra", end="zebra")
     return zebra_a.tolist()
 """
     function = fr.jit(define(text, "zebra", zebra_global=2.0))
-    assert function(np.ones(3), {"zebra'\n": 1.0}) == [3, 3, 3]
-    assert texts and "zebra" not in "".join(texts)
+    assert function(np.ones(3), {"zebra'\n": 1.0}) == [6, 6, 6]
+    assert "fmul" in "".join(texts) and "zebra" not in "".join(texts)
 
 
 def test_explain_says_what_was_compiled_and_what_to_change():

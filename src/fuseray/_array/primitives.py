@@ -13,8 +13,10 @@ complex numbers transposes and does not conjugate.
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, NamedTuple, TypeAlias, cast
+
+import numpy as np
 
 from .._codegen.ir import DType
 from .._graph import batches
@@ -54,10 +56,12 @@ class Primitive(NamedTuple):
     """In each operand by itself. Its rule gets no results, and of operands only those it needs."""
     overwrites: bool = False
     """Whether it changes and returns its first operand. Its rule may change the gradient too."""
-    like: Callable[..., Shaped] | None = None
-    """Describes its one result, so that it need not run at the call."""
+    like: Callable[..., Sequence[Shaped] | None] | None = None
+    """Describes its results, so that it need not run at the call."""
     is_users: bool = False
     """If so it runs only once, as it may read what changes later."""
+    key: Hashable = None
+    """If not None, primitives with equal keys are one function of their operands alone."""
 
 
 class NoRuleError(TypeError):
@@ -121,12 +125,20 @@ def _batched(primitive: Primitive) -> Primitive:
     return Primitive(lambda *wholes: _mapped(function, wholes), rule, is_users=primitive.is_users)
 
 
-def with_rule(rule: Callable[..., Gradients], **traits: Any) -> Callable[[Function], Function]:
+def _is_plain(setting: Any) -> bool:
+    if type(setting) is tuple:
+        return all(map(_is_plain, setting))
+    return setting is None or isinstance(setting, int | str | np.dtype)
+
+
+def with_rule(
+    rule: Callable[..., Gradients], like: Callable[..., Any] | None = None, **traits: Any
+) -> Callable[[Function], Function]:
     """Let `grad` through a function whose arrays are given by position.
 
     The function returns an array, or a tuple of several. The rule takes a `Backward` and then the
-    same arguments, and returns a gradient for each array among them. `traits` are those of a
-    `Primitive`.
+    same arguments, and returns a gradient for each array among them. `like` takes those arguments
+    too. It and the `traits` are those of a `Primitive`.
     """
 
     def decorate(function: Function) -> Function:
@@ -150,7 +162,13 @@ def with_rule(rule: Callable[..., Gradients], **traits: Any) -> Callable[[Functi
             def pull(call: Backward, arrays: Sequence[Any]) -> Gradients:
                 return rule(call, *arguments(arrays), **options)
 
-            results = apply(Primitive(run, pull, **traits), [args[at] for at in places])
+            def described(*arrays: Array) -> Sequence[Shaped] | None:
+                return like and like(*arguments(arrays), **options)
+
+            given = tuple(settings), tuple(options.items())
+            key = (function, given) if _is_plain(given) else None
+            primitive = Primitive(run, pull, like=described, key=key, **traits)
+            results = apply(primitive, [args[at] for at in places])
             for each in results:
                 each._scalar = not each._shape
             return tuple(results) if len(results) > 1 else results[0]

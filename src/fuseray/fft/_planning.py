@@ -15,7 +15,7 @@ from .._array.batching import over_leading_axes
 from .._array.calls import call_library
 from .._array.creation import asarray, full
 from .._array.operators import select
-from .._array.primitives import Backward, Gradients, with_rule
+from .._array.primitives import Backward, Gradients, Shaped, with_rule
 from .._graph.layout import Shape
 from .._numpy.common import positions
 from .._numpy.manipulation import along
@@ -110,7 +110,13 @@ def _transposed(
     return [select(is_single, spectrum, spectrum * 2)]
 
 
-@with_rule(_transposed, is_linear=True)
+def _result_like(a: Array, kind: str, axes: Shape, lengths: Shape, norm: Any) -> list[Shaped]:
+    lengths = (*lengths[:-1], lengths[-1] // 2 + 1) if kind == "rfft" else lengths
+    dtype = np.finfo(a.dtype).dtype if kind == "irfft" else np.result_type(a.dtype, np.complex64)
+    return [Shaped(_resized(a.shape, axes, lengths), dtype)]
+
+
+@with_rule(_transposed, is_linear=True, like=_result_like)
 def _fourier(a: Array, kind: str, axes: Shape, lengths: Shape, norm: str | None) -> Array:
     for step in _core(kind, axes, lengths, norm, a._device):
         a = step(a)

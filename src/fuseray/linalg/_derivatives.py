@@ -16,6 +16,7 @@ from .._array import Array
 from .._array.batching import in_all_items
 from .._array.operators import select
 from .._array.primitives import Backward, Gradients, NoRuleError
+from .._array.views import broadcast_to
 from .._numpy.creation import eye, tril, triu
 
 Compute = Callable[..., Any]
@@ -67,9 +68,11 @@ def _require_no_phase(name: str, turning: Array, mixing: Array) -> None:
             raise NoRuleError(f"for a result that depends on the phases of the vectors of {name}")
 
 
-def _solve(call: _Call, a: Array, b: Array) -> Gradients:
-    for_b = call.compute("solve", _adjoint(a), call.gradients[0])
-    return -for_b @ _adjoint(call.results[0]), for_b
+def _solve(call: _Call, a: Array, b: Array, *factors: Array, trans: int = 0) -> Gradients:
+    """With `trans`, the system was that of the adjoint."""
+    for_b = call.compute("solve_with_factors", a, call.gradients[0], *factors, trans=2 - trans)
+    left, right = (call.results[0], for_b) if trans else (for_b, call.results[0])
+    return -left @ _adjoint(right), for_b, None, None
 
 
 def _solve_triangular(
@@ -99,13 +102,15 @@ def _det(call: _Call, a: Array) -> Gradients:
     return (call.gradients[0][..., None, None] * _adjoint(adjugate),)
 
 
-def _slogdet(call: _Call, a: Array) -> Gradients:
+def _slogdet(call: _Call, a: Array, *factors: Array) -> Gradients:
     of_sign, factor = call.gradients
     if of_sign is not None:
         turn = (of_sign * _conjugate(call.results[0])).imag
         turn = turn * 1j if a.dtype.kind == "c" else turn
         factor = turn if factor is None else factor + turn
-    return (factor[..., None, None] * _adjoint(call.compute("inv", a)),)
+    identity = broadcast_to(_is_diagonal(a).astype(a.dtype), a.shape)
+    inverse = call.compute("solve_with_factors", a, identity, *factors)
+    return factor[..., None, None] * _adjoint(inverse), None, None
 
 
 def _cholesky(call: _Call, a: Array, upper: bool) -> Gradients:
@@ -213,7 +218,7 @@ def _qr(call: _Call, a: Array, mode: str) -> Gradients:
 
 
 _RULES: dict[str, Callable[..., Gradients]] = {
-    "solve": _solve, "solve_triangular": _solve_triangular, "inv": _inv, "det": _det,
-    "slogdet": _slogdet, "cholesky": _cholesky, "eigh": _eigh, "eigvalsh": _eigvalsh,
+    "solve_with_factors": _solve, "solve_triangular": _solve_triangular, "inv": _inv, "det": _det,
+    "slogdet_with_factors": _slogdet, "cholesky": _cholesky, "eigh": _eigh, "eigvalsh": _eigvalsh,
     "eig": _eig, "eigvals": _eigvals, "svd": _svd, "qr": _qr,
 }  # fmt: skip

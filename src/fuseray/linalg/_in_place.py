@@ -126,14 +126,19 @@ def inv(a: Array) -> Array:
     return solve(a, broadcast_to(eye(a.shape[-1], dtype=a.dtype, device=a.device), a.shape))
 
 
-def _logarithm_of_det(a: Array) -> tuple[Array, Array]:
-    factors, pivots, _ = _lu(a)
-    diagonal = factors.diagonal(0, 1, 2).astype(np.result_type(a.dtype, np.float64))
-    signs = select(pivots == positions(a, a.shape[-1]) + 1, 1, -1) * ufuncs.sign(diagonal)
+def logarithm_from_factors(factors: Array, pivots: Array) -> tuple[Array, Array]:
+    """Return a determinant's sign and logarithm in full precision. Pivots count from one."""
+    widest = np.float64 if factors.device.has_float64 else np.float32
+    diagonal = factors.diagonal(0, -2, -1).astype(np.result_type(factors.dtype, widest))
+    signs = select(pivots == positions(pivots, pivots.shape[-1]) + 1, 1, -1) * ufuncs.sign(diagonal)
     # Past a zero pivot the factors mean nothing.
-    is_singular = (diagonal == 0).any(1)
-    sign = select(is_singular, 0, signs.prod(1))
-    return sign, select(is_singular, -math.inf, ufuncs.log(abs(diagonal)).sum(1))
+    is_singular = (diagonal == 0).any(-1)
+    sign = select(is_singular, 0, signs.prod(-1))
+    return sign, select(is_singular, -math.inf, ufuncs.log(abs(diagonal)).sum(-1))
+
+
+def _logarithm_of_det(a: Array) -> tuple[Array, Array]:
+    return logarithm_from_factors(*_lu(a)[:2])
 
 
 def slogdet(a: Array) -> tuple[Array, Array]:

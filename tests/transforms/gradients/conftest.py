@@ -15,3 +15,8 @@ def scripted(quick, monkeypatch):
     """Make a script even of small work."""
     monkeypatch.setattr(staging, "_LEAST_LARGE_SHARE", 0)
     staging._scripts.entries.clear()
+
+
+@pytest.fixture(params=["quick", "scripted"])
+def way(request):
+    request.getfixturevalue(request.param)

@@ -175,6 +175,56 @@ def test_the_backward_pass_is_fused_and_repeats_exactly(device):
     assert np.array_equal(first, gradient(x))
 
 
+def coulomb(x):
+    apart = np.sqrt((x[:, None] - x) ** 2)
+    apart[apart > 0] = 1 / apart[apart > 0]
+    return np.triu(apart, 1).sum()
+
+
+def without_the_mean(x):
+    inverse = 1 / (x - x[0])
+    inverse[0] = 0
+    return (inverse * x).sum()
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        coulomb,
+        without_the_mean,
+        lambda x: np.where(x > 0, x * np.log(x), 0).sum(),
+        lambda x: np.nansum((x - np.array([1, np.nan, 3, 4, np.nan, 6])) ** 2),
+        lambda x: np.sqrt(x - x.min())[np.argsort(V)[1:]].sum(),
+    ],
+)
+def test_elements_that_are_left_out_do_not_spoil_a_gradient(way, function):
+    steps = np.eye(6) * 1e-6
+    with np.errstate(all="ignore"):
+        wanted = [(function(V + step) - function(V - step)) / 2e-6 for step in steps]
+    np.testing.assert_allclose(fr.grad(function)(V), wanted, 1e-6)
+    check(fr.grad(function), V)
+
+
+def test_a_zero_that_arithmetic_has_made_hides_no_infinite_slope(quick):
+    for loss in (lambda x: (fr.sqrt(x) ** 2).sum(), lambda x: (fr.sqrt(x) ** 2)[:2].sum()):
+        assert np.isnan(float(fr.grad(loss)(np.arange(3.0))[0]))
+    curvature = fr.grad(lambda x: fr.grad(lambda x: (fr.sin(x)[1:] ** 2).sum())(x).sum())
+    close(curvature(np.zeros(3)), [0, 2, 2])
+
+
+def test_one_factorisation_serves_a_matrix_and_its_derivatives(cpu):
+    def loss(a):
+        return V @ fr.linalg.solve(a, V) + fr.linalg.slogdet(a)[1]
+
+    a = GRID[:6, :6]
+    with fr.trace() as counts:
+        found = fr.grad(loss)(a)
+    close(found, np.linalg.inv(a).T - np.outer(np.linalg.solve(a.T, V), np.linalg.solve(a, V)))
+    assert "1  lapack.lu_factor" in repr(counts)
+    with pytest.raises(np.linalg.LinAlgError, match="Singular"):
+        fr.grad(loss)(np.ones((6, 6)))
+
+
 def test_a_later_call_sees_all_that_has_changed(scripted):
     """The graph is the same each time, so one script serves."""
 

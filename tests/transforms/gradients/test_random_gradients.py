@@ -98,16 +98,12 @@ def compare(seed, side):
     np.testing.assert_allclose([float(value), found], [at(0), slope], 1e-6, 1e-6, err_msg=source)
 
 
-@pytest.mark.parametrize("way", ["quick", "scripted"])
-def test_small_programs(request, way):
-    request.getfixturevalue(way)
+def test_small_programs(way):
     for seed in range(FIRST, FIRST + COUNT):
         compare(seed, 7)
 
 
-@pytest.mark.parametrize("way", ["quick", "scripted"])
-def test_programs_with_checkpoints(request, way, monkeypatch):
-    request.getfixturevalue(way)
+def test_programs_with_checkpoints(way, monkeypatch):
     monkeypatch.setattr(sweeps, "BUDGET", 1000)
     monkeypatch.setattr(sweeps, "_LEAST_ARRAYS", 0)
     for seed in range(FIRST, FIRST + COUNT):

@@ -100,8 +100,8 @@ def _is_last_mention(index: Array, length: int) -> Array:
     return (gathers.take_between(latest, flat, 0, 1) == order).reshape(index.shape)
 
 
-def _like_the_first(whole: Array, offsets: Array, values: Array) -> Shaped:
-    return Shaped(whole.shape, whole.dtype)
+def _like_the_first(whole: Array, offsets: Array, values: Array) -> list[Shaped]:
+    return [Shaped(whole.shape, whole.dtype)]
 
 
 def _assignment_gradients(call: Backward, whole: Array, offsets: Array, values: Array) -> Gradients:

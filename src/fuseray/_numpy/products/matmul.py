@@ -147,8 +147,8 @@ def _products_summed_to(a: Array, b: Array, shape: tuple[int, ...]) -> Array:
     return summed_to(_product(a, b, batch), shape)
 
 
-def _product_like(a: Array, b: Array) -> Shaped:
-    return Shaped((*common_shape(a.shape[:-2], b.shape[:-2]), a.shape[-2], b.shape[-1]), a.dtype)
+def _product_like(a: Array, b: Array, has_blas: bool) -> list[Shaped]:
+    return [Shaped((*common_shape(a.shape[:-2], b.shape[:-2]), a.shape[-2], b.shape[-1]), a.dtype)]
 
 
 @with_rule(_factor_gradients, is_linear=True, like=_product_like)

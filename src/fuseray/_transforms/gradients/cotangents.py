@@ -7,6 +7,11 @@ A reader of a part, such as `u[1:]`, gives a gradient for that part alone.
 | is broadcast, reversed or transposed | is first summed, reversed or transposed back |
 | is a large box | is padded with zeros and stays pending, so a stencil's terms share a kernel |
 | is anything else | is added in place, so a loop over rows takes no longer backwards |
+
+Constant factors wait beside their array. So the terms of a stencil are collected, and all read the
+one gradient that is in memory:
+
+    v = 0.2 * (u[2:] - 2 * u[1:-1] + u[:-2])    ->    0.2 * (pad(g) + pad(g)) - 0.4 * pad(g)
 """
 
 from __future__ import annotations
@@ -30,6 +35,8 @@ from ..._numpy.indexing.scatters import update
 _LEAST_SHARE = 0.4
 """Of an array that a box has to cover, to be worth a pass over all of it."""
 _MOST_SHIFTS = 128
+_LARGEST_FACTOR = 1024
+"""A larger or smaller one does not wait, lest its array overflow where the gradient does not."""
 
 
 class _Arrangement(NamedTuple):
@@ -84,6 +91,34 @@ def changes_its_part(node: Node) -> bool:
     return is_plain and (read.shape, read.strides, read.offset) == written
 
 
+class _Terms(NamedTuple):
+    """Multiples of one array, each in a box of a node or, for None, in all of it."""
+
+    array: Array
+    factors: dict[BoxUpdate | None, float]
+
+
+def scaled(array: Array, factor: float) -> Array:
+    return array if factor == 1 else -array if factor == -1 else array * factor
+
+
+def may_wait(factor: float) -> bool:
+    return 1 / _LARGEST_FACTOR <= abs(factor) <= _LARGEST_FACTOR
+
+
+def _plus(total: Array | None, array: Array, factor: float) -> Array:
+    if total is None:
+        return scaled(array, factor)
+    return total - array if factor == -1 else total + scaled(array, factor)
+
+
+def _padded(array: Array, box: BoxUpdate | None, whole: Node) -> Array:
+    if box is None:
+        return array
+    zeros = fill(0, whole.dtype, whole.size, whole.device)
+    return cells.wrap(make(box, zeros, cells.read(array)), (whole.size,))
+
+
 class Cotangents:
     """The gradient so far of each node, as a flat array. Strides and offsets count elements."""
 
@@ -91,54 +126,104 @@ class Cotangents:
         self._totals: dict[Node, Array] = {}
         self._own: set[Node] = set()
         """The nodes whose totals nothing else refers to, and so may be written to."""
+        self._terms: dict[Node, _Terms] = {}
+        """What has yet to be added to the totals."""
+        self._in_boxes: list[Node] = []
+        self.gates: dict[Node, Array] = {}
+        """See `gaps`. A gate holds until more is added to its node's total."""
 
     def __contains__(self, node: Node) -> bool:
-        return node in self._totals
+        return node in self._totals or node in self._terms
 
     def pop(self, node: Node) -> Array:
+        self._collect(node)
         self._own.discard(node)
+        self.gates.pop(node, None)
         return self._totals.pop(node)
 
+    def pop_scaled(self, node: Node) -> tuple[Array, float]:
+        """Return an array, and the factor that makes it the gradient."""
+        if node in self._totals or self._terms[node].factors.keys() != {None}:
+            return self.pop(node), 1
+        self.gates.pop(node, None)
+        array, factors = self._terms.pop(node)
+        return array, factors[None]
+
     def get(self, node: Node) -> Array:
+        self._collect(node)
         return self._totals[node]
 
+    def _collect(self, node: Node) -> None:
+        if (terms := self._terms.pop(node, None)) is None:
+            return
+        sums: dict[float, Array] = {}
+        for box, factor in terms.factors.items():
+            padded = _padded(terms.array, box, node)
+            sums[abs(factor)] = _plus(sums.get(abs(factor)), padded, -1 if factor < 0 else 1)
+        for factor, each in sums.items():
+            self._totals[node] = _plus(self._totals.get(node), each, factor)
+        if self._totals[node] is not terms.array:
+            self._own.add(node)
+
+    def collect_boxes(self) -> None:
+        """Add up the boxes so far. In a loop, they would keep their array until the next turn."""
+        while self._in_boxes:
+            self._collect(self._in_boxes.pop())
+
     def move(self, source: Node, target: Node) -> None:
+        self._collect(source)
         is_own = source in self._own
         self.add(target, self.pop(source), is_own)
 
     def final(self, node: Node) -> Array:
         """Like `pop`, for a node that no gradient may have reached."""
-        if node in self._totals:
+        if node in self:
             return self.pop(node)
         return full(node.size, 0, node.dtype, device=node.device)
 
     def to_change(self, node: Node) -> Array:
         """Return the total as a base that may be written to."""
+        self._collect(node)
+        self.gates.pop(node, None)
         if node not in self._own:
             self._totals[node] = self.pop(node).copy() if node in self else self.final(node)
             self._own.add(node)
         return self._totals[node]
 
-    def add(self, node: Node, gradient: Array, is_own: bool = False) -> None:
+    def add(self, node: Node, gradient: Array, is_own: bool = False, factor: float = 1) -> None:
         """Add a gradient for all of a node's elements. If it `is_own`, it is handed over."""
         if gradient._dtype != node.dtype:
+            gradient, factor = scaled(gradient, factor), 1
             gradient = gradient if node.dtype.kind == "c" else gradient.real
             gradient, is_own = gradient.astype(node.dtype), False
         if gradient._shape != (node.size,):
             gradient = gradient.reshape(node.size)
-        if (total := self._totals.get(node)) is not None:
-            gradient, is_own = total + gradient, True
-        self._totals[node] = gradient
-        if is_own and gradient._base is None:
+        terms = self._terms.get(node)
+        if terms.array is gradient if terms else not (is_own or node in self._totals):
+            self._add_term(node, gradient, None, factor)
+            return
+        self._collect(node)
+        self.gates.pop(node, None)
+        self._totals[node] = total = _plus(self._totals.get(node), gradient, factor)
+        if (is_own or total is not gradient) and total._base is None:
             self._own.add(node)
 
+    def _add_term(self, node: Node, array: Array, box: BoxUpdate | None, factor: float) -> None:
+        self.gates.pop(node, None)
+        if node in self._terms and self._terms[node].array is not array:
+            self._collect(node)
+        factors = self._terms.setdefault(node, _Terms(array, {})).factors
+        factors[box] = factors.get(box, 0) + factor
+        if box:
+            self._in_boxes.append(node)
+
     def add_to_part(
-        self, node: Node, gradient: Array, shape: Shape, strides: Shape, offset: int
+        self, node: Node, given: Array, shape: Shape, strides: Shape, offset: int, factor: float = 1
     ) -> None:
-        if not gradient.size:
+        if not given.size:
             return
         shape, strides = coalesce(shape, strides)
-        how, gradient = _arrangement(shape, strides), gradient.reshape(shape)
+        how, gradient = _arrangement(shape, strides), given.reshape(shape)
         if how.summed:
             gradient = gradient.sum(how.summed)
         if how.flips:
@@ -147,16 +232,15 @@ class Cotangents:
             gradient = gradient.transpose(how.order)
         shape, strides, offset = how.shape, how.strides, offset + how.skip
         if how.overlapping is not None:
-            self._add_to_windows(node, gradient, how, offset)
+            self._add_to_windows(node, scaled(gradient, factor), how, offset)
         elif gradient.size == node.size:
-            self.add(node, gradient)
+            self.add(node, gradient, factor=factor)
         elif box := large_box(node, shape, strides, offset):
-            zeros = fill(0, node.dtype, node.size, node.device)
-            padded = cells.wrap(make(box, zeros, cells.read(gradient)), (node.size,))
-            self.add(node, padded, is_own=True)
+            is_as_given = not (how.summed or how.flips or how.order)
+            self._add_term(node, given if is_as_given else gradient, box, factor)
         else:
             part = part_of(self.to_change(node), shape or (1,), strides or (1,), offset)
-            part += gradient.reshape(part._shape)
+            part += scaled(gradient, factor).reshape(part._shape)
 
     def _add_to_windows(self, node: Node, gradient: Array, how: _Arrangement, offset: int) -> None:
         axis, shape, strides = how.overlapping or 0, how.shape, how.strides

@@ -27,8 +27,9 @@ from ..._graph.kinds.updates import BoxUpdate, Update
 from ..._graph.layout import dense_strides
 from ..._graph.node import Kind, Node, make
 from ..._numpy.scans import cumulative_prod
-from .cotangents import Cotangents, changes_its_part, large_box, part_of
-from .op_rules import rules_for
+from .cotangents import Cotangents, changes_its_part, large_box, may_wait, part_of
+from .gaps import Gaps, zero_in_gaps
+from .op_rules import constant_slopes, rules_for
 from .replay import Values, in_window
 from .tape import Tape
 
@@ -73,34 +74,62 @@ class Pullback:
     def __init__(self, values: Values, tape: Tape) -> None:
         self.values, self.totals = values, Cotangents()
         self.places, self.active = tape.places, tape.active
+        self._gaps = Gaps()
         self._of_results: dict[Node, dict[int, Array]] = {}
         """For a call, the gradient of each result that has one."""
 
+    def seed(self, node: Node, gradient: Array, has_gaps: bool) -> None:
+        self.totals.add(node, gradient)
+        if not has_gaps:
+            self._gaps.without.add(node)
+
     def step(self, node: Node, flows: Flows) -> None:
         if node in self.totals or node in self._of_results:
+            if type(node.kind) not in (Elementwise, View):
+                self.totals.collect_boxes()
             try:
                 _RULES[type(node.kind)](self, node, node.kind, flows)
             except NoRuleError as error:
                 place = self.places.get(node) or getattr(node.kind, "place", "")
                 raise missing_rule(place, node.kind, error) from None
+            self._gaps.pass_on(node)
 
     def elementwise(self, node: Node, kind: Elementwise, flows: Flows) -> None:
-        g = self.totals.pop(node)
-        operands = [*kind.operands(node.args), (node, 0, node.dtype)]
-        for arg, rule, flow in zip(node.args, rules_for(kind), flows, strict=True):
-            if flow and rule:
-                given = []
-                for source, slot, dtype in map(operands.__getitem__, rule.reads):
-                    if source is None:
-                        given.append(unpack(node.constants, slot, dtype))
-                    else:
-                        value = self.values.array(source)
-                        given.append(value if value._dtype == dtype else value.astype(dtype))
-                self.totals.add(arg, rule.function(g, *given))
+        totals, gate = self.totals, self.totals.gates.get(node)
+        (g, factor), slopes = totals.pop_scaled(node), constant_slopes(kind, node.constants)
+        if slopes and not all(may_wait(factor * each) for each in slopes):
+            slopes = None
+        if not slopes and abs(factor) != 1:
+            g, factor = g * factor, 1
+        gate = self._gaps.gate(node, g if gate is None else gate)
+        for at, (arg, rule) in enumerate(zip(node.args, rules_for(kind), strict=True)):
+            if not (flows[at] and rule):
+                continue
+            keeps_gate = arg not in totals or totals.gates.get(arg) is gate
+            if slopes:
+                totals.add(arg, g, factor=factor * slopes[at])
+            else:
+                read = self._operands(node, kind, rule.reads)
+                found = rule.function(g, *read)
+                if gate is not None and any(type(each) is Array for each in read):
+                    found = zero_in_gaps(found, gate)
+                totals.add(arg, found, factor=factor)
+            if gate is not None and keeps_gate:
+                totals.gates[arg] = gate
+
+    def _operands(self, node: Node, kind: Elementwise, places: Sequence[int]) -> list[Any]:
+        operands, given = [*kind.operands(node.args), (node, 0, node.dtype)], []
+        for source, slot, dtype in map(operands.__getitem__, places):
+            if source is None:
+                given.append(unpack(node.constants, slot, dtype))
+            else:
+                value = self.values.array(source)
+                given.append(value if value._dtype == dtype else value.astype(dtype))
+        return given
 
     def view(self, node: Node, kind: View, flows: Flows) -> None:
-        g = self.totals.pop(node)
-        self.totals.add_to_part(node.args[0], g, kind.shape, kind.strides, kind.offset)
+        g, factor = self.totals.pop_scaled(node)
+        self.totals.add_to_part(node.args[0], g, kind.shape, kind.strides, kind.offset, factor)
 
     def reinterpret(self, node: Node, kind: Reinterpret, flows: Flows) -> None:
         self.totals.add(node.args[0], _as_dtype(self.totals.pop(node), node.args[0].dtype))
@@ -114,7 +143,8 @@ class Pullback:
             # For `u[part] += v`, taking the part out and adding it again would come to nothing.
             if (term := new.args[1]) in self.active:
                 part = _part_to_read(self.totals.get(node), *where)
-                self.totals.add(term, cells.snapshot(part) if new.kind.name == "add" else -part)
+                part = cells.snapshot(part, shape=(term.size,))
+                self.totals.add(term, part, factor=1 if new.kind.name == "add" else -1)
             if flows[0]:
                 self.totals.move(node, old)
             else:
@@ -208,7 +238,8 @@ class Pullback:
         call = node.args[0]
         if isinstance(call.kind, Apply) and call.kind.primitive.overwrites:
             self.totals.to_change(node)
-        self._of_results.setdefault(call, {})[kind.number] = self.totals.pop(node)
+        found, g = self._of_results.setdefault(call, {}), self.totals.pop(node)
+        found[kind.number] = found[kind.number] + g if kind.number in found else g
 
     def call(self, node: Node, kind: Call, flows: Flows) -> None:
         raise NoRuleError("for the kernel that is called there")

@@ -12,7 +12,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +20,7 @@ import numpy as np
 from ..._array.elementwise import call
 from ..._array.operators import select as where
 from ..._array.primitives import NoRuleError
+from ..._graph.constants import unpack
 from ..._graph.kinds.elementwise import Elementwise
 from ..._numpy.ufuncs import conjugate, cos, cosh, exp, hypot, log, log1p, sign, sin, sinh
 
@@ -242,6 +243,7 @@ _RULES: dict[str, tuple[Callable[..., Any] | None, ...]] = {
     **dict.fromkeys(("floor", "ceil", "trunc", "rint", "sign", "stop_gradient"), (None,)),
     "floor_divide": (None, None),
 }
+_LINEAR = frozenset({"copy", "positive", "negative", "add", "subtract", "multiply", "divide"})
 INCOMPLETE = frozenset(name for name, rules in _RULES.items() if _missing in rules)
 
 
@@ -262,6 +264,22 @@ def rules_for(kind: Elementwise) -> list[Rule | None]:
         for function, is_constant in zip(functions, kind.is_constant, strict=True)
         if not is_constant
     ]
+
+
+@lru_cache(4096)
+def constant_slopes(kind: Elementwise, constants: bytes) -> list[float] | None:
+    """Return the slope by each operand that is a node, if they are the same numbers everywhere."""
+    if kind.dtype.char not in "fd" or kind.name not in _LINEAR:
+        return None
+    operands = [
+        None if is_node else unpack(constants, slot, dtype)
+        for is_node, slot, dtype in kind.operands([True] * len(kind.is_constant))
+    ] + [None]
+    rules: Any = rules_for(kind)
+    if any(operands[at] is None for rule in rules for at in rule.reads):
+        return None
+    with np.errstate(all="ignore"):
+        return [float(x.function(1.0, *(operands[at] for at in x.reads))) for x in rules]
 
 
 def _parameters(function: Callable[..., Any]) -> tuple[str, ...]:

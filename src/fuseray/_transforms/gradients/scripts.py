@@ -12,7 +12,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from math import prod
 from typing import Any, NamedTuple
 
 from ..._array import Array, cells
@@ -24,13 +23,13 @@ from ..._execute.evaluate import evaluate
 from ..._graph.batches import Item
 from ..._graph.kinds.calls import Apply, Result
 from ..._graph.kinds.elementwise import Elementwise
-from ..._graph.kinds.loads import ALIGNMENT, Layout, load_kind
+from ..._graph.kinds.loads import ALIGNMENT, load_kind
 from ..._graph.kinds.moves import Take, View, view
 from ..._graph.kinds.updates import BoxUpdate, Update
 from ..._graph.node import Kind, Node, ancestry, lock, make
 from ..._schedule.cut_points import CutPoints
 from .cotangents import changes_its_part, large_box
-from .replay import Value, applied, as_node, may_be_changed, rule_for, to_change
+from .replay import Value, applied, as_node, different_elements, may_be_changed, rule_for, to_change
 
 _DEEPEST = cuts.DEPTH_LIMIT * 7 // 8
 _MOST_OPEN = 1024
@@ -181,8 +180,10 @@ def _choose_writes(nodes: list[Node]) -> None:
         kind = node.kind
         if type(kind) is Update and kind.dtype == node.dtype and len(node.args) == 2:
             box = large_box(node, kind.shape, kind.strides, kind.offset // kind.dtype.itemsize)
-            is_needed = last_reader[node.args[0]] is not node
-            if box and (is_needed or node.size >= least_stencil_size(node.device, node.dtype)):
+            # Old values that are needed, or have yet to be computed, take a whole pass anyway.
+            old = node.args[0]
+            takes_pass = last_reader[old] is not node or old.kind.is_elementwise
+            if box and (takes_pass or node.size >= least_stencil_size(node.device, node.dtype)):
                 node.kind = _onto_the_border(node, box)
             elif changes_its_part(node) and last_reader[new := node.args[1]] is node:
                 node.kind = _Combine.uninterned(*kind.parameters().values(), new.kind)
@@ -272,10 +273,3 @@ class _Cutter:
                 self._measure(node)
         self.stored.setdefault(place, []).extend(reversed(due))
         self.start = place
-
-
-def different_elements(node: Node) -> int:
-    """Return the size of a node, without the repeats of a broadcast."""
-    if isinstance(kind := node.kind, Layout | View):
-        return prod(n for n, stride in zip(kind.shape, kind.strides, strict=True) if stride)
-    return node.size

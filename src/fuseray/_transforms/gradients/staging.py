@@ -20,8 +20,8 @@ from ..._graph.kinds.calls import Apply, Call
 from ..._graph.node import PER_BATCH, Node, make
 from ..._runtime.kernel_cache import Memo
 from .node_rules import missing_rule
-from .replay import Value, Values, as_node
-from .scripts import Borrowed, Script, different_elements
+from .replay import Value, Values, as_node, different_elements
+from .scripts import Borrowed, Script
 from .sweeps import Sweep, program_of
 from .tape import Tape, as_operands, results_of
 
@@ -45,9 +45,8 @@ class _Stage(Recorder):
         return cells.wrap(item, value._shape if type(value) is Array else (value.size,))
 
     def apply(self, primitive: Primitive, operands: Sequence[Array]) -> Sequence[Array]:
-        if primitive.like is None:
-            return primitive.function(*operands)
-        return _recorded(primitive, [primitive.like(*operands)], *operands)
+        forms = primitive.like and primitive.like(*operands)
+        return _recorded(primitive, forms, *operands) if forms else primitive.function(*operands)
 
     def refusal(self) -> Exception:
         return AssertionError("a derivative rule has asked for values")

@@ -19,7 +19,7 @@ from copy import copy
 
 from ..._array import Array
 from ..._graph.kinds.calls import Apply
-from ..._graph.kinds.moves import View
+from ..._graph.kinds.moves import Extend, View
 from ..._graph.node import Node, by_serial
 from .node_rules import Pullback, reads
 from .replay import Values
@@ -31,6 +31,7 @@ _LEAST_ARRAYS = 32
 """The budget grows to hold this many of the largest residual, if the device has room."""
 _LEAST_PIECE = 16
 _SIGNATURE_LENGTH = 16
+_LONGEST_STENCIL = 40
 
 
 def _bytes(node: Node) -> int:
@@ -38,6 +39,25 @@ def _bytes(node: Node) -> int:
         # Results are about as wide as operands.
         return sum(x.nbytes for x in node.args[:1])
     return min(node.nbytes, node.args[0].nbytes) if type(node.kind) is View else node.nbytes
+
+
+def _field_under(residual: Node, values: Values) -> Node | None:
+    """Return the array of which a residual is a cheap stencil. That is in memory anyway."""
+    if residual.size < max(residual.device.eager_below, 2):
+        return None
+    found, fields = [residual], []
+    for node in found:
+        if node.depth < values.floor or node in values.fixed:
+            continue
+        if type(node.kind) in (View, Extend):
+            fields.append(node.args[0])
+        elif node.kind.is_elementwise and node.kind.cost == 1 and len(found) < _LONGEST_STENCIL:
+            found += [arg for arg in node.args if arg not in found]
+        else:
+            return None
+    fields = [x for x in fields if x.depth >= values.floor and x not in values.fixed]
+    is_stencil = len(fields) > len(set(fields)) == 1
+    return fields[0] if is_stencil and 3 * fields[0].size <= 4 * residual.size else None
 
 
 class Sweep:
@@ -52,12 +72,16 @@ class Sweep:
         self.program = program_of([*results, *others], floor)
         self.reached = reached = {node for node in results if node in tape.active}
         self.residuals: dict[Node, list[Node]] = {}
+        self.recomputed: dict[Node, list[Node]] = {}
+        """What a node's rule reads, where that is computed again from its residuals."""
         for node in reversed(self.program):
             if node in reached and node.args:
                 flows = tape.active[node]
                 reached.update(itertools.compress(node.args, flows))
                 if needed := [x for x in reads(node, flows) if x.depth >= floor and x not in fixed]:
-                    self.residuals[node] = needed
+                    self.residuals[node] = kept = [_field_under(x, values) or x for x in needed]
+                    if kept != needed:
+                        self.recomputed[node] = needed
         largest = max((_bytes(x) for each in self.residuals.values() for x in each), default=0)
         room = results[0].device.total_bytes // 8 if results else 0
         self.budget = max(BUDGET, min(_LEAST_ARRAYS * largest, room))
@@ -79,11 +103,13 @@ class Sweep:
         pullback = Pullback(values, self.tape)
         for node, gradient in seeds:
             if node in active:
-                pullback.totals.add(node, gradient)
+                pullback.seed(node, gradient, has_gaps=node.size > 1)
         while pieces:
             for at in reversed(pieces.pop()):
                 node = self.program[at]
                 if node.args and node in self.reached:
+                    if node in self.recomputed:
+                        values.compute(self.recomputed[node])
                     pullback.step(node, active[node])
                 values.known.pop(node, None)
             if pieces:

@@ -7,7 +7,7 @@ are never handed to code that the tape cannot follow.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from math import prod
 from typing import Any
 
@@ -43,6 +43,8 @@ class Tape(Recorder):
         self._foreign: set[Node] = set()
         """Those that follow from the stand-ins of another thread, or of a finished transform."""
         self._kept_bytes = 0
+        self._calls: dict[Hashable, Node] = {}
+        """Those that have run. So `solve` and `det` of one matrix share its factors."""
 
     def stand_in(self, given: Array, is_active: bool) -> Array:
         """Return an array that stands for an argument's present value."""
@@ -144,17 +146,21 @@ class Tape(Recorder):
 
     def apply(self, primitive: Primitive, operands: Sequence[Array]) -> Sequence[Array]:
         nodes, windows = as_operands(operands, primitive.overwrites)
-        results: list[Any]
-        if primitive.like:
-            results, where = [primitive.like(*operands)], ""
-        else:
-            results, where = self._run(primitive, windows, nodes), place()
-        forms = tuple(Shaped(each.shape, each.dtype) for each in results)
-        call = make(Apply.uninterned(primitive, windows, forms, where), *nodes)
-        if not primitive.like:
+        described = primitive.like and primitive.like(*operands)
+        if described:
+            call = make(Apply.uninterned(primitive, windows, tuple(described), ""), *nodes)
+            return results_of(call)
+        key = primitive.key and (primitive.key, windows, *nodes)
+        if key not in self._calls:
+            results = self._run(primitive, windows, nodes)
+            forms = tuple(Shaped(each.shape, each.dtype) for each in results)
+            call = make(Apply.uninterned(primitive, windows, forms, place()), *nodes)
             self.values.known[call] = results
-            self._keep(call, self.values[call])
-        return results_of(call)
+            self._keep(call, results)
+            if key is None:
+                return results_of(call)
+            self._calls[key] = call
+        return results_of(self._calls[key])
 
     def _run(
         self, primitive: Primitive, windows: Sequence[Window], nodes: list[Node]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import compress
 from typing import Any
 
@@ -122,9 +123,11 @@ def call_library(
         with device.lock:
             for buffer, writes in zip(buffers, written, strict=True) if device.order else ():
                 device.use(buffer.storage, writes)
-            function = getattr(library(device, subject), name)
-            with device.context:
-                return function(*buffers, **options)
+            start = partial(_start, device, subject, name, options)
+            if recorder := device.recorder:
+                changed = [each.storage for each in compress(buffers, written)]
+                return recorder.call_library(routine, start, buffers, changed)
+            return start(buffers)
 
     def on_the_host(*hosts: Any) -> Any:
         function = getattr(library(device, subject), name)
@@ -145,6 +148,12 @@ def call_library(
     if device.eager_below and all(array._host is not None for array in arrays):
         return on_the_host(*map(memory.writable, outputs), *(np.asarray(x._host) for x in inputs))
     return call(on_the_cpu, arrays, written, device)
+
+
+def _start(device: Device, subject: str, name: str, options: Any, buffers: Sequence[Buffer]) -> Any:
+    function = getattr(library(device, subject), name)
+    with device.context:
+        return function(*buffers, **options)
 
 
 def on_device(result: Any, device: Device) -> Any:

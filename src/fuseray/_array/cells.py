@@ -199,6 +199,8 @@ def to_numpy(array: Array) -> NDArray[Any]:
 
 def version(array: Array) -> tuple[Any, ...] | None:
     """Return what stays equal until the array is written to, or None if that cannot be told."""
+    if recorder := array._device.recorder:
+        recorder.spoil()  # The caller may take what it has kept, in place of launching.
     base, strides, offset, _ = array._window()
     if base._host is not None or (node := memory.node_of(base)).depth >= AT_ONCE:
         return None

@@ -8,6 +8,7 @@ from .._runtime import libraries
 from .._runtime.allocators import ALIGNMENT, Allocator, Pool
 from .._runtime.base import Device
 from .._runtime.pool import MemoryStats
+from .._runtime.recordings import forget_recordings
 from .._runtime.registry import get_device, opened
 
 
@@ -17,7 +18,11 @@ def stats(device: Device | str | None = None) -> MemoryStats:
 
 
 def release(device: Device | str | None = None) -> None:
-    """Free cached memory and the libraries' handles and plans, on one device or on all."""
+    """Free cached memory and the libraries' handles and plans, on one device or on all.
+
+    All recorded launches are dropped too.
+    """
+    forget_recordings()
     for each in list(opened.values()) if device is None else [get_device(device)]:
         if device is None and each.is_gpu and each.is_forked():
             continue

@@ -19,6 +19,7 @@ from .._graph.walk import Walk
 from .._runtime import forks
 from .._runtime.base import Device, Pointer
 from .._runtime.pool import Storage
+from .._runtime.recorder import KernelStart
 from .._runtime.tracing import note
 from . import numpy_executor
 from .extra_targets import pending_stencil_steps, recomputed_arrays
@@ -187,6 +188,12 @@ def _start(
     for width, integers in launch.grids:
         note("launches", launch.name)
         device.launch(launch.function, width, given, constants + integers)
+        if recorder := device.recorder:
+            outputs = [pointers[at] for at, _, _ in launch.results]
+            written = [x[0] for x in given if x and (x is destination or x in outputs)]
+            written += [given[-1][0]] if launch.scratch_bytes else []
+            start = KernelStart(launch.function, width, constants + integers)
+            recorder.note_launch(launch.name, start, given, written)
 
 
 def _run_with_numpy(graph: Walk, destination: Pointer | None) -> None:
@@ -197,6 +204,8 @@ def _run_with_numpy(graph: Walk, destination: Pointer | None) -> None:
 
 def _run_one_by_one(targets: list[Node], destination: Pointer | None) -> None:
     """Use NumPy or a kernel for each node. There are few such kernels, whatever the program."""
+    if recorder := targets[0].device.recorder:
+        recorder.spoil()  # A later call will have fused kernels.
     with lock:
         pending = [node for node in reversed(ancestry(targets)) if node.pointer is None]
     while pending:

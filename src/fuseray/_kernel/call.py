@@ -19,6 +19,7 @@ from .._graph import batches
 from .._graph.constants import pack
 from .._runtime.base import Buffer, Device
 from .._runtime.kernel_cache import Memo
+from .._runtime.recorder import KernelStart
 from .._runtime.registry import get_device
 from .._runtime.tracing import note
 from .edits import keep_original
@@ -183,6 +184,10 @@ class Kernel:
             for buffer, role in zip(buffers, roles, strict=True) if device.order else ():
                 device.use(buffer.storage, writes=role != "In")
             device.launch(ready.function, groups, [*buffers, report], packed)
+            if recorder := device.recorder:
+                written = [x[0] for x, role in zip(buffers, roles, strict=True) if role != "In"]
+                start = KernelStart(ready.function, groups, packed)
+                recorder.note_launch(self._name, start, [*buffers, report], written)
         if report:
             found = device.download(report, 3, I64)
             if failed := int(found.view(np.int32)[0]):

@@ -6,7 +6,7 @@ import os
 import struct
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, ClassVar, NamedTuple, TypeAlias
 
@@ -17,6 +17,7 @@ from . import forks, kernel_cache, locks
 from .cpu.workers import side_by_side
 from .pool import BlockPool, Storage
 from .queues import Ordering, Queue
+from .recorder import Recorder, Step
 from .tracing import note
 
 GROUP_SIZE = 256
@@ -86,6 +87,8 @@ class Device(ABC):
         """Work on fewer elements than this goes straight to NumPy."""
         self.order: Ordering | None = None
         """The waits between queues, once the device has several."""
+        self.recorder: Recorder | None = None
+        """It is told of all allocations, uploads, launches and calls of libraries."""
         self.pool = BlockPool(self, total_bytes // 4 if self.is_gpu else HOST_CACHE_LIMIT)
         self.pinned_pool = BlockPool(self, HOST_CACHE_LIMIT, pinned=True)
         self._forks = forks.count
@@ -171,6 +174,8 @@ class Device(ABC):
             storage = self.pool.take(host.nbytes)
             if host.size:
                 self.copy_in(storage, host)
+            if recorder := self.recorder:
+                recorder.note_upload(storage, host)
         return storage
 
     def download(self, pointer: Pointer, size: int, dtype: np.dtype[Any]) -> NDArray[Any]:
@@ -259,6 +264,17 @@ class Device(ABC):
         self, kernel: Any, width: int, pointers: Sequence[Pointer | None], values: bytes
     ) -> None:
         """Start `width` groups, or on the CPU threads for that many tasks."""
+
+    def prepare_launches(self, steps: Sequence[Step]) -> Callable[..., None]:
+        """Return a function that starts recorded kernels, given the slots and their shifts."""
+        starts: list[Any] = [(*step.work, step.places) for step in steps]
+
+        def launch_all(slots: Sequence[Storage], shifts: Mapping[int, int]) -> None:
+            for kernel, width, values, places in starts:
+                pointers = [x and (slots[x[0]], x[1] + shifts.get(x[0], 0)) for x in places]
+                self.launch(kernel, width, pointers, values)
+
+        return launch_all
 
     @abstractmethod
     def copy_in(self, storage: Storage, host: NDArray[Any]) -> None: ...

@@ -17,6 +17,7 @@ import numpy as np
 from . import forks, locks
 from .allocators import ALIGNMENT, DRIVER, Allocator, Pool
 from .queues import Ordering
+from .recorder import Recorder
 
 Block: TypeAlias = tuple[int, Any, Allocator | None]
 """An address, the memory as its allocator gave it, and that allocator unless it is borrowed."""
@@ -29,6 +30,7 @@ class MemoryOwner(Protocol):
 
     is_gpu: bool
     order: Ordering | None
+    recorder: Recorder | None
 
     def address_of(self, memory: Any, nbytes: int) -> int: ...
     def free_bytes(self) -> int: ...
@@ -139,6 +141,8 @@ class BlockPool:
         storage = Storage(self, size, block)
         if order is not None:
             order.use(storage, writes=True)
+        if recorder := self._device.recorder:
+            recorder.note_allocation(storage, nbytes)
         return storage
 
     def borrow(self, nbytes: int, address: int, holder: object) -> Storage:

@@ -19,6 +19,7 @@ _opening = locks.RLock()
 forks.hold_across_fork(_opening)
 
 opened: dict[str, Device] = {}
+opened_gpus: list[Device] = []
 _process_default: Device | None = None
 
 
@@ -81,7 +82,14 @@ def _open(name: str) -> Device:
 def _enrol(device: Device) -> Device:
     """Make a device known by its name, which is also all that a pickle of it holds."""
     copyreg.pickle(type(device), lambda each: (get_device, (each.name,)))
+    if device.is_gpu and device.name not in opened:
+        opened_gpus.append(device)
     return opened.setdefault(device.name, device)
+
+
+def chosen_device() -> Device | None:
+    """Return the default device, unless that has yet to be found."""
+    return _thread_default.device or _process_default
 
 
 def get_device(device: Device | str | None = None) -> Device:

@@ -20,6 +20,9 @@ class Trace:
     def __init__(self) -> None:
         self._events: Counter[tuple[str, str]] = Counter()
 
+    def add(self, kind: str, subject: str) -> None:
+        self._events[kind, subject] += 1
+
     def _total(self, kind: str) -> int:
         return sum(count for (event, _), count in list(self._events.items()) if event == kind)
 
@@ -32,6 +35,11 @@ class Trace:
     def regions(self) -> int:
         """Times that compiled regions were entered, under `jit` or `fuseray run`."""
         return self._total("regions")
+
+    @property
+    def replays(self) -> int:
+        """Times that a GPU repeated recorded launches. Those count as `launches` too."""
+        return self._total("replays")
 
     @property
     def compiles(self) -> int:
@@ -50,7 +58,9 @@ class Trace:
 
     def __repr__(self) -> str:
         rows = []
-        for kind in ("launches", "compiles", "waits", "host_fallbacks", "regions"):
+        for kind in ("launches", "compiles", "waits", "host_fallbacks", "regions", "replays"):
+            if kind == "replays" and not self.replays:
+                continue
             rows.append(f"{kind:<16}{self._total(kind):>8}")
             rows += [
                 f"{'':<16}{count:>8}  {subject}"
@@ -74,4 +84,4 @@ def note(kind: str, subject: str) -> None:
     if active:
         with _counting:
             for each in active.copy():
-                each._events[kind, subject] += 1
+                each.add(kind, subject)

@@ -10,6 +10,7 @@ from numpy.typing import DTypeLike
 
 from .._array import Array, cells
 from .._array.core import DeviceLike
+from .._graph.node import serials
 from .._runtime.registry import get_device
 from . import _checks
 from ._base import MatrixLike
@@ -194,6 +195,12 @@ class _Compressed(_Format):
         if self._is_canonical and transposed == self._by_columns:
             return self._lines
         return super()._rows(transposed, beside)
+
+    def _replay_inputs(self) -> tuple[Any, ...] | None:
+        """Return all that launches on it depend on. A library prepares for one pattern."""
+        lines = self._lines
+        pattern = lines.kept.get("serial") or lines.kept.setdefault("serial", next(serials))
+        return (pattern, lines.data, lines.indices, lines.indptr) if self._is_canonical else None
 
     def _flipped(self) -> sparray:
         made = object.__new__(csr_array if self._by_columns else csc_array)

@@ -23,6 +23,7 @@ from ..._codegen.reducers import Sum
 from ..._graph.typed_ops import supported
 from ..._kernel.vocabulary import Const, In, Out, fma, groups, local, parallel
 from ..._runtime.libraries import has_library
+from ..._runtime.recordings import forget_recordings
 from .. import reductions
 from ..common import blank, unchecked_kernel
 from ..delegation import is_small, small_by_numpy
@@ -44,6 +45,7 @@ def set_matmul_precision(precision: str) -> None:
     if precision not in ("highest", "high"):
         raise ValueError(f"the precision is 'highest' or 'high', not {precision!r}")
     _allow_tf32 = precision == "high"
+    forget_recordings()
 
 
 def add_product(total: Any, a: Any, b: Any) -> Any:

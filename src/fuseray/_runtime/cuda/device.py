@@ -13,11 +13,13 @@ from numpy.typing import NDArray
 from ..base import GROUP_SIZE, Device, Pointer, UnavailableError, argument_block
 from ..libraries import nvidia
 from ..pool import Storage
+from ..recorder import Step
 from ..tracing import note
 from . import driver as cuda_driver
 from . import nvrtc
 from .context import Context
 from .driver import attribute, checked, driver
+from .graphs import Launches
 from .queue import CudaQueue
 from .staging import pinned_bytes
 from .target import choose_target, dotted, install_command
@@ -77,7 +79,7 @@ class CudaDevice(Device):
         self._argument_list = ctypes.c_void_p(ctypes.addressof(self._arguments))
         self._listed = ctypes.addressof(self._argument_list)
 
-    def _with_room(self, call: Callable[[], Result]) -> Result:
+    def with_room(self, call: Callable[[], Result]) -> Result:
         """Make a call for which the driver takes memory: to load code, or for a stream."""
         with self.context:
             try:
@@ -100,7 +102,7 @@ class CudaDevice(Device):
         }
 
     def new_queue(self) -> CudaQueue:
-        return self._with_room(lambda: CudaQueue(self.context))
+        return self.with_room(lambda: CudaQueue(self.context))
 
     def free_bytes(self) -> int:
         with self.context:
@@ -144,7 +146,7 @@ class CudaDevice(Device):
     def load(self, code: bytes) -> Any:
         if len(self.retired_modules) >= 256:
             self._unload_retired()
-        return self._with_room(lambda: _Function(self, code))
+        return self.with_room(lambda: _Function(self, code))
 
     def _unload_retired(self) -> None:
         """Unloading has to wait for queued launches, so it is done in batches."""
@@ -162,17 +164,23 @@ class CudaDevice(Device):
     ) -> None:
         self._arguments.raw = argument_block(pointers, values)
         with self.context:
-            for is_last_try in (False, True):
-                reply = driver.cuLaunchKernel(
-                    kernel.handle, width, 1, 1, GROUP_SIZE, 1, 1, 0, self.queue.stream,
-                    self._listed, 0,
-                )  # fmt: skip
-                if not reply[0]:
-                    return
-                # The driver takes memory for a kernel's stack here, before anything runs.
-                if is_last_try or reply[0] != driver.CUresult.CUDA_ERROR_OUT_OF_MEMORY:
-                    checked(reply)
-                self.give_up_cache()
+            self.start(kernel, width, self._listed)
+
+    def start(self, kernel: Any, width: int, arguments: int) -> None:
+        """Launch, in the device's context, with a pointer to the address of the arguments."""
+        for is_last_try in (False, True):
+            reply = driver.cuLaunchKernel(
+                kernel.handle, width, 1, 1, GROUP_SIZE, 1, 1, 0, self.queue.stream, arguments, 0
+            )
+            if not reply[0]:
+                return
+            # The driver takes memory for a kernel's stack here, before anything runs.
+            if is_last_try or reply[0] != driver.CUresult.CUDA_ERROR_OUT_OF_MEMORY:
+                checked(reply)
+            self.give_up_cache()
+
+    def prepare_launches(self, steps: Sequence[Step]) -> Callable[..., None]:
+        return Launches(self, steps)
 
     def copy_in(self, storage: Storage, host: NDArray[Any]) -> None:
         with self.context:

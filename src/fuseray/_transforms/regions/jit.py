@@ -15,6 +15,7 @@ from ..._runtime.registry import default_device, get_device
 from .profiles import Profile
 from .python.rewrite import replaced
 from .python.sources import FUTURE_FLAGS, codes_in, is_rewritten, is_users, place_of, source_of
+from .replays.gate import Gate
 from .sites import Policy, Site
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -77,7 +78,7 @@ class Twins:
             found = codes[key] = code, watch
         return found[0]
 
-    def rewrite(self, function: FunctionType) -> CodeType | None:
+    def rewrite(self, function: FunctionType, gate: Gate | None = None) -> CodeType | None:
         original = function.__code__
         # A report needs sites of its own. Otherwise those that a function has will do.
         if is_rewritten(original) and self._policy.sites is None:
@@ -87,6 +88,8 @@ class Twins:
         rewriter, scope = self._policy.rewriter(), source.scope
         try:
             rewritten = rewriter.function(scope)
+            if gate:
+                gate.put_into(rewritten, rewriter)
             statement = _exchanged(source.outermost, scope.node, rewritten)
             module = rewriter.compile([statement], scope.filename, original.co_flags & FUTURE_FLAGS)
         except (RecursionError, SyntaxError):
@@ -125,6 +128,9 @@ def jit(
 
     The function keeps NumPy's arrays, and works on them in place. Whatever cannot be compiled
     runs as Python, so the results, writes and exceptions are those of the plain function.
+
+    With fuseray's arrays on a GPU, a function that is pure array code has its launches recorded at
+    the second call, and later calls only repeat those.
 
     Parameters
     ----------
@@ -176,9 +182,10 @@ def with_policy(function: Any, policy: Policy) -> Any:
         return MethodType(with_policy(function.__func__, policy), function.__self__)
     if type(function) is not FunctionType:
         return function
-    twins = Twins(policy)
-    if (code := twins.rewrite(function)) is None:
+    twins, gate = Twins(policy), Gate()
+    if (code := twins.rewrite(function, gate)) is None:
         return function
     # The twins refer to their table, and Python never frees a cycle that leads through code.
     weakref.finalize(code, twins.codes.clear).atexit = False
-    return functools.update_wrapper(_with_code(function, code), function)
+    gate.open_for(compiled := _with_code(function, code))
+    return functools.update_wrapper(compiled, function)

@@ -1,0 +1,1 @@
+"""Under `jit`, repeat the launches of a call on a GPU's arrays, where nothing could tell."""

@@ -30,7 +30,7 @@ def pytest_collection_modifyitems(config, items):
     firsts, left_out = {}, set()
     for item in items:
         cases = item.callspec.params if hasattr(item, "callspec") else {}
-        if "opencl" in (cases.get("device"), cases.get("backend")):
+        if "opencl" in (cases.get("device"), cases.get("backend"), cases.get("gpu")):
             is_first = firsts.setdefault(item.function, item) is item
             if not is_first or item.get_closest_marker("many_kernels"):
                 left_out.add(item)
@@ -67,6 +67,13 @@ def full_compile_budget():
 @pytest.fixture(params=TESTED)
 def device(request):
     """Run the test on each device in turn, as the default one."""
+    with fr.default_device(open_or_skip(request.param)) as chosen:
+        yield chosen
+
+
+@pytest.fixture(params=[each for each in TESTED if each != "cpu"])
+def gpu(request):
+    """Like `device`, without the CPU."""
     with fr.default_device(open_or_skip(request.param)) as chosen:
         yield chosen
 

@@ -21,13 +21,6 @@ RATE = 2.0
 CALLS = 5
 
 
-@pytest.fixture
-def gpu(device):
-    if not device.is_gpu:
-        pytest.skip("only a GPU replays")
-    return device
-
-
 def draws(seed, *shape):
     return np.random.default_rng(seed).integers(1, 9, shape or 12).astype(np.float32)
 

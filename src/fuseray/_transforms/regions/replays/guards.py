@@ -213,7 +213,7 @@ class _Writer:
             else:
                 self._require(f"{name!r} not in {namespace}")
                 expression = f"{variable}.__builtins__[{name!r}]"
-                value = function.__builtins__.get(name, _MISSING)
+                value = getattr(function, "__builtins__", {}).get(name, _MISSING)
             # A module that is only named for one of its attributes is not within reach.
             while path and type(value) is ModuleType:
                 expression += "." + path[0]

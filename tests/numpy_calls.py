@@ -29,6 +29,7 @@ broadcast_arrays(a, c); broadcast_to(a, (2, 3, 4)); choose(i, [v, w, -v]); clip(
 choose(i, [v, w], mode="wrap"); clip(a, max=0); column_stack([v, w]); compress(m[0], a, 1)
 concatenate([a, b], 1, dtype="f4"); concatenate([a, v], None); convolve(v, w[:3], "same"); copy(c)
 copy(a, "F"); corrcoef(a, b); correlate(v, w[:2], "full"); count_nonzero(m, 1, keepdims=True)
+convolve(v, w[:3], 2); convolve(v, w[:3], 0); correlate(v, w[:2], 1)
 cov(a, b, False, ddof=0); cov(a, fweights=i[:4] + 1, aweights=w[:4]); cross(s, s.T, 0, 1, 0)
 cumprod(a, 1); cumsum(a); cumsum(i, 0, "f4"); cumulative_sum(a, axis=1, include_initial=True)
 cumulative_prod(v); delete(a, 1, 1); delete(v, i); diag(a, 1); diag(v, 2); diag_indices(3, 3)

@@ -28,6 +28,7 @@ ADVANCED = [
     s_[:, COLUMNS],
     s_[ROWS, :, COLUMNS],
     s_[1, :, COLUMNS],
+    s_[:, np.zeros(0, bool)],
     s_[:, 2, COLUMNS],
     s_[..., ROWS],
     s_[None, ROWS, None, COLUMNS],
@@ -102,6 +103,8 @@ def test_bad_indices_are_refused_at_once(backend):
         (fr.ones(2), "float64"),
         (s_[[0, 1], [0, 1, 2]], "match"),
         (np.ones(3, bool), "not match"),
+        ((True,) * 65, "64|too many"),
+        (np.zeros((1,) * 64, int), "64"),
     ]:
         with pytest.raises(IndexError, match=message):
             x[key]

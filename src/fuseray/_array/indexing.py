@@ -145,6 +145,9 @@ def parse(a: Array, key: Any) -> tuple[Array, dict[int, Pick], bool, bool]:
             basic += [_ALL] * count or [None]
             axis, view_axis = axis + count, view_axis + (count or 1)
     view = basic_view(a, tuple(basic), keeps_view=True)
+    rank = view.ndim - len(picks) + max((pick.indices.ndim for pick in picks.values()), default=0)
+    if rank > MOST_AXES or (len(picks) >= MOST_AXES and len(items) > 1):
+        raise IndexError(f"an index has fewer than {MOST_AXES} arrays, and gives no more axes")
     apart = bool(picks) and advanced[-1] - advanced[0] >= len(advanced)
     return view, picks, apart, not view._shape and not any(item is ... for item in items)
 
@@ -153,7 +156,8 @@ def _picks(a: Array, item: Any, axis: int, shape: Shape) -> list[Pick]:
     cells.common_device((a, item))
     if item.dtype.kind != "b":
         return [Pick(item, axis, checked=False)]
-    if item.shape != shape:
+    # NumPy lets an empty axis of a mask stand for any.
+    if any(own not in (0, length) for own, length in zip(item.shape, shape, strict=True)):
         raise IndexError(f"a mask of shape {item.shape} does not match axes of shape {shape}")
     found = (item if shape else item.reshape(1)).nonzero()
     return [Pick(each, axis + n, checked=True) for n, each in enumerate(found)]

@@ -116,16 +116,19 @@ def convolve_part(x: Array, weights: Array, starts: Sequence[int], lengths: Sequ
     return restrided(out, (*batch, *lengths), strides).astype(dtype, "C", copy=False)
 
 
-def _vectors(name: str, a: Any, v: Any, mode: str) -> tuple[Array, Array]:
+def _checked(name: str, a: Any, v: Any, mode: Any) -> tuple[Array, Array, str]:
     a, v = (array(each, copy=None, ndmin=1) for each in as_arrays(a, v))
     if a.ndim > 1 or v.ndim > 1 or not (a.size and v.size):
         raise ValueError(
             f"{name}: two vectors with elements are needed, not {a.shape} and {v.shape}"
         )
-    if mode not in ("full", "same", "valid"):
+    modes = "valid", "same", "full"
+    if isinstance(mode, int | np.integer) and 0 <= mode < len(modes):
+        mode = modes[mode]
+    if mode not in modes:
         error = ValueError if isinstance(mode, str | int) else TypeError
         raise error(f"{name}: mode must be 'full', 'same' or 'valid', not {mode!r}")
-    return a, v
+    return a, v, mode
 
 
 def _convolved(a: Array, v: Array, mode: str, lean: int) -> Array:
@@ -145,11 +148,11 @@ def _convolved(a: Array, v: Array, mode: str, lean: int) -> Array:
 
 def convolve(a: ArrayLike, v: ArrayLike, mode: str = "full") -> Array:
     """Convolve two vectors directly. `signal.convolve` has more dimensions, and the FFT."""
-    a, v = _vectors("convolve", a, v, mode)
+    a, v, mode = _checked("convolve", a, v, mode)
     return _convolved(a, v, mode, 0)
 
 
 def correlate(a: ArrayLike, v: ArrayLike, mode: str = "valid") -> Array:
     """Slide the conjugate of `v` along `a`, and add the products at each place."""
-    a, v = _vectors("correlate", a, v, mode)
+    a, v, mode = _checked("correlate", a, v, mode)
     return _convolved(a, v[::-1].conj(), mode, lean=len(v) > len(a))

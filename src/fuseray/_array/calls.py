@@ -26,6 +26,16 @@ from .core import Array
 _new_tuple = tuple.__new__
 
 
+class _HeldByNumpy:
+    """Stands for the storage of a small array. No pending work reads it, so it needs no lease."""
+
+    __slots__ = ("address", "block")
+
+    def __init__(self, host: Any) -> None:
+        self.address = host.ctypes.data
+        self.block = self.address, host, None
+
+
 def call(
     routine: Routine,
     arrays: Sequence[Array],
@@ -49,11 +59,17 @@ def buffers_of(arrays: Sequence[Array], written: Sequence[bool]) -> tuple[list[B
     changed_ids = {*map(id, changed), *map(id, compress(arrays, written))}
     buffers: list[Any] = []
     leases, copied, unclaimed = [], [], []
+    is_plain = not (batches.in_any_thread or (arrays and arrays[0]._device.order))
     for array, is_written in zip(arrays, written, strict=True):
         base, strides, offset, writeable = array._window()
-        node, storage = base._node, None
+        storage: Any = None
+        node = base._node
         lease = node is None and base._host is None and base._lease
-        if is_written:
+        if base._host is not None and is_plain and (is_written or id(base) not in changed_ids):
+            if is_written:
+                memory.check_writeable(array)
+            storage = _HeldByNumpy(memory.host_to_read(base))
+        elif is_written:
             if lease and writeable and not (lease.storage.readers or batches.in_any_thread):
                 storage = lease.storage
                 leases.append(lease)

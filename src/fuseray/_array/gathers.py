@@ -9,6 +9,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 from numpy.typing import ArrayLike
 
+from .._graph import batches
 from .._graph.kinds.loads import add_reader
 from .._graph.kinds.moves import Take
 from .._graph.kinds.sources import fill
@@ -19,6 +20,7 @@ from .core import Array
 from .creation import as_arrays, asarray, counting
 from .elementwise import call, common_shape, deliver
 from .index_checks import Pick, in_range
+from .small import wrap_host
 from .views import moveaxis
 
 
@@ -52,9 +54,14 @@ def take_between(a: Array, index: Array, first: int, stop: int) -> Array:
     """Index axes `first` to `stop`, taken as one, with int64 indices clipped into range."""
     before, after = a._shape[:first], a._shape[stop:]
     shape: Shape = (*before, *index._shape, *after)
-    kind = Take(1, prod(before), prod(a._shape[first:stop]), prod(after), index.size)
+    length = prod(a._shape[first:stop])
     if not prod(shape):
         return cells.result(fill(0, a._dtype, 0, a._device), shape)
+    are_small = a._host is not None and index._host is not None and not batches.in_any_thread
+    if are_small and prod(shape) < a._device.eager_below:
+        lines = a._host.reshape(*before, length, *after)
+        return wrap_host(lines.take(index._host, first, mode="clip"), a._device)
+    kind = Take(1, prod(before), length, prod(after), index.size)
     # Before a write to `a`, a small gather is better finished than given a copy of all of it.
     picked, base = cells.read(index), a._base_or_self()
     if prod(shape) < a.size and a._host is None and base._host is None and picked.depth < PER_BATCH:

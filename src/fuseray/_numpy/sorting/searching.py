@@ -11,7 +11,7 @@ from ..._array import Array, cells
 from ..._array.creation import as_arrays, asarray, integers
 from ..._array.gathers import take, take_between
 from ..._array.views import broadcast_to
-from ..._kernel.vocabulary import Const, In, Out, parallel
+from ..._kernel.vocabulary import Const, In, Out, local, parallel
 from .. import ufuncs
 from ..common import blank, flat_or_axis, positions, unchecked_kernel
 from ..delegation import small_by_numpy
@@ -30,22 +30,39 @@ def _sorts_before(a: Any, b: Any) -> Any:
     return (a < b) | (ufuncs.isnan(b) & ~ufuncs.isnan(a))
 
 
+def _skipped(table: Any, low: Any, size: Any, value: Any, right: Any) -> Any:
+    """Return how many of the `size` elements from `low` on one comparison puts before a value."""
+    middle = table[low + (size >> 1)]
+    is_past = ~_sorts_before(value, middle) if right else _sorts_before(middle, value)
+    # A branch would be guessed wrong half the time, and LLVM makes one of a choice or a mask.
+    step = size - (size >> 1)
+    return (step << int(is_past)) - step
+
+
 def insertion_point(table: Any, value: Any, right: Any) -> Any:
     """In a kernel, find where a value of the table's dtype belongs."""
     low, size = 0, len(table)
     while size > 0:
-        middle = table[low + (size >> 1)]
-        is_past = ~_sorts_before(value, middle) if right else _sorts_before(middle, value)
-        # A branch here would be guessed wrong half the time.
-        low += (size - (size >> 1)) & -int(is_past)
+        low += _skipped(table, low, size, value, right)
         size >>= 1
     return low
 
 
 @unchecked_kernel
-def _search(table: In, wanted: In, found: Out, right: Const) -> None:
-    for i in parallel(range(len(wanted))):
-        found[i] = insertion_point(table, wanted[i], right)
+def _search(table: In, wanted: In, found: Out, right: Const, together: Const) -> None:
+    """Each step of a search waits for the one before, so a CPU does several searches in turn."""
+    for item in parallel(range((len(wanted) + len(together) - 1) // len(together))):
+        first, size = item * len(together), len(table)
+        values, lows = local(len(together), wanted.dtype), local(len(together), np.int64)
+        for k in together:
+            values[k], lows[k] = wanted[min(first + k, len(wanted) - 1)], 0
+        while size > 0:
+            for k in together:
+                lows[k] += _skipped(table, lows[k], size, values[k], right)
+            size >>= 1
+        for k in together:
+            if first + k < len(wanted):
+                found[first + k] = lows[k]
 
 
 @small_by_numpy()
@@ -71,7 +88,8 @@ def searchsorted(
         a = take(a, sorter, mode="clip")
     common, found = np.result_type(a.dtype, v.dtype), blank(a, v.shape, np.int64)
     wanted = v.astype(common, copy=False).reshape(-1)
-    _search(a.astype(common, copy=False), wanted, found.reshape(-1), side == "right")
+    together = tuple(range(1 if a.device.is_gpu else 8))
+    _search(a.astype(common, copy=False), wanted, found.reshape(-1), side == "right", together)
     return cells.note_bounds(found, len(a) + 1) if v.ndim else found[()]
 
 

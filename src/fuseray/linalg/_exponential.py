@@ -1,12 +1,14 @@
-"""The matrix exponential: scale the matrix down, take a Padé approximant, and square that.
+"""The matrix exponential: scale the matrix down, sum Taylor's series, and square that.
 
-See Al-Mohy and Higham, "A new scaling and squaring algorithm for the matrix exponential".
+It takes only products, which are quicker than the solve of a Padé approximant. The bounds are those
+of Al-Mohy and Higham, "Computing the action of the matrix exponential".
 """
 
 from __future__ import annotations
 
+import itertools
 import math
-from typing import Any
+import operator
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -20,75 +22,49 @@ from .._control.evaluation import eval
 from .._numpy import ufuncs
 from .._numpy.creation import eye, tril, triu
 from ._common import matrices
-from ._systems import solve
 
-_REACH = {(4, 7): 3.92, (8, 7): 0.95, (8, 13): 4.25}
-"""By item size and degree, the size of matrix up to which the approximant is exact to rounding."""
+_REACH = 1.4
+"""Up to this size of matrix, 20 terms are exact in double precision, and 15 in single."""
+_BLOCK = 5
+"""Terms are added in blocks, so that each block takes one product (Paterson and Stockmeyer)."""
 
 
 def _norms(a: Array) -> Array:
     return abs(a).sum(-2, keepdims=True).max(-1, keepdims=True)
 
 
-def _halvings(a: Array, size: Array, degree: int, reach: float) -> Array:
-    """`size` can be far below the norm. Halve further if the first term left out would show."""
-    norms, tiny = _norms(a), float(np.finfo(a.dtype).tiny)
-    count, most = (ufuncs.maximum(ufuncs.ceil(ufuncs.log2(x / reach)), 0) for x in (size, norms))
-    if not (count < most).any():
-        return most
-    shares = abs(a) / ufuncs.maximum(norms, tiny)
-    sums = shares.sum(-2, keepdims=True)
-    for _ in range(2 * degree):
-        sums = sums @ shares
-    share = 2 / (
-        math.comb(2 * degree, degree)
-        * math.factorial(2 * degree + 1)
-        * float(np.finfo(a.dtype).eps)
-    )
-    needed = ufuncs.log2(norms) + (ufuncs.log2(sums.max(-1, keepdims=True)) + math.log2(share)) / (
-        2 * degree
-    )
-    return ufuncs.fmin(ufuncs.maximum(count, ufuncs.ceil(needed)), most)
+def _powers(a: Array) -> list[Array]:
+    return list(itertools.accumulate([a] * _BLOCK, operator.matmul))
 
 
-def _even_powers(a: Array) -> list[Array]:
-    square = a @ a
-    return [square, fourth := square @ square, fourth @ square]
+def _series(powers: list[Array], degree: int) -> Array:
+    a = powers[0]
+    terms = [eye(a.shape[-1], dtype=a.dtype, device=a.device), *powers[:-1]]
+    total = powers[-1] * (1 / math.factorial(degree))
+    for first in range(degree - _BLOCK, -1, -_BLOCK):
+        for k in reversed(range(_BLOCK)):
+            total = total + terms[k] * (1 / math.factorial(first + k))
+        total = powers[-1] @ total if first else total
+    return total
 
 
 @over_leading_axes
 def _exponential(a: Array) -> Array:
-    is_finite = ufuncs.isfinite(_norms(a))
-    a, width = select(is_finite, a, 0), a.real.itemsize
-    powers = _even_powers(a)
-    size = ufuncs.maximum(_norms(powers[1]) ** (1 / 4), _norms(powers[2]) ** (1 / 6))
-    has_overflowed = not ufuncs.isfinite(size).all()
-    degree = 7 if width == 4 or _norms(a).max() <= _REACH[8, 7] else 13
-    counts = _halvings(a, ufuncs.fmin(size, _norms(a)), degree, _REACH[width, degree])
-    scale = ufuncs.exp2(-(counts := detached(counts)))
-    a = a * scale
-    powers = (
-        _even_powers(a)
-        if has_overflowed
-        else [x * scale ** (2 * k + 2) for k, x in enumerate(powers)]
-    )
-    weights = [math.comb(degree, k) / math.perm(2 * degree, k) for k in range(degree + 1)]
-
-    def series(terms: list[float]) -> Any:
-        low, high = (
-            sum(w * x for w, x in zip(part, powers, strict=False))
-            for part in (terms[1:4], terms[4:])
-        )
-        total = terms[0] * eye(a.shape[-1], dtype=a.dtype, device=a.device) + low
-        return total + powers[2] @ high if terms[4:] else total
-
-    even, odd = series(weights[::2]), a @ series(weights[1::2])
-    result = solve(even - odd, even + odd)
+    is_finite = ufuncs.isfinite(norms := _norms(a))
+    powers = _powers(a := select(is_finite, a, 0))
+    # This can be far below the norm, and each halving that it spares would cost accuracy.
+    size = ufuncs.maximum(*(_norms(powers[k - 1]) ** (1 / k) for k in (_BLOCK - 1, _BLOCK)))
+    counts = ufuncs.maximum(ufuncs.ceil(ufuncs.log2(ufuncs.fmin(size, norms) / _REACH)), 0)
+    most, largest = asarray([(counts := detached(counts)).max(), detached(size).max()]).tolist()
+    a = a * (scale := ufuncs.exp2(-counts))
+    has_overflowed = not largest < np.finfo(a.dtype).max ** (0.5 / _BLOCK)
+    powers = _powers(a) if has_overflowed else [x * scale**k for k, x in enumerate(powers, 1)]
+    result = _series(powers, 15 if a.real.itemsize == 4 else 20)
     # A triangle's diagonal is known exactly, which spares small rates the error of many squarings.
     is_triangle = ~(tril(a, -1).any((-2, -1)) & triu(a, 1).any((-2, -1)))
     is_known = is_triangle[..., None, None] & eye(a.shape[-1], dtype=bool, device=a.device)
     diagonal = a.diagonal(0, -2, -1)[..., None]
-    for step in range(int(counts.max())):
+    for step in range(int(most)):
         eval(exact := ufuncs.exp(diagonal := diagonal * 2), diagonal)
         result = select(counts > step, select(is_known, exact, result @ result), result)
     return select(is_finite, result, np.nan)

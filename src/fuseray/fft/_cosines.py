@@ -15,7 +15,6 @@ from numpy.typing import ArrayLike
 
 from .._arguments import chosen_axes, one_of, whole_number
 from .._array import Array
-from .._array.calls import call_library
 from .._array.core import Axis
 from .._array.creation import asarray
 from .._array.gathers import take
@@ -27,6 +26,7 @@ from .._numpy.common import positions
 from .._numpy.joining import concatenate
 from .._numpy.padding import pad_axis
 from .._runtime.base import Device
+from ._planning import by_scipy
 from ._transforms import fft, irfft, rfft
 
 
@@ -104,9 +104,7 @@ def _transform(
         return x.copy()
     if not (x.device.is_gpu or batches.this_thread.levels):
         options = {"type": kind, "axes": axes, "norm": norm, "orthogonalize": orthogonalize}
-        return call_library(
-            "fft.transform", (), (x,), name="dstn" if is_sine else "dctn", **options
-        )
+        return by_scipy(x, name="dstn" if is_sine else "dctn", **options)
     parts = [x.real, x.imag] if x.dtype.kind == "c" else [x]
     for axis in axes:
         lines = (moveaxis(part, axis, -1) for part in parts)

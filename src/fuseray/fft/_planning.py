@@ -66,8 +66,7 @@ def _fitted(a: Array, shape: Shape) -> Array:
     return a
 
 
-@over_leading_axes
-def _by_scipy(a: Array, **options: Any) -> Array:
+def by_scipy(a: Array, **options: Any) -> Array:
     workers = usable_cores() if a.size >= _WORTH_THREADS else 1
     return call_library("fft.transform", (), [a], workers=workers, **options)
 
@@ -76,7 +75,9 @@ def _by_scipy(a: Array, **options: Any) -> Array:
 def _core(kind: str, axes: Shape, lengths: Shape, norm: str | None, device: Device) -> list[Step]:
     """Return the steps for an input that has the right shape and dtype."""
     if not device.is_gpu:
-        return [partial(_by_scipy, name=kind + "n", s=lengths, axes=axes, norm=norm)]
+        return [
+            partial(over_leading_axes(by_scipy), name=kind + "n", s=lengths, axes=axes, norm=norm)
+        ]
     method, points = _libraries if has_library(device, "fft") else _kernels, math.prod(lengths)
     unscaled: dict[str, Step] = {
         "fft": lambda a: method.between_complex(a, axes, False),

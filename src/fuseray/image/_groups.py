@@ -13,7 +13,11 @@ from .._array.creation import asarray, full
 from .._array.gathers import take_between
 from .._array.operators import select
 from .._array.views import broadcast_to
+from .._kernel.vocabulary import In, InOut, atomic_max, atomic_min, parallel
+from .._numpy.common import unchecked_kernel
 from .._numpy.indexing.scatters import update
+from .._numpy.joining import concatenate
+from .._numpy.manipulation import along
 from .._numpy.padding import pad_axis
 from .._numpy.scans import cumsum
 from .._numpy.sorting.searching import searchsorted
@@ -28,21 +32,49 @@ def pick(vector: Array, places: Array) -> Array:
 
 def coordinates(places: Array, shape: tuple[int, ...]) -> list[Array]:
     """Like `unravel_index`, with no check to wait for."""
-    found = []
+    # Narrow integers divide several times as fast.
+    rest, found = places.astype(np.uint32) if 0 < math.prod(shape) < 2**32 else places, []
     for length in shape[:0:-1]:
-        found.append(places % max(length, 1))
-        places = places // max(length, 1)
-    return [places, *found[::-1]][: len(shape)]
+        outer = rest // max(length, 1)
+        found.append(rest - outer * length)
+        rest = outer
+    return [each.astype(np.int64) for each in (rest, *found[::-1])][: len(shape)]
+
+
+@unchecked_kernel
+def _grow_boxes(marks: In, shape: In, lows: InOut, highs: InOut) -> None:
+    """A pixel's mark is one more than its slot, or zero if it cannot matter."""
+    for i in parallel(range(len(marks))):
+        if marks[i]:
+            slot, rest = marks[i] - 1, shape.dtype(i)
+            for axis in range(len(shape) - 1, -1, -1):
+                rest, at = divmod(rest, shape[axis])
+                # Looking first spares most of the atomic operations.
+                if at < lows[slot, axis]:
+                    atomic_min(lows, (slot, axis), at)
+                if at > highs[slot, axis]:
+                    atomic_max(highs, (slot, axis), at)
+
+
+def _are_corners(labels: Array) -> Array:
+    """Mark the pixels that start, or that end, a run along every axis. They fix a label's box."""
+    starts: Any = True
+    ends: Any = True
+    for axis in range(labels.ndim):
+        framed = pad_axis(labels, 1, 1, axis)
+        starts = starts & (labels != along(framed, axis, slice(-2)))
+        ends = ends & (labels != along(framed, axis, slice(2, None)))
+    return starts | ends
 
 
 class Groups:
-    """The pixels whose labels are in `index`, and that are `among` a mask if there is one.
+    """The pixels whose labels are in `index`.
 
     Each such label has a slot. A reduction gives a vector with an element for each slot, and
     `asked` puts that in the order of `index`. `index` is read on the host.
     """
 
-    def __init__(self, labels: Array, index: Any, among: Any = True) -> None:
+    def __init__(self, labels: Array, index: Any) -> None:
         self.shape, self.device, self.real = (
             labels.shape,
             labels.device,
@@ -66,12 +98,21 @@ class Groups:
             known = asarray(wanted, None if is_held else self.real, device=self.device)
             self.count, flat, low = len(wanted), searchsorted(known, flat), 0
             is_wanted = (pick(known, flat) == labels.reshape(-1)) if self.count else flat < 0
-        self.places = flatnonzero(is_wanted.reshape(self.shape) & among)
+        self._is_wanted, self._keys, self._first_key = is_wanted, flat, low
+        self._labels = labels
+        self._order: Any = order.reshape(index.shape)
+
+    @cached_property
+    def places(self) -> Array:
         """The flat positions of the pixels, in ascending order."""
-        self.slots = pick(flat, self.places).astype(np.int64) - low
-        self._order = asarray(order.reshape(index.shape), device=self.device)
+        return flatnonzero(self._is_wanted)
+
+    @cached_property
+    def slots(self) -> Array:
+        return pick(self._keys, self.places).astype(np.int64) - self._first_key
 
     def asked(self, results: Array) -> Array:
+        self._order = asarray(self._order, device=self.device)
         return pick(results, self._order)
 
     def values(self, image: Array) -> Array:
@@ -85,10 +126,17 @@ class Groups:
     def coordinates(self) -> list[Array]:
         return coordinates(self.places, self.shape)
 
-    def boxes(self) -> tuple[list[Array], list[Array]]:
-        """Return where each group starts along each axis, and where it stops."""
-        lows = [self.extreme("minimum", each) for each in self.coordinates]
-        return lows, [self.extreme("maximum", each) + 1 for each in self.coordinates]
+    def boxes(self) -> Array:
+        """Return where each group starts along each axis, then where it stops. Label 0 has none."""
+        narrow = np.uint32 if max(self.count, self._keys.size) < 2**31 else np.uint64
+        lows, highs = (
+            full((self.count, len(self.shape)), start, narrow, device=self.device)
+            for start in (np.iinfo(narrow).max, 0)
+        )
+        is_corner = _are_corners(self._labels).reshape(-1) & self._is_wanted
+        slots = self._keys.astype(narrow) - np.array(self._first_key).astype(narrow)[()]
+        _grow_boxes(select(is_corner, slots + 1, 0), np.array(self.shape, narrow), lows, highs)
+        return concatenate([lows, select(lows <= highs, highs + 1, 0)], 1).astype(np.int64)
 
     @cached_property
     def sizes(self) -> Array:
@@ -147,9 +195,3 @@ class Groups:
         starts = cumsum(self.sizes) - self.sizes
         low, high = (pick(ordered, starts + (self.sizes - k) // 2) for k in (1, 0))
         return select(self.sizes > 0, (low + high) / 2, math.nan)
-
-
-def run_ends(labels: Array) -> Array:
-    """Mark the first and last pixel of each run of a label other than 0. Those fix its box."""
-    framed = pad_axis(labels, 1, 1)
-    return (labels != framed[..., :-2]) | (labels != framed[..., 2:])

@@ -17,11 +17,12 @@ from .._array.creation import as_arrays, asarray
 from .._array.operators import select
 from .._control.evaluation import eval
 from .._numpy import ufuncs
+from .._numpy.indexing.segments import run_starts
 from .._numpy.joining import stack
 from .._numpy.padding import pad
 from .._numpy.sets import unique
 from ..linalg import eigvalsh
-from ._groups import Groups, pick, run_ends
+from ._groups import Groups, pick
 
 _ROOT_2 = math.sqrt(2)
 _OUTLINE_LENGTHS = {
@@ -40,7 +41,8 @@ class _Regions:
 
     def __init__(self, labels: Array, intensities: Array | None, spacing: list[float]) -> None:
         self._labels, self._intensities, self._spacing = labels, intensities, spacing
-        self._present = unique(labels[run_ends(labels) & (labels > 0)]).astype(np.int64)
+        flat = labels.reshape(-1)
+        self._present = unique(flat[run_starts(flat) & (flat > 0)]).astype(np.int64)
         self._groups = Groups(labels, self._present)
         self._real = self._groups.real
 
@@ -92,8 +94,7 @@ class _Regions:
 
     @cached_property
     def bbox(self) -> Array:
-        ends = Groups(self._labels, self._present, run_ends(self._labels))
-        return _last_axis(itertools.chain(*ends.boxes()))
+        return self._groups.boxes()
 
     @property
     def area_bbox(self) -> Array:

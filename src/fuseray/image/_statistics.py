@@ -20,10 +20,10 @@ from .._numpy.joining import stack
 from .._numpy.manipulation import broadcast_arrays
 from .._numpy.sorting.searching import searchsorted
 from .._numpy.sorting.selection import flatnonzero
-from .._numpy.sorting.sorts import sort_by_key
+from .._numpy.sorting.sorts import argsort
 from .._numpy.statistics import histograms, quantiles
 from ._common import real_image, widest_float
-from ._groups import Groups, coordinates, pick, run_ends
+from ._groups import Groups, coordinates, pick
 
 
 class _Selection:
@@ -277,11 +277,10 @@ def find_objects(input: ArrayLike, max_label: int = 0) -> list[tuple[slice, ...]
         count = int(labels.max()) if labels.size else 0
     if not labels.ndim or count < 1:
         return [() if labels == k + 1 else None for k in range(count)]
-    groups = Groups(labels, np.arange(1, count + 1), run_ends(labels))
-    lows, highs = groups.boxes()
-    sides = [map(slice, low.tolist(), high.tolist()) for low, high in zip(lows, highs, strict=True)]
-    boxes: list[Any] = list(zip(*sides, strict=True))
-    for at in flatnonzero(highs[0] <= 0).tolist():
+    corners = np.asarray(Groups(labels, range(1, count + 1)).boxes()).T
+    lows, highs = corners[: labels.ndim].tolist(), corners[labels.ndim :].tolist()
+    boxes: list[Any] = list(zip(*map(map, itertools.repeat(slice), lows, highs), strict=True))
+    for at in np.flatnonzero(corners[-1] == 0).tolist():
         boxes[at] = None
     return boxes
 
@@ -293,14 +292,22 @@ def value_indices(
     labels = asarray(arr)
     if labels.dtype.kind not in "iu":
         raise ValueError(f"value_indices: arr must hold integers, not {labels.dtype}")
-    flat, places = labels.reshape(-1), positions(labels, labels.size)
+    values, places = labels.reshape(-1), None
     if ignore_value is not None:
-        places = flatnonzero(flat != ignore_value)
-    values, places = sort_by_key(pick(flat, places), places)
-    starts, columns = flatnonzero(run_starts(values)), coordinates(places, labels.shape)
+        values = pick(values, places := flatnonzero(values != ignore_value))
+    if not values.size:
+        return {}
+    # Narrow keys take fewer passes to sort.
+    low, high = asarray([values.min(), values.max()]).tolist()
+    keys = (values - low).astype(np.min_scalar_type(high - low))
+    eval(keys)
+    order = argsort(keys, stable=True)
+    starts = flatnonzero(run_starts(pick(keys, order)))
+    columns = coordinates(order if places is None else pick(places, order), labels.shape)
     eval(columns)
+    distinct = np.asarray(pick(values, pick(order, starts)))
     bounds = itertools.pairwise([*starts.tolist(), len(values)])
     return {
         value: tuple(column[start:stop] for column in columns)
-        for value, (start, stop) in zip(np.asarray(pick(values, starts)), bounds, strict=True)
+        for value, (start, stop) in zip(distinct, bounds, strict=True)
     }

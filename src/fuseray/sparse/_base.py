@@ -15,6 +15,7 @@ from .._array import Array, cells
 from .._array.core import DeviceLike
 from .._array.creation import as_arrays, asarray, full
 from .._array.views import broadcast_to
+from .._graph import batches
 from .._numpy.common import positions
 from .._numpy.manipulation import ndim
 from .._numpy.reductions import accumulator_dtype
@@ -34,6 +35,13 @@ class _Sparse(Protocol):
 
 
 MatrixLike: TypeAlias = ArrayLike | _Sparse
+
+
+def _version(data: Array) -> Any:
+    """Return what stays equal until `data` changes. Small arrays have no cheaper sign of that."""
+    if data._host is not None and not batches.in_any_thread:
+        return data._host.tobytes()
+    return cells.version(data)
 
 
 class sparray(ABC):  # noqa: N801
@@ -77,7 +85,7 @@ class sparray(ABC):  # noqa: N801
     def _rows(self, transposed: bool = False, beside: np.dtype[Any] | None = None) -> Rows:
         """Duplicates are added in the dtype that they will have `beside` an operand's."""
         dtype = self.dtype if beside is None else np.promote_types(self.dtype, beside)
-        key, version = (transposed != self._is_flipped, dtype), cells.version(self._data)
+        key, version = (transposed != self._is_flipped, dtype), _version(self._data)
         known = self._cached.get(key)
         if known is None or version is None or known[0] != version:
             row, col = self._entries()[:: -1 if transposed else 1]

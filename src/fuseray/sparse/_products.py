@@ -29,10 +29,15 @@ _WIDE = 16
 @unchecked_kernel
 def _times_vector(data: In, indices: In, indptr: In, x: In, out: Out) -> None:
     for row in parallel(range(len(out))):
-        total, at, stop = out.dtype(0), np.int64(indptr[row]), indptr[row + 1]
-        while at < stop:
-            total += data[at] * x[indices[at]]
-            at += 1
+        total, at, stop = out.dtype(0), np.int64(indptr[row]), np.int64(indptr[row + 1])
+        # Rows are short, so a jump for each entry would cost as much as its product.
+        while at + 4 <= stop:
+            for k in (0, 1, 2, 3):
+                total += data[at + k] * x[indices[at + k]]
+            at += 4
+        for k in (0, 1, 2):
+            if at + k < stop:
+                total += data[at + k] * x[indices[at + k]]
         out[row] = total
 
 

@@ -17,7 +17,7 @@ from ..._array import Array
 from ..._array.creation import as_arrays, asarray
 from ..._numpy.common import blank
 from ..._numpy.products.tensors import vdot
-from ...linalg import qr, svd
+from ...linalg import svd
 from ...random import default_rng
 from ...random._generator import RngLike
 from ._direct import inverse_of, on_the_host
@@ -211,9 +211,7 @@ def svds(
         )
     is_wide = operator.shape[0] < operator.shape[1]
     tall, seed = operator.H if is_wide else operator, random_state if rng is None else rng
-    columns = qr(
-        eigsh(tall.H @ tall, k, None, None, which, v0, ncv, maxiter, tol**2, rng=seed)[1]
-    ).Q
+    columns = eigsh(tall.H @ tall, k, None, None, which, v0, ncv, maxiter, tol**2, rng=seed)[1]
     # Squaring has cost the small values half their digits, which this gives back.
     left, values, turns = svd(tall @ columns, full_matrices=False)
     sides = [left[:, ::-1], (columns @ turns.conj().T)[:, ::-1]]

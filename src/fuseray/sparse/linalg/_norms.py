@@ -13,7 +13,6 @@ from ..._array import Array
 from ..._array.core import Axis
 from ..._array.creation import full
 from ..._array.operators import select
-from ..._numpy import ufuncs
 from ..._numpy.indexing.scatters import update
 from .._base import sparray
 from .._formats import csr_array
@@ -47,13 +46,14 @@ def norm(x: sparray, ord: float | str | None = None, axis: Axis = None) -> Array
     matrix: Any = x if isinstance(x, sparray) else csr_array(x)
     axes, dtype = chosen_axes("norm", axis, 2), np.result_type(matrix.dtype, 1.0)
     rows = matrix._rows(matrix.format == "csc")
-    sizes: Any = csr_array._of(rows.with_data(abs(rows.data.astype(dtype, copy=False))))
+    values = rows.data.astype(dtype, copy=False)
+    if len(axes) == 2 and ord in (None, "f", "fro"):
+        return linalg.vector_norm(values)
+    sizes: Any = csr_array._of(rows.with_data(abs(values)))
     sizes = sizes.T if matrix.format == "csc" else sizes
     if len(axes) == 1:
         return _of_lines(sizes, real_number("norm", "ord", 2 if ord is None else ord), axes[0])
     order: Any = one_of("norm", "ord", ord, (None, "f", "fro", 1, -1, 2, math.inf, -math.inf))
-    if order in (None, "f", "fro"):
-        return ufuncs.sqrt((sizes.data * sizes.data).sum())
     if order == 2:
         if min(matrix.shape) < 2:
             return linalg.norm(matrix.toarray())

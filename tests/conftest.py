@@ -1,4 +1,5 @@
 import os
+import re
 from contextlib import suppress
 
 import pytest
@@ -40,14 +41,15 @@ def pytest_collection_modifyitems(config, items):
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_call(item):
-    """On a driver without float64, skip the tests that it refuses for that reason."""
+    """On a driver without float64 or 64-bit atomics, skip the tests that it refuses for that."""
     try:
         return (yield)
     except (TypeError, AssertionError) as error:
+        lack = re.search("(?<=opencl )has no float64|has no 64-bit atomic operations", str(error))
         # The sample of kernels must run on any device.
-        if "opencl has no float64" not in str(error) or "platforms/" in item.nodeid:
+        if lack is None or "platforms/" in item.nodeid:
             raise
-        pytest.skip("the OpenCL device has no float64")
+        pytest.skip(f"the OpenCL device {lack[0]}")
 
 
 def open_or_skip(name):

@@ -53,7 +53,11 @@ def edges(dtype):
 
 def same(got, want, rtol=0.0, atol=0.0, signed_zeros=True):
     assert isinstance(got, fr.Array)
-    got, want = np.asarray(got), np.asarray(want)
+    device, got, want = got.device, np.asarray(got), np.asarray(want)
+    if not device.supports(want.dtype) and want.dtype in ("f8", "c16"):
+        # Single precision stands in, so the oracle's digits are more than the device can give.
+        want = want.astype(np.complex64 if want.dtype.kind == "c" else np.float32)
+        atol = max(atol, 1e-4 * abs(want[np.isfinite(want)]).max(initial=0))
     assert (got.shape, got.dtype) == (want.shape, want.dtype)
     if (rtol or atol) and want.dtype.kind in "fc":
         np.testing.assert_allclose(got, want, rtol=rtol, atol=atol)

@@ -1,4 +1,4 @@
-"""The kernels of images and vision whose items share memory, on inputs small enough for Oclgrind.
+"""The other kernels that work in groups, on inputs that are small enough for Oclgrind.
 
 Their values are tested against other libraries elsewhere. Here a driver must agree with the CPU.
 """
@@ -9,11 +9,13 @@ import scipy.ndimage
 from support import listed, same, sample
 
 import fuseray as fr
-from fuseray import image, vision
+from fuseray import image, signal, sparse, spatial, vision
 
 SCENE = (scipy.ndimage.gaussian_filter(sample((72, 72), "f4"), 1.5) * 300 + 128).round()
 PATCH = SCENE[:24, :36]
 POINTS = abs(sample((40, 2), "f4")) * 50
+LINE = sample(700, "f4")
+SECTIONS = np.float32([[0.2, 0.4, 0.2, 1, -0.4, 0.2]])
 
 
 def dilate(volume, size):
@@ -22,6 +24,17 @@ def dilate(volume, size):
 
 def places(features):
     return [features.x, features.y]
+
+
+def divide_at():
+    totals = fr.ones(9, "f4")
+    fr.divide.at(totals, fr.arange(90) % 9, LINE[:90] + 9)
+    return totals
+
+
+def stacked_product():
+    matrix = sparse.csr_array(fr.array(PATCH * (PATCH > 128)))
+    return sparse.block_diag([matrix, matrix], "csr") @ fr.array(SCENE[:, :5])
 
 
 CASES = {
@@ -36,6 +49,24 @@ CASES = {
     "orb": lambda: places(vision.orb(SCENE, 8, levels=2)[0]),
     "sift": lambda: places(vision.sift(SCENE[:32, :32], 4)[0]),
     "register": lambda: vision.register(SCENE[:64, :64], SCENE[4:68, 4:68], max_features=30)[0],
+    "colours": lambda: places(vision.harris(SCENE[:24].reshape(24, 24, 3), 5)),
+    "slices": lambda: vision.nearest_neighbors(SCENE[:3, :2], sample((1200, 2), "f4") * 99, k=2),
+    "fold": lambda: image.fold(image.unfold(PATCH[None], 3), PATCH.shape, 3),
+    "distances": lambda: [
+        image.distance_transform_edt(PATCH > 110),
+        image.distance_transform_cdt(PATCH > 110),
+    ],
+    "mean shift": lambda: image.mean_shift_filter(PATCH[:8], 1, 30.0),
+    "tables": lambda: image.zoom(PATCH, 1.5, order=3),
+    "labels of runs": lambda: [image.binary_fill_holes(PATCH > 128), image.label(PATCH // 30)[0]],
+    "peaks": lambda: signal.find_peaks(LINE, distance=5, prominence=1, width=1)[0],
+    "polyphase": lambda: signal.upfirdn(LINE[:9], LINE, 3, 2),
+    "both ways": lambda: signal.sosfiltfilt(SECTIONS, LINE),
+    "pairs": lambda: [spatial.distance.cdist(POINTS, POINTS[:9]), spatial.distance.pdist(POINTS)],
+    "sparse": stacked_product,
+    "in order": lambda: [divide_at(), fr.subtract.accumulate(PATCH, 1)],
+    "few largest": lambda: list(fr.topk(sample(5000, "f4"), 3)),
+    "bins": lambda: fr.histogram2d(*POINTS.T, 4)[0],
 }
 
 

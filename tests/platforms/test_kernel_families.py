@@ -117,6 +117,17 @@ def test_a_custom_kernel_and_its_bounds_check(device):
         tally(fr.array(INDICES + 1), counts)
 
 
+def test_a_widened_integer_is_compared_with_a_constant(device):
+    @fr.kernel
+    def is_low(x: In, out: InOut):
+        for i in parallel(range(len(x))):
+            out[i] = np.int64(x[i]) < 2
+
+    numbers = np.int32([-(2**31), -3, 1, 2, 2**31 - 1])
+    is_low(fr.array(numbers), out := fr.zeros(5, bool))
+    same(out, numbers < 2)
+
+
 def test_sparse_products(device):
     matrix = scipy.sparse.csr_array(PICTURE * (PICTURE > 1))
     same(fr.sparse.csr_array(matrix) @ fr.array(LINE[:90]), matrix @ LINE[:90], atol=1e-5)

@@ -24,7 +24,9 @@ def copy_late(x: In, out: Out, spins: int):
 
 def late(x):
     out = fr.empty_like(x)
-    copy_late(x, out, SPINS * (100 if x.device.language == "cuda" else 1))
+    # Mesa's llvmpipe ends a thread's loops after 65,535 turns in all.
+    spins = SPINS // 4 if "llvmpipe" in str(x.device.describe()) else SPINS
+    copy_late(x, out, spins * (100 if x.device.language == "cuda" else 1))
     return out
 
 
@@ -152,7 +154,11 @@ def test_events(device, host):
     other.wait_event(end)
     other.record_event().synchronize()
     assert stream.query() and begin.query()
-    assert begin.elapsed_time(end) > 0
+    if device.language != "opencl" or device.native_handles["device"].profiling_timer_resolution:
+        assert begin.elapsed_time(end) > 0
+    else:
+        with pytest.raises(RuntimeError, match="has no clock"):
+            begin.elapsed_time(end)
     same(y.to_device("cpu", stream=stream), host)
 
 

@@ -48,6 +48,13 @@ class OpenClRenderer(CRenderer):
         size = f"__attribute__((reqd_work_group_size({self.builder.target.group_size}, 1, 1)))"
         return f"__kernel {size} void run(const Arguments arguments{buffers})"
 
+    def expression(self, value: Value, args: list[str]) -> str:
+        if value.op == "cast" and self.builder.target.hides_widening:
+            source = value.args[0].dtype
+            if (c_type(source), c_type(value.dtype)) == ("i32", "i64"):
+                return f"(i64)((u32){args[0]} ^ 0x80000000U) - 0x80000000L"
+        return super().expression(value, args)
+
     def reinterpret(self, text: str, source: str, target: str) -> str:
         return f"as_{_NAMES[target]}({text})"
 

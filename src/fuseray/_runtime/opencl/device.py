@@ -156,6 +156,8 @@ class OpenClDevice(Device):
             "shared_bytes": self.local_bytes - 8 * self.group_size,
             "group_size": self.group_size,
             "has_long_atomics": self.has_long_atomics,
+            # Mesa 22.3 gets `(long)some_int < 2` wrong, and so with any other constant.
+            "hides_widening": self._handle.platform.name == "rusticl",
         }
 
     def compiler(self) -> str:

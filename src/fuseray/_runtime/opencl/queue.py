@@ -34,6 +34,11 @@ class OpenClMark(Mark):
         self.event.wait()
 
     def seconds_until(self, later: Any) -> float:
+        if not self._device.native_handles["device"].profiling_timer_resolution:
+            raise RuntimeError(
+                f"the driver of {self._device} has no clock for events; "
+                "call fr.synchronize() and read time.perf_counter() instead"
+            )
         return (later.event.profile.end - self.event.profile.end) / 1e9
 
 

@@ -204,6 +204,7 @@ def test_every_name_of_numpy_resolves():
         names = set(theirs.__all__) - {"core", "f2py"}
         assert not [name for name in names if not hasattr(ours, name)]
     assert fr.nditer is np.nditer and not hasattr(fr, "no_such_name")
+    assert fr.random.bit_generator is np.random.bit_generator
     program = """
         import fuseray.ma.core, fuseray.lib.recfunctions as ours, numpy.lib.recfunctions as theirs
         from fuseray.typing import NDArray

@@ -81,7 +81,7 @@ _name_publicly(__name__, Generator, HostGenerator, Philox, RandomState, Threefry
 
 def __getattr__(name: str) -> _typing.Any:
     """Offer the other distributions, such as `poisson`, as NumPy does."""
-    is_method = hasattr(_numpys, name) and hasattr(_numpys.Generator, name)
+    is_method = hasattr(_numpys, name) and callable(getattr(_numpys.Generator, name, None))
     if name.startswith("_") or not is_method:
         return _numpys_own(__name__, name)
     return _global.by_name(name)

@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
-from typing import Any, TypeAlias
+from collections.abc import Callable
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from .._arguments import one_axis
 from .._array import Array
 from .._array.creation import asarray
 from .._array.views import moveaxis
 from .._numpy.padding import pad, pad_axis
+from .._runtime.kernel_cache import Memo
 
 WindowLike: TypeAlias = str | tuple[Any, ...] | ArrayLike
 """What SciPy's `get_window` takes, or the weights themselves."""
+
+_Result = TypeVar("_Result")
+_MOST_REMEMBERED = 1 << 14
 
 
 def design() -> Any:
@@ -22,6 +27,41 @@ def design() -> Any:
     import scipy.signal
 
     return scipy.signal
+
+
+def remembered(work: Callable[..., _Result]) -> Callable[..., _Result]:
+    """Keep the results of a design, which can take longer than its use. Nobody may change them.
+
+    NumPy's arrays among the arguments count by their contents.
+    """
+    results: Memo[_Result] = Memo(64)
+
+    def key_of(value: Any) -> Any:
+        if isinstance(value, np.ndarray) and value.size <= _MOST_REMEMBERED:
+            return value.dtype, value.shape, value.tobytes()
+        if isinstance(value, tuple):
+            return tuple(map(key_of, value))
+        if value is None or isinstance(value, str | int | float | np.number):
+            return type(value), value
+        raise LookupError
+
+    def remembering(*args: Any) -> _Result:
+        try:
+            key = key_of(args)
+        except LookupError:
+            return work(*args)
+        if (found := results.get(key)) is None:
+            found = work(*args)
+            if getattr(found, "size", 0) <= _MOST_REMEMBERED:
+                results.put(key, found)
+        return found
+
+    return remembering
+
+
+@remembered
+def low_pass(taps: int, cutoff: float, window: Any) -> NDArray[Any]:
+    return design().firwin(taps, cutoff, window=window)
 
 
 def lines_of(name: str, x: ArrayLike, axis: int) -> Array:

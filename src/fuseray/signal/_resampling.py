@@ -19,7 +19,16 @@ from .._numpy.common import as_rows, blank, positions, unchecked_kernel
 from .._numpy.joining import concatenate
 from .._numpy.padding import pad_axis
 from .._numpy.statistics.quantiles import median
-from ._common import WindowLike, beside, design, extended, from_lines, lines_of
+from ._common import (
+    WindowLike,
+    beside,
+    design,
+    extended,
+    from_lines,
+    lines_of,
+    low_pass,
+    remembered,
+)
 from ._filters import sosfilt
 from ._zero_phase import sosfiltfilt
 
@@ -215,13 +224,18 @@ def resample_poly(
     if isinstance(window, list) or hasattr(window, "shape"):
         taps = _taps(name, window)
     else:
-        taps = design().firwin(20 * max(up, down) + 1, 1 / max(up, down), window=window)
+        taps = low_pass(20 * max(up, down) + 1, 1 / max(up, down), window)
         taps = taps.astype(lines.real.dtype)
     level = _LEVELS[padtype](lines, -1, keepdims=True) if padtype in _LEVELS else None
     lines, mode = (lines, padtype) if level is None else (lines - level, "constant")
     count, middle = -(-lines.shape[-1] * up // down), (len(taps) - 1) // 2
     result = _filtered(lines, taps * up, up, down, middle, count, mode, cval or 0)
     return from_lines(result if level is None else result + level, axis)
+
+
+@remembered
+def _chebyshev(order: int, cutoff: float) -> NDArray[Any]:
+    return design().cheby1(order, 0.05, cutoff, output="sos")
 
 
 def decimate(
@@ -240,9 +254,9 @@ def decimate(
     lines, q = lines_of(name, x, axis), whole_number(name, "q", q, 1)
     real = lines.real.dtype
     if one_of(name, "ftype", ftype, ("iir", "fir")) == "iir":
-        sos = design().cheby1(8 if n is None else n, 0.05, 0.8 / q, output="sos").astype(real)
+        sos = _chebyshev(8 if n is None else n, 0.8 / q).astype(real)
         smooth = sosfiltfilt(sos, lines) if zero_phase else sosfilt(sos, lines)
         return from_lines(smooth[..., ::q], axis)
-    taps = design().firwin((20 * q if n is None else n) + 1, 1 / q, window="hamming").astype(real)
+    taps = low_pass((20 * q if n is None else n) + 1, 1 / q, "hamming").astype(real)
     first, count = (len(taps) - 1) // 2 if zero_phase else 0, -(-lines.shape[-1] // q)
     return from_lines(_filtered(lines, taps, 1, q, first, count, "constant", 0), axis)

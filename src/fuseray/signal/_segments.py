@@ -16,7 +16,7 @@ from .._array.operators import select
 from .._array.views import moveaxis
 from .._numpy.common import positions
 from ..lib.stride_tricks import sliding_window_view
-from ._common import beside, design, lines_of
+from ._common import beside, design, lines_of, remembered
 from ._trends import detrend as without_trend
 
 
@@ -43,7 +43,15 @@ def _window(name: str, window: Any, nperseg: int | None, samples: int) -> NDArra
     if length > samples:
         message = f"{name}: nperseg is cut from {length} to the signal's length, {samples}"
         warnings.warn(message, stacklevel=4)
-    return design().get_window(window, min(length, samples))
+    if window == "boxcar":
+        # A periodogram's window is as long as the signal, so a flat one is given no memory.
+        return np.broadcast_to(1.0, min(length, samples))
+    return _designed_window(window, min(length, samples))
+
+
+@remembered
+def _designed_window(window: Any, length: int) -> NDArray[Any]:
+    return design().get_window(window, length)
 
 
 class Segments:
@@ -63,8 +71,9 @@ class Segments:
         share: int = 2,
     ) -> None:
         self.name, self.lines, self.fs = name, lines, positive_number(name, "fs", fs)
-        self.window = _window(name, window, nperseg, samples)
-        self.length = length = len(self.window)
+        weights = _window(name, window, nperseg, samples)
+        self.length = length = len(weights)
+        self._distinct = weights if weights.strides[0] else weights[:1]
         self.step = length - (
             length // share if noverlap is None else whole_number(name, "noverlap", noverlap)
         )
@@ -73,16 +82,19 @@ class Segments:
                 f"{name}: noverlap must be less than nperseg, {length}, not {noverlap}"
             )
         self.nfft = length if nfft is None else whole_number(name, "nfft", nfft, length)
+        self._real = np.float64 if lines.device.has_float64 else np.float32
         self.is_onesided = bool(onesided) and lines.dtype.kind != "c"
 
     def gain(self, scaling: str, density: str = "density") -> float:
         """Return what the window multiplies amplitudes by."""
+        repeats = self.length // len(self._distinct)
         if one_of(self.name, "scaling", scaling, (density, "spectrum")) == "spectrum":
-            return float(abs(self.window.sum()))
-        return float(np.sqrt(self.fs * (abs(self.window) ** 2).sum()))
+            return float(abs(self._distinct.sum())) * repeats
+        return float(np.sqrt(self.fs * repeats * (abs(self._distinct) ** 2).sum()))
 
     def weights(self, factor: float = 1.0) -> Array:
-        return beside(self.lines, self.window * factor, self.lines.real.dtype)
+        """Return the window, or one weight if it is flat."""
+        return beside(self.lines, self._distinct * factor, self.lines.real.dtype)
 
     def spectra(self, lines: Array, detrend: Any, gain: float) -> Array:
         """Return an array of shape (..., segments, frequencies)."""
@@ -101,12 +113,11 @@ class Segments:
         return select((at > 0) & (2 * at < self.nfft), 2 * powers, powers)
 
     def frequencies(self) -> Array:
-        spread = np.fft.rfftfreq if self.is_onesided else np.fft.fftfreq
-        return beside(self.lines, spread(self.nfft, 1 / self.fs))
+        spread = fft.rfftfreq if self.is_onesided else fft.fftfreq
+        return spread(self.nfft, 1 / self.fs, self.lines.device, dtype=self._real)
 
     def times(self, count: int, first: float, step: int) -> Array:
-        real = beside(self.lines, []).dtype
-        return (positions(self.lines, count).astype(real) * step + first) / self.fs
+        return (positions(self.lines, count).astype(self._real) * step + first) / self.fs
 
 
 def with_time_last(spectra: Array, axis: int) -> Array:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import itertools
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from .._arguments import one_of, real_number, whole_number
 from .._array import Array
@@ -14,7 +15,7 @@ from .._filtering.sliding import slide
 from .._filtering.window import Window, reach_along
 from .._numpy.common import positions
 from .._numpy.joining import concatenate
-from ._common import beside, design, from_lines, lines_of
+from ._common import beside, design, from_lines, lines_of, remembered
 
 
 def _less_line(x: Array) -> Array:
@@ -56,6 +57,17 @@ def detrend(
     return from_lines(concatenate(parts, -1) if parts[1:] else parts[0], axis)
 
 
+@remembered
+def _savgol_weights(*settings: Any) -> NDArray[Any]:
+    return design().savgol_coeffs(*settings)
+
+
+@remembered
+def _savgol_shares(length: int, *settings: Any) -> NDArray[Any]:
+    """Filtering an identity matrix shows what each sample of a window gives to each other."""
+    return design().savgol_filter(np.eye(length), length, *settings)
+
+
 def savgol_filter(
     x: ArrayLike,
     window_length: int,
@@ -83,14 +95,13 @@ def savgol_filter(
         raise TypeError(f"{name}: the signal must be real, not {lines.dtype}")
     if mode == "interp" and length > lines.shape[-1]:
         raise ValueError(f"{name}: a window of {length} does not fit in {lines.shape[-1]} samples")
-    weights = design().savgol_coeffs(length, polyorder, deriv, delta)[::-1].tolist()
+    weights = _savgol_weights(length, polyorder, deriv, delta)[::-1].tolist()
     border = "constant" if mode == "interp" else mode
     reach = reach_along(name, lines.ndim - 1, length, 0, border, flipped=True)
     window = Window(WEIGHTED_SUM, (reach,), range(length), tuple(weights))
     smooth = slide(lines, [window], real_number(name, "cval", cval), lines.dtype, lines.dtype)
     if mode == "interp" and (half := length // 2):
-        # Filtering an identity matrix shows what each sample of a window gives to each other.
-        shares = design().savgol_filter(np.eye(length), length, polyorder, deriv, delta)
+        shares = _savgol_shares(length, polyorder, deriv, delta)
         smooth[..., :half] = lines[..., :length] @ beside(lines, shares[:, :half], lines.dtype)
         smooth[..., -half:] = lines[..., -length:] @ beside(lines, shares[:, -half:], lines.dtype)
     return from_lines(smooth, axis)

@@ -21,7 +21,7 @@ from .._array.operators import select
 from .._kernel.vocabulary import Const, In, Out, groups, local, parallel
 from .._numpy import ufuncs
 from .._numpy.common import as_rows, blank, unchecked_kernel
-from ._common import beside, design, extended, from_lines, lines_of
+from ._common import beside, design, extended, from_lines, lines_of, remembered
 from ._filters import lfilter
 
 _EXTENSIONS = {"odd": "odd", "even": "reflect", "constant": "edge"}
@@ -53,10 +53,19 @@ def _cascade(
                     out[row, at] = value
 
 
+@remembered
+def _slowest_pole(a: NDArray[Any]) -> float:
+    return float(max(abs(np.roots(each)).max(initial=0.01) for each in a))
+
+
+@remembered
+def _steady_delays(designer: str, *coefficients: NDArray[Any]) -> NDArray[Any]:
+    return getattr(design(), designer)(*coefficients)
+
+
 def _both_ways(x: Array, b: NDArray[Any], a: NDArray[Any], steady: NDArray[Any]) -> Array:
     """`b` and `a` have a row for each section, and `steady` its delays for an input of ones."""
-    slowest = max(abs(np.roots(each)).max(initial=0.01) for each in a)
-    lead = x.shape[-1]
+    slowest, lead = _slowest_pole(a), x.shape[-1]
     if slowest < 1:
         # Twice the digits leave room for repeated poles, and for loud samples before quiet ones.
         lead = min(math.ceil(2 * math.log(np.finfo(x.dtype).eps, slowest)) + steady.size, lead)
@@ -124,7 +133,7 @@ def filtfilt(
         return on_host(
             signal, design().filtfilt, top, bottom, signal, axis, method=method, irlen=irlen
         )
-    steady, length = design().lfilter_zi(top, bottom), max(len(top), len(bottom))
+    steady, length = _steady_delays("lfilter_zi", top, bottom), max(len(top), len(bottom))
 
     def work(padded: Array) -> Array:
         if len(bottom) > 1:
@@ -154,7 +163,7 @@ def sosfiltfilt(
     sections = np.atleast_2d(np.asarray(sos))
     if sections.shape[1:] != (6,) or (sections[:, 3] != 1).any():
         raise ValueError("sosfiltfilt: sos must have rows of six numbers, of which the fourth is 1")
-    steady, unused = design().sosfilt_zi(sections), (sections[:, [2, 5]] == 0).sum(0).min()
+    steady, unused = _steady_delays("sosfilt_zi", sections), (sections[:, [2, 5]] == 0).sum(0).min()
     edge = 3 * (2 * len(sections) + 1 - int(unused)) if padlen is None else padlen
 
     def work(padded: Array) -> Array:

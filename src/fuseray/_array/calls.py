@@ -134,7 +134,7 @@ def call_library(
         for node in cells.pending_nodes(arrays):
             batches.require_values(node)
 
-    def on_the_device(device: Device, buffers: Sequence[Buffer], batch_axes: int) -> Any:
+    def with_buffers(device: Device, buffers: Sequence[Buffer], batch_axes: int) -> Any:
         note("launches", routine)
         with device.lock:
             for buffer, writes in zip(buffers, written, strict=True) if device.order else ():
@@ -145,28 +145,28 @@ def call_library(
                 return recorder.call_library(routine, start, buffers, changed)
             return start(buffers)
 
-    def on_the_host(*hosts: Any) -> Any:
-        function = getattr(library(device, subject), name)
-        return on_device(QUIET.copy().run(function, *hosts, **options), device)
+    if runs_on_host(device, subject):
+        on_the_host = partial(_on_the_host, device, subject, name, options)
+        if device.is_gpu:
+            note("host_fallbacks", routine)
+            return on_the_host(map(cells.to_numpy, inputs))
+        if device.eager_below and all(array._host is not None for array in arrays):
+            hosts = *map(memory.writable, outputs), *(np.asarray(x._host) for x in inputs)
+            return on_the_host(hosts)
+    return call(with_buffers, arrays, written, device)
 
-    def on_the_cpu(device: Device, buffers: Sequence[Buffer], batch_axes: int) -> Any:
-        note("launches", routine)
-        views = [
-            strided(x.storage.block[1], x.dtype, x.shape, x.strides, x.offset) for x in buffers
-        ]
-        return on_the_host(*views)
 
-    if not runs_on_host(device, subject):
-        return call(on_the_device, arrays, written, device)
-    if device.is_gpu:
-        note("host_fallbacks", routine)
-        return on_the_host(*map(cells.to_numpy, inputs))
-    if device.eager_below and all(array._host is not None for array in arrays):
-        return on_the_host(*map(memory.writable, outputs), *(np.asarray(x._host) for x in inputs))
-    return call(on_the_cpu, arrays, written, device)
+def _on_the_host(device: Device, subject: str, name: str, options: Any, hosts: Any) -> Any:
+    function = getattr(library(device, subject), name)
+    return on_device(QUIET.copy().run(function, *hosts, **options), device)
 
 
 def _start(device: Device, subject: str, name: str, options: Any, buffers: Sequence[Buffer]) -> Any:
+    if not device.is_gpu:
+        views = [
+            strided(x.storage.block[1], x.dtype, x.shape, x.strides, x.offset) for x in buffers
+        ]
+        return _on_the_host(device, subject, name, options, views)
     function = getattr(library(device, subject), name)
     with device.context:
         return function(*buffers, **options)

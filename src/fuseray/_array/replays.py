@@ -24,11 +24,10 @@ from .._execute.cuts import pending_arrays
 from .._graph import batches
 from .._graph.kinds.loads import ALIGNMENT, stored
 from .._graph.node import ancestry, lock
-from .._runtime import tracing
 from .._runtime.base import Device
 from .._runtime.pool import Storage
 from .._runtime.recorder import Recorder
-from .._runtime.recordings import Recording, owners
+from .._runtime.recordings import Recording, listening, owners
 from . import cells, memory
 from .core import Array, blank
 from .flags import read_only_bases
@@ -160,20 +159,12 @@ def _record(
     device: Device, arrays: Sequence[Array], storages: list[Storage], work: Callable[[], Any]
 ) -> tuple[Any, _Replay | None]:
     recorder, forms = Recorder(storages), list(map(_form_of, arrays))
-    try:
-        with device.lock:
-            device.recorder = device.recorder or recorder
-        tracing.active.append(recorder)
+    with listening(device, recorder):
         outcome = _Outcome(arrays, result := work())
         is_whole = recorder.is_complete and device.recorder is recorder
         if not (is_whole and outcome.is_repeatable and forms == list(map(_form_of, arrays))):
             return result, None
         cells.compute_now([*arrays, *outcome.bases])
-    finally:
-        if device.recorder is recorder:
-            device.recorder = None
-        if recorder in tracing.active:
-            tracing.active.remove(recorder)
     return result, _Replay.of(recorder, arrays, storages, outcome)
 
 

@@ -109,6 +109,10 @@ class Device(ABC):
         """Let a forked child get as far as the refusal, whichever thread held the lock."""
         self.lock = _NoLock()
 
+    def without_numpy(self) -> Device:
+        """Return a stand-in on which even small work is launched, so that it can be recorded."""
+        return self
+
     def is_forked(self) -> bool:
         return self._forks != forks.count
 
@@ -180,6 +184,8 @@ class Device(ABC):
 
     def download(self, pointer: Pointer, size: int, dtype: np.dtype[Any]) -> NDArray[Any]:
         host = np.empty(size, dtype)
+        if recorder := self.recorder:
+            recorder.spoil()
         if not size:
             return host
         if self.is_gpu and threading.active_count() > 1:

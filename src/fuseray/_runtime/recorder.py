@@ -1,4 +1,4 @@
-"""Note down the work that one thread gives a GPU, while that work runs as usual."""
+"""Note down the work that one thread gives a device, while that work runs as usual."""
 
 from __future__ import annotations
 
@@ -51,11 +51,11 @@ class Recorder(Trace):
     It is also an open trace, and so learns of all that could not be repeated, such as a wait.
     """
 
-    def __init__(self, inputs: Sequence[Any]) -> None:
+    def __init__(self, inputs: Sequence[Any], most_steps: int = MOST_STEPS) -> None:
         """The storages in `inputs` get the first numbers."""
         super().__init__()
         self.steps: list[Step] = []
-        self.is_spoilt = False
+        self.is_spoilt, self._most_steps = False, most_steps
         self.new_sizes: dict[int, int] = {}
         """The bytes of each storage that has been allocated meanwhile."""
         self._thread: int | None = get_ident()
@@ -134,5 +134,5 @@ class Recorder(Trace):
     ) -> None:
         places = [each and (self.number_of(each[0]), each[1]) for each in pointers]
         self.steps.append(Step(name, work, places, set(map(self.number_of, written))))
-        if len(self.steps) > MOST_STEPS:
+        if len(self.steps) > self._most_steps:
             self.spoil()

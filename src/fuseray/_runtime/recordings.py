@@ -16,7 +16,8 @@ from __future__ import annotations
 
 import bisect
 import weakref
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import partial
 from itertools import groupby
 from typing import Any
@@ -36,6 +37,23 @@ def forget_recordings() -> None:
     """Drop them all, to free their memory or because a setting has changed."""
     for owner in list(owners):
         owner.forget()
+
+
+@contextmanager
+def listening(device: Device, recorder: Recorder) -> Iterator[None]:
+    """Tell a recorder of this thread's work. It is spoilt if the device already has one."""
+    try:
+        with device.lock:
+            device.recorder = device.recorder or recorder
+        tracing.active.append(recorder)
+        yield
+    finally:
+        if device.recorder is recorder:
+            device.recorder = None
+        else:
+            recorder.spoil()
+        if recorder in tracing.active:
+            tracing.active.remove(recorder)
 
 
 class Recording:

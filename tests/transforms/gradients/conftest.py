@@ -11,10 +11,16 @@ def quick(cpu, monkeypatch):
 
 
 @pytest.fixture
-def scripted(quick, monkeypatch):
-    """Make a script even of small work."""
+def launched(quick, monkeypatch):
+    """Make a script even of small work, and repeat its launches."""
     monkeypatch.setattr(staging, "_LEAST_LARGE_SHARE", 0)
     staging._scripts.entries.clear()
+
+
+@pytest.fixture
+def scripted(launched, monkeypatch):
+    """Make a script, but leave its small work to NumPy."""
+    monkeypatch.setattr(staging, "_may_be_launched", lambda *_: False)
 
 
 @pytest.fixture(params=["quick", "scripted"])

@@ -84,11 +84,12 @@ class Writer:
         return "def program(a, b, mask):\n    " + "\n    ".join(lines)
 
 
-def compare(seed, side):
+def compare(seed, side, calls=1):
     source, rng, scope = Writer(seed, side).program(), np.random.default_rng(seed), {"np": np}
     exec(source, scope)
     program, (a, b, mask, da, db) = scope["program"], rng.uniform(-1, 1, (5, side, side))
-    value, (ga, gb) = fr.value_and_grad(program, (0, 1))(a, b, mask)
+    for scale in reversed(range(calls)):
+        value, (ga, gb) = fr.value_and_grad(program, (0, 1))(a + scale * da / 100, b, mask)
 
     def at(t):
         return program(a + t * da, b + t * db, mask)
@@ -113,4 +114,4 @@ def test_programs_with_checkpoints(way, monkeypatch):
 @pytest.mark.many_kernels
 def test_large_programs(backend, small_grids):
     for seed in range(FIRST, FIRST + COUNT // 15):
-        compare(seed, 140)
+        compare(seed, 140, calls=3)

@@ -48,6 +48,8 @@ def _share(base: Array) -> tuple[Any, int]:
     if base._host is not None:
         return memory.host_to_read(base), base._host.ctypes.data
     cells.settle([base])
+    if recorder := base._device.recorder:
+        recorder.spoil()
     lease = memory.claim_part(base)
     export = _Export(storage := lease.storage)
     with base._device.lock:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,9 @@ from ..allocators import ALIGNMENT
 from ..base import Device, Pointer, argument_block
 from ..pool import Storage, host_address
 from ..queues import Queue
+from ..recorder import Step
 from . import system
+from .launches import Launches
 from .workers import shared_workers
 
 EAGER_BELOW = 16384
@@ -28,6 +30,10 @@ class CpuDevice(Device):
         super().__init__("cpu", system.total_memory())
         self.eager_below = 0 if self.always_compiles else EAGER_BELOW
         self.queue, self.workers = Queue(), shared_workers()
+        self._without_numpy = _WithoutNumpy(self)
+
+    def without_numpy(self) -> Device:
+        return self._without_numpy
 
     @property
     def native_handles(self) -> dict[str, Any]:
@@ -74,6 +80,9 @@ class CpuDevice(Device):
         arguments = (ctypes.c_uint64 * (len(packed) // 8)).from_buffer_copy(packed)
         self.workers.run(kernel, arguments, width)
 
+    def prepare_launches(self, steps: Sequence[Step]) -> Callable[..., None]:
+        return Launches(self.workers, steps)
+
     def copy_in(self, storage: Storage, host: NDArray[Any]) -> None:
         np.ndarray(host.shape, host.dtype, storage.block[1])[...] = host
 
@@ -93,3 +102,13 @@ class CpuDevice(Device):
             "memory": f"{self.total_bytes / 2**30:.0f} GiB",
             "small work": small,
         }
+
+
+class _WithoutNumpy(CpuDevice):
+    """It has the CPU's memory, kernels and threads. Its arrays must not reach the program."""
+
+    def __init__(self, cpu: CpuDevice) -> None:
+        self._cpu, self.eager_below = cpu, 0
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._cpu, name)

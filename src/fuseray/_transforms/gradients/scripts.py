@@ -33,7 +33,7 @@ from .replay import Value, applied, as_node, different_elements, may_be_changed,
 
 _DEEPEST = cuts.DEPTH_LIMIT * 7 // 8
 _MOST_OPEN = 1024
-_BLOWN_UP = 4
+BLOWN_UP = 4
 
 
 class Borrowed(NamedTuple):
@@ -63,9 +63,12 @@ class _Step(NamedTuple):
 
 
 class Script:
-    """`inputs` are the stand-ins, each with the number of different elements that it has."""
+    """`inputs` are the stand-ins, each with the number of different elements that it has.
 
-    def __init__(self, inputs: dict[Node, int], outputs: Sequence[Node]) -> None:
+    If it `is_launched`, NumPy does none of its work, and it can be given to a `Launcher`.
+    """
+
+    def __init__(self, inputs: dict[Node, int], outputs: Sequence[Node], is_launched: bool) -> None:
         _choose_writes(ancestry(outputs := _own_copies(outputs)))
         nodes = ancestry(outputs)
         constants = [node for node in nodes if node.pointer]
@@ -76,7 +79,10 @@ class Script:
         stored = _Cutter(program, last_use, inputs).run()
         held = {x for each in stored.values() for x in each}.union(outputs)
         held.update(node.args[0] for node in program if _overwrites(node))
-        self._constants, self._outputs = constants, [place[node] for node in outputs]
+        self.constants, self._outputs = constants, [place[node] for node in outputs]
+        self.forms = [(node.dtype, node.size) for node in outputs]
+        for node in program if is_launched else ():
+            node.device = node.device.without_numpy()
         self.steps = []
         for at, node in enumerate(program):
             dropped = [arg for arg in dict.fromkeys(node.args) if last_use[arg] == at]
@@ -87,7 +93,8 @@ class Script:
             self.steps.append(_Step(node, operands, _rule(node, node in held), is_spent, dead, due))
 
     def run(self, inputs: Sequence[Value], calls: Sequence[Apply]) -> list[Value]:
-        values: list[Any] = [*inputs, *self._constants]
+        """Return the outputs, given the inputs and then the `constants`."""
+        values: list[Any] = list(inputs)
         for node, places, rule, is_spent, dropped, stored in self.steps:
             if stored and cuts.automatic.enabled:
                 evaluate(_pending([values[at] for at in stored]), is_cut=True)
@@ -260,8 +267,8 @@ class _Cutter:
             if node not in needed:
                 continue
             # What a broadcast has blown up is computed again, to keep memory small.
-            is_large = node.size > _BLOWN_UP * self.inputs[node]
-            is_part = type(node.kind) is View and _BLOWN_UP * node.size > node.args[0].size
+            is_large = node.size > BLOWN_UP * self.inputs[node]
+            is_part = type(node.kind) is View and BLOWN_UP * node.size > node.args[0].size
             if is_part or not node.args or (is_large and 3 * self.depths[node] < _DEEPEST):
                 needed.update(node.args)
             else:

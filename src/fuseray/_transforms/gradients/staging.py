@@ -9,27 +9,29 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..._array import Array, cells
 from ..._array.creation import full
 from ..._array.primitives import Backward, Gradients, NoRuleError, Primitive, Recorder, Shaped
+from ..._execute import cuts
 from ..._graph import batches
 from ..._graph.batches import Item
 from ..._graph.kinds.calls import Apply, Call
 from ..._graph.node import PER_BATCH, Node, make
 from ..._runtime.kernel_cache import Memo
+from .launches import Launcher
 from .node_rules import missing_rule
 from .replay import Value, Values, as_node, different_elements
 from .scripts import Borrowed, Script
 from .sweeps import Sweep, program_of
 from .tape import Tape, as_operands, results_of
 
-MOST_NODES = 40_000
+MOST_NODES, MOST_COMPILED_NODES = 40_000, 100_000
 """A script of a longer graph would take too much memory to keep."""
 _LEAST_LARGE_SHARE = 1 / 8
 """Of the nodes. NumPy runs the small ones at once, and a script would save nothing."""
-_scripts: Memo[Script] = Memo(16)
+_scripts: Memo[tuple[Script, Launcher | None]] = Memo(16)
 
 
 class _Stage(Recorder):
@@ -118,13 +120,18 @@ class _Graph:
         self.calls: list[Node] = []
         self.given: dict[Node, Value] = {}
         """The arguments, what was not made under the tape, and the calls that have run."""
+        self.inputs: list[Value] = []
+        self.arguments: dict[Node, int] = {}
         fixed, floor = tape.values.fixed, tape.values.floor
         place: dict[Node, int] = {}
         key: list[Any] = []
 
         def take(node: Node, value: Value) -> None:
             self.given[node] = value
+            if type(node.kind) is Item:
+                self.arguments[node] = len(self.inputs)
             for each in value if type(value) is list else [value]:
+                self.inputs.append(each)
                 key.append((each.dtype, each.size, each.device, _different_elements(each)))
 
         for node in program:
@@ -137,7 +144,7 @@ class _Graph:
             if type(kind) is Apply:
                 self.calls.append(node)
                 key += kind.windows, kind.results, kind.primitive.is_linear
-                key.append(kind.primitive.overwrites)
+                key += kind.primitive.overwrites, kind.primitive.key
             else:
                 key += kind, node.constants
             if node in fixed:
@@ -145,12 +152,14 @@ class _Graph:
                 key.append(node in tape.active)
         self.key: Hashable = (*key, None, *[place.get(node) for node in roots])
 
-    def inputs(self) -> list[Value]:
-        return [x for each in self.given.values() for x in (each if type(each) is list else [each])]
-
 
 def _script(
-    tape: Tape, graph: _Graph, result: Node, others: Sequence[Node], variables: Sequence[Node]
+    tape: Tape,
+    graph: _Graph,
+    result: Node,
+    others: Sequence[Node],
+    variables: Sequence[Node],
+    is_launched: bool,
 ) -> Script:
     for number, node in enumerate(graph.calls):
         node.kind = _with_borrowed_primitive(node.kind, number)  # type: ignore[arg-type]
@@ -166,31 +175,67 @@ def _script(
         # A constant seed would have a linear function's whole sweep computed here, and kept.
         totals = sweep.backwards([(result, stage.stand_in(result))], is_last=True).totals
         outputs += [cells.read(totals.final(node)) for node in variables]
-    return Script(stage.inputs, outputs)
+    return Script(stage.inputs, outputs, is_launched)
 
 
-def gradients_by_script(
-    tape: Tape, result: Node, seed: Array, others: Sequence[Node], variables: Sequence[Node]
-) -> list[Value] | None:
-    """Return a number's gradient by each variable, and make the values of the `others` known.
+def _may_be_launched(program: list[Node], calls: Sequence[Apply]) -> bool:
+    """Tell whether the launches follow from the graph alone, and are on one device."""
+    device, has_keys = program[0].device, all(each.primitive.key for each in calls)
+    return cuts.automatic.enabled and has_keys and all(node.device is device for node in program)
 
-    Return None, having done nothing, where a script does not suit.
+
+class Staged(NamedTuple):
+    """A script, with what one call has for it."""
+
+    script: Script
+    launcher: Launcher | None
+    inputs: list[Value]
+    arguments: dict[Node, int]
+    """Which of the inputs each stand-in of the tape is."""
+    calls: list[Any]
+
+    def run(self, inputs: Sequence[Value]) -> list[Value]:
+        """Return the values of the `others`, and then the gradients."""
+        if self.launcher:
+            return self.launcher.run(inputs, self.calls)
+        return self.script.run([*inputs, *self.script.constants], self.calls)
+
+
+def staged(
+    tape: Tape,
+    result: Node,
+    seed: Array,
+    others: Sequence[Node],
+    variables: Sequence[Node],
+    is_kept: bool,
+    is_compiled: bool,
+) -> Staged | None:
+    """Return the way to a number's gradient by each variable, or None if no script suits.
+
+    If it `is_kept` for calls that record nothing, it repeats the primitives that have run already.
+    If it `is_compiled` too, even a long graph of small nodes repays a script.
     """
-    floor, limit = tape.values.floor, result.device.eager_below
+    floor, device, fixed = tape.values.floor, result.device, tape.values.fixed
     if tape.level > 1 or result.depth < floor:
         return None
-    others = [node for node in others if node.depth >= floor]
-    program = program_of([result, *others, *variables], floor)
-    large = sum([node.size >= limit for node in program])
-    if len(program) > MOST_NODES or large < _LEAST_LARGE_SHARE * len(program):
+    roots = [result, *others, *variables]
+    program = program_of(roots, floor)
+    calls: list[Any] = [node.kind for node in program if type(node.kind) is Apply]
+    is_launched = _may_be_launched(program, calls)
+    large = sum([node.size >= device.eager_below for node in program])
+    if is_kept and is_compiled and is_launched and not tape.calls:
+        if len(program) > MOST_COMPILED_NODES:
+            return None
+    elif len(program) > MOST_NODES or large < _LEAST_LARGE_SHARE * len(program):
         return None
-    if any(type(x.kind) is Call or (not x.args and x not in tape.values.fixed) for x in program):
+    if any(type(x.kind) is Call or (not x.args and x not in fixed) for x in program):
         return None
-    graph = _Graph(tape, program, [result, *others, *variables])
-    calls: list[Any] = [node.kind for node in graph.calls]
-    tape.values.known = {}
-    if (script := _scripts.get(key := (graph.key, len(others), limit))) is None:
-        script = _scripts.put(key, _script(tape, graph, result, others, variables))
-    outputs = script.run([*graph.inputs(), seed], calls)
-    tape.values.known = dict(zip(others, outputs, strict=False))
-    return outputs[len(others) :]
+    for call in tape.calls.values() if is_kept and is_launched else ():
+        fixed.pop(call, None)
+    graph, tape.values.known = _Graph(tape, program, roots), {}
+    if (
+        found := _scripts.get(key := (graph.key, len(others), device.eager_below, is_launched))
+    ) is None:
+        script = _script(tape, graph, result, others, variables, is_launched)
+        found = _scripts.put(key, (script, Launcher(script, device) if is_launched else None))
+    return Staged(*found, [*graph.inputs, seed], graph.arguments, calls)

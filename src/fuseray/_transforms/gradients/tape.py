@@ -43,8 +43,10 @@ class Tape(Recorder):
         self._foreign: set[Node] = set()
         """Those that follow from the stand-ins of another thread, or of a finished transform."""
         self._kept_bytes = 0
-        self._calls: dict[Hashable, Node] = {}
+        self.calls: dict[Hashable, Node] = {}
         """Those that have run. So `solve` and `det` of one matrix share its factors."""
+        self.depends_on_values = False
+        """Whether the function may have recorded other nodes for other values of its arguments."""
 
     def stand_in(self, given: Array, is_active: bool) -> Array:
         """Return an array that stands for an argument's present value."""
@@ -124,6 +126,7 @@ class Tape(Recorder):
         return [node for node in nodes if node not in self._foreign]
 
     def constant(self, node: Node) -> Node | None:
+        self.depends_on_values = True
         self.look_at([node])
         if node in self.active:
             return None
@@ -151,16 +154,19 @@ class Tape(Recorder):
             call = make(Apply.uninterned(primitive, windows, tuple(described), ""), *nodes)
             return results_of(call)
         key = primitive.key and (primitive.key, windows, *nodes)
-        if key not in self._calls:
+        if key not in self.calls:
+            # The function may catch an error.
+            before, self.depends_on_values = self.depends_on_values, True
             results = self._run(primitive, windows, nodes)
+            self.depends_on_values = before or key is None
             forms = tuple(Shaped(each.shape, each.dtype) for each in results)
             call = make(Apply.uninterned(primitive, windows, forms, place()), *nodes)
             self.values.known[call] = results
             self._keep(call, results)
             if key is None:
                 return results_of(call)
-            self._calls[key] = call
-        return results_of(self._calls[key])
+            self.calls[key] = call
+        return results_of(self.calls[key])
 
     def _run(
         self, primitive: Primitive, windows: Sequence[Window], nodes: list[Node]

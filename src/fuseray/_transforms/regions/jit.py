@@ -182,6 +182,10 @@ def with_policy(function: Any, policy: Policy) -> Any:
         return MethodType(with_policy(function.__func__, policy), function.__self__)
     if type(function) is not FunctionType:
         return function
+    # `grad` compiles its own way. A decorator around its function will have copied the attribute.
+    code, compile_itself = vars(function).get("_under_jit", (None, None))
+    if code is function.__code__ and policy.sites is None:
+        return compile_itself()
     twins, gate = Twins(policy), Gate()
     if (code := twins.rewrite(function, gate)) is None:
         return function

@@ -17,41 +17,46 @@ _MOST_FETCHERS = 4
 _MOST_SKIPPED = 1024
 
 
-class Calls:
-    def __init__(self) -> None:
+class Fetchers:
+    """The guards for one function. See `fetcher`."""
+
+    def __init__(self, needs_gpu: bool = True) -> None:
         self._fetchers: list[Fetch] = []
-        self._replayer = Replayer()
-        self._misses = 0
+        self._needs_gpu, self._misses = needs_gpu, 0
         self._next_look = 1
         """At which miss the next call is examined. That is slow, so it is done ever more seldom."""
 
-    def attempt(self, function: FunctionType, arguments: Sequence[Any]) -> list[Any] | None:
-        """Return a list with the call's result, or None if the function has to run."""
+    def find(self, function: FunctionType, arguments: Sequence[Any]) -> tuple[Fetch, Any] | None:
+        """Return one that suits a call, and what it has found."""
         for fetch in self._fetchers:
             if found := fetch(function, arguments):
-                break
-        else:
-            if not (new := self._new_fetcher(function, arguments)):
-                return None
-            if not (found := (fetch := new)(function, arguments)):
-                return None
-        arrays, values, objects = found
-        key = fetch, values, chosen_device(), len(objects) > 1 and len(set(map(id, objects)))
-        work = partial(_call, function, arguments, fetch, found)
-        result = self._replayer.attempt(key, arrays, work)
-        return None if result is DECLINED else [result]
-
-    def _new_fetcher(self, function: FunctionType, arguments: Sequence[Any]) -> Fetch | None:
+                return fetch, found
         self._misses += 1
         if self._misses < self._next_look:
             return None
         self._next_look = self._misses + min(1 + self._misses // 4, _MOST_SKIPPED)
         try:
-            fetch = fetcher(function, arguments)
+            fetch = fetcher(function, arguments, self._needs_gpu)
         except (ImpureError, RecursionError):
             return None
         self._fetchers = [fetch, *self._fetchers[: _MOST_FETCHERS - 1]]
-        return fetch
+        return (fetch, found) if (found := fetch(function, arguments)) else None
+
+
+class Calls:
+    def __init__(self) -> None:
+        self._fetchers, self._replayer = Fetchers(), Replayer()
+
+    def attempt(self, function: FunctionType, arguments: Sequence[Any]) -> list[Any] | None:
+        """Return a list with the call's result, or None if the function has to run."""
+        if not (pair := self._fetchers.find(function, arguments)):
+            return None
+        fetch, found = pair
+        arrays, values, objects = found
+        key = fetch, values, chosen_device(), len(objects) > 1 and len(set(map(id, objects)))
+        work = partial(_call, function, arguments, fetch, found)
+        result = self._replayer.attempt(key, arrays, work)
+        return None if result is DECLINED else [result]
 
 
 def _call(function: FunctionType, arguments: Sequence[Any], fetch: Fetch, before: Any) -> Any:

@@ -62,9 +62,12 @@ _FIELDS = (MemberDescriptorType, GetSetDescriptorType, type(vars(_Record)["field
 _MISSING: Any = object()
 
 
-def fetcher(function: FunctionType, arguments: Sequence[Any]) -> Fetch:
-    """Raise `ImpureError` unless the call, with these values of its parameters, is pure."""
-    writer = _Writer()
+def fetcher(function: FunctionType, arguments: Sequence[Any], needs_gpu: bool = True) -> Fetch:
+    """Raise `ImpureError` unless the call, with these values of its parameters, is pure.
+
+    Unless it `needs_gpu`, there may be no arrays, or any: NumPy's are listed too.
+    """
+    writer = _Writer(needs_gpu)
     for variable, value in zip(writer.unpacked("arguments", arguments), arguments, strict=True):
         writer.visit(variable, value)
     writer.body_of("function", function)
@@ -74,7 +77,8 @@ def fetcher(function: FunctionType, arguments: Sequence[Any]) -> Fetch:
 
 
 class _Writer:
-    def __init__(self) -> None:
+    def __init__(self, needs_gpu: bool) -> None:
+        self._needs_gpu = needs_gpu
         self._lines: list[str] = []
         self._constants: dict[str, Any] = {"Array": Array}
         self._arrays: list[str] = []
@@ -87,7 +91,7 @@ class _Writer:
         """The modules and instances, with the attributes that have been looked up in them."""
 
     def compiled(self) -> Fetch:
-        if not self._arrays:
+        if self._needs_gpu and not self._arrays:
             raise ImpureError
         if "device" in self._attributes:
             self._refuse_devices_state()
@@ -133,9 +137,13 @@ class _Writer:
     def visit(self, variable: str, value: Any) -> None:
         kind = type(value)
         if kind is Array:
-            if not value._device.is_gpu:
+            if self._needs_gpu and not value._device.is_gpu:
                 raise ImpureError
             self._require(f"type({variable}) is Array")
+            self._arrays.append(variable)
+        elif kind is np.ndarray and not self._needs_gpu and value.dtype.kind in "biufc":
+            self._require(f"type({variable}) is {self._constant(kind)}")
+            self._require(f"{variable}.dtype.kind in 'biufc'")
             self._arrays.append(variable)
         elif key := _KEYS.get(kind) or _numpys_key(value):
             self._require(f"type({variable}) is {self._constant(kind)}")

@@ -1,4 +1,4 @@
-"""Time `fuseray.grad` beside `jax.jit(jax.grad(...))`, after checking that they agree."""
+"""Time `jit(grad(...))` in fuseray and in JAX, after checking that they agree."""
 
 import argparse
 import functools
@@ -6,6 +6,7 @@ import os
 import statistics
 import tempfile
 import time
+from concurrent.futures import wait
 
 import numpy as np
 from contenders import start_processes
@@ -28,7 +29,8 @@ def with_fuseray(name, inputs, device):
         return result
 
     function, arguments = functools.partial(CASES[name][0], fr), moved(inputs)
-    return {"function": lambda: call(function), "gradient": lambda: call(fr.grad(function))}
+    gradient = fr.jit(fr.grad(function))
+    return {"function": lambda: call(function), "gradient": lambda: call(gradient)}
 
 
 def with_jax(name, inputs, device):
@@ -56,6 +58,9 @@ def first_call(contender, name, device, clock):
     start = clock()
     gradients = _calls["gradient"]()
     seconds = clock() - start
+    # The next calls may compile or record too.
+    for call in [*_calls.values()] * 3:
+        call()
     return seconds, [np.array(each).ravel()[:: each.size // 1000 | 1] for each in leaves(gradients)]
 
 
@@ -63,13 +68,15 @@ def later_calls(what, budget, clock):
     return median_seconds(_calls[what], budget, at_least=3, clock=clock)
 
 
-def contest(name, processes, device, clock):
+def first_calls(name, processes, device, clock):
+    return (processes[each].submit(first_call, each, name, device, clock) for each in CONTENDERS)
+
+
+def contest(name, processes, started, device, clock):
     """Return the seconds of both gradients, of fuseray's function, and of both first calls."""
-    started = (processes[each].submit(first_call, each, name, device, clock) for each in CONTENDERS)
-    # A GPU's host has cores enough for both to compile at once.
-    firsts = [each.result() for each in (started if device == "cpu" else list(started))]
+    firsts = [each.result() for each in started]
     for ours, theirs in zip(*(samples for _, samples in firsts), strict=True):
-        assert np.abs(ours - theirs).max() <= 2e-3 * np.abs(theirs).max(), name
+        assert np.abs(ours - theirs).max() <= 2e-3 * np.abs(theirs).max(), "the gradients differ"
     turns = [("fuseray", "gradient"), ("jax.jit", "gradient"), ("fuseray", "function")]
     count, budget = (3, 0.2) if device == "cpu" else (1, 0.05)
     rounds = [
@@ -77,6 +84,22 @@ def contest(name, processes, device, clock):
         for _ in range(count)
     ]
     return *np.min(rounds, axis=0), *(seconds for seconds, _ in firsts)
+
+
+def one_after_another(names, folder, clock):
+    """Yield each name with its processes and first calls."""
+    processes = start_processes("cpu", folder, only_avx2=False)
+    for name in names:
+        yield name, processes, first_calls(name, processes, "cpu", clock)
+
+
+def side_by_side(names, folder, clock, patience):
+    """The same for a GPU, where JAX can take a minute to compile. All first calls run at once."""
+    processes = {name: start_processes("cuda", folder, only_avx2=False) for name in names}
+    started = {name: list(first_calls(name, processes[name], "cuda", clock)) for name in names}
+    wait([each for calls in started.values() for each in calls], patience)
+    for name in sorted(names, key=lambda name: not all(each.done() for each in started[name])):
+        yield name, processes[name], started[name]
 
 
 def long_loop(device, clock, steps=10_000):
@@ -106,10 +129,10 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help=f"of {', '.join(CASES)}; by default all")
     parser.add_argument("--device", default="cpu", choices=("cpu", "cuda"))
-    parser.add_argument("--seconds", type=float, help="after which none is begun; 70 with cuda")
+    parser.add_argument("--patience", type=float, default=65, help="seconds for a GPU's warm-up")
     parser.add_argument("--long", action="store_true", help="only measure a loop of 10,000 steps")
     parser.add_argument("--one-core", action="store_true", help="and CPU time, for a busy machine")
-    options, start, ratios = parser.parse_args(), time.monotonic(), []
+    options, ratios = parser.parse_args(), []
     if unknown := set(options.names) - set(CASES):
         parser.error(f"there is no program called {unknown.pop()}")
     clock = time.process_time if options.one_core else time.perf_counter
@@ -117,23 +140,24 @@ def main():
         os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
     if options.long:
         return long_loop(options.device, clock)
-    limit = options.seconds or (70 if options.device == "cuda" else float("inf"))
     with tempfile.TemporaryDirectory() as folder:
-        processes = start_processes(options.device, folder, only_avx2=False)
         titles = "fuseray", "JAX", "speed-up", "function", "gradient over function"
         print_head("program", *titles, "first call: fuseray", "JAX")
-        for name in options.names or CASES:
-            if time.monotonic() - start > limit:
-                print_row(name, "not run")
+        given = options.names or list(CASES), folder, clock
+        on_cpu = options.device == "cpu"
+        entries = one_after_another(*given) if on_cpu else side_by_side(*given, options.patience)
+        for name, processes, started in entries:
+            try:
+                times = contest(name, processes, started, options.device, clock)
+            except Exception as error:
+                print_row(name, f"failed: {error!r}"[:500])
                 continue
-            ours, theirs, plain, *firsts = times = contest(name, processes, options.device, clock)
+            ours, theirs, plain, *firsts = times
             ratios.append((theirs / ours, ours / plain))
             shown, factors = list(map(milliseconds, times)), [f"{x:.2f}" for x in ratios[-1]]
             print_row(name, *shown[:2], factors[0], shown[2], factors[1], *shown[-len(firsts) :])
         means = [f"{statistics.geometric_mean(each):.2f}" for each in zip(*ratios, strict=True)]
-        print_row("geometric mean", "", "", means[0], "", means[1], "", "")
-        for process in processes.values():
-            process.shutdown()
+        print_row(f"geometric mean of {len(ratios)}", "", "", means[0], "", means[1], "", "")
 
 
 if __name__ == "__main__":

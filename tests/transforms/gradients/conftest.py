@@ -1,7 +1,12 @@
 import pytest
 
 from fuseray._runtime.cpu.device import EAGER_BELOW
-from fuseray._transforms.gradients import staging
+from fuseray._transforms.gradients import shortcuts, staging
+
+
+@pytest.fixture(autouse=True)
+def _no_shortcuts_from_other_tests():
+    shortcuts._sites.entries.clear()
 
 
 @pytest.fixture

@@ -33,7 +33,7 @@ def substituted(b, matrix):
 
 
 @pytest.mark.parametrize("is_inside", [False, True])
-def test_a_loop_over_rows_is_replayed_under_jit(device, recordings, is_inside):
+def test_a_loop_over_rows_is_replayed_under_jit(backend, recordings, is_inside):
     function = fr.value_and_grad(fr.jit(substituted) if is_inside else substituted, has_aux=True)
     function, results = function if is_inside else fr.jit(function), []
     for _ in range(5):
@@ -48,7 +48,7 @@ def test_a_loop_over_rows_is_replayed_under_jit(device, recordings, is_inside):
         assert aux["steps"] == 4
 
 
-def test_products_are_replayed_and_results_are_separate(device, recordings):
+def test_products_are_replayed_and_results_are_separate(backend, recordings):
     gradient = fr.grad(lambda a, b, c, x: ((a + b) * (x @ c)).sum(), (0, 1, 2))
     for _ in range(4):
         hosts = a, b, c, x = rng.random((4, 130, 130))
@@ -85,7 +85,7 @@ def test_a_change_to_anything_in_reach_is_seen(quick, recordings, monkeypatch, c
         change()
         shift += change is changes[-1]
         for _ in range(3):
-            wanted = 2 * SCALE * sum(model.terms) * (x + shift) * np.array(model.weights)[::-1]
+            wanted = 2 * SCALE * sum(model.terms) * (x + shift) * model.weights.tolist()[::-1]
             close(gradient(x, shift=shift), wanted)
     assert len(recordings) == len(changes)
 
@@ -121,8 +121,16 @@ def test_an_error_still_reaches_the_function(launched, recordings):
         return (a * a).sum()
 
     gradient = fr.grad(functools.partial(loss, error=ValueError))
-    for scale in (1, 2, -1, 3):
+    for scale in (1, 2, 3, -1, 4):
         close(gradient(scale * np.eye(2)), 2 * scale * np.eye(2) if scale > 0 else np.ones((2, 2)))
+    assert len(recordings) == 3
+
+
+def test_a_product_that_ran_for_the_sake_of_a_scan_is_no_constant(launched, recordings):
+    gradient = fr.grad(lambda a: (fr.cumsum(a @ a) ** 2).sum() / 2)
+    for a in rng.random((4, 5, 5)):
+        to_product = np.cumsum(np.cumsum(a @ a)[::-1])[::-1].reshape(5, 5)
+        close(gradient(a), to_product @ a.T + a.T @ to_product)
     assert len(recordings) == 2
 
 

@@ -106,6 +106,7 @@ class Situation:
             distinct = len({*map(id, self._arrays), *map(id, self.objects)})
             self.key = pair[0], values, forms, distinct, *(key for key, _ in stamps)
         self._copies: list[Any] | None = None
+        self.has_come_before = False
 
     @classmethod
     def of(cls, reached: Sequence[Any], forms: Hashable, device: Device) -> Situation | None:
@@ -130,6 +131,7 @@ class Situation:
         """Tell whether to make a shortcut. It is called before the function, after a miss."""
         site, mark = self._site, hash(self.key)
         site.misses += 1
+        self.has_come_before = mark in site.missed
         is_due = site.misses <= _MOST_KEPT or site.missed.count(mark) in (1, _MOST_SEEN // 2)
         site.missed = [*site.missed[-_MOST_SEEN:], mark]
         self._copies = [host.copy() for host in self._hosts] if is_due else None

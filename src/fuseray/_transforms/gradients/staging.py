@@ -230,8 +230,9 @@ def staged(
         return None
     if any(type(x.kind) is Call or (not x.args and x not in fixed) for x in program):
         return None
-    for call in tape.calls.values() if is_kept and is_launched else ():
-        fixed.pop(call, None)
+    if is_kept and is_launched:
+        for call in [node for node in fixed if type(node.kind) is Apply]:
+            del fixed[call]
     graph, tape.values.known = _Graph(tape, program, roots), {}
     if (
         found := _scripts.get(key := (graph.key, len(others), device.eager_below, is_launched))

@@ -90,7 +90,6 @@ class Sweep:
 
     def forwards(self) -> None:
         values = self.values
-        values.on_call = None
         values.known = {node: values.known[node] for node in self.others if node in values.known}
         self._prepare(values, self.pieces, range(len(self.program)), self.others)
 

@@ -165,6 +165,9 @@ class Trace:
                     self.tape.values.compute(held := self.tape.held())
                     self.tape.release(held)
                 raise
+            finally:
+                # The cycle would keep the arguments' memory until Python collects garbage.
+                self.tape.values.on_call = None
 
     def _with_stand_ins(self, given: Arguments) -> list[Any]:
         active = {slot.number for at in given.chosen for slot in leaves_of(given.trees[at])}
@@ -251,23 +254,27 @@ class Trace:
 
     def _would_repeat(self, situation: Situation) -> bool:
         """Tell whether the graph, and a copy of the form of `aux`, would serve for a later call."""
+        # Its script would repeat the calls that have run, which a single gradient does not repay.
+        if self.tape.depends_on_values or (self.tape.calls and not situation.has_come_before):
+            return False
         taken = {*map(id, situation.objects)}
+        return _is_new(self.aux, taken, self.tape.values.floor) and situation.has_lasted()
 
-        def is_new(value: Any) -> bool:
-            if type(value) is Array:
-                base = value._base_or_self()
-                if base._node is None or base._node.depth < self.tape.values.floor:
-                    return False
-                parts: Any = ()
-            elif type(value) in (list, dict, tuple) or hasattr(value, "_make"):
-                base, parts = value, value.values() if type(value) is dict else value
-            else:
-                return value is None or isinstance(value, (*_NUMBERS, str))
-            is_first = id(base) not in taken
-            taken.add(id(base))
-            return is_first and all(map(is_new, parts))
 
-        return not self.tape.depends_on_values and is_new(self.aux) and situation.has_lasted()
+def _is_new(tree: Any, taken: set[int], floor: int) -> bool:
+    """Tell whether all in a tree is plain or was made on the tape, and shares with nothing else."""
+    parts: Any = ()
+    if type(tree) is Array:
+        tree = tree._base_or_self()
+        if tree._node is None or tree._node.depth < floor:
+            return False
+    elif type(tree) in (list, dict, tuple) or hasattr(tree, "_make"):
+        parts = tree.values() if type(tree) is dict else tree
+    else:
+        return tree is None or isinstance(tree, (*_NUMBERS, str))
+    is_first = id(tree) not in taken
+    taken.add(id(tree))
+    return is_first and all(_is_new(each, taken, floor) for each in parts)
 
 
 def _slots(tree: Any, numbers: dict[Node, int]) -> Any:

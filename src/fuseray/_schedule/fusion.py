@@ -23,7 +23,7 @@ from math import prod
 from typing import Any, NamedTuple
 
 from .._graph.constants import SLOT
-from .._graph.kinds.moves import Take, View
+from .._graph.kinds.moves import Take, View, different_elements
 from .._graph.kinds.reductions import Axes, Reduce, ShortReduce
 from .._graph.kinds.updates import Store
 from .._graph.node import LARGE, SHORT_AXIS, Node, by_serial
@@ -32,6 +32,7 @@ from .cut_points import CutPoints
 _CHEAP = 4
 """A value that costs no more than this is as quick to compute again as to load."""
 _TRIP_TO_MEMORY = 24
+_BEYOND_CACHE = 1 << 20
 KERNEL_COST = 640
 """Past this, compiling takes more than about a second and registers run out."""
 ROOMY_BUDGET = 64
@@ -177,6 +178,8 @@ class _Scheduler:
         """Of computing a node from what is certain to be stored."""
         self.inputs: dict[Node, int] = {}
         """The size of the largest stored node that it is computed from."""
+        self.distinct: dict[Node, int] = {}
+        """The same, without the repeats of a load that is a broadcast."""
         self.rows_from: dict[Node, Axes] = {}
         """The axes of a reduction that a node follows from element by element."""
         self.looped = {
@@ -193,11 +196,13 @@ class _Scheduler:
         operands = set(node.args)
         if node.pointer or node in self.looped or node in self.certain:
             self.costs[node], self.inputs[node] = 1, node.size
+            self.distinct[node] = different_elements(node)
         else:
             times = node.kind.cost if isinstance(node.kind, ShortReduce) else 1
             cost = node.kind.cost + times * sum(self.costs[each] for each in operands)
             self.costs[node] = min(cost, KERNEL_COST)
             self.inputs[node] = max((self.inputs[each] for each in operands), default=0)
+            self.distinct[node] = max((self.distinct[each] for each in operands), default=0)
         if node in self.looped:
             self.rows_from[node] = self.looped[node]
         elif node.kind.is_elementwise:
@@ -257,7 +262,8 @@ class _Scheduler:
         if cost <= _CHEAP or (isinstance(node.kind, View) and node.size > node.args[0].size):
             return None
         # What a broadcast has blown up is computed again by each kernel, to keep memory small.
-        blown_up = node.size > 4 * self.inputs[node] > 0
+        is_unreduced = node.size >= max(self.inputs[node], _BEYOND_CACHE)
+        blown_up = node.size > 4 * (self.distinct if is_unreduced else self.inputs)[node] > 0
         if not blown_up and any(read.group.piece != self.pieces[node] for read in reads):
             return _FULL
         work: Counter[Group] = Counter()

@@ -18,7 +18,7 @@ from ..._codegen.maths.conversion import select
 from ..index_arithmetic import Sum, ravel
 from ..layout import Shape, coalesce, reach
 from ..node import Element, KernelBody, Kind, Lowered, Node, lock, make
-from .loads import ALIGNMENT, Load, load, load_kind, strided
+from .loads import ALIGNMENT, Layout, Load, load, load_kind, strided
 from .sources import Fill
 
 
@@ -91,6 +91,13 @@ def view(source: Node, chosen: Load, offset: int) -> Node:
     elif type(source.kind) is Fill:
         return make(Fill(dtype, chosen.size), constants=source.constants, device=source.device)
     return make(View(chosen.shape, chosen.strides, offset // dtype.itemsize), source)
+
+
+def different_elements(node: Node) -> int:
+    """Return the size of a node, without the repeats of a broadcast."""
+    if isinstance(kind := node.kind, Layout | View):
+        return prod(n for n, stride in zip(kind.shape, kind.strides, strict=True) if stride)
+    return node.size
 
 
 def repeated(node: Node, count: int) -> Node:

@@ -14,11 +14,10 @@ from ..._array import Array
 from ..._array.operators import select
 from ..._codegen.reducers import Sum
 from ..._graph.kinds.calls import Apply
-from ..._graph.kinds.moves import Extend, Take, View
+from ..._graph.kinds.moves import Extend, Take, View, different_elements
 from ..._graph.kinds.reductions import Reduce
 from ..._graph.kinds.updates import BoxUpdate, Update
 from ..._graph.node import Node
-from .replay import different_elements
 
 _SELECTIONS = frozenset({"where", "maximum", "minimum", "fmax", "fmin"})
 

@@ -13,13 +13,14 @@ from ..._execute.evaluate import evaluate
 from ..._graph.kinds.calls import Apply
 from ..._graph.kinds.elementwise import copy
 from ..._graph.kinds.loads import load, stored
+from ..._graph.kinds.moves import different_elements
 from ..._graph.node import Node, ancestry, lock, make
 from ..._runtime.base import Device
 from ..._runtime.pool import Storage
 from ..._runtime.recorder import Recorder
 from ..._runtime.recordings import Recording, listening, owners
 from ..._runtime.registry import default_device
-from .replay import Value, as_node, different_elements
+from .replay import Value, as_node
 from .scripts import BLOWN_UP, Script
 
 _ATTEMPTS = (1, 2, 4, 32)

@@ -26,7 +26,7 @@ from ..._graph import batches
 from ..._graph.batches import Item
 from ..._graph.kinds.calls import Apply, Call, Result
 from ..._graph.kinds.elementwise import copy
-from ..._graph.kinds.loads import ALIGNMENT, Layout, Load, load_kind
+from ..._graph.kinds.loads import ALIGNMENT, Load, load_kind
 from ..._graph.kinds.moves import Reinterpret, Take, View, view
 from ..._graph.kinds.reductions import Reduce
 from ..._graph.kinds.updates import Update
@@ -174,13 +174,6 @@ class Values:
             if type(value) is not Node:
                 pending += cells.pending_nodes(value if type(value) is list else [value])
         evaluate(pending)
-
-
-def different_elements(node: Node) -> int:
-    """Return the size of a node, without the repeats of a broadcast."""
-    if isinstance(kind := node.kind, Layout | View):
-        return prod(n for n, stride in zip(kind.shape, kind.strides, strict=True) if stride)
-    return node.size
 
 
 def may_be_changed(value: Value) -> bool:

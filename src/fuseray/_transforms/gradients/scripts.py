@@ -24,12 +24,12 @@ from ..._graph.batches import Item
 from ..._graph.kinds.calls import Apply, Result
 from ..._graph.kinds.elementwise import Elementwise
 from ..._graph.kinds.loads import ALIGNMENT, load_kind
-from ..._graph.kinds.moves import Take, View, view
+from ..._graph.kinds.moves import Take, View, different_elements, view
 from ..._graph.kinds.updates import BoxUpdate, Update
 from ..._graph.node import Kind, Node, ancestry, lock, make
 from ..._schedule.cut_points import CutPoints
 from .cotangents import changes_its_part, large_box
-from .replay import Value, applied, as_node, different_elements, may_be_changed, rule_for, to_change
+from .replay import Value, applied, as_node, may_be_changed, rule_for, to_change
 
 _DEEPEST = cuts.DEPTH_LIMIT * 7 // 8
 _MOST_OPEN = 1024

@@ -18,11 +18,12 @@ from ..._execute import cuts
 from ..._graph import batches
 from ..._graph.batches import Item
 from ..._graph.kinds.calls import Apply, Call
+from ..._graph.kinds.moves import different_elements
 from ..._graph.node import PER_BATCH, Node, make
 from ..._runtime.kernel_cache import Memo
 from .launches import Launcher
 from .node_rules import missing_rule
-from .replay import Value, Values, as_node, different_elements
+from .replay import Value, Values, as_node
 from .scripts import Borrowed, Script
 from .sweeps import Sweep, program_of
 from .tape import Tape, as_operands, results_of

@@ -48,6 +48,15 @@ def test_a_loop_over_rows_is_replayed_under_jit(backend, recordings, is_inside):
         assert aux["steps"] == 4
 
 
+@pytest.mark.many_kernels
+def test_a_gpu_replays_the_whole_call_under_jit(gpu, monkeypatch):
+    gradient = fr.jit(fr.grad(lambda x, scale: (scale * x * x).sum()))
+    for call, x in enumerate(rng.random((7, 50), np.float32)):
+        if call == 5:
+            monkeypatch.setattr(traces.Arguments, "__init__", None)
+        np.testing.assert_allclose(gradient(fr.asarray(x), scale=2), 4 * x, 1e-6)
+
+
 def test_products_are_replayed_and_results_are_separate(backend, recordings):
     gradient = fr.grad(lambda a, b, c, x: ((a + b) * (x @ c)).sum(), (0, 1, 2))
     for _ in range(4):

@@ -5,7 +5,8 @@
 3. From the last node to the first, each one's rule (`node_rules`, `op_rules`) adds to its operands'
    gradients (`cotangents`). That is lazy array code too, so it fuses like any other.
 
-Under an outer `grad` or `vmap`, steps 2 and 3 are recorded by that in its turn.
+Under an outer `grad` or `vmap`, steps 2 and 3 are recorded by that in its turn. Later calls skip
+them if the graph is the same (`staging`, `launches`), and step 1 if it has to be (`shortcuts`).
 """
 
 from __future__ import annotations
@@ -14,16 +15,21 @@ import functools
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
 
 from ..._array import Array, cells
 from ..._array.creation import asarray
 from ..._array.interop.dispatch import each_leaf
+from ..._runtime.registry import opened_gpus
+from ..regions.python.resume import is_watched
+from ..regions.replays.calls import Calls
 from ..regions.replays.gate import Gate
 from .shortcuts import Situation
 from .traces import Arguments, Leaf, Trace
 from .trees import leaves_like
 
 _Tree = TypeVar("_Tree")
+_replays: WeakKeyDictionary[Any, Calls] = WeakKeyDictionary()
 
 
 def _places(name: str, argnums: int | Sequence[int], count: int) -> list[int]:
@@ -67,8 +73,22 @@ def _differentiated(
             return (gradients, aux) if has_aux else gradients
         return ((value, aux) if has_aux else value), gradients
 
-    compiled = functools.partial(_differentiated, *settings, is_compiled=True)
+    compiled = functools.partial(_compiled, settings)
     vars(wrapped)["_under_jit"] = wrapped.__code__, compiled  # type: ignore[attr-defined]
+    return wrapped
+
+
+def _compiled(settings: tuple[str, Any, Any, bool, bool]) -> Callable[..., Any]:
+    """What `jit` makes of a gradient. On a GPU, a replay of the whole call is the quickest way."""
+    plain: Any = _differentiated(*settings, is_compiled=True)
+    # In the closure, the recordings would make the function look impure to an outer `jit`.
+    _replays[plain] = Calls()
+
+    @functools.wraps(plain)
+    def wrapped(*args: Any, **options: Any) -> Any:
+        found = opened_gpus and not is_watched() and _replays[plain].attempt(plain, [args, options])
+        return found[0] if found else plain(*args, **options)
+
     return wrapped
 
 

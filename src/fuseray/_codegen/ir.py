@@ -409,7 +409,7 @@ class Builder:
         self.effect("store_run", BOOL, args, fields)
 
     @contextmanager
-    def _nested(self, op: str, args: tuple[Value, ...] = (), **options: Any) -> Iterator[Block]:
+    def nested(self, op: str, args: tuple[Value, ...] = (), **options: Any) -> Iterator[Block]:
         block = Block(len(self.blocks), is_loop=op == "loop", first=self.count_of_values, **options)
         self.blocks.append(block)
         yield block
@@ -418,11 +418,11 @@ class Builder:
             self.effect(op, BOOL, args, block)
 
     def when(self, condition: Value, is_rare: bool = False) -> AbstractContextManager[Block]:
-        return self._nested("if", (condition,), is_rare=is_rare)
+        return self.nested("if", (condition,), is_rare=is_rare)
 
     def scope(self) -> AbstractContextManager[Block]:
         """Open a block that `jump_past` can leave from any depth."""
-        return self._nested("scope")
+        return self.nested("scope")
 
     def jump_past(self, scope: Block) -> None:
         self.effect("jump", BOOL, attr=(scope,))
@@ -434,7 +434,7 @@ class Builder:
         Guards from anywhere may lead to it, so it shares no value with the code before it.
         """
         shared, self._shared = self._shared, {}
-        with self._nested("handler") as block:
+        with self.nested("handler") as block:
             yield block
         self._shared = shared
 
@@ -462,7 +462,7 @@ class Builder:
 
         Its variables are each thread's own. It may read the values before it, but no variables.
         """
-        with self._nested("parallel", (board, tasks)):
+        with self.nested("parallel", (board, tasks)):
             yield self.effect("task", I64)
 
     def call(self, function: str | Value, dtype: DType, *args: Value) -> Value:
@@ -482,7 +482,7 @@ class Builder:
 
     def discarded(self) -> AbstractContextManager[Block]:
         """Open a block that is thrown away, to learn the types of what it computes."""
-        return self._nested("discarded")
+        return self.nested("discarded")
 
     @contextmanager
     def otherwise(self) -> Iterator[None]:
@@ -497,7 +497,7 @@ class Builder:
         self.blocks[-1].code.append(branch)
 
     def loop(self, unroll: int = 1) -> AbstractContextManager[Block]:
-        return self._nested("loop", unroll=unroll)
+        return self.nested("loop", unroll=unroll)
 
     def leave_unless(self, condition: Value) -> None:
         """Leave the innermost loop if `condition` is false."""
@@ -516,7 +516,7 @@ class Builder:
 
     def finish(self) -> Block:
         """Return the kernel's body without the values that nothing uses."""
-        _drop_unused(self.blocks[0], set())
+        drop_unused(self.blocks[0], set())
         return self.blocks[0]
 
 
@@ -537,13 +537,27 @@ class Run:
 _HARMLESS = frozenset({"get", "load", "load_lanes", "variable", "private", "shared"})
 
 
-def _drop_unused(block: Block, used: set[Value]) -> None:
+def drop_unused(block: Block, used: set[Value]) -> None:
     kept = []
     for value in reversed(block.code):
         if value in used or not (value.pure or value.op in _HARMLESS):
             kept.append(value)
             used.update(value.args)
             if isinstance(value.attr, Block):
-                _drop_unused(value.attr, used)
-                _drop_unused(value.attr.other or Block(0), used)
+                drop_unused(value.attr, used)
+                drop_unused(value.attr.other or Block(0), used)
     block.code = kept[::-1]
+
+
+def instructions(block: Block) -> Iterator[Value]:
+    """Yield those of a block, and of the blocks inside it."""
+    for value in block.code:
+        yield value
+        if isinstance(value.attr, Block):
+            for inner in filter(None, (value.attr, value.attr.other)):
+                yield from instructions(inner)
+
+
+def used_from_outside(block: Block) -> set[Value]:
+    inside = set(instructions(block))
+    return {arg for value in inside for arg in value.args} - inside

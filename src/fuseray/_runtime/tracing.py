@@ -80,8 +80,8 @@ def trace() -> Iterator[Trace]:
         active.remove(started)
 
 
-def note(kind: str, subject: str) -> None:
-    if active:
+def note(kind: str, subject: str, count: int = 1) -> None:
+    if active and count:
         with _counting:
             for each in active.copy():
-                each.add(kind, subject)
+                each.add(kind, subject, count)

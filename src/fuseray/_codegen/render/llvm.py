@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import struct
 
-from ..ir import Block, Builder, Target, Value
+from ..ir import Block, Builder, Target, Value, used_from_outside
 from .llvm_strided import RunWriter
 from .llvm_text import conversion, element_of, lane_list, type_of, vector_of
 
@@ -42,16 +42,6 @@ def _literal(value: Value) -> str:
     if value.dtype.kind == "f":
         return "0x" + struct.pack(">d", value.attr).hex().upper()
     return str(int(value.attr))
-
-
-def _used_from_outside(block: Block) -> set[Value]:
-    used: set[Value] = set()
-    for value in block.code:
-        used.update(value.args)
-        if isinstance(value.attr, Block):
-            for inner in filter(None, (value.attr, value.attr.other)):
-                used |= _used_from_outside(inner)
-    return used.difference(block.code)
 
 
 def render(builder: Builder, name: str = "kernel") -> str:
@@ -254,7 +244,7 @@ class _Renderer(RunWriter):
     def _parallel(self, value: Value) -> None:
         """Make the block a function, whose arguments are a count of tasks and what it reads."""
         board, tasks = value.args
-        outer = sorted(_used_from_outside(value.attr) | {tasks}, key=lambda each: each.number)
+        outer = sorted(used_from_outside(value.attr) | {tasks}, key=lambda each: each.number)
         own = [each for each in outer if each.number >= value.attr.first and each.op in _STORAGE]
         passed = [each for each in outer if each not in own and each.op not in _EVERYWHERE]
         types = ["ptr" if each.op in _MEMORY else type_of(each) for each in passed]

@@ -182,6 +182,12 @@ class CudaDevice(Device):
     def prepare_launches(self, steps: Sequence[Step]) -> Callable[..., None]:
         return Launches(self, steps)
 
+    def driver_entries(self) -> tuple[int, int, int]:
+        """Return the driver's functions to launch and to copy to the host, and the stream."""
+        names = b"cuLaunchKernel", b"cuMemcpyDtoHAsync"
+        launch, copy = (checked(driver.cuGetProcAddress(name, 12000, 0))[0] for name in names)
+        return int(launch), int(copy), self.stream
+
     def copy_in(self, storage: Storage, host: NDArray[Any]) -> None:
         with self.context:
             self.queue.staging.upload(storage.address, host.ravel().view(np.uint8))

@@ -214,9 +214,9 @@ class _Table:
                 records = [variant.record for variant in site.variants]
                 stop = max((record.stop or 0 for record in records), default=0)
                 cores = "all cores" if any(each.is_parallel for each in records) else "1 core"
-                return Row(
-                    *line, _end(site.region.statements[stop - 1]), 0, f"compiled, {cores}", ""
-                )
+                is_on_gpu = any(each.placement and each.placement.is_on_gpu for each in records)
+                ran = f"compiled, {'GPU' if is_on_gpu else cores}"
+                return Row(*line, _end(site.region.statements[stop - 1]), 0, ran, "")
         return None
 
     def _single(self, line: Line, ran: str) -> Row:

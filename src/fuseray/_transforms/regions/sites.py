@@ -13,11 +13,12 @@ import math
 import os
 import threading
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from ..._runtime import forks, tracing
 from .heap import keep_freed_memory
+from .offloading import LEAST_TIME, POLL_TIME, Offloading
 from .python import isolation
 from .python.region import UNSET, WENT_ON, NodeKey, Place, Region, statement_at
 from .python.resume import Continuation, Raised, Remaining, fail, is_watched, take_first_entry
@@ -71,6 +72,7 @@ class Policy:
     first_cost: float = _LOAD_WORK
     """The first region has to repay the loading of LLVM too."""
     refusals: int = 0
+    offloading: Offloading = field(default_factory=Offloading)
 
     def rewriter(self, lessons: set[Hashable] | None = None, generation: int = 0) -> Rewriter:
         def make_site(region: Region) -> Site:
@@ -167,17 +169,24 @@ class Site:
         variant: Any
         for variant in self.variants:
             if result := variant.enter(*roots):
+                if variant.may_move:
+                    self._try_gpu(variant, roots, variant.record.time)
                 break
         else:
             variant = None
             with self._staying_in_python_on_faults():
                 variant = self._compile(roots) if self._split is None else None
-            result = variant.enter(*roots) if variant else None
+            if variant and variant.may_move:
+                self._try_gpu(variant, roots, variant.record.time)
+            # The newest may be for a GPU that has no room.
+            for variant in self.variants[:2] if variant else ():  # noqa: B020
+                if result := variant.enter(*roots):
+                    break
         if result:
             self.entries += 1
             if tracing.active:
                 tracing.note("regions", f"{self.region.scope.name}, line {self.line}")
-            if self.entries >= _OFTEN and self.entries.bit_count() == 1:
+            if self.entries >= _OFTEN and self.entries.bit_count() == 1 and variant.is_plain:
                 self._enter_quickly(variant)
             if type(result[0]) is int:
                 result = self._finish(variant, result, roots)
@@ -303,6 +312,22 @@ class Site:
         self._start_helpers()
         return variant
 
+    def _try_gpu(self, variant: Variant, roots: Sequence[Any], time: float) -> bool:
+        """Count some nanoseconds of a variant's. Return True if one for the GPU has been added."""
+        always, moved = always_compiles(), None
+        with self._staying_in_python_on_faults():
+            if time < LEAST_TIME and not always:
+                return False
+            if self.policy.offloading.is_due(time, self.policy.is_eager or always):
+                variant.may_move = False
+                lessons = frozenset(self.lessons)
+                record, found = self._native.find(self.region, roots, self._general, lessons, True)
+                if record.code is not None:
+                    moved = self._native.Variant(record, found, self._call_back, self._saved)
+                    self.variants = [moved, *self.variants]
+                    vars(self).pop("enter", None)
+        return moved is not None
+
     def _can_split(self, stop: int) -> bool:
         statements = self.region.statements
         return not self.variants and (len(statements) > 1 or isinstance(statements[stop], ast.If))
@@ -328,7 +353,7 @@ class Site:
         number, objects, error, *values = result
         way = variant.record.exits[number]
         if way.kind == "out of memory":
-            raise MemoryError("there is no room for another array")
+            raise error or MemoryError("there is no room for another array")
         if way.kind in ("end", "return"):
             if error is not None:
                 raise error  # An attribute could not be assigned.
@@ -336,10 +361,7 @@ class Site:
         if way.kind == "guard":
             self._charge(_EXIT_COST)
         if way.lesson is not None and way.lesson not in self.lessons:
-            self.lessons.add(way.lesson)
-            self.variants = [each for each in self.variants if each is not variant]
-            self._made -= 1
-            vars(self).pop("enter", None)
+            self._learn(way.lesson, variant)
         if way.kind == "guard" and isinstance(error, Exception):
             error = None  # Python is about to make the same call, and to raise it again.
         has_failed = error is not None and way.kind == "after statement"
@@ -361,6 +383,12 @@ class Site:
         outcome = self._outcome(run)
         calls.clear()  # `run` refers to itself, and so would keep the program's arrays alive.
         return outcome
+
+    def _learn(self, lesson: Hashable, variant: Variant) -> None:
+        self.lessons.add(lesson)
+        self.variants = [each for each in self.variants if each is not variant]
+        self._made -= 1
+        vars(self).pop("enter", None)
 
     def _frames(self, way: Exit, objects: Sequence[Any], values: list[Any]) -> list[Any]:
         frames, region = [], self.region
@@ -423,8 +451,24 @@ class Site:
         Return whether the code may go on, and after a statement also what that has assigned.
         """
         way = variant.record.exits[number]
+        if variant.record.placement is None:
+            return self._run_for(variant, way, objects, values)
+        border = self._native.own_arrays.borders().current()
+        with border.paused(copies=way.kind != "poll"):
+            answer = self._run_for(variant, way, objects, values)
+        if way.kind == "poll" or always_compiles() or border.repays(self._saved[0]):
+            return answer
+        if variant.record.placement.is_own:
+            self.on, self.reason = False, "it goes back to Python too often"
+        else:
+            self._learn(self._native.records.NOT_ON_GPU, variant)
+        return False, *answer[1:]
+
+    def _run_for(self, variant: Variant, way: Exit, objects: Any, values: Sequence[Any]) -> Any:
         if way.kind == "poll":
-            return not variant.is_stale(objects)
+            roots = objects[: 1 + len(self.region.inputs)]
+            has_moved = variant.may_move and self._try_gpu(variant, roots, POLL_TIME)
+            return not (has_moved or variant.is_stale(objects))
         ((scope, namespace, place, handed),) = self._frames(way, objects, list(values))
         rest = self._continuation(way, scope, place, handed)
         variables: dict[str, Any] = {}

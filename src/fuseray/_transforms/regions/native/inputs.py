@@ -97,7 +97,9 @@ READS = {
     "class": "named_class({0}, {1})",
     "keys": "tuple({0})",
     "host": "own_arrays.host_of({0})",
-    "on the CPU": "own_arrays.runs_on_cpu()",
+    "inner": "own_arrays.borders().inner_array({0})",
+    "size": "own_arrays.borders().describe_size({0})",
+    "device": "own_arrays.describe_device()",
     "sampler": "sampler({1})",
 }
 HELPERS = {

@@ -20,5 +20,8 @@ OWNS_DATA, IS_ALIGNED, IS_WRITEABLE = 0x4, 0x100, 0x400
 
 # A running region has a block of words. New objects are kept alive from RECENT on, and in a list
 # when there are more. An exception may be waiting. SPARES are arrays that can be used again, and
-# from HELD on come the objects that its variables hold.
-KEPT, ERROR, NEXT_SPARE, RECENT_COUNT, RECENT, SPARES, HELD = 0, 1, 2, 3, 4, 12, 28
+# from HELD on come the objects that its variables hold. On a GPU, SCRATCH is the class of memory.
+KEPT, ERROR, NEXT_SPARE, RECENT_COUNT, SCRATCH, RECENT, SPARES, HELD = 0, 1, 2, 3, 4, 5, 13, 29
+
+# The words that tell of a GPU: CUDA's functions and stream, two counters, and each kernel's handle.
+LAUNCH, COPY_TO_HOST, STREAM, LAUNCHES, WAITS, SCRATCH_TYPE, KERNELS = range(7)

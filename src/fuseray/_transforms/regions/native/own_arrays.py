@@ -1,4 +1,4 @@
-"""Let regions work on fuseray's own arrays on the CPU.
+"""Let regions work on fuseray's own arrays on the CPU, or with `borders.py` on a GPU.
 
 Machine code is given NumPy's views of their memory, and takes fuseray's functions for NumPy's of
 the same name. Each array and scalar that it hands to the program becomes fuseray's again.
@@ -6,7 +6,9 @@ the same name. Each array and scalar that it hands to the program becomes fusera
 
 from __future__ import annotations
 
+import _signal  # type: ignore[import-not-found]
 import sys
+import threading
 import weakref
 from collections.abc import Sequence
 from typing import Any
@@ -14,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from ...._runtime.registry import get_device
+from ..python.sources import is_users
 
 _made: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
 """By the identity of NumPy's array, which each of them keeps alive."""
@@ -24,16 +27,44 @@ def is_own(value: Any) -> bool:
     return type(value) is getattr(sys.modules.get("fuseray._array.core"), "Array", None)
 
 
-def runs_on_cpu() -> bool:
-    """Tell whether new arrays are on the CPU and have values, as they do not under `vmap`."""
-    from ...._graph import batches
+def borders() -> Any:
+    """Return that module, which only a program with a GPU is to load."""
+    from . import borders
 
-    return not (get_device().is_gpu or batches.this_thread.levels)
+    return borders
+
+
+def describe_device() -> str:
+    """Return all that a region depends on of where new arrays are made.
+
+    It is empty if they have no values, as under `vmap`.
+    """
+    from ...._graph import batches
+    from ...._runtime.cpu.workers import shared_workers
+
+    device = get_device()
+    if batches.this_thread.levels or not device.is_gpu:
+        return "" if batches.this_thread.levels else "cpu"
+    return f"{device} {device.code_options()} {shared_workers().count} {can_launch()} {is_alone()}"
+
+
+def can_launch() -> bool:
+    """Machine code knows of no waits between streams."""
+    return get_device().has_float64 and get_device().order is None
+
+
+def is_alone() -> bool:
+    """Tell whether none of the user's code can look at an array while a region has a copy of it."""
+    others = [each for each in threading.enumerate() if each is not threading.current_thread()]
+    runs = [getattr(each, "_target", None) or type(each).run for each in others]
+    handlers = filter(callable, map(_signal.getsignal, range(1, _signal.NSIG)))
+    functions = (getattr(each, "__func__", each) for each in (*runs, *handlers))
+    return all(each.daemon for each in others) and not any(map(is_users, functions))
 
 
 def host_of(array: Any) -> Any:
     """Return NumPy's view or scalar, or None if the array is not at hand."""
-    if array.device.is_gpu or not runs_on_cpu():
+    if array.device.is_gpu or describe_device() != "cpu":
         return None
     return np.asarray(array)[()] if array._scalar else np.asarray(array)
 

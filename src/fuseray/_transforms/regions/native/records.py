@@ -17,6 +17,8 @@ from ..python.sources import state_of
 from .inputs import Input
 
 _MOST_RECORDS = 16
+NOT_ON_GPU = "it is not to run on the GPU"
+"""The lesson of a kernel whose guard has failed, or of copies that have not repaid."""
 
 
 class Exit(NamedTuple):
@@ -43,6 +45,22 @@ class Reason(NamedTuple):
     text: str
 
 
+class Placement(NamedTuple):
+    """How a GPU has a part in a region."""
+
+    is_on_gpu: bool
+    """Whether the region's arrays are there, and not on the CPU."""
+    is_own: bool
+    """Whether the program's arrays are fuseray's, and not NumPy's."""
+
+
+class Kernel(NamedTuple):
+    source: str
+    pointers: int
+    words: int
+    """Of its arguments, with the pointers."""
+
+
 @dataclass
 class Record:
     inputs: list[Input]
@@ -57,6 +75,12 @@ class Record:
     reason: Reason | None = None
     left: list[Reason] = field(default_factory=list)
     """The statements inside compiled code that Python runs."""
+    time: float = 0
+    """About how many nanoseconds it takes."""
+    placement: Placement | None = None
+    kernels: list[Kernel] = field(default_factory=list)
+    written: frozenset[int] | None = None
+    """The inputs that it may write to, if that is known."""
 
 
 @functools.cache

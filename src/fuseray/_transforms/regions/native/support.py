@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from ...._runtime.base import GROUP_SIZE
 from ...._runtime.cpu import llvm, team
 from ...._runtime.cpu.capsules import capsule_table
 from ...._runtime.cpu.workers import shared_workers
@@ -187,12 +188,29 @@ look:
   %is_array = icmp eq ptr %type, @ndarray
   %is_last_array = and i1 %is_last, %is_array
   %may_be_spare = and i1 %is_last_array, $HAS_GIL
-  br i1 %may_be_spare, label %look_closer, label %drop
-look_closer:
+  br i1 %may_be_spare, label %look_at_side, label %drop
+look_at_side:
+  %scratch_at = getelementptr ptr, ptr %state, i64 $SCRATCH
+  %scratch = load ptr, ptr %scratch_at
+  %base_at = getelementptr ptr, ptr %old, i64 $BASE
+  %base = load ptr, ptr %base_at
+  %is_on_cpu = icmp eq ptr %scratch, null
+  br i1 %is_on_cpu, label %look_at_flags, label %look_at_base
+look_at_base:
+  %has_no_base = icmp eq ptr %base, null
+  %owner = select i1 %has_no_base, ptr %old, ptr %base
+  %class_at = getelementptr ptr, ptr %owner, i64 $TYPE
+  %class = load ptr, ptr %class_at
+  %is_scratch = icmp eq ptr %class, %scratch
+  br label %look_closer
+look_at_flags:
   %flags_at = getelementptr i64, ptr %old, i64 $FLAGS
   %all_flags = load i32, ptr %flags_at
   %flags = and i32 %all_flags, $REUSABLE
-  %is_reusable = icmp eq i32 %flags, $REUSABLE
+  %owns_data = icmp eq i32 %flags, $REUSABLE
+  br label %look_closer
+look_closer:
+  %is_reusable = phi i1 [%is_scratch, %look_at_base], [%owns_data, %look_at_flags]
   %watchers_at = getelementptr ptr, ptr %old, i64 $WEAK_REFERENCES
   %watchers = load ptr, ptr %watchers_at
   %is_unwatched = icmp eq ptr %watchers, null
@@ -276,7 +294,19 @@ make_room:
   call void @release(ptr %state, i64 $SPARES, i64 $HELD)
   br label %make
 make:
-  %array = call ptr @new_array(ptr %dtype, i64 %rank, ptr %axes, ptr null, i32 0)
+  %scratch_at = getelementptr ptr, ptr %state, i64 $SCRATCH
+  %scratch = load ptr, ptr %scratch_at
+  %is_on_cpu = icmp eq ptr %scratch, null
+  br i1 %is_on_cpu, label %on_cpu, label %on_gpu
+on_cpu:
+  %plain = call ptr @new_array(ptr %dtype, i64 %rank, ptr %axes, ptr null, i32 0)
+  br label %made
+on_gpu:
+  %stand_in = call ptr (ptr, ptr, ptr, ...) @PyObject_CallMethod(
+    ptr %scratch, ptr @make, ptr @object_and_integers, ptr %dtype, i64 %rank, ptr %axes)
+  br label %made
+made:
+  %array = phi ptr [%plain, %on_cpu], [%stand_in, %on_gpu]
   call void @PyErr_Clear()
   store ptr %array, ptr %slot_at
   ret ptr %array
@@ -386,6 +416,65 @@ shared:
   ret void
 }
 
+; Call a method with three integers. Null means that it has raised.
+define ptr @call_method(ptr %state, ptr %owner, ptr %name, i64 %a, i64 %b, i64 %c) nounwind {
+  %text = call ptr @PyUnicode_AsUTF8(ptr %name)
+  %result = call ptr (ptr, ptr, ptr, ...) @PyObject_CallMethod(
+    ptr %owner, ptr %text, ptr @integers, i64 %a, i64 %b, i64 %c)
+  %failed = icmp eq ptr %result, null
+  br i1 %failed, label %fail, label %done
+fail:
+  call void @note_error(ptr %state)
+  br label %done
+done:
+  call void @Py_DecRef(ptr %result)
+  ret ptr %result
+}
+
+define internal ptr @gpu_word(ptr %gpu, i64 %at) nounwind {
+  %address = getelementptr ptr, ptr %gpu, i64 %at
+  %word = load ptr, ptr %address
+  ret ptr %word
+}
+
+; Start one of the region's kernels on CUDA, and return the driver's status.
+define i64 @launch(ptr %state, ptr %gpu, i64 %number, i64 %groups, ptr %arguments) nounwind {
+  %list = alloca ptr
+  %is_empty = icmp eq i64 %groups, 0
+  br i1 %is_empty, label %nothing, label %start
+nothing:
+  ret i64 0
+start:
+  store ptr %arguments, ptr %list
+  %count_at = getelementptr i64, ptr %gpu, i64 $LAUNCHES
+  atomicrmw add ptr %count_at, i64 1 monotonic
+  %kernel_at = add i64 %number, $KERNELS
+  %kernel = call ptr @gpu_word(ptr %gpu, i64 %kernel_at)
+  %stream = call ptr @gpu_word(ptr %gpu, i64 $STREAM)
+  %function = call ptr @gpu_word(ptr %gpu, i64 $LAUNCH)
+  %width = trunc i64 %groups to i32
+  %status = call i32 %function(ptr %kernel, i32 %width, i32 1, i32 1, i32 $GROUP_SIZE, i32 1, i32 1,
+    i32 0, ptr %stream, ptr %list, ptr null)
+  %wide = zext i32 %status to i64
+  ret i64 %wide
+}
+
+; Copy from CUDA's memory to the stack. Since that is not pinned, the driver waits for the copy.
+define i64 @fetch(ptr %state, ptr %gpu, ptr %target, i64 %address, i64 %bytes) nounwind {
+  %count_at = getelementptr i64, ptr %gpu, i64 $WAITS
+  atomicrmw add ptr %count_at, i64 1 monotonic
+  %stream = call ptr @gpu_word(ptr %gpu, i64 $STREAM)
+  %function = call ptr @gpu_word(ptr %gpu, i64 $COPY_TO_HOST)
+  %thread = call ptr @PyEval_SaveThread()
+  %status = call i32 %function(ptr %target, i64 %address, i64 %bytes, ptr %stream)
+  call void @PyEval_RestoreThread(ptr %thread)
+  %wide = zext i32 %status to i64
+  ret i64 %wide
+}
+
+@make = private constant [5 x i8] c"make\\00"
+@object_and_integers = private constant [4 x i8] c"OLL\\00"
+@integers = private constant [4 x i8] c"LLL\\00"
 @none = external global i8
 @ndarray = external global i8
 declare void @lead(ptr, ptr, ptr)
@@ -398,6 +487,8 @@ declare i32 @PyException_SetTraceback(ptr, ptr)
 declare ptr @PyEval_SaveThread()
 declare void @PyEval_RestoreThread(ptr)
 declare ptr @PyObject_Vectorcall(ptr, ptr, i64, ptr)
+declare ptr @PyObject_CallMethod(ptr, ptr, ptr, ...)
+declare ptr @PyUnicode_AsUTF8(ptr)
 declare ptr @PyList_New(i64)
 declare i32 @PyList_Append(ptr, ptr)
 declare ptr @PySequence_List(ptr)
@@ -428,25 +519,16 @@ define ptr @enter(ptr %table, ptr %inputs) nounwind {
 """
 """Makes a region a function of Python's, whose `self` is its table of constants."""
 
-_OURS = (
-    "keep",
-    "forget",
-    "call",
-    "pack",
-    "view",
-    "hold",
-    "allocate",
-    "release",
-    "share_tasks",
-    "store",
-)
+_OURS = """
+    keep forget call pack view hold allocate release share_tasks store call_method launch fetch
+""".split()  # noqa: SIM905
 _PYTHONS = """
     Py_IncRef Py_DecRef PyErr_Clear PyErr_Fetch PyErr_NormalizeException PyException_SetTraceback
     PyEval_SaveThread PyEval_RestoreThread PyList_New PyList_Append PyList_SetItem PySequence_List
     PyTuple_New PyTuple_SetItem PyLong_FromLongLong PyLong_AsLongLongAndOverflow PyFloat_FromDouble
     PyComplex_FromDoubles PyObject_Vectorcall PyObject_RichCompareBool PyObject_GetAttr
     PyObject_Size PyLong_AsLongLong PyUnicode_ReadChar PyUnicode_FromOrdinal
-    PyTuple_GetItem PyObject_SetAttr PyObject_SetItem
+    PyTuple_GetItem PyObject_SetAttr PyObject_SetItem PyObject_CallMethod PyUnicode_AsUTF8
 """
 # Places in the table of NumPy's C API, which are the same in all its releases.
 _NUMPYS = {"PyArray_Scalar": 60, "PyArray_NewFromDescr": 94, "PyArray_SetBaseObject": 282}
@@ -466,6 +548,7 @@ def _library() -> tuple[Any, dict[str, int]]:
         LAST_SPARE=layout.HELD - layout.SPARES - 1,
         MOST_RECENT=layout.SPARES - layout.RECENT,
         LARGE_BYTES=_LARGE_BYTES,
+        GROUP_SIZE=GROUP_SIZE,
     )
     table = capsule_table(_ARRAY_API)
     imports = team.python_functions(*_PYTHONS.split()) | {n: table[i] for n, i in _NUMPYS.items()}

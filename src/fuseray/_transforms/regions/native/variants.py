@@ -19,8 +19,10 @@ from numpy._core._multiarray_umath import (  # type: ignore[import-not-found]
 )
 
 from ...._runtime.tracing import note
+from ..offloading import LEAST_TIME
 from ..python.region import Region
-from . import records
+from . import own_arrays as own_arrays
+from . import records as records
 from .entrances import Entrance
 from .inputs import READ_ERRORS, Inputs, Route, reread
 from .records import Record
@@ -40,6 +42,9 @@ class Variant:
         from .support import as_function
 
         self.record = record
+        is_large = record.is_parallel or os.environ.get("FUSERAY_JIT") == "always"
+        self.may_move = is_large and not any(each.how == "device" for each in record.inputs)
+        """Whether it works on NumPy's arrays, and has not yet been tried on a GPU."""
         inputs = record.inputs
         unread = {(each.parent, each.key) for each in inputs if each.is_general is None}
         self._outdated = {
@@ -53,12 +58,24 @@ class Variant:
         workers = shared_workers()
         self.start_helpers = functools.partial(workers.start, workers.count - 1)
         team = np.array([ctypes.addressof(workers.board), workers.count])
+        launcher = None
+        if record.placement:
+            from .launcher import Launcher
+
+            launcher = Launcher(record)
         table = [functools.partial(call_back, self), team, ledger]
+        table += launcher, launcher and launcher.words
         # Python finds an attribute soonest by the one object that it has for the name.
         table += (sys.intern(each) if type(each) is str else each for each in record.table)
         assert record.code is not None
         self.entrance = Entrance(found, as_function(record.code, table))
-        self.enter = self.entrance.function()
+        enter = self.entrance.function()
+        self.enter = functools.partial(launcher.enter, enter) if launcher else enter
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether an entry is no more than the checks and the call."""
+        return not (self.record.placement or (self.may_move and self.record.time > LEAST_TIME))
 
     @functools.cached_property
     def _read(self) -> Callable[[Sequence[Any]], tuple[list[Any], list[Any]]]:
@@ -91,7 +108,7 @@ class Variant:
         """Yield the inputs. Methods, keys and large integers are made anew each time."""
         for at in itertools.compress(itertools.count(), map(operator.is_not, now, before)):
             a, b, each = now[at], before[at], self.record.inputs[self._reads[at]]
-            is_remade = type(a) in (int, MethodType, type(len)) or each.how == "keys"
+            is_remade = type(a) in (int, str, MethodType, type(len)) or each.how == "keys"
             if not (is_remade and type(a) is type(b) and a == b):
                 yield self._reads[at]
 
@@ -101,7 +118,7 @@ def _may_change(found: Inputs, at: int) -> bool:
     each = found.inputs[at]
     if (
         each.parent is None
-        or each.how in ("self", "sampler", "host")
+        or each.how in ("self", "sampler", "host", "inner", "size")
         or found.routes[at][2] == "recipe"
     ):
         return False
@@ -120,10 +137,14 @@ def find(
     roots: Sequence[Any],
     general: frozenset[Route] | None,
     lessons: frozenset[Hashable],
+    offloads: bool = False,
 ) -> tuple[Record, Inputs]:
-    """Return the record from the cache, or trace and compile it. None makes all sizes general."""
+    """Return the record from the cache, or trace and compile it. None makes all sizes general.
+
+    If it `offloads`, it has code only if NumPy's arrays are worth a trip to the default device.
+    """
     texts = [None if each is None else sorted(map(repr, each)) for each in (general, lessons)]
-    key = repr((region.text, texts, os.environ.get("FUSERAY_FAIL_GUARD")))
+    key = repr((region.text, texts, os.environ.get("FUSERAY_FAIL_GUARD"), offloads))
     for record in records.stored(key):
         found, differing = reread(record.inputs, roots)
         if differing is None and (record.code is None or record.compiler == _compiler()):
@@ -135,7 +156,7 @@ def find(
     collects = gc.isenabled()
     gc.disable()
     try:
-        record, found, source = trace(region, roots, general, lessons)
+        record, found, source = trace(region, roots, general, lessons, offloads)
     finally:
         if collects:
             gc.collect(0)  # The tracer's cycles would keep the program's arrays alive.

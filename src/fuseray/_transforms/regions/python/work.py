@@ -166,7 +166,7 @@ class Count:
 
     def _seen(self, value: Any) -> Any:
         # Lazy arrays fuse by themselves. Only a loop over them may be worth a region.
-        is_own = type(value) is self._own_array and self._turns > 1 and not value.device.is_gpu
+        is_own = type(value) is self._own_array and self._turns > 1
         if type(value) is self._array or is_own:
             self.has_arrays = True
             return Shaped(value.shape)

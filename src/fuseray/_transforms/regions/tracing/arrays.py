@@ -12,7 +12,7 @@ import numpy as np
 from ...._codegen.ir import F64, I64, DType
 from ...._codegen.maths.complexes import Number
 from ...._codegen.maths.conversion import convert, part_dtype
-from . import memory, nests, scalars, shortcuts
+from . import launches, memory, nests, scalars, shortcuts
 from .elements import Elements
 from .machine import Machine, refuse
 from .sizes import Index
@@ -171,6 +171,9 @@ def apply(m: Machine, name: str, *operands: Any) -> Any:
 
 def element(m: Machine, array: Array) -> Scalar:
     """Read the first element of an array."""
+    if array.data.is_pending and launches.is_needed(m) and array.data.operands:
+        array = cast(m, array.view((), ()), array.dtype)
+        nests.compute(m, [array.data])
     return Scalar(array.dtype.type, Elements(m).read(array, [Lane(0)] * array.ndim))
 
 

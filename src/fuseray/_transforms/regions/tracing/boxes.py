@@ -23,6 +23,7 @@ from .values import (
     Data,
     Known,
     NewList,
+    NotOnGpuError,
     Opaque,
     Real,
     Scalar,
@@ -67,6 +68,8 @@ class Unboxer:
     def _array(self, address: Value, description: Description, sample: Any) -> Array:
         m, (_, scalar_type, lengths, given, order, is_writeable) = self.m, description
         dtype = np.dtype(scalar_type)
+        if m.gpu and self.source != "input" and not m.takes_stand_ins:
+            raise NotOnGpuError("it reads arrays from Python's objects")
         self._check_type(address, np.ndarray)
         has_dtype = m.word(address, layout.DTYPE)
         # An unpickled array has a dtype object of its own.
@@ -160,7 +163,7 @@ class Boxer:
     def __init__(self, m: Machine, goes_on: bool, is_for_numpy: bool = False) -> None:
         """If the machine code `goes_on`, the objects have to share its memory."""
         self.m, self.goes_on = m, goes_on
-        self._makes_own = m.is_own and not is_for_numpy
+        self._converts = (m.is_own or m.has_border) and not is_for_numpy
         self._made: dict[Any, Value] = {}
 
     def _new(self, function: str, *args: Value) -> Value:
@@ -182,8 +185,8 @@ class Boxer:
         if kind is Size:
             return self._new("PyLong_FromLongLong", m.integer(value))
         if kind is Scalar:
-            is_own = issubclass(value.type, np.generic) and value not in m.foreign
-            return self._as_own(self._scalar(value)) if is_own else self._scalar(value)
+            is_own = m.is_own and issubclass(value.type, np.generic) and value not in m.foreign
+            return self._for_the_program(self._scalar(value)) if is_own else self._scalar(value)
         if kind is tuple:
             return self.pack(list(map(self.box, value)))
         if kind is slice:
@@ -193,9 +196,11 @@ class Boxer:
             known = self._made[value] = self._compound(value)
         return known
 
-    def _as_own(self, address: Value) -> Value:
-        if not self._makes_own:
+    def _for_the_program(self, address: Value) -> Value:
+        if not self._converts:
             return address
+        if self.m.has_border:
+            return call(self.m, own_arrays.borders().hand_over, [address])
         inputs = self.m.builder.address_of(self.m.builder.pointer(1))
         return call(self.m, own_arrays.as_own, [address, inputs])
 
@@ -205,14 +210,14 @@ class Boxer:
             made = self.pack(list(map(self.box, value.items)), as_list=True)
             return made if value.handle is None else where(value.handle.eq(0), made, value.handle)
         if type(value) is Array:
-            return self._as_own(self._array(value))
+            return self._for_the_program(self._array(value))
         if type(value) is not Choice:
             refuse(f"it keeps {describe(value)} in a variable")
         result = m.integer(0)
         for tag, option in value.options.items():
             # What is harmless to make for nothing needs no branch, which keeps the code short.
             is_simple = type(option) not in (tuple, NewList, Array) or _is_object(option)
-            if is_simple and not self._makes_own:
+            if is_simple and not self._converts:
                 result = where(value.tag.eq(tag), self.box(option), result)
                 continue
             chosen = Variable(result)

@@ -12,6 +12,7 @@ to its arguments is found out and left to Python.
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -21,7 +22,7 @@ from ...._codegen.ir import Value
 from ..native import own_arrays
 from ..native.inputs import TINY_LENGTH, with_keywords
 from ..python.isolation import Silence
-from . import arrays, boxes, memory, nests, scalars
+from . import arrays, boxes, estimates, memory, nests, scalars
 from .boxes import Boxer
 from .machine import Machine, refuse
 from .sizes import Index, Size, example_of
@@ -29,6 +30,7 @@ from .values import (
     Array,
     Known,
     NewList,
+    NotOnGpuError,
     Scalar,
     Selection,
     data_of,
@@ -39,6 +41,11 @@ from .values import (
 
 _SAMPLE_LENGTHS = (11, 19, 13, 17, 23, 29)
 _MOST_SAMPLE_NUMBER = 1 << 22
+_SAME_ON_GPUS = (
+    *(np.matmul, np.dot, operator.getitem, operator.setitem, np.nonzero),
+    *(np.fft.fft, np.fft.ifft, np.fft.fft2, np.fft.ifft2, np.fft.fftn, np.fft.ifftn),
+)
+"""On a GPU, these differ from NumPy's in the order of their sums at most."""
 
 
 SCIPY = tuple(
@@ -140,9 +147,22 @@ def _settled(m: Machine, value: Any) -> Any:
     return tuple(_settled(m, each) for each in value) if type(value) is tuple else value
 
 
+def _require_on_gpu(m: Machine, function: Any, args: Sequence[Any]) -> None:
+    """NumPy passes most calls on to fuseray. A program with NumPy's arrays gets only a few so."""
+    is_passed_on = type(function) in (np.ufunc, type(np.sum)) and m.is_own
+    has_arrays = bool(data_of(args))
+    is_known = any(function is each for each in _SAME_ON_GPUS)
+    if m.is_in_kernel or not (is_known or is_passed_on if has_arrays else not m.is_own):
+        raise NotOnGpuError(f"it calls `{getattr(function, '__name__', 'a function')}`")
+
+
 def call_with_objects(m: Machine, function: Any, args: Sequence[Any]) -> Value:
     nests.compute(m, data_of(args))
     m.note_call()
+    estimates.charge_call(m, function, data_of(args))
+    if m.gpu:
+        _require_on_gpu(m, args[0] if function is with_keywords else function, args)
+        function, args = own_arrays.borders().call, [function, *args]
     boxer = Boxer(m, goes_on=True, is_for_numpy=True)
     result = boxes.call(m, boxer.box(function), list(map(boxer.box, args)))
     m.guard(result.ne(0))
@@ -183,7 +203,8 @@ def call_library(
 ) -> Any:
     """Call a function that changes nothing. A draw has a `stand_in` for the samples."""
     module = getattr(function, "__module__", None) or ""
-    if m.is_own and (type(function) is np.ufunc or module.startswith(SCIPY)):
+    is_elementwise = type(function) is np.ufunc and not function.signature
+    if m.is_own and (is_elementwise or module.startswith(SCIPY)):
         refuse(f"it calls `{function.__name__}`")
     every, names = _settled(m, (*args, *keywords.values())), tuple(keywords)
     samples, sample = _tried(m, stand_in or function, names, every)
@@ -197,7 +218,9 @@ def call_library(
     lengths = samples.result_lengths(sample, depends_on_data)
     if depends_on_data and type(sample) is np.ndarray and function is not with_keywords:
         lengths = [n if n <= TINY_LENGTH and at else None for at, n in enumerate(sample.shape)]
+    m.takes_stand_ins = True
     result = _with_lengths(m, boxes.unbox_like(m, address, sample, _unknown(lengths)), lengths)
+    m.takes_stand_ins = False
     m.run("forget")
     return result
 

@@ -5,26 +5,30 @@ from __future__ import annotations
 import functools
 import os
 from collections.abc import Hashable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from ...._codegen.ir import I32, I64, Target
 from ...._codegen.render import llvm as llvm_text
 from ...._codegen.verify import is_verifying, verify_ir
 from ...._runtime.cpu import llvm
-from ..native import layout
+from ...._runtime.cpu.workers import shared_workers
+from ...._runtime.registry import get_device
+from ..native import layout, own_arrays
 from ..native.inputs import Inputs, Route
-from ..native.records import Exit, Reason, Record
+from ..native.records import NOT_ON_GPU, Exit, Placement, Reason, Record
 from ..python.region import Region
-from . import masks
+from . import boxes, estimates, launches, masks
 from .inlining import Inlining
 from .machine import ELEMENTS_AN_OPERATION, Checkpoint, Machine, TraceAgainError
-from .values import UnsupportedError
+from .values import NotOnGpuError, UnsupportedError
 
 _MOST_PASSES = 60
 _ENTRY_COST, _STORES_COST = 12, 40
 """In Python's operations. Each input costs one more."""
 _MOST_OPTIMISED = 6000
 """LLVM's optimiser would take seconds for more instructions."""
+_FUSES = "fuseray's arrays fuse its operations by themselves"
+_STAYS = "it is quicker on the CPU"
 
 
 def _roots(objects: Sequence[Any]) -> Inputs:
@@ -46,8 +50,10 @@ def _one_pass(m: Machine, region: Region, found: Inputs, general: frozenset[Rout
             builder.jump_past(tracer.end)
         m.out_of_memory = Checkpoint(0, tracer.end, Exit("out of memory", (), ()), [])
         with builder.scope() as tracer.body:
-            if m.is_own and not tracer.read(0, "on the CPU"):
-                raise UnsupportedError("it works on a GPU, or under `vmap` or `grad`")
+            if (m.is_own or m.looks_for_kernels) and not tracer.read(0, "device"):
+                raise UnsupportedError("it works under `vmap` or `grad`")
+            if m.has_border:
+                _open_the_border(m)
             credit = m.credit()
             tracer.block(region.statements)
             credit.attr = 0 if region.is_loop else m.gain + m.work // ELEMENTS_AN_OPERATION
@@ -61,36 +67,103 @@ def _one_pass(m: Machine, region: Region, found: Inputs, general: frozenset[Rout
     m.words.attr, size.attr = m.slot_count, 8 * m.slot_count
 
 
+def _open_the_border(m: Machine) -> None:
+    """This comes after the checks of the inputs, so nothing is copied in vain."""
+    inputs = m.builder.address_of(m.builder.pointer(1))
+    m.guard_to(m.out_of_memory, boxes.call(m, own_arrays.borders().begin, [inputs]).ne(0))
+    if m.gpu:
+        scratch = m.word(launches.words_of_gpu(m), layout.SCRATCH_TYPE)
+        m.builder.store(m.words, m.integer(layout.SCRATCH), scratch)
+
+
+class _Traced(NamedTuple):
+    m: Machine
+    found: Inputs
+    refusal: Reason | str | None = None
+    stop: int | None = None
+
+
 def trace(
     region: Region,
     roots: Sequence[Any],
     general: frozenset[Route] | None,
     lessons: frozenset[Hashable],
+    offloads: bool,
 ) -> tuple[Record, Inputs, str | None]:
     """Return the record without its code, its inputs, and its assembly unless it is refused."""
+    settle = functools.partial(_settle, region, roots, general, lessons - {NOT_ON_GPU})
+    traced = settle(offloads)
+    if traced.refusal is None and traced.m.looks_for_kernels:
+        may_launch = own_arrays.can_launch() and NOT_ON_GPU not in lessons
+        traced = _quickest(traced, settle(True, traced.m.independent) if may_launch else None)
+    m, found, reason, stop = traced
+    if isinstance(reason, str):
+        reason = Reason(region.statements[0].lineno, region.scope.filename, reason)
+    if reason:
+        return Record(found.inputs, reason=reason, stop=stop), found, None
+    m.builder.is_scalar_code &= m.builder.count_of_values < _MOST_OPTIMISED and not m.gpu
+    if is_verifying():
+        verify_ir(m.builder)
+    record = Record(
+        found.inputs, None, "", m.table, m.exits, m.is_parallel, m.stop, m.reason, m.left
+    )
+    record.time = _time_of(m)
+    if m.has_border:
+        record.placement, record.kernels = Placement(m.gpu is not None, m.is_own), m.kernels
+        if not any(each.source == "unknown" for each in m.written):
+            record.written = frozenset(at for at, e in m.crossing.items() if e[0] in m.written)
+    return record, found, llvm_text.render(m.builder)
+
+
+def _time_of(m: Machine) -> float:
+    return estimates.on_gpu(m) if m.gpu else estimates.on_cpu(m, shared_workers().count)
+
+
+def _quickest(on_cpu: _Traced, on_gpu: _Traced | None) -> _Traced:
+    """Choose where a region's arrays are to be. With neither, things stay as they are."""
+    m = on_cpu.m
+    if on_gpu and (on_gpu.refusal or (on_gpu.m.left, on_gpu.m.stop) != (m.left, m.stop)):
+        on_gpu = None
+    is_shared = any(is_shared for _, is_shared in m.crossing.values())
+    may_copy = own_arrays.is_alone() and not is_shared
+    options = [e for e in (on_gpu, on_cpu) if e and e.m.has_border and (may_copy or not e.m.copies)]
+    # The guesses are rough, so a change has to promise much.
+    limit = (estimates.with_lazy_arrays(m) if m.is_own else _time_of(m)) / 2
+    if not m.always:
+        options = sorted((e for e in options if _time_of(e.m) < limit), key=lambda e: _time_of(e.m))
+    return options[0] if options else on_cpu._replace(refusal=_FUSES if m.is_own else _STAYS)
+
+
+def _settle(
+    region: Region,
+    roots: Sequence[Any],
+    general: frozenset[Route] | None,
+    lessons: frozenset[Hashable],
+    offloads: bool,
+    independent: dict[Hashable, Any] | None = None,
+) -> _Traced:
+    """Trace for the CPU, or with the loops that this has found to be `independent` for the GPU."""
     target, found = Target("llvm", **llvm.host().code_options()), _roots(roots)
     hints: dict[Any, Any] = {}
     always = os.environ.get("FUSERAY_JIT") == "always"
-
-    def refusal(reason: Reason | str, stop: int | None = None) -> tuple[Record, Inputs, None]:
-        if isinstance(reason, str):
-            reason = Reason(region.statements[0].lineno, region.scope.filename, reason)
-        return Record(found.inputs, reason=reason, stop=stop), found, None
-
     # A pass that is likely to find hints is void from the start, and so skips the arrays' loops.
     is_scouting = region.is_loop
     for _ in range(_MOST_PASSES):
         m, fixed = Machine(target, hints, lessons, always), _fixed(hints)
         m.is_void = is_scouting
+        if independent is not None:
+            m.gpu, m.independent = _target_of_gpu(), independent
+        m.has_border = m.gpu is not None or (m.is_own and get_device().is_gpu)
+        m.looks_for_kernels = offloads or m.has_border
         try:
             _one_pass(m, region, found, general)
         except TraceAgainError:
             m.has_new_hints = True
-        except UnsupportedError as error:
+        except (UnsupportedError, NotOnGpuError) as error:
             if not m.has_new_hints:
-                return refusal(error.reason or str(error))
+                return _Traced(m, found, getattr(error, "reason", None) or str(error))
         except RecursionError:
-            return refusal("its expressions are nested too deeply")
+            return _Traced(m, found, "its expressions are nested too deeply")
         is_scouting = m.has_new_hints and bool(m.doubtful)
         for key in m.doubtful if m.has_new_hints else ():
             hints.pop(key, None)
@@ -100,21 +173,21 @@ def trace(
         elif not m.has_new_hints and not m.is_void:
             break
     else:
-        return refusal("its types do not settle")
-    if m.is_own and not m.is_bound_by_python:
-        return refusal("fuseray's arrays fuse its operations by themselves")
+        return _Traced(m, found, "its types do not settle")
+    if m.is_own and not (m.is_bound_by_python or (m.has_border and m.has_loops)):
+        return _Traced(m, found, _FUSES)
     cost = _ENTRY_COST + len(found.inputs) + _STORES_COST * any(each.stores for each in m.exits)
     if m.stop == 0 or (
         m.gain + m.work // ELEMENTS_AN_OPERATION < cost and not region.is_loop and not always
     ):
-        return refusal(m.reason or "NumPy does it as quickly", m.stop)
-    m.builder.is_scalar_code &= m.builder.count_of_values < _MOST_OPTIMISED
-    if is_verifying():
-        verify_ir(m.builder)
-    record = Record(
-        found.inputs, None, "", m.table, m.exits, m.is_parallel, m.stop, m.reason, m.left
-    )
-    return record, found, llvm_text.render(m.builder)
+        return _Traced(m, found, m.reason or "NumPy does it as quickly", m.stop)
+    return _Traced(m, found)
+
+
+def _target_of_gpu() -> Target:
+    from ...._schedule.passes import target_of
+
+    return target_of(get_device())
 
 
 def _fixed(hints: dict[Any, Any]) -> dict[Any, Any]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,6 +10,7 @@ from ...._codegen.body import field_count, from_raw, interleave, separated, to_r
 from ...._codegen.ir import BOOL, I64, Value, Variable, where
 from ...._codegen.maths.complexes import Number
 from ...._codegen.maths.conversion import stored_dtype
+from . import launches
 from .machine import TEAM, Machine
 from .sizes import Index
 from .values import Array, Data, Lane
@@ -75,8 +77,18 @@ class Elements:
         start = sum(self.m.times(lane.first, stride) for lane, stride in pairs)
         return start, sum(stride * lane.step for lane, stride in pairs) if self.lanes > 1 else 0
 
+    def _is_out_of_reach(self, data: Data) -> bool:
+        m = self.m
+        if m.kernel and data.memory is not None and data.root.memory.op != "private":  # type: ignore[union-attr]
+            m.kernel.arrays.add(data.memory)
+        return launches.is_needed(m)
+
     def _load(self, data: Data, index: Indices) -> Number:
         m, uneven = self.m, [lane for lane in index if lane.each is not None]
+        if self._is_out_of_reach(data):
+            copy = launches.fetch(m, data, self._start_and_step(data, index)[0])
+            on_stack = dataclasses.replace(data, memory=copy)
+            return from_raw(self._load_each(on_stack, [m.integer(0)]), data.dtype)
         if not uneven:
             return from_raw(self._load_evenly(data, index), data.dtype)
 
@@ -144,6 +156,11 @@ class Elements:
     def write(self, array: Array, index: Sequence[Lane], number: Number) -> None:
         m, data, lanes, memory = self.m, array.data, self.lanes, array.data.memory
         assert memory is not None
+        if self._is_out_of_reach(data):
+            launches.check_single_access(m)
+            with launches.each_element(m):
+                self.write(array, index, number)
+            return
         m.note_access(array, is_write=True)
         if m.pipeline:
             m.pipeline.note(data, self._in_data(array, index), is_write=True)

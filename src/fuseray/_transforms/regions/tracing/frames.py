@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 
 from ...._codegen.ir import Block, Value
-from ..native import layout
+from ..native import layout, own_arrays
 from ..native.inputs import READ_ERRORS, READERS, Inputs, Route, is_users_class
 from ..native.records import Exit
 from ..python.region import UNSET, NodeKey, Place, Region, key_of
@@ -23,7 +23,22 @@ from . import models, nests
 from .boxes import Boxer, Unboxer
 from .machine import OWN_ARRAYS, Checkpoint, Machine, TraceAgainError, refuse
 from .sizes import Size
-from .values import HOLDERS, Array, Known, NewList, Real, Scalar, data_of, parts, reached, type_of
+from .values import (
+    HOLDERS,
+    Array,
+    Known,
+    NewList,
+    NotOnGpuError,
+    Real,
+    Scalar,
+    data_of,
+    parts,
+    reached,
+    type_of,
+)
+
+_CONVERTED = "host", "inner"
+_OTHER_DEVICE = "it works on an array that is not on the default device"
 
 
 class Unread(NamedTuple):
@@ -111,6 +126,7 @@ class Frames:
             except READ_ERRORS as error:
                 refuse(f"Python would raise: {error!r}")
             is_general = self._general is None or route in self._general
+            is_general |= how == "inner" and bool(found.inputs[parent].is_general)
             # How far a loop has come differs from one time to the next.
             is_general |= "remaining" in route and type(value) is int
             is_general &= ("fixed", route) not in self.m.hints and how != "length"
@@ -137,10 +153,12 @@ class Frames:
             return value
         if kind == "own array":
             self.use_own_arrays()
-            host = self.read(at, "host")
-            return refuse("it works on an array on a GPU") if host is None else host
-        if kind == "array" and m.is_own and self.found.inputs[at].how != "host":
-            refuse("it mixes NumPy's arrays with fuseray's")
+            return self._across_the_border(at) if m.has_border else self._in_numpys_view(at)
+        if kind == "array" and self.found.inputs[at].how not in _CONVERTED:
+            if m.is_own:
+                refuse("it mixes NumPy's arrays with fuseray's")
+            if m.has_border:
+                return self._across_the_border(at)
         if kind == "tuple":
             return tuple(self.read(at, "item", index) for index in range(len(value)))
         if kind == "slice":
@@ -155,11 +173,25 @@ class Frames:
             return Known(at, value)
         with m.builder.before(self.body):
             result = self._unboxer.unbox(m.entry(1, at), description, value)
-        if isinstance(value, np.generic) and self.found.inputs[at].how != "host":
+        if isinstance(value, np.generic) and self.found.inputs[at].how not in _CONVERTED:
             m.foreign.add(result)
         if type(result) is Size and kind == "int":
             m.fixable[next(iter(result.terms))] = "fixed", self.found.routes[at]
         return result
+
+    def _in_numpys_view(self, at: int) -> Any:
+        host = self.read(at, "host")
+        return refuse(_OTHER_DEVICE) if host is None else host
+
+    def _across_the_border(self, at: int) -> Any:
+        m, size, inner = self.m, self.read(at, "size"), self.read(at, "inner")
+        if type(inner) not in (Array, Scalar):
+            raise NotOnGpuError(_OTHER_DEVICE if m.is_own else "an array is in a mapped file")
+        if type(inner) is Array:
+            m.crossing[self.input(at, "inner")] = inner.data, size.startswith("shared")
+            m.costs["arrays"] += 1
+            m.costs["bytes"] += own_arrays.borders().allocation_of(self.found.objects[at])[0].nbytes
+        return inner
 
     def use_own_arrays(self) -> None:
         self.m.trace_again(OWN_ARRAYS)
@@ -384,6 +416,10 @@ class Frames:
         ]
         values = [*self.externals.values(), *outputs, *returned]
         nests.compute(m, data_of(values))
+        made = (each for each in data_of(values) if each.source == "new")
+        m.costs["bytes"] += sum(
+            nests.typical(m.times(*e.shape, e.dtype.itemsize)) / 2 for e in made
+        )
         boxer = Boxer(m, goes_on=False)
         if self.externals:
             way = Exit("return" if returned else "end", tuple(self.externals), ())

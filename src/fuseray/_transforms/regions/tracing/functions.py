@@ -98,7 +98,7 @@ def call(m: Machine, function: Any, args: Sequence[Any], keywords: dict[str, Any
 def _folded(m: Machine, function: Any, args: Sequence[Any], keywords: dict[str, Any]) -> Any:
     """Call the likes of `np.triu_indices(50)` only once. Each turn then gets a copy."""
     given = (*args, *keywords.values())
-    if function.__name__ not in _TABLES or not is_constant(given):
+    if function.__name__ not in _TABLES or not is_constant(given) or m.gpu:
         return None
     if any(isinstance(each, int | float) and each > _LONGEST_TABLE for each in given):
         return None

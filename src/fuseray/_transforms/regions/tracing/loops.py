@@ -10,15 +10,15 @@ from typing import Any, NamedTuple, TypeAlias
 from ...._codegen.ir import BOOL, Block, Value, Variable
 from ..native.records import Exit
 from ..python.scopes import NOTHING, Liveness, Loop, Names, assigned, blocks_of
-from . import dependences, nests, parallel_loops, pipelines
+from . import dependences, estimates, grid_loops, nests, parallel_loops, pipelines
 from .boxes import Boxer
 from .containers import MOST_UNROLLED
 from .iterations import Items, Iteration, Progress
 from .joins import Join
-from .machine import ELEMENTS_AN_OPERATION, POLL_WORK, Checkpoint, OpenLoop, refuse
+from .machine import ELEMENTS_AN_OPERATION, PARALLEL_WORK, POLL_WORK, Checkpoint, OpenLoop, refuse
 from .sizes import Index, Size, depth_of, example_of
 from .statements import Statements
-from .values import Real, UnsupportedError
+from .values import NotOnGpuError, Real, UnsupportedError
 
 Plan: TypeAlias = parallel_loops.Plan | pipelines.Plan
 
@@ -128,7 +128,9 @@ class Loops(Statements):
     def _counted(self, node: ast.For, iteration: Iteration, after: Join, may_grow: bool) -> None:
         m, here = self.m, self.m.here
         count = iteration.length(m)
-        counter = Variable(m.integer(0))
+        strides = m.kernel.strides if m.kernel and m.is_in_kernel else {}
+        first, step = strides.get(here) or (m.integer(0), 1)
+        counter = Variable(first)
 
         def numbered_turn(loop: OpenLoop, value: Value, length: Index) -> Progress:
             example = example_of(count)
@@ -144,7 +146,9 @@ class Loops(Statements):
             m.builder.leave_unless(value < m.integer(length))
             assert m.checkpoint is None or not self.frame.is_resumable, "it would repeat the loop"
             progress = numbered_turn(loop, value, length)
-            counter.set(value + 1)
+            counter.set(value + step)
+            if here in strides and not dependences.footprint(m, loop):
+                raise NotOnGpuError("the turns of a loop depend on each other")
             return progress
 
         def share(loop: OpenLoop) -> None:
@@ -158,14 +162,21 @@ class Loops(Statements):
                 numbered_turn(loop, value, count)
 
             m.saved.set(m.saved.get() + m.integer(count))
+            if type(plan) is grid_loops.Plan:
+                loop.turns = 1
+                grid_loops.run(m, loop, plan, counter, count, one_turn)
+                return
             way: Any = pipelines if type(plan) is pipelines.Plan else parallel_loops
             if not way.run_batches(m, loop, plan, counter, count, one_turn, poll):
                 m.hint(("shared", here), False)
 
         plan: Any = m.hints.get(("shared", here))
         is_shared = plan and not any(each.is_shared for each in m.loops)
+        if m.gpu:
+            is_shared = plan = None if m.is_in_kernel else grid_loops.plan_for(m, node)
+        turns = int(plan.keeps_last_turn) if m.gpu and plan else _turns(count)
         try:
-            self._loop(node, turn, count, share if is_shared else None)
+            self._loop(node, turn, count, turns, share if is_shared else None)
         except UnsupportedError:
             # With the counter known, each turn may have types of its own.
             if isinstance(count, int) and 0 < count <= nests.SHORT and not m.has_new_hints:
@@ -184,16 +195,17 @@ class Loops(Statements):
             m.hint(key, plan or False)
 
     def _plan_sharing(
-        self, node: ast.For, loop: OpenLoop, body: Block, head: Join, count: Index
+        self, node: ast.For, here: Any, loop: OpenLoop, body: Block, head: Join
     ) -> Plan | None:
         """Tell from a turn that has been traced whether all cores could run the loop."""
-        m, frame, turns = self.m, self.frame, _turns(count)
+        m, frame, turns = self.m, self.frame, loop.turns
         is_worth_it = loop.is_shared or (
             turns >= parallel_loops.LEAST_TURNS
-            and turns * loop.turn_work >= 2 * nests.PARALLEL_WORK
+            and turns * loop.turn_work >= 2 * PARALLEL_WORK
             and loop.turn_work <= parallel_loops.MOST_TURN_WORK
         )
-        may_be_independent = not loop.needs_python and (is_worth_it or m.always)
+        is_worth_it |= m.always
+        may_be_independent = not loop.needs_python and (is_worth_it or m.looks_for_kernels)
         pipeline = pipelines.plan_for(m, loop, turns)
         if not frame.is_resumable or not (may_be_independent or pipeline):
             return None
@@ -213,7 +225,12 @@ class Loops(Statements):
         may_be_independent &= dependences.stays_inside(body)
         may_be_independent &= not (kept and dependences.has_guards(body))
         if may_be_independent and dependences.footprint(m, loop):
-            return parallel_loops.Plan(loop.turn_work, keeps_last_turn=bool(kept))
+            operations = (estimates.operations(m) - loop.operations_before) / max(m.repeats, 1e-9)
+            m.independent[here] = grid_loops.Independent(
+                turns, loop.turn_work, operations * turns, bool(kept)
+            )
+            if is_worth_it:
+                return parallel_loops.Plan(loop.turn_work, keeps_last_turn=bool(kept))
         return None if has_jumps or not pipeline else pipeline._replace(keeps_last_turn=bool(kept))
 
     def _while_statement(self, node: ast.While) -> None:
@@ -234,7 +251,7 @@ class Loops(Statements):
             self._turn(node, after)
 
         with after.scope():
-            self._loop(node, turn, None)
+            self._loop(node, turn, None, _GUESSED_TURNS)
             m.builder.unreachable()
         self.meet(after)
 
@@ -243,6 +260,7 @@ class Loops(Statements):
         node: Loop,
         turn: Callable[[OpenLoop], Progress | None],
         count: Index | None,
+        turns: int,
         share: Callable[[OpenLoop], None] | None = None,
     ) -> None:
         """With `share`, all cores take as many of the turns as they can first."""
@@ -256,7 +274,8 @@ class Loops(Statements):
 
         def opened(block: Block) -> OpenLoop:
             loop = OpenLoop(block, before, next(m.clock), is_empty=is_empty, is_steady=is_steady)
-            loop.is_shared = share is not None
+            loop.is_shared, loop.turns = share is not None, turns
+            loop.operations_before = estimates.operations(m)
             m.loops.append(loop)
             return loop
 
@@ -270,15 +289,16 @@ class Loops(Statements):
                 m.here = here
             with m.builder.loop() as block:
                 loop = opened(both or block)
+                loop.body = block
                 head.take_up(is_after_loop=False)
                 if frame.is_resumable:
                     m.checkpoint = None
                 credit, progress = m.credit(), turn(loop)
                 credit.attr = loop.own_gain + loop.own_work // ELEMENTS_AN_OPERATION + 1
                 if not self.is_dead:
-                    if isinstance(node, ast.For) and count is not None:
+                    if isinstance(node, ast.For) and count is not None and not m.gpu:
                         self._decide_sharing(
-                            here, self._plan_sharing(node, loop, block, head, count)
+                            here, self._plan_sharing(node, here, loop, block, head)
                         )
                     is_short = isinstance(count, int) and count <= 1000
                     if loop.has_loops or loop.needs_python or not (loop.is_bounded or is_short):
@@ -299,7 +319,7 @@ class Loops(Statements):
         m.is_bound_by_python |= (
             loop.own_work < _WORK_OF_RECORDING * loop.own_gain and not loop.inner_work
         )
-        m.gain += 8 * loop.gain
+        m.gain, m.has_loops = m.gain + 8 * loop.gain, True
         for outer in m.loops:
             outer.gain += 8 * loop.gain
         for outer in m.loops[-1:]:
@@ -312,10 +332,10 @@ class Loops(Statements):
     def _uncounted(self, trace_loop: Callable[[], None]) -> None:
         """Trace a second form of a loop, of which the loops around it are to know nothing."""
         m = self.m
-        gain, loops = m.gain, m.loops.copy()
+        gain, loops, costs = m.gain, m.loops.copy(), m.costs.copy()
         states = [loop.tallies() for loop in loops]
         trace_loop()
-        m.gain, m.loops[:] = gain, loops
+        m.gain, m.loops[:], m.costs = gain, loops, m.costs if m.gpu else costs
         for loop, state in zip(loops, states, strict=True):
             vars(loop).update(state)
 
@@ -341,8 +361,9 @@ class Loops(Statements):
             m.fuel.set(0)
             # Signal handlers and other threads may read the globals and attributes, or assign them.
             boxer = Boxer(m, goes_on=False)
-            values = self.store(checkpoint.exit.stores, checkpoint.values, boxer)
-            way = checkpoint.exit._replace(kind="poll", stores=())
+            way, values = checkpoint.exit._replace(kind="poll"), checkpoint.values
+            if not m.copies:  # There are no such then.
+                way, values = way._replace(stores=()), self.store(way.stores, values, boxer)
             stop = Checkpoint(checkpoint.time, checkpoint.block, way, values, boxer=boxer)
             m.guard_to(stop, self.call_back(Exit("poll", (), ()), (), stop).eq(m.object(True)))
             m.run("forget")

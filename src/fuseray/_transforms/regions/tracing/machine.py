@@ -12,7 +12,9 @@ from __future__ import annotations
 
 import functools
 import itertools
+import math
 import os
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -20,12 +22,12 @@ from typing import Any, NoReturn
 
 from ...._codegen.ir import BOOL, I32, I64, Block, Builder, DType, Target, Value, Variable, where
 from ..native import layout
-from ..native.records import Exit, Reason
+from ..native.records import Exit, Kernel, Reason
 from . import sizes
 from .sizes import LEAST, MOST, Atom, Index, Size, example_of, highest, lowest
 from .values import UnsupportedError
 
-CALL_BACK, TEAM, LEDGER, FIRST_CONSTANT = range(4)
+CALL_BACK, TEAM, LEDGER, LAUNCHER, GPU, FIRST_CONSTANT = range(6)
 """Places in a region's table."""
 OWN_ARRAYS = "fixed", "own arrays"
 """The hint that all arrays and scalars of a region are fuseray's."""
@@ -34,6 +36,9 @@ POLL_WORK = 20_000_000
 ELEMENTS_AN_OPERATION = 100
 """Work on this many elements takes about as long as one of Python's operations."""
 _GIVES_UP_GUESSING = 3
+PARALLEL_WORK = 120_000
+"""In operations on one element. Less takes about as long as it does to hand it to another core."""
+_GPU_SPEED_UP = 64
 
 
 class TraceAgainError(Exception):
@@ -58,6 +63,10 @@ class OpenLoop:
     began: int
     counters: list[Atom] = field(default_factory=list)
     is_empty: Value | None = None
+    turns: int = 1
+    """For the sizes that the region is traced with, or a guess."""
+    body: Block | None = None
+    operations_before: float = 0
     is_bounded: bool = False
     """Whether its counter indexes an array, so that it cannot have very many turns."""
     gain: int = 0
@@ -104,14 +113,38 @@ class Task:
     may_fail: bool = False
 
 
+@dataclass(eq=False)
+class OpenKernel:
+    block: Block
+    arrays: set[Value] = field(default_factory=set)
+    """The GPU's memory that it uses."""
+    strides: dict[Hashable, tuple[Value, int]] = field(default_factory=dict)
+    """For each loop that is spread over the threads, a thread's first turn and its step."""
+
+
 class Machine:
     def __init__(
         self, target: Target, hints: dict[Any, Any], lessons: frozenset[Hashable], always: bool
     ) -> None:
         self.always, self.is_own = always, OWN_ARRAYS in hints
+        self.gpu: Target | None = None
+        """The device, if the region's arrays are on a GPU."""
+        self.has_border = self.looks_for_kernels = False
+        """Whether its arrays or the program's are on a GPU, and whether they might be."""
+        self.kernel: OpenKernel | None = None
+        self.kernels: list[Kernel] = []
+        self.independent: dict[Hashable, Any] = {}
+        """The loops that could be kernels."""
+        self.costs: dict[str, float] = defaultdict(float)
+        """What `estimates.py` goes by."""
+        self.written: set[Any] = set()
+        self.crossing: dict[int, tuple[Any, bool]] = {}
+        """By input, the data that comes over the border, and whether another library has it."""
+        self.takes_stand_ins = False
+        """Whether the object at hand has come from `borders.call`."""
         self.foreign: set[Any] = set()
         """NumPy's scalars among the inputs."""
-        self.is_bound_by_python = False
+        self.is_bound_by_python = self.has_loops = False
         self.builder = builder = Builder(target, pointers=2, fixed_slots=3)
         self.hints, self.lessons, self.has_new_hints = hints, lessons, False
         self.is_void = False
@@ -171,6 +204,22 @@ class Machine:
         """How many of Python's operations the code has done since it last told its site."""
         self.fuel = Variable(self.integer(0))
         """Counts work down to the next look at signals and other threads."""
+
+    @property
+    def copies(self) -> bool:
+        """Whether the region works on copies of the program's arrays."""
+        return self.has_border and self.is_own == (self.gpu is None)
+
+    @property
+    def is_in_kernel(self) -> bool:
+        return self.kernel is not None and self.kernel.block.is_open
+
+    @property
+    def repeats(self) -> float:
+        """About how often the CPU comes to the present point."""
+        if self.is_in_kernel:
+            return 0
+        return math.prod(loop.turns for loop in self.loops) * 0.5 ** len(self.branches)
 
     # Hints.
 
@@ -406,17 +455,24 @@ class Machine:
 
     def add_gain(self, gain: int) -> None:
         self.gain += gain
+        self._count("operations", gain, is_shared=False)
         for loop in self.loops:
             loop.gain += gain
         for loop in self.loops[-1:]:
             loop.own_gain += gain
 
+    def _count(self, kind: str, amount: int, is_shared: bool) -> None:
+        is_shared |= any(loop.is_shared for loop in self.loops)
+        self.costs[f"shared {kind}" if is_shared else kind] += amount * self.repeats
+
     def spend(self, work: Index) -> None:
-        self.work += example_of(work) or 0
+        self.work += (example := example_of(work) or 0)
+        self._count("work", example, example >= PARALLEL_WORK)
         for loop in self.loops[-1:]:
             loop.own_work += example_of(work) or 0
         if self.loops and not self.is_in_task and not (isinstance(work, int) and work < 100):
-            self.fuel.set(self.fuel.get() - self.integer(work))
+            amount = self.integer(work)
+            self.fuel.set(self.fuel.get() - (amount / _GPU_SPEED_UP if self.gpu else amount))
             self.loops[-1].has_loops = True
 
     def credit(self) -> Value:

@@ -12,7 +12,7 @@ from typing import Any
 from ...._codegen.ir import I64, Value, Variable, lane_bits, where
 from . import arrays, nests
 from .elements import Elements
-from .machine import Machine
+from .machine import PARALLEL_WORK, Machine
 from .nests import Nest
 from .sizes import LONGEST, Index
 from .values import Array, Lane, Selection
@@ -104,7 +104,7 @@ def each_selected(m: Machine, mask: Array, dense: Array | None, count: Index, mo
         _each_word(nest, word)
         return
     # Counting is so quick that each core finds out by itself where its elements go.
-    tasks = where(m.integer(count * 2) < nests.PARALLEL_WORK, 1, nests.thread_count(m))
+    tasks = where(m.integer(count * 2) < PARALLEL_WORK, 1, nests.thread_count(m))
     with nests.tasks_of(m, tasks, length, _WORD) as (_, start, stop):
         rank = _counted(nest, (0, start))
         _each_word(nest, word, (start, stop))

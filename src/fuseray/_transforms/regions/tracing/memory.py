@@ -6,14 +6,16 @@ import math
 from collections.abc import Sequence
 from contextlib import nullcontext
 
+import numpy as np
+
 from ...._codegen.ir import I64, Value
 from ..native import layout
 from .machine import Machine
 from .sizes import LONGEST, Index, highest
-from .values import Array, Data, Shape
+from .values import Array, Data, NotOnGpuError, Shape
 
 MOST_STACK_BYTES = 512
-_MOST_SHARED_BYTES, _MOST_FRAME_BYTES = 32 << 10, 96 << 10
+_MOST_SHARED_BYTES, _MOST_FRAME_BYTES, _MOST_THREAD_BYTES = 32 << 10, 96 << 10, 2 << 10
 
 
 def dense_strides(m: Machine, shape: Shape, order: Sequence[int]) -> Shape:
@@ -89,6 +91,8 @@ def _fits_the_stack(m: Machine, size: int) -> bool:
 
     A pass that only looks for hints tries that, to learn whether the loop could then be shared.
     """
+    if m.gpu:
+        return m.is_in_kernel and size <= _MOST_THREAD_BYTES
     if size <= MOST_STACK_BYTES or size > _MOST_SHARED_BYTES or not m.loops:
         return size <= MOST_STACK_BYTES
     if any(loop.is_shared for loop in m.loops):
@@ -109,6 +113,8 @@ def allocate(m: Machine, data: Data) -> Value:
         return m.builder.declare("private", I64, max(-(-most // 8), 1))
     if is_fixed and most > LONGEST:
         m.require(-1, "an array is too large")
+    if m.is_in_kernel or (m.gpu and np.dtype(data.dtype.str).char != data.dtype.char):
+        raise NotOnGpuError("a turn of a loop makes a large array")
     m.note_call(only_allocates=True)
     with m.pipeline.outside(data) if m.pipeline else nullcontext():
         data.owner = data.handle = allocate_object(m, data, m.new_slot(data))

@@ -18,16 +18,14 @@ from typing import NamedTuple
 from ...._codegen.ir import BOOL, I64, Value, least, where
 from ...._codegen.maths.conversion import part_dtype
 from ..native import layout
-from . import memory
+from . import launches, memory
 from .elements import Elements
-from .machine import TEAM, Machine
+from .machine import PARALLEL_WORK, TEAM, Machine
 from .sizes import LONGEST, Index, example_of
 from .values import Array, Data, Lane, Shape, data_of, pending_cost, reached, whole
 
 Body = Callable[[Elements, list[Lane]], None]
 
-PARALLEL_WORK = 120_000
-"""In operations on one element. Less takes about as long as it does to hand it to another core."""
 SHORT = 4
 _STRIDED_COST, _LONG_BODY, _MOST_LANES, _MOST_OUTPUTS = 6, 100, 16, 8
 _GUESSED_LENGTH = 1000
@@ -121,6 +119,8 @@ class Nest:
         return sum(step not in (1, -1) for step in moving) / max(len(moving), 1)
 
     def lanes(self, axis: int, vectors: int = 1) -> int:
+        if self.m.gpu:
+            return 1
         length = self.shape[axis]
         lanes = min(self.m.builder.target.vector_bytes // self.widest, _MOST_LANES) * vectors
         if not isinstance(length, int):
@@ -136,7 +136,7 @@ class Nest:
     def is_large(self) -> bool:
         size = math.prod(map(typical, self.shape))
         per_element = typical(self.work()) / max(typical(self.m.times(*self.shape)), 1)
-        is_alone = self.m.is_in_task or self.m.task
+        is_alone = self.m.is_in_task or self.m.task or self.m.gpu
         return not is_alone and size * max(per_element, self.cost) >= PARALLEL_WORK
 
     def loops(
@@ -237,6 +237,11 @@ class Nest:
         if rows is None:
             self.flatten()
         m, axes, origin = self.m, self.axes, [Lane(0)] * len(self.shape)
+        if launches.is_needed(m):
+            m.spend(self.work())
+            with launches.each_element(m, self.shape, axes) as index:
+                body(Elements(m), index)
+            return
         if not axes:
             body(Elements(m), origin)
             return

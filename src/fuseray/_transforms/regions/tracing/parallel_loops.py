@@ -18,7 +18,7 @@ from typing import NamedTuple
 
 from ...._codegen.ir import I64, Value, Variable, greatest, least, where
 from . import arrays, dependences, memory, nests
-from .machine import POLL_WORK, Machine, OpenLoop, Task
+from .machine import PARALLEL_WORK, POLL_WORK, Machine, OpenLoop, Task
 from .sizes import Index
 from .values import Array
 
@@ -49,7 +49,7 @@ def run_batches(
     """Advance the counter. Return False if the turns prove not to be independent after all."""
     builder, threads = m.builder, nests.thread_count(m)
     end = m.integer(count - plan.keeps_last_turn)
-    least_turns = 1 if m.always else max(nests.PARALLEL_WORK // plan.turn_work, LEAST_TURNS // 2)
+    least_turns = 1 if m.always else max(PARALLEL_WORK // plan.turn_work, LEAST_TURNS // 2)
     with builder.loop() as batches:
         first = counter.get()
         builder.leave_unless((end - first >= least_turns) & (threads > 1 - m.always))
@@ -110,16 +110,22 @@ def on_each_core(
     m: Machine, tasks: Value, note_failure: Callable[[], None] = lambda: None
 ) -> Iterator[tuple[Task, Value]]:
     """Open a block in which the user's statements can be traced. Yield the task and its number."""
-    builder, zero, outer_fuel = m.builder, m.integer(0), m.fuel
     m.is_parallel = True
-    with builder.parallel(nests.board(m), tasks) as number, builder.scope() as whole:
+    with m.builder.parallel(nests.board(m), tasks) as number, as_task(m, note_failure) as task:
+        yield task, number
+
+
+@contextmanager
+def as_task(m: Machine, note_failure: Callable[[], None]) -> Iterator[Task]:
+    builder, zero, outer_fuel = m.builder, m.integer(0), m.fuel
+    with builder.scope() as whole:
         whole.is_loop = builder.blocks[-2].is_loop = True
         with builder.handler() as failure:
             note_failure()
             builder.jump_past(whole)
         m.task, m.fuel = (task := Task(whole, failure, zero)), Variable(zero)
         try:
-            yield task, number
+            yield task
         finally:
             m.task, m.fuel = None, outer_fuel
 

@@ -22,7 +22,7 @@ from typing import NamedTuple
 from ...._codegen.ir import I64, Block, Value, Variable, greatest, least, where
 from . import dependences, nests, parallel_loops
 from .elements import Elements
-from .machine import POLL_WORK, Machine, OpenLoop, TraceAgainError
+from .machine import PARALLEL_WORK, POLL_WORK, Machine, OpenLoop, TraceAgainError
 from .nests import Body, Nest, typical
 from .sizes import LONGEST, Index, depth_of
 from .values import Array, Data, Lane
@@ -57,7 +57,7 @@ def plan_for(m: Machine, loop: OpenLoop, turns: int) -> Plan | None:
     # cores meet only once for many statements.
     if size < min(2 * m.builder.target.streams_from, _LARGE_BYTES):
         at_once = min(at_once, rows // (_ROWS_A_STAGE * loop.stages))
-        is_worth_it = at_once * loop.own_work >= 2 * nests.PARALLEL_WORK and size < _CACHE_BYTES
+        is_worth_it = at_once * loop.own_work >= 2 * PARALLEL_WORK and size < _CACHE_BYTES
     else:
         is_worth_it = loop.turn_work <= 30 * POLL_WORK  # Ctrl-C waits for a whole batch.
     if not is_worth_it or at_once < 2 or turns < _FEWEST_TURNS:

@@ -23,7 +23,7 @@ from ...._codegen.reducers import (
     Sum,
     last_position,
 )
-from . import arrays, masks, memory, nests, scalars
+from . import arrays, grid_reductions, launches, masks, memory, nests, scalars
 from .elements import Elements
 from .machine import Machine, refuse
 from .nests import Nest, typical
@@ -173,6 +173,16 @@ class _Reduction:
             total.add(tuple(a.to(b.dtype) for a, b in zip(loaded, total.state(), strict=True)))
         return self.reducer.finish(total.state())
 
+    def by_kernels(self, result: Array) -> None:
+        m, reducer = self.m, self.reducer
+        grid_reductions.reduce(
+            self.nest,
+            self.axes,
+            lambda: _Total(m, reducer, 1),
+            lambda index: reducer.lift(*self._read(Elements(m), index, is_masked=False)[:2]),
+            lambda index, state: Elements(m).write(result, index, reducer.finish(state)),
+        )
+
     def into(self, result: Array) -> None:
         m, nest, origin = self.m, self.nest, [Lane(0)] * self.array.ndim
 
@@ -273,13 +283,15 @@ def reduce(
             nests.compute(m, [result.data])
         return result if kept else arrays.element(m, result)
     reduction = _Reduction(m, array, axes, reducer)
-    if not kept:
+    if not kept and not launches.is_needed(m):
         return Scalar(dtype.type, reduction.to_scalar())
     result = arrays.empty(m, dtype, shape, order)
     spread = [result.axes[kept.index(at)] if at in kept else (None, 0) for at in range(array.ndim)]
     lengths = [1 if at in axes else n for at, n in enumerate(array.shape)]
-    reduction.into(result.view(lengths, spread))
-    return result
+    (reduction.by_kernels if launches.is_needed(m) else reduction.into)(
+        result.view(lengths, spread)
+    )
+    return result if kept else arrays.element(m, result)
 
 
 def _adder(m: Machine, array: Array, axes: Sequence[int]) -> type[Sum]:
@@ -299,7 +311,7 @@ def named(
     else:
         array, count = value, m.times(*(value.shape[axis] for axis in axes))
     dtype = array.dtype
-    if name == "sum" and dtype == BOOL and len(axes) == array.ndim and not keepdims:
+    if name == "sum" and dtype == BOOL and len(axes) == array.ndim and not (keepdims or m.gpu):
         if array.data in data_of(m.live_values(later=True)):
             nests.compute(m, [array.data])  # A mask that is counted is about to select.
         if not array.data.is_pending and memory.is_dense(m, array, range(array.ndim)):

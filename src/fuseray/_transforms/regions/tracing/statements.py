@@ -201,6 +201,7 @@ class Statements(Callees):
         m.write_count += 1
         self.note_effect(0)
         m.left += reasons
+        m.costs["call-outs"] += m.repeats * 0.1 ** bool(m.branches)
         for loop in m.unconditional_loops()[:1]:
             loop.call_outs.append(reason)
         return len(group)

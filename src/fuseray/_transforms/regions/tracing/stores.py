@@ -59,6 +59,7 @@ def before_write(m: Machine, data: Data) -> None:
 
 def after_write(m: Machine, data: Data) -> None:
     m.write_count += 1
+    m.written.add(data.root)
     m.note_effect(data.root.born if data.root.source == "new" else 0)
 
 

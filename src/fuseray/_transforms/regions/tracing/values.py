@@ -28,6 +28,10 @@ class UnsupportedError(Exception):
     """The statement whose result cannot be used, if that is the cause."""
 
 
+class NotOnGpuError(Exception):
+    """The region cannot have its arrays on a GPU."""
+
+
 class Scalar(NamedTuple):
     """A Python `bool`, `float` or `complex`, or one of NumPy's scalars."""
 

@@ -18,7 +18,7 @@ def _transform(m: Machine, a: Array, axes: list[int], name: str) -> Array | None
     ufunc = getattr(getattr(np.fft, "_pocketfft_umath", None), name, None)
     if getattr(ufunc, "signature", None) not in ("(n),()->(m)", "(m),()->(n)"):
         return None
-    if a.dtype not in (np.float64, _COMPLEX) or memory.is_broadcast(a):
+    if a.dtype not in (np.float64, _COMPLEX) or memory.is_broadcast(a) or m.gpu:
         return None
     for axis in axes:
         m.require(a.shape[axis] - 1, "it transforms nothing")

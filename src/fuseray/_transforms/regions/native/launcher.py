@@ -1,0 +1,61 @@
+"""Run machine code for which a GPU has arrays or kernels."""
+
+from __future__ import annotations
+
+import ctypes
+import struct
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ...._runtime import tracing
+from ...._runtime.registry import get_device
+from . import borders, layout, stand_ins
+from .records import Record
+
+
+class Launcher:
+    """Has a region's kernels. On CUDA, machine code calls the driver by itself."""
+
+    def __init__(self, record: Record) -> None:
+        self._record, self._device = record, get_device()
+        self._kernels = self._device.kernels([("region", each.source) for each in record.kernels])
+        self.words = np.zeros(layout.KERNELS + len(self._kernels), np.uint64)
+        """What `layout.py` lists for a GPU."""
+        self.words[layout.SCRATCH_TYPE] = id(stand_ins.Scratch)
+        if self._device.language == "cuda":
+            self.words[: layout.LAUNCHES] = self._device.driver_entries()  # type: ignore[attr-defined]
+            self.words[layout.KERNELS :] = [int(each.handle) for each in self._kernels]
+        assert record.placement is not None
+        is_on_gpu, is_own = record.placement
+        copying = borders.ToDevice if is_on_gpu else borders.ToHost
+        self._border = borders.Border if is_on_gpu and is_own else copying
+
+    def enter(self, function: Callable[..., Any], *roots: Any) -> Any:
+        if self._device.is_forked():
+            return None
+        try:
+            with self._border(self._device, self._record.written).opened():
+                return function(*roots)
+        finally:
+            counts = self.words[layout.LAUNCHES : layout.WAITS + 1]
+            if tracing.active:
+                for kind, count in zip(("launches", "waits"), counts.tolist(), strict=True):
+                    tracing.note(kind, "region", count)
+            counts[:] = 0
+
+    def launch(self, number: int, groups: int, arguments: int) -> None:
+        _, pointers, words = self._record.kernels[number]
+        block = ctypes.string_at(arguments, 8 * words)
+        addresses = struct.unpack_from(f"{pointers}Q", block)
+        if groups:
+            self.words[layout.LAUNCHES] += 1
+            places = list(map(stand_ins.pointer_at, addresses))
+            with self._device.lock:
+                self._device.launch(self._kernels[number], groups, places, block[8 * pointers :])
+
+    def fetch(self, target: int, address: int, count: int) -> None:
+        host = np.asarray((ctypes.c_uint8 * count).from_address(target))
+        with self._device.lock:
+            self._device.copy_out(host, stand_ins.pointer_at(address))

@@ -1,0 +1,38 @@
+"""Decide when a program's work on NumPy's arrays has become enough to try a GPU."""
+
+from __future__ import annotations
+
+import sys
+
+from ..._runtime import forks
+
+# In the nominal nanoseconds of `tracing/estimates.py`.
+LEAST_TIME = 300_000
+"""For one entry into a region. The trip to a GPU would not repay less."""
+POLL_TIME = 3_000_000
+_OPENING_TIME, _COMPILING_TIME = 2e9, 3e8
+
+
+class Offloading:
+    """Opening a GPU and compiling for it take time, so a program first has to spend as much."""
+
+    def __init__(self) -> None:
+        self._time = 0.0
+
+    def is_due(self, nanoseconds: float, is_eager: bool) -> bool:
+        """Count work on the CPU. Tell whether the default device is a GPU that is worth trying."""
+        from ..._runtime.registry import chosen_device, get_device
+
+        self._time += nanoseconds
+        device = chosen_device()
+        if device is None and self._time > _OPENING_TIME and not _is_a_worker():
+            device = get_device()
+        is_enough = is_eager or self._time > _COMPILING_TIME
+        return device is not None and device.is_gpu and not device.is_forked() and is_enough
+
+
+def _is_a_worker() -> bool:
+    """Each process of a pool would take much of the GPU's memory."""
+    processes = sys.modules.get("multiprocessing")
+    is_child = bool(processes and processes.parent_process())
+    return is_child or bool(forks.count)

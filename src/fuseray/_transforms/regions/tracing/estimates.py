@@ -1,0 +1,75 @@
+"""Guess how long a region takes, to choose between the CPU, the GPU and lazy arrays.
+
+Times are nominal nanoseconds, for the sizes that the region is traced with. They are counted and
+never measured, so a program makes the same choice in each run.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .machine import Machine
+from .sizes import example_of
+from .values import Data
+
+LAUNCH, WAIT, LIBRARY_CALL = 3000, 10_000, 50_000
+GPU_OPERATION = 0.004
+"""On one element, with all of a GPU busy."""
+THREAD_OPERATION = 3.0
+"""The same for one of its threads alone, which mostly waits for memory."""
+LAZY_OPERATION = 1000
+"""For each of Python's operations, where lazy arrays record and launch the work."""
+_CPU_OPERATION, _PYTHONS_OPERATION = 0.25, 0.4
+_COPIED_BYTE, _PINNED_BYTE, _COPY = 0.1, 0.04, 8000
+_BORDER, _MOST_SPEED_UP = 100_000, 8
+
+
+def charge(m: Machine, nanoseconds: float) -> None:
+    m.costs["time"] += nanoseconds * m.repeats
+
+
+def charge_call(m: Machine, function: Any, arrays: Sequence[Data]) -> None:
+    """A product or a factorisation of matrices does far more than read them."""
+    sizes = [math.prod(example_of(n) or 0 for n in each.shape) for each in arrays]
+    is_cubic = function in (np.matmul, np.dot) or "linalg" in str(
+        getattr(function, "__module__", "")
+    )
+    charge(m, LIBRARY_CALL)
+    m.costs["shared work"] += min(sizes, default=0) ** 1.5 / 4 * is_cubic * m.repeats
+
+
+def on_cpu(m: Machine, cores: int) -> float:
+    """Cores share their memory, and so gain less than their number."""
+    costs, speed_up = m.costs, min(cores**0.8, _MOST_SPEED_UP)
+    work = costs["work"] + costs["shared work"] / speed_up
+    steps = costs["operations"] + costs["shared operations"] / speed_up
+    return work * _CPU_OPERATION + steps * _PYTHONS_OPERATION + _copies(m)
+
+
+def on_gpu(m: Machine) -> float:
+    return m.costs["time"] + _work(m) * GPU_OPERATION + _copies(m)
+
+
+def with_lazy_arrays(m: Machine) -> float:
+    """Their kernels are tuned better, and fuse more."""
+    return operations(m) * LAZY_OPERATION + _work(m) * GPU_OPERATION / 2
+
+
+def operations(m: Machine) -> float:
+    """Return how many of Python's the code so far stands for."""
+    return m.costs["operations"] + m.costs["shared operations"]
+
+
+def _work(m: Machine) -> float:
+    return m.costs["work"] + m.costs["shared work"]
+
+
+def _copies(m: Machine) -> float:
+    if not m.copies:
+        return _BORDER * m.has_border
+    one_way = m.costs["bytes"] * (_PINNED_BYTE if m.is_own else _COPIED_BYTE)
+    return _BORDER + 2 * (one_way + _COPY * (m.costs["arrays"] + 1)) * (1 + m.costs["call-outs"])

@@ -1,0 +1,142 @@
+"""Make one kernel of a `for` loop whose turns are independent.
+
+    for i in range(n):                  for each thread (y, x) of a grid of 1000 x 1024:
+        for j in range(m):      ->          for i in range(y, n, 1000):
+            body(i, j)                          for j in range(x, m, 1024):
+                                                    body(i, j)
+
+Loops that have nothing but the next one in their body share the grid. Any others stay inside a
+thread. Which loops are independent is known from tracing the region for the CPU.
+
+A kernel cannot go back to Python. If the body has guards, what it writes is copied first. When one
+fails, the copy is put back, and the region leaves at the start of the loop.
+"""
+
+from __future__ import annotations
+
+import ast
+import math
+from collections.abc import Callable, Hashable
+from typing import Any, NamedTuple
+
+from ...._codegen.ir import BOOL, I64, WARP_SIZE, Value, Variable
+from ..native.records import NOT_ON_GPU
+from ..python.region import key_of
+from . import arrays, dependences, estimates, launches, nests, parallel_loops
+from .elements import Elements
+from .machine import Machine, OpenLoop
+from .sizes import Index
+from .values import NotOnGpuError, whole
+
+_MOST_THREADS, _THREADS_AT_ONCE = 1 << 26, 100_000
+_OPERATIONS_A_LAUNCH = 25
+
+
+class Independent(NamedTuple):
+    """What tracing for the CPU has found out about a loop."""
+
+    turns: int
+    turn_work: int
+    operations: float
+    """Of Python's, in all of its turns."""
+    keeps_last_turn: bool
+
+
+class Plan(NamedTuple):
+    extents: dict[Hashable, int]
+    """The threads along each of the loops, from the outermost."""
+    time: float
+    keeps_last_turn: bool
+
+
+def plan_for(m: Machine, node: ast.For) -> Plan | None:
+    """Return None if it is quicker to launch the statements of each turn."""
+    loops: dict[Hashable, Independent] = {}
+    inner: Any = node
+    here: Hashable
+    while type(inner) is ast.For and (here := (*m.here[:-1], key_of(inner))) in m.independent:
+        loops[here] = m.independent[here]
+        inner = (
+            inner.body[0]
+            if len(inner.body) == 1 and not getattr(inner.body[0], "orelse", 0)
+            else None
+        )
+    if not loops:
+        return None
+    extents, room = dict.fromkeys(loops, 1), _MOST_THREADS
+    for at, (here, loop) in enumerate(reversed(loops.items())):
+        is_padded = not at and loop.turns > WARP_SIZE
+        wanted = -(-loop.turns // WARP_SIZE) * WARP_SIZE if is_padded else loop.turns
+        extents[here] = max(min(wanted, room), 1)
+        room //= extents[here]
+    first, *_ = every = list(loops.values())
+    rounds = math.ceil(math.prod(extents.values()) / _THREADS_AT_ONCE)
+    time = rounds * every[-1].turn_work * estimates.THREAD_OPERATION
+    if time > first.operations / _OPERATIONS_A_LAUNCH * estimates.LAUNCH and not m.always:
+        return None
+    return Plan(extents, time, first.keeps_last_turn)
+
+
+def run(
+    m: Machine,
+    loop: OpenLoop,
+    plan: Plan,
+    counter: Variable,
+    count: Index,
+    turn: Callable[[Value], None],
+) -> None:
+    """Advance the counter to the end, or to the last turn if that is to assign the variables."""
+    builder, end, start = m.builder, m.integer(count - plan.keeps_last_turn), loop.before
+    if start is None:
+        raise NotOnGpuError("a loop follows a write in the same statement")
+    estimates.charge(m, plan.time)
+    here, failed = m.here, arrays.new_data(m, I64, ())
+    with builder.loop() as once:
+        builder.leave_unless(end > 0)
+        with builder.scope() as launch:
+            launch.is_loop = True
+            with launches.threads(m, threads := math.prod(plan.extents.values())) as number:
+                assert m.kernel is not None
+                is_valid, m.kernel.strides = number < threads, _strides(number, plan)
+                first, step = m.kernel.strides[here]
+
+                def note_failure() -> None:
+                    with builder.before(launch):
+                        m.checkpoint, failed.compute = start, lambda: m.integer(0)
+                        nests.compute(m, [failed])
+                    Elements(m).write(whole(failed), [], m.integer(1))
+
+                with (
+                    parallel_loops.as_task(m, note_failure) as task,
+                    builder.when(is_valid),
+                    builder.count(first, end, step) as at,
+                ):
+                    task.fuel_at_start = m.fuel.get()
+                    turn(at)
+            if (found := dependences.footprint(m, loop)) is None:
+                raise NotOnGpuError("the turns of a loop depend on each other")
+            with builder.before(launch):
+                parallel_loops.leave_if_overlapping(m, found)
+                parts = dependences.hulls(m, found.written, loop) if task.may_fail else []
+                copies = [arrays.cast(m, each, each.dtype) for each in parts]
+                m.checkpoint = start
+                nests.compute(m, [each.data for each in copies])
+        if task.may_fail:
+            once.is_loop = False  # The fetch is no part of an array operation.
+            with builder.when(arrays.element(m, whole(failed)).number.ne(0)):  # type: ignore[union-attr]
+                for part, copy in zip(parts, copies, strict=True):
+                    nests.copy(m, [part], [copy])
+                builder.leave_unless(builder.constant(False, BOOL))
+        m.release(once.depth)
+        counter.set(end)
+        builder.leave_unless(builder.constant(False, BOOL))
+    m.guard_to(start, counter.get() >= end, NOT_ON_GPU)
+
+
+def _strides(number: Value, plan: Plan) -> dict[Hashable, tuple[Value, int]]:
+    """Return a thread's first turn of each loop, and its step."""
+    strides = {}
+    for here, extent in reversed(plan.extents.items()):
+        rest = number / extent
+        strides[here], number = ((number - rest * extent).to(I64), extent), rest
+    return strides

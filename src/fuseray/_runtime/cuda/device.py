@@ -182,11 +182,11 @@ class CudaDevice(Device):
     def prepare_launches(self, steps: Sequence[Step]) -> Callable[..., None]:
         return Launches(self, steps)
 
-    def driver_entries(self) -> tuple[int, int, int]:
-        """Return the driver's functions to launch and to copy to the host, and the stream."""
+    def driver_entries(self) -> tuple[int, int]:
+        """Return the driver's functions to launch and to copy to the host."""
         names = b"cuLaunchKernel", b"cuMemcpyDtoHAsync"
         launch, copy = (checked(driver.cuGetProcAddress(name, 12000, 0))[0] for name in names)
-        return int(launch), int(copy), self.stream
+        return int(launch), int(copy)
 
     def copy_in(self, storage: Storage, host: NDArray[Any]) -> None:
         with self.context:

@@ -113,6 +113,7 @@ class Border:
 
     @contextmanager
     def opened(self) -> Iterator[None]:
+        self._wait_for_streams()
         self._take_over()
         try:
             with self.device.context:
@@ -135,6 +136,7 @@ class Border:
         finally:
             self._take_over()
             if copies:
+                self._wait_for_streams()
                 self.copy_in()
 
     def _take_over(self) -> None:
@@ -145,6 +147,13 @@ class Border:
             _signal.signal(_signal.SIGINT, self._note_interrupt)
             self._defers_interrupts = True
 
+    def _wait_for_streams(self) -> None:
+        """Machine code does not tell the order of streams what its kernels use."""
+        if order := self.device.order:
+            self.device.synchronize()
+            with self.device.lock:
+                order.activate()
+
     def _note_interrupt(self, *_: object) -> None:
         self._is_interrupted = True
 
@@ -153,6 +162,7 @@ class Border:
         try:
             if copies and self.has_begun:
                 self.copy_out()
+                self._wait_for_streams()
         finally:
             if self._defers_interrupts:
                 self._defers_interrupts = False
@@ -326,6 +336,8 @@ def call(function: Callable[..., Any], *args: Any) -> Any:
     def outward(value: Any) -> Any:
         if type(value) in (tuple, list):
             return type(value)(map(outward, value))
+        if getattr(value, "__objclass__", None) is np.ndarray:
+            return getattr(Array, value.__name__)
         if type(value) is not np.ndarray:
             return value
         root = root_of(value)
@@ -348,4 +360,4 @@ def call(function: Callable[..., Any], *args: Any) -> Any:
         root = roots[id(base)] if id(base) in roots else stand_ins.stand_in_for(base)
         return host_view(root, offset, value, is_writeable)
 
-    return inward(function(*map(outward, args)))
+    return inward(outward(function)(*map(outward, args)))

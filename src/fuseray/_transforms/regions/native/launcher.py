@@ -25,7 +25,7 @@ class Launcher:
         """What `layout.py` lists for a GPU."""
         self.words[layout.SCRATCH_TYPE] = id(stand_ins.Scratch)
         if self._device.language == "cuda":
-            self.words[: layout.LAUNCHES] = self._device.driver_entries()  # type: ignore[attr-defined]
+            self.words[: layout.STREAM] = self._device.driver_entries()  # type: ignore[attr-defined]
             self.words[layout.KERNELS :] = [int(each.handle) for each in self._kernels]
         assert record.placement is not None
         is_on_gpu, is_own = record.placement
@@ -35,6 +35,8 @@ class Launcher:
     def enter(self, function: Callable[..., Any], *roots: Any) -> Any:
         if self._device.is_forked():
             return None
+        if self._device.language == "cuda":
+            self.words[layout.STREAM] = self._device.thread_queue().handle
         try:
             with self._border(self._device, self._record.written).opened():
                 return function(*roots)

@@ -49,8 +49,8 @@ def describe_device() -> str:
 
 
 def can_launch() -> bool:
-    """Machine code knows of no waits between streams."""
-    return get_device().has_float64 and get_device().order is None
+    """Another thread's stream could take memory that a region's kernels have yet to use."""
+    return get_device().has_float64 and (get_device().order is None or is_alone())
 
 
 def is_alone() -> bool:

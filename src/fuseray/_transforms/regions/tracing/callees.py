@@ -98,13 +98,17 @@ class Callees(Builtins):
             )
         if function is np.block and any(map(self._has_long_list, args)):
             refuse("it calls `block` on a long list")  # It tells lists from arrays.
+        self._note_library(function, callee, args)
+        return self._call_numpy(
+            lambda *given: functions.call(self.m, function, *given), args, keywords
+        )
+
+    def _note_library(self, function: Any, callee: Known, args: Sequence[Any]) -> None:
+        """`function` is NumPy's. If the callee is not, it is fuseray's of the same name."""
         if function is callee.object:
             self.require_own(args)
         else:
             self.use_own_arrays()
-        return self._call_numpy(
-            lambda *given: functions.call(self.m, function, *given), args, keywords
-        )
 
     def _has_long_list(self, value: Any) -> bool:
         items = value.options.values() if type(value) is Choice else self.items_of(value)
@@ -180,6 +184,7 @@ class Callees(Builtins):
             return self.operate("matmul", owner, *args)
         ufunc: Any = calls.library_object(owner)
         if type(ufunc) is np.ufunc:
+            self._note_library(ufunc, owner, args)
             return self._call_numpy(
                 lambda *given: functions.call_ufunc_method(m, ufunc, name, *given), args, keywords
             )

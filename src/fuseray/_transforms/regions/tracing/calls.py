@@ -149,7 +149,7 @@ def _settled(m: Machine, value: Any) -> Any:
 
 def _require_on_gpu(m: Machine, function: Any, args: Sequence[Any]) -> None:
     """NumPy passes most calls on to fuseray. A program with NumPy's arrays gets only a few so."""
-    is_passed_on = type(function) in (np.ufunc, type(np.sum)) and m.is_own
+    is_passed_on = type(function) in (np.ufunc, type(np.sum), type(np.ndarray.sum)) and m.is_own
     has_arrays = bool(data_of(args))
     is_known = any(function is each for each in _SAME_ON_GPUS)
     if m.is_in_kernel or not (is_known or is_passed_on if has_arrays else not m.is_own):

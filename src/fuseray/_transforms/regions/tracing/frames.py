@@ -198,14 +198,15 @@ class Frames:
 
     def require_own(self, operands: Iterable[Any]) -> None:
         """What NumPy computes is fuseray's only if an operand is."""
-        m = self.m
-        if m.is_own and not self.is_in_recipe:
-            kinds = [(type_of(e), type(e) is Scalar and e in m.foreign) for e in parts(operands)]
-            if not any(
-                issubclass(kind, np.ndarray | np.generic) and not is_foreign
-                for kind, is_foreign in kinds
-            ):
-                refuse("it mixes NumPy's arrays with fuseray's")
+        if self.m.is_own and not self.is_in_recipe and not self.has_own(operands):
+            refuse("it mixes NumPy's arrays with fuseray's")
+
+    def has_own(self, operands: Iterable[Any]) -> bool:
+        return any(
+            issubclass(type_of(each), np.ndarray | np.generic)
+            and not (type(each) is Scalar and each in self.m.foreign)
+            for each in parts(operands)
+        )
 
     def can_take_apart(self, known: Known) -> bool:
         """Tell whether the items or attributes of an input can be inputs of their own."""

@@ -22,7 +22,7 @@ from typing import Any, NamedTuple
 from ...._codegen.ir import BOOL, I64, WARP_SIZE, Value, Variable
 from ..native.records import NOT_ON_GPU
 from ..python.region import key_of
-from . import arrays, dependences, estimates, launches, nests, parallel_loops
+from . import arrays, dependences, estimates, launches, memory, nests, parallel_loops
 from .elements import Elements
 from .machine import Machine, OpenLoop
 from .sizes import Index
@@ -102,8 +102,8 @@ def run(
 
                 def note_failure() -> None:
                     with builder.before(launch):
-                        m.checkpoint, failed.compute = start, lambda: m.integer(0)
-                        nests.compute(m, [failed])
+                        m.checkpoint = start
+                        failed.memory = memory.allocate(m, failed)
                     Elements(m).write(whole(failed), [], m.integer(1))
 
                 with (
@@ -121,6 +121,8 @@ def run(
                 copies = [arrays.cast(m, each, each.dtype) for each in parts]
                 m.checkpoint = start
                 nests.compute(m, [each.data for each in copies])
+                if task.may_fail:
+                    nests.copy(m, [whole(failed)], [arrays.full(m, m.integer(0), I64, ())])
         if task.may_fail:
             once.is_loop = False  # The fetch is no part of an array operation.
             with builder.when(arrays.element(m, whole(failed)).number.ne(0)):  # type: ignore[union-attr]

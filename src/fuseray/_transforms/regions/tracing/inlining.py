@@ -25,6 +25,7 @@ from ..python.region import key_of
 from ..python.rewrite import template
 from ..python.scopes import Scope, function_scope
 from ..python.sources import scope_of
+from . import launches
 from .callees import is_recipe
 from .frames import Frame
 from .joins import Join
@@ -145,6 +146,8 @@ class Inlining(Loops):
         key = "no recipe", m.here, name
         if name is None or key in m.hints or not _fits(getattr(recipes, name), args, keywords):
             return None
+        if m.is_own and launches.is_needed(m):
+            return None  # Fuseray's own function has kernels.
         scope = scope_of(getattr(recipes, name))
         if scope is None or any(each.scope is scope for each in self.frames):
             return None

@@ -72,7 +72,8 @@ def threads(m: Machine, count: Index) -> Iterator[Value]:
             yield group * size + item
         finally:
             m.kernel = outer
-    if m.has_new_hints or m.is_void:
+    # The ordinary form of a loop may have no turns left.
+    if m.has_new_hints or m.is_void or any(e.is_shared and not e.turns for e in m.loops):
         return
     outlined = outline(block, target, kernel.arrays)
     program = outlined and render(outlined.builder)

@@ -6,11 +6,14 @@ visits the bits that are, so a sparse mask costs little, and a random one few wr
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from ...._codegen.ir import I64, Value, Variable, lane_bits, where
-from . import arrays, nests
+from . import arrays, calls, nests
 from .elements import Elements
 from .machine import PARALLEL_WORK, Machine
 from .nests import Nest
@@ -112,6 +115,8 @@ def each_selected(m: Machine, mask: Array, dense: Array | None, count: Index, mo
 
 def gather_selection(m: Machine, selection: Selection) -> Array:
     dense, mask = selection.dense, selection.mask
+    if m.gpu:
+        return calls.call_library(m, operator.getitem, [dense, mask], {}, depends_on_data=True)
     nests.compute(m, [mask.data])
     count = count_selected(m, mask)
     result = arrays.empty(m, dense.dtype, (count,))
@@ -125,6 +130,11 @@ def gather_selection(m: Machine, selection: Selection) -> Array:
 
 def nonzero(m: Machine, mask: Array) -> list[Array]:
     """Return the indices of the true elements. As in NumPy, they are the columns of one table."""
+    if m.gpu:
+        first, *others = calls.call_library(m, np.nonzero, [mask], {}, depends_on_data=True)
+        for other in others:
+            m.require_equal(first.shape[0], other.shape[0], "there are as many of each index")
+        return [first, *(each.view(first.shape, each.axes) for each in others)]
     nests.compute(m, [mask.data])
     count = count_selected(m, mask)
     table = arrays.empty(m, I64, (count, mask.ndim))

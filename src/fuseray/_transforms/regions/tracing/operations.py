@@ -60,8 +60,11 @@ class Operations(Containers):
             if not all(type(each) in (Array, Selection) for each in operands):
                 refuse(f"it has `@` on {' and '.join(map(describe, operands))}")
             return functions.call(m, np.matmul, operands, {})
-        if any(issubclass(type_of(each), np.generic) for each in operands):
-            self.require_own(operands)
+        if m.is_own and not self.is_in_recipe and not self.has_own(operands):
+            if all(map(is_number, operands)) and any(each in m.foreign for each in operands):
+                return self._on_numpys_scalars(name, operands)
+            if any(issubclass(type_of(each), np.generic) for each in operands):
+                self.require_own(operands)
         if any(type(each) in (Array, Selection) for each in operands):
             return arrays.apply(m, name, *map(self.as_literal, operands))
         types = list(map(type, operands))
@@ -76,6 +79,19 @@ class Operations(Containers):
             return self.compare_texts(_TEXT_COMPARISONS[name], *operands)
         m.add_gain(1)
         return scalars.operate(m, name, *operands)
+
+    def _on_numpys_scalars(self, name: str, operands: tuple[Any, ...]) -> Any:
+        """What they give among themselves and with Python's numbers is not fuseray's."""
+        m = self.m
+        m.is_own = False
+        try:
+            result = scalars.operate(m, name, *operands)
+        finally:
+            m.is_own = True
+        if type(result) is not Scalar or not issubclass(result.type, np.generic):
+            self.require_own(operands)
+        m.foreign.add(result)
+        return result
 
     def _operate_on_lists(self, name: str, a: Any, b: Any = None) -> Any:
         lists = [e if type(e) is NewList else self.real(e) for e in (a, b) if type_of(e) is list]
@@ -184,11 +200,13 @@ class Operations(Containers):
     def _attribute_of_input(self, owner: Known, name: str) -> Any:
         kind = type_of(owner)
         if (
-            kind is np.ufunc
+            type(calls.library_object(owner)) is np.ufunc
             or is_generator(owner.object)
             or (name == "dot" and sparse.is_matrix(owner))
         ):
             return Method(owner, name)
+        if kind is ModuleType and owner.object.__name__ == "fuseray":
+            getattr(owner.object, name, None)  # A subject is imported when it is first used.
         is_class = kind is type and is_users_class(owner.object)
         if not is_class and self.found.inputs[owner.at].description[0] not in (
             "instance",

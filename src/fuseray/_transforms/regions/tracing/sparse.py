@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ...._codegen.ir import I64, Variable
-from . import arrays, boxes, calls, nests
+from . import arrays, boxes, calls, launches, nests
 from .elements import Elements
 from .frames import Frames
 from .machine import refuse
@@ -66,6 +66,10 @@ def _by_rows(
         nests.typical(values.shape[0]) // max(nests.typical(result.shape[0]), 1) + 1
     )
     m.spend(nest.work())
-    with nest.shared([0], 1) as bounds:
-        nest.loops([0], [Lane(0)], row, bounds)
+    if launches.is_needed(m):
+        with launches.each_element(m, result.shape, [0]) as index:
+            row(index)
+    else:
+        with nest.shared([0], 1) as bounds:
+            nest.loops([0], [Lane(0)], row, bounds)
     return result

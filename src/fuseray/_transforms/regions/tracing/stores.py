@@ -19,7 +19,7 @@ import numpy as np
 
 from ...._codegen.ir import DType
 from ...._codegen.maths.conversion import convert
-from . import arrays, calls, gathers, indexing, masks, memory, nests, scalars
+from . import arrays, calls, gathers, indexing, launches, masks, memory, nests, scalars
 from .dependences import interval
 from .elements import Elements
 from .gathers import Places
@@ -154,7 +154,7 @@ def _set_selected(m: Machine, array: Array, mask: Array, value: Any) -> Store | 
     elif type(value) is Selection and arrays.is_same_mask(value.mask, mask):
         value = arrays.cast(m, value.dense, array.dtype)
     elif type(value) is Selection or (type(value) is Array and value.ndim == 1 != value.shape[0]):
-        return _scatter_selected(m, array, mask, arrays.as_array(m, value))
+        return None if m.gpu else _scatter_selected(m, array, mask, arrays.as_array(m, value))
     else:
         return None
     return lambda: assign(m, array, arrays.apply(m, "where", mask, value, array))()
@@ -239,6 +239,8 @@ def set_item(m: Machine, array: Array, key: Any, value: Any) -> Store:
     if indexing.is_mask_of(m, key, array):
         if store := _set_selected(m, array, key, value):
             return store
+    elif launches.is_needed(m):
+        pass  # Threads would race where an index is repeated.
     elif (places := indexing.places(m, array, key)) and _is_in_c_order(m, places):
         scatter = _scatter(m, places, _source(m, value, array.dtype, places.shape))
         checked = m.write_count, data_of([key])

@@ -76,7 +76,7 @@ def _histogram(
     has_range = type(range) in (tuple, NewList) and len(items_of(range)) == 2
     if not (a.ndim == 1 and a.dtype == F64 and scalars.is_integer(bins) and is_expected(m, _EVEN)):
         return None
-    if not ((weights is None or is_weighed) and (range is None or has_range)):
+    if m.gpu or not ((weights is None or is_weighed) and (range is None or has_range)):
         return None
     (count,) = shape_of(m, bins)
     if not (m.assume(_BLOCK - count, "there are few bins") and m.assume(count - 2, "bins")):

@@ -1,0 +1,310 @@
+"""Regions with a GPU: on fuseray's arrays there, and on NumPy's, which travel."""
+
+import _thread
+import gc
+import threading
+
+import numpy as np
+import pytest
+import scipy.sparse
+
+import fuseray as fr
+from fuseray._transforms.regions import offloading
+from fuseray._transforms.regions.native import own_arrays
+
+
+@pytest.fixture
+def gpu(device, always):
+    if not device.is_gpu or not own_arrays.can_launch():
+        pytest.skip("it needs a GPU with float64")
+    return device
+
+
+@pytest.fixture(params=["numpy", "fuseray", "fuseray on the CPU"])
+def xp(request, gpu, monkeypatch):
+    """The program's arrays. In the last case, machine code may not launch kernels."""
+    if request.param.endswith("CPU"):
+        monkeypatch.setattr(own_arrays, "can_launch", lambda: False)
+    return np if request.param == "numpy" else fr
+
+
+def same(got, wanted):
+    np.testing.assert_array_equal(np.asarray(got), np.asarray(wanted), strict=True)
+
+
+def grids(rows=37, columns=70):
+    """Small integers, whose sums are the same in any order."""
+    return np.random.default_rng(rows).integers(1, 9, (2, rows, columns)).astype(float)
+
+
+def run(function, xp, *arrays, prepare=lambda *arrays: arrays):
+    """Compare a compiled call with NumPy's, and return what was counted."""
+    given, copies = [xp.array(each) for each in arrays], [each.copy() for each in arrays]
+    with fr.trace() as counts:
+        results = fr.jit(function)(xp, *prepare(*given))
+    expected = function(np, *prepare(*copies))
+    for got, wanted in zip((*results, *given), (*expected, *copies), strict=True):
+        assert type(got) is (fr.Array if xp is fr and hasattr(wanted, "dtype") else type(wanted))
+        same(got, wanted)
+    assert counts.regions
+    return counts
+
+
+def stencil(xp, a, b):
+    for _ in range(5):
+        b[1:-1, 1:] = (a[2:, 1:] + a[:-2, :-1]) / 2
+        a, b = b, a
+    return a, b
+
+
+def until_converged(xp, a, b):
+    change, steps = 9.0, 0
+    while change > 1:
+        old = a.copy()
+        a[1:] = (old[:-1] + old[1:]) // 2
+        a[0, 0], change, steps = b[1, steps], abs(a - old).max(), steps + 1
+    return change, steps, old.T[1]
+
+
+def reductions(xp, a, b):
+    for t in range(2):
+        c = a * b + t
+        results = c.sum(axis=0), c.argmax(axis=1), (c > 60).any(axis=0), c.T.argmin(), c.sum()
+    return results
+
+
+def cells(xp, a, b):
+    for i in range(1, len(a)):
+        for j in range(i):
+            total = 0.0
+            for k in range(3):
+                total += b[i - 1, j + k] if k != j else -1
+            a[i, j] = total
+    return (i, total)
+
+
+def rows(xp, a, b):
+    for i in range(len(a)):
+        small = b[i, :3] * 2
+        a[i] += (b[i, ::-1] * small.max() + b[i] @ b[i]) % 7
+    return ()
+
+
+def products(xp, a, b):
+    for _ in range(2):
+        c = a @ b.T
+        a[:, 0] = c[1] % 7
+    return (c,)
+
+
+def masks_and_indices(xp, a, b):
+    for t in range(2):
+        a[b > 6] = t
+        picked = b[a > 3]
+        places = b[0].astype(int)
+        a[places, 0] = b[1, places]
+    return picked, places
+
+
+def complex_numbers(xp, a, b):
+    for _ in range(2):
+        z = a + 1j * b
+        z.real[0] += z[1, 2].imag
+        total = (z * 2).sum()
+    return z, total
+
+
+PROGRAMS = [stencil, until_converged, reductions, cells, rows, products, masks_and_indices]
+
+
+@pytest.mark.parametrize("function", [*PROGRAMS, complex_numbers])
+def test_programs_give_what_numpy_does(function, xp):
+    counts = run(function, xp, *grids())
+    if own_arrays.can_launch():
+        assert counts._events["launches", "region"] and not counts.host_fallbacks
+    else:
+        assert counts.host_fallbacks
+
+
+@pytest.mark.parametrize("function", PROGRAMS[1:])
+def test_views_that_overlap(function, xp):
+    run(function, xp, *grids(70, 140), prepare=lambda a, b: (a[::-2, :70], a.T[40:75]))
+
+
+@pytest.mark.parametrize("shape", [(3, 9000), (9000, 3), (300, 300), (2, 0, 5)])
+def test_reductions_of_any_shape(shape, xp):
+    def sums(xp, a):
+        for _ in range(2):
+            results = a.sum(), a.sum(axis=0), a.sum(axis=-1), (a > 8).all(axis=0)
+        return results
+
+    run(sums, xp, np.random.default_rng(0).integers(1, 10, shape).astype(np.float32))
+
+
+def test_a_time_loop_waits_for_nothing(gpu):
+    counts = run(stencil, fr, *grids())
+    assert counts.launches == 5 and (gpu.order or not counts.waits)
+
+
+def test_independent_loops_are_one_kernel(gpu):
+    def blur(xp, a, b):
+        for i in range(1, a.shape[0]):
+            for j in range(a.shape[1] - 1):
+                a[i, j] = b[i - 1, j] + b[i, j + 1]
+        return ()
+
+    assert run(blur, fr, *grids()).launches == 1
+
+
+def test_a_guard_that_fails_in_a_kernel_is_met_in_its_turn(xp):
+    def lookup(a, table, places):
+        for i in range(len(a)):
+            a[i] += table[places[i]]
+
+    a, places = xp.zeros(50), xp.array([1] * 30 + [99] + [2] * 19)
+    with pytest.raises(IndexError):
+        fr.jit(lookup)(a, xp.arange(5.0), places)
+    same(a, np.array([1.0] * 30 + [0] * 20))
+
+
+def test_python_sees_and_changes_the_arrays_in_the_midst(xp):
+    seen = []
+
+    def look(*arrays):
+        with np.errstate():
+            seen.append([each.tolist() for each in arrays])
+            arrays[0][0] = -1
+
+    def steps(xp, u):
+        history = []
+        for t in range(3):
+            u += 1
+            made = u * t
+            history.append(made)
+            look(u, made)
+            made += u
+        return (*history,)
+
+    run(steps, xp, np.arange(4.0))
+    assert seen[:3] == seen[3:]
+
+
+def test_a_view_that_is_returned_writes_through(xp):
+    def last_row(a):
+        for i in range(2):
+            made = a + i
+            row, column = a[i], made[:, i]
+        return a, row, made, column
+
+    a = xp.zeros((2, 3))
+    result, row, made, column = fr.jit(last_row)(a)
+    row[0], column[0] = 5, 7
+    assert result is a and (a[1, 0], made[0, 1]) == (5, 7)
+
+
+def test_pending_work_keeps_the_old_values(gpu):
+    a, b = map(fr.array, grids())
+    earlier = a + b
+    fr.jit(stencil)(fr, a, b)
+    same(earlier, grids().sum(axis=0))
+
+
+def test_a_region_keeps_its_place_among_streams(gpu):
+    a, b = map(fr.array, expected := grids(300, 300))
+    with fr.Stream():
+        fr.jit(stencil)(fr, a, b)
+    stencil(np, *expected)
+    same(a + b, expected.sum(axis=0))
+
+
+def test_memory_is_given_back(xp, gpu):
+    compiled, used = fr.jit(until_converged), []
+    for _ in range(3):
+        compiled(xp, *map(xp.array, grids()))
+        gc.collect()
+        used.append((gpu.pool.stats().in_use, gpu.pinned_pool.stats().in_use))
+    assert used[0] == used[2]
+
+
+def test_ctrl_c_finds_whole_turns(xp):
+    def count(a, b, start):
+        start()
+        while True:
+            a += 1
+            b += 1
+
+    a, b = xp.zeros(1000), xp.zeros(1000)
+
+    def start():
+        timer = threading.Timer(2, _thread.interrupt_main)
+        timer.daemon = True
+        timer.start()
+
+    with pytest.raises(KeyboardInterrupt):
+        fr.jit(count)(a, b, start)
+    assert 0 <= a[0] - b[0] <= 1 and a.min() == a.max()
+
+
+def test_numpys_arrays_stay_where_other_code_can_see_them(gpu, tmp_path):
+    stop = threading.Event()
+    other = threading.Thread(target=stop.wait)
+    other.start()
+    try:
+        assert not run(stencil, np, *grids()).launches
+    finally:
+        stop.set()
+        other.join()
+    mapped = np.memmap(tmp_path / "grids", float, "w+", shape=(2, 9, 9))
+    with fr.trace() as counts:
+        fr.jit(stencil)(np, *np.asarray(mapped))
+    assert counts.regions and not counts.launches
+
+
+def test_a_sparse_product(gpu):
+    matrix = scipy.sparse.csr_array(grids(70)[0] // 7)
+
+    def power(xp, x):
+        for _ in range(3):
+            x = matrix @ x
+        return (x,)
+
+    assert run(power, np, grids()[0, 0]).launches
+
+
+class TestByDefault:
+    @pytest.fixture(autouse=True)
+    def by_default(self, gpu, monkeypatch):
+        monkeypatch.setenv("FUSERAY_JIT", "")
+
+    def test_little_work_on_numpys_arrays_stays_on_the_cpu(self):
+        assert not run(stencil, np, *grids()).launches
+
+    def test_much_work_goes_to_the_gpu(self):
+        def heavy(xp, a, b):
+            for _ in range(300):
+                b[1:] = (a[1:] + a[:-1]) / 2 + np.sqrt(a[1:])
+                a[:] = b / 2
+            return ()
+
+        assert run(heavy, np, *grids(600, 600)).launches == 600
+
+    def test_a_sequential_loop_over_a_gpus_arrays_runs_on_the_cpu(self):
+        def sweep(xp, a, b):
+            for i in range(1, len(a)):
+                for j in range(1, a.shape[1]):
+                    a[i, j] = (a[i - 1, j] + a[i, j - 1] + b[i, j]) / 4
+            return ()
+
+        counts = run(sweep, fr, *grids())
+        assert (counts.launches, counts.host_fallbacks) == (0, 1)
+
+
+def test_a_gpu_is_looked_for_only_after_much_work(monkeypatch):
+    from fuseray._runtime import registry
+
+    asked = []
+    monkeypatch.setattr(registry, "chosen_device", lambda: None)
+    monkeypatch.setattr(registry, "get_device", lambda: asked.append(True))
+    counted = offloading.Offloading()
+    assert not counted.is_due(1e9, is_eager=True) and not asked
+    assert not counted.is_due(2e9, is_eager=True) and asked

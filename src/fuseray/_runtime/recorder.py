@@ -72,9 +72,9 @@ class Recorder(Trace):
         """Note that this thread's work depends on more than its inputs, or has another effect."""
         self.is_spoilt |= self._thread == get_ident()
 
-    def add(self, kind: str, subject: str) -> None:
+    def add(self, kind: str, subject: str, count: int = 1) -> None:
         if kind == "launches":
-            self._unexplained_launches += self._thread == get_ident()
+            self._unexplained_launches += count * (self._thread == get_ident())
         elif kind != "compiles":
             self.spoil()
 

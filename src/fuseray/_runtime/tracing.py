@@ -20,8 +20,8 @@ class Trace:
     def __init__(self) -> None:
         self._events: Counter[tuple[str, str]] = Counter()
 
-    def add(self, kind: str, subject: str) -> None:
-        self._events[kind, subject] += 1
+    def add(self, kind: str, subject: str, count: int = 1) -> None:
+        self._events[kind, subject] += count
 
     def _total(self, kind: str) -> int:
         return sum(count for (event, _), count in list(self._events.items()) if event == kind)

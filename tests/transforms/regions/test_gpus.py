@@ -13,11 +13,10 @@ from fuseray._transforms.regions import offloading
 from fuseray._transforms.regions.native import own_arrays
 
 
-@pytest.fixture
-def gpu(device, always):
-    if not device.is_gpu or not own_arrays.can_launch():
-        pytest.skip("it needs a GPU with float64")
-    return device
+@pytest.fixture(autouse=True)
+def with_float64(gpu, always):
+    if not gpu.has_float64:
+        pytest.skip("regions need a GPU with float64")
 
 
 @pytest.fixture(params=["numpy", "fuseray", "fuseray on the CPU"])

@@ -328,6 +328,10 @@ class Builder:
         value.pure = True
         return value
 
+    def forget_values(self) -> None:
+        """Share none of the values so far, for a pass that adds code in the midst of others."""
+        self._shared = {}
+
     def effect(
         self, op: str, dtype: DType, args: tuple[Value, ...] = (), attr: Any = None, lanes: int = 1
     ) -> Value:

@@ -24,10 +24,17 @@ class Outlined(NamedTuple):
     pointers: list[Value]
     numbers: list[Value]
     """They are passed after the pointers, each in a slot."""
+    written: tuple[int, ...]
+    """The numbers of the pointers that it writes through."""
 
 
-def outline(block: Block, target: Target, arrays: Collection[Value]) -> Outlined | None:
-    """`arrays` is the memory that the GPU can reach. Return None if the block needs more."""
+def outline(
+    block: Block, target: Target, arrays: Collection[Value], may_overlap: bool
+) -> Outlined | None:
+    """`arrays` is the memory that the GPU can reach. Return None if the block needs more.
+
+    `may_overlap` says that an element may be written through one of them and read through another.
+    """
     drop_unused(block, set())
     inside = list(instructions(block))
     outer = sorted(used_from_outside(block), key=lambda each: each.number)
@@ -42,13 +49,14 @@ def outline(block: Block, target: Target, arrays: Collection[Value]) -> Outlined
         return None
 
     kernel = Builder(target, len(pointers), max(len(pointers) + len(numbers), 1))
-    written = {each.args[0] for each in inside if each.op in ("store", "atomic")}
-    kernel.read_only = {slot for slot, each in enumerate(pointers) if each not in written}
+    targets = {each.args[0] for each in inside if each.op in ("store", "atomic")}
+    written = tuple(slot for slot, each in enumerate(pointers) if each in targets)
+    kernel.read_only = set() if may_overlap else set(range(len(pointers))).difference(written)
     values = {each: kernel.declare(each.op, each.dtype, each.attr) for each in (*own, *fixed)}
     for slot, each in enumerate((*pointers, *numbers)):
         values[each] = kernel.pointer(slot) if each in arrays else kernel.argument(slot, each.dtype)
     _copy(kernel, block, values, {})
-    return Outlined(kernel, pointers, numbers)
+    return Outlined(kernel, pointers, numbers, written)
 
 
 def _copy(

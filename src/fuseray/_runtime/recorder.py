@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from .tracing import Trace
 
-MOST_STEPS = 4096
+MOST_STEPS = 16384
 _MOST_UPLOADED_BYTES = 8 << 20
 
 Place: TypeAlias = tuple[int, int]
@@ -75,7 +75,7 @@ class Recorder(Trace):
     def add(self, kind: str, subject: str, count: int = 1) -> None:
         if kind == "launches":
             self._unexplained_launches += count * (self._thread == get_ident())
-        elif kind != "compiles":
+        elif kind not in ("compiles", "regions"):
             self.spoil()
 
     def _is_listening(self) -> bool:

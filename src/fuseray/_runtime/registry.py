@@ -108,12 +108,6 @@ def get_device(device: Device | str | None = None) -> Device:
     return opened[name]
 
 
-def chosen_device() -> Device | None:
-    """Return the default device if one has been named or found. Looking for one can take long."""
-    is_chosen = _thread_default.device or _process_default or os.environ.get("FUSERAY_DEVICE")
-    return get_device() if is_chosen else None
-
-
 def adopt_opencl(queue: object) -> Device:
     """Return a device that works in the context, and on the in-order queue, of other code.
 

@@ -145,6 +145,54 @@ def test_a_time_loop_waits_for_nothing(gpu):
     assert counts.launches == 5 and (gpu.order or not counts.waits)
 
 
+def test_scalars_stay_on_the_gpu_and_small_steps_share_a_launch(gpu):
+    def normalise(xp, a, b):
+        for t in range(3):
+            a[0], a[-1] = a[1], b[t, 0]
+            a[:, 0] = a[:, 1] / a[0, 1]
+            scale = a[0].max() + b[t, t]
+            a /= scale
+        return ()
+
+    counts = run(normalise, fr, *grids())
+    assert counts.launches <= 9 and (gpu.order or not counts.waits)
+
+
+def test_a_scalar_on_the_gpu_reaches_python_at_an_exit(xp):
+    def overrun(a, seen):
+        try:
+            for i in range(9):
+                total = a.sum() * 2
+                a[i - 1] = total
+                a[i * i] += total
+        except IndexError:
+            seen.append(total)
+
+    a, expected, seen = xp.ones(9), np.ones(9), []
+    fr.jit(overrun)(a, seen)
+    overrun(expected, seen)
+    same(a, expected)
+    same(*seen)
+
+
+def test_a_replay_has_the_launches_of_a_region(gpu):
+    def steps(a, b):
+        for t in range(1, 9):
+            made = a[t:] / a[t].sum()
+            b[t:] = made
+        return made
+
+    compiled, entered = fr.jit(steps), []
+    for rows in range(4):
+        expected = grids() + rows
+        a, b = map(fr.array, expected)
+        with fr.trace() as counts:
+            same(compiled(a, b), steps(*expected))
+        same(b, expected[1])
+        entered.append(counts.regions)
+    assert entered == [1, 1, 0, 0]
+
+
 def test_independent_loops_are_one_kernel(gpu):
     def blur(xp, a, b):
         for i in range(1, a.shape[0]):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 
 from ..._runtime import forks
@@ -24,8 +25,8 @@ class Offloading:
         from ..._runtime.registry import chosen_device, get_device
 
         self._time += nanoseconds
-        device = chosen_device()
-        if device is None and self._time > _OPENING_TIME and not _is_a_worker():
+        device, is_named = chosen_device(), bool(os.environ.get("FUSERAY_DEVICE"))
+        if device is None and (is_named or (self._time > _OPENING_TIME and not _is_a_worker())):
             device = get_device()
         is_enough = is_eager or self._time > _COMPILING_TIME
         return device is not None and device.is_gpu and not device.is_forked() and is_enough

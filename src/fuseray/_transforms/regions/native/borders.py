@@ -150,7 +150,9 @@ class Border:
     def _wait_for_streams(self) -> None:
         """Machine code does not tell the order of streams what its kernels use."""
         if order := self.device.order:
-            self.device.synchronize()
+            note("waits", "other streams", not self.device.recorder)  # A replay has none.
+            for queue in self.device.queues():
+                queue.finish()
             with self.device.lock:
                 order.activate()
 
@@ -292,9 +294,9 @@ def inner_array(array: Any) -> Any:
     """Return what machine code is given for one of the program's arrays, or None."""
     if (found := allocation_of(array)) is None:
         return None
-    if type(array) is Array and array._scalar:
-        return cells.to_numpy(array)[()]
     border, (outer, offset, is_writeable) = _open.border, found
+    if type(array) is Array and array._scalar:
+        return cells.to_numpy(array)[()] if border else array.dtype.type(1)
     if border is None or border.has_begun:
         return host_view(stand_ins.sample_for(outer, outer.nbytes), offset, array, is_writeable)
     try:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ...._runtime import tracing
+from ...._runtime.recorder import KernelStart
 from ...._runtime.registry import get_device
 from . import borders, layout, stand_ins
 from .records import Record
@@ -24,8 +25,9 @@ class Launcher:
         self.words = np.zeros(layout.KERNELS + len(self._kernels), np.uint64)
         """What `layout.py` lists for a GPU."""
         self.words[layout.SCRATCH_TYPE] = id(stand_ins.Scratch)
+        self.words[layout.LAUNCHER], self._entries = id(self), (0, 0)
         if self._device.language == "cuda":
-            self.words[: layout.STREAM] = self._device.driver_entries()  # type: ignore[attr-defined]
+            self._entries = self._device.driver_entries()  # type: ignore[attr-defined]
             self.words[layout.KERNELS :] = [int(each.handle) for each in self._kernels]
         assert record.placement is not None
         is_on_gpu, is_own = record.placement
@@ -35,8 +37,11 @@ class Launcher:
     def enter(self, function: Callable[..., Any], *roots: Any) -> Any:
         if self._device.is_forked():
             return None
-        if self._device.language == "cuda":
+        self.words[: layout.STREAM] = self._entries
+        if self._entries[0]:
             self.words[layout.STREAM] = self._device.thread_queue().handle
+        if self._device.recorder:
+            self.words[layout.LAUNCH] = 0  # It has to be told of each launch.
         try:
             with self._border(self._device, self._record.written).opened():
                 return function(*roots)
@@ -48,14 +53,17 @@ class Launcher:
             counts[:] = 0
 
     def launch(self, number: int, groups: int, arguments: int) -> None:
-        _, pointers, words = self._record.kernels[number]
-        block = ctypes.string_at(arguments, 8 * words)
-        addresses = struct.unpack_from(f"{pointers}Q", block)
-        if groups:
-            self.words[layout.LAUNCHES] += 1
-            places = list(map(stand_ins.pointer_at, addresses))
-            with self._device.lock:
-                self._device.launch(self._kernels[number], groups, places, block[8 * pointers :])
+        device, (_, pointers, words, written) = self._device, self._record.kernels[number]
+        block, kernel = ctypes.string_at(arguments, 8 * words), self._kernels[number]
+        places = list(map(stand_ins.pointer_at, struct.unpack_from(f"{pointers}Q", block)))
+        with device.lock:
+            tracing.note("launches", "region")
+            if device.recorder:
+                start = KernelStart(kernel, groups, block[8 * pointers :])
+                device.recorder.note_launch(
+                    "region", start, places, [places[e][0] for e in written]
+                )
+            device.launch(kernel, groups, places, block[8 * pointers :])
 
     def fetch(self, target: int, address: int, count: int) -> None:
         host = np.asarray((ctypes.c_uint8 * count).from_address(target))

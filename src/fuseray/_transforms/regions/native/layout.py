@@ -23,5 +23,6 @@ OWNS_DATA, IS_ALIGNED, IS_WRITEABLE = 0x4, 0x100, 0x400
 # from HELD on come the objects that its variables hold. On a GPU, SCRATCH is the class of memory.
 KEPT, ERROR, NEXT_SPARE, RECENT_COUNT, SCRATCH, RECENT, SPARES, HELD = 0, 1, 2, 3, 4, 5, 13, 29
 
-# The words that tell of a GPU: CUDA's functions and stream, two counters, and each kernel's handle.
-LAUNCH, COPY_TO_HOST, STREAM, LAUNCHES, WAITS, SCRATCH_TYPE, KERNELS = range(7)
+# The words that tell of a GPU: CUDA's functions and stream, two counters, two of Python's
+# objects, and each kernel's handle. Where a function is null, the launcher's method is called.
+LAUNCH, COPY_TO_HOST, STREAM, LAUNCHES, WAITS, SCRATCH_TYPE, LAUNCHER, KERNELS = range(8)

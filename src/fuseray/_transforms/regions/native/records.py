@@ -59,6 +59,7 @@ class Kernel(NamedTuple):
     pointers: int
     words: int
     """Of its arguments, with the pointers."""
+    written: tuple[int, ...]
 
 
 @dataclass

@@ -35,9 +35,8 @@ class DeviceMemory:
     def __init__(self, array: Array, shape: Any = None, strides: Any = None) -> None:
         self.array = array
         self.export, address = share(array)
-        if array.device.language == "opencl":
-            number = next(each for each in _numbers if each not in _by_number)
-            _by_number[number], address = self, number << _OFFSET_BITS
+        number = next(each for each in _numbers if each not in _by_number)
+        _by_number[number], address = self, address or number << _OFFSET_BITS
         self.__array_interface__ = {
             "data": (address, False),
             "shape": array.shape if shape is None else shape,
@@ -64,10 +63,15 @@ def stand_in_for(base: Array) -> Host:
 
 
 def pointer_at(address: int) -> Pointer:
-    """Return the buffer and the offset that a made-up address means."""
-    # An empty view may start a little before its buffer.
-    number = address + (1 << _OFFSET_BITS - 1) >> _OFFSET_BITS
-    return _by_number[number].export.storage, max(address - (number << _OFFSET_BITS), 0)
+    """Return the storage that an address lies in, or for an empty view next to, and the offset."""
+    if get_device().language == "opencl":
+        number = address + (1 << _OFFSET_BITS - 1) >> _OFFSET_BITS
+        return _by_number[number].export.storage, max(address - (number << _OFFSET_BITS), 0)
+    every = (each.export.storage for each in _by_number.values() if vars(each))
+    storage = min(
+        every, key=lambda e: max(e.address - address, address + 1 - e.address - e.nbytes, 0)
+    )
+    return storage, address - storage.address
 
 
 def sample_for(owner: object, nbytes: int) -> Host:

@@ -416,19 +416,19 @@ shared:
   ret void
 }
 
-; Call a method with three integers. Null means that it has raised.
-define ptr @call_method(ptr %state, ptr %owner, ptr %name, i64 %a, i64 %b, i64 %c) nounwind {
-  %text = call ptr @PyUnicode_AsUTF8(ptr %name)
+; Call one of the launcher's methods. Return 1 if it has raised.
+define internal i64 @by_python(ptr %state, ptr %gpu, ptr %name, i64 %a, i64 %b, i64 %c) nounwind {
+  %launcher = call ptr @gpu_word(ptr %gpu, i64 $LAUNCHER)
   %result = call ptr (ptr, ptr, ptr, ...) @PyObject_CallMethod(
-    ptr %owner, ptr %text, ptr @integers, i64 %a, i64 %b, i64 %c)
+    ptr %launcher, ptr %name, ptr @integers, i64 %a, i64 %b, i64 %c)
   %failed = icmp eq ptr %result, null
   br i1 %failed, label %fail, label %done
 fail:
   call void @note_error(ptr %state)
-  br label %done
+  ret i64 1
 done:
   call void @Py_DecRef(ptr %result)
-  ret ptr %result
+  ret i64 0
 }
 
 define internal ptr @gpu_word(ptr %gpu, i64 %at) nounwind {
@@ -437,21 +437,28 @@ define internal ptr @gpu_word(ptr %gpu, i64 %at) nounwind {
   ret ptr %word
 }
 
-; Start one of the region's kernels on CUDA, and return the driver's status.
-define i64 @launch(ptr %state, ptr %gpu, i64 %number, i64 %groups, ptr %arguments) nounwind {
-  %list = alloca ptr
+; Start one of the region's kernels, and return the driver's status.
+define i64 @launch(ptr %state, ptr %gpu, i64 %number, i64 %groups, i64 %arguments) nounwind {
+  %list = alloca i64
   %is_empty = icmp eq i64 %groups, 0
-  br i1 %is_empty, label %nothing, label %start
+  br i1 %is_empty, label %nothing, label %choose
 nothing:
   ret i64 0
-start:
-  store ptr %arguments, ptr %list
+choose:
+  %function = call ptr @gpu_word(ptr %gpu, i64 $LAUNCH)
+  %is_null = icmp eq ptr %function, null
+  br i1 %is_null, label %python, label %driver
+python:
+  %failed = call i64 @by_python(
+    ptr %state, ptr %gpu, ptr @launch_name, i64 %number, i64 %groups, i64 %arguments)
+  ret i64 %failed
+driver:
+  store i64 %arguments, ptr %list
   %count_at = getelementptr i64, ptr %gpu, i64 $LAUNCHES
   atomicrmw add ptr %count_at, i64 1 monotonic
   %kernel_at = add i64 %number, $KERNELS
   %kernel = call ptr @gpu_word(ptr %gpu, i64 %kernel_at)
   %stream = call ptr @gpu_word(ptr %gpu, i64 $STREAM)
-  %function = call ptr @gpu_word(ptr %gpu, i64 $LAUNCH)
   %width = trunc i64 %groups to i32
   %status = call i32 %function(ptr %kernel, i32 %width, i32 1, i32 1, i32 $GROUP_SIZE, i32 1, i32 1,
     i32 0, ptr %stream, ptr %list, ptr null)
@@ -459,19 +466,28 @@ start:
   ret i64 %wide
 }
 
-; Copy from CUDA's memory to the stack. Since that is not pinned, the driver waits for the copy.
-define i64 @fetch(ptr %state, ptr %gpu, ptr %target, i64 %address, i64 %bytes) nounwind {
+; Copy from the GPU to the stack. Since that is not pinned, CUDA's driver waits for the copy.
+define i64 @fetch(ptr %state, ptr %gpu, i64 %target, i64 %address, i64 %bytes) nounwind {
+  %function = call ptr @gpu_word(ptr %gpu, i64 $COPY_TO_HOST)
+  %is_null = icmp eq ptr %function, null
+  br i1 %is_null, label %python, label %driver
+python:
+  %failed = call i64 @by_python(
+    ptr %state, ptr %gpu, ptr @fetch_name, i64 %target, i64 %address, i64 %bytes)
+  ret i64 %failed
+driver:
   %count_at = getelementptr i64, ptr %gpu, i64 $WAITS
   atomicrmw add ptr %count_at, i64 1 monotonic
   %stream = call ptr @gpu_word(ptr %gpu, i64 $STREAM)
-  %function = call ptr @gpu_word(ptr %gpu, i64 $COPY_TO_HOST)
   %thread = call ptr @PyEval_SaveThread()
-  %status = call i32 %function(ptr %target, i64 %address, i64 %bytes, ptr %stream)
+  %status = call i32 %function(i64 %target, i64 %address, i64 %bytes, ptr %stream)
   call void @PyEval_RestoreThread(ptr %thread)
   %wide = zext i32 %status to i64
   ret i64 %wide
 }
 
+@launch_name = private constant [7 x i8] c"launch\\00"
+@fetch_name = private constant [6 x i8] c"fetch\\00"
 @make = private constant [5 x i8] c"make\\00"
 @object_and_integers = private constant [4 x i8] c"OLL\\00"
 @integers = private constant [4 x i8] c"LLL\\00"
@@ -488,7 +504,6 @@ declare ptr @PyEval_SaveThread()
 declare void @PyEval_RestoreThread(ptr)
 declare ptr @PyObject_Vectorcall(ptr, ptr, i64, ptr)
 declare ptr @PyObject_CallMethod(ptr, ptr, ptr, ...)
-declare ptr @PyUnicode_AsUTF8(ptr)
 declare ptr @PyList_New(i64)
 declare i32 @PyList_Append(ptr, ptr)
 declare ptr @PySequence_List(ptr)
@@ -520,7 +535,7 @@ define ptr @enter(ptr %table, ptr %inputs) nounwind {
 """Makes a region a function of Python's, whose `self` is its table of constants."""
 
 _OURS = """
-    keep forget call pack view hold allocate release share_tasks store call_method launch fetch
+    keep forget call pack view hold allocate release share_tasks store launch fetch
 """.split()  # noqa: SIM905
 _PYTHONS = """
     Py_IncRef Py_DecRef PyErr_Clear PyErr_Fetch PyErr_NormalizeException PyException_SetTraceback
@@ -528,7 +543,7 @@ _PYTHONS = """
     PyTuple_New PyTuple_SetItem PyLong_FromLongLong PyLong_AsLongLongAndOverflow PyFloat_FromDouble
     PyComplex_FromDoubles PyObject_Vectorcall PyObject_RichCompareBool PyObject_GetAttr
     PyObject_Size PyLong_AsLongLong PyUnicode_ReadChar PyUnicode_FromOrdinal
-    PyTuple_GetItem PyObject_SetAttr PyObject_SetItem PyObject_CallMethod PyUnicode_AsUTF8
+    PyTuple_GetItem PyObject_SetAttr PyObject_SetItem PyObject_CallMethod
 """
 # Places in the table of NumPy's C API, which are the same in all its releases.
 _NUMPYS = {"PyArray_Scalar": 60, "PyArray_NewFromDescr": 94, "PyArray_SetBaseObject": 282}

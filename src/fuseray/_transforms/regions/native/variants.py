@@ -63,8 +63,7 @@ class Variant:
             from .launcher import Launcher
 
             launcher = Launcher(record)
-        table = [functools.partial(call_back, self), team, ledger]
-        table += launcher, launcher and launcher.words
+        table = [functools.partial(call_back, self), team, ledger, launcher and launcher.words]
         # Python finds an attribute soonest by the one object that it has for the name.
         table += (sys.intern(each) if type(each) is str else each for each in record.table)
         assert record.code is not None

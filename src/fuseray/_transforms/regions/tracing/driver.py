@@ -17,7 +17,7 @@ from ..native import layout, own_arrays
 from ..native.inputs import Inputs, Route
 from ..native.records import NOT_ON_GPU, Exit, Placement, Reason, Record
 from ..python.region import Region
-from . import boxes, estimates, launches, masks
+from . import boxes, estimates, kernel_lowering, launches, masks
 from .inlining import Inlining
 from .machine import ELEMENTS_AN_OPERATION, Checkpoint, Machine, TraceAgainError
 from .values import NotOnGpuError, UnsupportedError
@@ -64,6 +64,8 @@ def _one_pass(m: Machine, region: Region, found: Inputs, general: frozenset[Rout
     builder.store(builder.memory_at(builder.argument(2, I64)), m.integer(0), result)
     m.run("release", layout.KEPT, layout.ERROR + 1)
     m.run("release", layout.RECENT, m.slot_count)
+    if m.gpu and not (m.is_void or m.has_new_hints):
+        kernel_lowering.lower(m)
     m.words.attr, size.attr = m.slot_count, 8 * m.slot_count
 
 
@@ -72,8 +74,7 @@ def _open_the_border(m: Machine) -> None:
     inputs = m.builder.address_of(m.builder.pointer(1))
     m.guard_to(m.out_of_memory, boxes.call(m, own_arrays.borders().begin, [inputs]).ne(0))
     if m.gpu:
-        scratch = m.word(launches.words_of_gpu(m), layout.SCRATCH_TYPE)
-        m.builder.store(m.words, m.integer(layout.SCRATCH), scratch)
+        launches.open_arena(m)
 
 
 class _Traced(NamedTuple):
@@ -124,7 +125,7 @@ def _quickest(on_cpu: _Traced, on_gpu: _Traced | None) -> _Traced:
     m = on_cpu.m
     if on_gpu and (on_gpu.refusal or (on_gpu.m.left, on_gpu.m.stop) != (m.left, m.stop)):
         on_gpu = None
-    is_shared = any(is_shared for _, is_shared in m.crossing.values())
+    is_shared = any(is_shared for *_, is_shared in m.crossing.values())
     may_copy = own_arrays.is_alone() and not is_shared
     options = [e for e in (on_gpu, on_cpu) if e and e.m.has_border and (may_copy or not e.m.copies)]
     # The guesses are rough, so a change has to promise much.

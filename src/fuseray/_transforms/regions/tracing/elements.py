@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
@@ -86,9 +85,9 @@ class Elements:
     def _load(self, data: Data, index: Indices) -> Number:
         m, uneven = self.m, [lane for lane in index if lane.each is not None]
         if self._is_out_of_reach(data):
-            copy = launches.fetch(m, data, self._start_and_step(data, index)[0])
-            on_stack = dataclasses.replace(data, memory=copy)
-            return from_raw(self._load_each(on_stack, [m.integer(0)]), data.dtype)
+            loads = self._load_evenly(data, index)
+            launches.note_fetches(m, loads)
+            return from_raw(loads, data.dtype)
         if not uneven:
             return from_raw(self._load_evenly(data, index), data.dtype)
 

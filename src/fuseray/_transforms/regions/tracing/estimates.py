@@ -16,20 +16,22 @@ from .machine import Machine
 from .sizes import example_of
 from .values import Data
 
-LAUNCH, WAIT, LIBRARY_CALL = 3000, 10_000, 50_000
+LAUNCH, WAIT, LIBRARY_CALL = 2200, 10_000, 50_000
+STEP, LOAD_IN_A_LOOP = 600, 100
+"""What a kernel takes at least, and what a turn of a thread's loop does."""
 GPU_OPERATION = 0.004
 """On one element, with all of a GPU busy."""
 THREAD_OPERATION = 3.0
 """The same for one of its threads alone, which mostly waits for memory."""
-LAZY_OPERATION = 1000
-"""For each of Python's operations, where lazy arrays record and launch the work."""
+_LAZY_OPERATION, _LAZY_ELEMENT = 1000, 20_000
+"""For each of Python's operations and single elements, where lazy arrays do the work."""
 _CPU_OPERATION, _PYTHONS_OPERATION = 0.25, 0.4
-_COPIED_BYTE, _PINNED_BYTE, _COPY = 0.1, 0.04, 8000
+_COPIED_BYTE, _PINNED_BYTE, _COPY = 0.1, 0.03, 8000
 _BORDER, _MOST_SPEED_UP = 100_000, 8
 
 
-def charge(m: Machine, nanoseconds: float) -> None:
-    m.costs["time"] += nanoseconds * m.repeats
+def charge(m: Machine, nanoseconds: float, repeats: float | None = None) -> None:
+    m.costs["time"] += nanoseconds * (m.repeats if repeats is None else repeats)
 
 
 def charge_call(m: Machine, function: Any, arrays: Sequence[Data]) -> None:
@@ -56,7 +58,8 @@ def on_gpu(m: Machine) -> float:
 
 def with_lazy_arrays(m: Machine) -> float:
     """Their kernels are tuned better, and fuse more."""
-    return operations(m) * LAZY_OPERATION + _work(m) * GPU_OPERATION / 2
+    python = operations(m) * _LAZY_OPERATION + m.costs["elements"] * _LAZY_ELEMENT
+    return python + _work(m) * GPU_OPERATION / 2
 
 
 def operations(m: Machine) -> float:
@@ -71,5 +74,10 @@ def _work(m: Machine) -> float:
 def _copies(m: Machine) -> float:
     if not m.copies:
         return _BORDER * m.has_border
-    one_way = m.costs["bytes"] * (_PINNED_BYTE if m.is_own else _COPIED_BYTE)
-    return _BORDER + 2 * (one_way + _COPY * (m.costs["arrays"] + 1)) * (1 + m.costs["call-outs"])
+    is_all_written = any(each.source == "unknown" for each in m.written)
+    moved, copies = m.costs["new bytes"], 0
+    for data, nbytes, _ in m.crossing.values():
+        ways = 1 + (is_all_written or data in m.written)
+        moved, copies = moved + ways * nbytes, copies + ways
+    time = moved * (_PINNED_BYTE if m.is_own else _COPIED_BYTE) + _COPY * (copies + 2)
+    return _BORDER + time * (1 + m.costs["call-outs"])

@@ -188,9 +188,8 @@ class Frames:
         if type(inner) not in (Array, Scalar):
             raise NotOnGpuError(_OTHER_DEVICE if m.is_own else "an array is in a mapped file")
         if type(inner) is Array:
-            m.crossing[self.input(at, "inner")] = inner.data, size.startswith("shared")
-            m.costs["arrays"] += 1
-            m.costs["bytes"] += own_arrays.borders().allocation_of(self.found.objects[at])[0].nbytes
+            nbytes = own_arrays.borders().allocation_of(self.found.objects[at])[0].nbytes
+            m.crossing[self.input(at, "inner")] = inner.data, nbytes, size.startswith("shared")
         return inner
 
     def use_own_arrays(self) -> None:
@@ -418,8 +417,8 @@ class Frames:
         values = [*self.externals.values(), *outputs, *returned]
         nests.compute(m, data_of(values))
         made = (each for each in data_of(values) if each.source == "new")
-        m.costs["bytes"] += sum(
-            nests.typical(m.times(*e.shape, e.dtype.itemsize)) / 2 for e in made
+        m.costs["new bytes"] += sum(
+            nests.typical(m.times(*e.shape, e.dtype.itemsize)) for e in made
         )
         boxer = Boxer(m, goes_on=False)
         if self.externals:

@@ -22,11 +22,11 @@ from typing import Any, NamedTuple
 from ...._codegen.ir import BOOL, I64, WARP_SIZE, Value, Variable
 from ..native.records import NOT_ON_GPU
 from ..python.region import key_of
-from . import arrays, dependences, estimates, launches, memory, nests, parallel_loops
+from . import arrays, dependences, estimates, launches, nests, parallel_loops
 from .elements import Elements
 from .machine import Machine, OpenLoop
 from .sizes import Index
-from .values import NotOnGpuError, whole
+from .values import NotOnGpuError
 
 _MOST_THREADS, _THREADS_AT_ONCE = 1 << 26, 100_000
 _OPERATIONS_A_LAUNCH = 25
@@ -90,7 +90,7 @@ def run(
     if start is None:
         raise NotOnGpuError("a loop follows a write in the same statement")
     estimates.charge(m, plan.time)
-    here, failed = m.here, arrays.new_data(m, I64, ())
+    here, failed = m.here, launches.in_arena(m, I64)
     with builder.loop() as once:
         builder.leave_unless(end > 0)
         with builder.scope() as launch:
@@ -101,10 +101,7 @@ def run(
                 first, step = m.kernel.strides[here]
 
                 def note_failure() -> None:
-                    with builder.before(launch):
-                        m.checkpoint = start
-                        failed.memory = memory.allocate(m, failed)
-                    Elements(m).write(whole(failed), [], m.integer(1))
+                    Elements(m).write(failed, [], m.integer(1))
 
                 with (
                     parallel_loops.as_task(m, note_failure) as task,
@@ -122,10 +119,10 @@ def run(
                 m.checkpoint = start
                 nests.compute(m, [each.data for each in copies])
                 if task.may_fail:
-                    nests.copy(m, [whole(failed)], [arrays.full(m, m.integer(0), I64, ())])
+                    nests.copy(m, [failed], [arrays.full(m, m.integer(0), I64, ())])
         if task.may_fail:
             once.is_loop = False  # The fetch is no part of an array operation.
-            with builder.when(arrays.element(m, whole(failed)).number.ne(0)):  # type: ignore[union-attr]
+            with builder.when(arrays.element(m, failed).number.ne(0)):  # type: ignore[union-attr]
                 for part, copy in zip(parts, copies, strict=True):
                     nests.copy(m, [part], [copy])
                 builder.leave_unless(builder.constant(False, BOOL))

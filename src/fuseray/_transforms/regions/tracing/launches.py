@@ -1,30 +1,28 @@
 """Kernels in a region whose arrays are on a GPU.
 
-    b[1:] = a[1:] - a[:-1]          launch(n - 1 threads, a, b, n)
+    b[1:] = a[1:] - a[:-1]          grid of n - 1 threads: b[1 + k] = a[1 + k] - a[k]
     if b[0] > limit: ...     ->     if fetch(b[0]) > limit: ...
 
-The CPU still runs the loops, branches and scalars, and does not wait for a kernel. A kernel is
-traced in its place like any block, and then cut out.
+The CPU still runs the loops, branches and scalars, and does not wait for a kernel. While tracing,
+a kernel is a block in its place and a fetch is a load. `kernel_lowering.py` makes calls of both.
 """
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from ...._codegen.ir import BOOL, I32, I64, U32, U64, Value
-from ...._codegen.outlining import outline
-from ...._codegen.render.program import render
+from ...._codegen.ir import BOOL, I32, I64, U8, U32, DType, Value
 from ..native import layout
-from ..native.records import Kernel
-from . import estimates
-from .machine import GPU, LAUNCHER, Machine, OpenKernel
-from .sizes import LONGEST, Index
-from .values import Data, Lane, NotOnGpuError, Shape
+from . import memory
+from .machine import GPU, Grid, Machine
+from .sizes import LONGEST, Index, highest
+from .values import Array, Data, Lane, NotOnGpuError, Shape, whole
 
-_MOST_ARGUMENT_BYTES = 1024
 _FUEL = 20_000
-"""A launch takes the CPU about as long as this many operations."""
+"""A launch or a wait takes the CPU about as long as this many operations."""
+_ALIGNMENT = 16
 
 
 def is_needed(m: Machine) -> bool:
@@ -36,54 +34,56 @@ def words_of_gpu(m: Machine) -> Value:
     return m.word(m.entry(0, GPU), layout.DATA)
 
 
-def _call_driver(m: Machine, name: str, *args: Value) -> None:
-    """OpenCL is reached through Python."""
-    assert m.gpu is not None
-    if m.gpu.language == "cuda":
-        succeeded = m.run(name, words_of_gpu(m), *args).eq(0)
-    else:
-        succeeded = m.run("call_method", m.entry(0, LAUNCHER), m.object(name), *args).ne(0)
-    m.guard_to(m.out_of_memory, succeeded)
+def open_arena(m: Machine) -> None:
+    """Allocate the memory for scalars and partial results. Its size is known at the end."""
+    scratch = m.word(words_of_gpu(m), layout.SCRATCH_TYPE)
+    m.builder.store(m.words, m.integer(layout.SCRATCH), scratch)
+    size = m.builder.effect("constant", I64, attr=_ALIGNMENT)
+    owner = m.run("allocate", m.new_slot(), m.object(U8), 1, m.scratch([size, m.integer(1)]), size)
+    m.guard_to(m.out_of_memory, owner.ne(0))
+    # As an effect, the address stays even if only the lowering uses it.
+    m.arena = m.builder.effect("bitcast", I64, (m.word(owner, layout.DATA),)), size
+    with m.builder.handler() as m.driver_failure:
+        m.guard_to(m.out_of_memory, m.builder.constant(False, BOOL))
+
+
+def in_arena(m: Machine, dtype: DType, shape: tuple[int, ...] = ()) -> Array:
+    """Return memory that the program never sees, and that only this place in the code writes."""
+    start, size = m.arena
+    data = Data(dtype, shape, tuple(range(len(shape))), born=next(m.clock))
+    data.strides = memory.dense_strides(m, shape, data.order)
+    data.memory = m.builder.memory_at(start + size.attr)
+    size.attr += -(-math.prod(shape) * dtype.itemsize // _ALIGNMENT) * _ALIGNMENT
+    m.arena_memory.add(data.memory)
+    return whole(data)
+
+
+def _spend_fuel(m: Machine) -> None:
     if m.loops:
         m.fuel.set(m.fuel.get() - _FUEL)
         m.loops[-1].has_loops = True
 
 
-def _as_word(value: Value) -> Value:
-    if value.op == "memory":
-        return value.args[0]
-    return (value if value.dtype == BOOL else value.bits()).to(U64).view(I64)
-
-
 @contextmanager
 def threads(m: Machine, count: Index) -> Iterator[Value]:
     """Open a kernel, and yield each thread's number. The last group may have spare threads."""
-    builder, target = m.builder, m.gpu
-    assert target is not None
-    size = target.group_size
-    estimates.charge(m, estimates.LAUNCH)
-    with builder.discarded() as block:
+    assert m.gpu is not None
+    builder, size, repeats = m.builder, m.gpu.group_size, m.repeats
+    groups = m.divided(count + (size - 1), size)
+    # The ordinary form of a loop may have no turns left.
+    is_dead = any(loop.is_shared and not loop.turns for loop in m.loops)
+    with builder.nested("discarded" if is_dead else "grid", (m.integer(groups),)) as block:
         block.is_loop = True  # What is the same for all threads is left to the CPU.
-        outer, m.kernel = m.kernel, (kernel := OpenKernel(block))
+        group, item = (builder.effect(op, I32) for op in ("group_id", "item_id"))
+        m.grids[block] = grid = Grid(block, group, highest(groups), repeats)
+        outer, m.kernel = m.kernel, grid
         # A GPU divides short integers far more quickly.
         dtype = U32 if m.knows(2**31 - count) else I64
-        group, item = (builder.effect(op, I32).to(dtype) for op in ("group_id", "item_id"))
         try:
-            yield group * size + item
+            yield group.to(dtype) * size + item.to(dtype)
         finally:
             m.kernel = outer
-    # The ordinary form of a loop may have no turns left.
-    if m.has_new_hints or m.is_void or any(e.is_shared and not e.turns for e in m.loops):
-        return
-    outlined = outline(block, target, kernel.arrays)
-    program = outlined and render(outlined.builder)
-    if not outlined or not program or program.argument_bytes > _MOST_ARGUMENT_BYTES:
-        raise NotOnGpuError("a loop uses Python's objects")
-    words = list(map(_as_word, (*outlined.pointers, *outlined.numbers)))
-    made = Kernel(program.source, len(outlined.pointers), outlined.builder.fixed_slots)
-    m.kernels += [] if made in m.kernels else [made]
-    groups = m.integer(m.divided(count + (size - 1), size))
-    _call_driver(m, "launch", m.integer(m.kernels.index(made)), groups, m.scratch(words))
+    _spend_fuel(m)
 
 
 def coordinates(m: Machine, number: Value, shape: Shape, axes: Sequence[int]) -> list[Lane]:
@@ -114,12 +114,8 @@ def check_single_access(m: Machine) -> None:
         raise NotOnGpuError("an operation takes its elements in order")
 
 
-def fetch(m: Machine, data: Data, at: Index) -> Value:
-    """Wait for the GPU, and copy an element to the stack. Return that memory."""
-    assert data.memory is not None
+def note_fetches(m: Machine, loads: Sequence[Value]) -> None:
+    """Note that the CPU's code has these loads from the GPU's memory."""
     check_single_access(m)
-    estimates.charge(m, estimates.WAIT)
-    size, copy = data.dtype.itemsize, m.builder.declare("private", I64, 2)
-    address = m.builder.address_of(data.memory) + m.integer(at * size)
-    _call_driver(m, "fetch", m.builder.address_of(copy), address, m.integer(size))
-    return copy
+    m.fetches.update(dict.fromkeys(loads, m.repeats))
+    _spend_fuel(m)

@@ -27,7 +27,7 @@ from . import sizes
 from .sizes import LEAST, MOST, Atom, Index, Size, example_of, highest, lowest
 from .values import UnsupportedError
 
-CALL_BACK, TEAM, LEDGER, LAUNCHER, GPU, FIRST_CONSTANT = range(6)
+CALL_BACK, TEAM, LEDGER, GPU, FIRST_CONSTANT = range(5)
 """Places in a region's table."""
 OWN_ARRAYS = "fixed", "own arrays"
 """The hint that all arrays and scalars of a region are fuseray's."""
@@ -114,8 +114,13 @@ class Task:
 
 
 @dataclass(eq=False)
-class OpenKernel:
+class Grid:
+    """The code of a GPU's threads."""
+
     block: Block
+    group: Value
+    most_groups: int
+    repeats: float
     arrays: set[Value] = field(default_factory=set)
     """The GPU's memory that it uses."""
     strides: dict[Hashable, tuple[Value, int]] = field(default_factory=dict)
@@ -131,15 +136,23 @@ class Machine:
         """The device, if the region's arrays are on a GPU."""
         self.has_border = self.looks_for_kernels = False
         """Whether its arrays or the program's are on a GPU, and whether they might be."""
-        self.kernel: OpenKernel | None = None
+        self.kernel: Grid | None = None
+        """The one that is being traced."""
+        self.grids: dict[Block, Grid] = {}
+        self.fetches: dict[Value, float] = {}
+        """The CPU's loads from the GPU's memory, and how often each is reached."""
+        self.arena: tuple[Value, Value]
+        """Its address, and the constant for its size."""
+        self.driver_failure: Block
+        self.arena_memory: set[Value] = set()
         self.kernels: list[Kernel] = []
         self.independent: dict[Hashable, Any] = {}
         """The loops that could be kernels."""
         self.costs: dict[str, float] = defaultdict(float)
         """What `estimates.py` goes by."""
         self.written: set[Any] = set()
-        self.crossing: dict[int, tuple[Any, bool]] = {}
-        """By input, the data that comes over the border, and whether another library has it."""
+        self.crossing: dict[int, tuple[Any, int, bool]] = {}
+        """By input, data that comes over the border, its bytes, and if another library has it."""
         self.takes_stand_ins = False
         """Whether the object at hand has come from `borders.call`."""
         self.foreign: set[Any] = set()

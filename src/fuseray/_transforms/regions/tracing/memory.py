@@ -11,7 +11,7 @@ import numpy as np
 from ...._codegen.ir import I64, Value
 from ..native import layout
 from .machine import Machine
-from .sizes import LONGEST, Index, highest
+from .sizes import LONGEST, Index, depth_of, highest
 from .values import Array, Data, NotOnGpuError, Shape
 
 MOST_STACK_BYTES = 512
@@ -103,6 +103,14 @@ def _fits_the_stack(m: Machine, size: int) -> bool:
     return m.is_void and taken + size <= _MOST_FRAME_BYTES
 
 
+def _with_room_to_spare(m: Machine, data: Data) -> Data:
+    """A GPU's memory is slow to get, so arrays whose sizes change take turns with a few sizes."""
+    count = m.integer(m.times(*data.shape))
+    for shift in (1, 2, 4, 8, 16, 32):
+        count |= count >> shift
+    return Data(data.dtype, (m.atom(count, 0, 2 * LONGEST),), (0,), strides=(1,))
+
+
 def allocate(m: Machine, data: Data) -> Value:
     """Return memory for new data. A few elements go on the stack, and from there to registers."""
     data.strides = dense_strides(m, data.shape, data.order)
@@ -117,7 +125,10 @@ def allocate(m: Machine, data: Data) -> Value:
         raise NotOnGpuError("a turn of a loop makes a large array")
     m.note_call(only_allocates=True)
     with m.pipeline.outside(data) if m.pipeline else nullcontext():
-        data.owner = data.handle = allocate_object(m, data, m.new_slot(data))
+        if m.gpu and m.loops and max(map(depth_of, (0, *data.shape))) >= m.loops[0].block.depth:
+            data.owner = allocate_object(m, _with_room_to_spare(m, data), m.new_slot(data))
+        else:
+            data.owner = data.handle = allocate_object(m, data, m.new_slot(data))
         m.guard_to(m.checkpoint or m.out_of_memory, data.owner.ne(0))
         return m.builder.memory_at(m.word(data.owner, layout.DATA))
 

@@ -285,7 +285,7 @@ def reduce(
     reduction = _Reduction(m, array, axes, reducer)
     if not kept and not launches.is_needed(m):
         return Scalar(dtype.type, reduction.to_scalar())
-    result = arrays.empty(m, dtype, shape, order)
+    result = arrays.empty(m, dtype, shape, order) if kept else launches.in_arena(m, dtype)
     spread = [result.axes[kept.index(at)] if at in kept else (None, 0) for at in range(array.ndim)]
     lengths = [1 if at in axes else n for at, n in enumerate(array.shape)]
     (reduction.by_kernels if launches.is_needed(m) else reduction.into)(

@@ -139,6 +139,7 @@ def _moving_size(array: Array) -> int:
 def _set_element(m: Machine, target: Array, value: Any) -> Store:
     number = scalars.stored_as(m, value, target.dtype)
     m.add_gain(2)
+    m.costs["elements"] += m.repeats
 
     def store() -> None:
         before_write(m, target.data)

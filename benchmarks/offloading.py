@@ -136,7 +136,7 @@ def main():
     parser.add_argument("--repeat", type=int, default=3)
     options = parser.parse_args()
     has_cupy = options.device == "cuda" and importlib.util.find_spec("cupy")
-    print_head("Program", "all cores", "GPU", "×", "CuPy", "×", "first call on the GPU")
+    print_head("Program", "all cores", "GPU", "x", "CuPy", "x", "first call on the GPU")
     gains = []
     for function, arguments, is_array_code in cases(options.scale):
         if options.names and function.__name__ not in options.names:

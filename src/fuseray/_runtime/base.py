@@ -231,6 +231,10 @@ class Device(ABC):
     def new_queue(self) -> Queue:
         return Queue()
 
+    def throughput(self) -> float:
+        """Return a guess of how many operations on a float64 in memory it does in a nanosecond."""
+        return 1
+
     def free_bytes(self) -> int:
         return max(self.total_bytes - self.pool.in_use, 0)
 

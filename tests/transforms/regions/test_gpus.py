@@ -322,6 +322,7 @@ class TestByDefault:
     @pytest.fixture(autouse=True)
     def by_default(self, gpu, monkeypatch):
         monkeypatch.setenv("FUSERAY_JIT", "")
+        monkeypatch.setattr(gpu, "throughput", lambda: 200)
 
     def test_little_work_on_numpys_arrays_stays_on_the_cpu(self):
         assert not run(stencil, np, *grids()).launches
@@ -334,6 +335,16 @@ class TestByDefault:
             return ()
 
         assert run(heavy, np, *grids(600, 600)).launches == 600
+
+    def test_a_slow_gpu_gets_none(self, gpu, monkeypatch):
+        def smooth(xp, a, b):
+            for _ in range(300):
+                b[1:] = (a[1:] + a[:-1]) / 2
+                a[:] = b
+            return ()
+
+        monkeypatch.setattr(gpu, "throughput", lambda: 1)
+        assert not run(smooth, np, *grids(600, 600)).launches
 
     def test_a_sequential_loop_over_a_gpus_arrays_runs_on_the_cpu(self):
         def sweep(xp, a, b):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import functools
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, TypeVar
@@ -103,6 +104,13 @@ class CudaDevice(Device):
 
     def new_queue(self) -> CudaQueue:
         return self.with_room(lambda: CudaQueue(self.context))
+
+    def throughput(self) -> float:
+        read = functools.partial(attribute, self._handle)
+        # Clocks are in kHz. Memory moves two bits a pin in each of its cycles.
+        moved_bytes = read("MEMORY_CLOCK_RATE") * read("GLOBAL_MEMORY_BUS_WIDTH") / 4e6
+        lanes = 128 * read("MULTIPROCESSOR_COUNT") / read("SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO")
+        return max(min(moved_bytes / 12, lanes * read("CLOCK_RATE") / 2e6), 1)
 
     def free_bytes(self) -> int:
         with self.context:

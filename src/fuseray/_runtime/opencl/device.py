@@ -114,6 +114,12 @@ class OpenClDevice(Device):
         self.refuse_if_forked()
         return OpenClQueue(self, cl.CommandQueue(self._context, self._handle))
 
+    def throughput(self) -> float:
+        """OpenCL does not tell the memory's speed. One that the CPU shares is no quicker here."""
+        handle = self._handle
+        is_apart = handle.type & cl.device_type.GPU and not handle.host_unified_memory
+        return min(handle.max_compute_units, 128) if is_apart else 1
+
     def allocate(self, nbytes: int) -> Any:
         self.refuse_if_forked()
         try:

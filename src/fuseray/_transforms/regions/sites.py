@@ -315,9 +315,9 @@ class Site:
     def _try_gpu(self, variant: Variant, roots: Sequence[Any], time: float) -> bool:
         """Count some nanoseconds of a variant's. Return True if one for the GPU has been added."""
         always, moved = always_compiles(), None
+        if time < LEAST_TIME and not always:
+            return False
         with self._staying_in_python_on_faults():
-            if time < LEAST_TIME and not always:
-                return False
             if self.policy.offloading.is_due(time, self.policy.is_eager or always):
                 variant.may_move = False
                 lessons = frozenset(self.lessons)

@@ -7,6 +7,7 @@ the same name. Each array and scalar that it hands to the program becomes fusera
 from __future__ import annotations
 
 import _signal  # type: ignore[import-not-found]
+import functools
 import sys
 import threading
 import weakref
@@ -45,7 +46,12 @@ def describe_device() -> str:
     device = get_device()
     if batches.this_thread.levels or not device.is_gpu:
         return "" if batches.this_thread.levels else "cpu"
-    return f"{device} {device.code_options()} {shared_workers().count} {can_launch()} {is_alone()}"
+    return f"{_facts(device)} {shared_workers().count} {can_launch()} {is_alone()}"
+
+
+@functools.cache
+def _facts(device: Any) -> str:
+    return f"{device.language} {device.code_options()} {device.throughput()}"
 
 
 def can_launch() -> bool:

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from ...._runtime.registry import get_device
 from .machine import Machine
 from .sizes import example_of
 from .values import Data
@@ -19,10 +20,8 @@ from .values import Data
 LAUNCH, WAIT, LIBRARY_CALL = 2200, 10_000, 50_000
 STEP, LOAD_IN_A_LOOP = 600, 100
 """What a kernel takes at least, and what a turn of a thread's loop does."""
-GPU_OPERATION = 0.004
-"""On one element, with all of a GPU busy."""
 THREAD_OPERATION = 3.0
-"""The same for one of its threads alone, which mostly waits for memory."""
+"""On one element, for one of a GPU's threads alone, which mostly waits for memory."""
 _LAZY_OPERATION, _LAZY_ELEMENT = 1000, 20_000
 """For each of Python's operations and single elements, where lazy arrays do the work."""
 _CPU_OPERATION, _PYTHONS_OPERATION = 0.25, 0.4
@@ -53,13 +52,13 @@ def on_cpu(m: Machine, cores: int) -> float:
 
 
 def on_gpu(m: Machine) -> float:
-    return m.costs["time"] + _work(m) * GPU_OPERATION + _copies(m)
+    return m.costs["time"] + _work(m) + _copies(m)
 
 
 def with_lazy_arrays(m: Machine) -> float:
     """Their kernels are tuned better, and fuse more."""
     python = operations(m) * _LAZY_OPERATION + m.costs["elements"] * _LAZY_ELEMENT
-    return python + _work(m) * GPU_OPERATION / 2
+    return python + _work(m) / 2
 
 
 def operations(m: Machine) -> float:
@@ -68,7 +67,7 @@ def operations(m: Machine) -> float:
 
 
 def _work(m: Machine) -> float:
-    return m.costs["work"] + m.costs["shared work"]
+    return (m.costs["work"] + m.costs["shared work"]) / get_device().throughput()
 
 
 def _copies(m: Machine) -> float:

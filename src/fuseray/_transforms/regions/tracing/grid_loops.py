@@ -20,6 +20,7 @@ from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
 
 from ...._codegen.ir import BOOL, I64, WARP_SIZE, Value, Variable
+from ...._runtime.registry import get_device
 from ..native.records import NOT_ON_GPU
 from ..python.region import key_of
 from . import arrays, dependences, estimates, launches, nests, parallel_loops
@@ -28,7 +29,9 @@ from .machine import Machine, OpenLoop
 from .sizes import Index
 from .values import NotOnGpuError
 
-_MOST_THREADS, _THREADS_AT_ONCE = 1 << 26, 100_000
+_MOST_THREADS = 1 << 26
+_THREADS_AN_OPERATION = 400
+"""A GPU runs about so many threads at once for each operation of its throughput."""
 _OPERATIONS_A_LAUNCH = 25
 
 
@@ -70,7 +73,9 @@ def plan_for(m: Machine, node: ast.For) -> Plan | None:
         extents[here] = max(min(wanted, room), 1)
         room //= extents[here]
     first, *_ = every = list(loops.values())
-    rounds = math.ceil(math.prod(extents.values()) / _THREADS_AT_ONCE)
+    rounds = math.ceil(
+        math.prod(extents.values()) / (_THREADS_AN_OPERATION * get_device().throughput())
+    )
     time = rounds * every[-1].turn_work * estimates.THREAD_OPERATION
     if time > first.operations / _OPERATIONS_A_LAUNCH * estimates.LAUNCH and not m.always:
         return None

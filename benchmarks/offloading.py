@@ -31,7 +31,8 @@ def poisson(xp, p):
     change = 1.0
     while change > 1e-3:
         old = p.copy()
-        p[1:-1, 1:-1] = (old[2:, 1:-1] + old[:-2, 1:-1] + old[1:-1, 2:] + old[1:-1, :-2]) / 4
+        around = old[2:, 1:-1] + old[:-2, 1:-1] + old[1:-1, 2:] + old[1:-1, :-2]
+        p[1:-1, 1:-1] = (around + old[1:-1, 1:-1]) / 5
         p[0], p[-1] = p[1], 0
         p[:, 0] = p[:, 1]
         change = abs(p - old).max()

@@ -20,7 +20,7 @@ def _parser() -> argparse.ArgumentParser:
         "run", usage=_RUN_USAGE, help="run a program as python does, with its loops compiled"
     )
     run.add_argument("--profile", action="store_true", help="print time and outcome by line")
-    run.add_argument("--device", metavar="D", help="where fuseray's own arrays are made")
+    run.add_argument("--device", metavar="D", help="the GPU for large work, or cpu for none")
     run.add_argument(
         "--include", metavar="NAME", action="append", default=[], help="compile this package too"
     )

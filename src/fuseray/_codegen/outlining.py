@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from .ir import Block, Builder, Target, Value, drop_unused, instructions, used_from_outside
 
-_STORAGE = ("variable", "private")
+_STORAGE = ("variable", "private", "shared")
 _NOT_NUMBERS = frozenset({*_STORAGE, "pointer", "memory"})
 _NEED_A_CPU = frozenset({"call", "memory", "address", "parallel", "lane_bits"})
 

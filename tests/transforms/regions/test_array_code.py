@@ -289,6 +289,24 @@ def test_a_result_of_numpys_may_have_any_length_without_leaving_the_region(alway
     assert counts.regions == 1
 
 
+def test_a_selection_for_the_next_statement(always):
+    def spoil(x):
+        x[:] = 0
+        return 1
+
+    def means(x, out):
+        for i in range(len(out)):
+            chosen = x[x > i]
+            out[i] = chosen.mean()
+        chosen = x[x > 2]
+        return_value = spoil(x) + chosen
+        return return_value, out
+
+    with warnings.catch_warnings(action="ignore"):
+        results = [each(np.arange(6.0), np.zeros(7)) for each in (fr.jit(means), means)]
+    assert difference(*results) is None
+
+
 def test_all_cores_gather_and_scatter_by_a_long_mask(without_numpy):
     def moved(x, mask):
         kept = x[mask]

@@ -89,6 +89,16 @@ def rows(xp, a, b):
     return ()
 
 
+def long_rows(xp, a, b):
+    for i in range(len(a)):
+        for k in range(3):
+            tile = b[:9, :8] * b[i, k]
+            a[i, :8] += tile.sum(axis=0) + tile.max()
+            a[i, -1] += 1
+            a[i, 8:-1] = a[i, -1] * b[k, 9:]
+    return ()
+
+
 def products(xp, a, b):
     for _ in range(2):
         c = a @ b.T
@@ -113,7 +123,16 @@ def complex_numbers(xp, a, b):
     return z, total
 
 
-PROGRAMS = [stencil, until_converged, reductions, cells, rows, products, masks_and_indices]
+PROGRAMS = [
+    stencil,
+    until_converged,
+    reductions,
+    cells,
+    rows,
+    long_rows,
+    products,
+    masks_and_indices,
+]
 
 
 @pytest.mark.parametrize("function", [*PROGRAMS, complex_numbers])
@@ -191,6 +210,21 @@ def test_a_replay_has_the_launches_of_a_region(gpu):
         same(b, expected[1])
         entered.append(counts.regions)
     assert entered == [1, 1, 0, 0]
+
+
+def test_a_group_takes_a_turn_with_long_operations(gpu, monkeypatch):
+    monkeypatch.setattr(gpu, "throughput", lambda: 200)
+    assert run(long_rows, fr, *grids(9, 700)).launches == 1
+
+
+def test_fuserays_scalars_come_in_without_a_wait(gpu):
+    def scale(xp, a, factor):
+        for i in range(3):
+            a[i] *= factor + i
+        return ()
+
+    counts = run(scale, fr, *grids(), prepare=lambda a, b: (a, b[0, 0]))
+    assert gpu.order or not counts.waits
 
 
 def test_independent_loops_are_one_kernel(gpu):
@@ -283,7 +317,7 @@ def test_ctrl_c_finds_whole_turns(xp):
     a, b = xp.zeros(1000), xp.zeros(1000)
 
     def start():
-        timer = threading.Timer(2, _thread.interrupt_main)
+        timer = threading.Timer(1, _thread.interrupt_main)
         timer.daemon = True
         timer.start()
 
@@ -322,23 +356,23 @@ class TestByDefault:
     @pytest.fixture(autouse=True)
     def by_default(self, gpu, monkeypatch):
         monkeypatch.setenv("FUSERAY_JIT", "")
-        monkeypatch.setattr(gpu, "throughput", lambda: 200)
+        monkeypatch.setattr(gpu, "throughput", lambda: 1000)
 
     def test_little_work_on_numpys_arrays_stays_on_the_cpu(self):
         assert not run(stencil, np, *grids()).launches
 
     def test_much_work_goes_to_the_gpu(self):
         def heavy(xp, a, b):
-            for _ in range(300):
+            for _ in range(60):
                 b[1:] = (a[1:] + a[:-1]) / 2 + np.sqrt(a[1:])
                 a[:] = b / 2
             return ()
 
-        assert run(heavy, np, *grids(600, 600)).launches == 600
+        assert run(heavy, np, *grids(600, 600)).launches == 120
 
     def test_a_slow_gpu_gets_none(self, gpu, monkeypatch):
         def smooth(xp, a, b):
-            for _ in range(300):
+            for _ in range(60):
                 b[1:] = (a[1:] + a[:-1]) / 2
                 a[:] = b
             return ()

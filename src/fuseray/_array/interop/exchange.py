@@ -43,13 +43,18 @@ class _Export:
         count_share(self.storage, -1)
 
 
-def share(base: Array) -> tuple[Any, int]:
+def _share(base: Array) -> tuple[Any, int]:
     """Move pending readers, and return what keeps the memory shared, and its address."""
     if base._host is not None:
         return memory.host_to_read(base), base._host.ctypes.data
     cells.settle([base])
     if recorder := base._device.recorder:
         recorder.spoil()
+    return keep_in_place(base)
+
+
+def keep_in_place(base: Array) -> tuple[Any, int]:
+    """Like `_share`, for fuseray's own machine code."""
     lease = memory.claim_part(base)
     export = _Export(storage := lease.storage)
     with base._device.lock:
@@ -68,7 +73,7 @@ def native(x: Array) -> Iterator[tuple[Any, int]]:
         raise TypeError(f"native takes a fuseray array, not {type(x).__name__}")
     memory.check_writeable(x)
     base, _, offset, _ = x._window()
-    owner, address = share(base)
+    owner, address = _share(base)
     try:
         with x._device.context:
             yield owner.storage.block[1] if x._device.language == "opencl" else address, offset
@@ -81,7 +86,7 @@ def native(x: Array) -> Iterator[tuple[Any, int]]:
 def _exported(array: Array) -> NDArray[Any]:
     """Return a NumPy array at the address of this one."""
     base, strides, offset, writeable = array._window()
-    owner, address = share(base)
+    owner, address = _share(base)
     interface = {
         "data": (address + offset, not writeable),
         "shape": array._shape,

@@ -137,7 +137,7 @@ def jit(
     function : callable
         A function or method. Anything else, and a function without source, is returned as it is.
     device : Device or str, optional
-        Where the function makes fuseray's own arrays. Work on NumPy's arrays stays on the CPU.
+        Where the function makes fuseray's own arrays. Large work on NumPy's goes there too.
 
     Returns
     -------

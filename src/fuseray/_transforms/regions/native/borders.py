@@ -23,7 +23,7 @@ import numpy as np
 
 from ...._array import cells
 from ...._array.core import Array
-from ...._array.interop.exchange import share
+from ...._array.interop.exchange import keep_in_place
 from ...._array.memory import node_of
 from ...._graph.kinds.sources import fill
 from ...._runtime.base import Device
@@ -233,13 +233,13 @@ class ToHost(_Copying):
         with self.device.lock:
             pinned = self.device.pinned_pool.take(outer.nbytes)
         root = root_of(pinned.block[1])
-        return self._pair(_Twins(root, outer, held=(share(outer)[0], pinned))).inner
+        return self._pair(_Twins(root, outer, held=(keep_in_place(outer)[0], pinned))).inner
 
     def outer_view(self, root: Host, inner: Host) -> Any:
         twins = self._twins.get(id(root))
         if twins is None:
             base = cells.allocate(root.shape, np.dtype(root.dtype.str), self.device)
-            twins = self._pair(_Twins(root, base, held=share(base)))
+            twins = self._pair(_Twins(root, base, held=keep_in_place(base)))
         return device_view(twins.outer, root, inner)
 
     def begin(self, inputs: Sequence[Any]) -> None:
@@ -295,8 +295,6 @@ def inner_array(array: Any) -> Any:
     if (found := allocation_of(array)) is None:
         return None
     border, (outer, offset, is_writeable) = _open.border, found
-    if type(array) is Array and array._scalar:
-        return cells.to_numpy(array)[()] if border else array.dtype.type(1)
     if border is None or border.has_begun:
         return host_view(stand_ins.sample_for(outer, outer.nbytes), offset, array, is_writeable)
     try:
@@ -313,7 +311,8 @@ def describe_size(array: Any) -> str:
     if type(outer) is Array and (node := node_of(outer)).pointer:
         shares = node.pointer[0].shares - bool(border and border.has_taken(outer))
     # Another library's memory may be known under several storages.
-    return f"{'shared' if shares else 'private'} {max(outer.nbytes.bit_length(), 16) // 4}"
+    kind = "scalar" if getattr(array, "_scalar", False) else "array"
+    return f"{'shared' if shares else 'private'} {kind} {max(outer.nbytes.bit_length(), 16) // 4}"
 
 
 # Machine code calls these.

@@ -63,6 +63,8 @@ class Launcher:
                 device.recorder.note_launch(
                     "region", start, places, [places[e][0] for e in written]
                 )
+            if device.recorder and device.recorder.is_spoilt:
+                self.words[layout.LAUNCH] = self._entries[0]
             device.launch(kernel, groups, places, block[8 * pointers :])
 
     def fetch(self, target: int, address: int, count: int) -> None:

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from ...._array import cells
 from ...._array.core import Array
-from ...._array.interop.exchange import share
+from ...._array.interop.exchange import keep_in_place
 from ...._array.memory import from_interface
 from ...._runtime.base import Pointer
 from ...._runtime.registry import get_device
@@ -34,7 +34,7 @@ class DeviceMemory:
 
     def __init__(self, array: Array, shape: Any = None, strides: Any = None) -> None:
         self.array = array
-        self.export, address = share(array)
+        self.export, address = keep_in_place(array)
         number = next(each for each in _numbers if each not in _by_number)
         _by_number[number], address = self, address or number << _OFFSET_BITS
         self.__array_interface__ = {

@@ -172,7 +172,7 @@ def apply(m: Machine, name: str, *operands: Any) -> Any:
 def element(m: Machine, array: Array) -> Scalar:
     """Read the first element of an array."""
     m.costs["elements"] += m.repeats
-    if array.data.is_pending and launches.is_needed(m) and array.data.operands:
+    if array.data.is_pending and launches.is_on_host(m) and array.data.operands:
         source, array = array.view((), ()), launches.in_arena(m, array.dtype)
         nests.copy(m, [array], [source])
     return Scalar(array.dtype.type, Elements(m).read(array, [Lane(0)] * array.ndim))

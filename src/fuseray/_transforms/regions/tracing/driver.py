@@ -54,11 +54,12 @@ def _one_pass(m: Machine, region: Region, found: Inputs, general: frozenset[Rout
                 raise UnsupportedError("it works under `vmap` or `grad`")
             if m.has_border:
                 _open_the_border(m)
-            credit = m.credit()
-            tracer.block(region.statements)
-            credit.attr = 0 if region.is_loop else m.gain + m.work // ELEMENTS_AN_OPERATION
-            if not tracer.is_dead:
-                tracer.finish()
+            with builder.scope() as tracer.statements:
+                credit = m.credit()
+                tracer.block(region.statements)
+                credit.attr = 0 if region.is_loop else m.gain + m.work // ELEMENTS_AN_OPERATION
+                if not tracer.is_dead:
+                    tracer.finish()
     m.report_saved()
     m.run("Py_IncRef", result := m.result.get())
     builder.store(builder.memory_at(builder.argument(2, I64)), m.integer(0), result)

@@ -76,15 +76,15 @@ class Elements:
         start = sum(self.m.times(lane.first, stride) for lane, stride in pairs)
         return start, sum(stride * lane.step for lane, stride in pairs) if self.lanes > 1 else 0
 
-    def _is_out_of_reach(self, data: Data) -> bool:
-        m = self.m
-        if m.kernel and data.memory is not None and data.root.memory.op != "private":  # type: ignore[union-attr]
-            m.kernel.arrays.add(data.memory)
-        return launches.is_needed(m)
+    def _note_use(self, data: Data) -> None:
+        kernel, home = self.m.kernel, data.root.memory
+        if kernel and data.memory is not None and getattr(home, "op", "") == "memory":
+            kernel.arrays.add(data.memory)
 
     def _load(self, data: Data, index: Indices) -> Number:
         m, uneven = self.m, [lane for lane in index if lane.each is not None]
-        if self._is_out_of_reach(data):
+        self._note_use(data)
+        if launches.is_on_host(m):
             loads = self._load_evenly(data, index)
             launches.note_fetches(m, loads)
             return from_raw(loads, data.dtype)
@@ -155,7 +155,8 @@ class Elements:
     def write(self, array: Array, index: Sequence[Lane], number: Number) -> None:
         m, data, lanes, memory = self.m, array.data, self.lanes, array.data.memory
         assert memory is not None
-        if self._is_out_of_reach(data):
+        self._note_use(data)
+        if launches.is_needed(m):
             launches.check_single_access(m)
             with launches.each_element(m):
                 self.write(array, index, number)

@@ -20,13 +20,13 @@ from .values import Data
 LAUNCH, WAIT, LIBRARY_CALL = 2200, 10_000, 50_000
 STEP, LOAD_IN_A_LOOP = 600, 100
 """What a kernel takes at least, and what a turn of a thread's loop does."""
-THREAD_OPERATION = 3.0
+THREAD_OPERATION = 12
 """On one element, for one of a GPU's threads alone, which mostly waits for memory."""
-_LAZY_OPERATION, _LAZY_ELEMENT = 1000, 20_000
-"""For each of Python's operations and single elements, where lazy arrays do the work."""
-_CPU_OPERATION, _PYTHONS_OPERATION = 0.25, 0.4
+_LAZY_OPERATION, _LAZY_ELEMENT, _LAZY_SELECTION = 1000, 20_000, 200_000
+"""With lazy arrays: for each of Python's operations, single element, and use of a mask."""
+_CPU_OPERATION, _PYTHONS_OPERATION = 0.12, 0.4
 _COPIED_BYTE, _PINNED_BYTE, _COPY = 0.1, 0.03, 8000
-_BORDER, _MOST_SPEED_UP = 100_000, 8
+_BORDER, _MEETING, _MOST_SPEED_UP = 100_000, 2000, 8
 
 
 def charge(m: Machine, nanoseconds: float, repeats: float | None = None) -> None:
@@ -47,8 +47,9 @@ def on_cpu(m: Machine, cores: int) -> float:
     """Cores share their memory, and so gain less than their number."""
     costs, speed_up = m.costs, min(cores**0.8, _MOST_SPEED_UP)
     work = costs["work"] + costs["shared work"] / speed_up
-    steps = costs["operations"] + costs["shared operations"] / speed_up
-    return work * _CPU_OPERATION + steps * _PYTHONS_OPERATION + _copies(m)
+    operations = costs["operations"] + costs["shared operations"] / speed_up
+    meetings = costs["meetings"] * _MEETING * math.log2(cores)
+    return work * _CPU_OPERATION + operations * _PYTHONS_OPERATION + meetings + _copies(m)
 
 
 def on_gpu(m: Machine) -> float:
@@ -57,13 +58,15 @@ def on_gpu(m: Machine) -> float:
 
 def with_lazy_arrays(m: Machine) -> float:
     """Their kernels are tuned better, and fuse more."""
-    python = operations(m) * _LAZY_OPERATION + m.costs["elements"] * _LAZY_ELEMENT
+    costs = m.costs
+    python = (costs["operations"] + costs["shared operations"]) * _LAZY_OPERATION
+    python += costs["elements"] * _LAZY_ELEMENT + costs["selections"] * _LAZY_SELECTION
     return python + _work(m) / 2
 
 
-def operations(m: Machine) -> float:
-    """Return how many of Python's the code so far stands for."""
-    return m.costs["operations"] + m.costs["shared operations"]
+def steps(m: Machine) -> float:
+    """Return how many array operations and single elements the code so far goes through."""
+    return m.costs["loops"] + m.costs["elements"]
 
 
 def _work(m: Machine) -> float:

@@ -19,7 +19,7 @@ from ..native.inputs import READ_ERRORS, READERS, Inputs, Route, is_users_class
 from ..native.records import Exit
 from ..python.region import UNSET, NodeKey, Place, Region, key_of
 from ..python.scopes import NOTHING, Names, Scope
-from . import models, nests
+from . import arrays, models, nests
 from .boxes import Boxer, Unboxer
 from .machine import OWN_ARRAYS, Checkpoint, Machine, TraceAgainError, refuse
 from .sizes import Size
@@ -31,6 +31,7 @@ from .values import (
     NotOnGpuError,
     Real,
     Scalar,
+    Selection,
     data_of,
     parts,
     reached,
@@ -95,6 +96,8 @@ class Frames:
         self.changes = 0
         """How many writes have been traced. Draws are not among them."""
         self.body: Block
+        self.statements: Block
+        """Of the body, what comes once the arrays have crossed a border."""
         self.end: Block
         self.mismatch: Block
         self._whole: set[Any] = set()
@@ -185,12 +188,17 @@ class Frames:
 
     def _across_the_border(self, at: int) -> Any:
         m, size, inner = self.m, self.read(at, "size"), self.read(at, "inner")
-        if type(inner) not in (Array, Scalar):
+        if type(inner) is not Array:
             raise NotOnGpuError(_OTHER_DEVICE if m.is_own else "an array is in a mapped file")
-        if type(inner) is Array:
-            nbytes = own_arrays.borders().allocation_of(self.found.objects[at])[0].nbytes
-            m.crossing[self.input(at, "inner")] = inner.data, nbytes, size.startswith("shared")
-        return inner
+        nbytes = own_arrays.borders().allocation_of(self.found.objects[at])[0].nbytes
+        m.crossing[self.input(at, "inner")] = inner.data, nbytes, "shared" in size
+        if "scalar" not in size:
+            return inner
+        loops, m.loops = m.loops, []
+        with m.builder.before(self.statements):
+            scalar = arrays.element(m, inner)
+        m.loops = loops
+        return scalar
 
     def use_own_arrays(self) -> None:
         self.m.trace_again(OWN_ARRAYS)
@@ -300,8 +308,8 @@ class Frames:
             values = [*self.live_values(later=True), self.frame.result]
             values += m.checkpoint.values if m.checkpoint else ()
             every = list(parts(values))
-            arrays = reached(each.data for each in every if type(each) is Array)
-            alive = [*(each.root for each in arrays), *(e for e in every if type(e) in HOLDERS)]
+            data = reached(each.data for each in every if type(each) is Array)
+            alive = [*(each.root for each in data), *(e for e in every if type(e) in HOLDERS)]
             m.release(m.builder.blocks[-1].depth, alive)
 
     def note_effect(self, born: int) -> None:
@@ -375,6 +383,8 @@ class Frames:
 
     def _handed(self, frame: Frame, name: str) -> Any:
         value = frame.variables.get(name, UNSET)
+        if type(value) is Selection:
+            value = frame.variables[name] = self.m.gather_selection(value)
         return UNSET if type(value) is Unread else value
 
     def message(self, number: Value, values: Iterable[Any], boxer: Boxer) -> list[Value]:

@@ -6,7 +6,9 @@
                                                     body(i, j)
 
 Loops that have nothing but the next one in their body share the grid. Any others stay inside a
-thread. Which loops are independent is known from tracing the region for the CPU.
+thread. If a turn has long array operations, a whole group takes it: all its threads run the scalar
+code, and they share the elements of each operation. Which loops are independent is known from
+tracing the region for the CPU.
 
 A kernel cannot go back to Python. If the body has guards, what it writes is copied first. When one
 fails, the copy is put back, and the region leaves at the start of the loop.
@@ -24,7 +26,6 @@ from ...._runtime.registry import get_device
 from ..native.records import NOT_ON_GPU
 from ..python.region import key_of
 from . import arrays, dependences, estimates, launches, nests, parallel_loops
-from .elements import Elements
 from .machine import Machine, OpenLoop
 from .sizes import Index
 from .values import NotOnGpuError
@@ -32,7 +33,6 @@ from .values import NotOnGpuError
 _MOST_THREADS = 1 << 26
 _THREADS_AN_OPERATION = 400
 """A GPU runs about so many threads at once for each operation of its throughput."""
-_OPERATIONS_A_LAUNCH = 25
 
 
 class Independent(NamedTuple):
@@ -40,14 +40,15 @@ class Independent(NamedTuple):
 
     turns: int
     turn_work: int
-    operations: float
-    """Of Python's, in all of its turns."""
+    steps: float
+    """How many array operations and single elements a turn has."""
     keeps_last_turn: bool
 
 
 class Plan(NamedTuple):
     extents: dict[Hashable, int]
     """The threads along each of the loops, from the outermost."""
+    is_by_groups: bool
     time: float
     keeps_last_turn: bool
 
@@ -66,20 +67,31 @@ def plan_for(m: Machine, node: ast.For) -> Plan | None:
         )
     if not loops:
         return None
-    extents, room = dict.fromkeys(loops, 1), _MOST_THREADS
-    for at, (here, loop) in enumerate(reversed(loops.items())):
-        is_padded = not at and loop.turns > WARP_SIZE
+    first, *_ = every = list(loops.values())
+    last, size = every[-1], m.gpu.group_size if m.gpu else 1
+    at_once, turns = (
+        _THREADS_AN_OPERATION * get_device().throughput(),
+        math.prod(e.turns for e in every),
+    )
+    by_a_thread = last.turn_work * estimates.THREAD_OPERATION
+    by_a_group = by_a_thread / size + last.steps * estimates.STEP
+    times = {
+        False: math.ceil(turns / at_once) * by_a_thread,
+        True: math.ceil(turns * size / at_once) * by_a_group,
+    }
+    options = [
+        (time, way) for way, time in times.items() if ("no kernel", m.here, way) not in m.hints
+    ]
+    time, is_by_groups = min(options, default=(math.inf, False))
+    if time > first.turns * first.steps * estimates.LAUNCH and not (m.always and options):
+        return None
+    extents, room = dict.fromkeys(loops, 1), _MOST_THREADS // (size if is_by_groups else 1)
+    for here, loop in reversed(loops.items()):
+        is_padded = loop is last and loop.turns > WARP_SIZE and not is_by_groups
         wanted = -(-loop.turns // WARP_SIZE) * WARP_SIZE if is_padded else loop.turns
         extents[here] = max(min(wanted, room), 1)
         room //= extents[here]
-    first, *_ = every = list(loops.values())
-    rounds = math.ceil(
-        math.prod(extents.values()) / (_THREADS_AN_OPERATION * get_device().throughput())
-    )
-    time = rounds * every[-1].turn_work * estimates.THREAD_OPERATION
-    if time > first.operations / _OPERATIONS_A_LAUNCH * estimates.LAUNCH and not m.always:
-        return None
-    return Plan(extents, time, first.keeps_last_turn)
+    return Plan(extents, is_by_groups, time, first.keeps_last_turn)
 
 
 def run(
@@ -96,17 +108,23 @@ def run(
         raise NotOnGpuError("a loop follows a write in the same statement")
     estimates.charge(m, plan.time)
     here, failed = m.here, launches.in_arena(m, I64)
+    assert m.gpu is not None
+    workers, size = math.prod(plan.extents.values()), m.gpu.group_size if plan.is_by_groups else 1
     with builder.loop() as once:
         builder.leave_unless(end > 0)
         with builder.scope() as launch:
             launch.is_loop = True
-            with launches.threads(m, threads := math.prod(plan.extents.values())) as number:
+            with launches.threads(m, workers * size) as number:
                 assert m.kernel is not None
-                is_valid, m.kernel.strides = number < threads, _strides(number, plan)
+                # A compiler has to see that the threads of a group stay together.
+                number = m.kernel.group.to(number.dtype) if plan.is_by_groups else number
+                is_valid, m.kernel.strides = number < workers, _strides(number, plan)
                 first, step = m.kernel.strides[here]
+                m.kernel.loop, m.kernel.is_in_step = here, plan.is_by_groups
+                m.kernel.shared_bytes = m.gpu.shared_bytes - 8 * size if plan.is_by_groups else None
 
                 def note_failure() -> None:
-                    Elements(m).write(failed, [], m.integer(1))
+                    builder.store(failed.data.memory, m.integer(0), m.integer(1))  # type: ignore[arg-type]
 
                 with (
                     parallel_loops.as_task(m, note_failure) as task,

@@ -32,8 +32,11 @@ def _layout(m: Machine, results: int, count: int, is_across: bool) -> _Layout:
     assert m.gpu is not None
     width = WARP_SIZE if is_across else 1
     team = min(1 << (count // _ELEMENTS_A_THREAD).bit_length(), m.gpu.group_size // width)
+    if m.is_in_kernel:
+        team = min(team, 1 << max((m.gpu.group_size // max(results, 1)).bit_length() - 1, 0))
     turns, most = -(-count // team), _ENOUGH_THREADS // max(results * team, 1)
     shares = max(min(turns // _ELEMENTS_A_THREAD, most), 1) if turns > _LONG_WAIT else 1
+    shares = 1 if m.is_in_kernel else shares
     return _Layout(width, team, shares)
 
 

@@ -146,7 +146,7 @@ class Inlining(Loops):
         key = "no recipe", m.here, name
         if name is None or key in m.hints or not _fits(getattr(recipes, name), args, keywords):
             return None
-        if m.is_own and launches.is_needed(m):
+        if m.is_own and launches.is_on_host(m):
             return None  # Fuseray's own function has kernels.
         scope = scope_of(getattr(recipes, name))
         if scope is None or any(each.scope is scope for each in self.frames):

@@ -24,7 +24,9 @@ from .values import NotOnGpuError
 
 _MOST_ARGUMENT_BYTES = 1024
 _FEW_GROUPS, _MOST_MERGED = 4, 8
-_UNSEEN_BY_KERNELS = frozenset({"get", "set", "load", "store", "constant", "variable", "private"})
+_UNSEEN_BY_KERNELS = frozenset(
+    {"get", "set", "load", "store", "constant", "variable", "private", "shared"}
+)
 
 
 def lower(m: Machine) -> None:

@@ -25,9 +25,14 @@ _FUEL = 20_000
 _ALIGNMENT = 16
 
 
-def is_needed(m: Machine) -> bool:
+def is_on_host(m: Machine) -> bool:
     """Tell whether arrays are out of the present code's reach."""
     return m.gpu is not None and not m.is_in_kernel
+
+
+def is_needed(m: Machine) -> bool:
+    """Tell whether an operation on arrays has to start with `threads`."""
+    return is_on_host(m) or (m.kernel is not None and m.kernel.is_in_step)
 
 
 def words_of_gpu(m: Machine) -> Value:
@@ -51,6 +56,9 @@ def in_arena(m: Machine, dtype: DType, shape: tuple[int, ...] = ()) -> Array:
     """Return memory that the program never sees, and that only this place in the code writes."""
     start, size = m.arena
     data = Data(dtype, shape, tuple(range(len(shape))), born=next(m.clock))
+    if m.is_in_kernel:
+        data.memory = memory.allocate(m, data)
+        return whole(data)
     data.strides = memory.dense_strides(m, shape, data.order)
     data.memory = m.builder.memory_at(start + size.attr)
     size.attr += -(-math.prod(shape) * dtype.itemsize // _ALIGNMENT) * _ALIGNMENT
@@ -66,7 +74,27 @@ def _spend_fuel(m: Machine) -> None:
 
 @contextmanager
 def threads(m: Machine, count: Index) -> Iterator[Value]:
-    """Open a kernel, and yield each thread's number. The last group may have spare threads."""
+    """Open a block for so many threads, and yield each one's number. There may be spare ones."""
+    with (_new_kernel if is_on_host(m) else _in_the_group)(m, count) as number:
+        yield number
+
+
+@contextmanager
+def _in_the_group(m: Machine, count: Index) -> Iterator[Value]:
+    """The threads of a group have been running the same scalar code. Now they share a loop."""
+    assert m.gpu is not None and m.kernel is not None
+    builder, size, grid = m.builder, m.gpu.group_size, m.kernel
+    dtype = U32 if m.knows(2**31 - count) else I64
+    builder.effect("barrier", BOOL)
+    with builder.count(builder.constant(0, dtype), m.integer(count).to(dtype), size) as first:
+        grid.is_in_step = False
+        yield first + builder.effect("item_id", I32).to(dtype)
+        grid.is_in_step = True
+    builder.effect("barrier", BOOL)
+
+
+@contextmanager
+def _new_kernel(m: Machine, count: Index) -> Iterator[Value]:
     assert m.gpu is not None
     builder, size, repeats = m.builder, m.gpu.group_size, m.repeats
     groups = m.divided(count + (size - 1), size)
@@ -109,6 +137,8 @@ def each_element(m: Machine, shape: Shape = (), axes: Sequence[int] = ()) -> Ite
 
 def check_single_access(m: Machine) -> None:
     """Elements may be reached one by one in the user's loops, but not in an array operation's."""
+    if m.is_in_kernel:
+        return
     innermost = next((each for each in reversed(m.builder.blocks) if each.is_loop), None)
     if innermost and not any(innermost in (loop.block, loop.body) for loop in m.loops):
         raise NotOnGpuError("an operation takes its elements in order")

@@ -225,10 +225,8 @@ class Loops(Statements):
         may_be_independent &= dependences.stays_inside(body)
         may_be_independent &= not (kept and dependences.has_guards(body))
         if may_be_independent and dependences.footprint(m, loop):
-            operations = (estimates.operations(m) - loop.operations_before) / max(m.repeats, 1e-9)
-            m.independent[here] = grid_loops.Independent(
-                turns, loop.turn_work, operations * turns, bool(kept)
-            )
+            steps = (estimates.steps(m) - loop.steps_before) / max(m.repeats, 1e-9)
+            m.independent[here] = grid_loops.Independent(turns, loop.turn_work, steps, bool(kept))
             if is_worth_it:
                 return parallel_loops.Plan(loop.turn_work, keeps_last_turn=bool(kept))
         return None if has_jumps or not pipeline else pipeline._replace(keeps_last_turn=bool(kept))
@@ -275,7 +273,7 @@ class Loops(Statements):
         def opened(block: Block) -> OpenLoop:
             loop = OpenLoop(block, before, next(m.clock), is_empty=is_empty, is_steady=is_steady)
             loop.is_shared, loop.turns = share is not None, turns
-            loop.operations_before = estimates.operations(m)
+            loop.steps_before = estimates.steps(m)
             m.loops.append(loop)
             return loop
 
@@ -327,6 +325,7 @@ class Loops(Statements):
         if count is not None:
             m.spend(m.larger(count, 0) if m.loops else 0)
             head.take_up(is_after_loop=True)
+        m.costs["meetings"] += m.repeats * bool(share)
         m.checkpoint = None if frame.is_resumable else before
 
     def _uncounted(self, trace_loop: Callable[[], None]) -> None:

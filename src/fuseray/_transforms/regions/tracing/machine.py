@@ -66,7 +66,7 @@ class OpenLoop:
     turns: int = 1
     """For the sizes that the region is traced with, or a guess."""
     body: Block | None = None
-    operations_before: float = 0
+    steps_before: float = 0
     is_bounded: bool = False
     """Whether its counter indexes an array, so that it cannot have very many turns."""
     gain: int = 0
@@ -125,6 +125,11 @@ class Grid:
     """The GPU's memory that it uses."""
     strides: dict[Hashable, tuple[Value, int]] = field(default_factory=dict)
     """For each loop that is spread over the threads, a thread's first turn and its step."""
+    is_in_step: bool = False
+    """Whether the threads of a group all do the same here, for a turn that is the group's."""
+    shared_bytes: int | None = None
+    """What is left of the group's memory, if each group takes a turn."""
+    loop: Hashable = None
 
 
 class Machine:

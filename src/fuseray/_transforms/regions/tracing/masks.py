@@ -99,6 +99,7 @@ def each_selected(m: Machine, mask: Array, dense: Array | None, count: Index, mo
                     left.set(rest & (rest - 1))
             rank.set(end)
 
+    m.costs["selections"] += m.repeats
     if m.has_new_hints or m.is_void:
         return
     length = nest.shape[axis]

@@ -10,7 +10,7 @@ import numpy as np
 
 from ...._codegen.ir import I64, Value
 from ..native import layout
-from .machine import Machine
+from .machine import Machine, TraceAgainError
 from .sizes import LONGEST, Index, depth_of, highest
 from .values import Array, Data, NotOnGpuError, Shape
 
@@ -92,7 +92,8 @@ def _fits_the_stack(m: Machine, size: int) -> bool:
     A pass that only looks for hints tries that, to learn whether the loop could then be shared.
     """
     if m.gpu:
-        return m.is_in_kernel and size <= _MOST_THREAD_BYTES
+        room = m.kernel.shared_bytes if m.kernel else 0
+        return m.is_in_kernel and size <= (_MOST_THREAD_BYTES if room is None else room)
     if size <= MOST_STACK_BYTES or size > _MOST_SHARED_BYTES or not m.loops:
         return size <= MOST_STACK_BYTES
     if any(loop.is_shared for loop in m.loops):
@@ -118,11 +119,18 @@ def allocate(m: Machine, data: Data) -> Value:
     is_fixed = all(isinstance(length, int) for length in data.shape)
     is_small = is_fixed and _fits_the_stack(m, most) and ("heap", data.origin) not in m.hints
     if is_small and not m.pipeline:
-        return m.builder.declare("private", I64, max(-(-most // 8), 1))
+        words = max(-(-most // 8), 1)
+        if m.kernel and m.kernel.shared_bytes is not None:
+            m.kernel.shared_bytes -= 8 * words
+            return m.builder.declare("shared", I64, words)
+        return m.builder.declare("private", I64, words)
     if is_fixed and most > LONGEST:
         m.require(-1, "an array is too large")
-    if m.is_in_kernel or (m.gpu and np.dtype(data.dtype.str).char != data.dtype.char):
-        raise NotOnGpuError("a turn of a loop makes a large array")
+    if m.kernel and m.is_in_kernel:
+        m.hint(("no kernel", m.kernel.loop, m.kernel.shared_bytes is not None))
+        raise TraceAgainError
+    if m.gpu and np.dtype(data.dtype.str).char != data.dtype.char:
+        raise NotOnGpuError(f"it makes an array of {data.dtype.type.__name__}")
     m.note_call(only_allocates=True)
     with m.pipeline.outside(data) if m.pipeline else nullcontext():
         if m.gpu and m.loops and max(map(depth_of, (0, *data.shape))) >= m.loops[0].block.depth:

@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
 from typing import NamedTuple
 
-from ...._codegen.ir import BOOL, I64, Value, least, where
+from ...._codegen.ir import BOOL, I64, Value, greatest, least
 from ...._codegen.maths.conversion import part_dtype
 from ..native import layout
 from . import launches, memory
@@ -91,6 +91,7 @@ class Nest:
     """Whether an element may be done twice, so that the last vector can overlap the one before."""
 
     def __post_init__(self) -> None:
+        self.m.costs["loops"] += self.m.repeats
         every = [read for array in self.arrays for read in reads(array)]
         self.stored = [read for read in every if not read.array.data.is_pending]
         for read in self.stored:
@@ -209,6 +210,12 @@ class Nest:
             with m.builder.when(m.integer(rest) > 0):
                 vector(end, m.integer(rest))
 
+    def _tasks(self) -> Value:
+        """Each further core has to be worth waking."""
+        m = self.m
+        m.costs["meetings"] += m.repeats * (not any(loop.is_shared for loop in m.loops))
+        return least(greatest(m.integer(self.work()) / (PARALLEL_WORK // 2), 1), thread_count(m))
+
     @contextmanager
     def shared(self, axes: Sequence[int], grain: int) -> Iterator[dict[int, tuple[Index, Index]]]:
         """Share one of the axes among the cores. Yield the part of it that the block is to do."""
@@ -217,7 +224,7 @@ class Nest:
             yield {}
             return
         m, axis = self.m, long[0]
-        tasks = where(m.integer(self.work()) < PARALLEL_WORK, 1, thread_count(m))
+        tasks = self._tasks()
         with tasks_of(m, tasks, self.shape[axis], grain if axis == axes[-1] else 1) as (_, *part):
             yield {axis: (part[0], part[1])}
 
@@ -228,7 +235,7 @@ class Nest:
         with ExitStack() as stack:
             first, last = 0, count
             if self.is_large():
-                tasks = where(m.integer(self.work()) < PARALLEL_WORK, 1, thread_count(m))
+                tasks = self._tasks()
                 _, first, last = stack.enter_context(tasks_of(m, tasks, count))  # type: ignore[assignment]
             yield stack.enter_context(m.builder.count(m.integer(first), m.integer(last), unroll=0))
 

@@ -27,9 +27,22 @@ from .expressions import OPERATORS
 from .joins import Join
 from .machine import CALL_BACK, Checkpoint, refuse
 from .stores import Store
-from .values import Array, NewList, Opaque, UnsupportedError, data_of, describe, parts, type_of
+from .values import (
+    Array,
+    NewList,
+    Opaque,
+    Selection,
+    UnsupportedError,
+    data_of,
+    describe,
+    parts,
+    type_of,
+)
 
 _MOST_STATEMENTS = 5000
+_MAY_RUN_OR_BRANCH = (
+    ast.Call | ast.Attribute | ast.IfExp | ast.BoolOp | ast.Compare | ast.comprehension
+)
 
 
 def _is_call(node: ast.stmt) -> bool:
@@ -78,7 +91,9 @@ class Statements(Callees):
         while True:
             tried, reason = m.hints.get(key, ((), None))
             try:
-                if not tried:
+                if not tried and later and self._is_only_for(node, later[0]):
+                    self._assign_for_a_moment(node)
+                elif not tried:
                     getattr(self, f"_{type(node).__name__.lower()}_statement")(node)
                 elif tried[-1] == "call":
                     count = self._call_out(node, reason, later if _is_call(node) else ())
@@ -232,6 +247,30 @@ class Statements(Callees):
 
     def _assign_statement(self, node: ast.Assign) -> None:
         self.assign(node.targets, self.evaluate(node.value))
+
+    def _is_only_for(self, node: ast.stmt, following: ast.stmt) -> bool:
+        """Tell whether `name = a[key]` is read just once, as in `total += name.sum()`."""
+        match node, following:
+            case ast.Assign([ast.Name(name)], ast.Subscript()), ast.Assign() | ast.AugAssign():
+                scope, inner = self.frame.scope, list(ast.walk(following))
+            case _:
+                return False
+        if name not in scope.local or name in scope.live.after[following]:
+            return False
+        # Nothing else may run first, or write to `a`.
+        busy = [each for each in inner if isinstance(each, _MAY_RUN_OR_BRANCH)]
+        call = busy[0] if busy else None
+        is_alone = isinstance(call, ast.Call) and busy[1:] in ([], [call.func])
+        reads = [each for each in inner if getattr(each, "id", None) == name]
+        return is_alone and len(reads) == 1 and reads[0] in ast.walk(busy[0])
+
+    def _assign_for_a_moment(self, node: Any) -> None:
+        """Then `a[mask]` need not be gathered, just as if it stood in the next statement."""
+        value = self.evaluate(node.value)
+        if type(value) is Selection:
+            self._bind(node.targets[0].id, value)
+        else:
+            self.assign(node.targets, value)
 
     def _annassign_statement(self, node: ast.AnnAssign) -> None:
         if not self.frame.scope.local:

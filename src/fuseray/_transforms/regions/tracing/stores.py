@@ -240,7 +240,7 @@ def set_item(m: Machine, array: Array, key: Any, value: Any) -> Store:
     if indexing.is_mask_of(m, key, array):
         if store := _set_selected(m, array, key, value):
             return store
-    elif launches.is_needed(m):
+    elif launches.is_on_host(m):
         pass  # Threads would race where an index is repeated.
     elif (places := indexing.places(m, array, key)) and _is_in_c_order(m, places):
         scatter = _scatter(m, places, _source(m, value, array.dtype, places.shape))

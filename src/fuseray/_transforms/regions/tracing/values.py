@@ -224,7 +224,7 @@ def whole(data: Data) -> Array:
 
 @dataclass(eq=False)
 class Selection:
-    """`dense[mask]`, while it need not be gathered. It never outlives its statement."""
+    """`dense[mask]`, while it need not be gathered. It outlives one statement at most."""
 
     dense: Array
     mask: Array

@@ -144,6 +144,9 @@ def test_a_new_length_or_scalar_compiles_nothing(device):
             fr.eval(result)
 
     work(1000, 2.5)
+    if not device.is_gpu:
+        # Below the size at which it usually compiles at all, a CPU makes shorter code.
+        work(70_500, 2.5)
     with fr.trace() as counts:
         for length, factor in [(1001, 0.0), (64, 1.0), (4096, 3.0), (100_003, 7.5), (1 << 20, 2.0)]:
             work(length, factor)

@@ -38,7 +38,7 @@ def test_all_lengths_share_a_few_kernels(cpu):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs mprotect")
-@pytest.mark.parametrize("step", [1, -1, 2])
+@pytest.mark.parametrize("step", [1, -1, 2, 3])
 def test_nothing_outside_an_array_is_read(cpu, step):
     """The array fills the pages between two that cannot be read."""
     page, shape = mmap.PAGESIZE, (mmap.PAGESIZE, 38)
@@ -48,8 +48,14 @@ def test_nothing_outside_an_array_is_read(cpu, step):
     host = memory[page:-page].view("i4").reshape(shape)
     host[...] = sample(shape, "i4")
 
+    def tails(xp, a):
+        # Both end with the array's last element, after whole turns.
+        return a.reshape(-1)[-1 - 1023 * abs(step) :: abs(step)] + 1, xp.ascontiguousarray(
+            a.T[::step]
+        )
+
     def program(xp, a):
-        return xp.pad(a[::step, ::step], 5), a[1:, 1 :: abs(step)] * 3
+        return xp.pad(a[::step, ::step], 5), a[1:, 1 :: abs(step)] * 3, *tails(xp, a)
 
     for got, want in zip(program(fr, fr.from_dlpack(host)), program(np, host), strict=True):
         same(got, want)

@@ -158,7 +158,7 @@ def test_every_template_measure(device, metric):
 @pytest.mark.parametrize("metric", ["zncc", "lssd", "shd"])
 def test_tall_templates_on_an_odd_number_of_rows(device, metric):
     image = sample((21, 270, 2), "u1")
-    template = image[11:18, 100:111]
+    template = image[5 if metric == "zncc" else 11 : 18, 100:111]
     if metric != "shd":
         image = image.astype("f4")
         image[9, 50] = image[14, 200] = np.nan

@@ -130,7 +130,13 @@ class Body:
         if isinstance(index, Value):
             return index
         numbers = self.builder.lane_numbers(self.count.dtype, self.lanes)
-        return index.first + least(numbers, greatest(self.count - 1, 0)) * index.step
+        if self.builder.target.is_gpu or not self.count.equals_constant(self.lanes):
+            numbers = least(numbers, greatest(self.count - 1, 0))
+        return self.first_of(index) + numbers * index.step
+
+    def first_of(self, line: Line) -> Value:
+        """Return the index of the first lane."""
+        return line.first
 
     def _axis(self, axis: int) -> Index:
         return self.counters[axis]
@@ -192,8 +198,8 @@ class Body:
             return one_by_one()
         builder, blocks = self.builder, self.lanes // per_block
         drawn = Variable(builder.constant(0, dtype).widen(self.lanes))
-        with builder.when(index.step.eq(1) & (index.first & (per_block - 1)).eq(0)):
-            first = counter + (index.first >> shift).to(U64)
+        with builder.when(index.step.eq(1) & (self.first_of(index) & (per_block - 1)).eq(0)):
+            first = counter + (self.first_of(index) >> shift).to(U64)
             words = cipher.words(
                 key, first + builder.lane_numbers(U64, blocks) if blocks > 1 else first, dtype
             )

@@ -106,6 +106,11 @@ class Fused(NamedTuple):
     """Of the steps between lanes that are compiled in."""
     is_crossed: bool = False
     """Whether an access lies across the lanes, as a transposed operand does."""
+    crossing_axis: int | None = None
+    crossed_loads: tuple[tuple[int, int], ...] = ()
+    """For a CPU, the loads across the lanes that are dense along that axis, with their slopes."""
+    may_repeat: bool = False
+    """For a CPU, whether an element may be computed twice."""
     is_all_pairs: bool = False
     """Whether each result meets every reduced element, and no access moves with both."""
     is_paired: bool = False
@@ -114,8 +119,12 @@ class Fused(NamedTuple):
     """The length of the longest axis that is written out in the steps."""
     is_blocked: bool = False
     """Whether the steps compute several rows, which share loads."""
-    short_row_lanes: int = 0
-    """If a CPU has many short rows to do, the most lanes of which not too many would be idle."""
+    is_slight: bool = False
+    """Whether a CPU has so little work that the code should above all be quick to compile."""
+    has_short_rows: bool = False
+    """Whether the turns at the two ends of a row are much of a CPU's work on it."""
+    usual_guards: tuple[tuple[int, bool], ...] = ()
+    """For a CPU, the guards that have one value nearly everywhere, and that value."""
     stages: tuple[Stage, ...] = ()
     packets: frozenset[tuple[int, int]] = frozenset()
     """The pointers and places at which the stages can move neighbouring lanes at once."""
@@ -132,6 +141,10 @@ class Fused(NamedTuple):
             if number in needed and number not in known:
                 needed.update(self.steps[number].operands)
         return needed
+
+    def is_affine(self, index: int) -> bool:
+        """Tell whether an index is a weighted sum of the loops' counters."""
+        return all(self.steps[each].kind in ("axis", "affine") for each in self.needed([index]))
 
     def varying(self) -> set[int]:
         """Return the steps that change along the reduced axes."""

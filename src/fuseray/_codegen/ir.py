@@ -381,9 +381,12 @@ class Builder:
         """Read neighbouring elements. On a GPU, the first is aligned for the widest access."""
         return self.effect("load_lanes", dtype, (pointer, first), lanes=lanes)
 
-    def store(self, pointer: Value, index: Value, value: Value) -> None:
-        """Write the lanes of `value` from one index on, aligned as for `load_lanes`."""
-        self.effect("store", BOOL, (pointer, index, value))
+    def store(self, pointer: Value, index: Value, value: Value, as_written: bool = False) -> None:
+        """Write the lanes of `value` from one index on, aligned as for `load_lanes`.
+
+        Unless `as_written`, LLVM may mask the lanes that do not change, which is slow on AMD.
+        """
+        self.effect("store", BOOL, (pointer, index, value), as_written or None)
 
     def atomic(self, kind: str, pointer: Value, index: Value, *operands: Value) -> Value:
         """Change one element indivisibly and return what it was.
@@ -404,11 +407,16 @@ class Builder:
         return self.pure("load_run", dtype, args, fields, run.lanes * fields)
 
     def store_run(
-        self, pointer: Value, run: Run, value: Value, fields: int = 1, may_stream: bool = True
+        self,
+        pointer: Value,
+        run: Run,
+        value: Value,
+        fields: int = 1,
+        streaming: Value | None = None,
     ) -> None:
-        """Write records. Whole cache lines go past the cache if the launch is "streaming"."""
+        """Write records. Whole cache lines go past the cache if `streaming` is one."""
         data = value.widen(run.lanes * fields)
-        streaming = self.named("streaming", I64) if may_stream else self.constant(0, I64)
+        streaming = self.constant(0, I64) if streaming is None else streaming
         args = (pointer, run.first, run.step, run.count, data, streaming)
         self.effect("store_run", BOOL, args, fields)
 

@@ -20,8 +20,8 @@ from collections.abc import Sequence
 
 from .body import Body, Index, Line, divide_by
 from .fused import Fused, Reduction, Store
-from .ir import BOOL, U8, Builder, Target, Value, Variable, least, where
-from .maths.conversion import from_parts, select
+from .ir import BOOL, I32, U8, Builder, Target, Value, Variable, least, where
+from .maths.conversion import from_parts, parts_of, select
 from .reducers import Reducer, State, Sum, last_position, short_sum
 from .verify import is_verifying, verify_fused
 
@@ -29,6 +29,8 @@ STENCIL_LANES = 4
 """The neighbouring columns that each thread of a GPU has in a stencil kernel."""
 STENCIL_REACH = 8
 """How far one stage may read from its own place."""
+BAND = 32
+"""The rows of a transposed operand that a CPU turns around at once."""
 STATE_BYTES = 32
 """The most that a reducer keeps: four fields of 8 bytes."""
 
@@ -90,6 +92,15 @@ def fold_lanes(reducer: Reducer, state: State, lanes: int, left: int = 1) -> Sta
 
 
 def _add_lanes(value: Value, left: int) -> Value:
+    if value.op == "cast" and value.dtype.kind in "iu" and not value.builder.target.is_gpu:
+        (source,) = value.args
+        if (
+            value.lanes > left
+            and source.dtype.kind in "biu"
+            and source.dtype.itemsize <= 2 < value.dtype.itemsize // 2
+        ):
+            # A turn's small integers cannot overflow 32 bits, of which a vector holds more.
+            return _add_lanes(source.to(I32), left).to(value.dtype)
     while (lanes := value.lanes) > left:
         value = value.pick(range(lanes // 2)) + value.pick(range(lanes // 2, lanes))
     return value
@@ -116,7 +127,7 @@ class Schedule:
         axes = [axis for axis, flag in enumerate(self.fused.reduced) if flag == reduced]
         if self.fused.is_crossed and not self.builder.target.is_gpu:
             # Going down a strip of tiles uses each cache line of a transposed operand in full.
-            axes.sort(key=lambda axis: axis != self.fused.lane_axis)
+            axes.sort(key=lambda x: (x != self.fused.lane_axis, x == self.fused.crossing_axis))
         counters = {}
         for axis in axes[:0:-1]:
             unit, counters[axis] = self.divmod(unit, f"count{axis}")
@@ -148,7 +159,13 @@ class Schedule:
         reducer, active = reduction.reducer, body.active()
         neutral = reducer.neutral(self.builder)
         last = last_position(self.builder, self.fused.index_dtype)
-        elements = [select(active, body.values[each], neutral) for each, _ in reduction.terms]
+        elements = [body.values[each] for each, _ in reduction.terms]
+        if self.builder.target.is_gpu or not body.count.equals_constant(body.lanes):
+            elements = [select(active, each, neutral) for each in elements]
+        else:
+            elements = [
+                from_parts([x.widen(body.lanes) for x in parts_of(each)]) for each in elements
+            ]
         if isinstance(reducer, Sum):
             # The first levels of a pairwise sum need no extra precision, which is slow.
             parts = [_add_lanes(part, lanes) for part in short_sum(elements)]

@@ -127,6 +127,17 @@ class Sum(Reducer):
 
 
 @dataclass(frozen=True, eq=False)
+class PlainSum(Sum):
+    """For a few elements, which need no extra precision. Their sum is an element to a `Sum`."""
+
+    def _compensates(self, part: Value) -> bool:
+        return False
+
+    def lift(self, element: Number, position: Value) -> State:
+        return parts_of(element)
+
+
+@dataclass(frozen=True, eq=False)
 class Product(Reducer):
     """The exponent is kept apart, so that no grouping of the factors overflows on the way."""
 

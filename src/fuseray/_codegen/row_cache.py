@@ -11,7 +11,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from .body import Body, interleave
 from .fused import Fused
@@ -56,6 +56,8 @@ class RowCache(ABC):
     """Memory in which a value is kept for the first `turns` turns along a row."""
 
     turns: int
+    overhang = 0
+    """How many more are kept, for a later sweep whose turns start elsewhere."""
     memory: Value | None = None
 
     def __init__(self, builder: Builder, lanes: int, steps: list[int | None]) -> None:
@@ -71,7 +73,7 @@ class RowCache(ABC):
     def _load(self, memory: Value, turn: Value) -> Value: ...
 
     def body(
-        self, sweep: int, turn: Value, make: Callable[[list[int], dict[int, Value]], Made]
+        self, sweep: int, turn: Value, make: Callable[[list[int], dict[int, Any]], Made]
     ) -> Made:
         """Make a sweep's body with a value from the sweep before, and leave one for the next.
 
@@ -98,7 +100,7 @@ class RowCache(ABC):
             self.memory = self._reserved(value.dtype)
         if self.memory is None or self.memory.dtype != value.dtype:
             return False
-        with self.builder.when(turn < self.turns):
+        with self.builder.when(turn < self.turns + self.overhang):
             self._store(self.memory, turn, value.widen(self.lanes))
         return True
 
@@ -128,14 +130,17 @@ class SharedRowCache(RowCache):
 
 
 class StackRowCache(RowCache):
-    """On a CPU the row lies on the thread's stack."""
+    """On a CPU the row lies on the thread's stack. Turns differ in their `lanes`, so each goes by
+    the place of its first element."""
+
+    overhang = 64
 
     def _reserved(self, dtype: DType) -> Value | None:
-        self.turns = _STACK_BYTES // (self.lanes * dtype.itemsize)
-        return self.builder.declare("private", dtype, self.turns * self.lanes)
+        self.turns = _STACK_BYTES // dtype.itemsize
+        return self.builder.declare("private", dtype, self.turns + 2 * self.overhang)
 
     def _store(self, memory: Value, turn: Value, value: Value) -> None:
-        self.builder.store(memory, turn * self.lanes, value)
+        self.builder.store(memory, turn, value)
 
     def _load(self, memory: Value, turn: Value) -> Value:
-        return self.builder.load_lanes(memory, turn * self.lanes, memory.dtype, self.lanes)
+        return self.builder.load_lanes(memory, turn, memory.dtype, self.lanes)

@@ -105,5 +105,5 @@ class StencilSchedule(Schedule):
         return found
 
 
-def no_reduction(number: int) -> Number:
+def no_reduction(*_: object) -> Number:
     raise AssertionError("a stage has no reductions")

@@ -103,8 +103,8 @@ class _Operand:
         with builder.when(self.step.eq(self.fields)):
             records = interleave(parts, self.lanes)
             run = self._contiguous(at, active)
-            builder.store_run(self.pointer, run, records, self.fields, may_stream=False)
+            builder.store_run(self.pointer, run, records, self.fields)
         with builder.otherwise():
             for field, part in enumerate(parts):
                 run = Run(at * self.step + field, self.step, active, self.lanes)
-                builder.store_run(self.pointer, run, part, may_stream=False)
+                builder.store_run(self.pointer, run, part)

@@ -68,6 +68,8 @@ class Indices:
         self.bounds: dict[int, tuple[int, int]] = {}
         self.slopes: dict[int, dict[int, int]] = {}
         """How far each index step moves for one move along each axis."""
+        self.windows: dict[int, tuple[int, int, int]] = {}
+        """For each window's guard, the lowest and highest index that it tests, and its length."""
         self.is_wide = False
         """Whether indices need 64 bits."""
         self._known: dict[Hashable, int] = {}
@@ -221,6 +223,7 @@ class Indices:
         step = self._affine(index, (0, length - 1), "window")
         guard = self._index_step("inside", (step,), (length,), self._name)
         self.slopes[guard] = self.slopes[step]
+        self.windows[guard] = *self.range_of(index), length
         return of_step(step) if length > 1 else Sum(), guard
 
     def outside(self, tests: Iterable[int]) -> int:

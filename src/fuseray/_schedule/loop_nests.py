@@ -23,7 +23,8 @@ from math import prod
 from typing import Any
 
 from .._codegen.body import field_count
-from .._codegen.fused import Reduction, Store
+from .._codegen.fused import Fused, Reduction, Store
+from .._codegen.loop_nest import BAND
 from .._graph.index_arithmetic import SplitAxis, Sum, of_step, weighted
 from .._graph.kinds.reductions import Axes
 from .._graph.layout import dense_strides
@@ -37,13 +38,16 @@ _FILLS_VECTORS = 8
 """A CPU does better with idle lanes along a row this long than with full ones across the rows."""
 _FILLS_REDUCTION = SHORT_AXIS + 1
 """The same in a kernel with reductions, whose lanes have to be merged at the end of a row."""
-_SHORT_ROW = 512
+SHORT_ROW = 512
 """Up to this length, the turns at the two ends of a row are much of a CPU's work on it."""
 _TINY_STEP = 16
 """Lanes that lie no further apart are picked from wide accesses on a CPU."""
+_THIN = 16
+"""A border is thin if it is no more than one part in so many."""
 _MOST_REDUCTIONS = 16
 _MANY_TO_FEW = 8
 """Where so many times more elements each meet a few others, the many lie along the lanes."""
+_MOST_BANDS = 4
 _BLOCK = 4
 _GPU_RECORD = 4
 """A GPU's threads do better to share longer rows than to take one each."""
@@ -96,25 +100,28 @@ def _scatters_lanes(looped: _Loops, written_out: _Loops, short: int) -> bool:
     return may_loop and written_out.has_strided_accesses() and not looped.has_strided_accesses()
 
 
-def short_row_lanes(length: int) -> int:
-    """Return the widest turn that a row nearly fills, or 0 if the row is long.
+def _usual_guards(windows: dict[int, tuple[int, int, int]]) -> tuple[tuple[int, bool], ...]:
+    """Return the guards that differ from one value only at a thin border, with that value."""
+    wide, thin = [], []
+    for guard, (low, high, length) in windows.items():
+        tested = high + 1 - low
+        if _THIN * length <= tested:
+            thin.append((guard, False))
+        elif _THIN * (tested - length) <= tested:
+            wide.append((guard, True))
+    # Many thin parts may be all that there is.
+    return (*wide, *(thin if 2 * len(thin) <= _THIN else ()))
 
-    So all lengths share four forms of a CPU's kernel. A row of 38 takes three turns of 16 lanes,
-    where two of 32 would leave 26 idle.
-    """
-    if length > _SHORT_ROW:
-        return 0
-    padded = {lanes: -(-length // lanes) * lanes for lanes in (64, 32, 16)}
-    return next(lanes for lanes, total in padded.items() if 4 * total <= 5 * padded[16])
 
-
-def with_extents(found: Description, describer: Describer) -> Description:
-    """Tell a CPU's kernel how far it may read from each pointer, which spares it masks."""
+def for_cpu(found: Description, describer: Describer) -> Description:
+    """Tell a kernel what spares it masks: its usual guards, and how far each pointer is valid."""
+    usual = () if found.fused.is_slight else _usual_guards(describer.indices.windows)
+    fused = found.fused._replace(usual_guards=usual)
     extents = {}
     for slot, node in enumerate(found.pointers):
         last = describer.locate(node, Sum(node.size - 1))[0].constant
         extents[f"extent{slot}"] = min(max(last + 1, 0), 1 << 29) * field_count(node.dtype)
-    return found._replace(integers=found.integers | extents)
+    return found._replace(fused=fused, integers=found.integers | extents)
 
 
 def _settled(group: Group, stored: Stored, axes: Axes, short: int | None) -> _Loops:
@@ -241,6 +248,7 @@ class _Loops(Describer):
         longest_step = 1 if is_gpu else self.indices.spell_out(lane_axis, _TINY_STEP)
         length, is_reduced = self.loops[lane_axis]
         is_elementwise = not is_reduced and self.group.size >= LARGE
+        is_slight = not is_gpu and 2 * self.group.size < LARGE
         fused = self.fused(
             reduced=tuple(flag for _, flag in self.loops),
             lane_axis=lane_axis,
@@ -249,17 +257,44 @@ class _Loops(Describer):
             row=row,
             longest_step=longest_step,
             is_crossed=is_crossed,
+            is_slight=is_slight,
+            may_repeat=self.group.may_repeat and not is_gpu,
             is_all_pairs=bool(kept) and all(self.pairs_with_all(at, moves) for at in kept),
-            short_row_lanes=short_row_lanes(length) if is_elementwise and not is_gpu else 0,
+            has_short_rows=is_elementwise and not is_gpu and length <= SHORT_ROW,
             is_blocked=self.block > 0,
             copies=max(access.fields for access in [*self.accesses, *self.row_stores]),
         )
         if self.pairs_with_all(lane_axis, moves) and not fused.has_seams:
             fused = fused._replace(is_paired=True)
+        elif not (is_gpu or is_slight):
+            fused = self.with_crossed_loads(fused)
         accesses = self.accesses + self.row_stores
         packed = all(self.is_packed(access, lane_axis) for access in accesses)
         found = self.description(fused, packed, self.group.members)
-        return found if is_gpu else with_extents(found, self)
+        return found if is_gpu else for_cpu(found, self)
+
+    def with_crossed_loads(self, fused: Fused) -> Fused:
+        """Note the transposed operands that a CPU's kernel can turn around in bands."""
+        reduced = [axis for axis, flag in enumerate(fused.reduced) if flag]
+        if reduced and (len(reduced) > 1 or fused.lanes_are_reduced or fused.has_seams):
+            return fused
+        found: dict[int, list[tuple[int, int]]] = {}
+        for number, step in enumerate(fused.steps):
+            if (
+                step.kind != "load"
+                or len(step.operands) > 1
+                or not fused.is_affine(step.operands[0])
+            ):
+                continue
+            slopes, (_, dtype, fields) = self.indices.slopes[step.operands[0]], step.attr
+            if abs(slopes.get(fused.lane_axis, 0)) > _TINY_STEP and fields * dtype.itemsize <= 32:
+                for axis in reduced or slopes:
+                    if abs(slopes.get(axis, 0)) == 1 and self.loops[axis][0] >= BAND:
+                        found.setdefault(axis, []).append((number, 1 if slopes[axis] > 0 else -1))
+        if not found:
+            return fused
+        axis = max(found, key=lambda axis: len(found[axis]))
+        return fused._replace(crossing_axis=axis, crossed_loads=tuple(found[axis][:_MOST_BANDS]))
 
     def has_strided_accesses(self) -> bool:
         """Tell whether most accesses would pick their lanes apart along the innermost loop."""

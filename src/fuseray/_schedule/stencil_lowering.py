@@ -20,7 +20,7 @@ from .._graph.index_arithmetic import SplitAxis, Sum, of_step, weighted
 from .._graph.layout import Shape
 from .._graph.node import Element, Lowered, Node, make
 from .fusion import Group
-from .loop_nests import short_row_lanes, with_extents
+from .loop_nests import SHORT_ROW, for_cpu
 from .lowering import Access, Describer, Description, Stored
 from .neighbours import NotNearError, Shift, shifts
 from .slice_boxes import Box, slices_in_boxes
@@ -137,12 +137,12 @@ class _StageDescriber(_GridDescriber):
             reductions=(),
             stores=(),
             row=0,
-            short_row_lanes=0 if pipeline.is_gpu else short_row_lanes(pipeline.grid[-1]),
+            has_short_rows=not pipeline.is_gpu and pipeline.grid[-1] <= SHORT_ROW,
             stages=tuple(stages),
             packets=frozenset(self.packets),
         )
         found = self.description(fused, False, written)
-        return found if pipeline.is_gpu else with_extents(found, self)
+        return found if pipeline.is_gpu else for_cpu(found, self)
 
     def lowered(self, node: Node, index: Sum, guards: tuple[int, ...]) -> Lowered:
         if node in self.group.members and (earlier := self.pipeline.same_border.get(node)):

@@ -5,41 +5,70 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..body import Body, Index, Line, interleave, separated
-from ..fused import Step, Store
-from ..ir import BOOL, CACHE_LINE, I64, DType, Run, Value, greatest, least, where
+from ..fused import Fused, Step
+from ..ir import BOOL, I64, Builder, DType, Run, Value, greatest, least, where
+from .records import transposed
 
-_LONG_ROW = 512
+LONG_ROW = 512
+"""From this length on, a row repays aligned turns, streaming stores and prefetching."""
+
+
+class Turn(NamedTuple):
+    """Where along a row some lanes are."""
+
+    start: Value
+    advance: Value | None
+    """For a plain turn, how far it lies after the start of its stretch, in 64 bits."""
+    lanes: int
+    valid: Value
+    """How many of the lanes lie in the row."""
+
+    def place(self, base: Value | int = 0) -> Value:
+        """Return the first lane's index in an array that has the row from `base` on."""
+        first = (self.start + base).to(I64)
+        return first if self.advance is None else first + self.advance
 
 
 class CpuBody(Body):
-    """One turn of a loop along a row.
+    """One careful turn along a row.
 
     A *seam* is a place where a roll, pad or join goes on elsewhere. A turn ends at the next one, so
     that each index stays a line, and `count` then tells how far to advance. That would double the
     turns of a short row, and misalign a stencil's rings, so there the guard of a join is a mask.
     """
 
-    def __init__(self, *arguments: Any, first_store: Store | None) -> None:
-        self.first_store = first_store
+    def __init__(
+        self,
+        builder: Builder,
+        fused: Fused,
+        wanted: list[int],
+        counters: dict[int, Index],
+        turn: Turn,
+        reduced: Any,
+        known: dict[int, Any] | None = None,
+    ) -> None:
+        self.turn = turn
         self.valid_lanes: dict[Value, tuple[Value, Value]] = {}
         """For each guard that is a mask, the first lane in which it holds and the next after."""
         self.any_outside: dict[Value, Value] = {}
         """For each "outside" step that is a mask, whether it may hold in any lane."""
-        super().__init__(*arguments)
+        lanes = turn.lanes, turn.valid
+        super().__init__(
+            builder, fused, wanted, counters, *lanes, lambda n: reduced(n, turn), known
+        )
 
     @cached_property
     def masks_guards(self) -> bool:
         has_border = any(step.kind == "outside" for step in self.fused.steps)
-        return bool(self.fused.short_row_lanes or self.fused.stages or has_border)
+        return bool(self.fused.has_short_rows or self.fused.stages or has_border)
 
     def early_index(self, number: int, step: Step) -> None:
         line = self.values[step.operands[0]] if step.operands else None
         if step.kind in ("axis", "affine", "outside") or not isinstance(line, Line):
             self.compute(number)
-            self.align_stores(number)
         elif step.kind == "divide" or not line.step.equals_constant(1):
             return
         elif step.kind == "fold":
@@ -52,7 +81,7 @@ class CpuBody(Body):
 
     def end_at_seam(self, at: Value, length: Value) -> Value:
         """Keep all lanes on one side of 0 and of `length`, and tell whether they lie between."""
-        to_seam = where(at < 0, -at, where(at < length, length - at, self.lanes))
+        to_seam = where(at < 0, -at, where(at < length, length - at, self.count))
         self.count = least(self.count, to_seam)
         return (at >= 0) & (at < length)
 
@@ -64,7 +93,7 @@ class CpuBody(Body):
 
     def _outside(self, _: None, *tests: Value) -> Value:
         is_outside = super()._outside(_, *tests)
-        if is_outside.lanes > 1 and self.fused.short_row_lanes:
+        if is_outside.lanes > 1 and self.fused.has_short_rows:
             # Loading only the ends of short rows is slower than loading all, which is prefetched.
             self.any_outside[is_outside] = self.builder.constant(True, BOOL)
         elif is_outside.lanes > 1:
@@ -78,15 +107,12 @@ class CpuBody(Body):
         first, stop = self.valid_lanes[test]
         return first.eq(0) & (stop >= self.count)
 
-    def align_stores(self, place: int) -> None:
-        """End a turn at the end of a cache line of the first result, so that later turns stream."""
-        if not self.first_store or self.first_store.place != place:
-            return
-        line, per_line = self.values[place], CACHE_LINE // self.first_store.dtype.itemsize
-        if isinstance(line, Line) and line.step.equals_constant(1) and per_line <= self.lanes:
-            is_due = self.integer("streaming").ne(0) & (self.integer("length") >= _LONG_ROW)
-            skew = line.first & where(is_due, line.first.like(per_line - 1), 0)
-            self.count = least(self.count, self.lanes - skew)
+    def run_of(self, line: Line) -> Run:
+        return Run(*line, self.count, self.lanes)
+
+    def may_read_whole_steps(self, line: Line) -> bool:
+        """Tell whether each lane may be read as the first field of a record that fills its step."""
+        return False
 
     def read(
         self, pointer: Value, index: Index, guards: Sequence[Value], raw: DType, fields: int
@@ -111,25 +137,35 @@ class CpuBody(Body):
                 count = least(count, stop)
         if isinstance(index, Value):
             return super().read(pointer, index, [skip < count] if guards else [], raw, fields)
-        # Where no lane is wanted, the array's start is read instead, which stays in the cache.
-        first = where(skip < count, index.first, 0) if guards else index.first
-        run = Run(first, index.step, count, self.lanes, skip, self.extent(pointer, fields))
+        run = self.run_of(index)
+        if guards or self.turn.advance is None:
+            # Where no lane is wanted, the array's start is read instead, which stays in the cache.
+            first = where(skip < count, run.first, 0) if guards else run.first
+            if self.turn.advance is None:
+                run = Run(first, run.step, count, self.lanes, skip, self.extent(pointer, fields))
+            else:
+                extent = self.extent(pointer, fields)
+                assert extent is not None
+                run = Run(first, run.step, count.to(I64), self.lanes, None, extent.to(I64))
+        elif fields == 1 and self.may_read_whole_steps(index):
+            step = int(index.step.attr)
+            records = _parts(replace(run, step=run.step.like(1)), step, run.first)
+            return transposed([self.builder.load_run(pointer, x, raw) for x in records], True)[:1]
         if fields <= 2:
             return separated(self.builder.load_run(pointer, run, raw, fields), fields)
         vectors = [self.builder.load_run(pointer, each, raw) for each in _parts(run, fields)]
-        return _transposed(vectors, into_fields=True) if run.step.equals_constant(1) else vectors
+        return transposed(vectors, into_fields=True) if run.step.equals_constant(1) else vectors
 
-    def prefetch_next_row(self) -> None:
-        """Start fetching what lies a row after each of this turn's loads, if rows are long."""
-        builder, row = self.builder, self.integer("length")
-        loads = [step for at in self.values if (step := self.fused.steps[at]).kind == "load"]
-        with builder.when(row >= _LONG_ROW):
-            for step in loads:
-                line, (slot, dtype, length) = self.values.get(step.operands[0]), step.attr
-                if isinstance(line, Line) and line.step.equals_constant(1):
-                    record = length * dtype.itemsize
-                    args = builder.pointer(slot), (line.first.to(I64) + row.to(I64)) * record
-                    builder.effect("prefetch", BOOL, args, self.lanes * record)
+    def prefetch(self, ahead: Value) -> None:
+        """Start fetching what lies so many records after each of this turn's dense loads."""
+        builder = self.builder
+        for step in (self.fused.steps[at] for at in self.values):
+            line = self.values.get(step.operands[0]) if step.kind == "load" else None
+            if isinstance(line, Line) and line.step.equals_constant(1):
+                slot, dtype, length = step.attr
+                first, record = self.run_of(line).first.to(I64), length * dtype.itemsize
+                args = builder.pointer(slot), (first + ahead.to(I64)) * record
+                builder.effect("prefetch", BOOL, args, self.lanes * record)
 
     def extent(self, pointer: Value, fields: int) -> Value | None:
         """Return how many records can be read from a pointer on, if that is known."""
@@ -138,27 +174,33 @@ class CpuBody(Body):
         extent = self.integer(f"extent{pointer.attr}")
         return extent / fields if fields > 1 else extent
 
+    def streaming(self) -> Value | None:
+        """Return one if this turn's results are to go past the cache."""
+        return None
+
     def write(self, pointer: Value, index: Index, parts: list[Value]) -> None:
         if isinstance(index, Value):
             super().write(pointer, index, parts)
             return
-        run = Run(*index, self.count, self.lanes)
+        run, streaming = self.run_of(index), self.streaming()
         if len(parts) <= 2:
-            self.builder.store_run(pointer, run, interleave(parts, self.lanes), len(parts))
+            records = interleave(parts, self.lanes)
+            self.builder.store_run(pointer, run, records, len(parts), streaming)
             return
         if run.step.equals_constant(1):
-            parts = _transposed([part.widen(self.lanes) for part in parts], into_fields=False)
+            parts = transposed([part.widen(self.lanes) for part in parts], into_fields=False)
         for each, vector in zip(_parts(run, len(parts)), parts, strict=True):
-            self.builder.store_run(pointer, each, vector)
+            self.builder.store_run(pointer, each, vector, streaming=streaming)
 
 
 def _clamped(lane: Value, lanes: int) -> Value:
     return greatest(least(lane, lanes), 0)
 
 
-def _parts(records: Run, fields: int) -> list[Run]:
+def _parts(records: Run, fields: int, first: Value | None = None) -> list[Run]:
     """Cover a run of records with runs of elements: whole vectors if it is dense, else fields."""
-    first, step, lanes = records.first * fields, records.step, records.lanes
+    first = records.first * fields if first is None else first
+    step, lanes = records.step, records.lanes
     extent = None if records.extent is None else records.extent * fields
     if not step.equals_constant(1):
         each_field = Run(first, step * fields, records.count, lanes, records.skip, extent)
@@ -167,6 +209,8 @@ def _parts(records: Run, fields: int) -> list[Run]:
     def lanes_before(record: Value | None, at: int) -> Value:
         if record is None or record.equals_constant(0):
             return first.like(0)
+        if record.equals_constant(lanes):
+            return record
         return _clamped(record * fields - at, lanes)
 
     return [
@@ -180,24 +224,3 @@ def _parts(records: Run, fields: int) -> list[Run]:
         )
         for at in range(0, fields * lanes, lanes)
     ]
-
-
-def _transposed(vectors: list[Value], into_fields: bool) -> list[Value]:
-    """Turn vectors of records into a vector for each field, or back.
-
-    A perfect shuffle of n elements doubles each position modulo n - 1, so one for each factor of
-    two in the lanes transposes records of any length. Each vector draws on only two others.
-    """
-    lanes = vectors[0].lanes
-    last = lanes * len(vectors) - 1
-    factor = (last + 1) // 2 if into_fields else 2
-    sources = [divmod(at * factor % last if at < last else at, lanes) for at in range(last + 1)]
-    for _ in range(lanes.bit_length() - 1):
-        shuffled = []
-        for start in range(0, last, lanes):
-            wanted = sources[start : start + lanes]
-            low, high = min(wanted)[0], max(wanted)[0]
-            picks = [lane + lanes * (vector != low) for vector, lane in wanted]
-            shuffled.append(vectors[low].pick(picks, vectors[high]))
-        vectors = shuffled
-    return vectors

@@ -7,15 +7,16 @@ the first-level cache, so that memory is still read in order.
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
-from typing import Literal, TypeAlias
+from contextlib import contextmanager
 
 from ..body import Body, Index, Line
 from ..fused import Fused, Geometry, Launch
-from ..ir import BOOL, I64, U8, Builder, Target, Value, Variable, least, where
+from ..ir import BOOL, I64, U8, Builder, Target, Value, Variable, least
 from ..loop_nest import (
+    BAND,
     Accumulator,
     Schedule,
     ceiling,
@@ -25,18 +26,19 @@ from ..loop_nest import (
     unit_counts,
 )
 from ..maths.complexes import Number
-from ..reducers import State
+from ..maths.conversion import from_parts
+from ..reducers import PlainSum, State, Sum
 from ..row_cache import StackRowCache, cached_steps
-from .body import CpuBody
+from .bands import Band, strip_width
+from .body import LONG_ROW, CpuBody, Turn
+from .turns import Row, bodies_along, widths_of
 
-Turns: TypeAlias = Literal["all", "whole", "last"]
-"""Those along a tile: all, those that fill their lanes, or the one after them."""
-
-MOST_LANES = 64
 _TILE = 4096
 _STATE_TILE = 1024
 _STRIP = 512
 """Long enough for rows to be prefetched, while a transposed operand's lines stay cached."""
+_ROWS_AT_ONCE = 8
+"""Those that a reduction across the lanes takes in before it goes to its states in memory."""
 _WORTH_CACHING = 9
 """In additions. Keeping a row repays if it spares more than a load, which costs 8."""
 _TASK_STEPS = 1 << 19
@@ -44,23 +46,14 @@ _TASK_STEPS = 1 << 19
 _MOST_SHARES = 64
 
 
-def lane_count(fused: Fused, target: Target) -> int:
-    # Four registers a value give the processor independent chains to overlap.
-    registers = 4 if len(fused.steps) < 200 else 2
-    lanes = min(
-        fused.short_row_lanes or MOST_LANES,
-        registers * target.vector_bytes // fused.widest_computed,
-    )
-    if fused.longest_step > 4 or fused.copies > 2:
-        # Picking lanes from many registers is slow to compile, and copies overlap as they are.
-        lanes = min(lanes, target.vector_bytes // min(fused.widest_stored, 4))
-    return lanes
-
-
 def _tile(fused: Fused, lanes: int) -> int:
     if fused.is_paired:
         # The states then stay in registers, as does what the lanes load.
         return lanes
+    if fused.crossed_loads:
+        return min(
+            strip_width(fused), _STATE_TILE // 8 if len(fused.reductions) > 4 else _STATE_TILE
+        )
     if fused.lanes_are_reduced or not (fused.reductions or fused.is_crossed):
         return _TILE
     if len(fused.reductions) > 4:
@@ -69,8 +62,17 @@ def _tile(fused: Fused, lanes: int) -> int:
     return _STRIP if fused.is_crossed else _STATE_TILE
 
 
+def _banded_axis(fused: Fused) -> int | None:
+    """Return the kept axis of which a unit takes a band, to use a transposed operand's lines."""
+    return None if any(fused.reduced) else fused.crossing_axis
+
+
 def geometry(fused: Fused, lengths: Sequence[int], packed: bool, target: Target) -> Geometry:
-    integers = unit_counts(fused, lengths, _tile(fused, lane_count(fused, target)))
+    counts, axis = list(lengths), _banded_axis(fused)
+    if axis is not None:
+        counts[axis] = ceiling(lengths[axis], BAND)
+    integers = unit_counts(fused, counts, _tile(fused, widths_of(fused, target).plain))
+    integers["band_length"] = 0 if axis is None else lengths[axis]
     tasks = max(math.prod(lengths) * len(fused.steps) // _TASK_STEPS, 1)
     shares = min(tasks, _MOST_SHARES) // integers["kept_units"]
     if not fused.lanes_are_reduced:
@@ -84,7 +86,7 @@ def geometry(fused: Fused, lengths: Sequence[int], packed: bool, target: Target)
 
 
 def build(fused: Fused, target: Target) -> Builder:
-    schedule = _CpuSchedule(fused, target, lane_count(fused, target))
+    schedule = _CpuSchedule(fused, target, widths_of(fused, target).plain)
     schedule.build()
     return schedule.builder
 
@@ -93,23 +95,41 @@ class _StateTile:
     """The states of one reduction for a tile of results."""
 
     def __init__(self, identity: State, length: int, lanes: int) -> None:
-        self.builder, self.identity, self.lanes = identity[0].builder, identity, lanes
+        self.builder, self.identity = identity[0].builder, identity
         self.arrays = [
             self.builder.declare(
                 "private", U8 if field.dtype == BOOL else field.dtype, length + lanes
             )
             for field in identity
         ]
+        end = least(self.builder.named("length", I64), length) + lanes
+        with self.builder.count(end.like(0), end, lanes) as offset:
+            self.set(Turn(least(offset, length), None, lanes, end), identity)
 
-    def get(self, at: Value) -> State:
+    def get(self, turn: Turn) -> State:
         return tuple(
-            self.builder.load_lanes(array, at, array.dtype, self.lanes).to(model.dtype)
+            self.builder.load_lanes(array, turn.place(), array.dtype, turn.lanes).to(model.dtype)
             for array, model in zip(self.arrays, self.identity, strict=True)
         )
 
-    def set(self, at: Value, state: State) -> None:
+    def set(self, turn: Turn, state: State) -> None:
         for array, field in zip(self.arrays, state, strict=True):
-            self.builder.store(array, at, field.to(array.dtype).widen(self.lanes))
+            lanes = field.to(array.dtype).widen(turn.lanes)
+            self.builder.store(array, turn.place(), lanes, as_written=True)
+
+
+class _StateRegisters:
+    """The same for a tile that is a single turn."""
+
+    def __init__(self, identity: State, length: int, lanes: int) -> None:
+        self.fields = [Variable(field.widen(lanes)) for field in identity]
+
+    def get(self, turn: Turn) -> State:
+        return tuple(field.get() for field in self.fields)
+
+    def set(self, turn: Turn, state: State) -> None:
+        for field, value in zip(self.fields, state, strict=True):
+            field.set(value)
 
 
 @contextmanager
@@ -127,7 +147,8 @@ def claimed_units(schedule: Schedule, units: Value) -> Iterator[Value]:
 class _CpuSchedule(Schedule):
     def build(self) -> None:
         fused = self.fused
-        self.tile = _tile(fused, self.lanes)
+        self.bands = [Band(self.builder, fused, *each) for each in fused.crossed_loads]
+        self.tile, self.widths = _tile(fused, self.lanes), widths_of(fused, self.builder.target)
         with claimed_units(self, self.named("kept_units") * self.named("shares")) as unit:
             self.share = self.zero
             if fused.can_split:
@@ -138,46 +159,44 @@ class _CpuSchedule(Schedule):
             else:
                 self.reduce_across_lanes()
 
-    @contextmanager
+    def row(
+        self, at: dict[int, Value], wanted: list[int], reduced: Callable[[int, Turn], Number]
+    ) -> Row:
+        axis = self.fused.lane_axis
+        counters: dict[int, Index] = {**at, axis: Line(at[axis] * self.tile, self.one)}
+        return Row(self.builder, self.fused, counters, wanted, reduced)
+
     def along_tile(
         self,
         at: dict[int, Value],
         wanted: list[int],
-        reduced: Callable[[int, Value], Number],
+        reduced: Callable[[int, Turn], Number],
         sweep: int | None = None,
-        turns: Turns = "all",
-    ) -> Iterator[tuple[CpuBody, Value]]:
-        """Loop over a tile, giving the body and its offset from the start of the tile.
+        is_rare: bool = False,
+    ) -> Iterator[CpuBody]:
+        """Loop over a tile, with careful turns alone if the loop `is_rare`.
 
         A `sweep` takes over values from the one before it.
         """
-        builder, axis, is_looped = self.builder, self.fused.lane_axis, not self.fused.is_paired
+        fused, axis = self.fused, self.fused.lane_axis
         start = at[axis] * self.tile
         stop = least(self.named("length") - start, self.tile)
-        whole_turns_end = stop & -self.lanes
-        cursor = Variable(whole_turns_end if turns == "last" else self.zero)
-        stop = whole_turns_end if turns == "whole" else stop
-        with builder.loop() if is_looped else nullcontext():
-            offset = cursor.get() if is_looped else self.zero
-            if is_looped:
-                builder.leave_unless(offset < stop)
-            counters: dict[int, Index] = {**at, axis: Line(start + offset, self.one)}
-            count = stop.like(self.lanes) if turns == "whole" else least(stop - offset, self.lanes)
+        row = self.row(at, wanted, reduced)
+        if fused.is_paired:
+            return iter([row.body(Turn(self.zero, None, self.lanes, stop))])
 
-            def make(some: list[int], known: dict[int, Value]) -> CpuBody:
-                lanes, result = self.lanes, lambda number: reduced(number, offset)
-                arguments = builder, self.fused, some or wanted, counters, lanes, count, result
-                stores = () if self.fused.reductions else self.fused.stores
-                return CpuBody(*arguments, known, first_store=next(iter(stores), None))
-
+        def make(turn: Turn) -> CpuBody:
             if sweep is None:
-                body = make([], {})
-            else:
-                body = self.row_cache.body(
-                    sweep, (start + offset) >> self.lanes.bit_length() - 1, make
-                )
-            yield body, offset
-            cursor.set(offset + body.count)
+                return row.body(turn, None, self.from_bands(at, wanted, turn))
+            self.row_cache.lanes = turn.lanes
+            return self.row_cache.body(sweep, turn.place(start), functools.partial(row.body, turn))
+
+        # Where a turn starts must not decide how a sum is grouped, or equal rows would differ.
+        stores = [each for each in self.stores_in(sweep) if each.place in wanted]
+        is_free = not fused.reductions or (sweep is not None and not self.reductions_in(sweep))
+        aligned = stores[0] if stores and is_free else None
+        widths = self.widths._replace(plain=0) if is_rare else self.widths
+        return bodies_along(row, self.zero, stop, widths, make, aligned)
 
     @contextmanager
     def each_reduced_unit(self) -> Iterator[dict[int, Value]]:
@@ -202,12 +221,9 @@ class _CpuSchedule(Schedule):
         cached = cached_steps(fused, wanted, _WORTH_CACHING) if is_regular else [None] * len(wanted)
         self.row_cache = StackRowCache(builder, self.lanes, [*cached])
         # Few lanes of state are quick to merge at the end of a short row.
-        lanes = min(self.lanes, builder.target.vector_bytes // 8)
-        # Where arithmetic is the limit, the masks of a last turn repay a second copy of the code.
-        is_peeled = fused.is_all_pairs and not fused.has_seams
-        parts: tuple[Turns, ...] = ("whole", "last") if is_peeled else ("all",)
+        lanes = min(self.widths.careful, builder.target.vector_bytes // 8)
 
-        def result(number: int, _: Value) -> Number:
+        def result(number: int, _: Turn) -> Number:
             return results[number]
 
         for sweep in range(fused.sweeps):
@@ -217,15 +233,15 @@ class _CpuSchedule(Schedule):
                 for number, each in reductions.items()
             }
             with self.each_reduced_unit() as at:
-                for turns in parts:
-                    with self.along_tile(at, wanted[sweep], result, sweep, turns) as (body, _):
-                        for number, each in reductions.items():
-                            totals[number].include(self.contribution(body, each, lanes))
-                        for store in self.stores_in(sweep):
-                            body.store(store)
-                        if sweep > 0 and any(cached[sweep + 1 : sweep + 2]):
-                            # Memory would be idle while costly values are computed from the cache.
-                            body.prefetch_next_row()
+                for body in self.along_tile(at, wanted[sweep], result, sweep):
+                    for number, each in reductions.items():
+                        totals[number].include(self.contribution(body, each, lanes))
+                    for store in self.stores_in(sweep):
+                        body.store(store)
+                    if sweep > 0 and any(cached[sweep + 1 : sweep + 2]):
+                        # Memory would be idle while costly values are computed from the cache.
+                        with builder.when(self.named("length") >= LONG_ROW):
+                            body.prefetch(self.named("length"))
             for number, each in reductions.items():
                 total = Accumulator(
                     each.reducer, fold_lanes(each.reducer, totals[number].get(), lanes), 1
@@ -245,85 +261,104 @@ class _CpuSchedule(Schedule):
         """Also serves a kernel with no reduction, for which only the last loop remains."""
         builder, fused = self.builder, self.fused
         reducers = [reduction.reducer for reduction in fused.reductions]
-        tiles = [_StateTile(self.identity(each), self.tile, self.lanes) for each in reducers]
+        kind = _StateRegisters if fused.is_paired else _StateTile
+        tiles = [kind(self.identity(each), self.tile, self.lanes) for each in reducers]
 
-        def result(number: int, offset: Value) -> Number:
-            return reducers[number].finish(tiles[number].get(offset))
+        def result(number: int, turn: Turn) -> Number:
+            return reducers[number].finish(tiles[number].get(turn))
 
-        def include(number: int, offset: Value, state: State) -> None:
-            tiles[number].set(offset, reducers[number].merge(tiles[number].get(offset), state))
+        def include(number: int, turn: Turn, state: State) -> None:
+            tiles[number].set(turn, reducers[number].merge(tiles[number].get(turn), state))
 
-        if fused.is_paired:
-            for tile in tiles:
-                tile.set(self.zero, tile.identity)
-        elif reducers:
-            end = least(self.named("length"), self.tile) + self.lanes
-            with builder.count(self.zero, end, self.lanes) as offset:
-                for tile in tiles:
-                    tile.set(least(offset, self.tile), tile.identity)
         for sweep in range(fused.sweeps if any(fused.reduced) else 0):
-            with (
-                self.each_reduced_unit() as at,
-                self.along_tile(at, self.wanted_in(sweep), result) as (body, offset),
-            ):
-                for number, each in self.reductions_in(sweep).items():
-                    include(number, offset, self.contribution(body, each, self.lanes))
-                for store in self.stores_in(sweep):
-                    body.store(store)
+            if not (fused.is_paired or fused.has_seams):
+                self.reduce_in_bands(sweep, result, include)
+                continue
+            with self.each_reduced_unit() as at:
+                for body in self.along_tile(at, self.wanted_in(sweep), result):
+                    for number, each in self.reductions_in(sweep).items():
+                        include(number, body.turn, self.contribution(body, each, body.lanes))
+                    for store in self.stores_in(sweep):
+                        body.store(store)
         if fused.can_split:
-            with (
-                builder.count(self.zero, self.named("partials")) as share,
-                self.along_tile(self.kept, [fused.row], result) as (body, offset),
-            ):
-                for number in range(len(tiles)):
-                    include(number, offset, self.partial(body, number, share))
-            with (
-                self.when_split(True),
-                self.along_tile(self.kept, [fused.row], result) as (body, offset),
-            ):
-                for number, tile in enumerate(tiles):
-                    self.save_partial(body, number, self.share, tile.get(offset))
-        with (
-            self.when_split(False),
-            self.along_tile(self.kept, self.wanted_in(None), result) as (body, offset),
-        ):
-            for store in self.stores_in(None):
-                body.store(store)
-            if not (fused.reductions or fused.is_paired):
-                body.count = self.through_the_interior(body, offset + body.count) - offset
+            with builder.count(self.zero, self.named("partials")) as share:
+                for body in self.along_tile(self.kept, [fused.row], result, is_rare=True):
+                    for number in range(len(tiles)):
+                        include(number, body.turn, self.partial(body, number, share))
+            with self.when_split(True):
+                for body in self.along_tile(self.kept, [fused.row], result, is_rare=True):
+                    for number, tile in enumerate(tiles):
+                        self.save_partial(body, number, self.share, tile.get(body.turn))
+        with self.when_split(False):
+            wanted, is_rare = self.wanted_in(None), any(fused.reduced)
+            if (axis := _banded_axis(fused)) is None:
+                bodies = self.along_tile(self.kept, wanted, result, is_rare=is_rare)
+            else:
+                bodies = self.along_band(axis, wanted, result)
+            for body in bodies:
+                for store in self.stores_in(None):
+                    body.store(store)
 
-    def through_the_interior(self, last: CpuBody, offset: Value) -> Value:
-        """Go on without masks while all lanes are inside all boxes, and return how far."""
-        builder, fused, axis = self.builder, self.fused, self.fused.lane_axis
-        tests = {at: step for at in last.values if (step := fused.steps[at]).kind == "inside"}
-        borders = [at for at in last.values if fused.steps[at].kind == "outside"]
-        has_fold = any(step.kind == "fold" for step in fused.steps)
-        is_ragged = any(
-            last.values[at].lanes > 1 and last.values[at] not in last.valid_lanes for at in tests
-        )
-        if len(borders) < 2 or has_fold or is_ragged:
-            return offset
-        start = self.kept[axis] * self.tile
-        room = least(self.named("length") - start, self.tile) - offset
+    def bands_for(self, wanted: list[int]) -> list[Band]:
+        return [band for band in self.bands if band.step in self.fused.needed(wanted)]
 
-        def body_at(offset: Value, wanted: list[int], known: dict[int, Value]) -> CpuBody:
-            counters: dict[int, Index] = {**self.kept, axis: Line(start + offset, self.one)}
-            lanes = self.lanes, offset.like(self.lanes)
-            return CpuBody(
-                builder, fused, wanted, counters, *lanes, last.reduced, known, first_store=None
+    def fill_bands(self, row: Row, first: Value, rows: Value) -> None:
+        line = row.counters[self.fused.lane_axis]
+        assert isinstance(line, Line)
+        for band in self.bands_for(row.wanted):
+            band.fill(
+                row.counters, first, rows, least(self.named("length") - line.first, self.tile)
             )
 
-        first = body_at(offset, [step.operands[0] for step in tests.values()], {})
-        for step in tests.values():
-            index, length = first.values[step.operands[0]], first.integer(step.attr)
-            at = index.first if isinstance(index, Line) else index
-            ahead = least(room, length - at) if isinstance(index, Line) else room
-            room = where(at.bits() < length.bits(), ahead, 0)
-        end = offset + (room & -self.lanes)
-        known = dict.fromkeys(tests, builder.constant(True, BOOL))
-        known |= dict.fromkeys(borders, builder.constant(False, BOOL))
-        with builder.count(offset, end, self.lanes) as turn:
-            body = body_at(turn, self.wanted_in(None), known)
-            for store in self.stores_in(None):
-                body.store(store)
-        return end
+    def from_bands(self, at: dict[int, Value], wanted: list[int], turn: Turn) -> dict[int, Number]:
+        axis = self.fused.crossing_axis or 0
+        return {band.step: band.read(at[axis], turn) for band in self.bands_for(wanted)}
+
+    def along_band(
+        self, axis: int, wanted: list[int], reduced: Callable[[int, Turn], Number]
+    ) -> Iterator[CpuBody]:
+        first, rows = self.kept[axis] * BAND, self.named("band_length")
+        self.fill_bands(self.row(self.kept, wanted, reduced), first, rows)
+        with self.builder.count(first, least(first + BAND, rows)) as place:
+            yield from self.along_tile(self.kept | {axis: place}, wanted, reduced)
+
+    def reduce_in_bands(
+        self,
+        sweep: int,
+        reduced: Callable[[int, Turn], Number],
+        include: Callable[[int, Turn, State], None],
+    ) -> None:
+        """Reduce a few rows in registers, and only then go to the tile of states."""
+        builder, fused, (start, stop) = self.builder, self.fused, self.share_bounds(self.share)
+        band, reductions = BAND if self.bands else _ROWS_AT_ONCE, self.reductions_in(sweep)
+        wanted = self.wanted_in(sweep)
+        short = {
+            number: each._replace(reducer=PlainSum(each.reducer.dtype))
+            for number, each in reductions.items()
+            if isinstance(each.reducer, Sum)
+        }
+        with builder.count(start, stop, band) as first:
+            self.fill_bands(
+                self.row(self.kept, wanted, reduced), first, self.named("reduced_units")
+            )
+            for top in self.along_tile(self.kept, [fused.row], reduced):
+                totals = {
+                    number: Accumulator(each.reducer, self.identity(each.reducer), top.lanes)
+                    for number, each in (reductions | short).items()
+                }
+                with builder.count(first, least(first + band, stop)) as unit:
+                    at = self.kept | self.counters(unit, reduced=True)
+                    body = self.row(at, wanted, reduced).body(
+                        top.turn, None, self.from_bands(at, wanted, top.turn)
+                    )
+                    if self.bands:
+                        body.prefetch(self.zero.like(2 * body.lanes))
+                    for number, each in (reductions | short).items():
+                        totals[number].include(self.contribution(body, each, body.lanes))
+                    for store in self.stores_in(sweep):
+                        body.store(store)
+                for number, each in reductions.items():
+                    state = totals[number].get()
+                    if number in short:
+                        state = each.reducer.lift(from_parts(state), self.zero)
+                    include(number, top.turn, state)

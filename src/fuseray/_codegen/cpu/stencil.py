@@ -27,8 +27,9 @@ from ..stencil import (
     tile_count,
     tiling_integers,
 )
-from .body import CpuBody
-from .loop_nest import MOST_LANES, claimed_units, lane_count
+from .body import CpuBody, Turn
+from .loop_nest import claimed_units
+from .turns import MOST_LANES, Row, bodies_along, widths_of
 
 _ALIGNMENT = 16
 _RING_BYTES = {2: 160 << 10, 3: 384 << 10}
@@ -83,7 +84,7 @@ def geometry(fused: Fused, lengths: Sequence[int], packed: bool, target: Target)
 
 
 def build(fused: Fused, target: Target) -> Builder:
-    schedule = _CpuStencil(fused, target, lane_count(fused, target))
+    schedule = _CpuStencil(fused, target, widths_of(fused, target).plain)
     schedule.build()
     return schedule.builder
 
@@ -175,34 +176,31 @@ class _CpuStencil(StencilSchedule):
         self, stage: Stage, row: _Row, start: Value, stop: Value, origin: Value, is_stored: Value
     ) -> None:
         """Compute the columns from `origin + start` up to `origin + stop`."""
-        builder, lanes = self.builder, self.lanes
-        cursor = Variable(start)
-        with builder.loop():
-            at = cursor.get()
-            builder.leave_unless(at < stop)
-            counters = row.counters | {stage.axis + self.last: Line(origin + at, self.one)}
-            known = {step: self.near(row, at, *read) for step, read in self.reads(stage).items()}
-            count, wanted = least(stop - at, lanes), self.wanted(stage)
-            arguments = builder, self.fused, wanted, counters, lanes, count, no_reduction, known
-            stores = (field.store for field in stage.fields if field.store)
-            body = CpuBody(*arguments, first_store=next(stores, None))
+        builder, reads = self.builder, self.reads(stage)
+        counters = row.counters | {stage.axis + self.last: Line(origin, self.one)}
+        line = Row(builder, self.fused, counters, self.wanted(stage), no_reduction)
+
+        def make(turn: Turn) -> CpuBody:
+            return line.body(turn, None, {at: self.near(row, turn, *reads[at]) for at in reads})
+
+        aligned = next((field.store for field in stage.fields if field.store), None)
+        widths = widths_of(self.fused, builder.target)
+        for body in bodies_along(line, start, stop, widths, make, aligned):
             for field in stage.fields:
                 parts = to_raw(body.values[field.value], field.dtype)
                 for ring, part in zip(self.rings.get(field.number, ()), parts, strict=False):
-                    builder.store(
-                        ring, row.start + self.slice_start(field, 0) + at, part.widen(lanes)
-                    )
+                    place = body.turn.place(row.start + self.slice_start(field, 0))
+                    builder.store(ring, place, part.widen(body.lanes))
                 if field.store:
                     with builder.when(is_stored):
                         body.store(field.store)
-            cursor.set(at + body.count)
 
-    def near(self, row: _Row, at: Value, field: Field, age: int, down: int, across: int) -> Number:
+    def near(self, row: _Row, turn: Turn, field: Field, age: int, down: int, across: int) -> Number:
         start = row.start + self.slice_start(field, age)
         if down:
             start += self.named("pitch") * down
         parts = (
-            self.builder.load_lanes(ring, start + at + across, ring.dtype, self.lanes)
+            self.builder.load_lanes(ring, turn.place(start) + across, ring.dtype, turn.lanes)
             for ring in self.rings[field.number]
         )
         return from_raw(parts, field.dtype)

@@ -17,13 +17,14 @@ from .floats import (
     clamp,
     copysign,
     decompose,
+    exponent_bias,
+    factors_with_exponents,
     fraction_bits,
     is_odd,
     isfinite,
     ldexp,
     libm,
     polynomial,
-    power_of_two_factors,
     scale,
     signbit,
     split_constant,
@@ -86,9 +87,14 @@ def exp_times(x: Value, factor: Value, extra_power: int) -> Value:
 def exp(x: Value) -> Value:
     if x.builder.target.language == "cuda":
         return libm("exp", x)
-    high, low, power = _reduce(clamp(x, -_exp_limit(x), _exp_limit(x)))
-    first, second = power_of_two_factors(power, x)
-    return fma(_expm1_near_zero(high + low), first, first) * second
+    x = clamp(x, -_exp_limit(x), _exp_limit(x))
+    # As in `_nearest`, but the low bits are at once the sum of two biased exponents.
+    shifter = 1.5 * 2.0 ** fraction_bits(x) + 2 * exponent_bias(x)
+    shifted = fma(x, float(1 / LN2), shifter)
+    whole, (ln2_high, ln2_low) = shifted - shifter, split_constant(LN2, x)
+    rest = fma(whole, -ln2_low, fma(whole, -ln2_high, x))
+    first, second = factors_with_exponents(shifted.bits(), x)
+    return fma(_expm1_near_zero(rest), first, first) * second
 
 
 def exp2(x: Value) -> Value:

@@ -121,9 +121,8 @@ def except_where(rare: Value, usual: Value, slow: Callable[[], Value]) -> Value:
     return result.get()
 
 
-def power_of_two_factors(power: Value, x: Value) -> tuple[Value, Value]:
-    """Return two floats like `x` whose product is `2**power`, within twice the exponent range."""
-    biased = power.to(x.bits("i").dtype).bits() + 2 * exponent_bias(x)
+def factors_with_exponents(biased: Value, x: Value) -> tuple[Value, Value]:
+    """Return two powers of two like `x`, whose biased exponents add up to the low bits given."""
     half = biased >> 1
     first, second = ((part << fraction_bits(x)).view(x.dtype) for part in (half, biased - half))
     return first, second
@@ -131,7 +130,9 @@ def power_of_two_factors(power: Value, x: Value) -> tuple[Value, Value]:
 
 def scale(x: Value, power: Value) -> Value:
     """Return `x * 2**power` for `x` near one and an integer within twice the exponent range."""
-    first, second = power_of_two_factors(power, x)
+    first, second = factors_with_exponents(
+        power.to(x.bits("i").dtype).bits() + 2 * exponent_bias(x), x
+    )
     return x * first * second
 
 

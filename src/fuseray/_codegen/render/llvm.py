@@ -34,6 +34,9 @@ _STORAGE = ("variable", "private")
 _MEMORY = ("private", "pointer", "memory")
 _EVERYWHERE = ("constant", "table")
 
+_ATTRIBUTES = 'nounwind "frame-pointer"="all"'
+"""Only then does LLVM align the vectors that it spills. One that straddles a page is very slow."""
+
 OPTIMISE = "; optimise"
 """A first line that asks for LLVM's optimiser and vectoriser."""
 
@@ -51,7 +54,7 @@ def render(builder: Builder, name: str = "kernel") -> str:
     return "\n".join(
         [
             OPTIMISE if builder.is_scalar_code else "",
-            f"define void @{name}(ptr %arguments) nounwind {{",
+            f"define void @{name}(ptr %arguments) {_ATTRIBUTES} {{",
             *renderer.entry,
             *renderer.lines,
             "  ret void",
@@ -275,7 +278,7 @@ class _Renderer(RunWriter):
         self.block(value.attr)
         self.do(f"br label %{head}")
         self.label(end)
-        start = f"define internal void @{name}(ptr %arguments) nounwind {{"
+        start = f"define internal void @{name}(ptr %arguments) {_ATTRIBUTES} {{"
         self.functions += [start, *self.entry, *self.lines, "  ret void", "}"]
         self.entry, self.lines, self.names = around
 
@@ -302,7 +305,8 @@ class _Renderer(RunWriter):
         pointer, index, stored = value.args
         address = self.at(element_of(stored.dtype), self.use(pointer), self.index(index))
         align = stored.dtype.itemsize
-        self.do(f"store {self.typed(stored)}, ptr {address}, align {align}, !noalias !1")
+        store = "store volatile" if value.attr else "store"
+        self.do(f"{store} {self.typed(stored)}, ptr {address}, align {align}, !noalias !1")
 
     def _load_lanes(self, value: Value) -> str:
         pointer, index = value.args

@@ -135,8 +135,11 @@ class RunWriter(Writer):
         suits = [*self._equal(count, data.lanes // run.attr), *has_step]
         if (skip := _skip(run)) is not None:
             suits += self._equal(skip, 0)
-        fast, slow, end = self.fresh(), self.fresh(), self.fresh()
-        places, partial = _places(data.lanes, known), self.fresh()
+        places = _places(data.lanes, known)
+        if not suits:
+            whole(self.at(element, start, str(-places[0])), places)
+            return
+        fast, partial, slow, end = (self.fresh() for _ in range(4))
         # A step that is not compiled in is seldom one, and a loop that is deemed rare runs slower.
         likely = "" if has_step else ", !prof !0"
         self.do(f"br i1 {self._all(suits)}, label %{fast}, label %{partial}{likely}")
@@ -165,7 +168,7 @@ class RunWriter(Writer):
         return [self.let(f"icmp eq {self.typed(value)}, {number}")]
 
     def _all(self, tests: list[str]) -> str:
-        return functools.reduce(lambda a, b: self.let(f"and i1 {a}, {b}"), tests or ["true"])
+        return functools.reduce(lambda a, b: self.let(f"and i1 {a}, {b}"), tests)
 
     def _is_within_extent(self, run: Value, places: list[int]) -> str:
         first, extent, type_ = run.args[1], run.args[5], type_of(run.args[1])

@@ -38,6 +38,16 @@ class Processor(NamedTuple):
     def masks_from(self) -> int:
         return 1 if self.has("avx512bw") else 4 if self.has("avx") else 16
 
+    @property
+    def is_linked_together(self) -> bool:
+        """Tell whether JITLink is used, which maps code and its constants together.
+
+        The older linker maps each section by itself, so large arrays may come between them.
+        AArch64's code reaches only 4 GiB, and x86's needs a further instruction for each constant.
+        """
+        is_arm = self.triple.startswith(("aarch64", "arm64")) and "windows" not in self.triple
+        return is_arm or (self.triple.startswith("x86_64") and "linux" in self.triple)
+
     def code_options(self) -> dict[str, Any]:
         names = "vector_bytes", "converts_half", "masks_from"
         options = {name: getattr(self, name) for name in names}
@@ -65,10 +75,15 @@ def host() -> Processor:
     return Processor(binding.get_process_triple(), binding.get_host_cpu_name(), features)
 
 
+def _options(processor: Processor) -> dict[str, Any]:
+    is_near = processor.is_linked_together and processor.triple.startswith("x86_64")
+    return OPTIONS | ({"codemodel": "small"} if is_near else {})
+
+
 @functools.cache
 def _machine(processor: Processor) -> Any:
     return binding.Target.from_triple(processor.triple).create_target_machine(
-        cpu=processor.name, features=processor.features, **OPTIONS
+        cpu=processor.name, features=processor.features, **_options(processor)
     )
 
 
@@ -101,15 +116,12 @@ def _compile(processor: Processor, source: str) -> bytes:
 @functools.lru_cache(1)
 def _linker(generation: int) -> Any:
     """A linker keeps some kilobytes of each library. It goes with the last one that it has made."""
-    # AArch64's code reaches its constants only within 4 GiB. The older linker maps each section
-    # by itself, so large arrays may come between them. JITLink maps them together.
-    is_arm = host().triple.startswith(("aarch64", "arm64")) and "windows" not in host().triple
-    return binding.create_lljit_compiler(use_jit_link=is_arm)
+    return binding.create_lljit_compiler(use_jit_link=host().is_linked_together)
 
 
 def compiler() -> str:
     """Name all that the machine code for this host depends on, apart from its source."""
-    return f"{VERSION} {OPTIONS} {host()}"
+    return f"{VERSION} {_options(host())} {host()}"
 
 
 def support_code(source: str) -> bytes:

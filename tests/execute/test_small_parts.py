@@ -72,3 +72,63 @@ def test_scalars_are_quiet_snapshots():
     assert [int(each) for each in (first, total, first // x[1], -total)] == [127, -128, 0, -128]
     view = first[...]
     assert (view.shape, (first / x[1]).item()) == ((), np.inf)
+
+
+def test_a_write_through_a_mirror_spares_work_that_is_still_pending():
+    def program(xp, x):
+        found = []
+        for step in range(3):
+            x[0, 0] = x[1, 1]
+            x[1:, 1:] = x[:-1, :-1] * 2
+            found.append(x + step if step == 1 else float(x.max()))
+            x[0, :] = x[1, :]
+        return [x, found[1]]
+
+    agree(program, sample((150, 150)))
+
+
+@pytest.mark.parametrize("dtype", ["f4", "c16", "i2"])
+def test_numbers_that_come_again_give_the_same(dtype):
+    host = sample((5,), dtype)
+    x = fr.asarray(host)
+    for number in [0.0, -0.0, 0.1, 3, 3.0, 1e300, np.nan] * 2 + [n / 7 for n in range(200)]:
+        with np.errstate(all="ignore"):
+            wanted = [host + number, number - host, np.maximum(host.real, number)]
+        found = [x + number, number - x, fr.maximum(x.real, number)]
+        for got, want in zip(found, wanted, strict=True):
+            assert (got.dtype, got.tobytes()) == (want.dtype, want.tobytes()), number
+    assert np.signbit([(fr.ones(2) * zero).tolist()[0] for zero in (0.0, -0.0)]).tolist() == [0, 1]
+
+
+def test_a_call_with_keywords_that_comes_again_gives_the_same():
+    def program(xp, x):
+        found = []
+        for axis in (0, 1, (0, 1), None):
+            found += [xp.sum(x, axis=axis), xp.clip(x, min=x[0], max=1), xp.sum(x), x[:0].sum()]
+            found += [xp.zeros(len(found) ** 4, dtype=int), xp.linalg.norm(x[0]), x.max()]
+        return found
+
+    agree(program, sample((4, 5)), rtol=1e-15)
+
+
+@pytest.mark.parametrize("length", [30_000, 1_100_000])
+@pytest.mark.parametrize("share", [0, 0.01, 0.5, 0.999, 1])
+def test_masks_of_any_density_on_a_part_of_an_array(length, share):
+    def program(xp, pair):
+        x, v = pair
+        x += 0.0
+        chosen, earlier = x < share, x + v
+        taken = [v[chosen], (x * 2)[::-1][chosen], xp.flatnonzero(chosen), v[:0][chosen[:0]]]
+        v[chosen] *= -0.5
+        x[chosen] = 2
+        v[v < -0.25] = x[0]
+        return [pair, earlier, *taken]
+
+    agree(program, np.random.default_rng(0).random((2, length)))
+
+
+def test_what_a_mask_follows_from_is_computed_once():
+    z = fr.asarray(np.arange(50_000.0)) * 2
+    with fr.trace() as counts:
+        chosen = z[z > 99_990]
+    assert (counts.launches, chosen.tolist()) == (1, [99_992, 99_994, 99_996, 99_998])

@@ -26,11 +26,11 @@ from .._graph.node import AT_ONCE, MOST_ELEMENTS, PER_BATCH, Kind, Node, make, n
 from .._graph.ops import OPS, STOP_GRADIENT
 from .._graph.typed_ops import resolve
 from .._runtime.base import Device
+from .._runtime.pool import Storage
 from . import memory
-from .core import Array, Window, blank
+from .core import Array, Window, blank, new_array
 from .small import wrap_host
 
-_new = object.__new__
 _MOST_BYTES = 2**63 - 1
 _MUCH_SMALLER = 16
 _DEPTH_LIMIT, _pending, _pending_cells = (
@@ -75,8 +75,8 @@ def wrap(node: Node, shape: Shape) -> Array:
         require_dtypes(node)
     if node.size < device.eager_below and is_small(node):
         for arg in node.args:
-            # A scalar that a kernel has stored is likely to be used again.
-            if arg.pointer and arg.size == 1 and arg.is_held() and (cell := arg.owner()):
+            # A scalar that the program has kept is likely to be used again.
+            if arg.size == 1 and arg.is_held() and (cell := arg.owner()):
                 cuts.move_scalar_to_host(cell)
         return wrap_host(small_values(node).reshape(shape), device)
     hold(array := blank(shape, node.dtype, device), node)
@@ -125,7 +125,7 @@ def record(
     if size < device.eager_below or depth > _DEPTH_LIMIT or not device.has_float64:
         node.owner = nobody
         return result(node, shape)
-    array = _new(Array)
+    array = new_array()
     array._node = node
     array._shape = shape
     array._dtype = dtype
@@ -159,8 +159,13 @@ def allocate(shape: Shape, dtype: DType, device: Device) -> Array:
     if not device.has_float64:
         device.require(dtype)
     _pending.limit_memory(device)
+    return _in_storage(shape, dtype, device, device.take(size * dtype.itemsize))
+
+
+def _in_storage(shape: Shape, dtype: DType, device: Device, storage: Storage) -> Array:
+    """Return a base that has claimed new memory. It gets a node only when it is read."""
     array = blank(shape, dtype, device)
-    array._lease = memory.Lease(device.take(size * dtype.itemsize))
+    array._lease = memory.Lease(storage)
     if batches.in_any_thread:
         memory.note_as_own(array)
     return array
@@ -184,7 +189,7 @@ def adopt(host: NDArray[Any], device: Device) -> Array:
     raw = np.frombuffer(host, np.uint8)
     # This finds the address in a third of the time that `raw.ctypes.data` takes.
     storage = device.pool.borrow(raw.size, addressof(c_char.from_buffer(raw.data)), raw)
-    return wrap(stored(storage, host.dtype, host.size, device), host.shape)
+    return _in_storage(host.shape, host.dtype, device, storage)
 
 
 def to_numpy(array: Array) -> NDArray[Any]:
@@ -263,7 +268,7 @@ def compute_now(arrays: Sequence[Array]) -> None:
 
 
 def view_of(window: Window, shape: Shape, dtype: DType) -> Array:
-    array = _new(Array)
+    array = new_array()
     base, array._steps, array._offset, array._writeable = window
     array._base = base
     array._shape = shape
@@ -300,8 +305,9 @@ def read(array: Array, shape: Shape | None = None) -> Node:
     if base is None or array._host is not None:
         node = array._node
         if node is None:
-            host = array._host
-            node = memory.node_of(array) if host is None else _upload(host, array._device)
+            if array._host is not None:
+                return _read_host(array, shape)
+            node = memory.node_of(array)
         if shape is None or shape == own:
             return node
         return view(node, _layout(dtype, own, None, True, shape), 0)
@@ -314,6 +320,15 @@ def read(array: Array, shape: Shape | None = None) -> Node:
         _pending.limit_memory(source.device)
     chosen = _layout(dtype, own, strides, not offset % ALIGNMENT, shape)
     return view(source, chosen, offset)
+
+
+def _read_host(array: Array, shape: Shape | None) -> Node:
+    """Load from a copy, since NumPy writes to a small array without asking who reads it."""
+    device = array._device
+    if shape is None or shape == array._shape:
+        return _upload(array._host, device)
+    layout = _layout(array._dtype, array._shape, None, True, shape)
+    return unlisted_load(layout, (device.upload(array._host), 0), device)
 
 
 def _read_as_other_dtype(array: Array, source: Node, shape: Shape) -> Node:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import numbers
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from math import prod
 from types import GenericAlias
 from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias
@@ -20,6 +20,7 @@ from .._codegen.ir import DType
 from .._graph.layout import Shape, concrete_strides
 from .._graph.node import Cell
 from .._runtime.base import Device
+from .allocation import allocator_of
 from .flags import Flags, read_only_bases
 from .interop.ndimage_outputs import NDIMAGE, convert_output
 from .subclasses import ArrayType
@@ -269,12 +270,13 @@ class Array(Cell, metaclass=ArrayType):
         __pos__ = __abs__ = __invert__ = __neg__
 
 
-_new = object.__new__
+new_array: Callable[[], Array] = allocator_of(Array)
+"""Returns an array none of whose fields is set."""
 
 
 def blank(shape: Shape, dtype: DType, device: Device) -> Array:
     """Return a base that has yet to be given a value."""
-    array = _new(Array)
+    array = new_array()
     array._shape = shape
     array._dtype = dtype
     array._device = device

@@ -17,7 +17,7 @@ from .._execute import cuts
 from .._execute.evaluate import evaluate
 from .._execute.in_place import move_readers
 from .._graph import batches
-from .._graph.kinds.loads import ALIGNMENT, Load, load_kind, stored, strided
+from .._graph.kinds.loads import ALIGNMENT, Load, live_readers, load_kind, stored, strided
 from .._graph.node import Node, lock
 from .._runtime.pool import Storage
 from .callers import place
@@ -237,6 +237,22 @@ def is_ready_to_write(array: Array) -> bool:
         return True
     lease = base._lease
     return lease is not None and not lease.storage.readers
+
+
+def make_ready_to_write(array: Array) -> bool:
+    """Claim the memory behind a `_host` or mirror, and tell whether nothing reads it any more."""
+    base = array._base_or_self()
+    if batches.in_any_thread or base._host is not None:
+        return False
+    with lock:
+        node = base._node
+        storage = node.pointer and node.pointer[0] if node else base._lease.storage
+        if not storage:
+            return False
+        del node
+        claim(base)
+        live_readers(storage)
+    return is_ready_to_write(array)
 
 
 def writable(array: Array) -> NDArray[Any]:

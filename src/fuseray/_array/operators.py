@@ -28,7 +28,7 @@ from .._graph.typed_ops import DTYPES, Loop, NotOnDeviceError, resolve
 from . import memory, writes
 from .callers import forwards_calls, is_for_the_library
 from .cells import read, record, to_numpy
-from .core import Array
+from .core import Array, new_array
 from .creation import full
 from .elementwise import common_shape, compute
 from .flags import read_only_bases
@@ -43,7 +43,7 @@ Method = Callable[..., Array]
 Checked = Callable[[Method, Any, tuple[Any, ...]], Array]
 """Calls a method under an `errstate` that raises, given NumPy's function and the operands."""
 
-_new, _quiet, _error_state = object.__new__, errstate.QUIET.copy, errstate.current
+_quiet, _error_state = errstate.QUIET.copy, errstate.current
 _batches, _ndarray = batches.in_any_thread, np.ndarray
 _OPERATORS: dict[str, Any] = {name: function for function, name in OPERATORS.items()}
 """On NumPy's scalars an operator is many times quicker than the ufunc."""
@@ -52,20 +52,41 @@ _OPERATORS["square"] = lambda x: x * x if x.dtype.kind == "f" else np.square(x)
 _NUMBERS: dict[Any, Any] = {int: int, float: float, complex: complex, bool: np.dtype(bool)}
 _NUMBERS |= {dtype.type: dtype for dtype in DTYPES}
 """What `resolve` takes for each type of number."""
+_MOST_NUMBERS = 128
 
 
-_Typed: TypeAlias = tuple[Callable[..., Any], DType, Elementwise, Any]
-"""An operation for certain operands: its function for NumPy's arrays, its result's dtype, its kind
-of node, and what turns an operand that is a number into a constant."""
+class _Typed:
+    """An operation for operands of certain types."""
+
+    __slots__ = ("dtype", "is_ufunc", "kind", "numbers", "on_host", "pack")
+
+    def __init__(self, op: Loop, is_number: tuple[bool, ...], number_type: Any = None) -> None:
+        self.dtype, self.kind = op.dtype, Elementwise(op, is_number)
+        pythons = _OPERATORS.get(op.op.name) if op.is_exact else None
+        self.on_host: Callable[..., Any] = pythons or self._find_and_call
+        """Its function for NumPy's arrays. One that has to be compiled is when first called."""
+        self.is_ufunc = not pythons
+        used_as = op.inputs[is_number.index(True)] if number_type else None
+        self.pack = number_type and packer(number_type, used_as)
+        """Turns the operand that is a number into a node's constant."""
+        is_converted = number_type in (int, float) and used_as and used_as.kind in "fc"
+        self.numbers: dict[Any, Any] | None = {} if is_converted else None
+        """Python's numbers as 0-d arrays, which spares NumPy a third of a small operation."""
+
+    def _find_and_call(self, *operands: Any) -> Any:
+        self.on_host = host_function(self.kind.op)
+        return self.on_host(*operands)
+
+    def remember(self, number: float) -> Any:
+        """Convert a number for later calls too, while there is room. Zeros differ by their sign."""
+        if not number or self.numbers is None or len(self.numbers) >= _MOST_NUMBERS:
+            return number
+        used_as = self.kind.op.inputs[self.kind.is_constant.index(True)]
+        return self.numbers.setdefault(number, _quiet().run(np.array, number, used_as))
+
+
 _Table: TypeAlias = dict[DType, dict[Any, _Typed | None]]
 """By the array's dtype, and the other's dtype or the type of number. None is for `compute`."""
-
-
-def _on_host(op: Loop) -> Callable[..., Any]:
-    """Return the function for NumPy's arrays. One that has to be compiled is when first called."""
-    if op.is_exact:
-        return _OPERATORS.get(op.op.name) or host_function(op)
-    return lambda *operands: host_function(op)(*operands)
 
 
 def _look_up(table: _Table, op: Op, reflected: bool, dtype: DType, other: Any) -> _Typed | None:
@@ -81,9 +102,7 @@ def _look_up(table: _Table, op: Op, reflected: bool, dtype: DType, other: Any) -
         return row.setdefault(other, None)
     if op.name == "power" and typed.dtype.kind not in "fc":
         return row.setdefault(other, None)
-    kind = Elementwise(typed, (False, is_number)[::order])
-    pack = packer(other, typed.inputs[::order][1]) if is_number else None
-    return row.setdefault(other, (_on_host(typed), typed.dtype, kind, pack))
+    return row.setdefault(other, _Typed(typed, (False, is_number)[::order], is_number and other))
 
 
 def binary(name: str, checked: Checked, as_ufunc: bool = False) -> tuple[Method, Method]:
@@ -104,45 +123,40 @@ def _binary(
     def method(self: Array, other: Any) -> Array:
         if _error_state(None) is not None and errstate.is_heeded(_error_state()):
             return heeding_errors(self, other)
-        if type(other) is Array:
-            theirs = other._host
-            other_shape = other._shape
-            key: Any = other._dtype
-        else:
-            theirs = other
-            other_shape = ()
-            key = type(other)
+        is_array = type(other) is Array
         try:
-            typed = table[self._dtype][key]
+            typed = table[self._dtype][other._dtype if is_array else type(other)]
         except KeyError:
-            typed = look_up(self._dtype, key)
+            typed = look_up(self._dtype, other._dtype if is_array else type(other))
         if typed is None:
             return general(self, other)
-        on_host, dtype, kind, pack = typed
         mine = self._host
         shape = self._shape
-        if mine is not None and theirs is not None:
-            if other_shape and other_shape != shape:
-                shape = common_shape(shape, other_shape) if shape else other_shape
-                if self._shape and prod(shape) >= self._device.eager_below:
-                    return general(self, other)
+        if mine is not None and (theirs := other._host if is_array else other) is not None:
+            if is_array:
+                if other._shape and other._shape != shape:
+                    shape = common_shape(shape, other._shape) if shape else other._shape
+                    if self._shape and prod(shape) >= self._device.eager_below:
+                        return broadcast(self, other, typed.kind)
+            elif (shape or typed.is_ufunc) and typed.numbers is not None:
+                theirs = typed.numbers.get(other)
+                if theirs is None:
+                    theirs = typed.remember(other)
             if reflected:
                 mine, theirs = theirs, mine
-            host = _quiet().run(on_host, mine, theirs)
-            array = _new(Array)
-            if shape:
-                if _batches or (len(shape) > 1 and not host.flags.c_contiguous):
-                    return wrap_host_in_order(host, self._device)
-                array._scalar = False
-            else:
-                array._scalar = True
+            host = _quiet().run(typed.on_host, mine, theirs)
+            if shape and (_batches or (len(shape) > 1 and not host.flags.c_contiguous)):
+                return wrap_host_in_order(host, self._device)
+            array = new_array()
             array._host = host
             array._shape = shape
-            array._dtype = dtype
+            array._scalar = not shape
+            array._dtype = typed.dtype
             array._device = self._device
             array._node = array._base = None
             return array
-        if pack is not None:
+        kind, dtype = typed.kind, typed.dtype
+        if pack := typed.pack:
             if self._base is not None and is_transposed(self):
                 return general(self, other)
             try:
@@ -151,7 +165,7 @@ def _binary(
                 return general(self, other)
             node = self._node or read(self)
             return record(kind, (node,), constants, shape, node.depth, dtype, node.size)
-        if shape != other_shape or self._device is not other._device or reflected:
+        if shape != other._shape or self._device is not other._device or reflected:
             return broadcast(self, other, kind)
         # Beside a base, which is row-major, the result is row-major too.
         are_views = self._base is not None and other._base is not None
@@ -219,10 +233,10 @@ def _with_exact_powers(power: Method, checked: Checked, as_ufunc: bool) -> Metho
 
     def method(self: Array, other: Any) -> Array:
         kind = type(other)
-        is_small_square = kind is int and other == 2 and self._host is not None
-        if is_small_square and self._dtype.kind == "f" and _error_state(None) is None:
-            return multiply(self, self)
         if (kind is int or kind is float or kind is complex) and other in exact:
+            is_small_square = other == 2 and kind is int and self._host is not None
+            if is_small_square and self._dtype.kind == "f" and _error_state(None) is None:
+                return multiply(self, self)
             # Unlike `power`, NumPy's `** 2` is `square`, which gives booleans another dtype.
             is_square = kind is int and other == 2 and not (as_ufunc or self._scalar)
             if is_square or (self._dtype.kind in "fc" and kind is not complex):
@@ -236,34 +250,33 @@ def _with_exact_powers(power: Method, checked: Checked, as_ufunc: bool) -> Metho
 
 def unary(name: str, checked: Checked) -> Method:
     op = OPS[name]
-    table: dict[DType, tuple[Callable[..., Any], Elementwise]] = {}
+    table: dict[DType, _Typed] = {}
 
     def method(self: Array) -> Array:
         if _error_state(None) is not None and errstate.is_heeded(_error_state()):
             return checked(partial(method, self), op.numpy, (self,))
         try:
-            on_host, kind = table[self._dtype]
+            typed = table[self._dtype]
         except KeyError:
-            typed = resolve(op, (self._dtype,))
-            on_host, kind = table[self._dtype] = _on_host(typed), Elementwise(typed, (False,))
+            typed = table[self._dtype] = _Typed(resolve(op, (self._dtype,)), (False,))
         host = self._host
         if host is None:
             if self._base is not None and is_transposed(self):
                 return in_common_order(lambda given: compute(op, (given,)), self)
             node = self._node or read(self)
-            return record(kind, (node,), b"", self._shape, node.depth, kind.dtype, node.size)
-        host = _quiet().run(on_host, host)
+            return record(typed.kind, (node,), b"", self._shape, node.depth, typed.dtype, node.size)
+        host = _quiet().run(typed.on_host, host)
         shape = self._shape
         if shape:
             if _batches or (len(shape) > 1 and not host.flags.c_contiguous):
                 return wrap_host_in_order(host, self._device)
         elif type(host) is _ndarray:
             host = host[()]
-        array = _new(Array)
+        array = new_array()
         array._host = host
         array._shape = shape
         array._scalar = not shape
-        array._dtype = kind.dtype
+        array._dtype = typed.dtype
         array._device = self._device
         array._node = array._base = None
         return array
@@ -287,9 +300,9 @@ def in_place(name: str, checked: Checked) -> Method:
             typed = table[self._dtype][key]
         except KeyError:
             typed = _look_up(table, op, False, self._dtype, key)
-        if typed is None or typed[1] is not self._dtype:
+        if typed is None or typed.dtype is not self._dtype:
             return _general_in_place(op, with_numpy, self, other)
-        on_host, _, kind, _ = typed
+        kind = typed.kind
         mine = self._host
         if mine is not None and theirs is not None and name != "power":
             is_own = self._base is None and not (_batches or read_only_bases)
@@ -298,7 +311,7 @@ def in_place(name: str, checked: Checked) -> Method:
             if kind.op.is_exact:
                 _quiet().run(with_numpy, mine, theirs)
             else:
-                on_host(mine, theirs, mine)
+                typed.on_host(mine, theirs, mine)
             return self
         if (
             is_array

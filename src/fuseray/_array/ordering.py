@@ -37,7 +37,9 @@ def _is_permuted(strides: Shape) -> bool:
 
 def is_transposed(a: Any) -> bool:
     """Tell whether some axis of an array runs quicker in memory than one after it."""
-    strides = (a._base is not None and a._steps) or a._strides() if type(a) is Array else a.strides
+    if type(a) is Array and a._host is not None:
+        a = a._host
+    strides = a._strides() if type(a) is Array else a.strides
     return _is_permuted(strides) and _is_permuted(
         tuple([stride for stride, n in zip(strides, a.shape, strict=True) if n > 1])
     )

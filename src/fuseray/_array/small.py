@@ -10,15 +10,15 @@ import numpy as np
 from .._graph import batches
 from .._graph.kinds.loads import stored
 from .._runtime.base import Device
-from .core import Array, blank
+from .core import Array, blank, new_array
 from .flags import read_only_bases
 
-_new, _ndarray, _batches = object.__new__, np.ndarray, batches.in_any_thread
+_ndarray, _batches = np.ndarray, batches.in_any_thread
 
 
 def wrap_host(host: Any, device: Device) -> Array:
     """Wrap a NumPy scalar, or a small C-contiguous NumPy array that nothing else refers to."""
-    array = _new(Array)
+    array = new_array()
     if type(host) is not _ndarray:
         array._shape, array._scalar = (), True
     elif _batches and batches.this_thread.levels:
@@ -34,7 +34,7 @@ def wrap_host(host: Any, device: Device) -> Array:
 
 def numpy_view(a: Array, host: Any) -> Array:
     """Wrap a view that NumPy has made of an array's `_host` or mirror."""
-    array = _new(Array)
+    array = new_array()
     array._host = host
     array._shape = host.shape
     array._dtype = a._dtype

@@ -16,7 +16,7 @@ from .._execute.errstate import QUIET, current, is_heeded
 from .._graph import batches
 from . import cells, memory
 from .callers import forwards_calls
-from .core import Array
+from .core import Array, new_array
 from .flags import read_only_bases
 from .indexing import BASIC, basic_view
 from .small import numpy_view, wrap_host
@@ -30,7 +30,7 @@ _WIDE = frozenset({np.dtype(np.float64), np.dtype(np.int64)})
 """NumPy gives no warning when a Python number is written to these."""
 _INDICES = frozenset(map(np.dtype, "bhilqBHI"))
 _LONGEST_LIST = 1024
-_new, _ndarray, _quiet, _batches = object.__new__, np.ndarray, QUIET.copy, batches.in_any_thread
+_ndarray, _quiet, _batches = np.ndarray, QUIET.copy, batches.in_any_thread
 _is_ready_to_write, _error_state = memory.is_ready_to_write, current
 
 
@@ -89,17 +89,24 @@ def getter(general: Callable[[Array, Any], Array]) -> Callable[[Array, Any], Arr
             if found._host is not None and a._host is None:
                 memory.mirror(a)
             return found
-        item = host[key]
-        if type(item) is _ndarray:
-            is_small = host is a._host or item.size < a._device.eager_below
-            return numpy_view(a, item) if is_small else basic_view(a, key)
-        array = _new(Array)
-        array._shape = ()
-        array._scalar = True
-        array._host = item
+        array = new_array()
+        array._host = item = host[key]
         array._dtype = a._dtype
         array._device = a._device
-        array._node = array._base = None
+        if type(item) is not _ndarray:
+            array._shape = ()
+            array._scalar = True
+            array._node = array._base = None
+            return array
+        if a._host is None and item.size >= a._device.eager_below:
+            return basic_view(a, key)
+        if a._base is not None or read_only_bases:
+            return numpy_view(a, item)
+        array._shape = item.shape
+        array._scalar = False
+        array._base = a
+        array._writeable = True
+        array._node = array._steps = None
         return array
 
     def get_by_arrays(a: Array, host: Any, key: Any) -> Array:
@@ -144,7 +151,7 @@ def setter(general: Setter, heed_cast: Callable[[Any, DType], None]) -> Setter:
                         is_basic = False
                         break
             is_own = host is a._host and a._base is None and not (_batches or read_only_bases)
-            if is_own or _is_ready_to_write(a):
+            if is_own or _is_ready_to_write(a) or memory.make_ready_to_write(a):
                 if is_basic and (value._dtype is a._dtype if kind is Array else a._dtype in _WIDE):
                     host[key] = source
                     return None

@@ -11,15 +11,18 @@
 
 from __future__ import annotations
 
+import threading
+
 from .._execute import cuts
 from .._execute.evaluate import evaluate
 from .._execute.in_place import move_readers, readers_of, store
 from .._graph.kinds.elementwise import apply, cast, copy
-from .._graph.kinds.loads import Load, load_kind
+from .._graph.kinds.loads import Load, load_kind, unlisted_load
 from .._graph.kinds.updates import BoxUpdate, Update
 from .._graph.node import AT_ONCE, PER_BATCH, Node, lock, make
 from .._graph.ops import OPS
 from .._graph.typed_ops import resolve
+from .._runtime.pool import Storage
 from . import cells, memory
 from .core import Array
 from .stencil_writes import as_stencil_step, box_update, is_in_a_stencil, large_box
@@ -52,13 +55,27 @@ def assign(target: Array, value: Node, mask: Node | None = None) -> None:
     if step and _replace(base, value, None, step):
         return
     lease = memory.claim(base)
+    if mask and lease.storage.readers and mask.is_held():
+        # A mask often follows from the target, and is far smaller than a copy of that.
+        evaluate([mask])
     if box and lease.storage.readers and readers_of(layout, (lease.storage, offset)):
         del lease
         if _replace_at_once(base, value, box):
             return
         lease = memory.claim(base)
     move_readers(layout, pointer := (lease.storage, offset))
+    if mask and layout.is_dense and _may_rewrite(target, lease.storage):
+        value, mask = _blend(mask, value, unlisted_load(layout, pointer, target._device)), None
     store(layout, pointer, value, mask)
+
+
+def _may_rewrite(target: Array, storage: Storage) -> bool:
+    """Tell whether a masked write should store the old values too, and so spare a CPU its branches.
+
+    That would undo what another thread or process writes to them meanwhile.
+    """
+    is_alone = threading.active_count() == 1 and not storage.shares
+    return is_alone and not target._device.is_gpu and target._base_or_self()._host is None
 
 
 def read_to_overwrite(target: Array) -> Node:
@@ -110,8 +127,11 @@ def _updated(old: Node, value: Node, mask: Node | None, box: BoxUpdate | None) -
         return box_update(box, old, value)
     if mask is None:
         return copy(value, old.dtype)
-    choice = resolve(OPS["where"], (mask.dtype, old.dtype, old.dtype))
-    return apply(choice, mask, cast(value, old.dtype), old)
+    return _blend(mask, cast(value, old.dtype), old)
+
+
+def _blend(mask: Node, new: Node, old: Node) -> Node:
+    return apply(resolve(OPS["where"], (mask.dtype, old.dtype, old.dtype)), mask, new, old)
 
 
 def _record(target: Array, value: Node, mask: Node | None) -> None:

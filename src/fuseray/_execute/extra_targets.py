@@ -57,6 +57,20 @@ def recomputed_arrays(graph: Walk) -> list[Node]:
     return kept
 
 
+def arrays_behind(mask: Node) -> list[Node]:
+    """Return the pending values of arrays that a mask follows from, element by element.
+
+    What a mask was made of is what it selects from next, which would repeat the work.
+    """
+    found, kept = [mask], list[Node]()
+    with lock:
+        for node in found:
+            for arg in node.args if node.kind.is_elementwise else ():
+                if arg.pointer is None and arg not in found and arg not in kept:
+                    (kept if arg.is_held() else found).append(arg)
+    return kept
+
+
 def _largest_input(root: Node) -> int:
     """Return about how many different elements the largest load behind a node has."""
     layouts = (node.kind for node in ancestry([root]) if isinstance(node.kind, Layout))

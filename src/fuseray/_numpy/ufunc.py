@@ -13,7 +13,7 @@ from .._array import Array, cells
 from .._array.callers import forwards_calls, is_for_the_library
 from .._array.creation import as_arrays, asarray, is_fortran
 from .._array.elementwise import as_mask, compute, copy_where, deliver
-from .._array.interop.dispatch import call_on_host, on_copies
+from .._array.interop.dispatch import call_on_host, on_copies, reflected_methods
 from .._array.operands import is_container, is_only_numpys, wraps_results
 from .._array.operators import binary, select, unary
 from .._array.ordering import in_common_order
@@ -32,7 +32,6 @@ _SCALARS: dict[type, Any] = {float: np.float64, int: np.int64, complex: np.compl
 """The dtypes that Python's numbers have by themselves."""
 _NUMBERS = frozenset({*_SCALARS, *(dtype.type for dtype in DTYPES)})
 _PLAIN = _NUMBERS | {Array}
-_float64 = np.float64
 _by_name: dict[str, ufunc] = {}
 
 
@@ -56,17 +55,12 @@ def _signature(inputs: int) -> inspect.Signature:
     return general.replace(parameters=[*(each.replace(name=name) for name in names), *options])
 
 
-def _with_a_scalar(first: Any, last: Any) -> tuple[Any, Any]:
-    """Make an array of the number that decides the dtype, if NumPy is to work on it."""
-    if not (device := get_device()).eager_below:
-        return first, last
-    if (scalar := _SCALARS.get(type(first))) is None:
-        return wrap_host(first, device), last
-    if type(last) not in _SCALARS:
-        return first, wrap_host(last, device)
-    if type(first) is int and not -(2**63) <= first < 2**63:
-        return first, last
-    return wrap_host(scalar(first), device), last
+def _as_scalar(number: Any) -> Any:
+    """Make an array of a number that decides the dtype, if NumPy is to work on it."""
+    kind, device = type(number), get_device()
+    if not device.eager_below or (kind is int and not -(2**63) <= number < 2**63):
+        return number
+    return wrap_host(_SCALARS[kind](number) if kind in _SCALARS else number, device)
 
 
 class ufunc:  # noqa: N801
@@ -87,6 +81,8 @@ class ufunc:  # noqa: N801
         self.__doc__ = summary or _summary_of(name)
         self.__signature__ = _signature(self.nin)
         _by_name[name] = self
+        if self._orders and module == "fuseray":
+            reflected_methods[getattr(np, name, self)] = self._orders[1]
 
     @property
     def identity(self) -> Any:
@@ -118,21 +114,20 @@ class ufunc:  # noqa: N801
         if self.nin == len(operands) and not options:
             first, last = operands[0], operands[-1]
             if self.nin == 1:
+                if type(first) in _NUMBERS:
+                    first = _as_scalar(first)
                 if type(first) is Array:
                     return self._unary(first)
-                if type(first) is float and (device := get_device()).eager_below:
-                    return self._unary(wrap_host(_float64(first), device))
-            elif type(first) is Array and type(last) in _PLAIN and self._orders:
-                return self._orders[0](first, last)
-            if type(first) in _PLAIN and type(last) in _PLAIN and (self.nin == 1 or self._orders):
+            elif self._orders and type(first) in _PLAIN and type(last) in _PLAIN:
                 if type(first) is not Array and type(last) is not Array:
-                    first, last = _with_a_scalar(first, last)
-                if self._orders is None:
-                    if type(first) is Array:
-                        return self._unary(first)
-                elif type(first) is Array:
+                    # Beside one of NumPy's scalars, a number of Python's is weak.
+                    if type(first) in _SCALARS and type(last) not in _SCALARS:
+                        last = _as_scalar(last)
+                    else:
+                        first = _as_scalar(first)
+                if type(first) is Array:
                     return self._orders[0](first, last)
-                elif type(last) is Array:
+                if type(last) is Array:
                     return self._orders[1](last, first)
         elif len(operands) - self.nin not in (0, 1):
             raise TypeError(

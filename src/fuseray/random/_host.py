@@ -72,10 +72,11 @@ def _number_if_scalar(value: Any, device: Device) -> Any:
 
 def _method(name: str, theirs: Any, like: type) -> Callable[..., Any]:
     def draw(self: HostDraws, *args: Any, **options: Any) -> Any:
-        device = get_device()
-        if args and not _NUMBERS.issuperset(map(type, args)) and not batches.in_any_thread:
+        device, are_numbers = get_device(), not args or _NUMBERS.issuperset(map(type, args))
+        if not (are_numbers or batches.in_any_thread):
             args = tuple([_number_if_scalar(each, device) for each in args])
-        if options or batches.in_any_thread or (args and not _NUMBERS.issuperset(map(type, args))):
+            are_numbers = _NUMBERS.issuperset(map(type, args))
+        if options or batches.in_any_thread or not are_numbers:
             return draw_on_host(getattr(self._generator, name), self._seeded_at, *args, **options)
         drawn = theirs(self._generator, *args)
         is_done = type(drawn) in _NUMBERS and not device.is_gpu

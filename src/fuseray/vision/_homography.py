@@ -12,8 +12,10 @@ from numpy.typing import ArrayLike
 from .._arguments import one_of, positive_number, whole_number
 from .._array import Array, cells
 from .._array.creation import as_arrays, asarray, full
+from .._execute.errstate import QUIET
 from .._kernel.vocabulary import Const, In, InOut, atomic_max, bitcast, groups, parallel
 from .._numpy.common import blank, unchecked_kernel
+from .._numpy.delegation import is_small, readable
 from .._numpy.joining import concatenate
 from .._runtime.base import Device
 from ..image._common import widest_float
@@ -128,6 +130,17 @@ def _try_samples(
                 atomic_max(supports, turn + 1, np.int32(count - int(costs[lane])))
 
 
+def _is_known_to_suffice(
+    tried: int, supports: Array, turn: int, counts: Array, log_risk: float
+) -> bool:
+    """Tell whether later rounds would try nothing, if the host can see that without a wait."""
+    if not is_small(supports):
+        return False
+    given = readable(supports)[turn + 1], readable(counts)[0], np.float32(log_risk)
+    # The margin keeps the last digit of a logarithm from deciding otherwise than a kernel.
+    return 1.01 * QUIET.copy().run(_samples_needed, *given) < tried
+
+
 def blank_fit(points: Array) -> Fit:
     return Fit(
         blank(points, (1, 9), points.dtype),
@@ -158,6 +171,8 @@ def fit_robustly(
             points, counts, seed, models, costs, supports, turn, start, stop, log_risk, threshold,
             cost,
         )  # fmt: skip
+        if supports is not None and _is_known_to_suffice(stop, supports, turn, counts, log_risk):
+            break
     refit(points, counts, models, costs, *fit, threshold, widening, samples, False)
 
 
@@ -239,7 +254,7 @@ def find_homography(
     real, device = widest_float(source.device), source.device
     if len(source) < 4:
         return full((3, 3), np.nan, real, device=device), full(len(source), False, device=device)
-    points = concatenate([source.T.astype(real), target.T.astype(real)])
+    points = concatenate([source.T, target.T], dtype=real)
     counts = asarray(np.array([len(source)], np.int32), device=device)
     fit, seed = blank_fit(points), draw_seed(rng, device)
     fit_robustly(points, counts, seed, fit, threshold, iterations, method, confidence)

@@ -27,6 +27,9 @@ _Result = TypeVar("_Result")
 _SCALARS = frozenset(dtype.type for dtype in DTYPES)
 _KNOWN_TYPES = (Array, np.ndarray, np.generic)
 
+reflected_methods: dict[Any, Callable[[Array, Any], Array]] = {}
+"""For NumPy's ufuncs of two operands, fuseray's with those exchanged. Each ufunc adds its own."""
+
 
 @functools.cache
 def _counterpart(package_of_ours: Any, function: Any) -> Any:
@@ -148,9 +151,9 @@ def array_ufunc(self: Array, ufunc: np.ufunc, method: str, *inputs: Any, **optio
         raise TypeError("__array_ufunc__ needs a ufunc, a method's name and operands")
     if type(inputs[0]) in _SCALARS and len(inputs) == 2 and method == "__call__" and not options:
         # This is how `scalar * array` arrives if the scalar is NumPy's.
-        ours = _counterpart(self.__array_namespace__(), ufunc)
-        if ours is not None and inputs[1] is self and ours.__module__ == "fuseray":
-            return ours(*inputs)
+        reflected = reflected_methods.get(ufunc)
+        if reflected is not None and inputs[1] is self:
+            return reflected(self, inputs[0])
     register_if_dask_is_loaded()
     outputs = options.get("out", ())
     for each in (*inputs, *outputs):

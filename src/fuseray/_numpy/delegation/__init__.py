@@ -12,7 +12,7 @@ inside those wrappers, which always give an `Array`. Those that it needs on smal
 marked with `small_by_numpy`.
 """
 
-from .small import is_small, is_small_work, needs_numpy, taken_over
+from .small import is_small, is_small_work, needs_numpy, readable, taken_over, writable
 from .wrappers import public, publish, small_by_numpy, ufunc_method
 
 __all__ = [
@@ -21,7 +21,9 @@ __all__ = [
     "needs_numpy",
     "public",
     "publish",
+    "readable",
     "small_by_numpy",
     "taken_over",
     "ufunc_method",
+    "writable",
 ]

@@ -24,12 +24,15 @@ def with_shortcut(general: Callable[..., Any], numpys: Callable[..., Any]) -> Ca
     """Take vectors and matrices in NumPy's reach that have a small product. Pass on all else."""
 
     def product(*args: Any, **options: Any) -> Any:
-        if len(args) != 2 or options or _error_state(None) is not None:
+        state = _error_state(None)
+        if len(args) != 2 or options or (state is not None and errstate.is_heeded(state)):
             return general(*args, **options)
         a, b = args
         if not (type(a) is Array is type(b) and a._dtype is b._dtype and a._dtype in _FOR_BLAS):
             return general(a, b)
         left, right, x, y = a._shape, b._shape, a._host, b._host
+        if left == right and len(left) == 1 and x is not None and y is not None:
+            return wrap_host(_quiet().run(_dot, x, y), a._device)
         if not (0 < len(left) < 3 > len(right) > 0 and left[-1] == right[0]):
             return general(a, b)
         rows, columns = left[0] if len(left) > 1 else 1, right[1] if len(right) > 1 else 1

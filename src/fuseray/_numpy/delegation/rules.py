@@ -38,6 +38,8 @@ class Rule(NamedTuple):
     """Whether its first argument is a sequence of arrays, and so must not be an iterator."""
     multiplies: bool = False
     """Whether it is the matrix product, given vectors and matrices."""
+    reduces: bool = False
+    """Whether it gives a scalar, given one array and nothing else."""
     takes_empty: bool = False
     """Whether NumPy's arithmetic is silent on empty arrays, as its `mean` is not."""
     keeps_order: bool = False
@@ -155,6 +157,7 @@ def _methods(names: str, rule: Rule) -> dict[str, Rule]:
 
 _MOVES = Rule(small=True)
 _COMPUTES = Rule(small=True, errors="arithmetic")
+_REDUCES = _COMPUTES._replace(reduces=True)
 _SEARCHES = _MOVES._replace(also=are_small)
 _SOLVES = _COMPUTES._replace(also=are_small)
 _MULTIPLIES = _COMPUTES._replace(
@@ -233,9 +236,9 @@ RULES: dict[str, Rule] = {
     "extract": _MOVES._replace(quick=stand_ins.masked),
     "bincount": _MOVES._replace(also=_is_weighted),
     # Arithmetic
-    **_methods("min max argmin argmax any all", _MOVES),
-    **_methods("sum prod", _COMPUTES._replace(takes_empty=True)),
-    **_methods("mean", _COMPUTES),
+    **_methods("min max argmin argmax any all", _MOVES._replace(reduces=True)),
+    **_methods("sum prod", _REDUCES._replace(takes_empty=True)),
+    **_methods("mean", _REDUCES),
     **_guarded("var std", _COMPUTES, partial(stand_ins.if_enough_numbers, skips_nan=False)),
     **_guarded("nanmean nanvar nanstd", _COMPUTES, stand_ins.if_enough_numbers),
     **_guarded("nanmin nanmax nanargmin nanargmax", _MOVES, stand_ins.if_enough_numbers),
@@ -260,7 +263,7 @@ RULES: dict[str, Rule] = {
     **_rows("matmul linalg.matmul", _MULTIPLIES),
     "dot": _MULTIPLIES._replace(quick=np.ndarray.dot),
     "einsum": _COMPUTES._replace(size=sizes.of_all_pairs, shares=_only_rearranges),
-    "linalg.norm": _COMPUTES._replace(quick=stand_ins.norm),
+    "linalg.norm": _REDUCES._replace(quick=stand_ins.norm),
     **_rows("linalg.inv linalg.solve linalg.det linalg.cholesky", _SOLVES),
     "linalg.matrix_power": _SOLVES._replace(shares=_is_first_power),
     **_rows(

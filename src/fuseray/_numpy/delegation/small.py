@@ -6,6 +6,7 @@ Programs of small arrays spend most of their time here, so the usual call takes 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from functools import partial
 from math import prod
 from typing import Any
 
@@ -36,6 +37,7 @@ HELD, NOT_HELD, UNKNOWN, ONLY_NUMPY = range(4)
 dtypes; other objects; or arrays whose meaning would be lost on a device."""
 
 DECLINED: Any = object()
+TOO_LARGE: Any = object()
 _SAME_ROUNDING = frozenset(DTYPES) - {np.dtype(np.float16)}
 """NumPy rounds float16 at each step, where fuseray rounds once."""
 _SCALARS = frozenset(dtype.type for dtype in _SAME_ROUNDING)
@@ -112,10 +114,14 @@ def _held(values: Any) -> Any:
 
 
 def attempt_plain(
-    function: Callable[..., Any], size: Any, rule: Rule, args: tuple[Any, ...]
+    function: Callable[..., Any], rule: Rule, args: tuple[Any, ...], options: dict[str, Any]
 ) -> Any:
-    """Do the work of `unwrap` and `attempt` for the usual call: small arrays, numbers and lists."""
-    device = args[0]._device if type(args[0]) is Array else get_device()
+    """Do the work of `unwrap` and `attempt` for the usual call: small arrays, numbers and lists.
+
+    The answer is `TOO_LARGE` if the result would be, and else `DECLINED` for any other call.
+    """
+    first, size = args[0], rule.size
+    device = first._device if type(first) is Array else get_device()
     if not (large := device.eager_below):
         return DECLINED
     given = []
@@ -129,8 +135,11 @@ def attempt_plain(
             elif kind not in PLAIN:
                 return DECLINED
             given.append(value)
+        if options:
+            named = dict(zip(options, _held(options.values()), strict=True))
+            function, size = partial(function, **named), size and partial(size, **named)
         if size is not None and size(*given) >= large:
-            return DECLINED
+            return TOO_LARGE
         result = _quiet().run(function, *given)
     except Exception:
         return DECLINED
@@ -144,8 +153,17 @@ def attempt_plain(
     ):
         return wrap_host(result, device)
     arrays: list[Any] = []
-    unwrap(args, [], arrays)
+    unwrap((args, list(options.values())), [], arrays)
     return _wrapped(result, device, rule, arrays)
+
+
+def attempt_reduction(function: Callable[..., Any], array: Array) -> Any:
+    """Like `attempt_plain`, for the commonest call: a scalar is made of one small array."""
+    try:
+        result = DECLINED if 0 in array._shape else _quiet().run(function, array._host)
+    except Exception:
+        return DECLINED
+    return wrap_host(result, array._device) if type(result) in _SCALARS else DECLINED
 
 
 def attempt(
@@ -182,12 +200,12 @@ def attempt(
                 # Under vmap, an array has no memory that NumPy may look at.
                 return DECLINED
             cells.compute_now([each for each in arrays if type(each) is Array])
-            given = list(map(_stored, call[0]))
-            named = {name: _stored(value) for name, value in call[1].items()}
+            given = list(map(readable, call[0]))
+            named = {name: readable(value) for name, value in call[1].items()}
         if rule.size and rule.size(*given, **named) >= large:
             return DECLINED
         if rule.writes:
-            given[0] = _writable(call[0][0])
+            given[0] = writable(call[0][0])
         result = _quiet().run(function, *given, **named)
     except Exception:
         # The call uses more than NumPy offers, or is wrong. Fuseray's function does it, or
@@ -200,17 +218,20 @@ def attempt(
     return _wrapped(result, device, rule, arrays)
 
 
-def _stored(value: Any) -> Any:
+def readable(value: Any) -> Any:
     """Return a NumPy view of an array on the CPU, to be read at once and then dropped."""
     if (kind := type(value)) is not Array:
-        return kind(map(_stored, value)) if kind is list or kind is tuple else value
+        return kind(map(readable, value)) if kind is list or kind is tuple else value
     if value._host is not None:
         return value._host
-    whole: Any = memory.mirror(value)
+    if (whole := value._mirror) is None:
+        cells.compute_now([value])
+        whole = memory.mirror(value)
     return whole[()] if value._scalar else whole
 
 
-def _writable(array: Array) -> Any:
+def writable(array: Array) -> Any:
+    """Like `readable`, to be written to."""
     if array._host is not None:
         return memory.writable(array)
     if not memory.is_ready_to_write(array):
@@ -233,7 +254,7 @@ def _wrapped(result: Any, device: Device, rule: Rule, arrays: list[Any]) -> Any:
     if kind is not _ndarray:
         return wrap_host(result, device)
     may_be_view = result.base is not None or result.size < device.eager_below
-    if may_be_view and any(np.may_share_memory(result, _stored(each)) for each in arrays):
+    if may_be_view and any(np.may_share_memory(result, readable(each)) for each in arrays):
         return DECLINED
     if (rule.keeps_order or rule.follows) and not result.flags.c_contiguous:
         return wrap_host_in_order(result, device) if result.size < device.eager_below else DECLINED

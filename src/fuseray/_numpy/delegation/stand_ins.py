@@ -10,12 +10,16 @@ from typing import Any
 
 import numpy as np
 
+_ndarray = np.ndarray
+
 
 def method(name: str) -> Callable[..., Any]:
     """A method starts sooner than NumPy's function of that name. Scalars have it too."""
     of_arrays = getattr(np.ndarray, name)
 
     def call(a: Any, *args: Any, **options: Any) -> Any:
+        if type(a) is _ndarray and not (args or options):
+            return of_arrays(a)
         return of_arrays(np.asarray(a) if isinstance(a, np.generic) else a, *args, **options)
 
     return call
@@ -38,7 +42,7 @@ def masked(condition: Any, arr: Any) -> Any:
 
 
 def norm(x: Any, *args: Any, **options: Any) -> Any:
-    is_plain = not args and not options and x.ndim == 1 and x.dtype.kind == "f"
+    is_plain = not (args or options) and x.ndim == 1 and x.dtype.kind == "f"
     return np.sqrt(x.dot(x)) if is_plain else np.linalg.norm(x, *args, **options)
 
 

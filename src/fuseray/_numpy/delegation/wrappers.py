@@ -19,7 +19,17 @@ from ..._graph.typed_ops import NotOnDeviceError
 from . import errors, foreign
 from .products import with_shortcut
 from .rules import RULES, UNWRAPPED, Rule, are_small
-from .small import DECLINED, NOT_HELD, ONLY_NUMPY, PLAIN, attempt, attempt_plain, unwrap
+from .small import (
+    DECLINED,
+    NOT_HELD,
+    ONLY_NUMPY,
+    PLAIN,
+    TOO_LARGE,
+    attempt,
+    attempt_plain,
+    attempt_reduction,
+    unwrap,
+)
 
 forwards_calls(__name__)
 
@@ -51,11 +61,11 @@ def _may_delegate(function: Any, count: int, *keywords: str) -> bool:
 
 
 def _delegating(own: Any, numpys: Any, rule: Rule, is_public: bool) -> Any:
-    small, quick, size, also = rule.small, rule.quick or numpys, rule.size, rule.also
+    small, quick, also = rule.small, rule.quick or numpys, rule.also
     shares, each, follows = is_public and rule.shares, rule.each, is_public and rule.follows
-    heeds = is_public and rule.errors != "inner"
-    # The numbers of positional arguments, with no keywords, that NumPy has been offered.
-    usual: set[int] = set()
+    heeds, reduces = is_public and rule.errors != "inner", rule.reduces
+    # The calls that NumPy has been offered: the number of positional arguments, and any keywords.
+    usual: set[Any] = set()
 
     def function(*args: Any, **options: Any) -> Any:
         if heeds and (flags := _error_state(None)) is not None and errstate.is_heeded(flags):
@@ -63,21 +73,29 @@ def _delegating(own: Any, numpys: Any, rule: Rule, is_public: bool) -> Any:
                 return errors.quietly(function, args, options)
             has_out = rule.writes or "out" in options or "out" in _positional(own)[: len(args)]
             return errors.checked(function, numpys, args, options, has_out)
+        if reduces and len(args) == 1 and not options and type(a := args[0]) is Array:
+            result = DECLINED if a._host is None else attempt_reduction(quick, a)
+            if result is not DECLINED:
+                return result
+        is_settled = False
         if not also and args and type(args[0]) is Array and (args[0]._host is None or not small):
             # The usual call on a large array, on a GPU or for a view leaves nothing to decide.
             for value in (*args, *options.values()) if options else args:
                 if type(value) not in _OWN:
                     break
             else:
-                try:
-                    if not follows or args[0]._base is None:
-                        return own(*args, **options)
-                except NotOnDeviceError:
-                    pass
-        elif len(args) in usual and not options:
-            result = attempt_plain(quick, size, rule, args)
-            if result is not DECLINED:
+                is_settled = not follows or args[0]._base is None
+        elif ((len(args), *options) if options else len(args)) in usual:
+            result = attempt_plain(quick, rule, args, options)
+            if result is TOO_LARGE:
+                is_settled = not follows
+            elif result is not DECLINED:
                 return result
+        if is_settled:
+            try:
+                return own(*args, **options)
+            except NotOnDeviceError:
+                pass
         if shares and (each or not args or type(args[0]) is not Array):
             result = foreign.shared(own, numpys, rule, args, options)
             if result is not DECLINED:
@@ -95,8 +113,8 @@ def _delegating(own: Any, numpys: Any, rule: Rule, is_public: bool) -> Any:
             and (rule.keeps_order or "order" not in options)
             and _may_delegate(own, len(args), *options)
         ):
-            if not (state or options or rule.writes):
-                usual.add(len(args))
+            if not (state or rule.writes):
+                usual.add((len(args), *options) if options else len(args))
             result = attempt(quick, rule, (args, options), given, named, arrays, state)
             if result is not DECLINED:
                 return result

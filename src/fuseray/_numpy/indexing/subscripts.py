@@ -15,7 +15,7 @@ from ..._execute.errstate import QUIET
 from ..._graph import batches
 from ..delegation import small_by_numpy
 from ..delegation.rules import are_small
-from ..sorting.selection import assign_chosen, extract
+from ..sorting.selection import assign_chosen, chosen_by, fill_if_few
 from .scatters import assign_at
 
 _MANY_INDICES = 1 << 17
@@ -26,9 +26,14 @@ def _is_full_mask(a: Array, key: Any) -> bool:
     return type(key) is Array and key._dtype.kind == "b" and key._shape == a._shape
 
 
+def _is_one_value(value: Any) -> bool:
+    return np.isscalar(value) or getattr(value, "shape", None) == ()
+
+
 def get(a: Array, key: Any) -> Array:
     if _is_full_mask(a, key):
-        return extract(key, a)
+        cells.common_device((a, key))
+        return chosen_by(key, a)
     view, picks, apart, is_element = parse(cells.snapshot(a) if a._scalar else a, key)
     if not picks:
         return view[()] if is_element else view
@@ -50,18 +55,14 @@ def put(a: Array, key: Any, value: Any) -> None:
         cells.common_device((a, value))
     if _is_full_mask(a, key):
         cells.common_device((a, key))
-        if np.isscalar(value) or getattr(value, "shape", None) == ():
-            # One value for the whole selection needs no count of it, and so no wait.
-            assign(a, value_for(a, value, a._shape), cells.read(key))
+        is_flat = a._host is None and a.flags.c_contiguous and not is_recorded(a, value)
+        if not value._shape if is_array else _is_one_value(value):
+            # A write to a whole array fuses. It needs no count of the selection, and so no wait.
+            is_part = is_flat and a.size < a._base_or_self().size
+            if not (is_part and fill_if_few(a, key, value)):
+                assign(a, value_for(a, value, a._shape), cells.read(key))
             return
-        if (
-            is_array
-            and value.ndim == 1
-            and value.size != 1
-            and a._host is None
-            and a.flags.c_contiguous
-            and not is_recorded(a, value)
-        ):
+        if is_flat and is_array and value.ndim == 1 and value.size != 1:
             assign_chosen(a, key, value)
             return
     items = key if type(key) is tuple else (key,)

@@ -8,18 +8,19 @@ from typing import Any, TypeVar, overload
 from weakref import ref
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from ..._array import Array, cells
 from ..._array.creation import as_arrays, asarray
 from ..._array.gathers import take
 from ..._array.operators import select
 from ..._array.primitives import is_recorded
+from ..._execute.extra_targets import arrays_behind
 from ..._graph import batches
-from ..._kernel.vocabulary import Const, In, InOut, group_scan, groups, parallel, private
+from ..._kernel.vocabulary import Const, In, InOut, group_scan, groups, parallel, private, shared
 from .. import ufuncs
 from ..common import blank, unchecked_kernel
-from ..delegation import small_by_numpy
+from ..delegation import is_small_work, readable, small_by_numpy, taken_over, writable
 from ..delegation.rules import is_short_mask
 from ..delegation.stand_ins import masked
 from ..joining import stack
@@ -28,6 +29,8 @@ from ..scans import chunk_totals, cumsum
 _CHUNK = 4096
 _SPARSE, _VERY_SPARSE = 8, 64
 """One chosen element in this many is few: in a short mask, and in one that threads can share."""
+_SHORT_RUN = 8
+"""NumPy copies each run of chosen elements. Up to this length, positions are quicker."""
 _Found = TypeVar("_Found")
 
 
@@ -50,14 +53,45 @@ def _move(mask: In, counts: In, ends: In, source: In, target: InOut, gathers: Co
                     target[i] = source[before + places[i]]
 
 
+@unchecked_kernel
+def _move_in_turn(
+    mask: In, counts: In, ends: In, source: In, target: InOut, gathers: Const
+) -> None:
+    """Like `_move`, for a CPU, where a branch on each element would often be mispredicted."""
+    for chunk in groups(len(mask), _CHUNK):
+        places = shared(_CHUNK, np.int32)
+        for _ in parallel(range(1)):
+            start, count, found = chunk.index * _CHUNK, int(counts[0, chunk.index]), 0
+            for i in range(min(_CHUNK, len(mask) - start) if count else 0):
+                places[found] = i
+                found += mask[start + i]
+            before = ends[chunk.index] - count
+            for j in range(count):
+                at = start + places[j]
+                if gathers:
+                    target[before + j] = at if source is None else source[at]
+                else:
+                    target[at] = source[before + j]
+
+
+def _move_chosen(mask: Array, source: Array | None, target: Array, gathers: bool) -> None:
+    counts, ends, total = _counted(mask)
+    if total:
+        move = _move if mask._device.is_gpu else _move_in_turn
+        move(mask.reshape(-1), counts, ends, source, target, gathers)
+
+
 def _of_last_mask(work_out: Callable[[Array], _Found]) -> Callable[[Array], _Found]:
     """Keep what is worked out of a mask until it changes, as it often selects many times."""
     last: dict[Any, tuple[Any, _Found]] = {}
 
     def remembering(mask: Array) -> _Found:
-        cells.compute_now([mask])
+        if (node := mask._base_or_self()._node) and node.pointer is None:
+            behind = [] if batches.in_any_thread else [x.owner() for x in arrays_behind(node)]
+            del node
+            cells.compute_now([mask, *(each for each in behind if type(each) is Array)])
         version = None if batches.in_any_thread else cells.version(mask)
-        key = id(base := mask if mask.base is None else mask.base), mask.shape, version
+        key = id(base := mask._base_or_self()), mask._shape, version
         if version and (known := last.get(key)):
             return known[1]
         found = work_out(mask)
@@ -78,72 +112,66 @@ def _counted(mask: Array) -> tuple[Array, Array, int]:
     return counts, ends, int(ends[-1]) if mask.size else 0
 
 
-def _positions_if_few(mask: Any) -> Any:
-    sparse = _SPARSE if is_short_mask(0, mask) else _VERY_SPARSE
-    return np.flatnonzero(mask) if np.count_nonzero(mask) * sparse <= mask.size else None
-
-
-def _is_for_numpy(large: int, mask: Array, positions: Array | None, values: Any) -> bool:
-    return positions is not None or is_short_mask(large, mask)
-
-
 @_of_last_mask
-@small_by_numpy(_positions_if_few, also=lambda large, mask: True)
-def _few_positions(mask: Array) -> Array | None:
-    """Return the chosen places where going by them is quicker than by the mask: only in NumPy."""
-    return None
+def _counted_by_numpy(mask: Array) -> tuple[int, NDArray[np.intp] | None]:
+    """Return how many are chosen, and their positions if those are quicker to go by."""
+    flat = readable(mask).reshape(-1)
+    total = int(np.count_nonzero(flat))
+    if not is_short_mask(0, mask):
+        is_quicker = total * _VERY_SPARSE <= flat.size
+    elif not (is_quicker := total * _SPARSE <= flat.size):
+        runs = int(np.count_nonzero(flat[1:] > flat[:-1]))
+        is_quicker = total <= _SHORT_RUN * runs
+    return total, flat.nonzero()[0] if is_quicker else None
 
 
-def _gather_by_numpy(mask: Any, positions: Any, values: Any) -> Any:
-    if values is None:
-        return np.flatnonzero(mask)
-    return masked(mask, values) if positions is None else values.take(positions)
+def _for_numpy(mask: Array) -> tuple[int, NDArray[np.intp] | None] | None:
+    """Like `_counted_by_numpy`, or None if the selection is for kernels."""
+    if not is_small_work(0, mask._device):
+        return None
+    found = _counted_by_numpy(mask)
+    return found if found[1] is not None or is_short_mask(0, mask) else None
 
 
-@small_by_numpy(_gather_by_numpy, also=_is_for_numpy)
-def _gather(mask: Array, positions: Array | None, values: Array | None) -> Array:
-    counts, ends, total = _counted(mask)
-    out = blank(mask, (total,), np.int64 if values is None else values.dtype)
-    if total:
-        _move(
-            mask.reshape(-1),
-            counts,
-            ends,
-            values if values is None else values.reshape(-1),
-            out,
-            True,
-        )
+def _gather(mask: Array, values: Array | None) -> Array:
+    """Pack the chosen values with kernels, or their positions."""
+    out = blank(mask, (_counted(mask)[2],), np.int64 if values is None else values.dtype)
+    _move_chosen(mask, None if values is None else values.reshape(-1), out, True)
     return out
-
-
-def _scatter_by_numpy(a: Any, mask: Any, positions: Any, values: Any) -> None:
-    if positions is None:
-        a[mask] = values
-    else:
-        a.reshape(-1)[positions] = values
-
-
-@small_by_numpy(
-    _scatter_by_numpy, writes=True, also=lambda large, a, *rest: _is_for_numpy(large, *rest)
-)
-def _scatter(a: Array, mask: Array, positions: Array | None, values: Array) -> None:
-    counts, ends, total = _counted(mask)
-    if len(values) != total:
-        raise ValueError(f"cannot assign {len(values)} values to the {total} that a mask selects")
-    if total:
-        _move(mask.reshape(-1), counts, ends, values, a.reshape(-1), False)
 
 
 def assign_chosen(a: Array, mask: Array, values: Array) -> None:
     """Do `a[mask] = values` for a contiguous array, a mask of its shape, and a vector."""
-    _scatter(a, mask, _few_positions(mask), asarray(values, a.dtype))
+    values, found = asarray(values, a._dtype), _for_numpy(mask)
+    total = found[0] if found else _counted(mask)[2]
+    if len(values) != total:
+        raise ValueError(f"cannot assign {len(values)} values to the {total} that a mask selects")
+    if found:
+        chosen = readable(mask).reshape(-1) if found[1] is None else found[1]
+        new = readable(values)
+        writable(a).reshape(-1)[chosen] = new
+    else:
+        _move_chosen(mask, values, a.reshape(-1), False)
+
+
+def fill_if_few(a: Array, mask: Array, value: Any) -> bool:
+    """Do `a[mask] = value` for a contiguous array, if NumPy is quicker than a pass over it."""
+    if (found := _for_numpy(mask)) is None or found[1] is None:
+        return False
+    new = readable(asarray(value, a._dtype, device=a._device))
+    writable(a).reshape(-1)[found[1]] = new
+    return True
 
 
 @small_by_numpy()
 def flatnonzero(a: ArrayLike) -> Array:
     """Return the positions in the flattened array of the elements that are not zero."""
-    a = asarray(a)
-    return cells.note_bounds(_gather(a.astype(bool, copy=False), None, None), a.size)
+    mask = asarray(a).astype(bool, copy=False)
+    if is_small_work(0, mask._device) and is_short_mask(0, mask):
+        return cells.note_bounds(
+            taken_over(np.flatnonzero(readable(mask)), mask._device), mask.size
+        )
+    return cells.note_bounds(_gather(mask, None), mask.size)
 
 
 @small_by_numpy()
@@ -172,10 +200,20 @@ def extract(condition: ArrayLike, arr: ArrayLike) -> Array:
     """Return the elements of the flattened array at which the flattened condition holds."""
     if not type(condition) is type(arr) is Array or condition._device is not arr._device:
         condition, arr = as_arrays(condition, arr)
-    if condition.size != arr.size or is_recorded(arr):
+    if condition.size != arr.size:
         return take(arr, flatnonzero(condition))
-    mask = condition.astype(bool, copy=False)
-    return _gather(mask, _few_positions(mask), arr)
+    return chosen_by(condition.astype(bool, copy=False), arr)
+
+
+def chosen_by(mask: Array, a: Array) -> Array:
+    """Do `a[mask]` for a mask that has as many elements, on the same device."""
+    if batches.in_any_thread and is_recorded(a):
+        return take(a, flatnonzero(mask))
+    if (found := _for_numpy(mask)) is None:
+        return _gather(mask, a)
+    if found[1] is None:
+        return taken_over(masked(readable(mask), readable(a)), a._device)
+    return taken_over(readable(a).take(found[1]), a._device)
 
 
 def compress(

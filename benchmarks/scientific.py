@@ -30,25 +30,33 @@ IN_SCIKIT_IMAGE = {
 }  # fmt: skip
 
 
+@functools.cache
 def peers_function(name, on_gpu):
-    """Return SciPy's or scikit-image's function, or CuPy's if it has one."""
+    """Return SciPy's or scikit-image's function, or CuPy's."""
     module, _, own = name.replace("image.", "ndimage.").rpartition(".")
     if own in IN_SCIKIT_IMAGE and not on_gpu:
         return getattr(importlib.import_module(f"skimage.{IN_SCIKIT_IMAGE[own]}"), own)
-    return getattr(importlib.import_module("cupyx." * on_gpu + f"scipy.{module}"), own, None)
+    return getattr(importlib.import_module("cupyx." * on_gpu + f"scipy.{module}"), own)
+
+
+@functools.cache
+def our_function(name):
+    return operator.attrgetter(name)(fr)
+
+
+def arrays_in(result):
+    if isinstance(result, dict):
+        return arrays_in(tuple(result.values()))
+    if isinstance(result, tuple):
+        return [array for part in result for array in arrays_in(part)]
+    if fr.sparse.issparse(result):
+        return [result.data]
+    return [result] if type(result) is fr.Array else []
 
 
 def ours(name, inputs):
-    result = JOBS[name](operator.attrgetter(name)(fr), inputs)
-    parts = result.values() if isinstance(result, dict) else [result]
-    parts = result if isinstance(result, tuple) else parts
-    fr.eval(
-        [
-            x.data if fr.sparse.issparse(x) else x
-            for x in parts
-            if hasattr(x, "to_device") and not isinstance(x, np.ndarray)
-        ]
-    )
+    result = JOBS[name](our_function(name), inputs)
+    fr.eval(result if type(result) is fr.Array else arrays_in(result))
     fr.synchronize()
 
 
@@ -61,7 +69,7 @@ def theirs(name, inputs):
 
 def least_seconds(work, clock, budget=0.02):
     times = []
-    while not times or (sum(times) < (0.2 if len(times) < 3 else budget) and len(times) < 20):
+    while not times or (sum(times) < (0.2 if len(times) < 6 else budget) and len(times) < 20):
         start = clock()
         work()
         times.append(clock() - start)

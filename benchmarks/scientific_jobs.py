@@ -97,7 +97,7 @@ _CALLS = {
         "decimate": lambda f, d: f(d.x, 4),
         "filtfilt": lambda f, d: f(*d.ba, d.x),
         "sosfiltfilt": lambda f, d: f(d.sos, d.x),
-        "find_peaks": lambda f, d: f(d.x, distance=9, prominence=1, wlen=101),
+        "find_peaks": lambda f, d: f(d.x, prominence=1, wlen=101),
         "medfilt2d": lambda f, d: f(d.image),
         "oaconvolve": lambda f, d: f(d.x, d.taps),
         "resample": lambda f, d: f(d.x, len(d.x) // 2),

@@ -77,6 +77,12 @@ def test_distances(backend, shape):
             assert (gaps == np.asarray(distances)).all() and not image[*np.asarray(nearest)].any()
 
 
+def test_distances_to_a_few_far_zeros(device):
+    image = np.random.default_rng(2).random((150, 201)) > 2e-4
+    same(fr.image.distance_transform_edt(image), ndi.distance_transform_edt(image))
+    same(fr.image.distance_transform_cdt(image), ndi.distance_transform_cdt(image))
+
+
 @pytest.mark.many_kernels
 @pytest.mark.parametrize("metric", ["euclidean", "taxicab", "chessboard"])
 def test_distances_by_all_pairs(backend, metric):

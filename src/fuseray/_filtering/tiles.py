@@ -217,7 +217,7 @@ class Plan(NamedTuple):
     plane: tuple[int, int, int]
     """The image's shape as a batch of planes."""
     tile: _Tile
-    weights: Array | None
+    weights: tuple[float, ...]
 
 
 @functools.lru_cache(256)
@@ -246,10 +246,11 @@ def plan_tiles(
     tile = _best_tile(tiles, plane, device)
     if tile is None:
         return None
-    return Plan(plane, tile, table(weights, work, device) if weights else None)
+    return Plan(plane, tile, weights)
 
 
 def filter_tiles(image: Array, plan: Plan, cval: np.generic, dtype: np.dtype[Any]) -> Array:
     out = blank(image, image.shape, dtype)
-    _filter_tiles(image.reshape(plan.plane), plan.weights, out.reshape(plan.plane), cval, plan.tile)
+    weights = table(plan.weights, plan.tile.work, image.device) if plan.weights else None
+    _filter_tiles(image.reshape(plan.plane), weights, out.reshape(plan.plane), cval, plan.tile)
     return out

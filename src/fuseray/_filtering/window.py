@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -13,6 +12,7 @@ from numpy.typing import NDArray
 from .._arguments import ArgumentError, per_axis, whole_number
 from .._array import Array
 from .._array.creation import asarray
+from .._repeats import kept_on_device
 from .._runtime.base import Device
 from .borders import border_mode
 from .rules import Fold, Rank
@@ -91,7 +91,7 @@ def shaped_reaches(
     return tuple(reach for reach in reaches if reach.length > 1) or (Reach(0, 1, 0, "nearest"),)
 
 
-@functools.lru_cache(128)
+@kept_on_device
 def table(values: tuple[Any, ...], dtype: Any, device: Device) -> Array:
     """Return a small constant vector on the device. Filters in a loop upload theirs only once."""
     return asarray(values, dtype, device=device)

@@ -76,7 +76,7 @@ class ufunc:  # noqa: N801
         self._op = OPS[name]
         self._unary = unary(name, checked_operator)
         self.nin: int = getattr(self._op.numpy, "nin", inputs)
-        is_plain = self.nin == 2 and self._op.typing is None
+        is_plain = self.nin == 2 and (self._op.typing is None or module == "fuseray.special")
         self._orders = binary(name, checked_operator, as_ufunc=True) if is_plain else None
         self.__doc__ = summary or _summary_of(name)
         self.__signature__ = _signature(self.nin)

@@ -5,7 +5,6 @@ The CPU has SciPy's own. Other devices reorder the signal, take an FFT, and turn
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -25,12 +24,13 @@ from .._numpy import ufuncs
 from .._numpy.common import positions
 from .._numpy.joining import concatenate
 from .._numpy.padding import pad_axis
+from .._repeats import kept_on_device, replayed
 from .._runtime.base import Device
 from ._planning import by_scipy
 from ._transforms import fft, irfft, rfft
 
 
-@functools.lru_cache(16)
+@kept_on_device
 def _phases(count: int, length: int, shift: float, dtype: np.dtype[Any], device: Device) -> Array:
     turns = np.exp(-0.5j * np.pi / length * (np.arange(count) + shift))
     return asarray(turns, np.result_type(dtype, 1j), device=device)
@@ -79,6 +79,7 @@ def _by_fft(x: Array, is_sine: bool, kind: int, norm: str, orthogonalize: bool) 
     return (y[..., ::-1] if kind == 2 else _alternated(y)) if is_sine else y
 
 
+@replayed
 def _transform(
     name: str, given: ArrayLike, kind: int, s: Any, axes: Any, norm: str | None, orthogonalize: Any
 ) -> Array:

@@ -60,7 +60,8 @@ def _turns(like: Array, numerators: Any, denominator: int) -> Array:
 def _by_passes(x: Array, radices: list[int], sign: int) -> Array:
     length, done = x.shape[1], 1
     key = (x.device.name, x.dtype, sign * length)
-    if (roots := _kept_roots.get(key)) is None:
+    # A recording needs to see the upload.
+    if x.device.recorder or (roots := _kept_roots.get(key)) is None:
         roots = _turns(x, sign * np.arange(length), length)
         if length <= _LONGEST_KEPT:
             _kept_roots.put(key, roots)

@@ -4,6 +4,8 @@ They go one axis at a time. Along a line, each pixel offers a curve: the distanc
 given its own across the earlier axes. One sweep finds the curves that are lowest somewhere, and
 a second reads them off. See Meijster, Roerdink and Hesselink, "A general algorithm for computing
 distance transforms in linear time".
+
+A sweep gives a GPU too few threads, so there each pixel searches its line for the lowest curve.
 """
 
 from __future__ import annotations
@@ -21,12 +23,17 @@ from .._array.elementwise import deliver
 from .._array.gathers import take_along_axis
 from .._array.operators import select
 from .._array.views import moveaxis
+from .._control.evaluation import eval
 from .._kernel.vocabulary import Const, In, InOut, Out, groups, parallel
 from .._numpy import ufuncs
 from .._numpy.common import blank, positions, unchecked_kernel
 from .._numpy.creation import indices as grid_of
+from .._numpy.indexing.segments import lying_along
 from .._numpy.joining import stack
+from .._numpy.manipulation import flip
+from .._numpy.padding import pad
 from .._numpy.sorting.selection import argwhere
+from .._repeats import replayed
 from ._binary_morphology import binary_dilation
 from ._common import real_image, widest_float
 from ._forest import neighbours
@@ -63,6 +70,7 @@ _METRICS = {
     "chessboard": _Metric(ufuncs.maximum, _troughs_cross),
 }
 _FAR = 2**30
+_BLOCK = 32
 _SYNONYMS = {"cityblock": "taxicab", "manhattan": "taxicab"}
 
 
@@ -127,6 +135,70 @@ def _along(
     return [moveaxis(each, place, axis) for each in made[2:]]
 
 
+def _best_in_blocks(
+    before: Any, lows: Any, plane: Any, at: Any, x: Any, best: Any, step: Any, metric: Any
+) -> Any:
+    """Each block's lowest value bounds what it can offer. So few have to be looked into."""
+    real, bound, own = before.dtype.type, best, at // _BLOCK
+    for is_exact in (False, True):
+        for side in (-1, 1):
+            block, gap = own + side, at % _BLOCK + 1 if side < 0 else _BLOCK - at % _BLOCK
+            while (0 <= block < lows.shape[1]) & (
+                metric.extended(real(0), real(gap) * step) <= bound
+            ):
+                low = lows[plane, block, x]
+                least = metric.extended(low, real(gap) * step)
+                if not is_exact:
+                    bound = min(bound, metric.extended(low, real(gap + _BLOCK - 1) * step))
+                elif (least <= bound) & (least < best):
+                    for j in range(block * _BLOCK, min((block + 1) * _BLOCK, before.shape[1])):
+                        offer = metric.extended(before[plane, j, x], real(abs(j - at)) * step)
+                        best = min(best, offer)
+                    bound = min(bound, best)
+                block, gap = block + side, gap + _BLOCK
+    return best
+
+
+@unchecked_kernel
+def _search_lines(before: In, lows: In, after: Out, spacing: float, metric: Const) -> None:
+    """Look outwards along the middle axis, until the gap alone is more than the best so far."""
+    real, length, width = before.dtype.type, before.shape[1], before.shape[2]
+    for chunk in groups(length * width, 256, len(before)):
+        plane = chunk.batch
+        for item in parallel(chunk):
+            at, x = divmod(item, width)
+            best, gap, step = before[plane, at, x], 1, real(spacing)
+            while (gap < _BLOCK) & (metric.extended(real(0), real(gap) * step) < best):
+                # Past an end, that end's curve is offered again, and higher.
+                nearer = min(
+                    before[plane, max(at - gap, 0), x], before[plane, min(at + gap, length - 1), x]
+                )
+                best, gap = min(best, metric.extended(nearer, real(gap) * step)), gap + 1
+            if gap == _BLOCK:
+                best = _best_in_blocks(before, lows, plane, at, x, best, step, metric)
+            after[plane, at, x] = best
+
+
+def _by_searching(mask: Array, steps: list[float], metric: _Metric) -> Array:
+    """The longest axis goes first, since there two scans find the nearest zeros."""
+    real, axes = widest_float(mask.device), sorted(range(mask.ndim), key=mask.shape.__getitem__)
+    first = axes.pop()
+    at = lying_along(positions(mask, mask.shape[first]).astype(np.int32), first, mask.ndim)
+    behind = ufuncs.maximum.accumulate(select(mask, -_FAR, at), first)
+    ahead = ufuncs.minimum.accumulate(flip(select(mask, 2 * _FAR - 1, at), first), first)
+    counts = ufuncs.minimum(at - behind, flip(ahead, first) - at)
+    gaps = metric.extended(0, counts.astype(real) * steps[first])
+    distances = select(counts < _FAR, gaps, np.inf)
+    for axis in axes:
+        before = distances.reshape(math.prod(mask.shape[:axis]), mask.shape[axis], -1)
+        eval(before)
+        whole = pad(before, [(0, 0), (0, -mask.shape[axis] % _BLOCK), (0, 0)], "edge")
+        lows = whole.reshape(len(before), -1, _BLOCK, before.shape[2]).min(2)
+        distances = blank(mask, mask.shape, real)
+        _search_lines(before, lows, distances.reshape(before.shape), steps[axis], metric)
+    return distances
+
+
 @unchecked_kernel
 def _count_steps(counts: InOut, size: int, is_diagonal: Const) -> None:
     """Sweep the middle axis down and up. A diagonal step also moves along the last axis."""
@@ -146,14 +218,14 @@ def _count_steps(counts: InOut, size: int, is_diagonal: Const) -> None:
 
 def _by_counting(mask: Array, axes: list[int], is_diagonal: bool) -> Array:
     """Count the steps along some axes, which is quicker than comparing curves."""
-    counts, lanes = select(mask, np.int32(_FAR), np.int32(0)), 32 if mask.device.is_gpu else 1024
+    counts = select(mask, np.int32(_FAR), np.int32(0))
     for axis in axes:
         planes = counts.reshape(math.prod(mask.shape[:axis]), mask.shape[axis], -1)
         if axis == mask.ndim - 1:
             # Long rows contend for the ways of a core's cache, so it takes few at a time.
-            _count_steps(planes.T, lanes if mask.device.is_gpu else 4, False)
+            _count_steps(planes.T, 4, False)
         else:
-            _count_steps(planes, planes.shape[2] if is_diagonal else lanes, is_diagonal)
+            _count_steps(planes, planes.shape[2] if is_diagonal else 1024, is_diagonal)
     return counts
 
 
@@ -165,6 +237,8 @@ def _separable(
     nearest = nearest.reshape(mask.shape)
     axes = list(range(mask.ndim if mask.size else 0))
     if axes and not finds_nearest and max(mask.shape) < _FAR // mask.ndim:
+        if mask.device.is_gpu:
+            return _by_searching(mask, steps, _METRICS[metric]), None
         # One axis can always be counted, and for whole steps more: diagonal ones lie in a plane.
         counted = {"euclidean": axes[:1], "taxicab": axes, "chessboard": axes[:-3:-1]}[metric]
         counts = _by_counting(mask, counted, metric == "chessboard")
@@ -193,6 +267,7 @@ def _by_all_pairs(
     return select(mask, pairs.min(-1), 0), select(mask, nearest, grid)
 
 
+@replayed
 def _transform(
     name: str, input: Any, metric: str, sampling: Any, wanted: tuple[bool, bool], outputs: Any
 ) -> Any:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -19,6 +18,7 @@ from .._filtering.rules import EVEN_SUM, MEAN, ODD_SUM, WEIGHTED_SUM
 from .._filtering.sliding import slide, weighted_sums
 from .._filtering.window import Reach, Window, reach_along, shaped_reaches
 from .._numpy import ufuncs
+from .._repeats import warn
 from ._common import float_dtype, widest_float
 from ._outputs import OutputLike, delivered, holding, is_array, limits, requested_dtype
 
@@ -82,7 +82,7 @@ def _promoted(name: str, output: Any) -> Any:
     """Turn a real dtype that is asked of a complex result into a complex one, as SciPy does."""
     if output is None or is_array(output) or np.dtype(output).kind == "c":
         return output
-    warnings.warn(f"{name}: the result is complex, so output is made complex too", stacklevel=5)
+    warn(f"{name}: the result is complex, so output is made complex too")
     return np.promote_types(output, np.complex64)
 
 

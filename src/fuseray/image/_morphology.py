@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -23,6 +22,7 @@ from .._array.creation import asarray
 from .._filtering.rules import GREATEST, GREATEST_SUM, LEAST, LEAST_DIFFERENCE, Fold, Rank
 from .._filtering.sliding import slide
 from .._filtering.window import Window, box_reaches, shaped_reaches
+from .._repeats import replayed, warn
 from ._common import float_dtype, real_image, widest_float
 from ._outputs import OutputLike, converted, delivered, holding, limits, number_as, requested_dtype
 
@@ -54,7 +54,7 @@ def windows_for(name: str, image: Array, rule: Rule, shape: Neighbourhood) -> li
     else:
         argument = "structure" if footprint is None else "footprint"
         if size is not None:
-            warnings.warn(f"{name}: size is ignored, as there is a {argument}", stacklevel=4)
+            warn(f"{name}: size is ignored, as there is a {argument}")
         chosen = (
             np.ones(np.shape(structure), bool) if footprint is None else np.asarray(footprint, bool)
         )
@@ -246,6 +246,7 @@ def percentile_filter(
     return by_order(name, input, place, shape, output, cval)
 
 
+@replayed
 def minimum_filter1d(
     input: ArrayLike,
     size: int,
@@ -261,6 +262,7 @@ def minimum_filter1d(
     return by_order(name, image, LEAST, shape, output, cval)
 
 
+@replayed
 def maximum_filter1d(
     input: ArrayLike,
     size: int,

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -13,13 +12,10 @@ from .._array import Array
 from .._array.creation import asarray
 from .._array.views import moveaxis
 from .._numpy.padding import pad, pad_axis
-from .._runtime.kernel_cache import Memo
+from .._repeats import remembered
 
 WindowLike: TypeAlias = str | tuple[Any, ...] | ArrayLike
 """What SciPy's `get_window` takes, or the weights themselves."""
-
-_Result = TypeVar("_Result")
-_MOST_REMEMBERED = 1 << 14
 
 
 def design() -> Any:
@@ -27,36 +23,6 @@ def design() -> Any:
     import scipy.signal
 
     return scipy.signal
-
-
-def remembered(work: Callable[..., _Result]) -> Callable[..., _Result]:
-    """Keep the results of a design, which can take longer than its use. Nobody may change them.
-
-    NumPy's arrays among the arguments count by their contents.
-    """
-    results: Memo[_Result] = Memo(64)
-
-    def key_of(value: Any) -> Any:
-        if isinstance(value, np.ndarray) and value.size <= _MOST_REMEMBERED:
-            return value.dtype, value.shape, value.tobytes()
-        if isinstance(value, tuple):
-            return tuple(map(key_of, value))
-        if value is None or isinstance(value, str | int | float | np.number):
-            return type(value), value
-        raise LookupError
-
-    def remembering(*args: Any) -> _Result:
-        try:
-            key = key_of(args)
-        except LookupError:
-            return work(*args)
-        if (found := results.get(key)) is None:
-            found = work(*args)
-            if getattr(found, "size", 0) <= _MOST_REMEMBERED:
-                results.put(key, found)
-        return found
-
-    return remembering
 
 
 @remembered

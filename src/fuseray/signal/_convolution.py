@@ -20,6 +20,7 @@ from .._numpy import ufuncs
 from .._numpy.manipulation import flip
 from .._numpy.maths.correlation import convolve_part
 from .._numpy.padding import pad_axis, pad_with_border
+from .._repeats import replayed
 from ._common import overlap_added
 
 _TAPS_PER_FFT_LEVEL = 24
@@ -192,6 +193,7 @@ def fftconvolve(in1: ArrayLike, in2: ArrayLike, mode: str = "full", axes: Axis =
     return _convolved("fftconvolve", a, b, mode, "fft", axes)
 
 
+@replayed
 def oaconvolve(in1: ArrayLike, in2: ArrayLike, mode: str = "full", axes: Axis = None) -> Array:
     """Like `fftconvolve`, but in blocks, which is quicker if one operand is far longer."""
     name = "oaconvolve"

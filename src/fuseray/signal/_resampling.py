@@ -19,6 +19,7 @@ from .._numpy.common import as_rows, blank, positions, unchecked_kernel
 from .._numpy.joining import concatenate
 from .._numpy.padding import pad_axis
 from .._numpy.statistics.quantiles import median
+from .._repeats import remembered, replayed
 from ._common import (
     WindowLike,
     beside,
@@ -27,7 +28,6 @@ from ._common import (
     from_lines,
     lines_of,
     low_pass,
-    remembered,
 )
 from ._filters import sosfilt
 from ._zero_phase import sosfiltfilt
@@ -54,6 +54,7 @@ def _spectral_weights(window: Any, length: int) -> NDArray[Any]:
     return np.asarray(window)
 
 
+@replayed
 def resample(
     x: ArrayLike,
     num: int,
@@ -143,11 +144,12 @@ def _continued(x: Array, width: int, mode: str, cval: Any) -> Array:
 
 
 def _filtered(
-    x: Array, h: NDArray[Any], up: int, down: int, first: int, count: int, mode: str, cval: Any
+    x: Array, h: Any, up: int, down: int, first: int, count: int, mode: str, cval: Any
 ) -> Array:
     """Return `count` results of the convolution with the stuffed signal, from number `first` on."""
     taps, dtype = -(-len(h) // up), np.result_type(x.dtype, h.dtype)
-    phases = beside(x, np.pad(h, (0, taps * up - len(h))).reshape(taps, up).T, dtype)
+    weights = h.astype(dtype) if isinstance(h, Array) else beside(x, h, dtype)
+    phases = pad_axis(weights, 0, taps * up - len(h)).reshape(taps, up).T
     out = blank(x, (math.prod(x.shape[:-1]), count), phases.dtype)
     if out.size:
         rows = _continued(as_rows(x, x.ndim - 1).astype(phases.dtype), taps, mode, cval)
@@ -157,8 +159,8 @@ def _filtered(
     return out.reshape(*x.shape[:-1], count)
 
 
-def _taps(name: str, h: Any) -> NDArray[Any]:
-    taps = np.asarray(h)
+def _taps(name: str, h: Any, x: Array) -> Any:
+    taps = h if isinstance(h, Array) and h.device is x.device else np.asarray(h)
     if taps.ndim != 1 or not taps.size:
         raise ValueError(
             f"{name}: the filter must be a vector with elements, not of shape {taps.shape}"
@@ -166,6 +168,7 @@ def _taps(name: str, h: Any) -> NDArray[Any]:
     return taps
 
 
+@replayed
 def upfirdn(
     h: ArrayLike,
     x: ArrayLike,
@@ -177,7 +180,7 @@ def upfirdn(
 ) -> Array:
     """Put `up - 1` zeros after each sample, convolve with `h`, and keep every `down`th result.
 
-    `h` is read on the host. The signal continues by `mode`: "constant", "edge", "wrap", "reflect",
+    The signal continues by `mode`: "constant", "edge", "wrap", "reflect",
     "symmetric", "antireflect", "antisymmetric", "line" or "smooth".
 
     Examples
@@ -188,7 +191,7 @@ def upfirdn(
     name, signal = "upfirdn", asarray(x)
     lines, taps = (
         lines_of(name, signal.astype(np.result_type(signal.dtype, np.float32)), axis),
-        _taps(name, h),
+        _taps(name, h, signal),
     )
     up, down = whole_number(name, "up", up, 1), whole_number(name, "down", down, 1)
     if not lines.shape[-1]:
@@ -198,6 +201,7 @@ def upfirdn(
     return from_lines(_filtered(lines, taps, up, down, 0, count, mode, cval), axis)
 
 
+@replayed
 def resample_poly(
     x: ArrayLike,
     up: int,
@@ -222,7 +226,7 @@ def resample_poly(
     if up == down:
         return asarray(x).copy()
     if isinstance(window, list) or hasattr(window, "shape"):
-        taps = _taps(name, window)
+        taps = _taps(name, window, lines)
     else:
         taps = low_pass(20 * max(up, down) + 1, 1 / max(up, down), window)
         taps = taps.astype(lines.real.dtype)
@@ -238,6 +242,7 @@ def _chebyshev(order: int, cutoff: float) -> NDArray[Any]:
     return design().cheby1(order, 0.05, cutoff, output="sos")
 
 
+@replayed
 def decimate(
     x: ArrayLike,
     q: int,

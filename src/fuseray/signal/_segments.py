@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -15,8 +14,9 @@ from .._array.creation import asarray
 from .._array.operators import select
 from .._array.views import moveaxis
 from .._numpy.common import positions
+from .._repeats import remembered, warn
 from ..lib.stride_tricks import sliding_window_view
-from ._common import beside, design, lines_of, remembered
+from ._common import beside, design, lines_of
 from ._trends import detrend as without_trend
 
 
@@ -41,8 +41,7 @@ def _window(name: str, window: Any, nperseg: int | None, samples: int) -> NDArra
         return weights
     length = 256 if nperseg is None else whole_number(name, "nperseg", nperseg, 1)
     if length > samples:
-        message = f"{name}: nperseg is cut from {length} to the signal's length, {samples}"
-        warnings.warn(message, stacklevel=4)
+        warn(f"{name}: nperseg is cut from {length} to the signal's length, {samples}")
     if window == "boxcar":
         # A periodogram's window is as long as the signal, so a flat one is given no memory.
         return np.broadcast_to(1.0, min(length, samples))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -21,6 +20,7 @@ from .._numpy.maths.elementwise import angle
 from .._numpy.maths.formulas import unwrap
 from .._numpy.padding import pad_axis
 from .._numpy.statistics.quantiles import median
+from .._repeats import replayed, warn
 from ._common import WindowLike, extended, from_lines, lines_of, overlap_added
 from ._segments import Segments, signal_lines, with_time_last
 
@@ -55,6 +55,7 @@ def _nothing(lines: Array, axis: int, count: int) -> Any:
     return tuple(from_lines(lines.real.copy(), axis) for _ in range(count))
 
 
+@replayed
 def welch(
     x: ArrayLike,
     fs: float = 1.0,
@@ -102,6 +103,7 @@ def welch(
     return cut.frequencies(), from_lines(cut.folded(_averaged("welch", powers, average)), axis)
 
 
+@replayed
 def periodogram(
     x: ArrayLike,
     fs: float = 1.0,
@@ -129,6 +131,7 @@ def periodogram(
     )
 
 
+@replayed
 def csd(
     x: ArrayLike,
     y: ArrayLike,
@@ -155,6 +158,7 @@ def csd(
     return cut.frequencies(), from_lines(cut.folded(products), axis)
 
 
+@replayed
 def coherence(
     x: ArrayLike,
     y: ArrayLike,
@@ -173,6 +177,7 @@ def coherence(
     return frequencies, _power(shared) / welch(x, *settings)[1] / welch(y, *settings)[1]
 
 
+@replayed
 def spectrogram(
     x: ArrayLike,
     fs: float = 1.0,
@@ -208,6 +213,7 @@ def spectrogram(
     return cut.frequencies(), times, with_time_last(spectra, axis)
 
 
+@replayed
 def stft(
     x: ArrayLike,
     fs: float = 1.0,
@@ -279,11 +285,12 @@ def istft(
     kept = slice(length // 2, len(cover) - length // 2) if boundary else slice(None)
     is_covered = cover[kept] > 1e-10
     if not is_covered.all():
-        warnings.warn(f"{name}: the windows leave gaps, where the signal is lost", stacklevel=2)
+        warn(f"{name}: the windows leave gaps, where the signal is lost")
     signal = total[..., kept] / select(is_covered, cover[kept], 1)
     return cut.times(len(is_covered), 0, 1), from_lines(signal, time_axis - (freq_axis < time_axis))
 
 
+@replayed
 def hilbert(x: ArrayLike, N: int | None = None, axis: int = -1) -> Array:
     """Return the analytic signal: `x` with no negative frequencies. Its size is the envelope.
 

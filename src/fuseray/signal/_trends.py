@@ -15,7 +15,8 @@ from .._filtering.sliding import slide
 from .._filtering.window import Window, reach_along
 from .._numpy.common import positions
 from .._numpy.joining import concatenate
-from ._common import beside, design, from_lines, lines_of, remembered
+from .._repeats import remembered, replayed
+from ._common import beside, design, from_lines, lines_of
 
 
 def _less_line(x: Array) -> Array:
@@ -68,6 +69,7 @@ def _savgol_shares(length: int, *settings: Any) -> NDArray[Any]:
     return design().savgol_filter(np.eye(length), length, *settings)
 
 
+@replayed
 def savgol_filter(
     x: ArrayLike,
     window_length: int,

@@ -21,7 +21,8 @@ from .._array.operators import select
 from .._kernel.vocabulary import Const, In, Out, groups, local, parallel
 from .._numpy import ufuncs
 from .._numpy.common import as_rows, blank, unchecked_kernel
-from ._common import beside, design, extended, from_lines, lines_of, remembered
+from .._repeats import remembered, replayed
+from ._common import beside, design, extended, from_lines, lines_of
 from ._filters import lfilter
 
 _EXTENSIONS = {"odd": "odd", "even": "reflect", "constant": "edge"}
@@ -101,6 +102,7 @@ def _padded_filter(
     return from_lines(work(padded)[..., edge : edge + length], axis)
 
 
+@replayed
 def filtfilt(
     b: ArrayLike,
     a: ArrayLike,
@@ -152,6 +154,7 @@ def filtfilt(
     return _padded_filter("filtfilt", x, axis, padtype, edge, dtype, work)
 
 
+@replayed
 def sosfiltfilt(
     sos: ArrayLike,
     x: ArrayLike,

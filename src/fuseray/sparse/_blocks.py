@@ -9,13 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from .._array import cells
+from .._array import Array, cells
 from .._array.creation import asarray, full
 from .._kernel.vocabulary import In, InOut, Out, parallel
 from .._numpy.common import blank, unchecked_kernel
 from .._numpy.joining import concatenate
 from .._numpy.manipulation import atleast_2d
 from .._numpy.scans import cumulative_sum
+from .._repeats import replayed
 from ._base import MatrixLike, sparray
 from ._construction import assembled
 from ._formats import coo_array, csr_array
@@ -53,35 +54,45 @@ def _append_rows(
         ends[top + row] = ends.dtype.type(end + count)
 
 
-def _by_rows(placed: list[_Placed], shape: Shape, dtype: np.dtype[Any]) -> sparray:
+_Part = tuple[Array, Array, Array, int, int]
+"""A block's data, indices and row offsets, and its top left corner."""
+
+
+@replayed
+def _joined_rows(
+    like: Array, parts: list[_Part], shape: Shape, dtype: np.dtype[Any]
+) -> tuple[Array, Array, Array]:
     """Sorted rows that are joined from left to right stay sorted."""
-    parts = [each.block._rows() for each in placed]
-    like, total = parts[0].data, sum(rows.data.size for rows in parts)
+    values, columns, offsets, tops, lefts = zip(*parts, strict=True)
+    *firsts, total = itertools.accumulate((each.size for each in values), initial=0)
     index = index_dtype(*shape, total)
-    heights = [rows.shape[0] for rows in parts]
-    if [0, *itertools.accumulate(heights)] == [*(each.top for each in placed), shape[0]]:
+    if [0, *itertools.accumulate(len(each) - 1 for each in offsets)] == [*tops, shape[0]]:
         # No row is shared, so the entries follow one another as they are.
-        firsts = itertools.accumulate((rows.data.size for rows in parts), initial=0)
-        starts = [x.indptr[:-1].astype(index) + at for x, at in zip(parts, firsts, strict=False)]
+        starts = [x[:-1].astype(index) + at for x, at in zip(offsets, firsts, strict=True)]
         joined = (
-            concatenate([rows.data.astype(dtype) for rows in parts]),
-            concatenate(
-                [x.indices.astype(index) + at.left for x, at in zip(parts, placed, strict=True)]
-            ),
+            concatenate([each.astype(dtype) for each in values]),
+            concatenate([x.astype(index) + at for x, at in zip(columns, lefts, strict=True)]),
             concatenate([*starts, full(1, total, index, device=like.device)]),
         )
         cells.compute_now(joined)
-        return csr_array._of(Rows(*joined, shape))
+        return joined
     counts = full(shape[0], 0, index, device=like.device)
-    for rows, each in zip(parts, placed, strict=True):
-        _count_entries(rows.indptr, counts, each.top)
+    for own, top in zip(offsets, tops, strict=True):
+        _count_entries(own, counts, top)
     indptr = cumulative_sum(counts, dtype=index, include_initial=True)
     ends, data, indices = indptr.copy(), blank(like, (total,), dtype), blank(like, (total,), index)
-    for rows, (_, top, left) in zip(parts, placed, strict=True):
-        _append_rows(
-            asarray(rows.data, dtype), rows.indices, rows.indptr, ends, data, indices, top, left
-        )
-    return csr_array._of(Rows(data, indices, indptr, shape))
+    for own, *pattern, top, left in parts:
+        _append_rows(asarray(own, dtype), *pattern, ends, data, indices, top, left)
+    return data, indices, indptr
+
+
+def _by_rows(placed: list[_Placed], shape: Shape, dtype: np.dtype[Any]) -> sparray:
+    parts = [
+        (rows.data, rows.indices, rows.indptr, top, left)
+        for block, top, left in placed
+        for rows in [block._rows()]
+    ]
+    return csr_array._of(Rows(*_joined_rows(parts[0][0], parts, shape, dtype), shape))
 
 
 def _joined(

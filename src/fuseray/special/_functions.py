@@ -15,6 +15,7 @@ from .._array.operators import select
 from .._numpy import ufuncs
 from .._numpy.manipulation import atleast_1d, broadcast_arrays
 from .._numpy.ufunc import ufunc
+from .._repeats import replayed
 
 _function = partial(ufunc, module="fuseray.special")
 
@@ -102,6 +103,7 @@ def log_softmax(x: ArrayLike, axis: Axis = None) -> Array:
     return shifted - ufuncs.log(ufuncs.exp(shifted).sum(axis, keepdims=True))
 
 
+@replayed
 def logsumexp(
     a: ArrayLike,
     axis: Axis = None,

@@ -143,6 +143,12 @@ def log1p(x: Value) -> Value:
     return where(x.eq(0), x, _log_plus(rounded, (x - (rounded - 1)) / rounded))
 
 
+def log_or_log1p(x: Value, adds_one: Value) -> Value:
+    """Take either logarithm, for the price of one. A zero may lose its sign."""
+    rounded = where(adds_one, 1 + x, x)
+    return _log_plus(rounded, where(adds_one, (x - (rounded - 1)) / rounded, 0))
+
+
 def _log_in_base(x: Value, log_of_base: Fraction) -> Value:
     """Keep extra precision throughout, so that powers of the base give whole numbers."""
     power, high, low = _log_parts(x)

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..ir import Value, fma, least, where
 from . import coefficients
-from .exponential import exp, exp_of_sum, exp_parts, expm1, log, log1p, precise_log
+from .exponential import exp, exp_of_sum, exp_parts, expm1, log, log1p, log_or_log1p, precise_log
 from .floats import (
     INF,
     NAN,
@@ -42,7 +42,7 @@ def expit(x: Value) -> Value:
 
 
 def logit(x: Value) -> Value:
-    return where(x < 0.25, log(x / (1 - x)), log1p(fma(x, 2, -1) / (1 - x)))
+    return log_or_log1p(where(x < 0.25, x, fma(x, 2, -1)) / (1 - x), x >= 0.25)
 
 
 def log_expit(x: Value) -> Value:

@@ -125,10 +125,14 @@ def _batched(primitive: Primitive) -> Primitive:
     return Primitive(lambda *wholes: _mapped(function, wholes), rule, is_users=primitive.is_users)
 
 
-def _is_plain(setting: Any) -> bool:
-    if type(setting) is tuple:
-        return all(map(_is_plain, setting))
-    return setting is None or isinstance(setting, int | str | np.dtype)
+def _key_of(setting: Any) -> Hashable:
+    """Return None if a setting may hold data. An object that holds none has `as_key`."""
+    if isinstance(setting, tuple | list):
+        keys = tuple(map(_key_of, setting))
+        return None if None in keys else keys
+    if setting is None or isinstance(setting, int | str | np.dtype):
+        return (setting,)
+    return getattr(setting, "as_key", None)
 
 
 def with_rule(
@@ -165,8 +169,8 @@ def with_rule(
             def described(*arrays: Array) -> Sequence[Shaped] | None:
                 return like and like(*arguments(arrays), **options)
 
-            given = tuple(settings), tuple(options.items())
-            key = (function, given) if _is_plain(given) else None
+            given = _key_of([settings, *options.items()])
+            key = given and (function, given)
             primitive = Primitive(run, pull, like=described, key=key, **traits)
             results = apply(primitive, [args[at] for at in places])
             for each in results:

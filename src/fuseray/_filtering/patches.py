@@ -10,7 +10,7 @@ import numpy as np
 
 from .._arguments import whole_numbers
 from .._array import Array
-from .._array.primitives import with_rule
+from .._array.primitives import Shaped, with_rule
 from .._array.views import restrided
 from .._kernel.vocabulary import Const, In, Out, groups, parallel
 from .._numpy.common import blank, unchecked_kernel
@@ -64,13 +64,20 @@ class Patches:
         self.grid = self.down.fitting(plane[0]), self.across.fitting(plane[1])
         """How many windows there are down and across."""
         self.area, self.count = math.prod(sizes), math.prod(self.grid)
+        self.as_key = self.plane, self.down, self.across
         if min(self.grid) < 1:
             raise ValueError(
                 f"{name}: no window of size {sizes} and dilation {dilations} fits in an image of "
                 f"shape {self.plane} with padding {margins}"
             )
 
-    @with_rule(lambda call, self, x: [self.fold(call.gradient, x.dtype)], is_linear=True)
+    def _unfolded_like(self, images: Array) -> list[Shaped]:
+        *outer, channels = images.shape[:-2]
+        return [Shaped((*outer, channels * self.area, self.count), images.dtype)]
+
+    @with_rule(
+        lambda call, self, x: [self.fold(call.gradient, x.dtype)], _unfolded_like, is_linear=True
+    )
     def unfold(self, images: Array) -> Array:
         """Turn shape (..., channels, M, N) into (..., channels * area, count), perhaps a view."""
         down, across, outer = self.down, self.across, images.shape[:-2]

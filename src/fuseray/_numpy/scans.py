@@ -13,7 +13,7 @@ from .._array import Array
 from .._array.creation import as_arrays, asarray, full
 from .._array.elementwise import deliver
 from .._array.operators import select
-from .._array.primitives import Backward, Gradients, is_recorded, with_rule
+from .._array.primitives import Backward, Gradients, Shaped, is_recorded, with_rule
 from .._kernel.vocabulary import (
     Const,
     In,
@@ -215,7 +215,7 @@ def _sums_from_the_end(call: Backward, x: Array, axis: int) -> Gradients:
     return [along(accumulate(backwards, ufuncs.add, axis), axis, slice(None, None, -1))]
 
 
-@with_rule(_sums_from_the_end, is_linear=True)
+@with_rule(_sums_from_the_end, is_linear=True, like=lambda x, axis: [Shaped(x.shape, x.dtype)])
 def _running_sums(x: Array, axis: int) -> Array:
     (sums,) = scan_fields((x,), ufuncs.add, axis, (np.result_type(x.dtype, np.float32),))
     return sums.astype(x.dtype, copy=False)

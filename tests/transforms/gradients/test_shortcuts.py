@@ -135,10 +135,10 @@ def test_an_error_still_reaches_the_function(launched, recordings):
     assert len(recordings) == 3
 
 
-def test_a_product_that_ran_for_the_sake_of_a_scan_is_no_constant(launched, recordings):
-    gradient = fr.grad(lambda a: (fr.cumsum(a @ a) ** 2).sum() / 2)
-    for a in rng.random((4, 5, 5)):
-        to_product = np.cumsum(np.cumsum(a @ a)[::-1])[::-1].reshape(5, 5)
+def test_a_product_that_ran_for_the_sake_of_a_solver_is_no_constant(launched, recordings):
+    gradient = fr.grad(lambda a: fr.linalg.det(a @ a))
+    for a in rng.random((4, 5, 5)) + np.eye(5):
+        to_product = np.linalg.det(a @ a) * np.linalg.inv(a @ a).T
         close(gradient(a), to_product @ a.T + a.T @ to_product)
     assert len(recordings) == 2
 

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from ..._array import Array
 from ..._array.creation import array, as_arrays, full
 from ..._array.elementwise import common_shape
-from ..._array.primitives import Backward, Gradients, with_rule
+from ..._array.primitives import Backward, Gradients, Shaped, with_rule
 from ..._array.views import broadcast_to, restrided
 from ..._graph.layout import dense_strides
 from ..._kernel.vocabulary import In, Out, groups, parallel, private
@@ -82,7 +82,14 @@ def _convolution_gradients(
     return for_x, for_weights
 
 
-@with_rule(_convolution_gradients, is_linear=True)
+def _part_like(
+    x: Array, weights: Array, starts: Sequence[int], lengths: Sequence[int]
+) -> list[Shaped]:
+    batch = common_shape(x.shape[: -len(starts)], weights.shape[: -len(starts)])
+    return [Shaped((*batch, *lengths), np.result_type(x.dtype, weights.dtype))]
+
+
+@with_rule(_convolution_gradients, is_linear=True, like=_part_like)
 def convolve_part(x: Array, weights: Array, starts: Sequence[int], lengths: Sequence[int]) -> Array:
     """Return a window of the full convolution along the last axes, one for each start.
 

@@ -60,7 +60,8 @@ class Launcher:
         key, storages = _described(roots)
         known = self._known.get(key, 0)
         made = None
-        if isinstance(known, Recording) and not device.recorder:
+        # On a GPU, `jit` may be recording the call that this is a part of.
+        if isinstance(known, Recording) and not (device.is_gpu and device.recorder):
             made = known.replay(storages, {})
         if made is None:
             made = self._run(roots, storages, calls, key)

@@ -111,7 +111,7 @@ class Situation:
     @classmethod
     def of(cls, reached: Sequence[Any], forms: Hashable, device: Device) -> Situation | None:
         """`reached` has the function, and its arguments with their arrays left out."""
-        if batches.this_thread.levels or device.recorder or is_watched():
+        if batches.this_thread.levels or (device.is_gpu and device.recorder) or is_watched():
             return None
         if (state := errstate.current(None)) is not None and errstate.is_heeded(state):
             return None

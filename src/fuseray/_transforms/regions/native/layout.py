@@ -26,3 +26,6 @@ KEPT, ERROR, NEXT_SPARE, RECENT_COUNT, SCRATCH, RECENT, SPARES, HELD = 0, 1, 2, 
 # The words that tell of a GPU: CUDA's functions and stream, two counters, two of Python's
 # objects, and each kernel's handle. Where a function is null, the launcher's method is called.
 LAUNCH, COPY_TO_HOST, STREAM, LAUNCHES, WAITS, SCRATCH_TYPE, LAUNCHER, KERNELS = range(8)
+
+# What `pack` makes of a word. Anything else is the dtype of one of NumPy's scalars.
+AN_OBJECT, AN_INTEGER, A_FLOAT = range(3)

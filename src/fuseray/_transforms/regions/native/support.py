@@ -121,7 +121,35 @@ full:
   ret ptr %kept
 }
 
-; Make a tuple or a list. Null stands for None.
+; Make an object of a tag and a word, as `layout.py` says. Null stands for None.
+define internal ptr @untag(ptr %pair) nounwind {
+  %tag = load i64, ptr %pair
+  %word_at = getelementptr i64, ptr %pair, i64 1
+  switch i64 %tag, label %scalar [
+    i64 $AN_OBJECT, label %object
+    i64 $AN_INTEGER, label %integer
+    i64 $A_FLOAT, label %float ]
+object:
+  %given = load ptr, ptr %word_at
+  %is_null = icmp eq ptr %given, null
+  %item = select i1 %is_null, ptr @none, ptr %given
+  call void @Py_IncRef(ptr %item)
+  ret ptr %item
+integer:
+  %whole = load i64, ptr %word_at
+  %long = call ptr @PyLong_FromLongLong(i64 %whole)
+  ret ptr %long
+float:
+  %real = load double, ptr %word_at
+  %double = call ptr @PyFloat_FromDouble(double %real)
+  ret ptr %double
+scalar:
+  %dtype = load ptr, ptr %pair
+  %number = call ptr @PyArray_Scalar(ptr %word_at, ptr %dtype, ptr null)
+  ret ptr %number
+}
+
+; Make a tuple or a list, of a tag and a word for each item.
 define ptr @pack(ptr %state, i64 %count, ptr %items, i64 %as_list) nounwind {
 entry:
   %tuple = call ptr @PyTuple_New(i64 %count)
@@ -131,11 +159,8 @@ look:
   %is_left = icmp slt i64 %at, %count
   br i1 %is_left, label %fill, label %full
 fill:
-  %item_at = getelementptr ptr, ptr %items, i64 %at
-  %given = load ptr, ptr %item_at
-  %is_null = icmp eq ptr %given, null
-  %item = select i1 %is_null, ptr @none, ptr %given
-  call void @Py_IncRef(ptr %item)
+  %pair = getelementptr [2 x i64], ptr %items, i64 %at
+  %item = call ptr @untag(ptr %pair)
   call i32 @PyTuple_SetItem(ptr %tuple, i64 %at, ptr %item)
   %next = add i64 %at, 1
   br label %look
@@ -504,6 +529,9 @@ declare ptr @PyEval_SaveThread()
 declare void @PyEval_RestoreThread(ptr)
 declare ptr @PyObject_Vectorcall(ptr, ptr, i64, ptr)
 declare ptr @PyObject_CallMethod(ptr, ptr, ptr, ...)
+declare ptr @PyLong_FromLongLong(i64)
+declare ptr @PyFloat_FromDouble(double)
+declare ptr @PyArray_Scalar(ptr, ptr, ptr)
 declare ptr @PyList_New(i64)
 declare i32 @PyList_Append(ptr, ptr)
 declare ptr @PySequence_List(ptr)

@@ -32,6 +32,8 @@ from .values import (
     whole,
 )
 
+_FILL_A_WORD = np.float64, np.int64
+
 
 class Unboxer:
     """Reads objects, and has `check` see that they are as they were described."""
@@ -165,12 +167,45 @@ class Boxer:
         self.m, self.goes_on = m, goes_on
         self._converts = (m.is_own or m.has_border) and not is_for_numpy
         self._made: dict[Any, Value] = {}
+        self.may_raise = self._converts
 
     def _new(self, function: str, *args: Value) -> Value:
         return self.m.run("keep", self.m.run(function, *args))
 
-    def pack(self, items: Sequence[Value], as_list: bool = False) -> Value:
-        return self.m.run("pack", len(items), self.m.scratch(items), int(as_list))
+    def pack(self, values: Sequence[Any], as_list: bool = False) -> Value:
+        """Make a tuple or a list. The values may also be the addresses of objects.
+
+        Exits have many numbers, so one routine makes all their objects. That keeps the code short.
+        """
+        m, words = self.m, [word for each in values for word in self._tagged(each)]
+        m.items.attr = max(m.items.attr, len(words))
+        for at, word in enumerate(words):
+            m.builder.store(m.items, m.integer(at), word)
+        return m.run("pack", len(values), m.builder.address_of(m.items), int(as_list))
+
+    def _tagged(self, value: Any) -> tuple[Value, Value]:
+        """Return what `pack` is to make of a word, and that word."""
+        m, kind = self.m, type(value)
+        if kind is Size:
+            return m.integer(layout.AN_INTEGER), m.integer(value)
+        if kind is Scalar and value.type is float:
+            return m.integer(layout.A_FLOAT), value.number.view(I64)
+        if kind is Scalar and value.type in _FILL_A_WORD and not (m.is_own and self._converts):
+            return m.object(value.dtype), value.number.view(I64)
+        if kind is Choice and all(map(self._is_harmless, value.options.values())):
+            (_, first), *others = ((tag, self._tagged(e)) for tag, e in value.options.items())
+            for tag, other in others:
+                first = (
+                    where(value.tag.eq(tag), other[0], first[0]),
+                    where(value.tag.eq(tag), other[1], first[1]),
+                )
+            return first
+        return m.integer(layout.AN_OBJECT), value if kind is Value else self.box(value)
+
+    def _is_harmless(self, option: Any) -> bool:
+        """What may be made for nothing needs no branch."""
+        is_simple = type(option) not in (tuple, NewList, Array) or _is_object(option)
+        return is_simple and not self._converts
 
     def box(self, value: Any) -> Value:
         m, kind = self.m, type(value)
@@ -188,7 +223,7 @@ class Boxer:
             is_own = m.is_own and issubclass(value.type, np.generic) and value not in m.foreign
             return self._for_the_program(self._scalar(value)) if is_own else self._scalar(value)
         if kind is tuple:
-            return self.pack(list(map(self.box, value)))
+            return self.pack(value)
         if kind is slice:
             return call(m, slice, list(map(self.box, (value.start, value.stop, value.step))))
         known = self._made.get(value)
@@ -207,7 +242,7 @@ class Boxer:
     def _compound(self, value: Any) -> Value:
         m = self.m
         if type(value) is NewList:
-            made = self.pack(list(map(self.box, value.items)), as_list=True)
+            made = self.pack(value.items, as_list=True)
             return made if value.handle is None else where(value.handle.eq(0), made, value.handle)
         if type(value) is Array:
             return self._for_the_program(self._array(value))
@@ -215,9 +250,7 @@ class Boxer:
             refuse(f"it keeps {describe(value)} in a variable")
         result = m.integer(0)
         for tag, option in value.options.items():
-            # What is harmless to make for nothing needs no branch, which keeps the code short.
-            is_simple = type(option) not in (tuple, NewList, Array) or _is_object(option)
-            if is_simple and not self._converts:
+            if self._is_harmless(option):
                 result = where(value.tag.eq(tag), self.box(option), result)
                 continue
             chosen = Variable(result)
@@ -282,3 +315,8 @@ def call(m: Machine, function: Any, arguments: Sequence[Value]) -> Value:
     """Call a constant or an address. If it raises, the state has the error and this gives zero."""
     address = function if isinstance(function, Value) else m.object(function)
     return m.run("call", address, len(arguments), m.scratch(arguments))
+
+
+def items_of(m: Machine, packed: Value) -> Value:
+    """Return the address of a tuple's first item."""
+    return packed + m.integer(8 * layout.TUPLE_ITEMS)

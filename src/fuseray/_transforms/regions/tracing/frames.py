@@ -20,7 +20,7 @@ from ..native.records import Exit
 from ..python.region import UNSET, NodeKey, Place, Region, key_of
 from ..python.scopes import NOTHING, Names, Scope
 from . import arrays, models, nests
-from .boxes import Boxer, Unboxer
+from .boxes import Boxer, Unboxer, items_of
 from .machine import OWN_ARRAYS, Checkpoint, Machine, TraceAgainError, refuse
 from .sizes import Size
 from .values import (
@@ -387,13 +387,13 @@ class Frames:
             value = frame.variables[name] = self.m.gather_selection(value)
         return UNSET if type(value) is Unread else value
 
-    def message(self, number: Value, values: Iterable[Any], boxer: Boxer) -> list[Value]:
-        """Return the items that `records.Exit` describes."""
+    def message(self, number: Value, values: Iterable[Any], boxer: Boxer) -> Value:
+        """Return the tuple that `records.Exit` describes."""
         m = self.m
-        boxed = list(map(boxer.box, values))
         inputs = m.builder.address_of(m.builder.pointer(1))
-        number = m.run("keep", m.run("PyLong_FromLongLong", number))
-        return [number, inputs, m.word(m.state, layout.ERROR), *boxed]
+        # Making the values may raise, so the exception is read after that.
+        ready = [boxer.box(each) if boxer.may_raise else each for each in values]
+        return boxer.pack([m.atom(number), inputs, m.word(m.state, layout.ERROR), *ready])
 
     def store(self, stores: tuple[int, ...], values: Sequence[Any], boxer: Boxer) -> list[Any]:
         """Assign the first values to the external variables in `stores`, and return the rest."""
@@ -403,7 +403,7 @@ class Frames:
                 (at, inputs[at].parent, inputs[at].key, inputs[at].how == "entry") for at in stores
             )
             plan = m.object(self._plans.setdefault(stores, tuple(steps)))
-            boxed = m.scratch(map(boxer.box, values[: len(stores)]))
+            boxed = items_of(m, boxer.pack(values[: len(stores)]))
             objects = m.builder.address_of(m.builder.pointer(1))
             m.run("store", objects, plan, len(stores), boxed, m.object(UNSET))
         return list(values[len(stores) :])
@@ -411,7 +411,7 @@ class Frames:
     def _leave(self, checkpoint: Checkpoint) -> None:
         boxer = checkpoint.boxer or Boxer(self.m, goes_on=False)
         values = self.store(checkpoint.exit.stores, checkpoint.values, boxer)
-        self.give(boxer.pack(self.message(self.m.exit_number.get(), values, boxer)))
+        self.give(self.message(self.m.exit_number.get(), values, boxer))
 
     def give(self, result: Value) -> None:
         self.m.result.set(result)
@@ -434,9 +434,7 @@ class Frames:
         if self.externals:
             way = Exit("return" if returned else "end", tuple(self.externals), ())
             values = self.store(way.stores, values, boxer)
-            items = self.message(m.integer(m.number_of(way)), values, boxer)
+            self.give(self.message(m.integer(m.number_of(way)), values, boxer))
         else:
-            items = list(map(boxer.box, values))
-            ending = boxer.pack([items.pop()], as_list=True) if returned else m.integer(0)
-            items.insert(0, ending)
-        self.give(boxer.pack(items))
+            ending = boxer.pack([values.pop()], as_list=True) if returned else None
+            self.give(boxer.pack([ending, *values]))

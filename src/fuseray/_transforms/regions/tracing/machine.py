@@ -216,6 +216,8 @@ class Machine:
         self._failing = os.environ.get("FUSERAY_FAIL_GUARD")
         self.words = builder.declare("private", I64)
         self.state = builder.address_of(self.words)
+        self.items = builder.declare("private", I64, 1)
+        """For the tuple that is being made."""
         self.result = Variable(self.integer(0))
         self.exit_number = Variable(self.integer(0))
         self.saved = Variable(self.integer(0))

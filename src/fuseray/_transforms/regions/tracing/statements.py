@@ -175,7 +175,8 @@ class Statements(Callees):
         m.report_saved()
         values = self.store(way.stores, values, boxer)
         message = self.message(m.integer(m.number_of(way)), values, boxer)
-        answer = boxes.call(m, m.entry(0, CALL_BACK), message)
+        count, items = m.word(message, layout.LENGTH), boxes.items_of(m, message)
+        answer = m.run("call", m.entry(0, CALL_BACK), count, items)
         m.guard_to(otherwise, answer.ne(0))
         return answer
 

@@ -108,8 +108,8 @@ PLATFORMS = {
     # An interpreter of kernels, which reports data races, bad addresses and divergent barriers.
     "oclgrind": Platform(
         NEWEST,
-        # Labelling races by design, and the pictures for features are too large to interpret.
-        [*KERNELS, "-k", "not (labels or features)"],
+        # Labelling and spacing peaks race by design. The pictures for features are too large.
+        [*KERNELS, "-k", "not (labels or spaced or features)"],
         ("oclgrind",),
         {"OCLGRIND_DATA_RACES": "1", "OCLGRIND_MAX_ERRORS": "100"},
         "/usr/lib/oclgrind/liboclgrind-rt-icd.so",

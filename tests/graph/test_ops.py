@@ -6,7 +6,7 @@ import operator
 
 import numpy as np
 import pytest
-from support import DTYPES, agree, agree_in_every_form, edges, same, sample, ulp_error
+from support import DTYPES, agree, agree_in_every_form, edges, is_flushed, same, sample, ulp_error
 
 import fuseray as fr
 from fuseray._graph.ops import OPS
@@ -167,7 +167,12 @@ def test_arithmetic_is_exact_on_random_bits(device, dtype):
     def program(xp, a, b):
         return [a * b + a, a - b, a / b, xp.sqrt(a), a % b, a // b, xp.fmod(a, b), xp.rint(a)]
 
-    agree(program, a, b)
+    if is_flushed(dtype):
+        # The device is free to take subnormal operands and results for zero.
+        tiny = np.finfo(dtype).tiny
+        agree(program, *(np.where(abs(each) < tiny, 1, each) for each in (a, b)), atol=tiny)
+    else:
+        agree(program, a, b)
     agree(program, *near)
 
 

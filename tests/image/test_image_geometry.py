@@ -23,7 +23,10 @@ def check(name, image, *args, form=fr.array, **options):
         is_half = abs(exact % 1 - 0.5) < 1e-9
         assert (abs(np.asarray(got) - exact)[is_half & (abs(want - exact) < 1)] < 0.6).all()
         got = fr.where(is_half, want, got)
-    same(got, want, atol=TOLERANCE.get(want.real.dtype.name, 0) * abs(image).max(initial=1))
+    # Without float64, positions are good to 1e-7 of the image's side.
+    misplaced = 0 if got.device.has_float64 else 1e-7 * max(image.shape)
+    tolerance = TOLERANCE.get(want.real.dtype.name, 0) + misplaced
+    same(got, want, atol=tolerance * abs(image).max(initial=1))
 
 
 def positions(shape, count=300):

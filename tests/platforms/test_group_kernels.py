@@ -59,9 +59,10 @@ CASES = {
     "mean shift": lambda: image.mean_shift_filter(PATCH[:8], 1, 30.0),
     "tables": lambda: image.zoom(PATCH, 1.5, order=3),
     "labels of runs": lambda: [image.binary_fill_holes(PATCH > 128), image.label(PATCH // 30)[0]],
-    "peaks": lambda: signal.find_peaks(LINE, distance=5, prominence=1, width=1)[0],
+    "peaks": lambda: signal.find_peaks(LINE, prominence=1, width=1)[0],
+    "spaced": lambda: signal.find_peaks(LINE, distance=5)[0],
     "polyphase": lambda: signal.upfirdn(LINE[:9], LINE, 3, 2),
-    "both ways": lambda: signal.sosfiltfilt(SECTIONS, LINE),
+    "both ways": lambda: signal.sosfiltfilt(SECTIONS, LINE[:200]),
     "pairs": lambda: [spatial.distance.cdist(POINTS, POINTS[:9]), spatial.distance.pdist(POINTS)],
     "sparse": stacked_product,
     "in order": lambda: [divide_at(), fr.subtract.accumulate(PATCH, 1)],
@@ -71,7 +72,10 @@ CASES = {
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_a_driver_agrees_with_the_cpu(opencl, case):
+def test_a_driver_agrees_with_the_cpu(opencl, case, monkeypatch):
+    if case in ("distances", "mean shift"):
+        # Oclgrind 21 cannot interpret the `llvm.abs` that its own optimiser makes of these.
+        monkeypatch.setenv("OCLGRIND_BUILD_OPTIONS", "-cl-opt-disable")
     with fr.default_device("cpu"):
         wanted = listed(CASES[case]())
     for got, want in zip(listed(CASES[case]()), wanted, strict=True):

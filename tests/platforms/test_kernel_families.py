@@ -128,6 +128,18 @@ def test_a_widened_integer_is_compared_with_a_constant(device):
     same(out, numbers < 2)
 
 
+def test_a_constant_zero_is_not_folded_away(device):
+    @fr.kernel
+    def with_zero(x: In, products: InOut, sums: InOut):
+        for i in parallel(range(len(x))):
+            products[i], sums[i] = x[i] * 0.0, x[i] + 0.0
+
+    results = fr.ones(3, "f4"), fr.ones(3, "f4")
+    with_zero(fr.array([np.inf, -1, -0.0], "f4"), *results)
+    same(results[0], np.float32([np.nan, -0.0, -0.0]))
+    same(results[1], np.float32([np.inf, -1, 0.0]))
+
+
 def test_sparse_products(device):
     matrix = scipy.sparse.csr_array(PICTURE * (PICTURE > 1))
     same(fr.sparse.csr_array(matrix) @ fr.array(LINE[:90]), matrix @ LINE[:90], atol=1e-5)

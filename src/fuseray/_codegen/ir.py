@@ -256,8 +256,8 @@ class Target:
     """The threads in a GPU's group: a power of two, of at least a warp."""
     has_long_atomics: bool = True
     """Whether atomic operations take 64-bit elements."""
-    hides_widening: bool = False
-    """Whether the driver must not see that an int64 was an int32, as it would miscompile that."""
+    folds_wrongly: bool = False
+    """Whether the driver's optimiser must not see a floating-point zero, or a widened int32."""
     masks_from: int = 16
     """The least size of the elements that a CPU can load and store under a mask."""
     streams_from: float = math.inf

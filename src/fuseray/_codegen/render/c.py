@@ -20,7 +20,7 @@ _OPERATORS = {
     "shl": "<<", "shr": ">>", "lt": "<", "le": "<=", "eq": "==", "ne": "!=",
 }  # fmt: skip
 _MAY_OVERFLOW = frozenset({"add", "sub", "mul", "shl"})
-_HIDDEN_ZERO = "(arguments.slots[0] >> 63)"
+HIDDEN_ZERO = "(arguments.slots[0] >> 63)"
 PACKET_BYTES = 16
 """The widest access that a thread makes."""
 
@@ -96,7 +96,7 @@ class CRenderer(ABC):
             wide = "u64" if dtype.itemsize == 8 else "u32"
             if dtype.itemsize < 4 and op == "sub" and value.args[0].equals_constant(0):
                 # NVIDIA's 13.0 compiler does not wrap a 16-bit negation, so it must not see one.
-                args[0] = _HIDDEN_ZERO
+                args[0] = HIDDEN_ZERO
             return f"({type_})(({wide}){args[0]} {_OPERATORS[op]} ({wide}){args[1]})"
         if op in _OPERATORS:
             return f"{args[0]} {_OPERATORS[op]} {args[1]}"

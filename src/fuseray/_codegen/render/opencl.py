@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
+
 from ..ir import WARP_SIZE, DType, Value
-from .c import CRenderer, c_type
+from .c import HIDDEN_ZERO, CRenderer, c_type
 
 _PRELUDE = """\
 #pragma OPENCL FP_CONTRACT OFF
@@ -49,11 +51,18 @@ class OpenClRenderer(CRenderer):
         return f"__kernel {size} void run(const Arguments arguments{buffers})"
 
     def expression(self, value: Value, args: list[str]) -> str:
-        if value.op == "cast" and self.builder.target.hides_widening:
+        if value.op == "cast" and self.builder.target.folds_wrongly:
             source = value.args[0].dtype
             if (c_type(source), c_type(value.dtype)) == ("i32", "i64"):
                 return f"(i64)((u32){args[0]} ^ 0x80000000U) - 0x80000000L"
         return super().expression(value, args)
+
+    def literal(self, number: float, dtype: DType) -> str:
+        if number or dtype.kind != "f" or not self.builder.target.folds_wrongly:
+            return super().literal(number, dtype)
+        bits = f"u{8 * dtype.itemsize}"
+        zero = self.reinterpret(f"({bits}){HIDDEN_ZERO}", bits, c_type(dtype))
+        return f"(-{zero})" if math.copysign(1, number) < 0 else zero
 
     def reinterpret(self, text: str, source: str, target: str) -> str:
         return f"as_{_NAMES[target]}({text})"

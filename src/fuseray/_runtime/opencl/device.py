@@ -162,8 +162,8 @@ class OpenClDevice(Device):
             "shared_bytes": self.local_bytes - 8 * self.group_size,
             "group_size": self.group_size,
             "has_long_atomics": self.has_long_atomics,
-            # Mesa 22.3 gets `(long)some_int < 2` wrong, and so with any other constant.
-            "hides_widening": self._handle.platform.name == "rusticl",
+            # Mesa 22.3 gets `(long)some_int < 2` wrong, and takes infinity times 0 for 0.
+            "folds_wrongly": self._handle.platform.name == "rusticl",
         }
 
     def compiler(self) -> str:

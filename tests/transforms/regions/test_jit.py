@@ -252,3 +252,19 @@ def f(a, names):
             ("Python", "line 5: it loops over a set; loop over a range, a list or an array"),
         ]
     assert "for name in names:" in str(report) and a.sum() == 9
+
+
+def test_a_loop_that_keeps_having_few_turns_is_left_to_python(monkeypatch):
+    def total(numbers):
+        result = 0
+        for each in numbers:
+            result += each
+        return result
+
+    monkeypatch.setenv("FUSERAY_JIT", "")
+    compiled = fr.jit(total)
+    assert compiled([1] * 1000) == 1000
+    assert sum(compiled([2]) for _ in range(50_000)) == 100_000
+    with fr.trace() as counts:
+        assert compiled([2]) == 2
+    assert not counts.regions

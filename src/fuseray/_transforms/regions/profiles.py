@@ -37,6 +37,7 @@ _ADVICE = {
     "it (works on|mostly handles|takes an item|assigns to an item)": "keep the data in arrays",
     "it goes back": "keep its integers within 64 bits, and its types the same",
     "`.*` calls itself": "write the recursion as a loop",
+    "it has too little work each": "compile the loop around it too",
     "its types": "give its variables the same types each time",
     "it is too long": "split it",
     "its blocks": "move the inner ones to a function",

@@ -41,7 +41,7 @@ _STRIDE_GROWTH = 5
 """Counting takes time too, so ever fewer entries are counted."""
 _LIGHT_ENTRIES = 200
 """A region that has had too little work this often is not looked at again."""
-_EXIT_COST, _CALL_OUT_COST, _MOST_LOSS = 600, 300, 100_000
+_EXIT_COST, _CALL_OUT_COST, _SPLIT_COST, _MOST_LOSS = 600, 300, 150, 100_000
 """In Python's operations, like what the machine code saves."""
 MOST_VARIANTS = 8
 _MOST_REFUSALS, _MOST_GENERATIONS = 3, 4
@@ -173,6 +173,9 @@ class Site:
                     self._try_gpu(variant, roots, variant.record.time)
                 break
         else:
+            if self._saved[0] <= -native.records.MOST_LOST_BY_ENTRIES and not always_compiles():
+                self.on, self.reason = False, "it has too little work each time that it is entered"
+                return False
             variant = None
             with self._staying_in_python_on_faults():
                 variant = self._compile(roots) if self._split is None else None
@@ -358,8 +361,8 @@ class Site:
             if error is not None:
                 raise error  # An attribute could not be assigned.
             return [[values.pop()] if way.kind == "return" else None, *values]
-        if way.kind == "guard":
-            self._charge(_EXIT_COST)
+        if way.kind in ("guard", "split"):
+            self._charge(_EXIT_COST if way.kind == "guard" else _SPLIT_COST)
         if way.lesson is not None and way.lesson not in self.lessons:
             self._learn(way.lesson, variant)
         if way.kind == "guard" and isinstance(error, Exception):

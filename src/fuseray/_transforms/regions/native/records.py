@@ -17,6 +17,8 @@ from ..python.sources import state_of
 from .inputs import Input
 
 _MOST_RECORDS = 16
+MOST_LOST_BY_ENTRIES = 1_000_000
+"""In Python's operations. A loop that loses so many by having few turns is left to Python."""
 NOT_ON_GPU = "it is not to run on the GPU"
 """The lesson of a kernel whose guard has failed, or of copies that have not repaid."""
 

@@ -199,6 +199,7 @@ class Count:
                 turns, item = self._iteration(self._value(clause.iter))
                 self._assign(clause.target, item)
                 self._turns *= turns
+                self._operate(*self._values(clause.ifs))
             item, self._turns = self._value(node.elt), outer
             return [item] * min(int(turns), _GUESSED_LENGTH)
         parts = self._values([e for e in ast.iter_child_nodes(node) if isinstance(e, ast.expr)])

@@ -15,7 +15,7 @@ from ...._runtime.cpu.workers import shared_workers
 from ...._runtime.registry import get_device
 from ..native import layout, own_arrays
 from ..native.inputs import Inputs, Route
-from ..native.records import NOT_ON_GPU, Exit, Placement, Reason, Record
+from ..native.records import MOST_LOST_BY_ENTRIES, NOT_ON_GPU, Exit, Placement, Reason, Record
 from ..python.region import Region
 from . import boxes, estimates, kernel_lowering, launches, masks
 from .inlining import Inlining
@@ -23,7 +23,7 @@ from .machine import ELEMENTS_AN_OPERATION, Checkpoint, Machine, TraceAgainError
 from .values import NotOnGpuError, UnsupportedError
 
 _MOST_PASSES = 60
-_ENTRY_COST, _STORES_COST = 12, 40
+_ENTRY_COST, _LOOP_ENTRY_COST, _STORES_COST = 12, 30, 40
 """In Python's operations. Each input costs one more."""
 _MOST_OPTIMISED = 6000
 """LLVM's optimiser would take seconds for more instructions."""
@@ -52,14 +52,21 @@ def _one_pass(m: Machine, region: Region, found: Inputs, general: frozenset[Rout
         with builder.scope() as tracer.body:
             if (m.is_own or m.looks_for_kernels) and not tracer.read(0, "device"):
                 raise UnsupportedError("it works under `vmap` or `grad`")
+            entry_cost = m.credit()
+            if not m.always:
+                # The site then finds that its entries do not repay, and gives up.
+                builder.guard(m.word(m.ledger(), 0) > -MOST_LOST_BY_ENTRIES, tracer.mismatch)
             if m.has_border:
                 _open_the_border(m)
             with builder.scope() as tracer.statements:
                 credit = m.credit()
                 tracer.block(region.statements)
-                credit.attr = 0 if region.is_loop else m.gain + m.work // ELEMENTS_AN_OPERATION
+                credit.attr = m.gain_outside_loops + m.work // ELEMENTS_AN_OPERATION
                 if not tracer.is_dead:
                     tracer.finish()
+    entry_cost.attr = -(_LOOP_ENTRY_COST if m.has_loops else _ENTRY_COST) - len(found.inputs)
+    # An operation on Python's own objects is several times quicker than one on NumPy's.
+    entry_cost.attr *= 1 if estimates.steps(m) else 4
     m.report_saved()
     m.run("Py_IncRef", result := m.result.get())
     builder.store(builder.memory_at(builder.argument(2, I64)), m.integer(0), result)

@@ -102,7 +102,7 @@ class Inlining(Loops):
         scope, name = scope_of(function.object), code.co_name
         if scope is None or code.co_flags & _NOT_PLAIN:
             refuse(f"it calls `{name}`, which is a generator or has no source")
-        is_recursive = any(each.scope is scope for each in self.frames[1:])
+        is_recursive = _source_of(scope) in (_source_of(each.scope) for each in self.frames)
         if is_recursive or len(self.frames) > _MOST_CALL_DEPTH:
             refuse(f"`{name}` calls itself")
         if obstacle := next(filter(None, map(scope.obstacle, scope.node.body)), ""):
@@ -184,6 +184,11 @@ class Inlining(Loops):
             return result
         options = {tag: each for tag, each in result.options.items() if each is not None}
         return Choice(result.tag, options) if len(options) > 1 else next(iter(options.values()))
+
+
+def _source_of(scope: Scope) -> tuple[str, str, int]:
+    """A function and its twin with regions have different scopes."""
+    return scope.filename, scope.name, getattr(scope.node, "lineno", 0)
 
 
 def _fits(function: Any, args: Sequence[Any], keywords: dict[str, Any]) -> bool:

@@ -177,7 +177,7 @@ class Machine:
         self.clock = itertools.count(1)
         self.gain = 0
         """Roughly how many of Python's operations the code stands for."""
-        self.work = 0
+        self.work = self.gain_outside_loops = 0
         self.is_parallel = self.is_in_task = False
         self.task: Task | None = None
         self.pipeline: Any = None
@@ -475,6 +475,7 @@ class Machine:
 
     def add_gain(self, gain: int) -> None:
         self.gain += gain
+        self.gain_outside_loops += 0 if self.loops else gain
         self._count("operations", gain, is_shared=False)
         for loop in self.loops:
             loop.gain += gain
@@ -502,8 +503,12 @@ class Machine:
             self.saved.set(self.saved.get().apply("add", amount))
         return amount
 
+    def ledger(self) -> Value:
+        """Return the address of the site's count of saved operations."""
+        return self.word(self.entry(0, LEDGER), layout.DATA)
+
     def report_saved(self) -> None:
-        ledger = self.word(self.entry(0, LEDGER), layout.DATA)
+        ledger = self.ledger()
         total = self.word(ledger, 0) + self.saved.get()
         self.builder.store(self.builder.memory_at(ledger), self.integer(0), total)
         self.saved.set(0)

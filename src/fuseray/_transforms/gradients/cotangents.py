@@ -79,6 +79,14 @@ def large_box(whole: Node, shape: Shape, strides: Shape, offset: int) -> BoxUpda
     return Update(whole.dtype, shape, strides, offset * whole.dtype.itemsize).as_box(whole.size)
 
 
+def written_box(node: Node) -> BoxUpdate | None:
+    """Return a node as a `large_box`, if it is a plain write to one."""
+    kind = node.kind
+    if type(kind) is not Update or kind.dtype != node.dtype or len(node.args) != 2:
+        return None
+    return large_box(node, kind.shape, kind.strides, kind.offset // kind.dtype.itemsize)
+
+
 def changes_its_part(node: Node) -> bool:
     """Tell whether a node is a write like `u[part] += v`, with any operation of two arrays."""
     (old, new, *masks), kind = node.args, node.kind

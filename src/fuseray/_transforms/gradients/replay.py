@@ -32,6 +32,7 @@ from ..._graph.kinds.reductions import Reduce
 from ..._graph.kinds.updates import Update
 from ..._graph.layout import Shape
 from ..._graph.node import PER_BATCH, Kind, Node, by_serial, make
+from .cotangents import written_box
 
 Value: TypeAlias = Any
 """A flat `Array`, a node that no array has to itself, or a call's list of arrays."""
@@ -246,6 +247,12 @@ def _reinterpreted(node: Node, operands: list[Value], is_spent: bool) -> Value:
 
 def _updated(node: Node, operands: list[Value], is_spent: bool) -> Value:
     kind: Any = node.kind
+    if not (is_spent or batches.this_thread.levels) and (box := written_box(node)):
+        # One pass does, where a copy and a write would take two.
+        whole = cells.wrap(make(box, *map(as_node, operands)), (node.size,))
+        operands.clear()
+        cells.compute_now([whole])
+        return whole
     whole, value = to_change(operands.pop(0), is_spent), operands[0]
     part = cells.view_of((whole, kind.strides, kind.offset, True), kind.shape, kind.dtype)
     if len(operands) == 1 and type(value) is Array and value._host is not None:

@@ -28,7 +28,7 @@ from ..._graph.kinds.moves import Take, View, different_elements, view
 from ..._graph.kinds.updates import BoxUpdate, Update
 from ..._graph.node import Kind, Node, ancestry, lock, make
 from ..._schedule.cut_points import CutPoints
-from .cotangents import changes_its_part, large_box
+from .cotangents import changes_its_part, written_box
 from .replay import Value, applied, as_node, may_be_changed, rule_for, to_change
 
 _DEEPEST = cuts.DEPTH_LIMIT * 7 // 8
@@ -186,7 +186,7 @@ def _choose_writes(nodes: list[Node]) -> None:
     for node in nodes:
         kind = node.kind
         if type(kind) is Update and kind.dtype == node.dtype and len(node.args) == 2:
-            box = large_box(node, kind.shape, kind.strides, kind.offset // kind.dtype.itemsize)
+            box = written_box(node)
             # Old values that are needed, or have yet to be computed, take a whole pass anyway.
             old = node.args[0]
             takes_pass = last_reader[old] is not node or old.kind.is_elementwise

@@ -56,7 +56,7 @@ def _field_under(residual: Node, values: Values) -> Node | None:
         else:
             return None
     fields = [x for x in fields if x.depth >= values.floor and x not in values.fixed]
-    is_stencil = len(fields) > len(set(fields)) == 1
+    is_stencil = len(set(fields)) == 1
     return fields[0] if is_stencil and 3 * fields[0].size <= 4 * residual.size else None
 
 

@@ -58,14 +58,14 @@ _MOST_NUMBERS = 128
 class _Typed:
     """An operation for operands of certain types."""
 
-    __slots__ = ("dtype", "is_ufunc", "kind", "numbers", "on_host", "pack")
+    __slots__ = ("dtype", "is_exact", "is_ufunc", "kind", "numbers", "on_host", "pack")
 
     def __init__(self, op: Loop, is_number: tuple[bool, ...], number_type: Any = None) -> None:
         self.dtype, self.kind = op.dtype, Elementwise(op, is_number)
         pythons = _OPERATORS.get(op.op.name) if op.is_exact else None
         self.on_host: Callable[..., Any] = pythons or self._find_and_call
         """Its function for NumPy's arrays. One that has to be compiled is when first called."""
-        self.is_ufunc = not pythons
+        self.is_exact, self.is_ufunc = op.is_exact, not pythons
         used_as = op.inputs[is_number.index(True)] if number_type else None
         self.pack = number_type and packer(number_type, used_as)
         """Turns the operand that is a number into a node's constant."""
@@ -236,7 +236,9 @@ def _with_exact_powers(power: Method, checked: Checked, as_ufunc: bool) -> Metho
         if (kind is int or kind is float or kind is complex) and other in exact:
             is_small_square = other == 2 and kind is int and self._host is not None
             if is_small_square and self._dtype.kind == "f" and _error_state(None) is None:
-                return multiply(self, self)
+                if self._shape:
+                    return multiply(self, self)
+                return wrap_host(_quiet().run(operator.mul, self._host, self._host), self._device)
             # Unlike `power`, NumPy's `** 2` is `square`, which gives booleans another dtype.
             is_square = kind is int and other == 2 and not (as_ufunc or self._scalar)
             if is_square or (self._dtype.kind in "fc" and kind is not complex):
@@ -295,33 +297,29 @@ def in_place(name: str, checked: Checked) -> Method:
         if _error_state(None) is not None and errstate.is_heeded(_error_state()):
             return checked(partial(method, self, other), with_numpy, (self, other))
         is_array = type(other) is Array
-        theirs, key = (other._host, other._dtype) if is_array else (other, type(other))
+        key = other._dtype if is_array else type(other)
         try:
             typed = table[self._dtype][key]
         except KeyError:
             typed = _look_up(table, op, False, self._dtype, key)
         if typed is None or typed.dtype is not self._dtype:
             return _general_in_place(op, with_numpy, self, other)
-        kind = typed.kind
+        if name == "power":
+            return compute(op, (self, other), self)
         mine = self._host
-        if mine is not None and theirs is not None and name != "power":
+        if mine is not None and (theirs := other._host if is_array else other) is not None:
             is_own = self._base is None and not (_batches or read_only_bases)
             if not (is_own or memory.is_ready_to_write(self)):
                 mine = memory.writable(self)
-            if kind.op.is_exact:
+            if typed.is_exact:
                 _quiet().run(with_numpy, mine, theirs)
             else:
                 typed.on_host(mine, theirs, mine)
             return self
-        if (
-            is_array
-            and other._shape == self._shape
-            and other._device is self._device
-            and name != "power"
-        ):
+        if is_array and other._shape == self._shape and other._device is self._device:
             memory.check_writeable(self)
             writes.assign(
-                self, make(kind, writes.read_to_overwrite(self), other._node or read(other))
+                self, make(typed.kind, writes.read_to_overwrite(self), other._node or read(other))
             )
             return self
         return compute(op, (self, other), self)

@@ -118,9 +118,9 @@ def atleast_3d(*arys: ArrayLike) -> Any:
 
 def flip(m: ArrayLike, axis: Axis = None) -> Array:
     """Reverse the given axes, or all."""
-    m = asarray(m)
+    m = m if type(m) is Array else asarray(m)
     if axis is None:
-        return m[(slice(None, None, -1),) * m.ndim]
+        return m[(slice(None, None, -1),) * len(m._shape)]
     flipped = axes_of(axis, m.ndim)
     return m[tuple(slice(None, None, -1 if i in flipped else 1) for i in range(m.ndim))]
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from ..._array import Array
 from ..._array.callers import forwards_calls
 from ..._array.small import wrap_host
 from ..._execute import errstate
+from ..._graph.layout import Shape
 from .sizes import FUSED_TERMS
 
 forwards_calls(__name__)
@@ -23,6 +25,16 @@ _dot, _quiet, _error_state = np.ndarray.dot, errstate.QUIET.copy, errstate.curre
 def with_shortcut(general: Callable[..., Any], numpys: Callable[..., Any]) -> Callable[..., Any]:
     """Take vectors and matrices in NumPy's reach that have a small product. Pass on all else."""
 
+    @lru_cache(256)
+    def choice(left: Shape, right: Shape) -> tuple[Any, int, bool]:
+        """Return NumPy's function, the result's size, and whether BLAS would get it anyway."""
+        if not (0 < len(left) < 3 > len(right) > 0 and left[-1] == right[0]):
+            return None, 0, False
+        rows, columns = left[0] if len(left) > 1 else 1, right[1] if len(right) > 1 else 1
+        # `dot` starts sooner than `matmul`, but copies a matrix that is strided.
+        function = _dot if rows < _SHORT > columns else numpys
+        return function, rows * columns, right[0] > FUSED_TERMS and len(left) + len(right) > 2
+
     def product(*args: Any, **options: Any) -> Any:
         state = _error_state(None)
         if len(args) != 2 or options or (state is not None and errstate.is_heeded(state)):
@@ -33,15 +45,11 @@ def with_shortcut(general: Callable[..., Any], numpys: Callable[..., Any]) -> Ca
         left, right, x, y = a._shape, b._shape, a._host, b._host
         if left == right and len(left) == 1 and x is not None and y is not None:
             return wrap_host(_quiet().run(_dot, x, y), a._device)
-        if not (0 < len(left) < 3 > len(right) > 0 and left[-1] == right[0]):
-            return general(a, b)
-        rows, columns = left[0] if len(left) > 1 else 1, right[1] if len(right) > 1 else 1
-        if (x is None or y is None) and right[0] > FUSED_TERMS and len(left) + len(right) > 2:
+        function, size, is_for_blas = choice(left, right)
+        if is_for_blas and (x is None or y is None):
             x, y = a._mirror if x is None else x, b._mirror if y is None else y
-        if x is None or y is None or rows * columns >= a._device.eager_below:
+        if function is None or x is None or y is None or size >= a._device.eager_below:
             return general(a, b)
-        # `dot` starts sooner than `matmul`, but copies a matrix that is strided.
-        function = _dot if rows < _SHORT > columns else numpys
         return wrap_host(_quiet().run(function, x, y), a._device)
 
     return product

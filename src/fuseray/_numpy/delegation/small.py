@@ -41,7 +41,7 @@ TOO_LARGE: Any = object()
 _SAME_ROUNDING = frozenset(DTYPES) - {np.dtype(np.float16)}
 """NumPy rounds float16 at each step, where fuseray rounds once."""
 _SCALARS = frozenset(dtype.type for dtype in _SAME_ROUNDING)
-_FEW = 6
+_FEW = 3
 _ndarray, _quiet = np.ndarray, QUIET.copy
 
 

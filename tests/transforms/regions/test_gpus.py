@@ -1,8 +1,13 @@
 """Regions with a GPU: on fuseray's arrays there, and on NumPy's, which travel."""
 
 import _thread
+import collections
+import functools
 import gc
+import multiprocessing.pool
+import signal
 import threading
+import traceback
 
 import numpy as np
 import pytest
@@ -10,7 +15,7 @@ import scipy.sparse
 
 import fuseray as fr
 from fuseray._transforms.regions import offloading
-from fuseray._transforms.regions.native import own_arrays
+from fuseray._transforms.regions.native import borders, own_arrays
 
 
 @pytest.fixture(autouse=True)
@@ -237,6 +242,19 @@ def test_independent_loops_are_one_kernel(gpu):
     assert run(blur, fr, *grids()).launches == 1
 
 
+def test_a_loops_head_is_read_before_its_body_writes(gpu):
+    def heads(xp, a, b):
+        for i, first in enumerate(a[:, 0]):
+            for j in range(a.shape[1]):
+                a[i, j] += first
+        for i in range(len(b)):
+            for j, other in enumerate(b[i, ::-1].copy()):
+                b[i, j] = other
+        return ()
+
+    assert run(heads, np, *grids(9)).launches
+
+
 def test_a_guard_that_fails_in_a_kernel_is_met_in_its_turn(xp):
     def lookup(a, table, places):
         for i in range(len(a)):
@@ -283,6 +301,49 @@ def test_a_view_that_is_returned_writes_through(xp):
     assert result is a and (a[1, 0], made[0, 1]) == (5, 7)
 
 
+def test_an_array_is_the_same_object_each_time(xp):
+    def keep(a, kept):
+        for _ in range(2):
+            made = a.T * 2
+            kept.append(made)
+        return made
+
+    assert fr.jit(keep)(xp.ones((5, 6)), kept := []) is kept[-1]
+
+
+def test_arrays_that_cannot_be_written_or_copied(gpu):
+    def steps(xp, a, b, factor):
+        for _ in range(3):
+            b[:] = a * factor
+            a, b = b, a
+        return ()
+
+    def frozen(array):
+        array.flags.writeable = False
+        return array
+
+    def among_objects(array):
+        records = np.zeros(array.shape, [("number", float), ("name", object)])
+        records["number"] = array
+        return records["number"]
+
+    assert run(steps, np, *grids(), prepare=lambda a, b: (a, b, frozen(a + 1))).launches
+    run(steps, np, *grids(), prepare=lambda a, b: (a[:], b, frozen(a)[0].copy()))
+    run(steps, np, *grids(), prepare=lambda a, b: (a, b, among_objects(a)))
+
+
+def test_python_is_handed_a_drawn_array_that_it_can_read(gpu):
+    def walk(a, generator):
+        for i in range(12):
+            a[0] += generator.permutation(70) * a[i - 3, 0] + a[i]
+
+    results = grids(9)[[0, 0]]
+    for function, a in zip((walk, fr.jit(walk)), results, strict=True):
+        with pytest.raises(IndexError):
+            function(a, np.random.default_rng(0))
+    same(*results)
+
+
 def test_pending_work_keeps_the_old_values(gpu):
     a, b = map(fr.array, grids())
     earlier = a + b
@@ -305,6 +366,92 @@ def test_memory_is_given_back(xp, gpu):
         gc.collect()
         used.append((gpu.pool.stats().in_use, gpu.pinned_pool.stats().in_use))
     assert used[0] == used[2]
+
+
+def test_arrays_that_were_handed_over_do_not_pile_up(xp, gpu, monkeypatch):
+    def latest(xp, a):
+        kept = collections.deque([a], 3)
+        return fr.jit(steps)(a, kept) if xp else steps(a, kept)
+
+    def steps(a, kept):
+        for _ in range(200):
+            a += 1
+            kept.append(a * 2)
+        return list(kept)
+
+    used, take = [], gpu.take
+    monkeypatch.setattr(borders, "_SPARE_BYTES", 100_000)
+    monkeypatch.setattr(gpu, "take", lambda n: used.append(gpu.pool.in_use) or take(n))
+    for got, wanted in zip(latest(xp, xp.ones(1000)), latest(None, np.ones(1000)), strict=True):
+        same(got, wanted)
+    assert len(used) >= 200 and max(used) - min(used) < 200_000
+
+
+@pytest.mark.parametrize("room", [1, 2, 3, 5])
+def test_numpys_arrays_stay_if_the_gpu_lacks_memory(room, gpu, monkeypatch):
+    def steps(xp, a):
+        for _ in range(3):
+            made = a + 1
+            a[0] = made[1] = 7
+            other = a * made
+            made[2] = 3
+            a[1:] = other[:-1] % 5
+        return made, other
+
+    def take(nbytes, take=gpu.take):
+        if nbytes > gpu.free_bytes():
+            raise MemoryError
+        return take(nbytes)
+
+    gc.collect()
+    gpu.pool.release()
+    monkeypatch.setattr(
+        gpu, "free_bytes", lambda most=gpu.pool.in_use + room * 8192: most - gpu.pool.in_use
+    )
+    monkeypatch.setattr(gpu, "take", take)
+    run(steps, np, np.ones(1024))
+
+
+def test_a_traceback_has_nothing_that_cannot_be_printed(gpu, monkeypatch):
+    def fail(*_):
+        raise RuntimeError("the device is lost")
+
+    for method in ("start_copy", "launch"):
+        with monkeypatch.context() as patch, pytest.raises(RuntimeError, match="lost") as caught:
+            patch.setattr(gpu, method, fail)
+            fr.jit(stencil)(np, *grids())
+        traceback.TracebackException.from_exception(caught.value, capture_locals=True)
+
+
+@pytest.mark.skipif(not hasattr(signal, "SIGUSR1"), reason="it needs a signal of its own")
+@pytest.mark.parametrize("method", ["take", "launch"])
+def test_a_signal_waits_for_the_end_of_a_statement(method, gpu, monkeypatch):
+    def count(a):
+        total = a
+        try:
+            for _ in range(3):
+                a += 1
+                total = total + a
+        except TimeoutError:
+            return total
+
+    usual = getattr(gpu, method)
+
+    def signalling(*args):
+        if borders._open.border and borders._open.border.has_begun:
+            signal.raise_signal(signal.SIGUSR1)
+        return usual(*args)
+
+    def handler(*_):
+        raise TimeoutError
+
+    monkeypatch.setattr(gpu, method, signalling)
+    monkeypatch.setattr(own_arrays, "can_launch", lambda: True)  # Also if there are streams.
+    before = signal.signal(signal.SIGUSR1, handler)
+    try:
+        same(fr.jit(count)(fr.zeros(9)), np.full(9, 7.0))
+    finally:
+        assert signal.signal(signal.SIGUSR1, before) is handler
 
 
 def test_ctrl_c_finds_whole_turns(xp):
@@ -339,6 +486,27 @@ def test_numpys_arrays_stay_where_other_code_can_see_them(gpu, tmp_path):
     with fr.trace() as counts:
         fr.jit(stencil)(np, *np.asarray(mapped))
     assert counts.regions and not counts.launches
+
+
+def test_code_of_the_users_is_found_in_daemons(gpu):
+    stop = threading.Event()
+
+    class Waiter:
+        def __call__(self):
+            stop.wait()
+
+    partial = threading.Thread(target=functools.partial(Waiter()))
+    for other in partial, threading.Timer(60, lambda: None):
+        assert own_arrays.is_alone()
+        other.daemon = True
+        other.start()
+        was_alone = own_arrays.is_alone()
+        getattr(other, "cancel", stop.set)()
+        other.join()
+        assert not was_alone
+    with multiprocessing.pool.ThreadPool(1) as pool:
+        assert not own_arrays.is_alone()
+    pool.join()
 
 
 def test_a_sparse_product(gpu):

@@ -355,19 +355,22 @@ class Site:
     def _finish(self, variant: Variant, result: tuple[Any, ...], roots: Sequence[Any]) -> Any:
         number, objects, error, *values = result
         way = variant.record.exits[number]
+        is_a_signals = type(error) is Raised
+        error = error.error if is_a_signals else error
         if way.kind == "out of memory":
-            raise error or MemoryError("there is no room for another array")
+            error = error or MemoryError("there is no room for another array")
+            return [Raised(error), *(UNSET for _ in self.region.outputs)]
         if way.kind in ("end", "return"):
-            if error is not None:
-                raise error  # An attribute could not be assigned.
-            return [[values.pop()] if way.kind == "return" else None, *values]
+            ending = [values.pop()] if way.kind == "return" else None
+            # An attribute may not have been assigned.
+            return [ending if error is None else Raised(error), *values]
         if way.kind in ("guard", "split"):
             self._charge(_EXIT_COST if way.kind == "guard" else _SPLIT_COST)
         if way.lesson is not None and way.lesson not in self.lessons:
             self._learn(way.lesson, variant)
-        if way.kind == "guard" and isinstance(error, Exception):
+        if way.kind == "guard" and isinstance(error, Exception) and not is_a_signals:
             error = None  # Python is about to make the same call, and to raise it again.
-        has_failed = error is not None and way.kind == "after statement"
+        has_failed = error is not None and way.kind == "after statement" and not is_a_signals
         failed_at = take_first_entry(error) if has_failed else None
         first = None if error is None else functools.partial(fail, error)
         calls = [

@@ -12,6 +12,7 @@ is brought up to date when the region ends, and for each statement that it has P
 from __future__ import annotations
 
 import _signal  # type: ignore[import-not-found]
+import sys
 import threading
 import weakref
 from collections.abc import Callable, Iterator, Sequence
@@ -29,8 +30,8 @@ from ...._graph.kinds.sources import fill
 from ...._runtime.base import Device
 from ...._runtime.registry import get_device
 from ...._runtime.tracing import note
-from . import stand_ins
-from .stand_ins import Host, bytes_of, device_view, host_view, root_of
+from . import own_arrays, stand_ins
+from .stand_ins import Host, bytes_at, device_view, host_view, root_of
 
 
 class _Open(threading.local):
@@ -38,7 +39,7 @@ class _Open(threading.local):
 
 
 _open = _Open()
-_SPARE_BYTES = 1 << 28
+_SPARE_BYTES, _LEAST_BYTES = 1 << 28, 1 << 12
 
 
 @dataclass(eq=False)
@@ -50,6 +51,7 @@ class _Twins:
     outer: Any
     """The program's array."""
     is_written: bool = True
+    is_new: bool = False
     held: Any = None
 
 
@@ -62,13 +64,16 @@ class Border:
     def __init__(self, device: Device, written: frozenset[int] | None) -> None:
         """`written` has the numbers of the inputs that may change. None stands for all."""
         self.device, self._written = device, written
-        self.has_begun = self._is_interrupted = self._defers_interrupts = False
+        self.has_begun = False
+        self._handlers: dict[int, Any] = {}
+        self._signals: list[int] = []
         self.copied_bytes = 0
         self.failure: Exception | None = None
         self._saved_before: int | None = None
         self._roots: dict[int, Host] = {}
         """By the identity of the program's allocation."""
-        self._inputs: dict[int, tuple[Host, Any]] = {}
+        self._outers: dict[int, tuple[Any, Any]] = {}
+        """By the identity of the region's array, a reference to it, and the program's array."""
 
     def inner_root(self, outer: Any, dtype: np.dtype[Any]) -> Host:
         return stand_ins.stand_in_for(outer)
@@ -82,7 +87,7 @@ class Border:
         if id(outer) not in self._roots:
             self._roots[id(outer)] = self.inner_root(outer, array.dtype)
         inner = host_view(self._roots[id(outer)], offset, array, is_writeable)
-        self._inputs[id(inner)] = inner, array
+        self._outers[id(inner)] = inner, array
         return inner
 
     def has_taken(self, outer: Any) -> bool:
@@ -91,8 +96,11 @@ class Border:
     def hand_over(self, inner: Any) -> Any:
         if type(inner) is not np.ndarray:
             return cells.result(fill(inner, np.dtype(inner.dtype.str), 1, self.device), ())
-        known = self._inputs.get(id(inner))
-        return known[1] if known else self.outer_view(root_of(inner), inner)
+        key, outers = id(inner), self._outers
+        if key not in outers:
+            outer = self.outer_view(root_of(inner), inner)
+            outers[key] = weakref.ref(inner, lambda _: outers.pop(key)), outer
+        return outers[key][1]
 
     def begin(self, inputs: Sequence[Any]) -> None:
         self.has_begun = True
@@ -114,7 +122,7 @@ class Border:
     @contextmanager
     def opened(self) -> Iterator[None]:
         self._wait_for_streams()
-        self._take_over()
+        outer, _open.border = _open.border, self  # A finalizer may be running amid another region.
         try:
             with self.device.context:
                 yield
@@ -122,6 +130,7 @@ class Border:
             try:
                 self._give_way(copies=True)
             finally:
+                _open.border = outer
                 # Python may still hold the inputs while it finishes the region.
                 for root in self._roots.values():
                     if isinstance(root.base, stand_ins.DeviceMemory):
@@ -132,20 +141,26 @@ class Border:
         """Let the program run in the midst of the region."""
         try:
             self._give_way(copies)
+            self.heed_signals()
             yield
         finally:
-            self._take_over()
+            self.take_over()
             if copies:
                 self._wait_for_streams()
                 self.copy_in()
 
-    def _take_over(self) -> None:
-        """Ctrl-C must not land in the Python that is called halfway through a statement."""
+    def take_over(self) -> None:
+        """Signals must not land in the Python that is called halfway through a statement."""
         _open.border = self
-        is_usual = _signal.getsignal(_signal.SIGINT) is _signal.default_int_handler
-        if is_usual and threading.current_thread() is threading.main_thread():
-            _signal.signal(_signal.SIGINT, self._note_interrupt)
-            self._defers_interrupts = True
+        if threading.current_thread() is threading.main_thread():
+            self._handlers = own_arrays.signal_handlers()
+            for number in self._handlers:
+                _signal.signal(number, lambda number, _: self._signals.append(number))
+
+    def heed_signals(self) -> None:
+        while self._signals:
+            if callable(handler := _signal.getsignal(number := self._signals.pop(0))):
+                handler(number, sys._getframe())
 
     def _wait_for_streams(self) -> None:
         """Machine code does not tell the order of streams what its kernels use."""
@@ -156,9 +171,6 @@ class Border:
             with self.device.lock:
                 order.activate()
 
-    def _note_interrupt(self, *_: object) -> None:
-        self._is_interrupted = True
-
     def _give_way(self, copies: bool) -> None:
         _open.border = None
         try:
@@ -166,14 +178,10 @@ class Border:
                 self.copy_out()
                 self._wait_for_streams()
         finally:
-            if self._defers_interrupts:
-                self._defers_interrupts = False
-                _signal.signal(_signal.SIGINT, _signal.default_int_handler)
+            while self._handlers:
+                _signal.signal(*self._handlers.popitem())
         if self.failure:
             raise self.failure
-        if self._is_interrupted:
-            self._is_interrupted = False
-            raise KeyboardInterrupt
 
 
 class _Copying(Border):
@@ -183,16 +191,24 @@ class _Copying(Border):
         super().__init__(device, written)
         self._twins: dict[int, _Twins] = {}
         """By the identity of the inner root."""
+        self._bytes_left = _SPARE_BYTES
 
     def _pair(self, twins: _Twins) -> _Twins:
+        # A loop that hands over an array in each turn must not keep them all.
+        self._bytes_left -= max(twins.inner.nbytes, _LEAST_BYTES) * self.has_begun
+        if self._bytes_left < 0:
+            self._settle([each for each in self._twins.values() if each.is_new])
+            self._bytes_left = _SPARE_BYTES
+        twins.is_new = self.has_begun
         self._twins[id(twins.inner)] = twins
         return twins
 
     def begin(self, inputs: Sequence[Any]) -> None:
-        if self._written is not None:
-            written = {id(root_of(inputs[at])) for at in self._written}
-            for key, twins in self._twins.items():
-                twins.is_written = key in written
+        every = [inner for inner, _ in self._outers.values()]
+        chosen = every if self._written is None else [inputs[at] for at in self._written]
+        written = {id(root_of(each)) for each in chosen if each.flags.writeable}
+        for key, twins in self._twins.items():
+            twins.is_written = key in written
         self.copy_in()
         self.has_begun, self.copied_bytes = True, -4 * self.copied_bytes
 
@@ -200,13 +216,12 @@ class _Copying(Border):
         with self.device.lock:
             for twins in every:
                 if self.is_on_gpu:
-                    host, storage = bytes_of(twins.outer), twins.inner.base.export.storage
+                    root, storage = twins.outer, twins.inner.base.export.storage
                 else:
-                    host, storage = (
-                        bytes_of(twins.inner)[: twins.outer.nbytes],
-                        twins.held[0].storage,
-                    )
-                if host.size:
+                    root, storage = twins.inner, twins.held[0].storage
+                if root.size:
+                    # The program may have made it read-only since the region wrote to it.
+                    host = bytes_at(root.ctypes.data, root.nbytes)
                     self.device.start_copy(host, (storage, 0), upward)
                     self.copied_bytes += host.size
         if every:
@@ -217,7 +232,10 @@ class _Copying(Border):
         self._copy(list(self._twins.values()), upward=self.is_on_gpu)
 
     def copy_out(self) -> None:
-        self._copy([each for each in self._twins.values() if each.is_written], not self.is_on_gpu)
+        self._settle([each for each in self._twins.values() if each.is_written])
+
+    def _settle(self, written: list[_Twins]) -> None:
+        self._copy(written, not self.is_on_gpu)
         # What the region has let go of will not change again.
         for key, twins in list(self._twins.items()):
             link, twins.inner = weakref.ref(twins.inner), None
@@ -232,7 +250,7 @@ class ToHost(_Copying):
     def inner_root(self, outer: Any, dtype: np.dtype[Any]) -> Host:
         with self.device.lock:
             pinned = self.device.pinned_pool.take(outer.nbytes)
-        root = root_of(pinned.block[1])
+        root = bytes_at(pinned.address, outer.nbytes)
         return self._pair(_Twins(root, outer, held=(keep_in_place(outer)[0], pinned))).inner
 
     def outer_view(self, root: Host, inner: Host) -> Any:
@@ -277,9 +295,10 @@ def allocation_of(array: Any) -> tuple[Any, int, bool] | None:
     if type(array) is Array:
         base, _, offset, is_writeable = array._window()
         return (base, offset, is_writeable) if array.device is get_device() else None
-    if type(array) is not np.ndarray or array.dtype.hasobject:
+    if type(array) is not np.ndarray or (root := root_of(array)).dtype.hasobject:
         return None
-    root = root_of(array)
+    if array.flags.writeable and not root.flags.writeable:
+        return None
     offset = stand_ins.offset_in(root, array)
     # Another process may write to a mapped file.
     is_private = type(root) is np.ndarray and root.flags.owndata and root.ravel("K").base is root
@@ -318,14 +337,23 @@ def describe_size(array: Any) -> str:
 # Machine code calls these.
 
 
-def begin(inputs: Sequence[Any]) -> None:
-    current().begin(inputs)
+def begin(inputs: Sequence[Any], room: int) -> bool:
+    """Return False if the GPU lacks memory for the inputs, or `room` bytes besides."""
+    (border := current()).take_over()
+    lacking = room and room - border.device.pool.stats().cached
+    if lacking > 0 and lacking > border.device.free_bytes():
+        return False
+    try:
+        border.begin(inputs)
+    except MemoryError:
+        return False
+    return True
 
 
 def hand_over(inner: Any) -> Any:
     try:
         return current().hand_over(inner)
-    except MemoryError as error:
+    except Exception as error:
         current().failure = error  # Machine code takes None in its place.
         raise
 

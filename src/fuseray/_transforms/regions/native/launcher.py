@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import struct
+import traceback
 from collections.abc import Callable
 from typing import Any
 
@@ -12,6 +13,7 @@ import numpy as np
 from ...._runtime import tracing
 from ...._runtime.recorder import KernelStart
 from ...._runtime.registry import get_device
+from ..python.resume import Raised
 from . import borders, layout, stand_ins
 from .records import Record
 
@@ -37,20 +39,36 @@ class Launcher:
     def enter(self, function: Callable[..., Any], *roots: Any) -> Any:
         if self._device.is_forked():
             return None
-        self.words[: layout.STREAM] = self._entries
-        if self._entries[0]:
+        launch, copy = self._entries
+        # A recorder has to be told of each launch.
+        self.words[: layout.STREAM] = 0 if self._device.recorder else launch, copy
+        if launch:
             self.words[layout.STREAM] = self._device.thread_queue().handle
-        if self._device.recorder:
-            self.words[layout.LAUNCH] = 0  # It has to be told of each launch.
         try:
-            with self._border(self._device, self._record.written).opened():
-                return function(*roots)
+            return self._run(function, roots)
+        except BaseException as error:
+            # Tools print the variables of a traceback, and a stand-in cannot be read.
+            traceback.clear_frames(error.__traceback__)
+            raise
         finally:
             counts = self.words[layout.LAUNCHES : layout.WAITS + 1]
             if tracing.active:
                 for kind, count in zip(("launches", "waits"), counts.tolist(), strict=True):
                     tracing.note(kind, "region", count)
             counts[:] = 0
+
+    def _run(self, function: Callable[..., Any], roots: tuple[Any, ...]) -> Any:
+        """If a signal's handler raises at the end, the program still gets its variables."""
+        with (border := self._border(self._device, self._record.written)).opened():
+            result = function(*roots)
+        try:
+            border.heed_signals()
+        except BaseException as error:
+            if not result:
+                raise
+            at = 2 if type(result[0]) is int else 0
+            return *result[:at], Raised(error), *result[at + 1 :]
+        return result
 
     def launch(self, number: int, groups: int, arguments: int) -> None:
         device, (_, pointers, words, written) = self._device, self._record.kernels[number]

@@ -51,7 +51,7 @@ def describe_device() -> str:
 
 @functools.cache
 def _facts(device: Any) -> str:
-    return f"{device.language} {device.code_options()} {device.throughput()}"
+    return f"{device} {device.code_options()} {device.throughput()}"
 
 
 def can_launch() -> bool:
@@ -62,10 +62,25 @@ def can_launch() -> bool:
 def is_alone() -> bool:
     """Tell whether none of the user's code can look at an array while a region has a copy of it."""
     others = [each for each in threading.enumerate() if each is not threading.current_thread()]
-    runs = [getattr(each, "_target", None) or type(each).run for each in others]
-    handlers = filter(callable, map(_signal.getsignal, range(1, _signal.NSIG)))
-    functions = (getattr(each, "__func__", each) for each in (*runs, *handlers))
-    return all(each.daemon for each in others) and not any(map(is_users, functions))
+    # A timer has a `function`.
+    runs = [vars(each).get(name) for each in others for name in ("_target", "function")]
+    runs += [type(each).run for each in others]
+    is_quiet = not any(map(_may_run_users_code, (*runs, *signal_handlers().values())))
+    return is_quiet and all(each.daemon for each in others)
+
+
+def signal_handlers() -> dict[int, Any]:
+    every = enumerate(map(_signal.getsignal, range(1, _signal.NSIG)), 1)
+    return {number: handler for number, handler in every if callable(handler)}
+
+
+def _may_run_users_code(function: Any) -> bool:
+    if isinstance(function, functools.partial):
+        return _may_run_users_code(function.func)
+    if function is getattr(sys.modules.get("multiprocessing.pool"), "worker", False):
+        return True
+    method = getattr(type(function), "__call__", None)  # noqa: B004
+    return is_users(getattr(function, "__func__", function)) or is_users(method)
 
 
 def host_of(array: Any) -> Any:

@@ -67,7 +67,9 @@ def pointer_at(address: int) -> Pointer:
     if get_device().language == "opencl":
         number = address + (1 << _OFFSET_BITS - 1) >> _OFFSET_BITS
         return _by_number[number].export.storage, max(address - (number << _OFFSET_BITS), 0)
-    every = (each.export.storage for each in _by_number.values() if vars(each))
+    # Other threads may add to them, or clear one.
+    exports = (getattr(each(), "export", None) for each in _by_number.valuerefs())
+    every = (each.storage for each in exports if each)
     storage = min(
         every, key=lambda e: max(e.address - address, address + 1 - e.address - e.nbytes, 0)
     )
@@ -76,7 +78,10 @@ def pointer_at(address: int) -> Pointer:
 
 def sample_for(owner: object, nbytes: int) -> Host:
     """Return a stand-in without memory, for tracing. Each owner has an address of its own."""
-    address = (id(owner) // 16 % _NUMBERS + 1) << _OFFSET_BITS
+    return bytes_at((id(owner) // 16 % _NUMBERS + 1) << _OFFSET_BITS, nbytes)
+
+
+def bytes_at(address: int, nbytes: int) -> Host:
     return from_interface({"data": (address, False), "shape": (nbytes,), "typestr": "|u1"}, None)
 
 

@@ -462,7 +462,7 @@ define internal ptr @gpu_word(ptr %gpu, i64 %at) nounwind {
   ret ptr %word
 }
 
-; Start one of the region's kernels, and return the driver's status.
+; Start one of the region's kernels. If the driver refuses, Python makes room or names the cause.
 define i64 @launch(ptr %state, ptr %gpu, i64 %number, i64 %groups, i64 %arguments) nounwind {
   %list = alloca i64
   %is_empty = icmp eq i64 %groups, 0
@@ -487,8 +487,8 @@ driver:
   %width = trunc i64 %groups to i32
   %status = call i32 %function(ptr %kernel, i32 %width, i32 1, i32 1, i32 $GROUP_SIZE, i32 1, i32 1,
     i32 0, ptr %stream, ptr %list, ptr null)
-  %wide = zext i32 %status to i64
-  ret i64 %wide
+  %has_started = icmp eq i32 %status, 0
+  br i1 %has_started, label %nothing, label %python
 }
 
 ; Copy from the GPU to the stack. Since that is not pinned, CUDA's driver waits for the copy.
@@ -507,8 +507,10 @@ driver:
   %thread = call ptr @PyEval_SaveThread()
   %status = call i32 %function(i64 %target, i64 %address, i64 %bytes, ptr %stream)
   call void @PyEval_RestoreThread(ptr %thread)
-  %wide = zext i32 %status to i64
-  ret i64 %wide
+  %has_arrived = icmp eq i32 %status, 0
+  br i1 %has_arrived, label %done, label %python
+done:
+  ret i64 0
 }
 
 @launch_name = private constant [7 x i8] c"launch\\00"

@@ -210,6 +210,8 @@ def call_library(
     samples, sample = _tried(m, stand_in or function, names, every)
     if isinstance(sample, list) or sample is None:
         refuse(f"`{(stand_in or function).__name__}` gives no array or number")
+    if on_return and m.gpu and isinstance(sample, np.ndarray):
+        raise NotOnGpuError("it draws an array")  # Python could be handed its stand-in.
     if names:
         function, every = with_keywords, (function, names, *every)
     address = call_with_objects(m, function, every)

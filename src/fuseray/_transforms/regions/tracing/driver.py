@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import functools
 import os
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from typing import Any, NamedTuple
 
-from ...._codegen.ir import I32, I64, Target
+from ...._codegen.ir import I32, I64, Block, Target
 from ...._codegen.render import llvm as llvm_text
 from ...._codegen.verify import is_verifying, verify_ir
 from ...._runtime.cpu import llvm
@@ -17,9 +18,10 @@ from ..native import layout, own_arrays
 from ..native.inputs import Inputs, Route
 from ..native.records import MOST_LOST_BY_ENTRIES, NOT_ON_GPU, Exit, Placement, Reason, Record
 from ..python.region import Region
-from . import boxes, estimates, kernel_lowering, launches, masks
+from . import boxes, estimates, kernel_lowering, launches, masks, nests
 from .inlining import Inlining
 from .machine import ELEMENTS_AN_OPERATION, Checkpoint, Machine, TraceAgainError
+from .sizes import Index, is_visible
 from .values import NotOnGpuError, UnsupportedError
 
 _MOST_PASSES = 60
@@ -56,9 +58,8 @@ def _one_pass(m: Machine, region: Region, found: Inputs, general: frozenset[Rout
             if not m.always:
                 # The site then finds that its entries do not repay, and gives up.
                 builder.guard(m.word(m.ledger(), 0) > -MOST_LOST_BY_ENTRIES, tracer.mismatch)
-            if m.has_border:
-                _open_the_border(m)
-            with builder.scope() as tracer.statements:
+            border = _across_the_border(m, tracer.mismatch) if m.has_border else nullcontext()
+            with border, builder.scope() as tracer.statements:
                 credit = m.credit()
                 tracer.block(region.statements)
                 credit.attr = m.gain_outside_loops + m.work // ELEMENTS_AN_OPERATION
@@ -77,12 +78,30 @@ def _one_pass(m: Machine, region: Region, found: Inputs, general: frozenset[Rout
     m.words.attr, size.attr = m.slot_count, 8 * m.slot_count
 
 
-def _open_the_border(m: Machine) -> None:
+@contextmanager
+def _across_the_border(m: Machine, mismatch: Block) -> Iterator[None]:
     """This comes after the checks of the inputs, so nothing is copied in vain."""
-    inputs = m.builder.address_of(m.builder.pointer(1))
-    m.guard_to(m.out_of_memory, boxes.call(m, own_arrays.borders().begin, [inputs]).ne(0))
-    if m.gpu:
-        launches.open_arena(m)
+    builder = m.builder
+    with builder.handler() as m.out_of_memory.handler:
+        m.leave(m.out_of_memory)
+    with builder.scope() as inside:
+        if m.gpu:
+            launches.open_arena(m, mismatch)
+        yield
+        with builder.before(inside):
+            inputs = builder.address_of(builder.pointer(1))
+            room = m.run("keep", m.run("PyLong_FromLongLong", _room(m)))
+            answer = boxes.call(m, own_arrays.borders().begin, [inputs, room])
+            m.guard_to(m.out_of_memory, answer.ne(0))
+            builder.guard(answer.eq(m.object(True)), mismatch)
+
+
+def _room(m: Machine) -> Index:
+    """Guess the bytes of new arrays. A loop's variables have those of the last turn too."""
+    most: Index = 0
+    for sizes in m.needs:
+        most = m.larger(most, sum(e if is_visible(e) else nests.typical(e) for e in sizes))
+    return 2 * most
 
 
 class _Traced(NamedTuple):

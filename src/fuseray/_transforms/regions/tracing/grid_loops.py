@@ -18,7 +18,7 @@ from __future__ import annotations
 
 import ast
 import math
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
 from ...._codegen.ir import BOOL, I64, WARP_SIZE, Value, Variable
@@ -59,6 +59,8 @@ def plan_for(m: Machine, node: ast.For) -> Plan | None:
     inner: Any = node
     here: Hashable
     while type(inner) is ast.For and (here := (*m.here[:-1], key_of(inner))) in m.independent:
+        if loops and ("stays in a thread", here) in m.hints:
+            break
         loops[here] = m.independent[here]
         inner = (
             inner.body[0]
@@ -92,6 +94,16 @@ def plan_for(m: Machine, node: ast.For) -> Plan | None:
         extents[here] = max(min(wanted, room), 1)
         room //= extents[here]
     return Plan(extents, is_by_groups, time, first.keeps_last_turn)
+
+
+def check_inner_loop(m: Machine, here: Hashable, loop: OpenLoop, heads: Sequence[Any]) -> None:
+    """Each thread evaluates the `heads` of the loops anew, while others may be in the body."""
+    if (found := dependences.footprint(m, loop)) is None:
+        raise NotOnGpuError("the turns of a loop depend on each other")
+    # Different data are compared when the kernel starts.
+    written = {each.data.root for each in found.written}
+    if any(is_write or array.data.root in written for array, is_write in heads):
+        m.trace_again(("stays in a thread", here))
 
 
 def run(

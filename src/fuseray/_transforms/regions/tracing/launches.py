@@ -13,7 +13,7 @@ import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from ...._codegen.ir import BOOL, I32, I64, U8, U32, DType, Value
+from ...._codegen.ir import BOOL, I32, I64, U8, U32, Block, DType, Value
 from ..native import layout
 from . import memory
 from .machine import GPU, Grid, Machine
@@ -39,13 +39,13 @@ def words_of_gpu(m: Machine) -> Value:
     return m.word(m.entry(0, GPU), layout.DATA)
 
 
-def open_arena(m: Machine) -> None:
+def open_arena(m: Machine, otherwise: Block) -> None:
     """Allocate the memory for scalars and partial results. Its size is known at the end."""
     scratch = m.word(words_of_gpu(m), layout.SCRATCH_TYPE)
     m.builder.store(m.words, m.integer(layout.SCRATCH), scratch)
     size = m.builder.effect("constant", I64, attr=_ALIGNMENT)
     owner = m.run("allocate", m.new_slot(), m.object(U8), 1, m.scratch([size, m.integer(1)]), size)
-    m.guard_to(m.out_of_memory, owner.ne(0))
+    m.builder.guard(owner.ne(0), otherwise)
     # As an effect, the address stays even if only the lowering uses it.
     m.arena = m.builder.effect("bitcast", I64, (m.word(owner, layout.DATA),)), size
     with m.builder.handler() as m.driver_failure:

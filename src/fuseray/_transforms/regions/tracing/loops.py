@@ -18,7 +18,7 @@ from .joins import Join
 from .machine import ELEMENTS_AN_OPERATION, PARALLEL_WORK, POLL_WORK, Checkpoint, OpenLoop, refuse
 from .sizes import Index, Size, depth_of, example_of
 from .statements import Statements
-from .values import NotOnGpuError, Real, UnsupportedError
+from .values import Real, UnsupportedError
 
 Plan: TypeAlias = parallel_loops.Plan | pipelines.Plan
 
@@ -131,6 +131,8 @@ class Loops(Statements):
         strides = m.kernel.strides if m.kernel and m.is_in_kernel else {}
         first, step = strides.get(here) or (m.integer(0), 1)
         counter = Variable(first)
+        grid = [each for each in m.loops if each.is_shared][-1:] if here in strides else []
+        heads = [access for each in grid for access in each.accesses.values()]
 
         def numbered_turn(loop: OpenLoop, value: Value, length: Index) -> Progress:
             example = example_of(count)
@@ -147,8 +149,8 @@ class Loops(Statements):
             assert m.checkpoint is None or not self.frame.is_resumable, "it would repeat the loop"
             progress = numbered_turn(loop, value, length)
             counter.set(value + step)
-            if here in strides and not dependences.footprint(m, loop):
-                raise NotOnGpuError("the turns of a loop depend on each other")
+            if here in strides:
+                grid_loops.check_inner_loop(m, here, loop, heads)
             return progress
 
         def share(loop: OpenLoop) -> None:

@@ -158,6 +158,8 @@ class Machine:
         self.written: set[Any] = set()
         self.crossing: dict[int, tuple[Any, int, bool]] = {}
         """By input, data that comes over the border, its bytes, and if another library has it."""
+        self.needs: list[list[Index]] = []
+        """The bytes of the arrays in use, at each allocation that has no way back to NumPy."""
         self.takes_stand_ins = False
         """Whether the object at hand has come from `borders.call`."""
         self.foreign: set[Any] = set()

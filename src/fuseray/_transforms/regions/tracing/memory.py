@@ -10,6 +10,7 @@ import numpy as np
 
 from ...._codegen.ir import I64, Value
 from ..native import layout
+from ..native.records import NOT_ON_GPU
 from .machine import Machine, TraceAgainError
 from .sizes import LONGEST, Index, depth_of, highest
 from .values import Array, Data, NotOnGpuError, Shape
@@ -137,7 +138,12 @@ def allocate(m: Machine, data: Data) -> Value:
             data.owner = allocate_object(m, _with_room_to_spare(m, data), m.new_slot(data))
         else:
             data.owner = data.handle = allocate_object(m, data, m.new_slot(data))
-        m.guard_to(m.checkpoint or m.out_of_memory, data.owner.ne(0))
+        # A program with NumPy's arrays may well have room for them on the CPU.
+        lesson = NOT_ON_GPU if m.gpu and m.copies else None
+        if lesson and not m.checkpoint:
+            held = (each for each, _, block in m.held if type(each) is Data and block.is_open)
+            m.needs.append([m.times(*each.shape, each.dtype.itemsize) for each in held])
+        m.guard_to(m.checkpoint or m.out_of_memory, data.owner.ne(0), lesson)
         return m.builder.memory_at(m.word(data.owner, layout.DATA))
 
 

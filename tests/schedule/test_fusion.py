@@ -143,7 +143,7 @@ def test_a_new_length_or_scalar_compiles_nothing(device):
         ]:
             fr.eval(result)
 
-    work(1000, 2.5)
+    work(900, 2.5)
     if not device.is_gpu:
         # Below the size at which it usually compiles at all, a CPU makes shorter code.
         work(70_500, 2.5)

@@ -123,6 +123,8 @@ class Fused(NamedTuple):
     """Whether a CPU has so little work that the code should above all be quick to compile."""
     has_short_rows: bool = False
     """Whether the turns at the two ends of a row are much of a CPU's work on it."""
+    has_tiny_rows: bool = False
+    """Whether they are all of it, since the row has joins and hardly more than one wide turn."""
     usual_guards: tuple[tuple[int, bool], ...] = ()
     """For a CPU, the guards that have one value nearly everywhere, and that value."""
     stages: tuple[Stage, ...] = ()

@@ -286,6 +286,8 @@ class Builder:
         """Whether all that a GPU's kernel reads comes from its cache."""
         self.prefetches = False
         """Whether a CPU's loads come in bursts too short for the processor to fetch ahead of."""
+        self.has_long_chains = False
+        """Whether a CPU's vectors are to stay interleaved, even if that spills registers."""
         self.read_only: set[int] = set()
         """The pointers to memory that nothing writes while the kernel runs."""
         self.resident_groups = 0

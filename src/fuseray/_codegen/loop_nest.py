@@ -20,7 +20,7 @@ from collections.abc import Sequence
 
 from .body import Body, Index, Line, divide_by
 from .fused import Fused, Reduction, Store
-from .ir import BOOL, I32, U8, Builder, Target, Value, Variable, least, where
+from .ir import BOOL, U8, Builder, Target, Value, Variable, least, where
 from .maths.conversion import from_parts, parts_of, select
 from .reducers import Reducer, State, Sum, last_position, short_sum
 from .verify import is_verifying, verify_fused
@@ -91,16 +91,7 @@ def fold_lanes(reducer: Reducer, state: State, lanes: int, left: int = 1) -> Sta
     return state
 
 
-def _add_lanes(value: Value, left: int) -> Value:
-    if value.op == "cast" and value.dtype.kind in "iu" and not value.builder.target.is_gpu:
-        (source,) = value.args
-        if (
-            value.lanes > left
-            and source.dtype.kind in "biu"
-            and source.dtype.itemsize <= 2 < value.dtype.itemsize // 2
-        ):
-            # A turn's small integers cannot overflow 32 bits, of which a vector holds more.
-            return _add_lanes(source.to(I32), left).to(value.dtype)
+def add_lanes(value: Value, left: int) -> Value:
     while (lanes := value.lanes) > left:
         value = value.pick(range(lanes // 2)) + value.pick(range(lanes // 2, lanes))
     return value
@@ -160,7 +151,9 @@ class Schedule:
         neutral = reducer.neutral(self.builder)
         last = last_position(self.builder, self.fused.index_dtype)
         elements = [body.values[each] for each, _ in reduction.terms]
-        if self.builder.target.is_gpu or not body.count.equals_constant(body.lanes):
+        # Where each lane has a result of its own throughout, an idle one is never stored.
+        is_whole = self.fused.is_paired or body.count.equals_constant(body.lanes)
+        if self.builder.target.is_gpu or not is_whole:
             elements = [select(active, each, neutral) for each in elements]
         else:
             elements = [
@@ -168,7 +161,7 @@ class Schedule:
             ]
         if isinstance(reducer, Sum):
             # The first levels of a pairwise sum need no extra precision, which is slow.
-            parts = [_add_lanes(part, lanes) for part in short_sum(elements)]
+            parts = [add_lanes(part, lanes) for part in short_sum(elements)]
             return reducer.lift(from_parts(parts), last)
         positions = [where(active, body.spread(body.values[at]), last) for _, at in reduction.terms]
         state = functools.reduce(reducer.merge, map(reducer.lift, elements, positions))

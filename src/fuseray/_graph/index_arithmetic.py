@@ -117,6 +117,12 @@ class Indices:
                 self.steps[number] = step._replace(attr=tuple(names))
         return largest
 
+    def spell_out_offsets(self, below: int) -> None:
+        """Compile in the small constants of sums, such as the places within a short row."""
+        for number, step in enumerate(self.steps):
+            if step.kind == "affine" and 0 < (offset := self.integers.get(step.attr[0], 0)) < below:
+                self.steps[number] = step._replace(attr=(offset, *step.attr[1:]))
+
     def range_of(self, index: Sum) -> tuple[int, int]:
         """Return the lowest and the highest value that an index can have."""
         low = high = index.constant

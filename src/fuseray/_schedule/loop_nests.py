@@ -40,6 +40,7 @@ _FILLS_REDUCTION = SHORT_AXIS + 1
 """The same in a kernel with reductions, whose lanes have to be merged at the end of a row."""
 SHORT_ROW = 512
 """Up to this length, the turns at the two ends of a row are much of a CPU's work on it."""
+_TINY_ROW = 64
 _TINY_STEP = 16
 """Lanes that lie no further apart are picked from wide accesses on a CPU."""
 _THIN = 16
@@ -246,8 +247,10 @@ class _Loops(Describer):
             abs(each.get(lane_axis, 0)) > _TINY_STEP and 1 in each.values() for each in moves
         )
         longest_step = 1 if is_gpu else self.indices.spell_out(lane_axis, _TINY_STEP)
-        length, is_reduced = self.loops[lane_axis]
-        is_elementwise = not is_reduced and self.group.size >= LARGE
+        if not is_gpu and self.written_out and self.pairs_with_all(lane_axis, moves):
+            self.indices.spell_out_offsets(max(self.written_out))
+        length = self.loops[lane_axis][0]
+        has_short_rows = not is_gpu and self.group.size >= LARGE and length <= SHORT_ROW
         is_slight = not is_gpu and 2 * self.group.size < LARGE
         fused = self.fused(
             reduced=tuple(flag for _, flag in self.loops),
@@ -260,7 +263,8 @@ class _Loops(Describer):
             is_slight=is_slight,
             may_repeat=self.group.may_repeat and not is_gpu,
             is_all_pairs=bool(kept) and all(self.pairs_with_all(at, moves) for at in kept),
-            has_short_rows=is_elementwise and not is_gpu and length <= SHORT_ROW,
+            has_short_rows=has_short_rows,
+            has_tiny_rows=has_short_rows and bool(self.indices.windows) and length <= _TINY_ROW,
             is_blocked=self.block > 0,
             copies=max(access.fields for access in [*self.accesses, *self.row_stores]),
         )

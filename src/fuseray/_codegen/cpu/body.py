@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from ..body import Body, Index, Line, interleave, separated
 from ..fused import Fused, Step
-from ..ir import BOOL, I64, Builder, DType, Run, Value, greatest, least, where
+from ..ir import BOOL, I64, U8, Builder, DType, Run, Value, greatest, least, where
 from .records import transposed
 
 LONG_ROW = 512
@@ -63,7 +63,8 @@ class CpuBody(Body):
     @cached_property
     def masks_guards(self) -> bool:
         has_border = any(step.kind == "outside" for step in self.fused.steps)
-        return bool(self.fused.has_short_rows or self.fused.stages or has_border)
+        is_short = self.fused.has_short_rows and not self.fused.lanes_are_reduced
+        return bool(is_short or self.fused.stages or has_border)
 
     def early_index(self, number: int, step: Step) -> None:
         line = self.values[step.operands[0]] if step.operands else None
@@ -136,20 +137,18 @@ class CpuBody(Body):
                 skip = first if skip.equals_constant(0) else greatest(skip, first)
                 count = least(count, stop)
         if isinstance(index, Value):
-            return super().read(pointer, index, [skip < count] if guards else [], raw, fields)
+            return super().read(
+                pointer, _widened(index), [skip < count] if guards else [], raw, fields
+            )
         run = self.run_of(index)
-        if guards or self.turn.advance is None:
+        if self.turn.advance is None:
             # Where no lane is wanted, the array's start is read instead, which stays in the cache.
             first = where(skip < count, run.first, 0) if guards else run.first
-            if self.turn.advance is None:
-                run = Run(first, run.step, count, self.lanes, skip, self.extent(pointer, fields))
-            else:
-                extent = self.extent(pointer, fields)
-                assert extent is not None
-                run = Run(first, run.step, count.to(I64), self.lanes, None, extent.to(I64))
+            run = Run(first, run.step, count, self.lanes, skip, self.extent(pointer, fields))
+        elif guards:
+            pointer, run = self.diverted(pointer, run, skip < count, fields * raw.itemsize)
         elif fields == 1 and self.may_read_whole_steps(index):
-            step = int(index.step.attr)
-            records = _parts(replace(run, step=run.step.like(1)), step, run.first)
+            records = _parts(replace(run, step=run.step.like(1)), int(index.step.attr), run.first)
             return transposed([self.builder.load_run(pointer, x, raw) for x in records], True)[:1]
         if fields <= 2:
             return separated(self.builder.load_run(pointer, run, raw, fields), fields)
@@ -167,6 +166,16 @@ class CpuBody(Body):
                 args = builder.pointer(slot), (first + ahead.to(I64)) * record
                 builder.effect("prefetch", BOOL, args, self.lanes * record)
 
+    def diverted(self, pointer: Value, run: Run, is_due: Value, record: int) -> tuple[Value, Run]:
+        """Point a whole run at the stack unless it `is_due`, which is quicker than a branch."""
+        builder = self.builder
+        is_known = run.step.op == "constant"
+        reach = abs(int(run.step.attr)) * self.lanes * record if is_known else self.lanes * record
+        unused = builder.address_of(builder.declare("private", U8, 2 * reach)) + reach
+        address = where(is_due, builder.address_of(pointer) + run.first * record, unused)
+        step = run.step if is_known else where(is_due, run.step, 1)
+        return builder.memory_at(address), replace(run, first=run.first.like(0), step=step)
+
     def extent(self, pointer: Value, fields: int) -> Value | None:
         """Return how many records can be read from a pointer on, if that is known."""
         if pointer.attr == self.fused.pointer_count:
@@ -176,7 +185,11 @@ class CpuBody(Body):
 
     def streaming(self) -> Value | None:
         """Return one if this turn's results are to go past the cache."""
-        return None
+        if self.fused.has_short_rows or self.fused.is_slight:
+            # The lines that short rows share would be written in both ways, which is slowest.
+            return None
+        is_long = self.builder.named("length", I64) >= LONG_ROW
+        return where(is_long, self.builder.named("streaming", I64), 0)
 
     def write(self, pointer: Value, index: Index, parts: list[Value]) -> None:
         if isinstance(index, Value):
@@ -191,6 +204,13 @@ class CpuBody(Body):
             parts = transposed([part.widen(self.lanes) for part in parts], into_fields=False)
         for each, vector in zip(_parts(run, len(parts)), parts, strict=True):
             self.builder.store_run(pointer, each, vector, streaming=streaming)
+
+
+def _widened(index: Value) -> Value:
+    """Widen an index before a constant is added, so that neighbours share one address."""
+    if index.op == "add" and index.args[0].op == "constant":
+        return index.args[1].to(I64) + int(index.args[0].attr)
+    return index.to(I64)
 
 
 def _clamped(lane: Value, lanes: int) -> Value:

@@ -31,7 +31,8 @@ from ..reducers import PlainSum, State, Sum
 from ..row_cache import StackRowCache, cached_steps
 from .bands import Band, strip_width
 from .body import LONG_ROW, CpuBody, Turn
-from .turns import Row, bodies_along, widths_of
+from .sums import RecentSum, add_turn
+from .turns import Row, bodies_along, has_long_chains, widths_of
 
 _TILE = 4096
 _STATE_TILE = 1024
@@ -39,6 +40,8 @@ _STRIP = 512
 """Long enough for rows to be prefetched, while a transposed operand's lines stay cached."""
 _ROWS_AT_ONCE = 8
 """Those that a reduction across the lanes takes in before it goes to its states in memory."""
+_AHEAD = 1024
+"""A reduction asks for its elements this early, which the processor does not across pages."""
 _WORTH_CACHING = 9
 """In additions. Keeping a row repays if it spares more than a load, which costs 8."""
 _TASK_STEPS = 1 << 19
@@ -147,6 +150,7 @@ def claimed_units(schedule: Schedule, units: Value) -> Iterator[Value]:
 class _CpuSchedule(Schedule):
     def build(self) -> None:
         fused = self.fused
+        self.builder.has_long_chains = has_long_chains(fused)
         self.bands = [Band(self.builder, fused, *each) for each in fused.crossed_loads]
         self.tile, self.widths = _tile(fused, self.lanes), widths_of(fused, self.builder.target)
         with claimed_units(self, self.named("kept_units") * self.named("shares")) as unit:
@@ -195,7 +199,7 @@ class _CpuSchedule(Schedule):
         stores = [each for each in self.stores_in(sweep) if each.place in wanted]
         is_free = not fused.reductions or (sweep is not None and not self.reductions_in(sweep))
         aligned = stores[0] if stores and is_free else None
-        widths = self.widths._replace(plain=0) if is_rare else self.widths
+        widths = self.widths._replace(has_stretches=False) if is_rare else self.widths
         return bodies_along(row, self.zero, stop, widths, make, aligned)
 
     @contextmanager
@@ -233,15 +237,28 @@ class _CpuSchedule(Schedule):
                 for number, each in reductions.items()
             }
             with self.each_reduced_unit() as at:
+                recent = {
+                    number: RecentSum(each, totals[number])
+                    for number, each in reductions.items()
+                    if isinstance(each.reducer, Sum)
+                    and not (fused.has_seams or fused.has_short_rows)
+                }
                 for body in self.along_tile(at, wanted[sweep], result, sweep):
                     for number, each in reductions.items():
-                        totals[number].include(self.contribution(body, each, lanes))
+                        if number not in recent or body.turn.advance is None:
+                            totals[number].include(self.contribution(body, each, lanes))
+                    if body.turn.advance is not None:
+                        add_turn(body, [*recent.values()])
+                        if fused.sweeps == 1 and not fused.is_all_pairs:
+                            body.prefetch(self.zero.like(_AHEAD))
                     for store in self.stores_in(sweep):
                         body.store(store)
                     if sweep > 0 and any(cached[sweep + 1 : sweep + 2]):
                         # Memory would be idle while costly values are computed from the cache.
                         with builder.when(self.named("length") >= LONG_ROW):
                             body.prefetch(self.named("length"))
+                for each_sum in recent.values():
+                    each_sum.settle()
             for number, each in reductions.items():
                 total = Accumulator(
                     each.reducer, fold_lanes(each.reducer, totals[number].get(), lanes), 1

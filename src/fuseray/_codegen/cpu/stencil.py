@@ -32,9 +32,11 @@ from .loop_nest import claimed_units
 from .turns import MOST_LANES, Row, bodies_along, widths_of
 
 _ALIGNMENT = 16
-_RING_BYTES = {2: 160 << 10, 3: 384 << 10}
+_RING_BYTES = {2: 300 << 10, 3: 384 << 10}
 """For all rings, by the number of axes. A thread's stack can be as small as half a megabyte."""
-_WIDEST = 1024
+_WIDEST = 4096
+_NARROW = 1024
+"""The width of tiles if there are too few rows to give each thread whole ones."""
 _UNITS = 64
 _LEAST_HEIGHT = 8
 """Of a tile, in lead-ins, whose slices two tiles compute."""
@@ -66,10 +68,12 @@ def _even(length: int, most: int, unit: int = 1) -> int:
 def geometry(fused: Fused, lengths: Sequence[int], packed: bool, target: Target) -> Geometry:
     grid, capacity, padding = grid_of(fused, lengths), _slice_capacity(fused), _padding(fused)
     if rank_of(fused) == 2:
-        across = [_even(grid[1], capacity - padding, _ALIGNMENT)]
+        is_tall = grid[0] > 2 * target.threads * _LEAST_HEIGHT * lead_in(fused)
+        widest = min(capacity - padding, _WIDEST if is_tall else _NARROW)
+        across = [_even(grid[1], widest, _ALIGNMENT)]
     else:
         halo = sum(margins(fused, 1))
-        widest = min(capacity // (halo * (1 + _ROWS_PER_MARGIN) + 1) - padding, _WIDEST)
+        widest = min(capacity // (halo * (1 + _ROWS_PER_MARGIN) + 1) - padding, _NARROW)
         width = _even(grid[2], max(widest, MOST_LANES), _ALIGNMENT)
         across = [_even(grid[1], capacity // (width + padding) - halo), width]
     tiles, lead = tile_count(grid[1:], across), lead_in(fused)

@@ -11,7 +11,7 @@ from __future__ import annotations
 from ..body import Index, Line
 from ..fused import Fused, Step
 from ..ir import BOOL, I64, Run, Value, greatest, where
-from .body import LONG_ROW, CpuBody, Turn
+from .body import CpuBody, Turn
 
 
 def _regular_steps(steps: tuple[Step, ...], needed: set[int]) -> list[int]:
@@ -74,11 +74,6 @@ class PlainBody(CpuBody):
     def may_read_whole_steps(self, line: Line) -> bool:
         # `room_ahead` has left an element after the stretch.
         return line.step.op == "constant" and line.step.attr in _odd_steps(self.fused)
-
-    def streaming(self) -> Value | None:
-        # The lines that short rows share would be written in both ways, which is slowest.
-        flag = self.builder.named("streaming", I64)
-        return where(self.builder.named("length", I64) >= LONG_ROW, flag, 0)
 
     def first_of(self, line: Line) -> Value:
         assert self.turn.advance is not None

@@ -17,14 +17,16 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from ..body import Index, Line
-from ..fused import Fused, Store
+from ..fused import Fused, Step, Store
 from ..ir import BOOL, CACHE_LINE, I64, Builder, Target, Value, Variable, greatest, least, where
 from ..maths.complexes import Number
 from .body import LONG_ROW, CpuBody, Turn
 from .stretches import PlainBody, room_ahead
 
 MOST_LANES = 64
-_LONG_CHAIN = 48
+_FEW_STEPS, _MANY_STEPS, _FEW_JOINS = 16, 300, 3
+_MANY_OPERATIONS = 48
+_LONG_CHAIN = 24
 
 
 class Widths(NamedTuple):
@@ -32,37 +34,63 @@ class Widths(NamedTuple):
 
     plain: int
     careful: int
+    has_stretches: bool = True
+    """If not, all turns are careful."""
 
 
 def widths_of(fused: Fused, target: Target) -> Widths:
     # Several registers a value give the processor independent chains to overlap.
-    registers = (
-        8
-        if _is_one_chain(fused)
-        else 4
-        if len(fused.steps) < 300 * max(len(fused.stages), 1)
-        else 2
-    )
+    is_bulky = len(fused.steps) >= _MANY_STEPS * max(len(fused.stages), 1)
+    registers = 8 if _is_one_chain(fused) else 2 if is_bulky else 4
     vector = target.vector_bytes // fused.widest_computed
-    plain, careful = min(MOST_LANES, registers * vector), max(vector, 4)
+    plain = min(MOST_LANES, registers * vector)
+    careful = min(plain, max(vector, 4))
+    joins = sum(step.kind == "inside" for step in fused.steps)
     if fused.longest_step > 4 or fused.copies > 2:
         # Picking lanes from many registers is slow to compile, and copies overlap as they are.
         careful = min(plain, target.vector_bytes // min(fused.widest_stored, 4))
-        is_light = fused.copies <= 4 and len(fused.steps) < 64
-        plain = min(plain, CACHE_LINE // 4) if is_light else careful
-    elif fused.reductions and len(fused.steps) < 16:
-        careful *= 2
-    return Widths(careful if fused.is_slight else plain, min(plain, careful))
+        is_light = fused.copies <= 4 and len(fused.steps) < 4 * _FEW_STEPS
+        plain = max(careful, min(plain, CACHE_LINE // 4)) if is_light else careful
+    elif fused.is_slight:
+        plain = careful
+    elif joins - len(fused.usual_guards) > _FEW_JOINS and not fused.stages:
+        # Looking for the next of many seams costs as much as a wide turn up to it.
+        return Widths(plain, plain, has_stretches=False)
+    elif joins and fused.has_short_rows:
+        # The masks of joins are the greater part of such a turn.
+        careful = min(plain, 2 * careful)
+    elif fused.reductions and len(fused.steps) < _FEW_STEPS:
+        # Idle lanes cost less here than another turn, and they are read without a mask.
+        careful = min(plain, careful * (4 if fused.sweeps == 1 else 2))
+    if fused.is_slight or fused.has_tiny_rows:
+        return Widths(careful, careful, has_stretches=False)
+    return Widths(plain, careful)
+
+
+def _longest_chain(fused: Fused, cost_of: Callable[[Step], int]) -> int:
+    """Return the greatest cost of operations that each wait for the one before."""
+    depths: list[int] = []
+    for step in fused.steps:
+        own = cost_of(step) if step.kind == "apply" else 0
+        depths.append(own + max((depths[each] for each in step.operands), default=0))
+    return max(depths)
+
+
+def _cost(step: Step) -> int:
+    return getattr(step.attr, "cost", 1)
 
 
 def _is_one_chain(fused: Fused) -> bool:
-    """Tell whether most operations are simple and each wait for the last, so few are live."""
-    depths, cost = [0], 0
-    for step in fused.steps:
-        is_operation = step.kind == "apply"
-        depths.append(is_operation + max((depths[each + 1] for each in step.operands), default=0))
-        cost += is_operation * getattr(step.attr, "cost", 1)
-    return not (fused.stages or fused.reductions) and 2 * max(depths) >= cost >= _LONG_CHAIN
+    """Tell whether most operations are simple and in one chain, so that few values are live."""
+    cost = sum(_cost(step) for step in fused.steps if step.kind == "apply")
+    is_plain = not (fused.stages or fused.reductions)
+    return is_plain and 2 * _longest_chain(fused, lambda _: 1) >= cost >= _MANY_OPERATIONS
+
+
+def has_long_chains(fused: Fused) -> bool:
+    """Tell whether one vector's work is longer than a core looks ahead."""
+    is_plain = not (fused.reductions or fused.is_slight or _is_one_chain(fused))
+    return is_plain and _longest_chain(fused, _cost) >= _LONG_CHAIN
 
 
 class Row(NamedTuple):
@@ -104,7 +132,7 @@ def bodies_along(
     builder, make, cursor = row.builder, make or row.body, Variable(start)
     lanes = widths.plain
     with builder.loop():
-        if lanes and not row.fused.is_slight:
+        if widths.has_stretches:
             at = cursor.get()
             room = room_ahead(row.fused, row.wanted, row.counters_at(at), stop - at)
             room = where(_skew(row, at, aligned, lanes).eq(0), room & -lanes, 0)

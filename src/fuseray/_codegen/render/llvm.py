@@ -39,6 +39,8 @@ _ATTRIBUTES = 'nounwind "frame-pointer"="all"'
 
 OPTIMISE = "; optimise"
 """A first line that asks for LLVM's optimiser and vectoriser."""
+INTERLEAVE = "; interleave"
+"""One that asks LLVM to order instructions with no regard to the number of registers."""
 
 
 def _literal(value: Value) -> str:
@@ -53,7 +55,7 @@ def render(builder: Builder, name: str = "kernel") -> str:
     renderer.block(builder.finish())
     return "\n".join(
         [
-            OPTIMISE if builder.is_scalar_code else "",
+            OPTIMISE if builder.is_scalar_code else INTERLEAVE * builder.has_long_chains,
             f"define void @{name}(ptr %arguments) {_ATTRIBUTES} {{",
             *renderer.entry,
             *renderer.lines,

@@ -5,6 +5,8 @@ from __future__ import annotations
 import ctypes
 import functools
 import itertools
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from typing import Any, NamedTuple
 
 import llvmlite
@@ -110,7 +112,21 @@ def _compile(processor: Processor, source: str) -> bytes:
         # The manager's own `close` inherits a method that frees nothing.
         binding.newpassmanagers.NewPassManager._dispose(passes)
         passes.detach()
-        return bytes(machine.emit_object(module))
+        with _interleaving() if source.startswith("; interleave") else nullcontext():
+            return bytes(machine.emit_object(module))
+
+
+@contextmanager
+def _interleaving() -> Iterator[None]:
+    """To spare registers LLVM would run long chains one after another, which a core cannot overlap.
+
+    The option belongs to the process, so it is put back for others who use llvmlite.
+    """
+    try:
+        binding.set_option("fuseray", "-misched-regpressure=false")
+        yield
+    finally:
+        binding.set_option("fuseray", "-misched-regpressure=true")
 
 
 @functools.lru_cache(1)

@@ -41,6 +41,8 @@ class Machine:
         self.zero = builder.constant(0, I32)
         self.is_reading = False
         """Whether the group has read memory outside a parallel loop since its last barrier."""
+        self.barriers = 0
+        """How many have been emitted."""
         self.reserved = {"private": 0, "shared": 0}
 
     def reserve(self, space: str, length: int, dtype: DType) -> Value:

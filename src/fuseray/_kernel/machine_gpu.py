@@ -116,7 +116,7 @@ class GpuMachine(Machine):
 
     def barrier(self) -> None:
         self.builder.effect("barrier", BOOL)
-        self.is_reading = False
+        self.is_reading, self.barriers = False, self.barriers + 1
 
     def finish_reads(self) -> None:
         if self.is_reading:

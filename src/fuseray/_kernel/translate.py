@@ -53,6 +53,7 @@ def translate(
     first_number = pointers + sum(2 * each.ndim for each in arrays)
     builder = Builder(target, pointers, first_number + numbers)
     builder.read_only = {at for at, each in enumerate(arrays) if each.role == "In"}
+    builder.resident_groups = getattr(function, "resident_groups", 0)
     next_pointer, next_length, next_number = map(itertools.count, (0, pointers, first_number))
 
     def argument(name: str, type_: Any) -> Any:

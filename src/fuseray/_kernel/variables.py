@@ -126,7 +126,10 @@ class Variables:
             self.assigned.add(name)
         with self.builder.scope() as body:
             self.loops.append(_Loop(body, whole_loop))
+            barriers = self.context.machine.barriers
             yield
             self.loops.pop()
-            self.context.finish_reads()
+            # A group's writes end in a barrier. In a loop without any, reads can go on unhindered.
+            if self.context.machine.barriers > barriers:
+                self.context.finish_reads()
         self.assigned = before

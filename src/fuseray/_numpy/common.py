@@ -13,9 +13,16 @@ from .._array import Array, cells
 from .._array.creation import asarray, counting
 from .._array.gathers import take_between
 from .._array.views import moveaxis, reshape
+from .._graph import batches
 from .._kernel.call import kernel
 
 unchecked_kernel = kernel(boundscheck=False)
+
+
+def crowded_kernel(function: Any) -> Any:
+    """Like `unchecked_kernel`, with so few registers that a GPU's unit holds four groups."""
+    function.resident_groups = 4
+    return unchecked_kernel(function)
 
 
 def blank(like: Array, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
@@ -61,3 +68,8 @@ def pick_in_rows(rows: Array, indices: Array) -> Array:
     if len(rows) != 1:
         indices = indices + positions(rows, len(rows))[:, None] * rows.shape[1]
     return take_between(rows, indices, 0, 2)
+
+
+def can_wait(like: Array) -> bool:
+    """Tell whether the groups of a kernel on an array may wait for earlier ones."""
+    return like._device.groups_can_wait and not batches.this_thread.levels

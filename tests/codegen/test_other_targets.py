@@ -97,6 +97,7 @@ class Recorder(CpuDevice):
         super().__init__()
         self.name, self.target, self.sources = f"recorder {id(self)}", target, {}
         self.language, self.is_gpu = target.language, target.is_gpu
+        self.groups_can_wait = target.language == "cuda"
 
     def code_options(self):
         return {"vector_bytes": self.target.vector_bytes}

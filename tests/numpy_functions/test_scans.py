@@ -185,3 +185,20 @@ def test_scans_refuse_negative_integer_exponents(device):
     ):
         with pytest.raises(ValueError, match="negative integer powers"):
             refused()
+
+
+@pytest.mark.parametrize("dtype", ["i4", "f8"])
+def test_chunks_that_wait_for_each_other(cpu, monkeypatch, dtype):
+    """That is CUDA's way. The CPU takes its tasks in order too, and so can try it."""
+    monkeypatch.setattr(cpu, "groups_can_wait", True)
+    with fr.trace() as counts:
+        agree(lambda xp, x: xp.cumsum(x, 1, dtype), sample((2, 2_200_003), "i1"))
+    assert "_scan_at_once" in str(counts)
+
+
+@pytest.mark.many_kernels
+def test_long_sums_repeat_exactly(gpu):
+    host = np.random.default_rng(0).random(3_000_001, np.float32)
+    first, *later = (np.asarray(fr.cumsum(fr.asarray(host))) for _ in range(4))
+    assert np.allclose(first, np.cumsum(host, dtype=float), rtol=2e-6, atol=0)
+    assert all(np.array_equal(first, each) for each in later)

@@ -207,3 +207,14 @@ def test_float16_with_many_ties_is_in_order(backend):
     want = np.sort(x.astype(float)).astype("f2")
     same(fr.sort(fr.array(x)), want, signed_zeros=False)
     same(fr.sort(fr.array(-x), descending=True), -want, signed_zeros=False)
+
+
+@pytest.mark.parametrize(("dtype", "want_order"), [("f4", False), ("i2", True)])
+def test_chunks_that_look_back(cpu, monkeypatch, dtype, want_order):
+    """That is CUDA's way. The CPU takes its tasks in order too, and so can try it."""
+    monkeypatch.setattr(cpu, "groups_can_wait", True)
+    host = with_ties((2, 70_001), dtype)
+    with fr.trace() as counts:
+        got = radix.sort_rows(fr.asarray(host), radix.ascending_key, want_order)
+    same(got, (np.argsort if want_order else np.sort)(host, stable=True))
+    assert "_count_all_digits" in str(counts)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any, cast, overload
@@ -14,19 +15,24 @@ from .._array.creation import as_arrays, asarray, full
 from .._array.elementwise import deliver
 from .._array.operators import select
 from .._array.primitives import Backward, Gradients, Shaped, is_recorded, with_rule
+from .._array.replays import Replayer
 from .._kernel.vocabulary import (
     Const,
     In,
     InOut,
     Out,
+    atomic_exchange,
+    atomic_or,
+    bitcast,
     group_reduce,
     group_scan,
     groups,
     parallel,
     private,
+    shared,
 )
 from . import ufuncs
-from .common import as_rows, blank, flat_or_axis, from_rows, one_axis, unchecked_kernel
+from .common import as_rows, blank, can_wait, flat_or_axis, from_rows, one_axis, unchecked_kernel
 from .delegation import small_by_numpy
 from .joining import concatenate
 from .manipulation import along, atleast_1d, broadcast_arrays
@@ -50,6 +56,9 @@ _CHUNK_BYTES = 16384
 _FEW_CHUNKS = 8
 _SHORT_LINE = 64
 _STEPS = 16
+_TEAM, _POSTED = 256, 1 << 32
+
+_replayer = Replayer()
 _exponent = ufunc("exponent")
 
 Fields = tuple[Array, ...]
@@ -77,6 +86,72 @@ def _scan_chunks(values: In, carries: In, out: Out, combine: Const, size: Const)
                 held[i] = combine(carry, held[i])
         for i in parallel(chunk):
             out[chunk.batch, i] = held[i]
+
+
+def _post(board: Any, row: Any, at: Any, value: Any) -> None:
+    """Each half of a value shares a word with a mark, so that neither can arrive without it."""
+    bits = np.uint64(bitcast(value, np.uint32 if value.dtype.itemsize == 4 else np.uint64))
+    atomic_exchange(board, (row, at, 0), bits | _POSTED)
+    if value.dtype.itemsize == 8:
+        atomic_exchange(board, (row, at, 1), bits >> 32 | _POSTED)
+
+
+def _awaited_half(board: Any, row: Any, at: Any, half: Any) -> Any:
+    word = atomic_or(board, (row, at, half), 0)
+    while word == 0:
+        word = atomic_or(board, (row, at, half), 0)
+    return np.uint32(word)
+
+
+def _awaited(board: Any, row: Any, at: Any, dtype: Any) -> Any:
+    low = _awaited_half(board, row, at, 0)
+    if dtype.itemsize == 4:
+        return bitcast(low, dtype)
+    return bitcast(np.uint64(_awaited_half(board, row, at, 1)) << 32 | np.uint64(low), dtype)
+
+
+@unchecked_kernel
+def _scan_at_once(values: In, board: InOut, out: Out, combine: Const, size: Const) -> None:
+    """Each chunk posts its total, and waits for those of the chunks before it in its team.
+
+    The first of a team waits for the whole team before, and posts the total of all up to itself.
+    So the grouping does not depend on timing, as it would with Merrill and Garland's look-back.
+    """
+    for chunk in groups(values.shape[1], size, values.shape[0]):
+        row, own, team = chunk.batch, chunk.index, range(_TEAM)
+        held, totals, carry = (
+            private(chunk, out.dtype),
+            private(team, out.dtype),
+            shared(1, out.dtype),
+        )
+        for i in parallel(chunk):
+            held[i] = values[row, i]
+        total = group_scan(held, combine)
+        if own == 0 or own % _TEAM != 0:
+            _post(board, row, own, total)
+        if own > 0:
+            first = (own - 1) // _TEAM * _TEAM
+            for k in parallel(team):
+                totals[k] = total
+                if first + k < own:
+                    totals[k] = _awaited(board, row, first + k, out.dtype)
+            group_scan(totals, combine)
+            for k in parallel(team):
+                if first + k == own - 1:
+                    carry[0] = totals[k]
+                    if k == _TEAM - 1:
+                        _post(board, row, own, combine(totals[k], total))
+            for i in parallel(chunk):
+                held[i] = combine(carry[0], held[i])
+        for i in parallel(chunk):
+            out[row, i] = held[i]
+
+
+def _scan_in_one_pass(rows: Array, combine: Any, dtype: Any) -> Array:
+    (count, length), size = rows.shape, _CHUNK_BYTES // dtype.itemsize
+    board = full((count, -(-length // size), dtype.itemsize // 4), 0, np.uint64, device=rows.device)
+    _scan_at_once(rows, board, out := blank(rows, rows.shape, dtype), combine, size)
+    return out
 
 
 @unchecked_kernel
@@ -134,6 +209,11 @@ def _scan_rows(rows: Fields, combine: Any, dtypes: tuple[Any, ...]) -> Fields:
         out = new(length)
         _scan_lines(_one_or_all(rows), _one_or_all(out), combine, size)
         return out
+    dtype = np.dtype(dtypes[0])
+    is_plain = len(rows) == 1 and dtype.kind in "iuf" and dtype.itemsize >= 4
+    if chunks > 1 and is_plain and type(combine) is ufunc and can_wait(rows[0]):
+        work = functools.partial(_scan_in_one_pass, rows[0], combine, dtype)
+        return (_replayer.run((combine, dtype), rows, work),)
     carries = new(chunks)
     if chunks > 1:
         chunk_totals(_one_or_all(rows), _one_or_all(carries), combine, size)

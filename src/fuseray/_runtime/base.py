@@ -70,6 +70,8 @@ class Device(ABC):
     is_gpu = True
     argument_bytes = 4096
     compiles_in_threads = False
+    groups_can_wait = False
+    """Whether a kernel's groups start in order and all go on, so one may wait for an earlier."""
     context: AbstractContextManager[None] = nullcontext()
     """Within it, this is the device that the driver and libraries work on in this thread."""
 

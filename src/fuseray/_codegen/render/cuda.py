@@ -186,6 +186,11 @@ class CudaRenderer(CRenderer):
     def _atomic(self, value: Value) -> list[str]:
         pointer, index, *operands = value.args
         type_ = c_type(value.dtype)
+        if value.attr == "or" and operands[0].op == "constant" and not operands[0].attr:
+            # That only looks, so threads need not take turns.
+            return self.define(
+                value, [f"((volatile {type_}*){self.lane(pointer)})[{self.lane(index)}]"]
+            )
         if type_ == "f64":
             self.helpers[_OLD_ATOMIC_ADD] = None
         elif value.attr not in ("min", "max"):

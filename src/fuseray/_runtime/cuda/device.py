@@ -57,7 +57,7 @@ class _Function:
 
 class CudaDevice(Device):
     language = "cuda"
-    compiles_in_threads = True
+    compiles_in_threads = groups_can_wait = True
     context: Context
     queue: CudaQueue
 
@@ -172,20 +172,17 @@ class CudaDevice(Device):
     ) -> None:
         self._arguments.raw = argument_block(pointers, values)
         with self.context:
-            self.start(kernel, width, self._listed)
-
-    def start(self, kernel: Any, width: int, arguments: int) -> None:
-        """Launch, in the device's context, with a pointer to the address of the arguments."""
-        for is_last_try in (False, True):
-            reply = driver.cuLaunchKernel(
-                kernel.handle, width, 1, 1, GROUP_SIZE, 1, 1, 0, self.queue.stream, arguments, 0
-            )
-            if not reply[0]:
-                return
-            # The driver takes memory for a kernel's stack here, before anything runs.
-            if is_last_try or reply[0] != driver.CUresult.CUDA_ERROR_OUT_OF_MEMORY:
-                checked(reply)
-            self.give_up_cache()
+            for is_last_try in (False, True):
+                reply = driver.cuLaunchKernel(
+                    kernel.handle, width, 1, 1, GROUP_SIZE, 1, 1, 0, self.queue.stream,
+                    self._listed, 0,
+                )  # fmt: skip
+                if not reply[0]:
+                    return
+                # The driver takes memory for a kernel's stack here, before anything runs.
+                if is_last_try or reply[0] != driver.CUresult.CUDA_ERROR_OUT_OF_MEMORY:
+                    checked(reply)
+                self.give_up_cache()
 
     def prepare_launches(self, steps: Sequence[Step]) -> Callable[..., None]:
         return Launches(self, steps)

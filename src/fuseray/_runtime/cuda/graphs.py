@@ -1,7 +1,8 @@
 """Start a fixed run of kernels again and again, with their arguments packed once.
 
-A long run is a CUDA graph. When a slot has another address than last time, only the kernels that
-use it are changed, which does not affect the launches that are still queued.
+The run is a CUDA graph, which starts sooner than a plain launch even if it has one kernel.
+When a slot has another address than last time, only the kernels that use it are changed, which
+does not affect the launches that are still queued.
 """
 
 from __future__ import annotations
@@ -17,7 +18,6 @@ from ..recorder import Step
 from .context import Context
 from .driver import checked, driver
 
-_FEWEST_IN_A_GRAPH = 3
 _PADDING = bytes(16)
 
 
@@ -96,10 +96,6 @@ class Launches:
                     outdated.add(at)
                 known[slot] = address
         with device.context:
-            if len(self._kernels) < _FEWEST_IN_A_GRAPH:
-                for each in self._kernels:
-                    device.start(each.function, each.width, each.arguments)
-                return
             if graph := self._graph:
                 for at in outdated:
                     graph.update(at)

@@ -221,11 +221,19 @@ def test_cg_takes_scipys_steps(backend, dtype):
 
 
 @pytest.mark.many_kernels
-def test_cg_seldom_waits(device):
-    matrix, b = laplacian(sparse, 40), fr.ones(1600)
-    with fr.trace() as counts:
-        assert sparse.linalg.cg(matrix, b, rtol=0, maxiter=64)[1] == 64
-    assert counts.waits <= 5
+@pytest.mark.parametrize("name", ["cg", "bicgstab", "minres"])
+def test_solvers_seldom_wait_and_replay_their_steps(gpu, name):
+    matrix, b = laplacian(sp, 40).tocsr(), sample(1600)
+    own = sparse.csr_array(matrix)
+    for scale in (1, 2):
+        with fr.trace() as counts:
+            x, info = getattr(sparse.linalg, name)(own, scale * b, rtol=0, maxiter=64)
+        want = getattr(scipy.sparse.linalg, name)(matrix, scale * b, rtol=0, maxiter=64)[0]
+        assert info == 64 and counts.waits <= 6
+        # Rounding leads BiCGSTAB along another way to the same solution.
+        left, known = (np.linalg.norm(matrix @ np.asarray(y) - scale * b) for y in (x, want))
+        assert left < (100 if name == "bicgstab" else 1.001) * known
+    assert counts.replays >= 7
 
 
 def test_the_poisson_example(tmp_path):

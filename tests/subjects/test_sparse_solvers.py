@@ -119,6 +119,10 @@ def test_solvers_take_scipys_steps(backend, name, dtype):
         )
         assert (status, len(steps)) == (info, len(known))
         same(x, want, atol=1e-11)
+        # With no callback, a GPU goes on past the end and keeps its numbers to itself.
+        x, status = getattr(ours, name)(matrix, strided(b), **options)
+        same(x, want, atol=1e-11)
+        assert status == info
     same(getattr(ours, name)(fr.sparse.eye_array(60), b)[0], b, atol=1e-14)
     assert getattr(ours, name)(matrix, 0 * b)[1] == 0 != getattr(ours, name)(matrix, np.nan * b)[1]
 

@@ -10,7 +10,6 @@ from numpy.typing import DTypeLike
 
 from .._array import Array, cells
 from .._array.core import DeviceLike
-from .._graph.node import serials
 from .._runtime.registry import get_device
 from . import _checks
 from ._base import MatrixLike
@@ -197,10 +196,8 @@ class _Compressed(_Format):
         return super()._rows(transposed, beside)
 
     def _replay_inputs(self) -> tuple[Any, ...] | None:
-        """Return all that launches on it depend on. A library prepares for one pattern."""
-        lines = self._lines
-        pattern = lines.kept.get("serial") or lines.kept.setdefault("serial", next(serials))
-        return (pattern, lines.data, lines.indices, lines.indptr) if self._is_canonical else None
+        """Tell `jit` what launches on this matrix depend on."""
+        return self._lines.replay_inputs() if self._is_canonical else None
 
     def _flipped(self) -> sparray:
         made = object.__new__(csr_array if self._by_columns else csc_array)

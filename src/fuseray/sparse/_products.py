@@ -24,6 +24,7 @@ _MOST_LIBRARY_COLUMNS = 1 << 18
 _MOST_NARROW_ENTRIES = 1 << 30
 """Before CUDA 13.1, cuSPARSE does not reach all the entries that 32-bit indices can count."""
 _WIDE = 16
+_SHORT_ROW = 8
 
 
 @unchecked_kernel
@@ -81,6 +82,17 @@ def _suits_device_library(a: Rows, dtype: np.dtype[Any]) -> bool:
     return is_plain and device.is_gpu and has_library(device, "sparse")
 
 
+def takes_library(a: Rows, dtype: np.dtype[Any], columns: tuple[int, ...] = ()) -> bool:
+    """Tell whether a dense product is a library's. For short rows, a thread each is quicker."""
+    if not _suits_device_library(a, dtype) or columns > (_MOST_LIBRARY_COLUMNS,):
+        return False
+    if columns or not 0 < len(a.indices) <= _SHORT_ROW * a.shape[0]:
+        return True
+    if "longest row" not in a.kept:
+        a.kept["longest row"] = int((a.indptr[1:] - a.indptr[:-1]).max())
+    return bool(a.kept["longest row"] > _SHORT_ROW**2)
+
+
 def times_dense(a: Rows, x: Array) -> Array:
     dtype, columns = np.promote_types(a.data._dtype, x._dtype), x._shape[1:]
     if dtype.char == "e":
@@ -121,7 +133,7 @@ def _product(data: Array, x: Array, pattern: Rows) -> Array:
 def _stored_product(a: Rows, x: Array, dtype: np.dtype[Any]) -> Array:
     columns = x._shape[1:]
     shape = (a.shape[0], *columns)
-    if _suits_device_library(a, dtype) and columns <= (_MOST_LIBRARY_COLUMNS,):
+    if takes_library(a, dtype, columns):
         inputs = aligned(asarray(x, dtype)), *_library_parts(a, dtype)
         cells.compute_now(inputs[:2])
         out = cells.allocate(shape, dtype, x._device)

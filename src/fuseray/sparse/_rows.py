@@ -14,6 +14,7 @@ from .._array.elementwise import clip
 from .._array.gathers import take_between
 from .._array.operators import select
 from .._array.primitives import is_recorded
+from .._graph.node import serials
 from .._kernel.vocabulary import Const, In, Out, groups, parallel
 from .._numpy.common import blank, positions, unchecked_kernel
 from .._numpy.indexing.scatters import scatter
@@ -62,6 +63,11 @@ class Rows:
     shape: Shape
     kept: dict[Any, Any] = field(default_factory=dict)
     """What a library has prepared for this pattern."""
+
+    def replay_inputs(self) -> tuple[Any, ...]:
+        """Return a key and the arrays that products depend on. A library prepares for a pattern."""
+        pattern = self.kept.get("serial") or self.kept.setdefault("serial", next(serials))
+        return pattern, self.data, self.indices, self.indptr
 
     @classmethod
     def from_keys(cls, keys: Array, data: Array, shape: Shape, index: Any = np.int32) -> Rows:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -14,14 +15,16 @@ from ..._array import Array
 from ..._array.creation import as_arrays, asarray
 from ..._array.operators import select
 from ..._control.evaluation import eval
-from ..._numpy import ufuncs
 from ..._numpy.common import blank
 from ..._numpy.creation import zeros_like
-from ..._numpy.products.tensors import vdot
-from ._operators import OperatorLike, Product, as_operator, device_of
-from ._vectors import dots, length, orthogonalized
+from .._formats import issparse
+from .._products import takes_library, times_dense
+from ._operators import OperatorLike, Product, as_matrix, as_operator, device_of
+from ._stepping import DIVERGED, RUNNING, SOLVED, DeviceNumbers, HostNumbers, take_steps
+from ._vectors import length, orthogonalized
 
-_STEPS_BETWEEN_CHECKS = 16
+_NO_DIRECTION, _NO_PROGRESS, _INDEFINITE = -10, -11, -1
+"""Verdicts, beside those of `_stepping.py`."""
 
 
 class _System:
@@ -37,6 +40,7 @@ class _System:
         rtol: float,
         atol: float,
         maxiter: int | None,
+        callback: Callable[[Array], Any] | None = None,
     ) -> None:
         b = asarray(b, device=device_of(A, b, x0))
         if b.ndim != 1 and b.shape[1:] != (1,):
@@ -46,15 +50,21 @@ class _System:
                 f"{name}: rtol and atol cannot be negative, and maxiter must be positive"
             )
 
+        self._key: list[Any] = [name]
+        self._inputs: list[Array] | None = []
+        """The arrays of the matrices. It is None if a product may do anything."""
+
         def product(argument: str, given: Any) -> tuple[Product, Any]:
             if callable(given) and not hasattr(given, "matvec"):
+                self._inputs = None
                 return lambda x: asarray(given(x), device=b.device), getattr(given, "dtype", None)
+            given = given if hasattr(given, "matvec") else as_matrix(given, b.device)
             operator = as_operator(given, b.device)
             if operator.shape != (len(b), len(b)):
                 raise ValueError(
                     f"{name}: {argument} has shape {operator.shape}, but b has {len(b)} elements"
                 )
-            return operator.matvec, operator.dtype
+            return self._pure_product(given, b.dtype) or operator.matvec, operator.dtype
 
         self.multiply, dtype = product("A", A)
         self.precondition: Product = (lambda x: x) if M is None else product("M", M)[0]
@@ -68,6 +78,43 @@ class _System:
             )
             self.x = select(b.any(), guess.reshape(b.shape).astype(dtype), 0)
             self.r = b - self.multiply(self.x)
+        self._callback = callback
+        self.numbers = DeviceNumbers(b) if b.device.is_gpu and not callback else HostNumbers()
+
+    def _pure_product(self, given: Any, beside: Any) -> Product | None:
+        if self._inputs is not None and isinstance(given, Array):
+            self._inputs.append(given)
+            self._key.append("dense")
+            return given.__matmul__
+        if self._inputs is not None and issparse(given):
+            rows = given._rows(False, dtype := np.result_type(given.dtype, beside, 1.0))
+            pattern, *arrays = rows.replay_inputs()
+            self._inputs += arrays
+            self._key.append(pattern if takes_library(rows, dtype) else rows.shape)
+            return functools.partial(times_dense, rows)
+        self._inputs = None
+        return None
+
+    def solve(
+        self, step: Callable[[Any], Any], state: Any, most: int, *settings: Any
+    ) -> tuple[Array, int, int]:
+        """Return `x`, the verdict and the number of steps.
+
+        The state begins with `x` and ends with the verdict. `settings` are the other numbers that
+        a step reads.
+        """
+        if not self.numbers.is_on_host:
+            key = *self._key, *settings
+            state, verdict, taken = take_steps(step, state, most, key, self._inputs)
+            return state[0], verdict, taken
+        taken = 0
+        while taken < most and not state[-1]:
+            state, taken = step(state), taken + 1
+        return state[0], state[-1], taken
+
+    def report(self, x: Array) -> None:
+        if self._callback is not None:
+            self._callback(x)
 
 
 def cg(
@@ -85,34 +132,35 @@ def cg(
 
     `A`, and the preconditioner `M`, are matrices, operators or functions of a vector. A GPU
     is asked only every 16 steps whether the residual is below `max(rtol * norm(b), atol)`; once
-    it is, the steps until then change nothing.
+    it is, further steps change nothing.
 
     The result's `info` is zero on success, else the number of steps that were taken.
     """
-    system = _System("cg", A, b, x0, M, rtol, atol, maxiter)
-    b, x, r, dtype = system.b, system.x, system.r, system.dtype
-    limit = ufuncs.maximum(rtol**2 * vdot(b, b).real, atol**2)
-    limit = ufuncs.minimum(limit, np.finfo(dtype).max)  # An overflowed residual is not below it.
-    interval = _STEPS_BETWEEN_CHECKS if b.device.is_gpu and callback is None else 1
-    p, previous, steps = zeros_like(b), None, 10 * len(b) if maxiter is None else maxiter
-    for step in range(steps + 1):
-        size = vdot(r, r).real
-        is_done = size <= limit
-        if step % interval == 0 or step == steps:
-            eval(x, r, size, is_done)
-            done, broken = asarray([is_done, ufuncs.isnan(size)]).tolist()
-            if done or broken or step == steps:
-                break
-        z = system.precondition(r)
-        rho = size if M is None else vdot(r, z)
-        p = z if previous is None else z + select(is_done, 0, rho / previous) * p
-        q = system.multiply(p)
-        alpha = select(is_done, 0, rho / vdot(p, q))
-        x, r, previous = x + alpha * p, r - alpha * q, rho
-        eval(x, r)
-        if callback is not None:
-            callback(x)
-    return x, 0 if done else max(step, 1)
+    system = _System("cg", A, b, x0, M, rtol, atol, maxiter, callback)
+    numbers, x, r = system.numbers, system.x, system.r
+    whole, size = (each.real for each in numbers.dots((system.b, system.b), (r, r)))
+    # An overflowed residual is not below the limit.
+    largest = float(np.finfo(system.dtype).max)
+    limit = numbers.minimum(numbers.maximum(rtol**2 * whole, atol**2), largest)
+
+    def judged(size: Any, limit: Any) -> Any:
+        return numbers.where(size <= limit, SOLVED, numbers.where(size == size, RUNNING, DIVERGED))
+
+    def step(state: Any) -> Any:
+        x, r, p, size, previous, limit, _ = state
+        goes_on, z = size > limit, system.precondition(r)
+        rho = size if M is None else numbers.dots((r, z))[0]
+        # The kernel that reads the old direction also moves the last step's `x` along it.
+        eval(x, p := z + numbers.times(numbers.ratio(goes_on, rho, previous), p))
+        alpha = numbers.ratio(goes_on, rho, *numbers.dots((p, q := system.multiply(p))))
+        x, r = x + numbers.times(alpha, p), r - numbers.times(alpha, q)
+        size = numbers.dots((r, r))[0].real
+        system.report(x)
+        return x, r, p, size, rho, limit, judged(size, limit)
+
+    state = x, r, zeros_like(r), size, numbers.start(1.0, M is None), limit, judged(size, limit)
+    x, verdict, taken = system.solve(step, state, 10 * len(r) if maxiter is None else maxiter)
+    return x, 0 if verdict == SOLVED else max(taken, 1)
 
 
 def bicgstab(
@@ -130,31 +178,44 @@ def bicgstab(
 
     `info` is negative if the method breaks down.
     """
-    system = _System("bicgstab", A, b, x0, M, rtol, atol, maxiter)
-    x, r, limit = system.x, system.r, max(atol, rtol * length(system.b))
-    shadow, p, v, previous, alpha, omega = r, r, r, 0.0, 0.0, 1.0
-    steps = 10 * len(r) if maxiter is None else maxiter
-    for step in range(steps):
-        square, rho = dots((r, r), (shadow, r), store=x)
-        if abs(square) <= limit**2 < math.inf:
-            return x, 0
-        if not abs(rho) > system.eps**2 * limit**2 or not abs(omega) >= system.eps**2:
-            return x, -11 if abs(omega) < system.eps**2 else -10
-        p = r + (rho / previous * alpha / omega) * (p - omega * v) if step else r
-        v = system.multiply(direction := system.precondition(p))
-        if not (slope := dots((shadow, v))[0]):
-            return x, -11
-        alpha, previous = rho / slope, rho
-        x, r = x + alpha * direction, r - alpha * v
-        if length(r) <= limit:
-            return x, 0
-        t = system.multiply(direction := system.precondition(r))
-        along, square = dots((t, r), (t, t))
-        omega = along / square if square else 0.0
-        x, r = x + omega * direction, r - omega * t
-        if callback is not None:
-            callback(x)
-    return x, steps
+    system = _System("bicgstab", A, b, x0, M, rtol, atol, maxiter, callback)
+    numbers, r, tiny = system.numbers, system.r, system.eps**2
+    where, times = numbers.where, numbers.times
+    limit = numbers.maximum(atol**2, rtol**2 * numbers.dots((system.b, system.b))[0].real)
+
+    def step(state: Any) -> Any:
+        x, r, p, v, shadow, previous, alpha, omega, limit, verdict = state
+
+        def judge(holds: Any, found: int) -> Any:
+            return where((verdict == RUNNING) & holds, found, verdict)
+
+        square, rho = numbers.dots((r, r), (shadow, r), store=x)
+        verdict = judge((abs(square) <= limit) & (limit < math.inf), SOLVED)
+        verdict = judge(abs(omega) < tiny, _NO_PROGRESS)
+        verdict = judge(where(abs(rho) > tiny * limit, omega != omega, True), _NO_DIRECTION)
+        if numbers.has_ended(verdict):
+            return x, verdict
+        beta = numbers.ratio(verdict == RUNNING, rho, previous)
+        p = r + times(numbers.ratio(verdict == RUNNING, beta * alpha, omega), p - times(omega, v))
+        (slope,) = numbers.dots((shadow, v := system.multiply(way := system.precondition(p))))
+        verdict = judge(slope == 0, _NO_PROGRESS)
+        alpha = numbers.ratio(verdict == RUNNING, rho, slope)
+        x, r = where(verdict == RUNNING, x + times(alpha, way), x), r - times(alpha, v)
+        verdict = judge(abs(numbers.dots((r, r))[0]) <= limit, SOLVED)
+        if numbers.has_ended(verdict):
+            return x, verdict
+        t = system.multiply(way := system.precondition(r))
+        along, square = numbers.dots((t, r), (t, t))
+        omega = numbers.ratio((verdict == RUNNING) & (square != 0), along, square)
+        x, r = where(verdict == RUNNING, x + times(omega, way), x), r - times(omega, t)
+        system.report(x)
+        return x, r, p, v, shadow, rho, alpha, omega, limit, verdict
+
+    # With a first `alpha` of zero, the first direction is the residual.
+    factors = [numbers.start(each, is_real=False) for each in (1.0, 0.0, 1.0)]
+    state = system.x, r, r, r, r, *factors, limit, numbers.start(RUNNING)
+    x, verdict, taken = system.solve(step, state, 10 * len(r) if maxiter is None else maxiter)
+    return x, 0 if verdict == SOLVED else verdict or taken
 
 
 def gmres(
@@ -237,50 +298,53 @@ def minres(
     `x` does better. See Paige and Saunders, "Solution of sparse indefinite systems of linear
     equations".
     """
-    system = _System("minres", A, b, x0, M, rtol, 0, maxiter)
+    system = _System("minres", A, b, x0, M, rtol, 0, maxiter, callback)
+    numbers, eps, tolerance = system.numbers, system.eps, max(rtol, system.eps / 2)
+    where, times, ratio, hypot = numbers.where, numbers.times, numbers.ratio, numbers.hypot
     x, r = system.x, system.r if x0 is None else system.r + shift * system.x
 
-    def with_size(r: Array) -> tuple[Array, float]:
-        (square,) = dots((r, z := system.precondition(r)))
-        if square.real < 0:
-            raise ValueError("minres: M must be positive definite")
-        return z, math.sqrt(square.real)
+    def with_size(r: Array, verdict: Any) -> tuple[Array, Any, Any]:
+        square = numbers.dots((r, z := system.precondition(r)))[0].real
+        verdict = where((verdict == RUNNING) & (square < 0), _INDEFINITE, verdict)
+        return z, numbers.sqrt(abs(square)), verdict
 
-    z, beta = with_size(r)
-    earlier = w = older = zeros_like(x)
-    first, left, before, tolerance = beta, beta, 0.0, max(rtol, system.eps / 2)
-    cosine, sine, below, far, squares, pivots = -1.0, 0.0, 0.0, 0.0, 0.0, (math.inf, 0.0)
-    steps = 5 * len(r) if maxiter is None else maxiter
-    for _ in range(steps if beta else 0):
+    def step(state: Any) -> Any:
+        x, r, z, earlier, w, older, beta, before, first, left, *rest, verdict = state
+        cosine, sine, below, far, squares, least, most = rest
         # A step of Lanczos's method adds a column to a tridiagonal matrix.
-        v, y = z * (1 / beta), system.multiply(z) * (1 / beta)
-        y = y - shift * v if shift else y
-        y = y - (beta / before) * earlier if before else y
-        alpha = dots((z, y))[0].real / beta
-        earlier, r, before = r, y - (alpha / beta) * r, beta
-        z, beta = with_size(r)
-        squares += alpha**2 + before**2 + beta**2
+        inverse = ratio(verdict == RUNNING, 1, beta)
+        v, y = times(inverse, z), times(inverse, system.multiply(z))
+        y = (y - shift * v if shift else y) - times(ratio(before != 0, beta, before), earlier)
+        alpha = numbers.dots((z, y))[0].real * inverse
+        earlier, r, before = r, y - times(alpha * inverse, r), beta
+        z, beta, verdict = with_size(r, verdict)
+        if numbers.has_ended(verdict):
+            return x, verdict
+        squares = squares + alpha * alpha + before * before + beta * beta
         # Rotations keep that matrix triangular.
         near, diagonal = cosine * below + sine * alpha, sine * below - cosine * alpha
         reach, far, below = far, sine * beta, -cosine * beta
-        pivot = max(math.hypot(diagonal, beta), system.eps)
+        pivot = numbers.maximum(hypot(diagonal, beta), eps)
         cosine, sine = diagonal / pivot, beta / pivot
-        older, w = w, (v - reach * older - near * w) * (1 / pivot)
-        x, left = x + (cosine * left) * w, sine * left
-        pivots = min(pivots[0], pivot), max(pivots[1], pivot)
-        size = math.sqrt(squares) * length(x, w)
-        if callback is not None:
-            callback(x)
-        if not math.isfinite(size):
-            return x, steps
-        is_solved = left <= tolerance * size or math.hypot(
-            diagonal, below
-        ) <= tolerance * math.sqrt(squares)
-        if (
-            is_solved
-            or not beta
-            or size * system.eps >= first
-            or pivots[1] * system.eps >= 0.1 * pivots[0]
-        ):
-            return x, 0
-    return x, steps if first else 0
+        older, w = w, times(1 / pivot, v - times(reach, older) - times(near, w))
+        x, left = where(verdict == RUNNING, x + times(cosine * left, w), x), sine * left
+        least, most = numbers.minimum(least, pivot), numbers.maximum(most, pivot)
+        norm = numbers.sqrt(squares)
+        size = norm * numbers.sqrt(numbers.dots((x, x), store=w)[0].real)
+        system.report(x)
+        is_solved = (left <= tolerance * size) | (hypot(diagonal, below) <= tolerance * norm)
+        is_at_its_best = (beta == 0) | (size * eps >= first) | (most * eps >= 0.1 * least)
+        found = where(size < math.inf, where(is_solved | is_at_its_best, SOLVED, RUNNING), DIVERGED)
+        rest = [cosine, sine, below, far, squares, least, most]
+        verdict = where(verdict == RUNNING, found, verdict)
+        return x, r, z, earlier, w, older, beta, before, first, left, *rest, verdict
+
+    z, beta, verdict = with_size(r, numbers.start(RUNNING))
+    verdict = where((verdict == RUNNING) & (beta == 0), SOLVED, verdict)
+    before, *rest = map(numbers.start, (0.0, -1.0, 0.0, 0.0, 0.0, 0.0, math.inf, 0.0))
+    state = x, r, z, *[zeros_like(x)] * 3, beta, before, beta, beta, *rest, verdict
+    steps = 5 * len(r) if maxiter is None else maxiter
+    x, verdict, _ = system.solve(step, state, steps, tolerance, shift)
+    if verdict == _INDEFINITE:
+        raise ValueError("minres: M must be positive definite")
+    return x, 0 if verdict == SOLVED else steps

@@ -219,18 +219,20 @@ def as_operator(given: Any, device: DeviceLike) -> LinearOperator:
             getattr(given, name, None) for name in ("rmatvec", "matmat", "dtype", "rmatmat")
         )
         return _OfFunctions(given.shape, given.matvec, *products)
-    matrix: Any = given
-    if not (issparse(given) or isinstance(given, Array)):
-        matrix = (
-            csr_array(given, device=device)
-            if hasattr(given, "nnz")
-            else asarray(given, device=device)
-        )
-    matrix = matrix if issparse(matrix) else atleast_2d(matrix)
+    matrix = as_matrix(given, device)
     transpose = matrix.T
     return _derived(
         [matrix], matrix.shape, matrix.__matmul__, lambda x: _conj(transpose @ _conj(x))
     )
+
+
+def as_matrix(given: Any, device: DeviceLike) -> Any:
+    """Return fuseray's sparse or dense matrix, putting one from the host on `device`."""
+    if issparse(given):
+        return given
+    if hasattr(given, "nnz"):
+        return csr_array(given, device=device)
+    return atleast_2d(given if isinstance(given, Array) else asarray(given, device=device))
 
 
 def _conj(x: Array) -> Array:

@@ -216,7 +216,12 @@ def test_register_does_not_wait_and_repeats_exactly(device):
     assert counts.waits == counts.host_fallbacks == 0 and counts.launches <= 36
     assert matrix.device is inliers.device is device and inliers.shape == () and inliers > 50
     assert corner_error(matrix, [[1, 0, -20], [0, 1, -15], [0, 0, 1]], moving.shape) < 0.1
-    same(register(moving, fixed, max_features=300)[0], matrix)
+    with fr.trace() as counts:
+        for _ in range(3):
+            same(register(moving, fixed, max_features=300)[0], matrix)
+        moved = register(moving, pending(photo[90:245, 180:340]), max_features=300)[0]
+    assert corner_error(moved, [[1, 0, -10], [0, 1, -10], [0, 0, 1]], moving.shape) < 0.1
+    assert counts.replays >= 2 * device.is_gpu
 
 
 def soft_and_large():

@@ -22,6 +22,7 @@ EDGE = _REACH + len(_TAPS) - 1
 SIDE = 2 * EDGE + 1
 _BLURRED = (2 * _REACH + 1) * SIDE
 _LANES = 32
+_ALL_ROWS = tuple(range(PATCH_SIZE))
 
 
 @functools.cache
@@ -39,20 +40,28 @@ def copy_patch(patch: Any, pixels: Any, centre: Any, width: Any) -> None:
             patch[row * SIDE + column] = pixels[corner + row * width + column]
 
 
-def centroid_angle(patch: Any, is_round: Any) -> Any:
-    """Return the direction of the brightness's centroid, in a square or in the disc within it."""
+def _in_row(patch: Any, dy: Any, lane: Any, is_round: Any) -> Any:
     half = PATCH_SIZE // 2
+    value = patch[(EDGE + dy) * SIDE + EDGE - half + lane]
+    if is_round:
+        value *= np.float32(np.int32(lane - half) ** 2 <= np.int32(half * half - dy * dy))
+    return value
+
+
+def centroid_angle(patch: Any, is_round: Any, is_gpu: Any = False) -> Any:
+    """Return the direction of the brightness's centroid, in a square or in the disc within it."""
+    half, rows = PATCH_SIZE // 2, PATCH_SIZE if is_gpu else 1
     across, down = private(range(_LANES), np.float32), private(range(_LANES), np.float32)
     moments = shared(_LANES, (np.float32, np.float32))
     for lane in parallel(range(_LANES)):
         across[lane], down[lane] = 0, 0
-    for dy in range(-half, half + 1):
+    # The CPU takes a row as a vector. A GPU would wait after each, and so takes all in one loop.
+    for first in range(-half, half + 1, rows):
         for lane in parallel(range(_LANES)):
-            value = patch[(EDGE + dy) * SIDE + EDGE - half + lane]
-            if is_round:
-                value *= np.float32(np.int32(lane - half) ** 2 <= np.int32(half * half - dy * dy))
-            across[lane] += value
-            down[lane] += np.float32(dy) * value
+            for row in _ALL_ROWS if is_gpu else (0,):
+                value = _in_row(patch, first + row, lane, is_round)
+                across[lane] += value
+                down[lane] += np.float32(first + row) * value
     for lane in parallel(range(_LANES)):
         if lane < PATCH_SIZE:
             moments[lane] = np.float32(lane - half) * across[lane], down[lane]

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from .._kernel.vocabulary import (
+    Const,
     In,
     InOut,
     Out,
@@ -24,6 +25,7 @@ from .._kernel.vocabulary import (
 )
 from .._numpy import ufuncs
 from .._numpy.common import unchecked_kernel
+from ._lanes import index_in_turn
 from ._scale_pyramids import level_scale
 
 _SLOT_BITS = 22
@@ -67,12 +69,12 @@ def _distance(a: Any, b: Any) -> Any:
 @unchecked_kernel
 def match_corners(
     planes: In, corners: In, xy: In, words: In, nearest: Out, claims: InOut, sources: int,
-    ratio: np.float32,
+    ratio: np.float32, width: Const, turns: Const,
 ) -> None:  # fmt: skip
     """Give each of the first `sources` slots the key of the nearest among the others, in any views.
 
     It must be nearer than `ratio` times the nearest that lies elsewhere in the picture. A target's
-    claim is the key of the nearest source that has chosen it.
+    claim is the key of the nearest source that has chosen it. `width` lanes do the search.
     """
     views, slots = len(words), words.shape[2]
     for group in groups(sources):
@@ -80,20 +82,26 @@ def match_corners(
         nearest[source] = _NO_KEY
         if corners[0, source] < 0:
             continue
-        least, keys = shared(_LANES, np.int32), private(range(_LANES), np.int32)
-        for lane in parallel(range(_LANES)):
+        least, keys = shared(width, np.int32), private(range(_LANES), np.int32)
+        for lane in parallel(range(width)):
             least[lane] = _NO_KEY
         for both in range(views * views):
             ours, theirs = divmod(both, views)
             own = _descriptor(words, ours, source)
-            for first in range(sources, slots, _LANES):
-                for lane in parallel(range(min(_LANES, slots - first))):
-                    target = first + lane
-                    key = _distance(own, _descriptor(words, theirs, target)) << _SLOT_BITS
-                    key |= np.int32(first) + np.int32(lane)
-                    least[lane] = min(least[lane], np.where(corners[0, target] < 0, _NO_KEY, key))
+            for first in range(sources, slots, width * len(turns)):
+                for lane in parallel(range(min(width, slots - first))):
+                    so_far = least[lane]
+                    for turn in turns:
+                        target, exists = index_in_turn(first + lane, turn, width, slots)
+                        key = _distance(own, _descriptor(words, theirs, target)) << _SLOT_BITS
+                        key |= np.int32(first + turn * width) + np.int32(lane)
+                        is_used = (corners[0, target] >= 0) & exists
+                        so_far = min(so_far, np.where(is_used, key, _NO_KEY))
+                    least[lane] = so_far
         for lane in parallel(range(_LANES)):
             keys[lane] = least[lane]
+            for other in range(_LANES, width, _LANES):
+                keys[lane] = min(keys[lane], least[other + lane])
         best = group_reduce(keys, ufuncs.minimum)
         if best == _NO_KEY:
             continue
@@ -107,6 +115,11 @@ def match_corners(
         if np.float32(best >> _SLOT_BITS) < ratio * np.float32(rival >> _SLOT_BITS):
             nearest[source] = best
             atomic_min(claims, _slot(best), _with_slot(best, source))
+
+
+def search_shape(is_gpu: bool) -> tuple[int, tuple[int, ...]]:
+    """Return the `width` and `turns` for `match_corners`. Its results do not depend on them."""
+    return (4 * _LANES, (0, 1)) if is_gpu else (_LANES, (0,))
 
 
 def _is_mutual(nearest: Any, claims: Any, source: Any, sources: Any) -> Any:

@@ -9,14 +9,13 @@ import numpy as np
 
 from .._kernel.vocabulary import Const, In, InOut, Out, groups, local, parallel, private, shared
 from .._numpy.common import unchecked_kernel
-from ._lanes import add_three, combined
+from ._lanes import combined, room_for_sums, summed
 from ._projective import (
     into_frame,
     lands_within,
     load_matrix,
     out_of_frame,
     product,
-    project,
     scaled_to_one,
     store_matrix,
 )
@@ -25,6 +24,8 @@ NO_MODEL = np.float32(np.inf)
 """The cost of a hypothesis whose sample was degenerate."""
 
 _LANES = 64
+_ROW_BYTES = 512
+"""Of the lanes' sums of each product. So much fits in the shared memory of any device."""
 _ROUNDS = 6
 _SETTLED = 32
 """A step of so many rounding errors is the last."""
@@ -60,24 +61,32 @@ def _cheapest(costs: Any) -> Any:
     return combined(best, _cheaper)
 
 
-def _frame(points: Any, row: Any, count: Any, mask: Any) -> Any:
-    """Return the frame that gives the finite or masked points mean 0 and variance 1, and their
-    number."""
+def _moment_terms(given: Any, i: Any) -> Any:
+    (points, mask, centre), zero = given, given[0].dtype(0)
+    x, y = points[0, i] - centre[0], points[1, i] - centre[1]
+    u, v = points[2, i] - centre[2], points[3, i] - centre[3]
+    counts = np.isfinite(u + v) if mask is None else mask[i]
+    x, y = np.where(counts, x, zero), np.where(counts, y, zero)
+    u, v = np.where(counts, u, zero), np.where(counts, v, zero)
+    return x, y, u, v, x * x + y * y, u * u + v * v, points.dtype(counts)
+
+
+def _frames(points: Any, count: Any, mask: Any, partial: Any) -> Any:
+    """Return the frames that give sources and targets mean 0 and variance 1, and their number.
+
+    Those count that are in the mask, or else those whose targets are finite.
+    """
     real = points.dtype
-    sums = shared(_LANES, (real, real, real))
-    x, y, unit, number = real(0), real(0), real(0), real(0)
-    for is_second in range(2):
-        for lane in parallel(range(_LANES)):
-            own = real(0), real(0), real(0)
-            for i in range(lane, count, _LANES):
-                dx, dy = points[row, i] - x, points[row + 1, i] - y
-                if np.isfinite(dx + dy) if mask is None else mask[i]:
-                    own = add_three(own, (dx, dy, dx * dx + dy * dy if is_second else 1))
-            sums[lane] = own
-        sum_x, sum_y, last = combined(sums, add_three)
-        number = number if is_second else last
-        x, y, unit = x + sum_x / number, y + sum_y / number, np.sqrt(last / (2 * number))
-    return (x, y, unit), number
+    x, y, u, v, number = real(0), real(0), real(0), real(0), real(0)
+    squares = real(0), real(0)
+    for _ in range(2):
+        given = points, mask, (x, y, u, v)
+        sums = summed(_moment_terms, given, count, 7, partial)
+        squares, number = (sums[4], sums[5]), sums[6]
+        x, y = x + sums[0] / number, y + sums[1] / number
+        u, v = u + sums[2] / number, v + sums[3] / number
+    units = np.sqrt(squares[0] / (2 * number)), np.sqrt(squares[1] / (2 * number))
+    return (x, y, units[0]), (u, v, units[1]), number
 
 
 def _mark_inliers(points: Any, count: Any, mask: Any, matrix: Any, radius: Any) -> None:
@@ -91,25 +100,27 @@ def _in_frames(model: Any, frames: Any) -> Any:
 
 
 def _normal_equations(
-    points: Any, count: Any, mask: Any, m: Any, source: Any, target: Any, system: Any
+    points: Any, count: Any, mask: Any, m: Any, frames: Any, partial: Any, system: Any
 ) -> None:
     """Sum the products of the derivatives and errors, in the frames, of a matrix that ends in 1."""
-    partial = shared((_PRODUCTS, _LANES), points.dtype)
-    for lane in parallel(range(_LANES)):
+    (source, target), lanes = frames, partial.shape[1] - 1
+    source_scale, target_scale = 1 / source[2], 1 / target[2]
+    for lane in parallel(range(lanes)):
         sums, row = local(_PRODUCTS, points.dtype), local(6, points.dtype)
         for k in range(_PRODUCTS):
             sums[k] = 0
-        for i in range(lane, count, _LANES):
+        for i in range(lane, count, lanes):
             if not mask[i]:
                 continue
-            x, y = (points[0, i] - source[0]) / source[2], (points[1, i] - source[1]) / source[2]
-            u, v = project(m, x, y)
+            x = (points[0, i] - source[0]) * source_scale
+            y = (points[1, i] - source[1]) * source_scale
             inverse = 1 / (m[6] * x + m[7] * y + 1)
+            u, v = (m[0] * x + m[1] * y + m[2]) * inverse, (m[3] * x + m[4] * y + m[5]) * inverse
             for axis, landed in ((0, u), (1, v)):
                 # An axis has no derivatives by the other's row of the matrix.
                 row[0], row[1], row[2] = x * inverse, y * inverse, inverse
                 row[3], row[4] = -x * inverse * landed, -y * inverse * landed
-                row[5] = (points[2 + axis, i] - target[axis]) / target[2] - landed
+                row[5] = (points[2 + axis, i] - target[axis]) * target_scale - landed
                 for a in range(6):
                     for b in range(6):
                         if b <= a:
@@ -121,7 +132,7 @@ def _normal_equations(
     for cell in parallel(range(_ORDER * _ORDER)):
         high, low = max(cell // _ORDER, cell % _ORDER), min(cell // _ORDER, cell % _ORDER)
         total = points.dtype(0)
-        for other in range(_LANES):
+        for other in range(lanes):
             total += partial[high * (high + 1) // 2 + low, other]
         system[cell // _ORDER, cell % _ORDER] = total
 
@@ -132,7 +143,7 @@ def _sweep(system: Any) -> None:
     pivot = 0
     while pivot < _UNKNOWNS:
         for cell in parallel(range(_ORDER * _ORDER)):
-            a, b = divmod(cell, _ORDER)
+            a, b = divmod(np.int32(cell), _ORDER)
             # Rounding can make the pivot of a singular matrix negative.
             inverse = 1 / system[pivot, pivot] if system[pivot, pivot] > 0 else np.nan
             scaled = inverse if b == pivot else system[pivot, b] * inverse
@@ -170,24 +181,35 @@ def _is_beyond_chance(support: Any, matches: Any, tries: Any, radius: Any, sprea
 
 
 def _speak_for_overlap(
-    points: Any, count: Any, mask: Any, model: Any, frames: Any, inverse: Any, support: Any
+    points: Any, count: Any, mask: Any, model: Any, frames: Any, normal: Any, support: Any
 ) -> Any:
     """Tell whether the inliers are enough, and far enough apart, for all of the overlap.
 
     Things that merely look alike give a few inliers among many matches, or all in one spot.
-    `inverse` is that of the inliers' normal matrix. The mask is overwritten.
+    `normal` has room for partial sums, and the inverse of the inliers' normal matrix. The mask is
+    overwritten.
     """
+    partial, inverse = normal
     for i in parallel(range(count)):
         mask[i] = np.isfinite(points[0, i])
     overlapping = _count_inliers(points, count, mask, points.dtype(0))
     system, leverage = shared((_ORDER, _ORDER), points.dtype), points.dtype(0)
-    _normal_equations(points, count, mask, _in_frames(model, frames), frames[0], frames[1], system)
+    _normal_equations(points, count, mask, _in_frames(model, frames), frames, partial, system)
     for a in range(_UNKNOWNS):
         for b in range(_UNKNOWNS):
             leverage += inverse[a, b] * system[a, b]
     is_spread = leverage < _MOST_LEVERAGE * overlapping
     fewest = min(FEWEST_INLIERS + overlapping // 10, _CONVINCING_INLIERS)
     return (support >= _MANY_INLIERS) | (is_spread & (support >= fewest))
+
+
+def _finish(
+    matrix: Any, mask: Any, inliers: Any, i: Any, model: Any, agreeing: Any, is_found: Any
+) -> None:
+    mask[i] &= is_found
+    if i == 0:
+        store_matrix(matrix, 0, model, is_found)
+        inliers[0] = agreeing * is_found
 
 
 @unchecked_kernel
@@ -212,10 +234,15 @@ def refit(
     those that lie in both pictures, and the inliers must `_speak_for_overlap`.
     """
     real, count = points.dtype, int(counts[0])
-    for _ in groups(1):
+    for _group in groups(1):
+        if count < 4:
+            for i in parallel(range(len(mask))):
+                _finish(matrix, mask, inliers, i, (0, 0, 0, 0, 0, 0, 0, 0, 0), 0, False)
+            continue
         cost, winner = _cheapest(costs)
         model = load_matrix(models, winner)
-        everything, matches = _frame(points, 2, count, None)
+        partial = room_for_sums(_PRODUCTS, _ROW_BYTES // real.itemsize, real)
+        _, everything, matches = _frames(points, count, None, partial)
         correction = 1 + 5 / max(matches - 4, 1)
         radius = np.fmax(real(threshold), widening * correction * np.sqrt(cost))
         system, uncertainty = shared((_ORDER, _ORDER), real), real(0)
@@ -223,10 +250,9 @@ def refit(
         rounds = _ROUNDS if np.isnan(model[0]) else 0
         while rounds < _ROUNDS:
             _mark_inliers(points, count, mask, model, radius)
-            source, number = _frame(points, 0, count, mask)
-            target = _frame(points, 2, count, mask)[0]
+            source, target, number = _frames(points, count, mask, partial)
             m = _in_frames(model, (source, target))
-            _normal_equations(points, count, mask, m, source, target, system)
+            _normal_equations(points, count, mask, m, (source, target), partial, system)
             _sweep(system)
             stepped = (
                 m[0] + system[0, 8], m[1] + system[1, 8], m[2] + system[2, 8],
@@ -250,11 +276,8 @@ def refit(
         else:
             is_supported = _is_beyond_chance(support, matches, tries, radius, everything[2])
         if is_of_pictures and is_supported:
-            frames = source, target
-            is_supported = _speak_for_overlap(points, count, mask, model, frames, system, support)
+            frames, normal = (source, target), (partial, system)
+            is_supported = _speak_for_overlap(points, count, mask, model, frames, normal, support)
         is_found = is_supported & (cost < NO_MODEL) & (uncertainty < _MOST_UNCERTAINTY)
         for i in parallel(range(len(mask))):
-            mask[i] &= is_found
-            if i == 0:
-                store_matrix(matrix, 0, scaled_to_one(model), is_found)
-                inliers[0] = agreeing * is_found
+            _finish(matrix, mask, inliers, i, scaled_to_one(model), agreeing, is_found)

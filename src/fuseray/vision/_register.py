@@ -12,12 +12,13 @@ from numpy.typing import ArrayLike, NDArray
 from .._arguments import positive_number, whole_number
 from .._array import Array, cells
 from .._array.creation import as_arrays, asarray, full
+from .._array.replays import Replayer
 from .._kernel.vocabulary import In, Out, parallel
 from .._numpy.common import blank, unchecked_kernel
 from ..random._generator import RngLike
 from ._alignment import align_matches
 from ._binary_descriptor import WORDS, sampling_pattern
-from ._corner_matching import MOST_SLOTS, list_matches, match_corners
+from ._corner_matching import MOST_SLOTS, list_matches, match_corners, search_shape
 from ._homography import blank_fit, draw_seed, fit_robustly
 from ._inputs import picture
 from ._peaks import FIRST_SLOT, FIRST_TILE
@@ -28,7 +29,10 @@ from ._spread_features import describe_views, lay_out_tiles, pick_corners, tilte
 _THRESHOLD = 3.0
 _WORKING_PIXELS = 1_100_000
 """A larger picture is searched from the first level that has no more pixels than this."""
+_PATCH_LANES = 32
 _VIEWS = tilted_views(2.0, 6)
+
+_replayer = Replayer()
 
 
 class _Stage(NamedTuple):
@@ -143,18 +147,30 @@ def _search(
     matrices = blank(seed, (len(_STAGES), 9), np.float32)
     inliers = blank(seed, (len(_STAGES),), np.int64)
     rough, rough_threshold = blank_fit(points), max(threshold, _THRESHOLD * plan.pixel_size)
+    is_gpu = seed.device.is_gpu
+    lanes = _PATCH_LANES if is_gpu else 1
     for index, stage in enumerate(_STAGES):
         planes, (tiles, sources, slots) = tables[index], plan.totals[index]
         words, tries = blank(seed, (stage.views, WORDS, slots), np.uint32), samples or stage.samples
         pick_corners(
             pixels, planes, inliers, corners, xy, claims, tiles, index, plan.enough,
-            stage.fast_threshold,
+            stage.fast_threshold, is_gpu,
         )  # fmt: skip
-        describe_views(pixels, planes, corners, views, pattern, words)
-        match_corners(planes, corners, xy, words, nearest, claims, sources, stage.max_ratio)
+        describe_views(pixels, planes, corners, views, pattern, words, is_gpu)
+        match_corners(
+            planes,
+            corners,
+            xy,
+            words,
+            nearest,
+            claims,
+            sources,
+            stage.max_ratio,
+            *search_shape(is_gpu),
+        )
         list_matches(corners, xy, nearest, claims, pairs, points, count, sources)
         fit_robustly(points, count, seed, rough, rough_threshold, tries)
-        align_matches(pixels, planes, pairs, count, rough.matrix, points, refined)
+        align_matches(pixels, planes, pairs, count, rough.matrix, points, refined, lanes)
         refit(
             refined, count, rough.matrix, no_cost, matrices[index:], rough.mask, inliers[index:],
             threshold, 0.0, tries, True,
@@ -221,4 +237,12 @@ def register(
     if any(slots > MOST_SLOTS for _, _, slots in plan.totals):
         raise ValueError(f"register: max_features={most} is more than it can match; try 20000")
     threshold = threshold or _THRESHOLD * plan.pixel_size
-    return _search(images, plan, threshold, iterations, draw_seed(rng, images[0].device))
+    # The default seed is drawn among the launches. Any other may change, and so is an input.
+    seeds = [] if type(rng) is int and rng == 0 else [draw_seed(rng, images[0].device)]
+
+    def search() -> tuple[Array, Array]:
+        seed = seeds[0] if seeds else draw_seed(0, images[0].device)
+        return _search(images, plan, threshold, iterations, seed)
+
+    cells.compute_now(images)
+    return _replayer.run((most, threshold, iterations), [*images, *seeds], search)

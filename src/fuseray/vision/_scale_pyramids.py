@@ -17,7 +17,7 @@ from .._array import Array
 from .._kernel.vocabulary import Const, In, InOut, Out, groups, parallel, shared
 from .._numpy.common import blank, unchecked_kernel
 from ._inputs import luma
-from ._lanes import add_two, combined
+from ._lanes import add_two, combined, index_in_turn, turns_on
 from ._peaks import HEIGHT, START, WIDTH
 from ._pyramid import level_shapes, shrink_levels
 
@@ -64,16 +64,20 @@ def _part(planes: Any, picture: Any, part: Any) -> Any:
     return planes[plane, START], size * part // _PARTS, size * (part + 1) // _PARTS
 
 
-def _finite_mean(pixels: Any, start: Any, stop: Any, centre: Any) -> Any:
+def _finite_mean(pixels: Any, start: Any, stop: Any, centre: Any, turns: Any) -> Any:
     """Return the mean of the finite pixels or of their distances from `centre`, and a count."""
     totals, counts = shared(_LANES, np.float32), shared(_LANES, np.float32)
     for lane in parallel(range(_LANES)):
         totals[lane], counts[lane] = 0, 0
-    for first in range(start, stop, _LANES):
+    for first in range(start, stop, _LANES * len(turns)):
         for lane in parallel(range(min(_LANES, stop - first))):
-            value = pixels[first + lane] if centre is None else abs(pixels[first + lane] - centre)
-            totals[lane] += np.where(np.isfinite(value), value, 0)
-            counts[lane] += np.float32(np.isfinite(value))
+            total, known = totals[lane], counts[lane]
+            for turn in turns:
+                at, exists = index_in_turn(first + lane, turn, _LANES, stop)
+                value = pixels[at] if centre is None else abs(pixels[at] - centre)
+                total += np.where(np.isfinite(value) & exists, value, 0)
+                known += np.float32(np.isfinite(value) & exists)
+            totals[lane], counts[lane] = total, known
     count = combined(counts, np.add)
     return combined(totals, np.add) / max(count, 1), count
 
@@ -87,7 +91,7 @@ def _copy_brightness(
 
 @unchecked_kernel
 def _load(
-    moving: In, fixed: In, planes: In, pixels: InOut, summaries: Out, channels: Const
+    moving: In, fixed: In, planes: In, pixels: InOut, summaries: Out, channels: Const, turns: Const
 ) -> None:
     """Make both pictures grey, and give each part's known pixels, mean and mean deviation."""
     for group in groups(2 * _PARTS):
@@ -97,8 +101,8 @@ def _load(
             _copy_brightness(moving, channels[0], pixels, base, start, stop)
         else:
             _copy_brightness(fixed, channels[1], pixels, base, start, stop)
-        mean, count = _finite_mean(pixels, base + start, base + stop, None)
-        deviation = _finite_mean(pixels, base + start, base + stop, mean)[0]
+        mean, count = _finite_mean(pixels, base + start, base + stop, None, turns)
+        deviation = _finite_mean(pixels, base + start, base + stop, mean, turns)[0]
         summaries[picture, part, 0], summaries[picture, part, 1] = count, mean
         summaries[picture, part, 2] = deviation
 
@@ -137,7 +141,8 @@ def standardised_pyramids(pictures: Sequence[Array], planes: Array, host_planes:
     pixels = blank(planes, (int(host_planes[-1, START]),), np.float32)
     summaries = blank(planes, (2, _PARTS, 3), np.float32)
     channels = tuple(math.prod(picture.shape[2:]) for picture in pictures)
-    _load(*(picture.reshape(-1) for picture in pictures), planes, pixels, summaries, channels)
+    samples = (picture.reshape(-1) for picture in pictures)
+    _load(*samples, planes, pixels, summaries, channels, turns_on(planes.device))
     _standardise(pixels, planes, summaries)
     shrink_levels(pixels, planes, host_planes, level_count(host_planes), STEP, OCTAVE, centred=True)
     return pixels

@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._kernel.vocabulary import In, Out, atomic_add, groups, parallel, shared, shared_zeros
-from .._numpy.common import unchecked_kernel
+from .._kernel.vocabulary import Const, In, Out, atomic_add, groups, parallel, shared, shared_zeros
+from .._numpy.common import crowded_kernel
 from ..image._forest import lowest_bit
 from ._binary_descriptor import (
     EDGE,
@@ -64,13 +64,15 @@ def _share(total: Any, index: Any, parts: Any) -> Any:
     return start, total * (index + 1) // parts - start
 
 
-def _list_peaks(pixels: Any, origin: Any, width: Any, size: Any, threshold: Any) -> Any:
-    """Return where a tile's FAST corners lie in it, their Harris scores, and their number."""
+def _scores_and_peaks_by_rows(
+    pixels: Any, origin: Any, width: Any, size: Any, threshold: Any, places: Any, count: Any
+) -> None:
+    """For the CPU: a whole row runs as vectors."""
     rows, columns = size
     tile, marks = shared(_STRIDE * _STRIDE, np.float32), shared_zeros(_STRIDE, np.uint64)
     for row in range(rows + 2):
         for x in parallel(range(_STRIDE)):
-            # A whole row runs as vectors. It may run on into the next, which exists.
+            # A row may run on into the next, which exists.
             at = origin + (row - 1) * width + x - 1
             tile[row * _STRIDE + x] = fast_score(pixels, at, width, threshold, np.int32(9))
     for row in range(rows):
@@ -78,22 +80,49 @@ def _list_peaks(pixels: Any, origin: Any, width: Any, size: Any, threshold: Any)
         for x in parallel(range(columns)):
             is_peak = tops_neighbours(tile, (row + 1) * _STRIDE + x + 1, _STRIDE)
             marks[x] |= np.where(is_peak, bit, np.uint64(0))
-    places, scores = shared(_MOST_PEAKS, np.int32), shared(_MOST_PEAKS, np.float32)
-    count = shared_zeros(1, np.int32)
     for x in parallel(range(columns)):
         rest = marks[x]
         while rest:
-            y, entry = int(lowest_bit(rest)), atomic_add(count, 0, 1)
-            places[entry] = y * _STRIDE + x
-            scores[entry] = np.fmax(harris_score(pixels, origin + y * width + x, width), -np.inf)
+            places[atomic_add(count, 0, 1)] = int(lowest_bit(rest)) * _STRIDE + x
             rest &= rest - np.uint64(1)
+
+
+def _scores_and_peaks_by_pixels(
+    pixels: Any, origin: Any, width: Any, size: Any, threshold: Any, places: Any, count: Any
+) -> None:
+    """For a GPU: a row is too short for a group, so all rows make one loop."""
+    (rows, columns), tile = size, shared(_STRIDE * _STRIDE, np.float32)
+    for i in parallel(range((rows + 2) * _STRIDE)):
+        at = origin + (i // _STRIDE - 1) * width + i % _STRIDE - 1
+        tile[i] = fast_score(pixels, at, width, threshold, np.int32(9))
+    for i in parallel(range(rows * _STRIDE)):
+        if i % _STRIDE < columns and tops_neighbours(tile, np.int32(i) + _STRIDE + 1, _STRIDE):
+            places[atomic_add(count, 0, 1)] = i
+
+
+def _list_peaks(
+    pixels: Any, origin: Any, width: Any, size: Any, threshold: Any, is_gpu: Any
+) -> Any:
+    """Return where a tile's FAST corners lie in it, their Harris scores, and their number."""
+    places, scores = shared(_MOST_PEAKS, np.int32), shared(_MOST_PEAKS, np.float32)
+    count = shared_zeros(1, np.int32)
+    search = _scores_and_peaks_by_pixels if is_gpu else _scores_and_peaks_by_rows
+    search(pixels, origin, width, size, threshold, places, count)
+    for peak in parallel(range(count[0])):
+        at = origin + places[peak] // _STRIDE * width + places[peak] % _STRIDE
+        scores[peak] = np.fmax(harris_score(pixels, at, width), -np.inf)
     return places, scores, count[0]
 
 
-@unchecked_kernel
+def _clear(corners: Any, claims: Any, slots: Any) -> None:
+    for slot in parallel(range(slots[0], slots[0] + slots[1])):
+        corners[0, slot], claims[slot] = -1, np.iinfo(np.int32).max
+
+
+@crowded_kernel
 def pick_corners(
     pixels: In, planes: In, inliers: In, corners: Out, xy: Out, claims: Out, tiles: int,
-    stage: int, enough: int, threshold: np.float32,
+    stage: int, enough: int, threshold: np.float32, is_gpu: Const,
 ) -> None:  # fmt: skip
     """Fill each tile's slots with the plane, column and row of its best corners, and their `xy`.
 
@@ -101,24 +130,27 @@ def pick_corners(
     rest of the stage with nothing to do. The matcher's `claims` are cleared on the way.
     """
     for group in groups(tiles):
+        is_needed = True
+        for other in range(stage):
+            is_needed &= inliers[other] < enough
+        if not is_needed:
+            _clear(corners, claims, _share(planes[len(planes) - 1, FIRST_SLOT], group.index, tiles))
+            continue
         plane = plane_of(planes, FIRST_TILE, group.index)
         height, width = planes[plane, HEIGHT], planes[plane, WIDTH]
         down, across = _tiles_along(height), _tiles_along(width)
         index, first_slot = group.index - planes[plane, FIRST_TILE], planes[plane, FIRST_SLOT]
         earlier, wanted = _share(planes[plane + 1, FIRST_SLOT] - first_slot, index, down * across)
         first = first_slot + earlier
-        for slot in parallel(range(first, first + wanted)):
-            corners[0, slot], claims[slot] = -1, np.iinfo(np.int32).max
-        is_needed = wanted > 0
-        for other in range(stage):
-            is_needed &= inliers[other] < enough
-        if not is_needed:
+        _clear(corners, claims, (first, wanted))
+        if wanted == 0:
             continue
 
         top, rows = _share(height - 2 * MARGIN, index // across, down)
         left, columns = _share(width - 2 * MARGIN, index % across, across)
         origin = planes[plane, START] + (top + MARGIN) * width + left + MARGIN
-        places, scores, count = _list_peaks(pixels, origin, width, (rows, columns), threshold)
+        size = rows, columns
+        places, scores, count = _list_peaks(pixels, origin, width, size, threshold, is_gpu)
         for peak in parallel(range(count)):
             rank, score, place = np.int32(0), scores[peak], places[peak]
             for rival in range(count):
@@ -140,9 +172,9 @@ def tilted_views(tilt: float, directions: int) -> NDArray[np.float32]:
     return np.vstack([(1, 0, 1), rows]).astype(np.float32)
 
 
-@unchecked_kernel
+@crowded_kernel
 def describe_views(
-    pixels: In, planes: In, corners: In, views: In, pattern: In, words: Out
+    pixels: In, planes: In, corners: In, views: In, pattern: In, words: Out, is_gpu: Const
 ) -> None:  # fmt: skip
     """Give each corner a descriptor for each view. `words` has the axes view, word and slot."""
     for group in groups(words.shape[2]):
@@ -165,6 +197,11 @@ def describe_views(
                     u = min(max(np.float32(x) + xx * dx + xy * dy, 0), last_x)
                     v = min(max(np.float32(y) + xy * dx + yy * dy, 0), last_y)
                     patch[i] = bilinear(pixels, start, width, u, v)
+            elif is_gpu:
+                for i in parallel(range(SIDE * SIDE)):
+                    down, across = divmod(np.int32(i), SIDE)
+                    line = start + min(max(y + down - EDGE, 0), height - 1) * width
+                    patch[i] = pixels[line + min(max(x + across - EDGE, 0), width - 1)]
             elif EDGE <= x < width - EDGE and EDGE <= y < height - EDGE:
                 copy_patch(patch, pixels, start + y * width + x, width)
             else:
@@ -174,7 +211,7 @@ def describe_views(
                         patch[row * SIDE + column] = pixels[
                             line + min(max(x + column - EDGE, 0), width - 1)
                         ]
-            points = turned_pattern(pattern, centroid_angle(patch, True))
+            points = turned_pattern(pattern, centroid_angle(patch, True, is_gpu))
             blur_patch(patch)
             for word in parallel(range(WORDS)):
                 words[view, word, slot] = descriptor_word(patch, points, word)

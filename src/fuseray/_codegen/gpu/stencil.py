@@ -62,6 +62,7 @@ _TEAMS_WANTED = {2: 2048, 3: 1024}
 """By the number of axes. A large GPU holds that many warps at once, given their registers. It holds
 only a quarter as many groups, but fewer and taller tiles leave it half idle in the last round."""
 _EXCHANGE_BYTES = 16 << 10
+_UNROLLED_WORDS = range(48, 89)
 
 
 def _team(rank: int, target: Target) -> _Team:
@@ -136,7 +137,10 @@ class _GpuStencil(StencilSchedule):
             self.top = item / team.across * team.rows - margins(fused, 1)[0]
             self.exchange = builder.declare("shared", U64, _EXCHANGE_BYTES // 8)
         registers = {number: self.registers(field) for number, (field, _) in self.kept.items()}
-        with builder.count(self.one.like(-lead_in(fused)), self.named("tile0")) as turn:
+        first, unroll = self.one.like(-lead_in(fused)), 1
+        if self.gains_by_unrolling(registers.values()):
+            unroll, builder.resident_groups = 3, 2
+        with builder.count(first, self.named("tile0"), unroll=unroll) as turn:
             self.slices = {
                 number: [[[part.get() for part in row] for row in patch] for patch in patches]
                 for number, patches in registers.items()
@@ -149,6 +153,15 @@ class _GpuStencil(StencilSchedule):
             for number, patches in registers.items():
                 for variable, part in zip(_flat(patches), _flat(self.slices[number]), strict=False):
                     variable.set(part)
+
+    def gains_by_unrolling(self, kept: Iterable[Any]) -> bool:
+        """Passing the slices on takes a move for each register, unless three turns are written out.
+
+        With several arrays, that code needs more registers than two groups can have.
+        """
+        words = sum(self.lanes * each.get().dtype.itemsize // 4 for x in kept for each in _flat(x))
+        is_cuda = self.builder.target.language == "cuda"
+        return is_cuda and self.fused.pointer_count == 2 and words in _UNROLLED_WORDS
 
     def registers(self, field: Field) -> list[list[list[Variable]]]:
         zero = self.builder.constant(0, stored_dtype(field.dtype)).widen(self.lanes)

@@ -121,6 +121,22 @@ def except_where(rare: Value, usual: Value, slow: Callable[[], Value]) -> Value:
     return result.get()
 
 
+def except_for_few(rare: Value, usual: Value, slow: Callable[[Value], Value], x: Value) -> Value:
+    """Like `except_where`, with `slow(x)`. A GPU's lanes are no vector, so each has its branch."""
+    builder = usual.builder
+    if not builder.target.is_gpu or x.lanes == 1:
+        return except_where(rare, usual, lambda: slow(x))
+    results = [Variable(usual.pick([lane])) for lane in range(x.lanes)]
+    with builder.when(any_lane(rare)):
+        for lane, result in enumerate(results):
+            with builder.when(rare.pick([lane])):
+                result.set(slow(x.pick([lane])))
+    joined = results[0].get()
+    for result in results[1:]:
+        joined = joined.pick(range(joined.lanes + 1), result.get())
+    return joined
+
+
 def factors_with_exponents(biased: Value, x: Value) -> tuple[Value, Value]:
     """Return two powers of two like `x`, whose biased exponents add up to the low bits given."""
     half = biased >> 1

@@ -15,6 +15,7 @@ from .floats import (
     NAN,
     by_width,
     copysign,
+    except_for_few,
     except_where,
     floor,
     isfinite,
@@ -94,10 +95,9 @@ def erfc(x: Value) -> Value:
 
 def quantile_ratio(w: Value) -> Value:
     """Return `sqrt(2) * erfinv(x) / x`, given `w = -log(1 - x**2)` up to 44."""
-    return except_where(
-        w > 6.25,
-        polynomial(w - 3.125, coefficients.NORMAL),
-        lambda: polynomial(sqrt(w) - 4.6, coefficients.NORMAL_TAIL),
+    usual = polynomial(w - 3.125, coefficients.NORMAL)
+    return except_for_few(
+        w > 6.25, usual, lambda far: polynomial(sqrt(far) - 4.6, coefficients.NORMAL_TAIL), w
     )
 
 

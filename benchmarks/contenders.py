@@ -35,6 +35,7 @@ def with_fuseray(function, hosts, device):
         return results
 
     fr.cache.clear()
+    function = function if device == "cpu" else fr.jit(function)
     inputs = [fr.asarray(host, device=device) for host in hosts]
     return call
 

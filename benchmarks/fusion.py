@@ -88,6 +88,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help="by default all")
     parser.add_argument("--device", default=str(fr.ones(1).device))
+    parser.add_argument("--jit", action="store_true", help="run fuseray's side under jit")
     parser.add_argument("--peer", help="numpy, cupy or a device; by default as above")
     arguments = parser.parse_args()
     on_cpu = arguments.device == "cpu"
@@ -99,7 +100,7 @@ def main():
             continue
         hosts = make_inputs(np.random.default_rng(0), 1 if on_cpu else 4)
         (results, times[name]), (expected, theirs) = (
-            mine.run(function, hosts),
+            mine.run(fr.jit(function) if arguments.jit else function, hosts),
             peer.run(function, hosts),
         )
         check(name, results, expected)

@@ -5,7 +5,7 @@ import functools
 
 import numpy as np
 import scipy.fft
-import scipy.sparse
+import scipy.sparse.linalg
 from timing import median_seconds, milliseconds, print_head, print_row
 
 import fuseray as fr
@@ -36,20 +36,24 @@ def jobs(xp, fft, sparse):
     heavy, side = a + 3 * SIDE**0.5 * xp.eye(SIDE, dtype=a.dtype), b[0].copy()
     waves = a + 1j * b
     line = scipy.sparse.diags_array([-1.0, 2.0, -1.0], offsets=[-1, 0, 1], shape=(GRID, GRID))
-    laplacian = sparse(scipy.sparse.kronsum(line, line).tocsr())
+    csr = getattr(sparse, "csr_array", None) or sparse.csr_matrix
+    laplacian = csr(scipy.sparse.kronsum(line, line).tocsr())
     source = xp.asarray(rng.standard_normal((GRID, GRID)))
     flat = source.ravel()
+    on_grid, compiled = functools.partial(stencil, xp), conjugate_gradients
     if xp is fr:
         fr.eval(heavy, side, waves)
+        compiled = fr.jit(conjugate_gradients)
     return {
         "matmul, float32": lambda: a @ b,
         "solve, float32": lambda: xp.linalg.solve(heavy, side),
         "fft2, complex64": lambda: fft.fft2(waves),
         "SpMV, float64": lambda: laplacian @ flat,
-        "100 CG steps, stencil": lambda: conjugate_gradients(
-            xp, functools.partial(stencil, xp), source
-        ),
+        "100 CG steps, stencil": lambda: conjugate_gradients(xp, on_grid, source),
         "100 CG steps, sparse": lambda: conjugate_gradients(xp, laplacian.__matmul__, flat),
+        "100 CG steps, stencil, jit": lambda: compiled(xp, on_grid, source),
+        "100 CG steps, sparse, jit": lambda: compiled(xp, laplacian.__matmul__, flat),
+        "100 steps of cg": lambda: sparse.linalg.cg(laplacian, flat, rtol=0, maxiter=100)[0],
     }
 
 
@@ -66,16 +70,16 @@ def main():
     device = parser.parse_args().device
     fr.set_default_device(device)
     if device == "cpu":
-        peer, theirs = "NumPy or SciPy", jobs(np, scipy.fft, scipy.sparse.csr_array)
+        peer, theirs = "NumPy or SciPy", jobs(np, scipy.fft, scipy.sparse)
         to_host, wait = np.asarray, lambda: None
     else:
         import cupy
-        import cupyx.scipy.sparse
+        import cupyx.scipy.sparse.linalg
 
-        peer, theirs = "CuPy", jobs(cupy, cupy.fft, cupyx.scipy.sparse.csr_matrix)
+        peer, theirs = "CuPy", jobs(cupy, cupy.fft, cupyx.scipy.sparse)
         to_host, wait = cupy.asnumpy, cupy.cuda.runtime.deviceSynchronize
     print_head("job", f"fuseray on {device}, ms", f"{peer}, ms", "speed-up")
-    for name, job in jobs(fr, fr.fft, fr.sparse.csr_array).items():
+    for name, job in jobs(fr, fr.fft, fr.sparse).items():
         got, want = np.asarray(job()), to_host(theirs[name]())
         assert np.linalg.norm(got - want) <= 1e-5 * np.linalg.norm(want), name
         mine = median_seconds(functools.partial(finished, job), at_least=3)

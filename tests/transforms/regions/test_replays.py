@@ -21,6 +21,12 @@ RATE = 2.0
 CALLS = 5
 
 
+@pytest.fixture(autouse=True)
+def lazy_code(monkeypatch):
+    """Otherwise regions would take all the work from the lazy arrays."""
+    monkeypatch.setenv("FUSERAY_JIT", "auto")
+
+
 def draws(seed, *shape):
     return np.random.default_rng(seed).integers(1, 9, shape or 12).astype(np.float32)
 

@@ -47,6 +47,7 @@ EXACT = {
         *(*xp.unravel_index(abs(x), (5, 4, 6)), *xp.unravel_index(x.argmax(), x.shape, "F")),
         xp.ravel_multi_index((x, x[0]), (7, 5), ("wrap", "clip"), "F"),
         xp.ravel_multi_index(([1, 2], [0, 3]), (3, 4)),
+        xp.ravel_multi_index((-1, x[:0]), (3, 0)),
     ],
     "windows": lambda xp, x: [
         xp.lib.stride_tricks.sliding_window_view(x, (2, 3)).sum((2, 3)),

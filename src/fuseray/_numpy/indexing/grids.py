@@ -265,6 +265,9 @@ def ravel_multi_index(
     if not len(parts) == len(modes) == len(lengths) or math.prod(lengths) >= 2**63:
         raise ValueError(f"ravel_multi_index: {len(parts)} indices do not suit shape {lengths}")
     flat: Any = 0
+    if not all(each.size for each in parts):
+        # No index is used, so none is out of bounds.
+        parts = list(broadcast_arrays(*parts))
     for index, length, own in list(zip(parts, lengths, modes, strict=True))[
         :: -1 if is_fortran(order) else 1
     ]:

@@ -183,6 +183,24 @@ def test_singular_values_and_norms(backend, shape):
         same(got, np.linalg.norm(matrix.toarray(), order, axis), 1e-13)
 
 
+@pytest.mark.many_kernels
+def test_a_gpu_runs_ahead_in_a_basis(gpu):
+    host = symmetric() + 40 * scipy.sparse.eye_array(60)
+    matrix, b = fr.sparse.csr_array(host), sample(60)
+    known = np.linalg.eigvalsh(host.toarray())
+    for _ in range(3):
+        with fr.trace() as counts:
+            values = ours.eigsh(matrix, 2, which="SA", ncv=8)[0]
+        same(values, known[:2], atol=1e-11)
+        x, info = ours.gmres(matrix, b, rtol=1e-12, restart=6)
+        same(x, np.linalg.solve(host.toarray(), b), atol=1e-11)
+    assert counts.replays and counts.waits < counts.replays + 6 and not info
+    # Here a product falls into the span, which the steps after it cannot know.
+    levels = fr.sparse.diags_array(np.arange(60.0) % 3 + 1)
+    same(ours.eigsh(levels, 2, ncv=8)[0], [3.0, 3.0], atol=1e-13)
+    same(ours.gmres(levels, b, rtol=1e-12)[0], b / (np.arange(60) % 3 + 1), atol=1e-13)
+
+
 def test_a_direct_solution(backend):
     matrix, b = symmetric(), sample((60, 2))
     with fr.trace() as counts:

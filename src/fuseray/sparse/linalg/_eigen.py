@@ -16,13 +16,21 @@ from ..._arguments import one_of, whole_number
 from ..._array import Array
 from ..._array.creation import as_arrays, asarray
 from ..._numpy.common import blank
-from ..._numpy.products.tensors import vdot
 from ...linalg import svd
 from ...random import default_rng
 from ...random._generator import RngLike
+from ._arnoldi import Basis
 from ._direct import inverse_of, on_the_host
-from ._operators import OperatorLike, Product, as_operator, device_of
-from ._vectors import orthogonalized
+from ._operators import (
+    LinearOperator,
+    OperatorLike,
+    Product,
+    Reads,
+    as_matrix,
+    as_operator,
+    device_of,
+    pure_product,
+)
 
 
 def _best_first(values: NDArray[Any], which: str) -> NDArray[np.intp]:
@@ -35,9 +43,7 @@ def _best_first(values: NDArray[Any], which: str) -> NDArray[np.intp]:
 
 
 def _lanczos(
-    multiply: Product,
-    weigh: Product | None,
-    basis: Array,
+    basis: Basis,
     start: Any,
     count: int,
     which: str,
@@ -45,43 +51,41 @@ def _lanczos(
     cycles: int,
     rng: Any,
 ) -> tuple[NDArray[Any], Array]:
-    """Return eigenvalues and rows of eigenvectors. `basis` is the room to work in."""
-    width, eps, generator = len(basis), float(np.finfo(basis.dtype).eps), default_rng(rng)
+    """Return eigenvalues and rows of eigenvectors."""
+    rows, generator = basis.rows, default_rng(rng)
+    width, eps = len(rows) - 1, float(np.finfo(rows.dtype).eps)
 
     def on_device(numbers: Any) -> Array:
-        return asarray(numbers, basis.dtype, device=basis.device)
+        return asarray(numbers, rows.dtype, device=rows.device)
 
-    def fresh() -> Array:
-        return on_device(
-            generator.random(basis.shape[1], basis.real.dtype, device=basis.device) - 0.5
-        )
+    def put_fresh(k: int) -> None:
+        draws = generator.random(rows.shape[1], rows.real.dtype, device=rows.device)
+        basis.put(k, on_device(draws - 0.5))
 
-    w, _, rest = orthogonalized(fresh() if start is None else start, basis[:0], weigh)
-    small, kept = np.zeros((width, width)), 0
+    def combined(turns: NDArray[Any]) -> Array:
+        return on_device(turns.T) @ rows[:width]
+
+    rest = 0.0 if start is None else basis.put(0, start)[1]
+    small, kept = np.zeros((width + 1, width)), 0
     for _ in range(cycles):
-        for k in range(kept, width):
-            coupling = rest
-            if not rest:
-                w, _, rest = orthogonalized(fresh(), basis[:k], weigh)
-            basis[k] = w * (1 / rest)
-            w = multiply(basis[k])
-            # With the two large parts gone, one sweep of the whole basis is nearly always enough.
-            own = vdot(basis[k] if weigh is None else weigh(basis[k]), w).real
-            w = w - own * basis[k] - coupling * basis[k - 1] if k > kept else w - own * basis[k]
-            w, parts, rest = orthogonalized(w, basis[: k + 1], weigh)
-            small[k, k] = float(own) + parts[k].real
-            small[k, k - 1] += coupling * (k > kept)
+        if not rest:
+            put_fresh(kept)
+        for k, (parts, rest) in enumerate(basis.grow(kept, width, width), kept):
+            small[k, k], small[k + 1, k] = parts[k].real, rest
+            if not rest and k + 1 < width:
+                put_fresh(k + 1)
         if not np.isfinite(small).all():
             raise ValueError("the matrix gives values that are not finite")
-        values, turns = np.linalg.eigh(small)
+        values, turns = np.linalg.eigh(small[:width])
         order = _best_first(values, which)
         errors, sizes = abs(rest * turns[-1, order[:count]]), abs(values[order[:count]])
         # An eigenvalue of zero has no relative accuracy to wait for.
         settled = errors <= np.maximum((tolerance or eps) * sizes, eps * rest)
         if settled.all():
-            return values[order[:count]], on_device(turns[:, order[:count]].T) @ basis
+            return values[order[:count]], combined(turns[:, order[:count]])
         kept = count + (width - count) // 3
-        basis[:kept] = on_device(turns[:, order[:kept]].T) @ basis
+        rows[:kept] = combined(turns[:, order[:kept]])
+        rows[kept] = rows[width]
         small[:] = 0
         small[range(kept), range(kept)] = values[order[:kept]]
         small[kept, :kept] = rest * turns[-1, order[:kept]]
@@ -89,7 +93,33 @@ def _lanczos(
 
     found = order[:count][settled]
     message = f"only {len(found)} of {count} values converged in {cycles} restarts"
-    raise ArpackNoConvergence(message, values[found], basis[:kept][:count][settled].T)
+    raise ArpackNoConvergence(message, values[found], rows[:kept][:count][settled].T)
+
+
+class _Gram(LinearOperator):
+    """The product of a matrix's conjugate transpose and the matrix."""
+
+    def __init__(self, matrix: Any, device: Any) -> None:
+        super().__init__(np.dtype(matrix.dtype), (matrix.shape[1],) * 2)
+        self.factors, self.device = [matrix, _adjoint(matrix)], device
+
+    def _matvec(self, x: Array) -> Any:
+        return self.factors[1] @ (self.factors[0] @ x)
+
+
+def _adjoint(matrix: Any) -> Any:
+    if isinstance(matrix, LinearOperator):
+        return matrix.H
+    return matrix.T.conj() if matrix.dtype.kind == "c" else matrix.T
+
+
+def _pure_steps(given: Any, dtype: np.dtype[Any]) -> tuple[list[Any], Reads] | None:
+    steps, reads = list[Product](), Reads((), ())
+    for factor in given.factors if isinstance(given, _Gram) else [given]:
+        if (pure := pure_product(factor, dtype)) is None:
+            return None
+        steps, reads = [*steps, pure[0]], reads.joined(pure[1])
+    return steps, reads
 
 
 def eigsh(
@@ -135,7 +165,8 @@ def eigsh(
     [48.0, 49.0]
     """
     like = asarray(0, np.int8, device=device_of(A, M, v0))
-    operator = as_operator(A, like.device)
+    given = A if hasattr(A, "matvec") else as_matrix(A, like.device)
+    operator = as_operator(given, like.device)
     mass = None if M is None else as_operator(M, like.device)
     n, k = operator.shape[0], whole_number("eigsh", "k", k, 1)
     if operator.shape != (n, n) or k >= n or (mass and mass.shape != (n, n)):
@@ -149,6 +180,9 @@ def eigsh(
     dtype = np.result_type(operator.dtype, (mass or operator).dtype, 1.0)
     weigh = mass.matvec if mass else None
     steps: list[Product | None] = [operator.matvec]
+    reads = None
+    if M is None and sigma is None and (pure := _pure_steps(given, dtype)):
+        steps, reads = pure
     if sigma is not None and OPinv is None:
         from scipy.sparse import eye_array
 
@@ -170,13 +204,13 @@ def eigsh(
 
     start = None if v0 is None else as_arrays(like, v0)[1].astype(dtype).reshape(n)
     cycles = whole_number("eigsh", "maxiter", 10 * n if maxiter is None else maxiter, 1)
-    basis, seed = blank(like, (width, n), dtype), 0 if rng is None else rng
-    values, rows = _lanczos(multiply, weigh, basis, start, k, which, tol, cycles, seed)
+    basis = Basis(blank(like, (width + 1, n), dtype), multiply, reads, True, weigh)
+    values, rows = _lanczos(basis, start, k, which, tol, cycles, 0 if rng is None else rng)
     values = values if sigma is None else sigma + 1 / values
     # SciPy's order depends on whether there are vectors.
     keys = {"LM": abs(values), "SM": -abs(values), "SA": -values}.get(which, values)
     order = np.argsort(values if return_eigenvectors else keys)
-    found = asarray(values[order], basis.real.dtype, device=like.device)
+    found = asarray(values[order], rows.real.dtype, device=like.device)
     return (found, rows[order].T.copy()) if return_eigenvectors else found
 
 
@@ -199,7 +233,8 @@ def svds(
     `return_singular_vectors` may be false for `s` alone, or "u" or "vh" for None in place of the
     other. Each `solver` is Lanczos's method here. The rest is as for `eigsh`.
     """
-    operator = as_operator(A, device_of(A, v0))
+    device = device_of(A, v0)
+    operator = as_operator(A, device) if hasattr(A, "matvec") else as_matrix(A, device)
     one_of("svds", "which", which, ("LM", "SM"))
     one_of("svds", "solver", solver, ("arpack", "lobpcg", "propack"))
     wanted = one_of(
@@ -210,8 +245,10 @@ def svds(
             f"svds: k must be positive and below both sides of shape {operator.shape}, not {k}"
         )
     is_wide = operator.shape[0] < operator.shape[1]
-    tall, seed = operator.H if is_wide else operator, random_state if rng is None else rng
-    columns = eigsh(tall.H @ tall, k, None, None, which, v0, ncv, maxiter, tol**2, rng=seed)[1]
+    tall, seed = _adjoint(operator) if is_wide else operator, random_state if rng is None else rng
+    columns = eigsh(
+        _Gram(tall, operator.device), k, None, None, which, v0, ncv, maxiter, tol**2, rng=seed
+    )[1]
     # Squaring has cost the small values half their digits, which this gives back.
     left, values, turns = svd(tall @ columns, full_matrices=False)
     sides = [left[:, ::-1], (columns @ turns.conj().T)[:, ::-1]]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -17,12 +16,20 @@ from ..._array.operators import select
 from ..._control.evaluation import eval
 from ..._numpy.common import blank
 from ..._numpy.creation import zeros_like
-from .._formats import issparse
-from .._products import takes_library, times_dense
-from ._operators import OperatorLike, Product, as_matrix, as_operator, device_of
+from ._arnoldi import Basis
+from ._operators import (
+    OperatorLike,
+    Product,
+    Reads,
+    as_matrix,
+    as_operator,
+    device_of,
+    pure_product,
+)
 from ._stepping import DIVERGED, RUNNING, SOLVED, DeviceNumbers, HostNumbers, take_steps
-from ._vectors import length, orthogonalized
+from ._vectors import length
 
+_CHECKS_IN_A_CYCLE = 4
 _NO_DIRECTION, _NO_PROGRESS, _INDEFINITE = -10, -11, -1
 """Verdicts, beside those of `_stepping.py`."""
 
@@ -50,13 +57,12 @@ class _System:
                 f"{name}: rtol and atol cannot be negative, and maxiter must be positive"
             )
 
-        self._key: list[Any] = [name]
-        self._inputs: list[Array] | None = []
-        """The arrays of the matrices. It is None if a product may do anything."""
+        self.reads: Reads | None = Reads((name,), ())
+        """It is None if a product may do anything."""
 
         def product(argument: str, given: Any) -> tuple[Product, Any]:
             if callable(given) and not hasattr(given, "matvec"):
-                self._inputs = None
+                self.reads = None
                 return lambda x: asarray(given(x), device=b.device), getattr(given, "dtype", None)
             given = given if hasattr(given, "matvec") else as_matrix(given, b.device)
             operator = as_operator(given, b.device)
@@ -64,7 +70,9 @@ class _System:
                 raise ValueError(
                     f"{name}: {argument} has shape {operator.shape}, but b has {len(b)} elements"
                 )
-            return self._pure_product(given, b.dtype) or operator.matvec, operator.dtype
+            pure = pure_product(given, b.dtype)
+            self.reads = pure and self.reads and self.reads.joined(pure[1])
+            return pure[0] if pure else operator.matvec, operator.dtype
 
         self.multiply, dtype = product("A", A)
         self.precondition: Product = (lambda x: x) if M is None else product("M", M)[0]
@@ -81,20 +89,6 @@ class _System:
         self._callback = callback
         self.numbers = DeviceNumbers(b) if b.device.is_gpu and not callback else HostNumbers()
 
-    def _pure_product(self, given: Any, beside: Any) -> Product | None:
-        if self._inputs is not None and isinstance(given, Array):
-            self._inputs.append(given)
-            self._key.append("dense")
-            return given.__matmul__
-        if self._inputs is not None and issparse(given):
-            rows = given._rows(False, dtype := np.result_type(given.dtype, beside, 1.0))
-            pattern, *arrays = rows.replay_inputs()
-            self._inputs += arrays
-            self._key.append(pattern if takes_library(rows, dtype) else rows.shape)
-            return functools.partial(times_dense, rows)
-        self._inputs = None
-        return None
-
     def solve(
         self, step: Callable[[Any], Any], state: Any, most: int, *settings: Any
     ) -> tuple[Array, int, int]:
@@ -104,8 +98,8 @@ class _System:
         a step reads.
         """
         if not self.numbers.is_on_host:
-            key = *self._key, *settings
-            state, verdict, taken = take_steps(step, state, most, key, self._inputs)
+            key, inputs = self.reads or ((), None)
+            state, verdict, taken = take_steps(step, state, most, (*key, *settings), inputs)
             return state[0], verdict, taken
         taken = 0
         while taken < most and not state[-1]:
@@ -245,7 +239,8 @@ def gmres(
         return x, 0
     width = min(whole_number("gmres", "restart", 20 if restart is None else restart, 1), len(r))
     steps_left = cycles if callback and kind == "legacy" else cycles * width
-    basis, caution = blank(r, (width + 1, len(r)), system.dtype), 1.0
+    rows, caution = blank(r, (width + 1, len(r)), system.dtype), 1.0
+    basis = Basis(rows, lambda v: system.precondition(system.multiply(v)), system.reads)
     # A cycle sees only the preconditioned residual, so its goal is adjusted as the true one shows.
     goal = length(system.precondition(system.b)) * min(1, limit / size)
     for _ in range(cycles):
@@ -253,14 +248,18 @@ def gmres(
         if not 0 < first < math.inf:
             break
         hessenberg = np.zeros((width + 1, width), np.result_type(system.dtype, float))
-        for k in range(1, min(width, steps_left) + 1):
-            basis[k - 1] = w / rest
-            w = system.precondition(system.multiply(basis[k - 1]))
+        rows[0], basis.least_share = w * (1 / first), 0.01
+        # The residual lies along the direction that all columns so far are orthogonal to.
+        normal = np.eye(width + 1, 1, dtype=hessenberg.dtype)[:, 0]
+        columns = basis.grow(0, min(width, steps_left), -(-width // _CHECKS_IN_A_CYCLE))
+        for k, (parts, rest) in enumerate(columns, 1):
+            hessenberg[:k, k - 1], hessenberg[k, k - 1], steps_left = parts, rest, steps_left - 1
+            along = np.vdot(parts, normal[:k])
+            pivot = math.hypot(abs(along), rest) or math.inf
+            normal[:k], normal[k] = normal[:k] * (rest / pivot), -along / pivot
+            left = first * abs(normal[0])
             # The basis loses orthogonality as the square of the cycle's progress.
-            share = 0.01 if left > first * system.eps**0.25 else 1.0
-            w, hessenberg[:k, k - 1], rest = orthogonalized(w, basis[:k], None, share)
-            hessenberg[k, k - 1], steps_left = rest, steps_left - 1
-            left = first * abs(np.linalg.qr(hessenberg[: k + 1, :k], "complete").Q[0, k])
+            basis.least_share = 0.01 if left > first * system.eps**0.25 else 1.0
             if callback and kind != "x":
                 callback(left / size)
             if not (left > goal and rest):
@@ -268,7 +267,7 @@ def gmres(
         if not math.isfinite(left):
             break
         shares = np.linalg.lstsq(hessenberg[: k + 1, :k], first * np.eye(k + 1)[0], 0)[0]
-        x = x + asarray(shares, system.dtype, device=x.device) @ basis[:k]
+        x = x + asarray(shares, system.dtype, device=x.device) @ rows[:k]
         residual = length(r := system.b - system.multiply(x))
         if callback and kind == "x":
             callback(x)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -19,6 +19,7 @@ from ..._numpy.manipulation import atleast_2d
 from .._base import MatrixLike
 from .._checks import checked_shape
 from .._formats import csr_array, issparse
+from .._products import takes_library, times_dense
 
 Product = Callable[[Array], Any]
 
@@ -233,6 +234,28 @@ def as_matrix(given: Any, device: DeviceLike) -> Any:
     if hasattr(given, "nnz"):
         return csr_array(given, device=device)
     return atleast_2d(given if isinstance(given, Array) else asarray(given, device=device))
+
+
+class Reads(NamedTuple):
+    """All that some products depend on, so that their launches can be replayed."""
+
+    key: tuple[Any, ...]
+    arrays: tuple[Array, ...]
+
+    def joined(self, other: Reads) -> Reads:
+        return Reads(self.key + other.key, self.arrays + other.arrays)
+
+
+def pure_product(matrix: Any, dtype: np.dtype[Any]) -> tuple[Product, Reads] | None:
+    """Return the product with vectors of a dtype, unless the matrix is an operator."""
+    if isinstance(matrix, Array):
+        return matrix.__matmul__, Reads(("dense",), (matrix,))
+    if not issparse(matrix):
+        return None
+    rows = matrix._rows(False, dtype := np.result_type(matrix.dtype, dtype, 1.0))
+    pattern, *arrays = rows.replay_inputs()
+    key = pattern if takes_library(rows, dtype) else rows.shape
+    return functools.partial(times_dense, rows), Reads((key,), tuple(arrays))
 
 
 def _conj(x: Array) -> Array:

@@ -87,8 +87,9 @@ def inputs(device, side):
 
 @functools.cache
 def warm_up(name, device, sides):
-    """Call both once. Return why there is no peer: CuPy lacks some, and some need more packages."""
-    for side in sides:
+    """Call both. Return why there is no peer: CuPy lacks some, and some need more packages."""
+    # After many graphs that never came back, a new one is compiled only at its eighth call.
+    for side in sides * 8:
         ours(name, inputs(device, side)[0])
     try:
         for side in sides:

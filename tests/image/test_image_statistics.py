@@ -77,8 +77,9 @@ def test_boxes_histograms_and_indices(backend):
     got, want = (m.value_indices(labels % 3, ignore_value=0) for m in (fr.image, ndi))
     assert list(got) == list(want) and np.array_equal(got[2], want[2])
     wide = np.array([[127, -128, 5], [5, 127, -1]], np.int8)
-    got, want = (m.value_indices(wide) for m in (fr.image, ndi))
-    assert list(got) == list(want) and all(np.array_equal(got[k], want[k]) for k in want)
+    for values in (wide, wide.astype(np.int32) * 99):
+        got, want = (m.value_indices(values) for m in (fr.image, ndi))
+        assert list(got) == list(want) and all(np.array_equal(got[k], want[k]) for k in want)
     assert fr.image.value_indices(wide[:0]) == {}
     for part in (labels[0], labels[:, :1], labels[3, 4], labels.astype(np.uint8)):
         assert fr.image.find_objects(part) == ndi.find_objects(part)

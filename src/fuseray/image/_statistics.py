@@ -15,15 +15,18 @@ from .._array.operators import select
 from .._control.evaluation import eval
 from .._numpy import ufuncs
 from .._numpy.common import positions
-from .._numpy.indexing.segments import run_starts
 from .._numpy.joining import stack
 from .._numpy.manipulation import broadcast_arrays
+from .._numpy.sets import unique
 from .._numpy.sorting.searching import searchsorted
 from .._numpy.sorting.selection import flatnonzero
 from .._numpy.sorting.sorts import argsort
 from .._numpy.statistics import histograms, quantiles
+from .._repeats import replayed
 from ._common import real_image, widest_float
 from ._groups import Groups, coordinates, pick
+
+_MOST_COUNTED = 1 << 12
 
 
 class _Selection:
@@ -285,6 +288,19 @@ def find_objects(input: ArrayLike, max_label: int = 0) -> list[tuple[slice, ...]
     return boxes
 
 
+@replayed
+def _by_value(
+    values: Array, places: Array | None, low: int, count: int, shape: tuple[int, ...]
+) -> list[Array]:
+    """Sort places by `count` values from `low` on. Return their starts, then the coordinates."""
+    # Narrow keys take fewer passes to sort.
+    eval(keys := (values - low).astype(np.min_scalar_type(count - 1)))
+    order = argsort(keys, stable=True)
+    starts = searchsorted(pick(keys, order), positions(keys, count).astype(keys.dtype))
+    eval(columns := coordinates(order if places is None else pick(places, order), shape))
+    return [starts, *columns]
+
+
 def value_indices(
     arr: ArrayLike, *, ignore_value: int | None = None
 ) -> dict[Any, tuple[Array, ...]]:
@@ -297,17 +313,17 @@ def value_indices(
         values = pick(values, places := flatnonzero(values != ignore_value))
     if not values.size:
         return {}
-    # Narrow keys take fewer passes to sort.
+    eval(values)
     low, high = asarray([values.min(), values.max()]).tolist()
-    keys = (values - low).astype(np.min_scalar_type(high - low))
-    eval(keys)
-    order = argsort(keys, stable=True)
-    starts = flatnonzero(run_starts(pick(keys, order)))
-    columns = coordinates(order if places is None else pick(places, order), labels.shape)
-    eval(columns)
-    distinct = np.asarray(pick(values, pick(order, starts)))
+    if high - low < _MOST_COUNTED:
+        kinds = np.array(range(low, high + 1), values.dtype)
+    else:
+        distinct = unique(values)
+        kinds, values, low = np.asarray(distinct), searchsorted(distinct, values), 0
+    starts, *columns = _by_value(values, places, low, len(kinds), labels.shape)
     bounds = itertools.pairwise([*starts.tolist(), len(values)])
     return {
-        value: tuple(column[start:stop] for column in columns)
-        for value, (start, stop) in zip(distinct, bounds, strict=True)
+        kind: tuple(column[start:stop] for column in columns)
+        for kind, (start, stop) in zip(kinds, bounds, strict=True)
+        if start < stop
     }

@@ -45,7 +45,7 @@ _EXIT_COST, _CALL_OUT_COST, _SPLIT_COST, _MOST_LOSS = 600, 300, 150, 100_000
 """In Python's operations, like what the machine code saves."""
 MOST_VARIANTS = 8
 _MOST_REFUSALS, _MOST_GENERATIONS = 3, 4
-_OFTEN = 16
+_OFTEN, _SPLITS_A_SAMPLE = 16, 1021
 _QUICKLY = """
 def function({roots}):
     if is_watched() or state() is not STATE or forks.count != FORKS or traces: {otherwise}
@@ -225,13 +225,17 @@ class Site:
             if variant.record.is_parallel:
                 variant.start_helpers()
 
-    def _count(self, roots: Sequence[Any]) -> bool:
-        """Add up the work of the entries so far, from a sample, and tell whether it is enough."""
+    def _counted(self, roots: Sequence[Any]) -> Count:
         region, first = self.region, self.region.statements[0]
         count = Count(region.scope, roots[0], dict(zip(region.inputs, roots[1:], strict=True)))
-        is_while = isinstance(first, ast.While)
         with self._staying_in_python_on_faults():
             count.block(first.body if isinstance(first, ast.While) else region.statements)
+        return count
+
+    def _count(self, roots: Sequence[Any]) -> bool:
+        """Add up the work of the entries so far, from a sample, and tell whether it is enough."""
+        region, first, count = self.region, self.region.statements[0], self._counted(roots)
+        is_while = isinstance(first, ast.While)
         entries = self._stride
         self._declined += entries
         self._entry_work = count.work
@@ -337,6 +341,11 @@ class Site:
 
     def _run_apart(self, roots: Sequence[Any]) -> Sequence[Any]:
         """Leave one statement to Python, so that those after it and inside it are regions."""
+        self._declined += 1
+        if not self._declined % _SPLITS_A_SAMPLE:
+            # The first entry may have had much more work than the later ones.
+            is_light = self._counted(roots).work < _SPLIT_WORK
+            self._charge(_SPLITS_A_SAMPLE * _SPLIT_COST * (1 if is_light else -1))
         place = Place(None, (0,), tuple(self.region.inputs), 0, ())
         rest = self._continuation(None, self.region.scope, place, roots[1:])
         return self._outcome(lambda keep: rest.run(roots[0], roots[1:], keep))

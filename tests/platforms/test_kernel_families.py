@@ -140,6 +140,15 @@ def test_a_constant_zero_is_not_folded_away(device):
     same(results[1], np.float32([np.inf, -1, 0.0]))
 
 
+def test_synchronize_waits_for_work_that_has_started(device):
+    x, result = fr.arange(1 << 18, dtype="i4"), fr.memory.pinned_empty(1 << 18, "i4")
+    for turn in range(3):
+        done = fr.memory.download(x + turn, result)
+        fr.synchronize()
+        assert result[-1] == len(x) - 1 + turn
+        done.synchronize()
+
+
 def test_sparse_products(device):
     matrix = scipy.sparse.csr_array(PICTURE * (PICTURE > 1))
     same(fr.sparse.csr_array(matrix) @ fr.array(LINE[:90]), matrix @ LINE[:90], atol=1e-5)

@@ -85,6 +85,8 @@ class OpenClQueue(Queue):
 
     def finish(self) -> None:
         self._device.refuse_if_forked()
+        # Mesa 22.3's `finish` does not wait for work that has already been flushed.
+        self._last.wait()
         self.handle.finish()
 
     def start_copy(self, target: Any, source: Any, private_bytes: int = 0, **place: int) -> None:

@@ -38,7 +38,7 @@ class Trace:
 
     @property
     def replays(self) -> int:
-        """Times that a GPU repeated recorded launches. Those count as `launches` too."""
+        """Times that recorded launches were repeated. Those count as `launches` too."""
         return self._total("replays")
 
     @property

@@ -10,6 +10,8 @@ element-wise rules is judged by its *gate*: the gradient as the last selection o
 
 from __future__ import annotations
 
+import numpy as np
+
 from ..._array import Array
 from ..._array.operators import select
 from ..._codegen.reducers import Sum
@@ -52,5 +54,7 @@ def _read_in_full(node: Node) -> tuple[Node, ...]:
 
 
 def zero_in_gaps(gradient: Array, gate: Array) -> Array:
+    if gradient._host is not None and not np.count_nonzero(np.isnan(gradient._host)):
+        return gradient
     # Other zeros stay products, as their own derivatives need not be zero.
     return select((gate == 0) & (gradient != gradient), 0, gradient)

@@ -155,16 +155,23 @@ class CpuBody(Body):
         vectors = [self.builder.load_run(pointer, each, raw) for each in _parts(run, fields)]
         return transposed(vectors, into_fields=True) if run.step.equals_constant(1) else vectors
 
-    def prefetch(self, ahead: Value) -> None:
-        """Start fetching what lies so many records after each of this turn's dense loads."""
+    def prefetch(self, ahead: Value, is_strided: bool = False) -> None:
+        """Start fetching what lies so many records after each of this turn's dense loads.
+
+        Or do it for the first load that `is_strided`: the others are often the same pixels.
+        """
         builder = self.builder
         for step in (self.fused.steps[at] for at in self.values):
             line = self.values.get(step.operands[0]) if step.kind == "load" else None
-            if isinstance(line, Line) and line.step.equals_constant(1):
+            if not isinstance(line, Line) or line.step.op != "constant":
+                continue
+            if line.step.attr > 1 if is_strided else line.step.attr == 1:
                 slot, dtype, length = step.attr
                 first, record = self.run_of(line).first.to(I64), length * dtype.itemsize
                 args = builder.pointer(slot), (first + ahead.to(I64)) * record
-                builder.effect("prefetch", BOOL, args, self.lanes * record)
+                builder.effect("prefetch", BOOL, args, self.lanes * record * line.step.attr)
+                if is_strided:
+                    return
 
     def diverted(self, pointer: Value, run: Run, is_due: Value, record: int) -> tuple[Value, Run]:
         """Point a whole run at the stack unless it `is_due`, which is quicker than a branch."""

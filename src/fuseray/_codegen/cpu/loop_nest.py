@@ -41,7 +41,7 @@ _STRIP = 512
 _ROWS_AT_ONCE = 8
 """Those that a reduction across the lanes takes in before it goes to its states in memory."""
 _AHEAD = 1024
-"""A reduction asks for its elements this early, which the processor does not across pages."""
+"""How many elements early they are asked for, where the processor would be late."""
 _WORTH_CACHING = 9
 """In additions. Keeping a row repays if it spares more than a load, which costs 8."""
 _TASK_STEPS = 1 << 19
@@ -313,6 +313,9 @@ class _CpuSchedule(Schedule):
             else:
                 bodies = self.along_band(axis, wanted, result)
             for body in bodies:
+                if body.turn.advance is not None:
+                    # A pixel's channels would fill the processor's queue with the same few lines.
+                    body.prefetch(self.zero.like(_AHEAD), is_strided=True)
                 for store in self.stores_in(None):
                     body.store(store)
 

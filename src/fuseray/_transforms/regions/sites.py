@@ -364,8 +364,8 @@ class Site:
     def _finish(self, variant: Variant, result: tuple[Any, ...], roots: Sequence[Any]) -> Any:
         number, objects, error, *values = result
         way = variant.record.exits[number]
-        is_a_signals = type(error) is Raised
-        error = error.error if is_a_signals else error
+        is_by_signal = type(error) is Raised
+        error = error.error if is_by_signal else error
         if way.kind == "out of memory":
             error = error or MemoryError("there is no room for another array")
             return [Raised(error), *(UNSET for _ in self.region.outputs)]
@@ -377,9 +377,9 @@ class Site:
             self._charge(_EXIT_COST if way.kind == "guard" else _SPLIT_COST)
         if way.lesson is not None and way.lesson not in self.lessons:
             self._learn(way.lesson, variant)
-        if way.kind == "guard" and isinstance(error, Exception) and not is_a_signals:
+        if way.kind == "guard" and isinstance(error, Exception) and not is_by_signal:
             error = None  # Python is about to make the same call, and to raise it again.
-        has_failed = error is not None and way.kind == "after statement" and not is_a_signals
+        has_failed = error is not None and way.kind == "after statement" and not is_by_signal
         failed_at = take_first_entry(error) if has_failed else None
         first = None if error is None else functools.partial(fail, error)
         calls = [

@@ -39,10 +39,9 @@ class Launcher:
     def enter(self, function: Callable[..., Any], *roots: Any) -> Any:
         if self._device.is_forked():
             return None
-        launch, copy = self._entries
-        # A recorder has to be told of each launch.
-        self.words[: layout.STREAM] = 0 if self._device.recorder else launch, copy
-        if launch:
+        # A recorder has to be told of each launch and wait, in the thread that they are of.
+        self.words[: layout.STREAM] = 0 if self._device.recorder else self._entries
+        if self._entries[0]:
             self.words[layout.STREAM] = self._device.thread_queue().handle
         try:
             return self._run(function, roots)
@@ -82,7 +81,7 @@ class Launcher:
                     "region", start, places, [places[e][0] for e in written]
                 )
             if device.recorder and device.recorder.is_spoilt:
-                self.words[layout.LAUNCH] = self._entries[0]
+                self.words[: layout.STREAM] = self._entries
             device.launch(kernel, groups, places, block[8 * pointers :])
 
     def fetch(self, target: int, address: int, count: int) -> None:

@@ -225,6 +225,7 @@ def test_cg_takes_scipys_steps(backend, dtype):
 def test_solvers_seldom_wait_and_replay_their_steps(gpu, name):
     matrix, b = laplacian(sp, 40).tocsr(), sample(1600)
     own = sparse.csr_array(matrix)
+    fr.memory.release()
     for scale in (1, 2):
         with fr.trace() as counts:
             x, info = getattr(sparse.linalg, name)(own, scale * b, rtol=0, maxiter=64)

@@ -39,8 +39,8 @@ MOST_RECORDINGS = 8
 _MOST_KEYS = 64
 _ATTEMPTS = (2, 4, 32)
 """At which calls with one key a recording is tried. An early one may still have to compile."""
-_PRICE = 32
-"""A recording is paid for by so many replays, so that keys which seldom return get few."""
+_PRICE = 8
+"""To record costs about as much as a call. So after the first few, one call in so many may."""
 _LARGE = 16 << 20
 """From so many bytes on, a pass over an array takes longer than Python's share of a short call."""
 _FEW_LAUNCHES = 2
@@ -94,9 +94,12 @@ class Replayer:
     def _is_due(self, key: Hashable) -> bool:
         if len(self._calls) > _MOST_KEYS:
             self._calls = {}
-        count = self._calls[key] = self._calls.get(key, 0) + 1
-        # A key that has come so often pays for itself.
-        return count in _ATTEMPTS and (self._credit >= _PRICE or count >= _PRICE)
+        self._credit += 1
+        count = self._calls.get(key, 0) + 1
+        if count in _ATTEMPTS and self._credit < _PRICE:
+            return False
+        self._calls[key] = count
+        return count in _ATTEMPTS
 
 
 def _storage_of(array: Array) -> Any:

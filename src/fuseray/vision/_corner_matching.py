@@ -68,8 +68,8 @@ def _distance(a: Any, b: Any) -> Any:
 
 @unchecked_kernel
 def match_corners(
-    planes: In, corners: In, xy: In, words: In, nearest: Out, claims: InOut, sources: int,
-    ratio: np.float32, width: Const, turns: Const,
+    planes: In, corners: In, active: In, xy: In, words: In, nearest: Out, claims: InOut,
+    sources: int, ratio: np.float32, width: Const, turns: Const,
 ) -> None:  # fmt: skip
     """Give each of the first `sources` slots the key of the nearest among the others, in any views.
 
@@ -77,7 +77,7 @@ def match_corners(
     claim is the key of the nearest source that has chosen it. `width` lanes do the search.
     """
     views, slots = len(words), words.shape[2]
-    for group in groups(sources):
+    for group in groups(min(sources, active[0])):
         source = group.index
         nearest[source] = _NO_KEY
         if corners[0, source] < 0:
@@ -129,12 +129,13 @@ def _is_mutual(nearest: Any, claims: Any, source: Any, sources: Any) -> Any:
 
 @unchecked_kernel
 def list_matches(
-    corners: In, xy: In, nearest: In, claims: In, pairs: Out, points: Out, count: Out, sources: int
-) -> None:
+    corners: In, active: In, xy: In, nearest: In, claims: In, pairs: Out, points: Out, count: Out,
+    sources: int,
+) -> None:  # fmt: skip
     """List the planes and positions of the matches in order. A target keeps its nearest source."""
     for _ in groups(1):
         listed, ends = 0, private(range(_BATCH), np.int32)
-        for start in range(0, sources, _BATCH):
+        for start in range(0, min(sources, active[0]), _BATCH):
             for i in parallel(range(_BATCH)):
                 ends[i] = _is_mutual(nearest, claims, start + i, sources)
             added = group_scan(ends, ufuncs.add)

@@ -147,28 +147,21 @@ def _search(
     matrices = blank(seed, (len(_STAGES), 9), np.float32)
     inliers = blank(seed, (len(_STAGES),), np.int64)
     rough, rough_threshold = blank_fit(points), max(threshold, _THRESHOLD * plan.pixel_size)
-    is_gpu = seed.device.is_gpu
+    is_gpu, active = seed.device.is_gpu, blank(seed, (1,), np.int64)
     lanes = _PATCH_LANES if is_gpu else 1
     for index, stage in enumerate(_STAGES):
         planes, (tiles, sources, slots) = tables[index], plan.totals[index]
         words, tries = blank(seed, (stage.views, WORDS, slots), np.uint32), samples or stage.samples
         pick_corners(
-            pixels, planes, inliers, corners, xy, claims, tiles, index, plan.enough,
+            pixels, planes, inliers, corners, xy, claims, active, tiles, index, plan.enough,
             stage.fast_threshold, is_gpu,
         )  # fmt: skip
-        describe_views(pixels, planes, corners, views, pattern, words, is_gpu)
+        describe_views(pixels, planes, corners, active, views, pattern, words, is_gpu)
         match_corners(
-            planes,
-            corners,
-            xy,
-            words,
-            nearest,
-            claims,
-            sources,
-            stage.max_ratio,
+            planes, corners, active, xy, words, nearest, claims, sources, stage.max_ratio,
             *search_shape(is_gpu),
-        )
-        list_matches(corners, xy, nearest, claims, pairs, points, count, sources)
+        )  # fmt: skip
+        list_matches(corners, active, xy, nearest, claims, pairs, points, count, sources)
         fit_robustly(points, count, seed, rough, rough_threshold, tries)
         align_matches(pixels, planes, pairs, count, rough.matrix, points, refined, lanes)
         refit(

@@ -114,27 +114,23 @@ def _list_peaks(
     return places, scores, count[0]
 
 
-def _clear(corners: Any, claims: Any, slots: Any) -> None:
-    for slot in parallel(range(slots[0], slots[0] + slots[1])):
-        corners[0, slot], claims[slot] = -1, np.iinfo(np.int32).max
-
-
 @crowded_kernel
 def pick_corners(
-    pixels: In, planes: In, inliers: In, corners: Out, xy: Out, claims: Out, tiles: int,
-    stage: int, enough: int, threshold: np.float32, is_gpu: Const,
+    pixels: In, planes: In, inliers: In, corners: Out, xy: Out, claims: Out, active: Out,
+    tiles: int, stage: int, enough: int, threshold: np.float32, is_gpu: Const,
 ) -> None:  # fmt: skip
     """Fill each tile's slots with the plane, column and row of its best corners, and their `xy`.
 
-    If one of the `inliers` before this `stage` is `enough`, all slots stay unused. That leaves the
-    rest of the stage with nothing to do. The matcher's `claims` are cleared on the way.
+    `active` gets the number of slots, or zero if one of the `inliers` before this `stage` is
+    `enough`, which leaves the rest of the stage idle. The matcher's `claims` are cleared too.
     """
     for group in groups(tiles):
         is_needed = True
         for other in range(stage):
             is_needed &= inliers[other] < enough
+        if group.index == 0:
+            active[0] = planes[len(planes) - 1, FIRST_SLOT] * is_needed
         if not is_needed:
-            _clear(corners, claims, _share(planes[len(planes) - 1, FIRST_SLOT], group.index, tiles))
             continue
         plane = plane_of(planes, FIRST_TILE, group.index)
         height, width = planes[plane, HEIGHT], planes[plane, WIDTH]
@@ -142,7 +138,8 @@ def pick_corners(
         index, first_slot = group.index - planes[plane, FIRST_TILE], planes[plane, FIRST_SLOT]
         earlier, wanted = _share(planes[plane + 1, FIRST_SLOT] - first_slot, index, down * across)
         first = first_slot + earlier
-        _clear(corners, claims, (first, wanted))
+        for slot in parallel(range(first, first + wanted)):
+            corners[0, slot], claims[slot] = -1, np.iinfo(np.int32).max
         if wanted == 0:
             continue
 
@@ -174,10 +171,11 @@ def tilted_views(tilt: float, directions: int) -> NDArray[np.float32]:
 
 @crowded_kernel
 def describe_views(
-    pixels: In, planes: In, corners: In, views: In, pattern: In, words: Out, is_gpu: Const
+    pixels: In, planes: In, corners: In, active: In, views: In, pattern: In, words: Out,
+    is_gpu: Const,
 ) -> None:  # fmt: skip
     """Give each corner a descriptor for each view. `words` has the axes view, word and slot."""
-    for group in groups(words.shape[2]):
+    for group in groups(active[0]):
         slot, plane = group.index, corners[0, group.index]
         if plane < 0:
             continue

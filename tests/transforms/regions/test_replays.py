@@ -16,6 +16,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import fuseray as fr
 from fuseray._array import replays
 from fuseray._runtime import tracing
+from fuseray._runtime.recordings import owners
 
 RATE = 2.0
 CALLS = 5
@@ -382,7 +383,8 @@ def test_changing_numbers_leave_few_recordings(gpu, monkeypatch):
     assert not made
     for step in range(200):
         result = compiled(x, step // 2 + 0.25)
-    assert len(made) == replays.MOST_RECORDINGS
+    assert replays.MOST_RECORDINGS < len(made) <= replays.MOST_RECORDINGS + 200 // 8
+    assert max(len(getattr(each, "_replays", ())) for each in owners) <= replays.MOST_RECORDINGS
     assert_array_equal(result, draws(0) * 99.25)
 
 

@@ -97,9 +97,9 @@ class _System:
         The state begins with `x` and ends with the verdict. `settings` are the other numbers that
         a step reads.
         """
-        if not self.numbers.is_on_host:
+        if isinstance(numbers := self.numbers, DeviceNumbers):
             key, inputs = self.reads or ((), None)
-            state, verdict, taken = take_steps(step, state, most, (*key, *settings), inputs)
+            state, verdict, taken = take_steps(numbers, step, state, most, (*key, settings), inputs)
             return state[0], verdict, taken
         taken = 0
         while taken < most and not state[-1]:

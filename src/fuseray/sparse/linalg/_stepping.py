@@ -34,7 +34,6 @@ _replayer = Replayer()
 
 
 class HostNumbers:
-    is_on_host = True
     dots = staticmethod(dots)
     sqrt: Any = staticmethod(math.sqrt)
     hypot: Any = staticmethod(math.hypot)
@@ -62,17 +61,18 @@ class HostNumbers:
 class DeviceNumbers(HostNumbers):
     """Like Python's, they have double precision, if the device has that."""
 
-    is_on_host = False
     sqrt, hypot, maximum, minimum = ufuncs.sqrt, ufuncs.hypot, ufuncs.maximum, ufuncs.minimum
 
     def __init__(self, like: Array) -> None:
         self._device = like.device
         self._real = np.dtype(np.float64 if like.device.has_float64 else np.float32)
         self._dtype = np.result_type(self._real, like.dtype)
+        self._waiting: list[Any] = []
+        """Inner products are started with the factor that is made of them, and share its kernel."""
 
     def dots(self, *pairs: tuple[Array, Array], store: Any = ()) -> list[Any]:
         products = [vdot(a, b) for a, b in pairs]
-        eval(products, pairs, store)
+        self._waiting += products, pairs, store
         return [each.astype(self._dtype, copy=False) for each in products]
 
     def start(self, number: Any, is_real: bool = True) -> Any:
@@ -88,29 +88,38 @@ class DeviceNumbers(HostNumbers):
 
     def times(self, number: Any, vector: Array) -> Array:
         narrow = vector.dtype if number.dtype.kind == "c" else np.finfo(vector.dtype).dtype
-        return number.astype(narrow, copy=False) * vector
+        factor = number.astype(narrow, copy=False)
+        if self._waiting:
+            self.evaluate(factor)
+        return factor * vector
+
+    def evaluate(self, *arrays: Array) -> None:
+        waiting, self._waiting = self._waiting, []
+        eval(arrays, waiting)
 
     def has_ended(self, verdict: Any) -> bool:
         return False
 
 
 def take_steps(
+    numbers: DeviceNumbers,
     step: Callable[[State], State],
     state: State,
     most: int,
     key: Hashable,
     inputs: Sequence[Array] | None,
 ) -> tuple[State, int, int]:
-    """Go on with `DeviceNumbers` until the last of the state is a verdict.
+    """Go on until the last of the state is a verdict.
 
     Return the state, the verdict and the number of steps. If the steps are pure, `key` and `inputs`
     are all else that they depend on, and their launches are replayed.
     """
     taken, verdict, asked = 0, RUNNING, None
+    numbers.evaluate(*state)
     answer = pinned_empty((), np.int64, device=state[0].device)
     while taken < most and not verdict:
         count = min(_STEPS_AT_ONCE, most - taken)
-        work = partial(_repeated, step, state, count)
+        work = partial(_repeated, numbers, step, state, count)
         state = work() if inputs is None else _replayer.run((key, count), [*state, *inputs], work)
         taken += count
         # The answer is awaited one round later, so that the device has work meanwhile.
@@ -122,8 +131,10 @@ def take_steps(
     return state, verdict or int(state[-1]), taken
 
 
-def _repeated(step: Callable[[State], State], state: State, count: int) -> State:
+def _repeated(
+    numbers: DeviceNumbers, step: Callable[[State], State], state: State, count: int
+) -> State:
     for _ in range(count):
         state = step(state)
-    eval(state)
+    numbers.evaluate(*state)
     return state

@@ -2,11 +2,13 @@
 
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
 import textwrap
 
+import platformdirs
 import pytest
 
 PYTHON, RUN = [sys.executable], [sys.executable, "-m", "fuseray", "run"]
@@ -308,3 +310,17 @@ def test_hooks_warnings_and_threads_are_as_under_python():
     )
     errors = as_python("main.py", FUSERAY_JIT="always", FUSERAY_THREADS="2")[2]
     assert errors.count("UserWarning") == 2 and "Error in sys.excepthook" in errors
+
+
+@pytest.mark.parametrize("is_installed", [True, False])
+def test_packages_on_pythons_path(is_installed, tmp_path, monkeypatch):
+    """With `pip install --target`, the compiler's own dependencies lie in such a folder."""
+    shutil.copytree(platformdirs.__path__[0], "site/platformdirs")
+    if is_installed:
+        os.mkdir("site/library-1.dist-info")
+    main = "import library\nlibrary.total(10**7)\nprint(library.is_compiled(library.total))"
+    write(site__in__library=PROBE, main=LONG + main)
+    monkeypatch.delenv("FUSERAY_CACHE_DIR")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site"), prepend=os.pathsep)
+    assert printed("main.py") == [str(not is_installed)]

@@ -15,7 +15,7 @@ import scipy.sparse
 
 import fuseray as fr
 from fuseray._transforms.regions import offloading
-from fuseray._transforms.regions.native import borders, own_arrays
+from fuseray._transforms.regions.native import borders, conditions
 
 
 @pytest.fixture(autouse=True)
@@ -28,7 +28,7 @@ def with_float64(gpu, always):
 def xp(request, gpu, monkeypatch):
     """The program's arrays. In the last case, machine code may not launch kernels."""
     if request.param.endswith("CPU"):
-        monkeypatch.setattr(own_arrays, "can_launch", lambda: False)
+        monkeypatch.setattr(conditions, "can_launch", lambda: False)
     return np if request.param == "numpy" else fr
 
 
@@ -143,7 +143,7 @@ PROGRAMS = [
 @pytest.mark.parametrize("function", [*PROGRAMS, complex_numbers])
 def test_programs_give_what_numpy_does(function, xp):
     counts = run(function, xp, *grids())
-    if own_arrays.can_launch():
+    if conditions.can_launch():
         assert counts._events["launches", "region"] and not counts.host_fallbacks
     else:
         assert counts.host_fallbacks
@@ -412,7 +412,13 @@ def test_numpys_arrays_stay_if_the_gpu_lacks_memory(room, gpu, monkeypatch):
     run(steps, np, np.ones(1024))
 
 
-def test_a_traceback_has_nothing_that_cannot_be_printed(gpu, monkeypatch):
+@pytest.fixture
+def through_python(gpu, monkeypatch):
+    """On CUDA too, have machine code launch by the device's method."""
+    monkeypatch.setattr(gpu, "driver_entries", lambda: (0, 0), raising=False)
+
+
+def test_a_traceback_has_nothing_that_cannot_be_printed(gpu, monkeypatch, through_python):
     def fail(*_):
         raise RuntimeError("the device is lost")
 
@@ -425,7 +431,7 @@ def test_a_traceback_has_nothing_that_cannot_be_printed(gpu, monkeypatch):
 
 @pytest.mark.skipif(not hasattr(signal, "SIGUSR1"), reason="it needs a signal of its own")
 @pytest.mark.parametrize("method", ["take", "launch"])
-def test_a_signal_waits_for_the_end_of_a_statement(method, gpu, monkeypatch):
+def test_a_signal_waits_for_the_end_of_a_statement(method, gpu, monkeypatch, through_python):
     def count(a):
         total = a
         try:
@@ -446,7 +452,7 @@ def test_a_signal_waits_for_the_end_of_a_statement(method, gpu, monkeypatch):
         raise TimeoutError
 
     monkeypatch.setattr(gpu, method, signalling)
-    monkeypatch.setattr(own_arrays, "can_launch", lambda: True)  # Also if there are streams.
+    monkeypatch.setattr(conditions, "can_launch", lambda: True)  # Also if there are streams.
     before = signal.signal(signal.SIGUSR1, handler)
     try:
         same(fr.jit(count)(fr.zeros(9)), np.full(9, 7.0))
@@ -497,15 +503,15 @@ def test_code_of_the_users_is_found_in_daemons(gpu):
 
     partial = threading.Thread(target=functools.partial(Waiter()))
     for other in partial, threading.Timer(60, lambda: None):
-        assert own_arrays.is_alone()
+        assert conditions.is_alone()
         other.daemon = True
         other.start()
-        was_alone = own_arrays.is_alone()
+        was_alone = conditions.is_alone()
         getattr(other, "cancel", stop.set)()
         other.join()
         assert not was_alone
     with multiprocessing.pool.ThreadPool(1) as pool:
-        assert not own_arrays.is_alone()
+        assert not conditions.is_alone()
     pool.join()
 
 

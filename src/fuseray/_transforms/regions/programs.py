@@ -11,8 +11,8 @@ from types import CodeType, ModuleType
 from typing import Any
 
 from .heap import keep_freed_memory
+from .python import isolation
 from .python.files import compile_file
-from .python.isolation import give_way_to
 from .python.resume import without_our_frames
 from .python.sources import is_installed
 from .sites import Policy
@@ -84,7 +84,7 @@ class _Finder:
         if name == "multiprocessing.spawn":
             spec.loader = spawning = _SpawnLoader(name, spec.origin)
             spawning.inheritance = _Inheritance(self._included)
-        elif top != "fuseray" and (
+        elif not (top == "fuseray" or isolation.state.is_compiling) and (
             f"{name}.".startswith(self._prefixes) or not is_installed(spec.origin)
         ):
             spec.loader = loader = _Loader(name, spec.origin)
@@ -130,7 +130,7 @@ def run(
         import runpy
     if not sys.flags.safe_path or is_package:
         sys.path[: not sys.flags.safe_path] = [os.getcwd() if is_module else folder]
-        give_way_to(sys.path[0])
+        isolation.give_way_to(sys.path[0])
     _check_included(included)
     try:
         if is_module or is_package:

@@ -30,7 +30,7 @@ from ...._graph.kinds.sources import fill
 from ...._runtime.base import Device
 from ...._runtime.registry import get_device
 from ...._runtime.tracing import note
-from . import own_arrays, stand_ins
+from . import conditions, stand_ins
 from .stand_ins import Host, bytes_at, device_view, host_view, root_of
 
 
@@ -153,7 +153,7 @@ class Border:
         """Signals must not land in the Python that is called halfway through a statement."""
         _open.border = self
         if threading.current_thread() is threading.main_thread():
-            self._handlers = own_arrays.signal_handlers()
+            self._handlers = conditions.signal_handlers()
             for number in self._handlers:
                 _signal.signal(number, lambda number, _: self._signals.append(number))
 

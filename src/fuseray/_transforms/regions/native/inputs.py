@@ -31,7 +31,7 @@ import numpy as np
 from .. import recipes
 from ..python.region import UNSET
 from ..python.sources import is_installed, is_users
-from . import own_arrays
+from . import conditions, own_arrays
 
 Description: TypeAlias = tuple[Any, ...]
 Route: TypeAlias = tuple[Any, ...]
@@ -99,7 +99,7 @@ READS = {
     "host": "own_arrays.host_of({0})",
     "inner": "own_arrays.borders().inner_array({0})",
     "size": "own_arrays.borders().describe_size({0})",
-    "device": "own_arrays.describe_device()",
+    "device": "conditions.describe_device()",
     "sampler": "sampler({1})",
 }
 HELPERS = {
@@ -109,6 +109,7 @@ HELPERS = {
     "bits": _bit_generator_address,
     "recipes": recipes,
     "own_arrays": own_arrays,
+    "conditions": conditions,
     "modules": sys.modules,
     "named_class": _named_class,
     "sampler": _sampler,

@@ -4,6 +4,7 @@ from __future__ import annotations
 import __future__
 
 import ast
+import contextlib
 import functools
 import linecache
 import os
@@ -66,7 +67,17 @@ def is_installed(filename: str) -> bool:
         filename.startswith("<frozen")
         or not {"site-packages", "dist-packages"}.isdisjoint(path.split(os.sep))
         or path.startswith(_homes())
+        or any(path.startswith(home) for home in map(_folder_of_packages, sys.path[1:]) if home)
     )
+
+
+@functools.lru_cache(256)
+def _folder_of_packages(folder: str) -> str:
+    """Return a folder's real path if packages have been installed there, as by `pip --target`."""
+    with contextlib.suppress(OSError, TypeError):
+        if any(name.endswith(".dist-info") for name in os.listdir(folder)):
+            return os.path.realpath(folder) + os.sep
+    return ""
 
 
 @functools.cache

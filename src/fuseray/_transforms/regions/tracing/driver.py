@@ -14,7 +14,7 @@ from ...._codegen.verify import is_verifying, verify_ir
 from ...._runtime.cpu import llvm
 from ...._runtime.cpu.workers import shared_workers
 from ...._runtime.registry import get_device
-from ..native import layout, own_arrays
+from ..native import conditions, layout, own_arrays
 from ..native.inputs import Inputs, Route
 from ..native.records import MOST_LOST_BY_ENTRIES, NOT_ON_GPU, Exit, Placement, Reason, Record
 from ..python.region import Region
@@ -122,7 +122,7 @@ def trace(
     settle = functools.partial(_settle, region, roots, general, lessons - {NOT_ON_GPU})
     traced = settle(offloads)
     if traced.refusal is None and traced.m.looks_for_kernels:
-        may_launch = own_arrays.can_launch() and NOT_ON_GPU not in lessons
+        may_launch = conditions.can_launch() and NOT_ON_GPU not in lessons
         traced = _quickest(traced, settle(True, traced.m.independent) if may_launch else None)
     m, found, reason, stop = traced
     if isinstance(reason, str):
@@ -153,7 +153,7 @@ def _quickest(on_cpu: _Traced, on_gpu: _Traced | None) -> _Traced:
     if on_gpu and (on_gpu.refusal or (on_gpu.m.left, on_gpu.m.stop) != (m.left, m.stop)):
         on_gpu = None
     is_shared = any(is_shared for *_, is_shared in m.crossing.values())
-    may_copy = own_arrays.is_alone() and not is_shared
+    may_copy = conditions.is_alone() and not is_shared
     options = [e for e in (on_gpu, on_cpu) if e and e.m.has_border and (may_copy or not e.m.copies)]
     # The guesses are rough, so a change has to promise much.
     limit = (estimates.with_lazy_arrays(m) if m.is_own else _time_of(m)) / 2

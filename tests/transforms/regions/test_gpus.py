@@ -16,6 +16,7 @@ import scipy.sparse
 import fuseray as fr
 from fuseray._transforms.regions import offloading
 from fuseray._transforms.regions.native import borders, conditions
+from fuseray._transforms.regions.tracing import estimates
 
 
 @pytest.fixture(autouse=True)
@@ -544,6 +545,15 @@ class TestByDefault:
 
         assert run(heavy, np, *grids(600, 600)).launches == 120
 
+    def test_a_while_loop_moves_once_it_has_proved_long(self, monkeypatch):
+        def count(xp, a, b):
+            while a[0, 0] < 600:
+                a[:50] += np.sqrt(b[:50]) // 9 + 1
+            return ()
+
+        monkeypatch.setattr(estimates, "_COPIED_BYTE", 3)
+        assert 0 < run(count, np, *grids(100, 2000)).launches < 590
+
     def test_a_slow_gpu_gets_none(self, gpu, monkeypatch):
         def smooth(xp, a, b):
             for _ in range(60):
@@ -573,4 +583,4 @@ def test_a_gpu_is_looked_for_only_after_much_work(monkeypatch):
     monkeypatch.setattr(registry, "get_device", lambda: asked.append(True))
     counted = offloading.Offloading()
     assert not counted.is_due(1e9, is_eager=True) and not asked
-    assert not counted.is_due(2e9, is_eager=True) and asked
+    assert not counted.is_due(3e9, is_eager=True) and asked

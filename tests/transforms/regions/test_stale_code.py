@@ -106,6 +106,6 @@ def test_a_module_that_is_edited_and_reloaded(tmp_path, monkeypatch):
         assert is_compiled_anew(module.f)
         path.write_text(text.replace(*EDITS["the loop"]) + "\n")
         edited = importlib.reload(module).f
-        assert fr.jit(edited)(np.arange(9.0)).tolist() == edited(np.arange(9.0)).tolist()
+        assert is_compiled_anew(edited)
     finally:
         del sys.modules["reloaded"]

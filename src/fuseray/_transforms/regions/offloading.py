@@ -11,7 +11,9 @@ from ..._runtime import forks
 LEAST_TIME = 300_000
 """For one entry into a region. The trip to a GPU would not repay less."""
 POLL_TIME = 3_000_000
-_OPENING_TIME, _COMPILING_TIME = 2e9, 3e8
+TURNS, MANY_TURNS = 20, 500
+"""The guesses for a loop whose turns cannot be counted: at first, and once it has proved long."""
+_OPENING_TIME, _COMPILING_TIME = 3e9, 1.5e9
 
 
 class Offloading:

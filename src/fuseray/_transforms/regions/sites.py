@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..._runtime import forks, tracing
 from .heap import keep_freed_memory
-from .offloading import LEAST_TIME, POLL_TIME, Offloading
+from .offloading import LEAST_TIME, MANY_TURNS, POLL_TIME, TURNS, Offloading
 from .python import isolation
 from .python.region import UNSET, WENT_ON, NodeKey, Place, Region, statement_at
 from .python.resume import Continuation, Raised, Remaining, fail, is_watched, take_first_entry
@@ -170,7 +170,7 @@ class Site:
         for variant in self.variants:
             if result := variant.enter(*roots):
                 if variant.may_move:
-                    self._try_gpu(variant, roots, variant.record.time)
+                    self._try_gpu(variant, roots)
                 break
         else:
             if self._saved[0] <= -native.records.MOST_LOST_BY_ENTRIES and not always_compiles():
@@ -180,7 +180,7 @@ class Site:
             with self._staying_in_python_on_faults():
                 variant = self._compile(roots) if self._split is None else None
             if variant and variant.may_move:
-                self._try_gpu(variant, roots, variant.record.time)
+                self._try_gpu(variant, roots)
             # The newest may be for a GPU that has no room.
             for variant in self.variants[:2] if variant else ():  # noqa: B020
                 if result := variant.enter(*roots):
@@ -319,20 +319,25 @@ class Site:
         self._start_helpers()
         return variant
 
-    def _try_gpu(self, variant: Variant, roots: Sequence[Any], time: float) -> bool:
-        """Count some nanoseconds of a variant's. Return True if one for the GPU has been added."""
+    def _try_gpu(self, variant: Variant, roots: Sequence[Any], is_poll: bool = False) -> bool:
+        """Count a variant's time. Return True if one for the GPU has been added."""
         always, moved = always_compiles(), None
-        if time < LEAST_TIME and not always:
+        time = POLL_TIME if is_poll else variant.record.time
+        variant.polls += is_poll
+        is_long = variant.polls * POLL_TIME > 2 * variant.record.time
+        # What is left of a loop that has moved is a region of a later generation.
+        turns = MANY_TURNS if (is_poll and is_long) or self.generation else TURNS
+        if (time < LEAST_TIME and not always) or turns <= variant.tried_turns:
             return False
         with self._staying_in_python_on_faults():
             if self.policy.offloading.is_due(time, self.policy.is_eager or always):
-                variant.may_move = False
-                lessons = frozenset(self.lessons)
-                record, found = self._native.find(self.region, roots, self._general, lessons, True)
+                lessons, variant.tried_turns = frozenset(self.lessons), turns
+                record, found = self._native.find(self.region, roots, self._general, lessons, turns)
                 if record.code is not None:
                     moved = self._native.Variant(record, found, self._call_back, self._saved)
                     self.variants = [moved, *self.variants]
                     vars(self).pop("enter", None)
+                variant.may_move = moved is None and turns < MANY_TURNS
         return moved is not None
 
     def _can_split(self, stop: int) -> bool:
@@ -482,7 +487,7 @@ class Site:
     def _run_for(self, variant: Variant, way: Exit, objects: Any, values: Sequence[Any]) -> Any:
         if way.kind == "poll":
             roots = objects[: 1 + len(self.region.inputs)]
-            has_moved = variant.may_move and self._try_gpu(variant, roots, POLL_TIME)
+            has_moved = variant.may_move and self._try_gpu(variant, roots, is_poll=True)
             return not (has_moved or variant.is_stale(objects))
         ((scope, namespace, place, handed),) = self._frames(way, objects, list(values))
         rest = self._continuation(way, scope, place, handed)

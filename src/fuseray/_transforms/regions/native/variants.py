@@ -44,7 +44,8 @@ class Variant:
         self.record = record
         is_large = record.is_parallel or os.environ.get("FUSERAY_JIT") == "always"
         self.may_move = is_large and not any(each.how == "device" for each in record.inputs)
-        """Whether it works on NumPy's arrays, and has not yet been tried on a GPU."""
+        """Whether it works on NumPy's arrays, and may yet be tried on a GPU."""
+        self.polls = self.tried_turns = 0
         inputs = record.inputs
         unread = {(each.parent, each.key) for each in inputs if each.is_general is None}
         self._outdated = {
@@ -136,11 +137,12 @@ def find(
     roots: Sequence[Any],
     general: frozenset[Route] | None,
     lessons: frozenset[Hashable],
-    offloads: bool = False,
+    offloads: int = 0,
 ) -> tuple[Record, Inputs]:
     """Return the record from the cache, or trace and compile it. None makes all sizes general.
 
     If it `offloads`, it has code only if NumPy's arrays are worth a trip to the default device.
+    That is then the guess for the turns of a `while` loop.
     """
     texts = [None if each is None else sorted(map(repr, each)) for each in (general, lessons)]
     key = repr((region.text, texts, os.environ.get("FUSERAY_FAIL_GUARD"), offloads))

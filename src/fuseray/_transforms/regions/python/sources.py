@@ -100,6 +100,12 @@ def scope_of(function: FunctionType) -> Scope | None:
 
 
 def source_of(function: FunctionType) -> Source | None:
+    if (source := _cached_source(function)) is None:
+        linecache.checkcache(function.__code__.co_filename)  # It may have been edited and reloaded.
+    return source or _cached_source(function)
+
+
+def _cached_source(function: FunctionType) -> Source | None:
     code = function.__code__
     text = "".join(linecache.getlines(code.co_filename, function.__globals__))
     return _source(code, code.co_filename, text) if len(text) <= MOST_SOURCE_BYTES else None

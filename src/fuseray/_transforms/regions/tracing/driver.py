@@ -17,6 +17,7 @@ from ...._runtime.registry import get_device
 from ..native import conditions, layout, own_arrays
 from ..native.inputs import Inputs, Route
 from ..native.records import MOST_LOST_BY_ENTRIES, NOT_ON_GPU, Exit, Placement, Reason, Record
+from ..offloading import TURNS
 from ..python.region import Region
 from . import boxes, estimates, kernel_lowering, launches, masks, nests
 from .inlining import Inlining
@@ -116,14 +117,14 @@ def trace(
     roots: Sequence[Any],
     general: frozenset[Route] | None,
     lessons: frozenset[Hashable],
-    offloads: bool,
+    offloads: int,
 ) -> tuple[Record, Inputs, str | None]:
     """Return the record without its code, its inputs, and its assembly unless it is refused."""
     settle = functools.partial(_settle, region, roots, general, lessons - {NOT_ON_GPU})
     traced = settle(offloads)
     if traced.refusal is None and traced.m.looks_for_kernels:
         may_launch = conditions.can_launch() and NOT_ON_GPU not in lessons
-        traced = _quickest(traced, settle(True, traced.m.independent) if may_launch else None)
+        traced = _quickest(traced, settle(offloads, traced.m.independent) if may_launch else None)
     m, found, reason, stop = traced
     if isinstance(reason, str):
         reason = Reason(region.statements[0].lineno, region.scope.filename, reason)
@@ -167,7 +168,7 @@ def _settle(
     roots: Sequence[Any],
     general: frozenset[Route] | None,
     lessons: frozenset[Hashable],
-    offloads: bool,
+    offloads: int,
     independent: dict[Hashable, Any] | None = None,
 ) -> _Traced:
     """Trace for the CPU, or with the loops that this has found to be `independent` for the GPU."""
@@ -182,7 +183,7 @@ def _settle(
         if independent is not None:
             m.gpu, m.independent = _target_of_gpu(), independent
         m.has_border = m.gpu is not None or (m.is_own and get_device().is_gpu)
-        m.looks_for_kernels = offloads or m.has_border
+        m.looks_for_kernels, m.while_turns = bool(offloads) or m.has_border, offloads or TURNS
         try:
             _one_pass(m, region, found, general)
         except TraceAgainError:

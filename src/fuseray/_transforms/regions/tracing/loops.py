@@ -251,7 +251,7 @@ class Loops(Statements):
             self._turn(node, after)
 
         with after.scope():
-            self._loop(node, turn, None, _GUESSED_TURNS)
+            self._loop(node, turn, None, m.while_turns)
             m.builder.unreachable()
         self.meet(after)
 

@@ -141,6 +141,7 @@ class Machine:
         """The device, if the region's arrays are on a GPU."""
         self.has_border = self.looks_for_kernels = False
         """Whether its arrays or the program's are on a GPU, and whether they might be."""
+        self.while_turns: int
         self.kernel: Grid | None = None
         """The one that is being traced."""
         self.grids: dict[Block, Grid] = {}

@@ -24,10 +24,12 @@ from .dependences import interval
 from .elements import Elements
 from .gathers import Places
 from .machine import Machine, refuse
+from .sizes import highest
 from .values import (
     Array,
     Data,
     Lane,
+    NotOnGpuError,
     Scalar,
     Selection,
     Shape,
@@ -116,6 +118,10 @@ def assign(m: Machine, target: Array, value: Any) -> Store:
         before_write(m, old)
         ready = source
         unsafe = [read for read in nests.reads(source) if not _is_safe(m, read, target)]
+        if unsafe and _is_copied_in_place(m, target, value):
+            calls.call_for_effect(m, operator.setitem, [target, ..., value])
+            after_write(m, old)
+            return
         size = math.prod(map(nests.typical, target.shape))
         if sum(_moving_size(read.array) for read in unsafe) > size or (
             unsafe[:1] and not unsafe[0].reader
@@ -129,6 +135,21 @@ def assign(m: Machine, target: Array, value: Any) -> Store:
         after_write(m, old)
 
     return store
+
+
+def _is_copied_in_place(m: Machine, target: Array, value: Any) -> bool:
+    """NumPy does not copy one vector before it assigns it to another, even if their steps differ.
+
+    Where those overlap, as a row and a column do, it may read what it has just written.
+    """
+    if m.is_own or target.ndim != 1 or type(value) is not Array or value.data.is_pending:
+        return False
+    (step,), (*_, other) = memory.strides_of(target), (0, *memory.strides_of(value))
+    if step == other or not value.ndim or highest(m.times(step, other)) < 0:
+        return False
+    if m.gpu:
+        raise NotOnGpuError("it assigns a vector to one that may overlap it")
+    return True
 
 
 def _moving_size(array: Array) -> int:

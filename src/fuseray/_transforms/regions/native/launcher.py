@@ -17,6 +17,9 @@ from ..python.resume import Raised
 from . import borders, layout, stand_ins
 from .records import Record
 
+_LONGEST_REPLAYED = 1.5e6
+"""In nanoseconds. Recording a launch takes some fifty times what a replay of it saves."""
+
 
 class Launcher:
     """Has a region's kernels. On CUDA, machine code calls the driver by itself."""
@@ -40,7 +43,9 @@ class Launcher:
         if self._device.is_forked():
             return None
         # A recorder has to be told of each launch and wait, in the thread that they are of.
-        self.words[: layout.STREAM] = 0 if self._device.recorder else self._entries
+        if (recorder := self._device.recorder) and self._record.time > _LONGEST_REPLAYED:
+            recorder.spoil()
+        self.words[: layout.STREAM] = 0 if recorder and not recorder.is_spoilt else self._entries
         if self._entries[0]:
             self.words[layout.STREAM] = self._device.thread_queue().handle
         try:

@@ -69,6 +69,7 @@ def test_gathers_and_strided_writes_of_every_dtype(device, dtype):
     agree(program, sample(301, dtype), sample(500, "i2"))
 
 
+@pytest.mark.many_kernels
 def test_indices_on_the_device(backend):
     def program(xp, x, i):
         order = xp.asarray(np.argsort(sample(x.shape), axis=1))

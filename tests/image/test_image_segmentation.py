@@ -56,6 +56,7 @@ def test_a_structure_that_never_settles_is_refused(cpu):
 
 
 @pytest.mark.parametrize("shape", [(41, 50), (70,), (7, 1, 19), (6, 9, 11)])
+@pytest.mark.many_kernels
 def test_distances(backend, shape):
     for share, form in ((0.02, pending), (0.5, strided)):
         image = np.random.default_rng(1).random(shape) > share

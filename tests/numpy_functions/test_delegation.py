@@ -292,6 +292,7 @@ def test_scalars_pass_for_numbers(backend):
 
 
 @pytest.mark.parametrize("shape", [(2, 3, 4), (20, 30, 40)])
+@pytest.mark.many_kernels
 def test_element_wise_results_keep_the_order_in_memory(backend, shape):
     def results(xp, x):
         f, turned = x.T, x.transpose(1, 2, 0)

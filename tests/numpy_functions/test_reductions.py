@@ -60,6 +60,7 @@ def test_a_reduction_broadcast_back_over_its_axis(device, shape):
 
 
 @pytest.mark.parametrize("dtype", FLOATS + COMPLEXES, ids=str)
+@pytest.mark.many_kernels
 def test_nan_wins_and_the_first_tie_is_taken(backend, dtype):
     x = np.round(sample((40, 300), dtype))
     x[3, 7] = x[3, 200] = x[39, 7] = np.nan

@@ -101,6 +101,7 @@ def test_a_bad_index_changes_nothing(backend):
 
 
 @pytest.mark.parametrize("dtype", ["f4", "i4", "u1", "i8", "c16"])
+@pytest.mark.many_kernels
 def test_ufunc_at(backend, dtype):
     def program(xp, start, picks, values):
         results = [start.copy() for _ in range(7)]
@@ -142,6 +143,7 @@ def test_bincount(backend, top):
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8", "u1", "i8"])
+@pytest.mark.many_kernels
 def test_histogram(backend, dtype):
     def program(xp, x, weights):
         return [

@@ -53,6 +53,7 @@ def stable_descending(x):
 
 
 @pytest.mark.parametrize("dtype", ["f4", "i8", "u1", "?", "f2", "c8"])
+@pytest.mark.many_kernels
 def test_descending_and_by_key(backend, dtype):
     for length in (100, 6000):
         keys, values = with_ties((2, length), dtype), sample((2, length), "i2")
@@ -102,6 +103,7 @@ def test_sorted_indices_need_no_check(device):
 @pytest.mark.parametrize(
     ("length", "k"), [(300_007, 100), (5, 0), (5, 5), (4097, 1), (20_000, 3000)]
 )
+@pytest.mark.many_kernels
 def test_topk(backend, dtype, length, k):
     x = with_ties((2, length), dtype)
     smallest = np.argsort(x, stable=True)[:, :k]
@@ -130,6 +132,7 @@ def test_searchsorted(backend, dtype):
     agree_in_every_form(program, with_ties(500, dtype), with_ties((9, 130), dtype, 1))
 
 
+@pytest.mark.many_kernels
 def test_digitize_and_repeat(backend):
     def program(xp, x, counts):
         bins = xp.asarray([-1, 0, 0, 0.5, 2])

@@ -30,6 +30,7 @@ def folder(tmp_path, monkeypatch):
     return tmp_path / "kernels"
 
 
+@pytest.mark.many_kernels
 def test_a_second_process_compiles_nothing_unless_entries_are_damaged(device, folder):
     first = compiles(folder, device)
     assert first > 0 == compiles(folder, device)

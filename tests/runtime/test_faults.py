@@ -147,6 +147,7 @@ def eager_switching():
 
 
 @pytest.mark.parametrize("length", [20_000, 64])
+@pytest.mark.many_kernels
 def test_threads_write_their_own_rows_of_a_shared_array(backend, eager_switching, length):
     host = sample((4, length), "i8")
     shared, pending = fr.array(host), fr.array(host) * 3

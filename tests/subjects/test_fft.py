@@ -13,6 +13,7 @@ def close(dtype):
 
 @pytest.mark.parametrize("length", [34, 1, 2, 3, 8, 60, 77, 127, 1024, 13 * 9])
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.many_kernels
 def test_every_length(backend, length, dtype):
     def program(xp, x, y):
         z = x + 1j * y

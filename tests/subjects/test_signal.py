@@ -15,6 +15,7 @@ MODES = ("full", "same", "valid")
 
 
 @pytest.mark.parametrize("dtype", ["f8", "c16", "i2", "?"])
+@pytest.mark.many_kernels
 def test_numpys_convolve_and_correlate(backend, dtype):
     def program(xp, a, v):
         return [

@@ -96,6 +96,7 @@ def test_a_long_signal_is_filtered_in_blocks(device):
         (np.zeros(0), {"distance": 2, "width": 1}),
     ],
 )
+@pytest.mark.many_kernels
 def test_peaks(backend, x, options):
     (got, found), (want, known) = (
         fr.signal.find_peaks(strided(x), **options),
@@ -127,6 +128,7 @@ def test_bad_arguments(cpu, call, words):
 
 
 @pytest.mark.parametrize("name", ["dct", "idct", "dst", "idst"])
+@pytest.mark.many_kernels
 def test_cosine_and_sine_transforms(backend, name):
     x = sample((4, 6), "c8")
     same(

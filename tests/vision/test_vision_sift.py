@@ -40,6 +40,7 @@ def test_the_scale_space_is_scipys_blur(device, shape, sigma):
 
 
 @pytest.mark.parametrize("double_input", [False, True])
+@pytest.mark.many_kernels
 def test_a_blob_is_found_at_its_place_and_scale(backend, double_input):
     y, x = np.indices((101, 131))
     for width, sign in ((3, 1), (4.4, -1), (7, 1)):

@@ -46,6 +46,7 @@ def test_arguments_keep_their_form(backend):
 
 
 @pytest.mark.parametrize("dtype", ["f2", "f4"])
+@pytest.mark.many_kernels
 def test_a_gradient_has_its_arguments_dtype(backend, dtype):
     x = V.astype(dtype)
     found = fr.grad(lambda x: (x.astype("f4") ** 2).sum() + x.max() + x[[0, 0]].sum())(x)
@@ -137,6 +138,7 @@ def wave(speed, first, steps=30):
     return fr.stack(heard), now
 
 
+@pytest.mark.many_kernels
 def test_a_stencil_in_a_loop(backend, small_grids):
     check(lambda *given: wave(*given, steps=4), GRID, GRID[::-1])
 

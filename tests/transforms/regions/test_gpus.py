@@ -33,6 +33,16 @@ def xp(request, gpu, monkeypatch):
     return np if request.param == "numpy" else fr
 
 
+@pytest.fixture(autouse=True)
+def as_in_a_new_program(monkeypatch):
+    """Other tests leave threads behind, and a run in the background ignores Ctrl-C."""
+    earlier, every = set(threading.enumerate()), threading.enumerate
+    monkeypatch.setattr(threading, "enumerate", lambda: [e for e in every() if e not in earlier])
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
 def same(got, wanted):
     np.testing.assert_array_equal(np.asarray(got), np.asarray(wanted), strict=True)
 

@@ -179,7 +179,9 @@ def test_python_can_take_over_at_every_guard(seed, always, monkeypatch):
     assert guard > 2
 
 
-def test_the_code_of_a_dropped_function_is_freed(always):
+def test_the_code_of_a_dropped_function_is_freed(always, request):
+    gc.freeze()  # Going over all that earlier tests have left would take many seconds.
+    request.addfinalizer(gc.unfreeze)
     text = """
 class Body:
     def move(self, a):

@@ -10,7 +10,8 @@ from ..._runtime import forks
 # In the nominal nanoseconds of `tracing/estimates.py`.
 LEAST_TIME = 300_000
 """For one entry into a region. The trip to a GPU would not repay less."""
-POLL_TIME = 3_000_000
+POLL_TIME, TRUST = 600_000, 0.1
+"""Polls count work that has been done. A region's own guess may be ten times too high."""
 TURNS, MANY_TURNS = 20, 500
 """The guesses for a loop whose turns cannot be counted: at first, and once it has proved long."""
 _OPENING_TIME, _COMPILING_TIME = 3e9, 1.5e9

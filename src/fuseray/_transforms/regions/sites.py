@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..._runtime import forks, tracing
 from .heap import keep_freed_memory
-from .offloading import LEAST_TIME, MANY_TURNS, POLL_TIME, TURNS, Offloading
+from .offloading import LEAST_TIME, MANY_TURNS, POLL_TIME, TRUST, TURNS, Offloading
 from .python import isolation
 from .python.region import UNSET, WENT_ON, NodeKey, Place, Region, statement_at
 from .python.resume import Continuation, Raised, Remaining, fail, is_watched, take_first_entry
@@ -324,13 +324,15 @@ class Site:
         always, moved = always_compiles(), None
         time = POLL_TIME if is_poll else variant.record.time
         variant.polls += is_poll
-        is_long = variant.polls * POLL_TIME > 2 * variant.record.time
+        is_long = variant.polls * POLL_TIME > variant.record.time / 2
         # What is left of a loop that has moved is a region of a later generation.
         turns = MANY_TURNS if (is_poll and is_long) or self.generation else TURNS
         if (time < LEAST_TIME and not always) or turns <= variant.tried_turns:
             return False
         with self._staying_in_python_on_faults():
-            if self.policy.offloading.is_due(time, self.policy.is_eager or always):
+            if self.policy.offloading.is_due(
+                time if is_poll else time * TRUST, self.policy.is_eager or always
+            ):
                 lessons, variant.tried_turns = frozenset(self.lessons), turns
                 record, found = self._native.find(self.region, roots, self._general, lessons, turns)
                 if record.code is not None:

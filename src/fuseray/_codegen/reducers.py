@@ -128,7 +128,7 @@ class Sum(Reducer):
 
 @dataclass(frozen=True, eq=False)
 class PlainSum(Sum):
-    """For a few elements, which need no extra precision. Their sum is an element to a `Sum`."""
+    """Adds in the elements' own precision, as BLAS does, and as is enough for a few elements."""
 
     def _compensates(self, part: Value) -> bool:
         return False

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from ...._codegen.ir import BOOL
+from ...._codegen.reducers import PlainSum
 from . import arrays, calls, memory, nests, reductions
 from .machine import Machine
 from .nests import typical
-from .reductions import PlainSum
 from .sizes import Index
 from .values import Array
 

@@ -17,6 +17,7 @@ from ...._codegen.maths.conversion import from_parts, parts_of, select
 from ...._codegen.reducers import (
     Extreme,
     ExtremePosition,
+    PlainSum,
     Product,
     Reducer,
     State,
@@ -31,17 +32,6 @@ from .sizes import LONGEST
 from .values import Array, Lane, Scalar, Selection, data_of
 
 _UNROLLED, _PARTS, _BAND, _STREAMS, _CACHED = 12, 32, 8, 4, 1 << 15
-
-
-@dataclass(frozen=True, eq=False)
-class PlainSum(Sum):
-    """Adds in the elements' own precision, as BLAS does."""
-
-    def _compensates(self, part: Value) -> bool:
-        return False
-
-    def lift(self, element: Number, position: Value) -> State:
-        return parts_of(element)
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,6 +8,7 @@ import numpy as np
 
 from ....._codegen.ir import F64, I32, I64, Value, least, where
 from ....._codegen.maths import floats
+from ....._codegen.reducers import PlainSum
 from .. import arrays, nests, reductions, scalars
 from ..elements import Elements
 from ..machine import Machine
@@ -62,9 +63,7 @@ def _counts(m: Machine, values: Array, weights: Array, edges: Array) -> Any:
     with nest.in_parts(blocks) as block:
         ends = (m.smaller(m.atom(n * _BLOCK, 0, LONGEST), length) for n in (block, block + 1))
         nest.vectors(0, nest.lanes(0), [Lane(0)], add, {0: (next(ends), next(ends))})
-    return reductions.reduce(
-        m, arrays.part_along(rows, 1, 0, bins), [0], reductions.PlainSum(dtype)
-    )
+    return reductions.reduce(m, arrays.part_along(rows, 1, 0, bins), [0], PlainSum(dtype))
 
 
 @does("histogram")

@@ -165,9 +165,9 @@ class Boxer:
     def __init__(self, m: Machine, goes_on: bool, is_for_numpy: bool = False) -> None:
         """If the machine code `goes_on`, the objects have to share its memory."""
         self.m, self.goes_on = m, goes_on
-        self._converts = (m.is_own or m.has_border) and not is_for_numpy
+        self.converts = (m.is_own or m.has_border) and not is_for_numpy
         self._made: dict[Any, Value] = {}
-        self.may_raise = self._converts
+        """Whether Python makes the program's arrays of the region's, which may raise."""
 
     def _new(self, function: str, *args: Value) -> Value:
         return self.m.run("keep", self.m.run(function, *args))
@@ -190,7 +190,7 @@ class Boxer:
             return m.integer(layout.AN_INTEGER), m.integer(value)
         if kind is Scalar and value.type is float:
             return m.integer(layout.A_FLOAT), value.number.view(I64)
-        if kind is Scalar and value.type in _FILL_A_WORD and not (m.is_own and self._converts):
+        if kind is Scalar and value.type in _FILL_A_WORD and not (m.is_own and self.converts):
             return m.object(value.dtype), value.number.view(I64)
         if kind is Choice and all(map(self._is_harmless, value.options.values())):
             (_, first), *others = ((tag, self._tagged(e)) for tag, e in value.options.items())
@@ -205,7 +205,7 @@ class Boxer:
     def _is_harmless(self, option: Any) -> bool:
         """What may be made for nothing needs no branch."""
         is_simple = type(option) not in (tuple, NewList, Array) or _is_object(option)
-        return is_simple and not self._converts
+        return is_simple and not self.converts
 
     def box(self, value: Any) -> Value:
         m, kind = self.m, type(value)
@@ -232,7 +232,7 @@ class Boxer:
         return known
 
     def _for_the_program(self, address: Value) -> Value:
-        if not self._converts:
+        if not self.converts:
             return address
         if self.m.has_border:
             return call(self.m, own_arrays.borders().hand_over, [address])

@@ -392,7 +392,7 @@ class Frames:
         m = self.m
         inputs = m.builder.address_of(m.builder.pointer(1))
         # Making the values may raise, so the exception is read after that.
-        ready = [boxer.box(each) if boxer.may_raise else each for each in values]
+        ready = [boxer.box(each) if boxer.converts else each for each in values]
         return boxer.pack([m.atom(number), inputs, m.word(m.state, layout.ERROR), *ready])
 
     def store(self, stores: tuple[int, ...], values: Sequence[Any], boxer: Boxer) -> list[Any]:

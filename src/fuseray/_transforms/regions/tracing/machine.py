@@ -553,7 +553,7 @@ class Machine:
         return self.entry(0, FIRST_CONSTANT + at)
 
     def run(self, function: str, *args: Value | Index) -> Value:
-        """Call one of the functions of `support.py`, or with a capital one of Python's."""
+        """Call one of the functions of `routines.py`, or with a capital one of Python's."""
         values = [each if isinstance(each, Value) else self.integer(each) for each in args]
         own = [] if function[0].isupper() else [self.state]
         return self.builder.call(function, I64, *own, *values)

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import functools
+
 _LARGEST_KEPT = 31 << 20
 
 
+@functools.cache
 def keep_freed_memory() -> None:
     """Allocate a large block and free it untouched.
 

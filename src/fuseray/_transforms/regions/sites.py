@@ -61,6 +61,16 @@ def function({roots}):
 
 
 @dataclass
+class Family:
+    """What a site shares with the sites in its continuations, and with theirs."""
+
+    lessons: set[Hashable] = field(default_factory=set)
+    """The guesses that proved wrong."""
+    credit: int = MOST_VARIANTS
+    """How many more variants the continuations may compile before their work has repaid it."""
+
+
+@dataclass
 class Policy:
     """What the sites of one program or function share."""
 
@@ -74,9 +84,9 @@ class Policy:
     refusals: int = 0
     offloading: Offloading = field(default_factory=Offloading)
 
-    def rewriter(self, lessons: set[Hashable] | None = None, generation: int = 0) -> Rewriter:
+    def rewriter(self, family: Family | None = None, generation: int = 0) -> Rewriter:
         def make_site(region: Region) -> Site:
-            site = Site(region, self, set() if lessons is None else lessons, generation)
+            site = Site(region, self, family or Family(), generation)
             if self.sites is not None:
                 self.sites.append(site)
             return site
@@ -102,16 +112,9 @@ class Site:
     globals, locals, UNSET = staticmethod(globals), staticmethod(locals), UNSET
     peek = staticmethod(peek)
 
-    def __init__(
-        self, region: Region, policy: Policy, lessons: set[Hashable], generation: int
-    ) -> None:
-        """`lessons` are guesses that proved wrong. `generation` counts the exits that led here."""
-        self.region, self.policy, self.lessons, self.generation = (
-            region,
-            policy,
-            lessons,
-            generation,
-        )
+    def __init__(self, region: Region, policy: Policy, family: Family, generation: int) -> None:
+        """`generation` counts the exits that led here."""
+        self.region, self.policy, self.family, self.generation = region, policy, family, generation
         self.on = True
         self.variants: list[Variant] = []
         self.entries = 0
@@ -247,7 +250,10 @@ class Site:
         self._work += entries * max(gain, 0)
         needed = self.policy.first_cost + _COMPILE_WORK + _COMPILE_WORK_A_STEP * count.steps
         needed += _REFUSAL_WORK * self.policy.refusals
-        if always_compiles() or (self.policy.is_eager and (gain > 0 or region.is_outer_loop)):
+        is_eager = always_compiles() or (
+            self.policy.is_eager and (gain > 0 or region.is_outer_loop)
+        )
+        if is_eager and (self.family.credit > 0 or not self.generation):
             return True
         if count.has_others and not count.has_arrays:
             self.on, self.reason = False, "it works on text, sets or dictionaries, not on arrays"
@@ -306,7 +312,10 @@ class Site:
             varying = native.varying_routes(self.variants[0], roots)
             self._general = None if self._general and varying else self._general | varying
         self._made += 1
-        record, found = native.find(self.region, roots, self._general, frozenset(self.lessons))
+        self.family.credit -= bool(self.generation)
+        record, found = native.find(
+            self.region, roots, self._general, frozenset(self.family.lessons)
+        )
         self.reason = record.reason
         if record.code is None:
             self.policy.refusals += self._made == 1 and record.stop is None
@@ -333,7 +342,7 @@ class Site:
             if self.policy.offloading.is_due(
                 time if is_poll else time * TRUST, self.policy.is_eager or always
             ):
-                lessons, variant.tried_turns = frozenset(self.lessons), turns
+                lessons, variant.tried_turns = frozenset(self.family.lessons), turns
                 record, found = self._native.find(self.region, roots, self._general, lessons, turns)
                 if record.code is not None:
                     moved = self._native.Variant(record, found, self._call_back, self._saved)
@@ -382,7 +391,7 @@ class Site:
             return [ending if error is None else Raised(error), *values]
         if way.kind in ("guard", "split"):
             self._charge(_EXIT_COST if way.kind == "guard" else _SPLIT_COST)
-        if way.lesson is not None and way.lesson not in self.lessons:
+        if way.lesson is not None and way.lesson not in self.family.lessons:
             self._learn(way.lesson, variant)
         if way.kind == "guard" and isinstance(error, Exception) and not is_by_signal:
             error = None  # Python is about to make the same call, and to raise it again.
@@ -407,7 +416,7 @@ class Site:
         return outcome
 
     def _learn(self, lesson: Hashable, variant: Variant) -> None:
-        self.lessons.add(lesson)
+        self.family.lessons.add(lesson)
         self.variants = [each for each in self.variants if each is not variant]
         self._made -= 1
         vars(self).pop("enter", None)
@@ -447,7 +456,7 @@ class Site:
             is_own = place.function is None
             block = self.region.statements if is_own else scope.node.body
             generation = self.generation + (kind != "split")
-            rewriter = self.policy.rewriter(self.lessons, generation)
+            rewriter = self.policy.rewriter(self.family, generation)
             if way is None:
                 rewriter.left_to_python.update(block[: (self._split or 0) + 1])
             if kind == "statement":

@@ -21,7 +21,9 @@ OWNS_DATA, IS_ALIGNED, IS_WRITEABLE = 0x4, 0x100, 0x400
 # A running region has a block of words. New objects are kept alive from RECENT on, and in a list
 # when there are more. An exception may be waiting. SPARES are arrays that can be used again, and
 # from HELD on come the objects that its variables hold. On a GPU, SCRATCH is the class of memory.
-KEPT, ERROR, NEXT_SPARE, RECENT_COUNT, SCRATCH, RECENT, SPARES, HELD = 0, 1, 2, 3, 4, 5, 13, 29
+# TUPLES are the region's constants and its inputs.
+KEPT, ERROR, NEXT_SPARE, RECENT_COUNT, SCRATCH, TUPLES = range(6)
+RECENT, SPARES, HELD = 7, 15, 31
 
 # The words that tell of a GPU: CUDA's functions and stream, two counters, two of Python's
 # objects, and each kernel's handle. Where a function is null, the launcher's method is called.
@@ -29,3 +31,9 @@ LAUNCH, COPY_TO_HOST, STREAM, LAUNCHES, WAITS, SCRATCH_TYPE, LAUNCHER, KERNELS =
 
 # What `pack` makes of a word. Anything else is the dtype of one of NumPy's scalars.
 AN_OBJECT, AN_INTEGER, A_FLOAT = range(3)
+
+# Where `pack` finds a word, by the lowest two bits of its recipe. The rest is a place or a value.
+IN_CONSTANTS, IN_INPUTS, IN_RECIPE, ON_STACK = range(4)
+
+# For `is_array`: a length or stride that may have any value.
+ANY = -(1 << 63)

@@ -134,9 +134,38 @@ scalar:
   ret ptr %number
 }
 
-; Make a tuple or a list, of a tag and a word for each item.
-define ptr @pack(ptr %state, i64 %count, ptr %items, i64 %as_list) nounwind {
+; Return the word of a recipe. `stack` points to the next of the words that were computed.
+define internal i64 @word(ptr %state, ptr %recipe_at, ptr %stack) nounwind {
+  %recipe = load i64, ptr %recipe_at
+  %source = and i64 %recipe, 3
+  %number = ashr i64 %recipe, 2
+  switch i64 %source, label %in_tuple [
+    i64 $IN_RECIPE, label %in_recipe
+    i64 $ON_STACK, label %on_stack ]
+in_recipe:
+  ret i64 %number
+on_stack:
+  %address = load ptr, ptr %stack
+  %following = getelementptr i64, ptr %address, i64 1
+  store ptr %following, ptr %stack
+  %computed = load i64, ptr %address
+  ret i64 %computed
+in_tuple:
+  %slot = add i64 %source, $TUPLES
+  %tuple_at = getelementptr ptr, ptr %state, i64 %slot
+  %tuple = load ptr, ptr %tuple_at
+  %item_at = getelementptr i64, ptr %tuple, i64 %number
+  %item = load i64, ptr %item_at
+  ret i64 %item
+}
+
+; Make a tuple or a list. Each item has the recipes of a tag and a word.
+define ptr @pack(ptr %state, i64 %count, ptr %recipes, ptr %computed, i64 %as_list) nounwind {
 entry:
+  %stack = alloca ptr
+  %pair = alloca [2 x i64]
+  %word_at = getelementptr i64, ptr %pair, i64 1
+  store ptr %computed, ptr %stack
   %tuple = call ptr @PyTuple_New(i64 %count)
   br label %look
 look:
@@ -144,7 +173,12 @@ look:
   %is_left = icmp slt i64 %at, %count
   br i1 %is_left, label %fill, label %full
 fill:
-  %pair = getelementptr [2 x i64], ptr %items, i64 %at
+  %of_tag = getelementptr [2 x i64], ptr %recipes, i64 %at
+  %of_word = getelementptr i64, ptr %of_tag, i64 1
+  %tag = call i64 @word(ptr %state, ptr %of_tag, ptr %stack)
+  %word = call i64 @word(ptr %state, ptr %of_word, ptr %stack)
+  store i64 %tag, ptr %pair
+  store i64 %word, ptr %word_at
   %item = call ptr @untag(ptr %pair)
   call i32 @PyTuple_SetItem(ptr %tuple, i64 %at, ptr %item)
   %next = add i64 %at, 1
@@ -159,6 +193,69 @@ convert:
   ret ptr %kept_list
 done:
   ret ptr %kept
+}
+
+; Tell whether an object is such an array. `facts` has the flags that it needs, its rank, and then
+; its lengths and its strides in bytes. NumPy keeps those two side by side.
+define i64 @is_array(ptr %state, ptr %object, ptr %dtype, ptr %facts) nounwind {
+entry:
+  %type_at = getelementptr ptr, ptr %object, i64 $TYPE
+  %type = load ptr, ptr %type_at
+  %is_array = icmp eq ptr %type, @ndarray
+  br i1 %is_array, label %look_at_dtype, label %no
+look_at_dtype:
+  %dtype_at = getelementptr ptr, ptr %object, i64 $DTYPE
+  %its_dtype = load ptr, ptr %dtype_at
+  %is_same = icmp eq ptr %its_dtype, %dtype
+  br i1 %is_same, label %look_at_rank, label %compare_dtypes
+compare_dtypes:
+  ; An unpickled array has a dtype object of its own.
+  %class_at = getelementptr ptr, ptr %dtype, i64 $TYPE
+  %its_class_at = getelementptr ptr, ptr %its_dtype, i64 $TYPE
+  %class = load ptr, ptr %class_at
+  %its_class = load ptr, ptr %its_class_at
+  %answer = call i32 @PyObject_RichCompareBool(ptr %its_dtype, ptr %dtype, i32 2)
+  %has_class = icmp eq ptr %its_class, %class
+  %is_equal = icmp eq i32 %answer, 1
+  %has_dtype = and i1 %has_class, %is_equal
+  br i1 %has_dtype, label %look_at_rank, label %no
+look_at_rank:
+  %flags = load i64, ptr %facts
+  %rank_at = getelementptr i64, ptr %facts, i64 1
+  %rank = load i64, ptr %rank_at
+  %its_flags_at = getelementptr i64, ptr %object, i64 $FLAGS
+  %its_rank_at = getelementptr i64, ptr %object, i64 $RANK
+  %narrow_flags = load i32, ptr %its_flags_at
+  %narrow_rank = load i32, ptr %its_rank_at
+  %its_flags = zext i32 %narrow_flags to i64
+  %its_rank = zext i32 %narrow_rank to i64
+  %common = and i64 %its_flags, %flags
+  %has_flags = icmp eq i64 %common, %flags
+  %has_rank = icmp eq i64 %its_rank, %rank
+  %is_alike = and i1 %has_flags, %has_rank
+  %words = shl i64 %rank, 1
+  %axes = getelementptr i64, ptr %facts, i64 2
+  %shape_at = getelementptr ptr, ptr %object, i64 $SHAPE
+  %its_axes = load ptr, ptr %shape_at
+  br i1 %is_alike, label %next_word, label %no
+next_word:
+  %at = phi i64 [0, %look_at_rank], [%further, %compare_word]
+  %is_done = icmp eq i64 %at, %words
+  br i1 %is_done, label %yes, label %compare_word
+compare_word:
+  %its_at = getelementptr i64, ptr %its_axes, i64 %at
+  %wanted_at = getelementptr i64, ptr %axes, i64 %at
+  %its = load i64, ptr %its_at
+  %wanted = load i64, ptr %wanted_at
+  %further = add i64 %at, 1
+  %agrees = icmp eq i64 %its, %wanted
+  %is_open = icmp eq i64 %wanted, $ANY
+  %fits = or i1 %agrees, %is_open
+  br i1 %fits, label %next_word, label %no
+yes:
+  ret i64 1
+no:
+  ret i64 0
 }
 
 ; `axes` has the lengths, and then the strides in bytes.
@@ -514,6 +611,7 @@ declare void @PyErr_NormalizeException(ptr, ptr, ptr)
 declare i32 @PyException_SetTraceback(ptr, ptr)
 declare ptr @PyEval_SaveThread()
 declare void @PyEval_RestoreThread(ptr)
+declare i32 @PyObject_RichCompareBool(ptr, ptr, i32)
 declare ptr @PyObject_Vectorcall(ptr, ptr, i64, ptr)
 declare ptr @PyObject_CallMethod(ptr, ptr, ptr, ...)
 declare ptr @PyLong_FromLongLong(i64)

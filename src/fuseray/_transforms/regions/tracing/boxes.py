@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -72,46 +74,47 @@ class Unboxer:
         dtype = np.dtype(scalar_type)
         if m.gpu and self.source != "input" and not m.takes_stand_ins:
             raise NotOnGpuError("it reads arrays from Python's objects")
-        self._check_type(address, np.ndarray)
-        has_dtype = m.word(address, layout.DTYPE)
-        # An unpickled array has a dtype object of its own.
-        with m.builder.when(has_dtype.ne(m.object(dtype))):
-            equality = m.builder.constant(2, I32)
-            args = m.word(has_dtype, layout.TYPE), m.object(type(dtype))
-            is_equal = m.run_for_status(
-                "PyObject_RichCompareBool", has_dtype, m.object(dtype), equality
-            )
-            self.check(is_equal.eq(1) & args[0].eq(args[1]))
-        wanted = layout.IS_ALIGNED | layout.IS_WRITEABLE * is_writeable
-        has_flags = (m.word(address, layout.FLAGS, I32) & wanted).eq(wanted)
-        self.check(m.word(address, layout.RANK, I32).eq(len(lengths)) & has_flags)
+        flags = layout.IS_ALIGNED | layout.IS_WRITEABLE * is_writeable
+        known = [n if isinstance(n, int) else layout.ANY for n in lengths]
+        # An array that is empty, or has one element along an axis, may have any stride there.
+        is_known = min(known, default=1) > 0
+        dense = memory.dense_strides(m, tuple(known), order) if is_known else ()
+        steps = [
+            step * dtype.itemsize if is_known and n > 1 and isinstance(step, int) else layout.ANY
+            for n, step in itertools.zip_longest(known, given or dense)
+        ]
+        facts = _words(m, [flags, len(lengths), *known, *steps])
+        self.check(m.run("is_array", address, m.object(dtype), facts).ne(0))
         lengths_at, strides_at = (m.word(address, at) for at in (layout.SHAPE, layout.STRIDES))
-        holds = m.builder.constant(True, np.dtype(bool))
+        tests: list[Value] = []
         shape: list[Index] = []
         for axis, length in enumerate(lengths):
-            actual = m.word(lengths_at, axis)
             if isinstance(length, int):
                 shape.append(length)
-            elif length is None:
+                continue
+            actual = m.word(lengths_at, axis)
+            if length is None:
                 shape.append(m.atom(actual, 0, LONGEST, sample.shape[axis]))
             else:
                 size = m.atom(actual, TINY_LENGTH + 1, LONGEST, sample.shape[axis])
                 shape.append(self._lengths.setdefault(length, size))
-                holds &= actual > TINY_LENGTH
-            holds &= actual.eq(m.integer(shape[-1]))
+                tests += actual > TINY_LENGTH, actual.eq(m.integer(shape[-1]))
         strides = list(given or memory.dense_strides(m, tuple(shape), order))
         shift, slower = dtype.itemsize.bit_length() - 1, None
         for axis in order:
+            if steps[axis] != layout.ANY:
+                continue
             actual = m.word(strides_at, axis)
             if strides[axis] is None:
                 example = sample.strides[axis] >> shift
                 strides[axis] = m.atom(actual >> shift, -LONGEST, LONGEST, example)
-                holds &= abs(actual) <= (abs(actual) if slower is None else slower)
+                tests.append(abs(actual) <= (abs(actual) if slower is None else slower))
                 slower = abs(actual)
             if shape[axis] != 1:
                 is_as_said = actual.eq(m.integer(strides[axis]) << shift)
-                holds &= is_as_said | (m.integer(shape[axis]) < 2) | _is_empty(m, shape)
-        self.check(holds)
+                tests.append(is_as_said | (m.integer(shape[axis]) < 2) | _is_empty(m, shape))
+        if tests:
+            self.check(functools.reduce(Value.__and__, tests))
         data = Data(dtype, tuple(shape), order, strides=tuple(strides), source=self.source)
         data.memory = m.builder.memory_at(m.word(address, layout.DATA))
         data.owner = data.handle = address
@@ -119,6 +122,20 @@ class Unboxer:
         if self.source == "input":
             data.address_example = sample.ctypes.data
         return whole(data)
+
+
+def _words(m: Machine, numbers: Sequence[int]) -> Value:
+    """Return the address of constant integers."""
+    return m.builder.address_of(m.builder.table(np.array(numbers, I64).tobytes(), I64))
+
+
+def _recipe(word: Value) -> int:
+    """Say where `pack` finds a word. Only one that is on the stack needs any code."""
+    if word.op == "constant" and abs(word.attr) < 1 << 61:
+        return int(word.attr << 2 | layout.IN_RECIPE)
+    if word.op == "load" and word.pure and word.args[0].op == "pointer":
+        return int(word.args[1].attr << 2 | word.args[0].attr)
+    return layout.ON_STACK
 
 
 def _is_empty(m: Machine, shape: Sequence[Index]) -> Value:
@@ -178,10 +195,13 @@ class Boxer:
         Exits have many numbers, so one routine makes all their objects. That keeps the code short.
         """
         m, words = self.m, [word for each in values for word in self._tagged(each)]
-        m.items.attr = max(m.items.attr, len(words))
-        for at, word in enumerate(words):
+        recipes = list(map(_recipe, words))
+        computed = [e for e, how in zip(words, recipes, strict=True) if how == layout.ON_STACK]
+        m.items.attr = max(m.items.attr, len(computed))
+        for at, word in enumerate(computed):
             m.builder.store(m.items, m.integer(at), word)
-        return m.run("pack", len(values), m.builder.address_of(m.items), int(as_list))
+        stack = m.builder.address_of(m.items)
+        return m.run("pack", len(values), _words(m, recipes), stack, int(as_list))
 
     def _tagged(self, value: Any) -> tuple[Value, Value]:
         """Return what `pack` is to make of a word, and that word."""

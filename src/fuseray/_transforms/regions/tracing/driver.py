@@ -47,6 +47,9 @@ def _one_pass(m: Machine, region: Region, found: Inputs, general: frozenset[Rout
     m.follow_recipe, m.here = tracer.follow_recipe, (region.scope.name, None)
     size = builder.effect("constant", I64, attr=0)
     builder.call("memset", I64, m.state, builder.constant(0, I32), size)
+    for slot in layout.IN_CONSTANTS, layout.IN_INPUTS:
+        address = builder.address_of(builder.pointer(slot))
+        builder.store(m.words, m.integer(layout.TUPLES + slot), address)
     m.result.set(m.object(None))
     with builder.scope() as tracer.end:
         with builder.handler() as tracer.mismatch:

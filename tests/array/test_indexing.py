@@ -165,3 +165,17 @@ def test_a_write_with_another_shape_than_its_source(device):
         return target
 
     agree(program, sample((6, 9), "i4"), sample((4, 6), "i4"))
+
+
+def test_an_element_keeps_its_value_when_it_is_read_after_a_write(device):
+    host = np.arange(40_000.0).reshape(200, 200)
+    a = fr.asarray(host)
+    with fr.trace() as counts:
+        early, late = a[3, 4], a[5, 6]
+        assert float(early) == host[3, 4]
+    assert not counts.launches
+    for each in (a, host):
+        each[5, 6] -= each[5, :6] @ each[:6, 6]
+        each[3, 4] = each[3, 4] / 2 + each[5, 6]
+    assert (float(early), float(late)) == (604, 1006)
+    np.testing.assert_array_equal(a, host)

@@ -17,12 +17,12 @@ from .._execute import cuts
 from .._execute.evaluate import evaluate, small_values, to_host
 from .._execute.numpy_executor import is_small
 from .._graph import batches
-from .._graph.kinds.elementwise import Elementwise, apply, copy
-from .._graph.kinds.loads import ALIGNMENT, Load, load_kind, stored, unlisted_load
+from .._graph.kinds.elementwise import Elementwise, apply, copy, copying
+from .._graph.kinds.loads import ALIGNMENT, Load, load, load_kind, stored, unlisted_load
 from .._graph.kinds.moves import View, view
 from .._graph.kinds.updates import BoxUpdate
 from .._graph.layout import Shape, concrete_strides
-from .._graph.node import AT_ONCE, MOST_ELEMENTS, PER_BATCH, Kind, Node, make, nobody, serials
+from .._graph.node import AT_ONCE, MOST_ELEMENTS, PER_BATCH, Kind, Node, lock, make, nobody, serials
 from .._graph.ops import OPS, STOP_GRADIENT
 from .._graph.typed_ops import resolve
 from .._runtime.base import Device
@@ -198,8 +198,25 @@ def to_numpy(array: Array) -> NDArray[Any]:
         cuts.move_scalar_to_host(array)
     if array._host is not None:
         return np.array(array._host, order="C")
-    compute_now([array])
-    return to_host(read(array)).reshape(array._shape)
+    if (host := _copy_from_source(array)) is None:
+        compute_now([array])
+        host = to_host(read(array))
+    return host.reshape(array._shape)
+
+
+def _copy_from_source(array: Array) -> NDArray[Any] | None:
+    """Fetch a pending copy, such as the scalar `a[i]`, from where it is to be copied from."""
+    with lock:
+        node = array._node
+        if not (node and node.kind is copying(node.dtype) and node.depth < AT_ONCE):
+            return None
+        source = node.args[0]
+        kind, pointer = source.kind, source.pointer
+    if not (pointer and type(kind) is Load and kind.is_dense and node.size == 1):
+        return None
+    host = node.device.download(pointer, 1, node.dtype)
+    # Another thread's write would first have moved the load.
+    return host if source.pointer is pointer else None
 
 
 def version(array: Array) -> tuple[Any, ...] | None:
@@ -311,7 +328,14 @@ def read(array: Array, shape: Shape | None = None) -> Node:
         if shape is None or shape == own:
             return node
         return view(node, _layout(dtype, own, None, True, shape), 0)
-    source, strides, offset = base._node or read(base), array._steps, array._offset
+    source, strides, offset = base._node, array._steps, array._offset
+    if source is None and base._host is None and not batches.in_any_thread:
+        # A loop that writes one part after another would else claim the memory anew each time.
+        chosen = _layout(dtype, own, strides, not offset % ALIGNMENT, shape)
+        with lock:
+            if lease := base._lease:
+                return load(chosen, (lease.storage, offset), array._device)
+    source = source or read(base)
     if source.pointer is None and dtype != source.dtype:
         return _read_as_other_dtype(array, source, own if shape is None else shape)
     if type(source.kind) is BoxUpdate and _MUCH_SMALLER * array.size < source.size:
@@ -372,6 +396,17 @@ def snapshot(array: Array, dtype: DType | None = None, shape: Shape | None = Non
     ):
         cuts.note_small_result(node, shape)
     return copied
+
+
+def element(place: Array) -> Array:
+    """Return the present value of a 0-d view as a scalar."""
+    if place._device.is_gpu and (source := read(place)).pointer:
+        return record(copying(source.dtype), (source,), b"", (), source.depth, source.dtype, 1)
+    scalar = snapshot(place)
+    scalar._scalar = True
+    if scalar._host is not None:
+        scalar._host = scalar._host[()]
+    return scalar
 
 
 def common_device(operands: Iterable[Any]) -> Device | None:

@@ -64,13 +64,7 @@ def basic_view(a: Array, key: Any, keeps_view: bool = False) -> Array:
         raise IndexError(f"this index would give more than {MOST_AXES} axes")
     window = base, steps + strides[axis:], offset + skip * a._dtype.itemsize, writeable
     view = cells.view_of(window, lengths + shape[axis:], a._dtype)
-    if view._shape or keeps_view:
-        return view
-    element = cells.snapshot(view)
-    element._scalar = True
-    if element._host is not None:
-        element._host = element._host[()]
-    return element
+    return view if view._shape or keeps_view else cells.element(view)
 
 
 def _spare_axes(shape: Shape, items: tuple[Any, ...]) -> int:

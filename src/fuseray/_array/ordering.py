@@ -37,9 +37,12 @@ def _is_permuted(strides: Shape) -> bool:
 
 def is_transposed(a: Any) -> bool:
     """Tell whether some axis of an array runs quicker in memory than one after it."""
-    if type(a) is Array and a._host is not None:
-        a = a._host
-    strides = a._strides() if type(a) is Array else a.strides
+    if type(a) is not Array:
+        strides = a.strides
+    elif a._host is not None:
+        strides = a._host.strides
+    else:
+        strides = () if a._base is None else a._steps
     return _is_permuted(strides) and _is_permuted(
         tuple([stride for stride, n in zip(strides, a.shape, strict=True) if n > 1])
     )

@@ -55,6 +55,7 @@ class Replayer:
     def __init__(self) -> None:
         self._replays: dict[Hashable, _Replay] = {}
         self._calls: dict[Hashable, int] = {}
+        """How often each of the latest keys has come, the longest unseen first."""
         self._credit = MOST_RECORDINGS * _PRICE
         owners.add(self)
 
@@ -92,14 +93,13 @@ class Replayer:
         return result
 
     def _is_due(self, key: Hashable) -> bool:
-        if len(self._calls) > _MOST_KEYS:
-            self._calls = {}
         self._credit += 1
-        count = self._calls.get(key, 0) + 1
-        if count in _ATTEMPTS and self._credit < _PRICE:
-            return False
-        self._calls[key] = count
-        return count in _ATTEMPTS
+        count = self._calls.pop(key, 0) + 1
+        has_to_wait = count in _ATTEMPTS and self._credit < _PRICE
+        self._calls[key] = count - has_to_wait
+        if len(self._calls) > _MOST_KEYS:
+            self._calls = dict(list(self._calls.items())[_MOST_KEYS // 4 :])
+        return count in _ATTEMPTS and not has_to_wait
 
 
 def _storage_of(array: Array) -> Any:

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 from functools import lru_cache
+from math import prod
 
 from .._codegen.ir import DType
 from .._execute.extra_targets import stencil_fields
@@ -31,11 +32,13 @@ _MEMORY_GROWTH = 4
 _MOST_PROBED = 64
 
 
-def large_box(target: Array) -> BoxUpdate | None:
-    """Return a write to a view as a box that covers most of its base, if it is one."""
+def large_box(target: Array, count: int) -> BoxUpdate | None:
+    """Return a write to `count` elements as a box that covers most of their base, if it is one."""
+    size = prod(target._base_or_self()._shape)
+    if count < _LEAST_SHARE * size:
+        return None
     base, strides, offset, _ = target._window()
-    size = base.size
-    if target.size < _LEAST_SHARE * size or target._dtype != base._dtype or base._host is not None:
+    if target._dtype != base._dtype or base._host is not None:
         return None
     box = _box(target._dtype, target._shape, strides, offset, size, None)
     return box if box and (box.lengths[-1] >= _LEAST_ROW or target._device.is_gpu) else None

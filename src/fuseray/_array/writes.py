@@ -14,12 +14,12 @@ from __future__ import annotations
 import threading
 
 from .._execute import cuts
-from .._execute.evaluate import evaluate
+from .._execute.evaluate import evaluate, wait_for_readers
 from .._execute.in_place import move_readers, readers_of, store
 from .._graph.kinds.elementwise import apply, cast, copy
 from .._graph.kinds.loads import Load, load_kind, unlisted_load
 from .._graph.kinds.updates import BoxUpdate, Update
-from .._graph.node import AT_ONCE, PER_BATCH, Node, lock, make
+from .._graph.node import AT_ONCE, LARGE, PER_BATCH, Node, lock, make
 from .._graph.ops import OPS
 from .._graph.typed_ops import resolve
 from .._runtime.pool import Storage
@@ -50,20 +50,30 @@ def assign(target: Array, value: Node, mask: Node | None = None) -> None:
     if is_whole and base._host is None and _replace(base, value, mask):
         return
     value = cast(value, target._dtype)
-    box = None if mask or is_whole else large_box(target)
-    step = None if mask or is_whole else as_stencil_step(target, box, value)
+    box = step = None
+    if not (mask or is_whole):
+        box = large_box(target, layout.size)
+        step = as_stencil_step(target, box, value)
     if step and _replace(base, value, None, step):
         return
     lease = memory.claim(base)
     if mask and lease.storage.readers and mask.is_held():
         # A mask often follows from the target, and is far smaller than a copy of that.
         evaluate([mask])
-    if box and lease.storage.readers and readers_of(layout, (lease.storage, offset)):
+    is_read = bool(lease.storage.readers and readers_of(layout, (lease.storage, offset)))
+    if is_read and box:
         del lease
         if _replace_at_once(base, value, box):
             return
         lease = memory.claim(base)
-    move_readers(layout, pointer := (lease.storage, offset))
+    elif is_read and value.size < LARGE:
+        # Most often the value is the only reader, as in `a[i] = a[i] / 2`, so none has to move.
+        evaluate([value])
+    pointer = lease.storage, offset
+    if is_read:
+        move_readers(layout, pointer)
+    else:
+        wait_for_readers(lease.storage)
     if mask and layout.is_dense and _may_rewrite(target, lease.storage):
         value, mask = _blend(mask, value, unlisted_load(layout, pointer, target._device)), None
     store(layout, pointer, value, mask)
@@ -85,7 +95,7 @@ def read_to_overwrite(target: Array) -> Node:
         base._host is not None
         or ((node := base._node) and node.depth >= PER_BATCH)
         or _is_whole(base, layout)
-        or (is_in_a_stencil(base) and large_box(target))
+        or (is_in_a_stencil(base) and large_box(target, layout.size))
     ):
         return cells.read(target)
     cells.compute_now([base])

@@ -15,7 +15,6 @@ For `x.sum(1)` of shape (3, 40960), with tiles of 4096 and two shares:
 from __future__ import annotations
 
 import functools
-import math
 from collections.abc import Sequence
 
 from .body import Body, Index, Line, divide_by
@@ -41,15 +40,17 @@ def ceiling(a: int, b: int) -> int:
 
 def unit_counts(fused: Fused, lengths: Sequence[int], tile: int) -> dict[str, int]:
     """Return the launch integers that describe the axes."""
-    counts = list(lengths)
-    counts[fused.lane_axis] = ceiling(lengths[fused.lane_axis], tile)
-    pairs = list(zip(counts, lengths, fused.reduced, strict=True))
-    return {f"count{axis}": count for axis, count in enumerate(counts)} | {
-        "length": lengths[fused.lane_axis],
-        "rows": math.prod(length for _, length, reduced in pairs if not reduced),
-        "kept_units": math.prod(count for count, _, reduced in pairs if not reduced),
-        "reduced_units": math.prod(count for count, _, reduced in pairs if reduced),
-    }
+    integers = {"length": lengths[fused.lane_axis], "rows": 1, "kept_units": 1, "reduced_units": 1}
+    for axis, length in enumerate(lengths):
+        integers[f"count{axis}"] = count = (
+            ceiling(length, tile) if axis == fused.lane_axis else length
+        )
+        if fused.reduced[axis]:
+            integers["reduced_units"] *= count
+        else:
+            integers["kept_units"] *= count
+            integers["rows"] *= length
+    return integers
 
 
 def phases(integers: dict[str, int], shares: int) -> list[dict[str, int]]:

@@ -16,11 +16,10 @@ from .._graph.kinds.loads import become_load
 from .._graph.kinds.updates import Store
 from .._graph.node import PER_BATCH, Node, ancestry, lock
 from .._graph.walk import Walk
-from .._runtime import forks
+from .._runtime import forks, tracing
 from .._runtime.base import Device, Pointer
 from .._runtime.pool import Storage
 from .._runtime.recorder import KernelStart
-from .._runtime.tracing import note
 from . import numpy_executor
 from .extra_targets import pending_stencil_steps, recomputed_arrays
 from .plan_cache import MOST_VARIANTS, launches_of, plan_of
@@ -186,7 +185,8 @@ def _start(
             device.order.use(pointer[0], writes=pointer is destination)
     given.append((device.pool.take(launch.scratch_bytes), 0) if launch.scratch_bytes else None)
     for width, integers in launch.grids:
-        note("launches", launch.name)
+        if tracing.active:
+            tracing.note("launches", launch.name)
         device.launch(launch.function, width, given, constants + integers)
         if recorder := device.recorder:
             outputs = [pointers[at] for at, _, _ in launch.results]

@@ -58,7 +58,7 @@ def _report(device: str, kernel: Kernel, target: Target, reasons: dict[Node, str
         device,
         kernel.name,
         " x ".join(f"{length}{' (reduced)' * reduced}" for length, reduced in axes),
-        len(generator.geometry(fused, found.lengths, found.packed, target).launches),
+        len(generator.geometry_of(fused, target)(found.lengths, found.packed).launches),
         [f"{x.kind.name} ({x.size} {x.dtype}), because {reasons[x]}" for x in found.stored],
         kernel.program.source,
         format_fused(fused),

@@ -37,7 +37,8 @@ class _Form:
             charge[0].refund(charge[1])
 
 
-plans: Memo[Plan] = Memo(512)
+plans: Memo[Plan] = Memo(4096)
+"""A loop over the rows of a triangle has some for each length."""
 forms: Memo[_Form] = Memo(512)
 
 
@@ -89,6 +90,8 @@ def _planned(
     form.templates = [template, *form.templates[: _MOST_TEMPLATES - 1]]
     if budget and form.times_seen == 1:
         count = len({kernel.fused for kernel in template.kernels})
+        # A GPU has no NumPy to fall back on, so running node by node compiles kernels too.
+        count = -(-count // 4) if graph.nodes[0].device.is_gpu else count
         budget.charge(count)
         form.charge = budget, count
     return template.launches(graph, sizes)

@@ -8,11 +8,11 @@ from __future__ import annotations
 
 import struct
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
 from .._codegen.body import launch_integer
-from .._codegen.fused import Fused
+from .._codegen.fused import Fused, Geometry
 from .._codegen.ir import Target
 from .._graph.kinds.loads import Load, load_kind
 from .._graph.node import MOST_ELEMENTS, Node
@@ -32,6 +32,7 @@ class _Kernel(NamedTuple):
     integer_names: list[str]
     named_slots: tuple[str, ...]
     is_packed: bool
+    geometry_of: Callable[[Sequence[int], bool], Geometry]
 
 
 class Template(NamedTuple):
@@ -45,17 +46,15 @@ class Template(NamedTuple):
         if (bound := self.bind(sizes)) is None:
             return None
         values, launches, target = iter(bound), [], self.target
-        for launch, places, fused, names, slots, is_packed in self.kernels:
+        for launch, places, fused, names, slots, is_packed, geometry_of in self.kernels:
             lengths = [next(values) for _ in fused.reduced]
             own = {name: next(values) for name in names}
             own["streaming"] = next(values) >= target.streams_from
-            geometry = passes.generator_of(fused, target).geometry(
-                fused, lengths, is_packed, target
-            )
+            geometry = geometry_of(lengths, is_packed)
             grids = []
             for width, integers in geometry.launches:
                 integers = integers | own
-                numbers = [launch_integer(integers, name) for name in slots]
+                numbers = [integers.get(name) or launch_integer(integers, name) for name in slots]
                 grids.append((width, struct.pack(f"{len(slots)}q", *numbers)))
             results = []
             for at in places:
@@ -96,7 +95,10 @@ def make_template(
         launch = Launch(name, function, pointers, constants, [], finished, 0, [])
         results = [place(node) for node in found.stored if not is_store(node)]
         names, slots = list(found.integers), program.named_slots
-        kernels.append(_Kernel(launch, results, found.fused, names, slots, found.packed))
+        geometry_of = passes.generator_of(found.fused, target).geometry_of(found.fused, target)
+        kernels.append(
+            _Kernel(launch, results, found.fused, names, slots, found.packed, geometry_of)
+        )
         values += [*found.lengths, *found.integers.values(), _bytes_moved(found)]
     stored = {node for kernel in planned for node in kernel.description.stored}
     unstored_steps = [place(node) for node in reasons if node not in stored]

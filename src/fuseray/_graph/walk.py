@@ -24,8 +24,10 @@ class Walk:
         seen, this = [], object()
         for place, node in enumerate(nodes):
             node.walk, node.place = this, place
+        pointers: list[Any] = []
         for node in nodes:
             key.append(node.kind)
+            pointers.append(node.pointer)
             for arg in node.args:
                 if arg.walk is this:
                     key.append(arg.place)
@@ -36,8 +38,7 @@ class Walk:
                 arg.place = len(nodes)
                 nodes.append(arg)
                 key.append(None)
-        self.nodes, self.target_count = nodes, len(targets)
-        self.pointers: list[Any] = [node.pointer for node in nodes]
+        self.nodes, self.pointers, self.target_count = nodes, pointers, len(targets)
         self.key = tuple(key)
         """Each node's kind, followed by its operands: a place, or None for the next new one."""
         self.seen: list[Node] = seen

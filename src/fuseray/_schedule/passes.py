@@ -64,7 +64,7 @@ def target_of(device: Device) -> Target:
 
 
 def generator_of(fused: Fused, target: Target) -> ModuleType:
-    """Return the module whose `build` gives a kernel's IR, and whose `geometry` its launches."""
+    """Return the module whose `build` gives a kernel's IR, and whose `geometry_of` its launches."""
     if fused.stages:
         return gpu_stencil if target.is_gpu else cpu_stencil
     return gpu_loops if target.is_gpu else cpu_loops

@@ -70,11 +70,15 @@ def _banded_axis(fused: Fused) -> int | None:
     return None if any(fused.reduced) else fused.crossing_axis
 
 
-def geometry(fused: Fused, lengths: Sequence[int], packed: bool, target: Target) -> Geometry:
+def geometry_of(fused: Fused, target: Target) -> Callable[[Sequence[int], bool], Geometry]:
+    return functools.partial(_geometry, fused, _tile(fused, widths_of(fused, target).plain))
+
+
+def _geometry(fused: Fused, tile: int, lengths: Sequence[int], packed: bool) -> Geometry:
     counts, axis = list(lengths), _banded_axis(fused)
     if axis is not None:
         counts[axis] = ceiling(lengths[axis], BAND)
-    integers = unit_counts(fused, counts, _tile(fused, widths_of(fused, target).plain))
+    integers = unit_counts(fused, counts, tile)
     integers["band_length"] = 0 if axis is None else lengths[axis]
     tasks = max(math.prod(lengths) * len(fused.steps) // _TASK_STEPS, 1)
     shares = min(tasks, _MOST_SHARES) // integers["kept_units"]

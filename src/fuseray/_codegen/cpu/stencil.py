@@ -6,8 +6,9 @@ which is sized to stay in the second-level cache.
 
 from __future__ import annotations
 
+import functools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -65,7 +66,11 @@ def _even(length: int, most: int, unit: int = 1) -> int:
     return ceiling(length, ceiling(length, most // unit * unit) * unit) * unit
 
 
-def geometry(fused: Fused, lengths: Sequence[int], packed: bool, target: Target) -> Geometry:
+def geometry_of(fused: Fused, target: Target) -> Callable[[Sequence[int], bool], Geometry]:
+    return functools.partial(_geometry, fused, target)
+
+
+def _geometry(fused: Fused, target: Target, lengths: Sequence[int], packed: bool) -> Geometry:
     grid, capacity, padding = grid_of(fused, lengths), _slice_capacity(fused), _padding(fused)
     if rank_of(fused) == 2:
         is_tall = grid[0] > 2 * target.threads * _LEAST_HEIGHT * lead_in(fused)

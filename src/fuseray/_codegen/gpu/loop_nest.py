@@ -16,6 +16,8 @@ and a depth of 1, a group of 256 has eight teams:
 from __future__ import annotations
 
 import functools
+import itertools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -90,12 +92,20 @@ def _span(fused: Fused, vectors: int, rows: int, is_tiled: bool, size: int) -> i
     return span
 
 
-def geometry(fused: Fused, lengths: Sequence[int], packed: bool, target: Target) -> Geometry:
-    lanes, size = _lanes(fused), target.group_size
+def geometry_of(fused: Fused, target: Target) -> Callable[[Sequence[int], bool], Geometry]:
+    return functools.partial(_geometry, fused, target, _lanes(fused))
+
+
+def _geometry(
+    fused: Fused, target: Target, lanes: int, lengths: Sequence[int], packed: bool
+) -> Geometry:
+    size = target.group_size
     is_tiled = not fused.reductions and 0 < fused.lane_axis == len(lengths) - 1
     is_tiled = is_tiled and (fused.is_crossed or not (packed or fused.is_blocked))
-    rows = unit_counts(fused, lengths, lanes)["kept_units"]
-    span = _span(fused, ceiling(lengths[fused.lane_axis], lanes), rows, is_tiled, size)
+    counts = list(lengths)
+    counts[fused.lane_axis] = vectors = ceiling(lengths[fused.lane_axis], lanes)
+    rows = math.prod(counts) // math.prod(itertools.compress(counts, fused.reduced))
+    span = _span(fused, vectors, rows, is_tiled, size)
     integers = unit_counts(fused, lengths, span * lanes)
     busy = _PAIRING_THREADS if fused.is_paired else _BUSY_THREADS
     helpers = max(busy // (integers["kept_units"] * span), 1)

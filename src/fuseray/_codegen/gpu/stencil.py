@@ -7,7 +7,8 @@ and other rows through shared memory, so the device's memory sees only the input
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+import functools
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from ..body import Body, Index, field_count, from_raw, interleave, separated, to_raw
@@ -77,7 +78,11 @@ def can_tile_planes(target: Target) -> bool:
     return target.group_size >= 128 and target.shared_bytes >= _EXCHANGE_BYTES
 
 
-def geometry(fused: Fused, lengths: Sequence[int], packed: bool, target: Target) -> Geometry:
+def geometry_of(fused: Fused, target: Target) -> Callable[[Sequence[int], bool], Geometry]:
+    return functools.partial(_geometry, fused, target)
+
+
+def _geometry(fused: Fused, target: Target, lengths: Sequence[int], packed: bool) -> Geometry:
     grid, team = grid_of(fused, lengths), _team(rank_of(fused), target)
     across = [team.across * STENCIL_LANES - sum(margins(fused, -1, STENCIL_LANES))]
     if rank_of(fused) == 3:

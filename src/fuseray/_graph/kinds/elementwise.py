@@ -102,11 +102,11 @@ def apply(op: Loop, *operands: Node | bytes) -> Node:
 
 def copy(node: Node, dtype: DType | None = None) -> Node:
     """Return a new node with the same values, converted to `dtype` if one is given."""
-    return make(_copying(node.dtype) if dtype is None else _copying(node.dtype, dtype), node)
+    return make(copying(node.dtype) if dtype is None else copying(node.dtype, dtype), node)
 
 
 @cache
-def _copying(source: DType, *target: DType) -> Elementwise:
+def copying(source: DType, *target: DType) -> Elementwise:
     return Elementwise(resolve(OPS["copy"], (source,), *target), (False,))
 
 

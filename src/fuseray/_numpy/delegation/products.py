@@ -40,7 +40,8 @@ def with_shortcut(general: Callable[..., Any], numpys: Callable[..., Any]) -> Ca
         if len(args) != 2 or options or (state is not None and errstate.is_heeded(state)):
             return general(*args, **options)
         a, b = args
-        if not (type(a) is Array is type(b) and a._dtype is b._dtype and a._dtype in _FOR_BLAS):
+        is_plain = type(a) is Array is type(b) and a._dtype is b._dtype and a._dtype in _FOR_BLAS
+        if not is_plain or a._device.is_gpu:
             return general(a, b)
         left, right, x, y = a._shape, b._shape, a._host, b._host
         if left == right and len(left) == 1 and x is not None and y is not None:

@@ -78,13 +78,17 @@ def _delegating(own: Any, numpys: Any, rule: Rule, is_public: bool) -> Any:
             if result is not DECLINED:
                 return result
         is_settled = False
-        if not also and args and type(args[0]) is Array and (args[0]._host is None or not small):
+        if (
+            args
+            and type(first := args[0]) is Array
+            and (first._device.is_gpu if also else first._host is None or not small)
+        ):
             # The usual call on a large array, on a GPU or for a view leaves nothing to decide.
             for value in (*args, *options.values()) if options else args:
                 if type(value) not in _OWN:
                     break
             else:
-                is_settled = not follows or args[0]._base is None
+                is_settled = not follows or first._base is None
         elif ((len(args), *options) if options else len(args)) in usual:
             result = attempt_plain(quick, rule, args, options)
             if result is TOO_LARGE:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..._array import Array, cells, gathers, memory
-from ..._array.indexing import BASIC, parse, value_for
+from ..._array.indexing import BASIC, basic_view, parse, value_for
 from ..._array.primitives import is_recorded
 from ..._array.views import broadcast_to
 from ..._array.writes import assign
@@ -53,6 +53,9 @@ def put(a: Array, key: Any, value: Any) -> None:
     is_array = type(value) is Array
     if is_array and value._device is not a._device:
         cells.common_device((a, value))
+    if BASIC.issuperset(map(type, key)) if type(key) is tuple else type(key) in BASIC:
+        _put(a, key, value, is_basic=True)
+        return
     if _is_full_mask(a, key):
         cells.common_device((a, key))
         is_flat = a._host is None and a.flags.c_contiguous and not is_recorded(a, value)
@@ -65,23 +68,26 @@ def put(a: Array, key: Any, value: Any) -> None:
         if is_flat and is_array and value.ndim == 1 and value.size != 1:
             assign_chosen(a, key, value)
             return
-    items = key if type(key) is tuple else (key,)
-    (_put if BASIC.issuperset(map(type, items)) else _put_by_arrays)(a, key, value)
+    _put_by_arrays(a, key, value)
 
 
-def _put(a: Array, key: Any, value: Any) -> None:
+def _put(a: Array, key: Any, value: Any, is_basic: bool = False) -> None:
     if a._scalar and type(key) is int:
         raise TypeError("a scalar has no elements to assign to")
-    view, picks, apart, is_element = parse(a, key)
-    if is_element and isinstance(value, list | tuple):
-        raise ValueError("a sequence cannot be assigned to one element")
     is_array = type(value) is Array
-    if picks:
-        assign_at(view, picks, apart, value)
-    elif is_array and _is_same_view(view, value):
+    if is_basic and is_array:
+        view = basic_view(a, key, keeps_view=True)
+    else:
+        view, picks, apart, is_element = parse(a, key)
+        if is_element and isinstance(value, list | tuple):
+            raise ValueError("a sequence cannot be assigned to one element")
+        if picks:
+            assign_at(view, picks, apart, value)
+            return
+    if is_array and _is_same_view(view, value):
         # Python ends `a[i] += b` by assigning the changed view to itself.
         return
-    elif view._host is not None and (host := _on_host(value)) is not None:
+    if view._host is not None and (host := _on_host(value)) is not None:
         QUIET.copy().run(memory.host_to_write(view).__setitem__, ..., host)
     else:
         assign(view, value_for(a, value, view._shape))

@@ -18,7 +18,7 @@ from ..._array.core import Casting
 from ..._array.creation import as_arrays, full, integers, is_fortran
 from ..._array.elementwise import common_shape, deliver
 from ..._array.primitives import Backward, Gradients, Shaped, with_rule
-from ..._array.views import broadcast_to, moveaxis
+from ..._array.views import broadcast_to, moveaxis, restrided
 from ..._codegen.reducers import Sum
 from ..._graph.typed_ops import supported
 from ..._kernel.vocabulary import Const, In, Out, fma, groups, local, parallel
@@ -95,31 +95,32 @@ def sum_of_products(a: Array, b: Array, axis: Any, keepdims: bool = False) -> Ar
 
 def _as_stack(x: Array, batch: tuple[int, ...]) -> Array:
     """Return the matrices along one axis, with the strides that BLAS takes."""
-    rows, columns = x.shape[-2:]
-    down, across = x._strides()[-2:]
+    (rows, columns), (*apart, down, across) = x._shape[-2:], x._strides()
     in_rows = (across == 1 or columns == 1) and (down >= columns or rows == 1)
     in_columns = (down == 1 or rows == 1) and (across >= rows or columns == 1)
-    if not (in_rows or in_columns) or min(x._strides()[:-2], default=0) < 0:
+    if not (in_rows or in_columns) or (apart and min(apart) < 0):
         x = x.copy()
-    if x.shape[:-2] != batch:
+    elif not (apart or batch):
+        return restrided(x, (1, rows, columns), (0, down, across))
+    if x._shape[:-2] != batch:
         x = broadcast_to(x, (*batch, rows, columns))
     return x.reshape((-1, rows, columns))
 
 
 def _product(a: Array, b: Array, batch: tuple[int, ...]) -> Array:
     """Multiply stacks of one dtype."""
-    (rows, inner), columns, dtype = a.shape[-2:], b.shape[-1], a.dtype
+    (rows, inner), columns, dtype = a._shape[-2:], b._shape[-1], a._dtype
     shape = (*batch, rows, columns)
-    if not (a.size and b.size):
+    if 0 in a._shape or 0 in b._shape:
         return full(shape, 0, dtype, device=a.device)
     if inner <= _FUSED_LENGTH or rows == columns == 1:
         return sum_of_products(a[..., None], b[..., None, :, :], -2)
-    has_blas = dtype.kind in "fc" and has_library(a.device, "blas")
-    if dtype == np.float16 and not (has_blas and a.device.is_gpu):
+    has_blas = dtype.kind in "fc" and has_library(a._device, "blas")
+    if dtype.char == "e" and not (has_blas and a.device.is_gpu):
         return _product(a.astype(np.float32), b.astype(np.float32), batch).astype(dtype)
     if not has_blas and 1 in (rows, columns):
         return sum_of_products(a[..., None], b[..., None, :, :], -2)
-    if a.ndim != b.ndim:
+    if len(a._shape) != len(b._shape):
         a, b = (x[(None,) * (len(shape) - x.ndim)] for x in (a, b))
     return _product_in_memory(a, b, has_blas)
 
@@ -156,12 +157,14 @@ def _product_like(a: Array, b: Array, has_blas: bool) -> list[Shaped]:
 @with_rule(_factor_gradients, is_linear=True, like=_product_like)
 @over_leading_axes
 def _product_in_memory(a: Array, b: Array, has_blas: bool) -> Array:
-    batch = () if a.ndim == 2 else common_shape(a.shape[:-2], b.shape[:-2])
-    inner, columns = b.shape[-2:]
-    out = blank(a, (*batch, a.shape[-2], columns), a.dtype)
+    batch = () if len(a._shape) == 2 else common_shape(a._shape[:-2], b._shape[:-2])
+    inner, columns = b._shape[-2:]
+    out = blank(a, (*batch, a._shape[-2], columns), a._dtype)
     if batch and math.prod(b.shape[:-2]) == 1 and a.flags.c_contiguous:
         a, b, batch = a.reshape(-1, inner), b.reshape(inner, columns), ()
-    stacks = _as_stack(a, batch), _as_stack(b, batch), out.reshape(-1, a.shape[-2], columns)
+    rows = a._shape[-2]
+    results = restrided(out, (math.prod(batch), rows, columns), (rows * columns, columns, 1))
+    stacks = _as_stack(a, batch), _as_stack(b, batch), results
     if has_blas:
         call_library("blas.matmul", stacks[2:], stacks[:2], allow_tf32=_allow_tf32)
     else:
@@ -228,15 +231,17 @@ def matmul(
             raise TypeError("matmul takes no out or dtype with a sparse operand")
         return operator.matmul(x1, x2)
     a, b = as_arrays(x1, x2)
-    if not a.ndim or not b.ndim or a.shape[-1] != b.shape[-min(b.ndim, 2)]:
-        raise ValueError(f"matmul: shapes {a.shape} and {b.shape} cannot be multiplied")
-    joint = np.result_type(a.dtype, b.dtype) if dtype is None else supported(dtype)
-    a, b = (x if x.dtype == joint else x.astype(joint, casting="same_kind") for x in (a, b))
-    batch = common_shape(a.shape[:-2], b.shape[:-2])
-    shape = (*batch, *a.shape[-2:-1], *b.shape[-1:] * (b.ndim > 1))
+    left, right = a._shape, b._shape
+    if not (left and right) or left[-1] != right[-min(len(right), 2)]:
+        raise ValueError(f"matmul: shapes {left} and {right} cannot be multiplied")
+    if dtype is not None or a._dtype != b._dtype:
+        joint = np.result_type(a._dtype, b._dtype) if dtype is None else supported(dtype)
+        a, b = (x.astype(joint, casting="same_kind", copy=False) for x in (a, b))
+    batch = common_shape(left[:-2], right[:-2])
+    shape = (*batch, *left[-2:-1], *right[-1:] * (len(right) > 1))
     if not shape:
         product = sum_of_products(a, b, None)
     else:
-        product = _product(a if a.ndim > 1 else a[None], b if b.ndim > 1 else b[:, None], batch)
-        product = product if product.shape == shape else product.reshape(shape)
+        product = _product(a if left[1:] else a[None], b if right[1:] else b[:, None], batch)
+        product = product if product._shape == shape else product.reshape(shape)
     return deliver("matmul", product, out)

@@ -257,7 +257,7 @@ class Target:
     has_long_atomics: bool = True
     """Whether atomic operations take 64-bit elements."""
     folds_wrongly: bool = False
-    """Whether the driver's optimiser must not see a floating-point zero, or a widened int32."""
+    """Whether the driver's optimiser must not see a float zero, a widened int32 or an int8."""
     masks_from: int = 16
     """The least size of the elements that a CPU can load and store under a mask."""
     streams_from: float = math.inf

@@ -61,6 +61,10 @@ class CRenderer(ABC):
     def function(self, name: str, dtype: DType) -> str:
         return name
 
+    def register_type(self, dtype: DType) -> str:
+        """Return the type of a variable that holds a value."""
+        return c_type(dtype)
+
     def address_space(self, pointer: Value) -> str:
         return ""
 
@@ -77,7 +81,7 @@ class CRenderer(ABC):
     def define(self, value: Value, expressions: list[str]) -> list[str]:
         names = self.variables(value)
         listed = ", ".join(f"{n} = {text}" for n, text in zip(names, expressions, strict=True))
-        self.do(f"{c_type(value.dtype)} {listed};")
+        self.do(f"{self.register_type(value.dtype)} {listed};")
         return names
 
     def block(self, block: Block) -> None:
@@ -183,7 +187,7 @@ class CRenderer(ABC):
         return self.define(value, [" || ".join(self.names[value.args[0]])])
 
     def _variable(self, value: Value) -> list[str]:
-        self.do(f"{c_type(value.dtype)} {', '.join(self.variables(value))};")
+        self.do(f"{self.register_type(value.dtype)} {', '.join(self.variables(value))};")
         return self.variables(value)
 
     def _set(self, value: Value) -> None:

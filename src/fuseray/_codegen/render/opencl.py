@@ -57,6 +57,10 @@ class OpenClRenderer(CRenderer):
                 return f"(i64)((u32){args[0]} ^ 0x80000000U) - 0x80000000L"
         return super().expression(value, args)
 
+    def register_type(self, dtype: DType) -> str:
+        is_avoided = c_type(dtype) == "i8" and self.builder.target.folds_wrongly
+        return "i32" if is_avoided else c_type(dtype)
+
     def literal(self, number: float, dtype: DType) -> str:
         if number or dtype.kind != "f" or not self.builder.target.folds_wrongly:
             return super().literal(number, dtype)

@@ -162,7 +162,8 @@ class OpenClDevice(Device):
             "shared_bytes": self.local_bytes - 8 * self.group_size,
             "group_size": self.group_size,
             "has_long_atomics": self.has_long_atomics,
-            # Mesa 22.3 gets `(long)some_int < 2` wrong, and takes infinity times 0 for 0.
+            # Mesa 22.3 gets `(long)some_int < 2` wrong, takes infinity times 0 for 0, and crashes
+            # on the least of some `char`s.
             "folds_wrongly": self._handle.platform.name == "rusticl",
         }
 

@@ -156,7 +156,9 @@ def _require_on_gpu(m: Machine, function: Any, args: Sequence[Any]) -> None:
         raise NotOnGpuError(f"it calls `{getattr(function, '__name__', 'a function')}`")
 
 
-def call_with_objects(m: Machine, function: Any, args: Sequence[Any]) -> Value:
+def call_with_objects(
+    m: Machine, function: Any, args: Sequence[Any], writes: bool = False
+) -> Value:
     nests.compute(m, data_of(args))
     m.note_call()
     estimates.charge_call(m, function, data_of(args))
@@ -165,7 +167,7 @@ def call_with_objects(m: Machine, function: Any, args: Sequence[Any]) -> Value:
         function, args = own_arrays.borders().call, [function, *args]
     boxer = Boxer(m, goes_on=True, is_for_numpy=True)
     result = boxes.call(m, boxer.box(function), list(map(boxer.box, args)))
-    m.guard(result.ne(0))
+    m.guard(result.ne(0), is_after_effect=writes)
     m.spend(sum((m.times(*each.shape, 10) for each in data_of(args)), 10_000))
     return result
 
@@ -173,7 +175,7 @@ def call_with_objects(m: Machine, function: Any, args: Sequence[Any]) -> Value:
 def call_for_effect(m: Machine, function: Any, args: Sequence[Any]) -> None:
     args = _settled(m, tuple(args))
     _Samples(m).of(args)  # It refuses whatever could run the user's code.
-    call_with_objects(m, function, args)
+    call_with_objects(m, function, args, writes=True)
     m.run("forget")
 
 

@@ -298,6 +298,7 @@ def test_element_wise_results_keep_the_order_in_memory(backend, shape):
         f, turned = x.T, x.transpose(1, 2, 0)
         found = [f + 1, -f, 2 - f, f * f[0], f[::2] > 0, turned * turned, f + f.copy()]
         found += [xp.where(f > 0, f, 0), f.clip(0, 1), xp.roll(f, 1, 0), xp.hstack([f, f])]
+        found += [xp.where(f[:1, :1] > 0, f, 0)]
         found += [f + f.copy("C"), f.copy("C") * f, f - f[0].copy("C"), f[0].copy("C") - f]
         return [*found, xp.add(f, 1, dtype="f4"), xp.add(f, 1, order="C"), xp.abs(f, order="A")]
 

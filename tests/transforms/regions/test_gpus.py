@@ -542,6 +542,7 @@ class TestByDefault:
     def by_default(self, gpu, monkeypatch):
         monkeypatch.setenv("FUSERAY_JIT", "")
         monkeypatch.setattr(gpu, "throughput", lambda: 1000)
+        monkeypatch.setattr(estimates, "on_cpu", lambda m, _, real=estimates.on_cpu: real(m, 2))
 
     def test_little_work_on_numpys_arrays_stays_on_the_cpu(self):
         assert not run(stencil, np, *grids()).launches

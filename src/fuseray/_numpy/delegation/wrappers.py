@@ -85,10 +85,12 @@ def _delegating(own: Any, numpys: Any, rule: Rule, is_public: bool) -> Any:
         ):
             # The usual call on a large array, on a GPU or for a view leaves nothing to decide.
             for value in (*args, *options.values()) if options else args:
-                if type(value) not in _OWN:
+                if type(value) not in _OWN or (
+                    follows and getattr(value, "_base", None) is not None
+                ):
                     break
             else:
-                is_settled = not follows or first._base is None
+                is_settled = True
         elif ((len(args), *options) if options else len(args)) in usual:
             result = attempt_plain(quick, rule, args, options)
             if result is TOO_LARGE:

@@ -107,6 +107,12 @@ def _as_stack(x: Array, batch: tuple[int, ...]) -> Array:
     return x.reshape((-1, rows, columns))
 
 
+def _is_read_once(matrices: Array, batch: tuple[int, ...]) -> bool:
+    """On a GPU a fused product with one vector is as quick as BLAS, and stores no matrix first."""
+    is_shared = math.prod(matrices._shape[:-2]) < math.prod(batch)
+    return matrices._device.is_gpu and matrices._dtype.char in "fd" and not is_shared
+
+
 def _product(a: Array, b: Array, batch: tuple[int, ...]) -> Array:
     """Multiply stacks of one dtype."""
     (rows, inner), columns, dtype = a._shape[-2:], b._shape[-1], a._dtype
@@ -118,7 +124,7 @@ def _product(a: Array, b: Array, batch: tuple[int, ...]) -> Array:
     has_blas = dtype.kind in "fc" and has_library(a._device, "blas")
     if dtype.char == "e" and not (has_blas and a.device.is_gpu):
         return _product(a.astype(np.float32), b.astype(np.float32), batch).astype(dtype)
-    if not has_blas and 1 in (rows, columns):
+    if 1 in (rows, columns) and (not has_blas or _is_read_once(a if columns == 1 else b, batch)):
         return sum_of_products(a[..., None], b[..., None, :, :], -2)
     if len(a._shape) != len(b._shape):
         a, b = (x[(None,) * (len(shape) - x.ndim)] for x in (a, b))

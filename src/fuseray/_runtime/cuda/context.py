@@ -21,7 +21,8 @@ class Context:
         self._name, self._forks = name, forks.count
 
     def is_forked(self) -> bool:
-        return self._forks != forks.count
+        """Finalizers ask this, also when Python is ending and has emptied the modules."""
+        return forks is None or self._forks != forks.count
 
     def __enter__(self) -> None:
         if self._forks != forks.count:

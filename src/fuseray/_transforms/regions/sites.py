@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..._runtime import forks, tracing
 from .heap import keep_freed_memory
-from .offloading import LEAST_TIME, MANY_TURNS, POLL_TIME, TRUST, TURNS, Offloading
+from .offloading import Offloading
 from .python import isolation
 from .python.region import UNSET, WENT_ON, NodeKey, Place, Region, statement_at
 from .python.resume import Continuation, Raised, Remaining, fail, is_watched, take_first_entry
@@ -172,7 +172,7 @@ class Site:
         variant: Any
         for variant in self.variants:
             if result := variant.enter(*roots):
-                if variant.may_move:
+                if variant.trials.are_open:
                     self._try_gpu(variant, roots)
                 break
         else:
@@ -182,7 +182,7 @@ class Site:
             variant = None
             with self._staying_in_python_on_faults():
                 variant = self._compile(roots) if self._split is None else None
-            if variant and variant.may_move:
+            if variant and variant.trials.are_open:
                 self._try_gpu(variant, roots)
             # The newest may be for a GPU that has no room.
             for variant in self.variants[:2] if variant else ():  # noqa: B020
@@ -330,25 +330,18 @@ class Site:
 
     def _try_gpu(self, variant: Variant, roots: Sequence[Any], is_poll: bool = False) -> bool:
         """Count a variant's time. Return True if one for the GPU has been added."""
-        always, moved = always_compiles(), None
-        time = POLL_TIME if is_poll else variant.record.time
-        variant.polls += is_poll
-        is_long = variant.polls * POLL_TIME > variant.record.time / 2
+        is_eager, moved = self.policy.is_eager or always_compiles(), None
         # What is left of a loop that has moved is a region of a later generation.
-        turns = MANY_TURNS if (is_poll and is_long) or self.generation else TURNS
-        if (time < LEAST_TIME and not always) or turns <= variant.tried_turns:
-            return False
-        with self._staying_in_python_on_faults():
-            if self.policy.offloading.is_due(
-                time if is_poll else time * TRUST, self.policy.is_eager or always
-            ):
-                lessons, variant.tried_turns = frozenset(self.family.lessons), turns
-                record, found = self._native.find(self.region, roots, self._general, lessons, turns)
-                if record.code is not None:
-                    moved = self._native.Variant(record, found, self._call_back, self._saved)
+        trial = variant.trials.next(is_poll, bool(self.generation), always_compiles())
+        with self._staying_in_python_on_faults() if trial else contextlib.nullcontext():
+            if trial and self.policy.offloading.is_due(trial.time, is_eager):
+                lessons = frozenset(self.family.lessons)
+                found = self._native.find(self.region, roots, self._general, lessons, trial.turns)
+                if found[0].code is not None:
+                    moved = self._native.Variant(*found, self._call_back, self._saved)
                     self.variants = [moved, *self.variants]
                     vars(self).pop("enter", None)
-                variant.may_move = moved is None and turns < MANY_TURNS
+                variant.trials.note(trial, has_moved=moved is not None)
         return moved is not None
 
     def _can_split(self, stop: int) -> bool:
@@ -498,7 +491,7 @@ class Site:
     def _run_for(self, variant: Variant, way: Exit, objects: Any, values: Sequence[Any]) -> Any:
         if way.kind == "poll":
             roots = objects[: 1 + len(self.region.inputs)]
-            has_moved = variant.may_move and self._try_gpu(variant, roots, is_poll=True)
+            has_moved = variant.trials.are_open and self._try_gpu(variant, roots, is_poll=True)
             return not (has_moved or variant.is_stale(objects))
         ((scope, namespace, place, handed),) = self._frames(way, objects, list(values))
         rest = self._continuation(way, scope, place, handed)

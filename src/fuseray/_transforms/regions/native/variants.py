@@ -19,7 +19,7 @@ from numpy._core._multiarray_umath import (  # type: ignore[import-not-found]
 )
 
 from ...._runtime.tracing import note
-from ..offloading import LEAST_TIME
+from ..offloading import Trials
 from ..python.region import Region
 from . import own_arrays as own_arrays
 from . import records as records
@@ -43,9 +43,8 @@ class Variant:
 
         self.record = record
         is_large = record.is_parallel or os.environ.get("FUSERAY_JIT") == "always"
-        self.may_move = is_large and not any(each.how == "device" for each in record.inputs)
-        """Whether it works on NumPy's arrays, and may yet be tried on a GPU."""
-        self.polls = self.tried_turns = 0
+        has_numpys_arrays = not any(each.how == "device" for each in record.inputs)
+        self.trials = Trials(record.time, is_large and has_numpys_arrays)
         inputs = record.inputs
         unread = {(each.parent, each.key) for each in inputs if each.is_general is None}
         self._outdated = {
@@ -75,7 +74,7 @@ class Variant:
     @property
     def is_plain(self) -> bool:
         """Whether an entry is no more than the checks and the call."""
-        return not (self.record.placement or (self.may_move and self.record.time > LEAST_TIME))
+        return not (self.record.placement or self.trials.are_due_at_entries)
 
     @functools.cached_property
     def _read(self) -> Callable[[Sequence[Any]], tuple[list[Any], list[Any]]]:

@@ -138,7 +138,9 @@ class _Interned(type):
 
 @dataclass(eq=False)
 class Kind(metaclass=_Interned):
-    """What a node does. A subclass has the parameters as fields, and all rules as methods.
+    """What a node does. A subclass has the parameters as fields, and its rules as methods.
+
+    Only its derivative is elsewhere, in `_transforms/gradients/node_rules.py`.
 
     Fields that are integers or tuples of them are sizes: plans take them as operands, so they may
     be symbolic while a plan is made. All other fields are part of a plan's key.
@@ -246,7 +248,7 @@ def nobody() -> None:
 
 
 def make(kind: Kind, *args: Node, constants: bytes = b"", device: Device | None = None) -> Node:
-    """Return a new pending node. One with no operands needs a device."""
+    """Return a new pending node, without checking its operands. One with none needs a device."""
     depth = 0
     for arg in args:
         if arg.depth > depth:

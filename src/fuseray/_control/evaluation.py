@@ -35,6 +35,9 @@ def trace(a: ArrayLike, *args: Any, **options: Any) -> Array: ...
 def trace(*args: Any, **options: Any) -> Any:
     """Count the work that all threads start inside a `with` block, or add up a diagonal.
 
+    With no arguments, the block gets the counts `launches`, `compiles`, `waits`, `host_fallbacks`,
+    `regions` and `replays`.
+
     Examples
     --------
     >>> x = fr.ones(100_000)

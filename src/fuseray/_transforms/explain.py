@@ -27,7 +27,7 @@ def explain(*arrays: object, **keywords: object) -> Explanation | Profile:
     Parameters
     ----------
     *arrays : Array, or lists of them
-        Nothing is compiled or run, so they stay pending.
+        Nothing is compiled or run, so they stay pending. Or a function and its arguments.
     **keywords
         For a function, its keyword arguments.
 
@@ -36,6 +36,8 @@ def explain(*arrays: object, **keywords: object) -> Explanation | Profile:
     Explanation
         It prints as a report. Its `graph` has the pending nodes as text. Each of its `kernels` has
         `operations`, `loops`, `stores`, and the kernel at three stages: `steps`, `ir` and `source`.
+    Profile
+        For a function. It prints as the table, and has its `rows`.
 
     Examples
     --------

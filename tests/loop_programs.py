@@ -209,9 +209,20 @@ class Writer:
                     lines.append("    " + self.pick("break", "continue", "return x"))
                 if self.random.random() < 0.4:
                     lines += ["else:", *self.indented(depth, is_in_loop)]
+            elif depth < 3 and roll > 0.94:
+                lines += self.handled(depth, is_in_loop)
             else:
                 lines += self.simple_statement().split("\n")
         return lines
+
+    def handled(self, depth, is_in_loop):
+        body = self.indented(depth, is_in_loop)
+        if self.random.random() < 0.2:
+            return ["with np.errstate(all='ignore'):", *body]
+        caught = self.pick("", " IndexError", " (ArithmeticError, ValueError)", " Exception")
+        handler = self.pick("x = 0.5", "log.append(y)", "raise", *["continue"] * is_in_loop)
+        ending = ["else:", *self.indented(depth + 1, is_in_loop)] * (self.random.random() < 0.3)
+        return ["try:", *body, f"except{caught}:", f"    {handler}", *ending]
 
     def indented(self, depth, is_in_loop):
         return ["    " + line for line in self.block(depth + 1, is_in_loop)]

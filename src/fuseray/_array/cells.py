@@ -33,6 +33,8 @@ from .small import wrap_host
 
 _MOST_BYTES = 2**63 - 1
 _MUCH_SMALLER = 16
+_MOST_KEPT_FOR_AN_ELEMENT = 1 << 20
+"""In bytes. A scalar that stays pending keeps its source alive."""
 _DEPTH_LIMIT, _pending, _pending_cells = (
     cuts.DEPTH_LIMIT,
     cuts.pending_arrays,
@@ -213,6 +215,8 @@ def _copy_from_source(array: Array) -> NDArray[Any] | None:
         source = node.args[0]
         kind, pointer = source.kind, source.pointer
     if not (pointer and type(kind) is Load and kind.is_dense and node.size == 1):
+        return None
+    if pointer[0].nbytes > _MOST_KEPT_FOR_AN_ELEMENT:
         return None
     host = node.device.download(pointer, 1, node.dtype)
     # Another thread's write would first have moved the load.

@@ -20,6 +20,7 @@ from ..._array.elementwise import common_shape, deliver
 from ..._array.primitives import Backward, Gradients, Shaped, with_rule
 from ..._array.views import broadcast_to, moveaxis, restrided
 from ..._codegen.reducers import Sum
+from ..._graph import batches
 from ..._graph.typed_ops import supported
 from ..._kernel.vocabulary import Const, In, Out, fma, groups, local, parallel
 from ..._runtime.libraries import has_library
@@ -110,6 +111,8 @@ def _as_stack(x: Array, batch: tuple[int, ...]) -> Array:
 def _is_read_once(matrices: Array, batch: tuple[int, ...]) -> bool:
     """On a GPU a fused product with one vector is as quick as BLAS, and stores no matrix first."""
     is_shared = math.prod(matrices._shape[:-2]) < math.prod(batch)
+    axes = zip(matrices._shape[:-2], matrices._strides(), strict=False)
+    is_shared |= bool(batches.this_thread.batches) or any(n > 1 and not step for n, step in axes)
     return matrices._device.is_gpu and matrices._dtype.char in "fd" and not is_shared
 
 

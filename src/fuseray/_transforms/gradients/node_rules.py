@@ -88,6 +88,8 @@ class Pullback:
             if type(node.kind) not in (Elementwise, View):
                 self.totals.collect_boxes()
             try:
+                if type(node.kind) not in _RULES:
+                    raise NoRuleError(f"for a node of the kind {node.kind.name}")
                 _RULES[type(node.kind)](self, node, node.kind, flows)
             except NoRuleError as error:
                 place = self.places.get(node) or getattr(node.kind, "place", "")

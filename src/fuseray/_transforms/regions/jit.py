@@ -6,7 +6,7 @@ import copy
 import functools
 import inspect
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from types import CodeType, FunctionType, MethodType, SimpleNamespace
 from typing import Any, TypeVar, overload
 
@@ -21,6 +21,8 @@ from .sites import Policy, Site
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _TRIAL_CALLS, _TRIAL_CALLS_OF_LIBRARIES = 256, 16
+_TWIN_COST, _MOST_LOST = 30, 200_000
+"""In Python's operations."""
 
 
 class Call:
@@ -42,7 +44,9 @@ class Call:
         if self._count == _TRIAL_CALLS_OF_LIBRARIES and not self._callees:
             self.on = False
         elif self._count % _TRIAL_CALLS == 0:
-            self.on = self._is_of_use(set())
+            sites = [each for each in self._sites(set()) if each.is_in_use]
+            lost = _TWIN_COST * self._count - sum(each.saved for each in sites)
+            self.on = bool(sites) and lost < _MOST_LOST
         is_method = type(callee) is MethodType
         function = callee.__func__ if is_method else callee
         if type(function) is not FunctionType or not (code := self._twins.code_for(function)):
@@ -52,14 +56,16 @@ class Call:
         twin = _with_code(function, code)
         return MethodType(twin, callee.__self__) if is_method else twin
 
-    def _is_of_use(self, seen: set[int]) -> bool:
+    def _sites(self, seen: set[int]) -> Iterator[Site]:
+        """Yield those of the callees, and of all that these call."""
         callees = self._callees - seen
         seen |= callees
         twins = filter(None, (self._twins.codes.get(each, [None])[0] for each in callees))
-        constants = [each for twin in twins for code in codes_in(twin) for each in code.co_consts]
-        return any(type(each) is Site and each.is_in_use for each in constants) or any(
-            type(each) is Call and each._is_of_use(seen) for each in constants
-        )
+        for each in (c for twin in twins for code in codes_in(twin) for c in code.co_consts):
+            if type(each) is Site:
+                yield each
+            elif type(each) is Call:
+                yield from each._sites(seen)
 
 
 class Twins:

@@ -73,10 +73,14 @@ class Profile:
     def __enter__(self) -> Profile:
         # `threading` is not to list it, since a program may wait for all that it lists.
         _thread.start_new_thread(self._watch, (threading.get_ident(), sys._getframe(1)))
+        # A sampler that waits for the GIL would mostly meet the lines that let go of it.
+        self._switch_interval = sys.getswitchinterval()
+        sys.setswitchinterval(min(self._switch_interval, _INTERVAL / 40))
         return self
 
     def __exit__(self, *_: object) -> None:
         self._is_done.set()
+        sys.setswitchinterval(self._switch_interval)
 
     def _watch(self, thread: int, outermost: FrameType) -> None:
         last = time.perf_counter()

@@ -222,6 +222,11 @@ class Site:
         """Whether it has had enough work, and has not been given up."""
         return self.on and self._native is not None
 
+    @property
+    def saved(self) -> int:
+        """How many of Python's operations its machine code has saved, once it is in use."""
+        return int(self._saved[0])
+
     def _start_helpers(self) -> None:
         self._forks = forks.count
         for variant in self.variants:

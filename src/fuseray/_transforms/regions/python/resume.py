@@ -155,18 +155,19 @@ class Continuation:
         self._keep, self._first = f".{tag}.keep", f".{tag}.first"
         self.parameters = [*place.names, *hidden]
 
-        body = self._remainder(block, place.path)
-        is_past_end = self._is_past_end
+        *outer_path, index = place.path
+        is_past_end = index == len(_block_at(block, outer_path))
         model = statement_at(block, place.path[:-2] if is_past_end else place.path)
         # Not `self`: Python never frees a cycle that leads through code.
         this = rewriter.constant(Tools(), model)
-        prologue = template("if FIRST: FIRST()", model, FIRST=self._first)
+        # An exception that is under way is raised at the place, where a `try` may catch it.
+        (self._raising,) = template("if FIRST: FIRST()", model, FIRST=self._first)
         if failed_at:
             fields = "lineno", "col_offset", "end_lineno", "end_col_offset"
-            vars(prologue[0].body[0].value).update(zip(fields, failed_at, strict=True))
-        for name in sorted(unset):
-            prologue += template("del NAME", model, NAME=name)
-        rewriter.left_to_python.update(prologue)
+            vars(self._raising.body[0].value).update(zip(fields, failed_at, strict=True))
+        prologue = [template("del NAME", model, NAME=name)[0] for name in sorted(unset)]
+        rewriter.left_to_python.update([*prologue, self._raising])
+        body = self._remainder(block, place.path)
         body += template("return THIS.WENT_ON", model, THIS=this)
         rewriter.left_to_python.add(body[-1])
 
@@ -196,12 +197,19 @@ class Continuation:
     def _remainder(self, block: Sequence[ast.stmt], path: Path) -> list[ast.stmt]:
         index = int(path[0])
         later = list(block[index + 1 :])
-        self._is_past_end = index == len(block)
-        if self._is_past_end:
-            return []
-        statement = block[index]
         if len(path) == 1:
-            return later if self._skips else [self._first_statement(statement), *later]
+            is_due = index < len(block) and not self._skips
+            return [
+                self._raising,
+                *([self._first_statement(block[index])] if is_due else []),
+                *later,
+            ]
+        statement = block[index]
+        if isinstance(statement, ast.Try | ast.With) and path[1] == "body":
+            around = replaced(statement, lambda node: None)
+            around.body = self._remainder(statement.body, path[2:])
+            self._rewriter.left_to_python.add(around)
+            return [around, *later]
         if not (isinstance(statement, Loop) and path[1] == "body"):
             return self._remainder(getattr(statement, str(path[1])), path[2:]) + later
         loop = replaced(statement, lambda node: None)
@@ -210,8 +218,8 @@ class Continuation:
         turn = self._remainder(statement.body, path[2:])
         if not self._reenters:
             self._rewriter.left_to_python.add(loop)
-        if not turn:
-            return [loop, *later]
+        if turn == [self._raising]:
+            return [*turn, loop, *later]
         (once,) = template("for ONCE in (None,): pass", statement, ONCE=".once")
         once.body, once.orelse = turn, [loop]
         self._rewriter.left_to_python.add(once)
@@ -252,6 +260,10 @@ class Continuation:
             # A `finally` in the function itself would move its frame off the line that raised.
             if frames:
                 keep(frames.pop().f_locals)
+
+
+def _block_at(block: Sequence[ast.stmt], path: Sequence[int | str]) -> Sequence[ast.stmt]:
+    return getattr(statement_at(block, (*path[:-1],)), str(path[-1])) if path else block
 
 
 def _without_declarations(statement: ast.stmt) -> ast.stmt:

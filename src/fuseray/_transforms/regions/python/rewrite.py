@@ -36,6 +36,7 @@ _SHORT_LOOP_NODES = 60
 _TOKEN = os.urandom(8).hex()
 _RESULT = ".result"
 _OPERATIONS = (ast.BinOp, ast.AugAssign, ast.Call, ast.Compare, ast.Subscript, ast.UnaryOp)
+_NOT_IN_A_RUN = (ast.For, ast.While, ast.Global, ast.Try, ast.With)
 _ASSIGN = "if R[AT] is not SITE.UNSET: NAME = R[AT]"
 # A bare `raise` adds no line to the traceback, which already has the statement that failed.
 _LEAVE = """
@@ -167,7 +168,7 @@ class Rewriter:
         return (
             not is_text
             and statement not in self.left_to_python
-            and facts_of(statement).kinds.isdisjoint((ast.For, ast.While, ast.Global))
+            and facts_of(statement).kinds.isdisjoint(_NOT_IN_A_RUN)
             and not obstacle_of(statement, scope)
         )
 

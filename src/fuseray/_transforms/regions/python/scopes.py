@@ -30,7 +30,7 @@ _TAKES_THE_FRAME = frozenset({"_getframe", "currentframe", "f_locals", "set_trac
 _NEEDS_THE_FRAME = _SEES_THE_FRAME | _TAKES_THE_FRAME | {"super", "__class__"}
 _MOVABLE = {
     ast.Assign, ast.AugAssign, ast.AnnAssign, ast.Expr, ast.If, ast.For, ast.While, ast.Pass,
-    ast.Break, ast.Continue, ast.Return, ast.Raise, ast.Assert, ast.Global,
+    ast.Break, ast.Continue, ast.Return, ast.Raise, ast.Assert, ast.Global, ast.Try, ast.With,
 }  # fmt: skip
 _TIED = frozenset(
     {*ast.stmt.__subclasses__(), ast.Yield, ast.YieldFrom, ast.Await, ast.NamedExpr} - _MOVABLE
@@ -208,6 +208,10 @@ class Scope:
             kind = min(each.__name__ for each in tied)
             word = "async" if kind.startswith("Async") else _KEYWORDS.get(kind, kind.lower())
             return f"it has `{word}` inside"
+        if not facts.kinds.isdisjoint((ast.Try, ast.With)):
+            for node in own_nodes([statement]):
+                if what := _unknown_block(node):
+                    return f"it has {what} inside"
         private = {each for each in facts.words if each[:2] == "__" != each[-2:]}
         if names := private | (facts.words & _NEEDS_THE_FRAME) | (facts.words & self._shared):
             return f"`{min(names)}` means something only in its own function"
@@ -225,6 +229,26 @@ class Scope:
         if written := facts.assigned & self._captured:
             return f"it assigns `{min(written)}`, which an inner function reads"
         return ""
+
+
+def _unknown_block(node: Any) -> str:
+    """Machine code raises nothing, so it runs the body of a `try` as if that stood alone."""
+    if type(node) is ast.Try:
+        caught = (
+            each for handler in node.handlers for each in ast.walk(handler.type or ast.Pass())
+        )
+        names = (getattr(each, "id", None) or getattr(each, "attr", "") for each in caught)
+        catches_warnings = any(name.endswith("Warning") for name in names)
+        return "`finally`" if node.finalbody else "an `except` for warnings" * catches_warnings
+    return "`with`" * (type(node) is ast.With and not all(map(_is_for_silence, node.items)))
+
+
+def _is_for_silence(item: ast.withitem) -> bool:
+    """Tell whether it reads like `np.errstate(divide="ignore")`."""
+    match item:
+        case ast.withitem(ast.Call(ast.Attribute(ast.Name(), "errstate"), [], keywords), None):
+            return all(getattr(each.value, "value", None) == "ignore" for each in keywords)
+    return False
 
 
 def _declared(declarations: Iterable[ast.Global | ast.Nonlocal]) -> Names:

@@ -21,11 +21,12 @@ from contextlib import suppress
 from types import FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
 
+from .costs import ARRAY_STEP, CALLS, DRAWS, ELEMENTS, NUMPY_STEP, PYTHON_STEP
+from .facts import own_nodes
 from .resume import Remaining
 from .scopes import Scope
 from .sources import is_users, scope_of
 
-_PYTHON_STEP, _NUMPY_STEP, _ARRAY_STEP = 30, 70, 500
 _GUESSED_TURNS, _MANY_TURNS, _GUESSED_LENGTH = 8, 10**9, 16
 _MOST_STEPS, _MOST_CALLS = 20_000, 6
 _SIZE_ARITHMETIC: dict[type, Any] = {
@@ -36,9 +37,13 @@ _SIZE_ARITHMETIC: dict[type, Any] = {
 }  # fmt: skip
 _SHAPE_AT = {
     **dict.fromkeys(("zeros", "ones", "empty", "full", "ndarray", "random", "standard_normal"), 0),
+    **dict.fromkeys(("choice", "exponential", "poisson"), 1),
     **dict.fromkeys(("linspace", "uniform", "normal", "randint", "integers"), 2),
 }
-_REDUCTIONS = frozenset({"sum", "mean", "max", "min", "prod", "any", "all", "norm", "argmax"})
+_REDUCTIONS = frozenset({
+    "sum", "mean", "var", "std", "median", "max", "min", "prod", "any", "all", "norm", "argmax",
+    "argmin",
+})  # fmt: skip
 _NEW_AXIS = object()
 """Stands for None, which here means a value that is not known."""
 _WRAPPERS = (enumerate, zip, reversed)
@@ -100,13 +105,14 @@ class Count:
                 self._assign(node.target, item)
                 self._repeat(turns, node.body)
             elif isinstance(node, ast.While):
-                self._value(node.test)
-                self._repeat(_GUESSED_TURNS, node.body)
+                self._repeat(self._turns_of(node), node.body)
             elif isinstance(node, ast.If):
                 known = self._value(node.test)
                 share = float(known) if type(known) is bool else 0.5
                 self._repeat(share, node.body)
                 self._repeat(1 - share, node.orelse)
+            elif isinstance(node, ast.Try | ast.With):
+                self.block(node.body)
             elif isinstance(node, ast.AugAssign):
                 self._assign(node.target, self._operate(*self._values([node.target, node.value])))
             elif isinstance(value := getattr(node, "value", None), ast.expr):
@@ -115,6 +121,23 @@ class Count:
                     self._returned = result
                 for target in getattr(node, "targets", ()):
                     self._assign(target, result)
+
+    def _turns_of(self, loop: ast.While) -> float:
+        """Guess them from a test such as `t < end`, if the loop has a `t += step`."""
+        match loop.test:
+            case ast.Compare(ast.Name(name) as counter, [ast.Lt() | ast.LtE()], [limit]):
+                raises = (
+                    each.value
+                    for each in own_nodes(loop.body)
+                    if type(each) is ast.AugAssign
+                    and type(each.op) is ast.Add
+                    and getattr(each.target, "id", None) == name
+                )
+                start, end, step = self._values([counter, limit, next(raises, None)])
+                turns = _computed(lambda a, b, c: (b - a) / c, [start, end, step])
+                return _GUESSED_TURNS if turns is None else max(turns, 1)
+        self._value(loop.test)
+        return _GUESSED_TURNS
 
     def _repeat(self, turns: float, statements: Sequence[ast.stmt]) -> None:
         if turns:
@@ -131,9 +154,9 @@ class Count:
         columns = itertools.zip_longest(*(shape[::-1] for shape in shapes), fillvalue=1)
         shape = tuple(map(max, columns))[::-1]
         if shape:
-            self._add(_ARRAY_STEP + math.prod(shape))
+            self._add(ARRAY_STEP + math.prod(shape))
         else:
-            self._add(_NUMPY_STEP if shapes else _PYTHON_STEP)
+            self._add(NUMPY_STEP if shapes else PYTHON_STEP)
         return Shaped(shape) if shapes else None
 
     def _iteration(self, iterable: Any) -> tuple[float, Any]:
@@ -225,7 +248,7 @@ class Count:
         return None
 
     def _item(self, container: Any, key: Any) -> Any:
-        self._add(_NUMPY_STEP if type(container) is Shaped else _PYTHON_STEP)
+        self._add(NUMPY_STEP if type(container) is Shaped else PYTHON_STEP)
         if type(container) in (list, tuple) and container:
             return self._seen(container[key % len(container) if type(key) is int else 0])
         if type(container) is dict and type(key) is str:
@@ -281,9 +304,20 @@ class Count:
         if (size := _computed(_ON_SIZES.get(getattr(node.func, "id", name)), args)) is not None:
             self._operate()
             return size
+        return self._call_library(node, name, owner, args)
+
+    def _call_library(self, node: ast.Call, name: str, owner: Any, args: list[Any]) -> Any:
+        home = owner.__name__ if type(owner) is ModuleType else type(owner).__module__
+        is_numpys = type(home) is str and home.startswith("numpy")
+        if is_numpys or type(owner) is Shaped:
+            self.work += self._turns * (CALLS.get(name) or DRAWS.get(name, 0))
         if made := _made(name, args, {e.arg: self._value(e.value) for e in node.keywords}):
-            return made
+            return self._operate(made)
         shapes = [each.shape for each in (owner, *args) if type(each) is Shaped]
+        if is_numpys and name in DRAWS:
+            return self._operate(Shaped(()))
+        if is_numpys and shapes:
+            self.work += self._turns * ELEMENTS.get(name, 0) * math.prod(shapes[0])
         if name == "outer":
             return self._operate(Shaped(sum(shapes, ())))
         if name == "reshape" and shapes:
@@ -295,17 +329,17 @@ class Count:
             return Shaped(tuple(n or rest for n in known) if known.count(None) < 2 else shapes[0])
         if name.endswith(("stack", "concatenate")) and args and type(args[0]) is tuple:
             args = list(args[0])
-        if type(owner) is ModuleType and owner.__name__.startswith("numpy"):
-            self._add(_ARRAY_STEP)
+        if is_numpys:
+            self._add(ARRAY_STEP)
             if name == "array" and args and type(args[0]) is tuple:
                 return Shaped((len(args[0]),))
         elif type(owner) is not Shaped:
             return self._operate()
-        result = self._operate(owner, *args)
+        result = self._operate(owner, *args) or Shaped(())
         return Shaped(()) if name in _REDUCTIONS and len(args) < 2 and not node.keywords else result
 
     def _inline(self, function: FunctionType, scope: Scope, args: list[Any]) -> Any:
-        self._add(2 * _PYTHON_STEP)
+        self._add(2 * PYTHON_STEP)
         outer = self._scope, self._namespace, self._variables
         self._scope, self._namespace = scope, function.__globals__
         self._variables, self._returned = dict(zip(scope.parameters, args, strict=False)), None

@@ -159,6 +159,8 @@ def _require_on_gpu(m: Machine, function: Any, args: Sequence[Any]) -> None:
 def call_with_objects(
     m: Machine, function: Any, args: Sequence[Any], writes: bool = False
 ) -> Value:
+    if m.silences:
+        refuse("it calls one of NumPy's routines under `errstate`")  # That one might warn.
     nests.compute(m, data_of(args))
     m.note_call()
     estimates.charge_call(m, function, data_of(args))

@@ -175,6 +175,8 @@ class Machine:
         self.checkpoint: Checkpoint | None = None
         self.loops: list[OpenLoop] = []
         self.branches: list[Block] = []
+        self.silences: list[Any] = []
+        """The `with errstate` statements around the present point."""
         self.here: tuple[Hashable, ...] = ()
         """The calls that lead to the present expression, its function, and the expression."""
         self.clock = itertools.count(1)

@@ -14,6 +14,8 @@ from collections.abc import Callable, Sequence
 from types import FunctionType
 from typing import Any
 
+import numpy as np
+
 from ...._codegen.ir import BOOL, Value
 from ..native import layout
 from ..native.records import Exit, Reason
@@ -23,6 +25,7 @@ from ..python.scopes import Liveness, Names, assigned
 from . import boxes, indexing, nests
 from .boxes import Boxer
 from .callees import Callees
+from .calls import library_object
 from .expressions import OPERATORS
 from .joins import Join
 from .machine import CALL_BACK, Checkpoint, refuse
@@ -130,7 +133,7 @@ class Statements(Callees):
             and ("is needed", m.here) not in m.hints
         )
         ways = {
-            "call": is_simple and frame.is_resumable and any(depths),
+            "call": is_simple and frame.is_resumable and any(depths) and not m.silences,
             "leave": depths[0] > depths[1] and m.lesson("is not reached") not in m.lessons,
             "split": len(self.frames) == len(frame.path) == 1 and not self.region.is_loop,
         }
@@ -139,7 +142,7 @@ class Statements(Callees):
     def save(self) -> Callable[[], None]:
         """Return what undoes a statement that has failed halfway. The pass's code is then void."""
         m, frame = self.m, self.frame
-        stacks: list[list[Any]] = [m.builder.blocks, m.loops, m.branches, self.frames]
+        stacks: list[list[Any]] = [m.builder.blocks, m.loops, m.branches, m.silences, self.frames]
         stacks += frame.path, frame.iterations, frame.loops
         contents, here = [each.copy() for each in stacks], m.here
         variables, externals = frame.variables.copy(), self.externals.copy()
@@ -427,6 +430,23 @@ class Statements(Callees):
                 self.fall_to(join)
             join.restore()
         self.meet(join)
+
+    def _try_statement(self, node: ast.Try) -> None:
+        """Whatever would raise leaves for Python first, whose continuation has the handlers."""
+        self.block(node.body, "body")
+        self.block(node.orelse, "orelse")
+
+    def _with_statement(self, node: ast.With) -> None:
+        """Machine code issues no floating-point warning anyway."""
+        calls: list[Any] = [each.context_expr for each in node.items]
+        for call in calls:
+            if library_object(self.evaluate(call.func)) is not np.errstate:
+                refuse("it has `with` inside")
+            if not {each.arg for each in call.keywords} <= {"all", *np.geterr()}:
+                refuse("NumPy would raise: `errstate` has no such keyword")
+        self.m.silences.append(node)
+        self.block(node.body, "body")
+        self.m.silences.pop()
 
     def _choose(self, node: ast.If, truth: Value) -> None:
         frame, start = self.frame, self.frame.variables

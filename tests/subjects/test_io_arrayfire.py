@@ -3,6 +3,7 @@
 import errno
 import os
 import struct
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -143,3 +144,14 @@ def test_links_and_permissions_survive(path):
         fr.io.write_arrayfire(path.parent / "absent" / "a.arr", "a", [1])
     with pytest.raises(PermissionError, match="not a regular file"):
         fr.io.write_arrayfire(path.parent, "a", [1])
+
+
+def test_threads_may_append_to_one_file(path):
+    with ThreadPoolExecutor(4) as threads:
+        places = threads.map(
+            lambda n: fr.io.write_arrayfire(path, str(n), np.full(3, n), append=True), range(24)
+        )
+    assert sorted(places) == list(range(24))
+    assert {key: int(x[0]) for key, x in fr.io.read_arrayfire(path).items()} == {
+        str(n): n for n in range(24)
+    }

@@ -463,3 +463,12 @@ def test_a_missing_extra_is_named(monkeypatch):
     for call in (lambda: fr.io.imread(b""), lambda: fr.io.imwrite(None, picture(), format="png")):
         with pytest.raises(ImportError, match=r"fuseray\[io\]"):
             call()
+
+
+def test_sgi_is_refused_where_it_would_lose_bits(tmp_path):
+    pixels = np.arange(12, dtype=np.uint8).reshape(3, 4)
+    for depth in (1, 2):
+        Image.fromarray(pixels).save(tmp_path / f"{depth}.sgi", bpc=depth)
+    same(fr.io.imread(tmp_path / "1.sgi"), pixels)
+    with pytest.raises(ValueError, match="16-bit SGI"):
+        fr.io.imread(tmp_path / "2.sgi")

@@ -40,6 +40,15 @@ def test_values_that_are_not_finite_stay_where_they_belong(backend):
 
 
 @pytest.mark.many_kernels
+@pytest.mark.many_kernels
+@pytest.mark.parametrize(("dtype", "outlier"), [("f4", 1e9), ("f8", 1e20)])
+def test_an_outlier_spoils_nothing_beyond_the_weights(backend, dtype, outlier):
+    image, weights = np.ones((128, 128), dtype), abs(sample((31, 31), dtype))
+    image[0, 0] = outlier
+    got = signal.convolve2d(fr.array(image), fr.array(weights))
+    same(got[40:], scipy.signal.convolve2d(image, weights)[40:], rtol=1e-5)
+
+
 def test_weights_are_split_only_if_that_keeps_the_results_precision(backend):
     image, weights = sample((12, 17)), np.outer(sample(6, "f4"), sample(5, "f4", 1))
     same(signal.convolve2d(image, weights), scipy.signal.convolve2d(image, weights), atol=1e-13)

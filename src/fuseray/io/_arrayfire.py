@@ -18,6 +18,7 @@ from numpy.typing import ArrayLike
 from .._array import Array
 from .._array.core import DeviceLike
 from .._array.creation import asarray
+from .._runtime import forks, locks
 from ._files import FilePath, replacing
 
 _VERSION = 1
@@ -129,6 +130,11 @@ def read_arrayfire(
         return _load(file, records[key], device)
 
 
+_writing = locks.RLock()
+"""Two threads that appended at once would each copy the file as it was before."""
+forks.release_in_child(_writing)
+
+
 def write_arrayfire(path: FilePath, key: str, array: ArrayLike, *, append: bool = False) -> int:
     """Save an array for ArrayFire's `readArray`. A failed call leaves the file as it was.
 
@@ -157,7 +163,7 @@ def write_arrayfire(path: FilePath, key: str, array: ArrayLike, *, append: bool 
     if host.ndim > 4:
         raise ValueError(f"write_arrayfire: the format has at most 4 axes, not shape {host.shape}")
     name, shape = key.encode(errors="surrogateescape"), (*host.shape, 1, 1, 1, 1)[:4]
-    with replacing(path) as file:
+    with _writing, replacing(path) as file:
         file.seek(_START.size)
         position = _copy_records(path, file) if append and os.path.exists(path) else 0
         file.write(_KEY_LENGTH.pack(len(name)) + name)

@@ -74,6 +74,8 @@ def _deep_samples(picture: Any, file: BinaryIO, index: int) -> NDArray[Any] | No
         return library("imagecodecs").jpeg2k_decode(_contents(file))
     if kind == "AVIF":
         return library("imagecodecs").avif_decode(_contents(file), index=index)
+    if kind == "SGI" and _contents(file)[3] > 1:
+        raise ValueError("it is a 16-bit SGI file, of which Pillow would keep only 8 bits")
     if kind == "PPM" and picture.mode in ("I", "RGB"):
         file.seek(0)
         header = library("netpbmfile").NetpbmFile(file)

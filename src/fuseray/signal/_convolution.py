@@ -77,12 +77,20 @@ def _factors(weights: Any, dtype: np.dtype[Any]) -> list[Any] | None:
 
 
 def _prefers_fft(a: Array, b: Array, lengths: list[int], taps: int) -> bool:
-    """One value that is not finite would spoil all of a transform, so such input stays direct."""
+    """One value that is huge or not finite would spoil all of a transform, so that stays direct."""
     size = math.prod(a.shape[axis] + b.shape[axis] for axis in range(-len(lengths), 0))
     direct = lengths[0] * math.prod(a.shape[a.ndim - len(lengths) + 1 :]) * taps
     is_cheaper = direct > _TAPS_PER_FFT_LEVEL * size * math.log2(size)
     is_inexact = np.result_type(a.dtype, b.dtype).kind in "fc"
-    return is_cheaper and is_inexact and bool(ufuncs.isfinite(a).all() & ufuncs.isfinite(b).all())
+    return is_cheaper and is_inexact and bool(_has_no_outliers(a) & ufuncs.isfinite(b).all())
+
+
+def _has_no_outliers(a: Array) -> Array:
+    """Tell whether the geometric mean of the sizes keeps most of its digits beside the largest."""
+    sizes = abs(asarray(a, np.result_type(a.dtype, np.float32)))
+    logarithms = ufuncs.log(sizes + (sizes == 0))
+    typical = logarithms.sum() / ufuncs.maximum((sizes != 0).sum(dtype=sizes.dtype), 1)
+    return ufuncs.log(sizes.max()) - typical <= -0.4 * math.log(np.finfo(sizes.dtype).eps)
 
 
 def _separated(a: Array, factors: Sequence[Any], starts: list[int], lengths: list[int]) -> Array:
@@ -157,7 +165,7 @@ def convolve(
     mode : "full", "same" or "valid"
     method : "auto", "direct" or "fft"
         "auto" chooses by size. It splits a 2-D `in2` that is on the host into a column and a row
-        if it can, and keeps integers and values that are not finite from the FFT.
+        if it can, and keeps integers, outliers and values that are not finite from the FFT.
     axes : int or sequence of ints
         The axes to convolve along. The others are a batch, and are broadcast.
 

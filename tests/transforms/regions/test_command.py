@@ -324,3 +324,31 @@ def test_packages_on_pythons_path(is_installed, tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site"), prepend=os.pathsep)
     assert printed("main.py") == [str(not is_installed)]
+
+
+def test_a_loop_may_be_the_first_to_use_numpys_random_numbers():
+    write(
+        main="""
+        import numpy as np, fuseray as fr
+        hits = 0
+        with fr.trace() as counts:
+            for i in range(300_000):
+                hits += np.random.rand() < 2
+        print(hits, counts.regions)
+        """
+    )
+    assert printed("main.py") == ["300000", "1"]
+
+
+def test_a_loop_of_small_statistics_is_worth_compiling():
+    write(
+        main="""
+        import numpy as np, fuseray as fr
+        rng, a, spreads = np.random.default_rng(0), np.arange(80.0), np.zeros(6000)
+        with fr.trace() as counts:
+            for i in range(len(spreads)):
+                spreads[i] = np.var(rng.choice(a, len(a))) - np.median(a)
+        print(f"{spreads.mean():.6f}", counts.regions)
+        """
+    )
+    assert printed("main.py") == [outcome(sys.executable, "main.py")[1].split()[0], "1"]

@@ -20,6 +20,8 @@ from .nvidia import DATA_TYPES, LETTERS, address_table, addresses, bindings, lea
 _LOWER = 0
 _FIRST_SOUND_BATCHED_SPECTRA = 11_703
 """`XsyevBatched` came with 11.7.1 (CUDA 12.6), where it reads its workspace before it writes it."""
+_FIRST_SOUND_HUGE_LU = 12_304
+"""That of CUDA 13.4.2. NVIDIA reports wrong factors of huge matrices in earlier ones."""
 
 
 def _each(*stacks: Buffer) -> Iterator[tuple[Any, ...]]:
@@ -38,6 +40,7 @@ class Routines:
         self.device, self._api = device, bindings("cuSOLVER", "cusolverDn")
         version = bindings("cuSOLVER", "cusolver").get_version()
         self._batches_spectra = version >= _FIRST_SOUND_BATCHED_SPECTRA
+        self._factorises_huge = version >= _FIRST_SOUND_HUGE_LU
         self._open()
 
     @repeatable
@@ -112,6 +115,11 @@ class Routines:
     @unrepeatable
     def lu(self, a: Buffer, pivots: Buffer, status: Buffer) -> None:
         """The pivots are int64 and count from one."""
+        if a.shape[1] * a.shape[2] > 2**31 and not self._factorises_huge:
+            raise ValueError(
+                "this cuSOLVER cannot factorise a matrix of more than 2**31 elements; "
+                "install that of CUDA 13.4.2 or later"
+            )
         for matrix, (_, swaps), report in _each(a, pivots, status):
             args, kind = (*a.shape[1:], *matrix), matrix[0]
             self._run("xgetrf", (*args, swaps, kind), report, sizing=(*args, kind))

@@ -195,6 +195,9 @@ class _Table:
             seconds[row] += spent
         least = max(_LEAST_SHARE * total, _LEAST_SECONDS)
         wanted |= {row for row, spent in seconds.items() if spent >= least}
+        # A loop that has become too quick to meet a sample is still what its author looks for.
+        loops = (line for line, sites in self._sites.items() if sites[0].region.is_loop)
+        wanted |= {self._compiled(line) for line in loops if not self._sites[line][0].generation}
         if asked:
             wanted |= self._all_that_ran(asked, {row[:2] for row in wanted if row})
         return sorted(row._replace(seconds=seconds[row]) for row in wanted if row)

@@ -124,7 +124,8 @@ READ_ERRORS = (LookupError, ValueError)
 def is_plain_attribute(owner: Any, name: str) -> bool:
     """Tell whether reading an attribute runs none of the user's code."""
     if type(owner) is ModuleType:
-        return name in vars(owner) or name == "__dict__"
+        is_lazy = owner is np and name in ("random", "fft")  # NumPy imports these at first use.
+        return name in vars(owner) or name == "__dict__" or is_lazy
     if type(owner) in (FunctionType, MethodType, range, slice, np.ufunc) or is_draw(owner):
         return True
     if is_generator(owner):

@@ -21,9 +21,9 @@ OWNS_DATA, IS_ALIGNED, IS_WRITEABLE = 0x4, 0x100, 0x400
 # A running region has a block of words. New objects are kept alive from RECENT on, and in a list
 # when there are more. An exception may be waiting. SPARES are arrays that can be used again, and
 # from HELD on come the objects that its variables hold. On a GPU, SCRATCH is the class of memory.
-# TUPLES are the region's constants and its inputs.
-KEPT, ERROR, NEXT_SPARE, RECENT_COUNT, SCRATCH, TUPLES = range(6)
-RECENT, SPARES, HELD = 7, 15, 31
+# NAN is an input that is one of Python's NaNs. TUPLES are the region's constants and its inputs.
+KEPT, ERROR, NEXT_SPARE, RECENT_COUNT, SCRATCH, NAN, TUPLES = range(7)
+RECENT, SPARES, HELD = 8, 16, 32
 
 # The words that tell of a GPU: CUDA's functions and stream, two counters, two of Python's
 # objects, and each kernel's handle. Where a function is null, the launcher's method is called.

@@ -106,8 +106,28 @@ full:
   ret ptr %kept
 }
 
+; Make a float. Python finds a NaN by its identity, so `numpy.nan` has to come back as itself.
+define ptr @new_float(ptr %state, i64 %bits) nounwind {
+  %nan_at = getelementptr ptr, ptr %state, i64 $NAN
+  %nan = load ptr, ptr %nan_at
+  %has_none = icmp eq ptr %nan, null
+  br i1 %has_none, label %make, label %compare
+compare:
+  %its_bits_at = getelementptr i64, ptr %nan, i64 $NUMBER
+  %its_bits = load i64, ptr %its_bits_at
+  %is_same = icmp eq i64 %bits, %its_bits
+  br i1 %is_same, label %reuse, label %make
+reuse:
+  call void @Py_IncRef(ptr %nan)
+  ret ptr %nan
+make:
+  %real = bitcast i64 %bits to double
+  %made = call ptr @PyFloat_FromDouble(double %real)
+  ret ptr %made
+}
+
 ; Make an object of a tag and a word, as `layout.py` says. Null stands for None.
-define internal ptr @untag(ptr %pair) nounwind {
+define internal ptr @untag(ptr %state, ptr %pair) nounwind {
   %tag = load i64, ptr %pair
   %word_at = getelementptr i64, ptr %pair, i64 1
   switch i64 %tag, label %scalar [
@@ -125,8 +145,8 @@ integer:
   %long = call ptr @PyLong_FromLongLong(i64 %whole)
   ret ptr %long
 float:
-  %real = load double, ptr %word_at
-  %double = call ptr @PyFloat_FromDouble(double %real)
+  %bits = load i64, ptr %word_at
+  %double = call ptr @new_float(ptr %state, i64 %bits)
   ret ptr %double
 scalar:
   %dtype = load ptr, ptr %pair
@@ -179,7 +199,7 @@ fill:
   %word = call i64 @word(ptr %state, ptr %of_word, ptr %stack)
   store i64 %tag, ptr %pair
   store i64 %word, ptr %word_at
-  %item = call ptr @untag(ptr %pair)
+  %item = call ptr @untag(ptr %state, ptr %pair)
   call i32 @PyTuple_SetItem(ptr %tuple, i64 %at, ptr %item)
   %next = add i64 %at, 1
   br label %look

@@ -32,7 +32,8 @@ define ptr @enter(ptr %table, ptr %inputs) nounwind {
 """Makes a region a function of Python's, whose `self` is its table of constants."""
 
 _OURS = """
-    keep forget call pack is_array view hold allocate release share_tasks store launch fetch
+    keep forget call pack new_float is_array view hold allocate release
+    share_tasks store launch fetch
 """.split()  # noqa: SIM905
 _PYTHONS = """
     Py_IncRef Py_DecRef PyErr_Clear PyErr_Fetch PyErr_NormalizeException PyException_SetTraceback

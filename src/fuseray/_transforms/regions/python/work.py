@@ -236,6 +236,8 @@ class Count:
     def _attribute(self, owner: Any, name: str) -> Any:
         if name == "newaxis":
             return _NEW_AXIS
+        if name in ("random", "fft") and owner is sys.modules.get("numpy", ...):
+            return sys.modules.get(f"numpy.{name}") or ModuleType(f"numpy.{name}")
         if type(owner) is Shaped:
             shape = owner.shape
             return {"shape": shape, "size": math.prod(shape), "T": Shaped(shape[::-1])}.get(name)

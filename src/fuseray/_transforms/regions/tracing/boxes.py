@@ -285,7 +285,7 @@ class Boxer:
             if scalar.type is complex:
                 return self._new("PyComplex_FromDoubles", *number)
         elif scalar.type is float:
-            return self._new("PyFloat_FromDouble", number)
+            return self._new("new_float", number.view(I64))
         elif scalar.type is bool:
             return where(number, m.object(True), m.object(False))
         dtype = scalars.dtype_of(scalar)

@@ -7,6 +7,7 @@ that the region assigns are *external* variables: it stores them when it leaves 
 from __future__ import annotations
 
 import ast
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, NoReturn
@@ -176,6 +177,8 @@ class Frames:
             return Known(at, value)
         with m.builder.before(self.body):
             result = self._unboxer.unbox(m.entry(1, at), description, value)
+            if type(value) is float and math.isnan(value):
+                m.builder.store(m.words, m.integer(layout.NAN), m.entry(1, at))
         if isinstance(value, np.generic) and self.found.inputs[at].how not in _CONVERTED:
             m.foreign.add(result)
         if type(result) is Size and kind == "int":

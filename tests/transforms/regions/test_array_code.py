@@ -289,6 +289,10 @@ def test_a_result_of_numpys_may_have_any_length_without_leaving_the_region(alway
     assert counts.regions == 1
 
 
+def test_copyto(without_numpy):
+    check("x = np.copyto(a, v); y = np.copyto(h[1:], h[:-1]); z = np.copyto(v, i)")
+
+
 def test_a_vector_that_is_assigned_to_one_it_overlaps(always):
     check("a[:, -1] = a[1]; f[2] = f[:, 0]; v[: n // 2] = v[1::2]; v[::2] = v[: (n + 1) // 2]")
 

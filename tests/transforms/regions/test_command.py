@@ -352,3 +352,15 @@ def test_a_loop_of_small_statistics_is_worth_compiling():
         """
     )
     assert printed("main.py") == [outcome(sys.executable, "main.py")[1].split()[0], "1"]
+
+
+def test_a_vectorised_function_gets_no_warning_from_being_looked_at():
+    write(
+        main="""
+        import math, numpy as np
+        def height(x):
+            return math.sqrt(1 - x * x) * 2 if abs(x) < 1 else 0.0
+        print(np.vectorize(height)(np.arange(-3.0, 3)).sum())
+        """
+    )
+    assert outcome(*RUN, "main.py") == (0, "2.0\n", "")

@@ -2,12 +2,15 @@
 
 import collections
 import dataclasses
+import enum
+import functools
 import gc
 import heapq
 import itertools
 import random
 import sys
 import textwrap
+import types
 
 import numpy as np
 import pytest
@@ -36,6 +39,17 @@ class Node:
         self.value += step
         return self.place * self.value
 
+    def __call__(self, x, power=1):
+        return self.value * x**power
+
+
+class Edge(enum.Enum):
+    OPEN, CLOSED = 1, 2
+
+
+def ramp(x, low=0):
+    return low if x < 2 else x / 4
+
 
 Point = collections.namedtuple("Point", "i j")
 
@@ -48,6 +62,7 @@ def chain(count):
 
 
 NAMES = {"deque": collections.deque, "heapq": heapq, "itertools": itertools, "random": random}
+NAMES |= {"partial": functools.partial, "Edge": Edge, "ramp": ramp, "Space": types.SimpleNamespace}
 
 
 def compare(setup, loop, monkeypatch, stays=True):
@@ -73,6 +88,28 @@ def variables(setup):
 
 
 CASES = {
+    "extending and searching": ("s = [3, 1]", """
+        for i in range(9):
+            s += [i, 7 - i]
+            s.extend(s[:2])
+            short = [i]
+            short.extend((1, 2))
+            out.append((s.count(3), s.index(i), sorted(s)[i], sorted((5, i))[0], short[2]))
+            out.extend(a[:i].tolist())
+            a[i] += i in a"""),
+    "combinations": ("", """
+        for n in range(9):
+            for i, j in itertools.combinations(range(2, 2 * n, 2), 2):
+                a[i] += a[j] / 4
+            for i, j in itertools.product([-1, 0, 1], repeat=2):
+                a[n + i] -= j * i
+            for i, j in itertools.permutations((n, 3, 4), 2):
+                out.append(i - j)"""),
+    "settings": ("edge, name, options, state = Edge.OPEN, 'Sine', {'low': 3}, Space(t=0)", """
+        for i in range(9):
+            state.t += ramp(a[i], **options) + (edge == Edge.OPEN) + (edge != Edge.CLOSED)
+            if name.lower().startswith("si"):
+                a[i] += np.finfo(a.dtype).eps * 2**50 + np.iinfo(np.int8).max"""),
     "stack": ("s = [(0, 1.5)]", """
         while s:
             i, x = s.pop()
@@ -183,7 +220,18 @@ def test_a_loop_stays_in_machine_code(name, always, monkeypatch):
     compare(*CASES[name], monkeypatch)
 
 
-@pytest.mark.parametrize("name", ["stack", "heap", "instances", "named arrays", "products"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "stack",
+        "heap",
+        "instances",
+        "named arrays",
+        "products",
+        "combinations",
+        "extending and searching",
+    ],
+)
 @pytest.mark.parametrize("guard", [0, 2, 5])
 def test_python_can_take_over(name, guard, always, monkeypatch):
     monkeypatch.setenv("FUSERAY_FAIL_GUARD", str(guard))
@@ -226,7 +274,8 @@ DRAWS = """
         ("np.random.RandomState(1)", DRAWS + "randint(i+1) randint(-2**40,i,2) randn(2,3) rand(i)"),
         (
             "random",
-            "random() uniform(i,a[i]) randint(0,i) randrange(i+1) choice((-1,1)) gauss(0,1)",
+            "random() uniform(i,a[i]) randint(0,i) randrange(i+1) choice((-1,1)) gauss(0,1) "
+            "sample(range(i+2),2)",
         ),
     ],
 )
@@ -361,3 +410,40 @@ def test_what_python_is_handed_is_freed_at_once(always):
     counts = list(map(sys.getrefcount, items))
     run(items)
     assert list(map(sys.getrefcount, items)) == counts
+
+
+@pytest.mark.parametrize(
+    ("setup", "call", "stays"),
+    [
+        ("Node(2.0, None)", "g(a[i], power=2)", True),
+        ("partial(partial(ramp, low=5), a[3])", "g() + g(low=i)", True),
+        ("np.vectorize(ramp)", "g(a[i:], 0.5), g(a[i:] + 2), g(a[:3, None], a[:i + 1])", True),
+        ("np.vectorize(ramp)", "g(a[i:]), g(a[i:].astype('i4'), True)", True),
+        ("np.vectorize(ramp, otypes=[float])", "g(a[9:i])", True),
+        ("ramp", "np.vectorize(g, otypes='f')(a > i)", True),
+        ("np.vectorize(ramp)", "g(a[:5 - i])", False),
+        ("np.vectorize(ramp)", "g(a.reshape(4, 5).T), g(3), g(a, low=1.5)", False),
+        ("np.vectorize(ramp, excluded=[1])", "g(a, 1)", False),
+        ("np.vectorize(lambda x, seen=out: seen.append(x) or 1)", "g(a[:2])", False),
+        ("np.linalg.eigh", "g(np.eye(2) * i)[0], g(np.eye(3) * i).eigenvalues", False),
+    ],
+)
+def test_calls_that_stand_for_others(setup, call, stays, always, monkeypatch):
+    loop = f"for i in range(9):\n    out.append(({call}))\ng = None"
+    monkeypatch.setattr(sys.modules[__name__], "outcome", outcome_of)
+    compare(f"g = {setup}", loop, monkeypatch, stays)
+
+
+def outcome_of(function, args):
+    """Unlike `outcome`, this leaves out the arguments, whose text may have an address."""
+    try:
+        return function(*args)
+    except ValueError as error:
+        return str(error), args[:2]
+
+
+def test_a_named_result_of_numpys_may_be_unpacked(always, monkeypatch):
+    loop = (
+        "for i in range(9):\n    w, v = np.linalg.eigh(np.eye(2) * a[i])\n    a[i] = w[1] + v[0, 0]"
+    )
+    compare("", loop, monkeypatch)

@@ -17,11 +17,12 @@ import numpy as np
 Recipe = TypeVar("Recipe", bound=Callable[..., Any])
 
 RECIPES: dict[Any, str] = {}
-"""The name of the recipe for a function, or for a method such as `np.ndarray.cumsum`."""
+"""The name of the recipe for a function, for a method such as `np.ndarray.cumsum`, or itself."""
 
 
 def _does(*names: str) -> Callable[[Recipe], Recipe]:
     def register(recipe: Recipe) -> Recipe:
+        RECIPES[recipe] = recipe.__name__
         for name in names:
             RECIPES[functools.reduce(getattr, name.split("."), np)] = recipe.__name__
         return recipe
@@ -264,3 +265,32 @@ def atleast_1d(a: Any) -> Any:
 @_does("atleast_2d")
 def atleast_2d(a: Any) -> Any:
     return (a if a.ndim > 1 else a[None]) if _is_real(a) else None
+
+
+def _as_pythons(row: Any, at: Any) -> Any:
+    if not isinstance(row, np.ndarray):
+        return row
+    kind, item = row.dtype.kind, row[at]
+    if kind == "c":
+        return complex(item.real, item.imag)
+    return float(item) if kind == "f" else bool(item) if kind == "b" else int(item)
+
+
+def _first(row: Any) -> Any:
+    return (row if isinstance(row, np.ndarray) else np.array([row]))[0]
+
+
+@_does()
+def vectorized_dtype(function: Any, count: Any, rows: Any) -> Any:
+    """`np.vectorize` goes by one more call, on the first elements of flat arrays and numbers."""
+    assert count > 0
+    return np.asarray(function(*[_first(row) for row in rows])).dtype
+
+
+@_does()
+def vectorized(function: Any, dtype: Any, shape: Any, count: Any, rows: Any) -> Any:
+    results = np.empty(shape, dtype)
+    flat = results.reshape(count)
+    for at in range(count):
+        flat[at] = function(*[_as_pythons(row, at) for row in rows])
+    return results

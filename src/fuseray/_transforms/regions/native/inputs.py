@@ -17,13 +17,21 @@ from __future__ import annotations
 import builtins
 import collections
 import ctypes
+import enum
 import functools
 import hashlib
 import inspect
 import random
 import sys
 from collections.abc import Callable, Sequence
-from types import CodeType, FunctionType, MemberDescriptorType, MethodType, ModuleType
+from types import (
+    CodeType,
+    FunctionType,
+    MemberDescriptorType,
+    MethodType,
+    ModuleType,
+    SimpleNamespace,
+)
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -128,6 +136,8 @@ def is_plain_attribute(owner: Any, name: str) -> bool:
         return name in vars(owner) or name == "__dict__" or is_lazy
     if type(owner) in (FunctionType, MethodType, range, slice, np.ufunc) or is_draw(owner):
         return True
+    if isinstance(owner, enum.EnumType):
+        return name in owner.__members__
     if is_generator(owner):
         return hasattr(type(owner), name)
     found, is_class = type(inspect.getattr_static(owner, name, None)), type(owner) is type
@@ -171,7 +181,9 @@ def _hooks(kind: type) -> tuple[Any, ...]:
 
 def is_assignable(owner: Any) -> bool:
     setter: object = type(owner).__setattr__
-    return setter is object.__setattr__ and not isinstance(owner, tuple)
+    return setter in (object.__setattr__, SimpleNamespace.__setattr__) and not isinstance(
+        owner, tuple
+    )
 
 
 def is_generator(value: Any) -> bool:
@@ -329,3 +341,7 @@ def with_keywords(function: Callable[..., Any], names: Sequence[str], *args: Any
     """Machine code passes all arguments by position. The last ones have these names."""
     split = len(args) - len(names)
     return function(*args[:split], **dict(zip(names, args[split:], strict=True)))
+
+
+def sample_of_range(generator: random.Random, ends: tuple[int, int, int], count: int) -> list[int]:
+    return generator.sample(range(*ends), count)

@@ -168,6 +168,8 @@ def find(
         note("compiles", "region")
         record.code, record.compiler = llvm.compile_for(llvm.host(), source + ENTRY), _compiler()
     records.store(key, record)
+    # A ufunc clears the floating-point flags, of which a `vectorize` around us would warn.
+    np.square(np.zeros(1))
     return record, found
 
 

@@ -95,6 +95,8 @@ class Remaining:
             return zip(*map(Remaining, parts), strict=False)
         if kind == "product":
             return itertools.islice(itertools.product(*map(Remaining, parts[1:])), parts[0], None)
+        if kind == "pairs":
+            return itertools.islice(itertools.combinations(Remaining(parts[1]), 2), parts[0], None)
         if kind in ("keys", "values"):
             return _keys(*parts) if kind == "keys" else map(parts[0].__getitem__, _keys(*parts))
         sequence, start = parts

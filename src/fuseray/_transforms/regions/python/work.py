@@ -12,6 +12,7 @@ run of a program makes the same choices.
 from __future__ import annotations
 
 import ast
+import functools
 import itertools
 import math
 import operator
@@ -48,7 +49,9 @@ _NEW_AXIS = object()
 """Stands for None, which here means a value that is not known."""
 _WRAPPERS = (enumerate, zip, reversed)
 _ON_SIZES: dict[str, Any] = {
-    each.__name__: each for each in (int, round, min, max, abs, math.ceil, math.floor, math.sqrt)
+    **{each.__name__: each for each in (int, round, min, max, abs, math.ceil, math.floor)},
+    # The root of a negative number would set a flag, of which `numpy.vectorize` warns.
+    "sqrt": lambda x: math.sqrt(abs(x)),
 }
 
 
@@ -56,6 +59,10 @@ class Shaped(NamedTuple):
     """Stands for a NumPy array, or with an empty shape for a scalar."""
 
     shape: tuple[int, ...]
+
+
+class _Vectorized(NamedTuple):
+    function: Any
 
 
 def _computed(function: Any, operands: Sequence[Any]) -> Any:
@@ -283,6 +290,22 @@ class Count:
         owner = self._value(node.func.value) if isinstance(node.func, ast.Attribute) else None
         function = self._attribute(owner, name) if name else self._value(node.func)
         args = self._values(node.args)
+        if name == "vectorize" and args:
+            return _Vectorized(args[0])
+        if type(function) is getattr(sys.modules.get("numpy"), "vectorize", None):
+            function = _Vectorized(function.pyfunc)
+        if type(function) is functools.partial:
+            args, function = [*map(self._seen, function.args), *args], function.func
+        if type(function) is _Vectorized:
+            shaped, outer = self._operate(*args), self._turns
+            self._turns *= math.prod(shaped.shape if shaped else ())
+            self._add(2 * NUMPY_STEP)
+            self._call_users(function.function, [None] * len(args))
+            self._turns = outer
+            return shaped
+        if not isinstance(function, type | FunctionType | MethodType):
+            method = self._attribute(function, "__call__")
+            function = method if type(method) is MethodType else function
         if type(function) is MethodType:
             args, function = [function.__self__, *args], function.__func__
         if function is range:
@@ -300,9 +323,10 @@ class Count:
             lengths = args[0] if args and type(args[0]) is tuple else args
             counts = [n if type(n) is int else self._iteration(n)[0] for n in lengths]
             return SimpleNamespace(turns=math.prod(counts), item=None)
-        if is_users(function) and len(self._calls) < _MOST_CALLS and function not in self._calls:
-            scope = scope_of(function)
-            return scope and self._inline(function, scope, args)
+        if name == "combinations" and args[1:] == [2]:
+            return SimpleNamespace(turns=math.comb(int(self._iteration(args[0])[0]), 2), item=None)
+        if is_users(function):
+            return self._call_users(function, args)
         if (size := _computed(_ON_SIZES.get(getattr(node.func, "id", name)), args)) is not None:
             self._operate()
             return size
@@ -314,7 +338,8 @@ class Count:
         if is_numpys or type(owner) is Shaped:
             self.work += self._turns * (CALLS.get(name) or DRAWS.get(name, 0))
         if made := _made(name, args, {e.arg: self._value(e.value) for e in node.keywords}):
-            return self._operate(made)
+            self._operate(made)
+            return made
         shapes = [each.shape for each in (owner, *args) if type(each) is Shaped]
         if is_numpys and name in DRAWS:
             return self._operate(Shaped(()))
@@ -340,8 +365,11 @@ class Count:
         result = self._operate(owner, *args) or Shaped(())
         return Shaped(()) if name in _REDUCTIONS and len(args) < 2 and not node.keywords else result
 
-    def _inline(self, function: FunctionType, scope: Scope, args: list[Any]) -> Any:
+    def _call_users(self, function: Any, args: list[Any]) -> Any:
         self._add(2 * PYTHON_STEP)
+        is_new = is_users(function) and function not in self._calls
+        if not (is_new and len(self._calls) < _MOST_CALLS and (scope := scope_of(function))):
+            return None
         outer = self._scope, self._namespace, self._variables
         self._scope, self._namespace = scope, function.__globals__
         self._variables, self._returned = dict(zip(scope.parameters, args, strict=False)), None

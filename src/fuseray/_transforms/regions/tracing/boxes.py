@@ -142,13 +142,15 @@ def _is_empty(m: Machine, shape: Sequence[Index]) -> Value:
     return m.integer(m.times(*shape)).eq(0)
 
 
-def unbox_like(m: Machine, address: Value, sample: Any, lengths: Any = None) -> Any:
+def unbox_like(
+    m: Machine, address: Value, sample: Any, lengths: Any = None, kind: type = tuple
+) -> Any:
     """Read an object that has turned up at run time, and leave unless it is like a sample.
 
-    `lengths` says of each array's axes which are as long as the sample's.
+    `lengths` says of each array's axes which are as long as the sample's. A tuple is of the `kind`.
     """
     if type(sample) is tuple:
-        m.guard(m.word(address, layout.TYPE).eq(m.object(tuple)))
+        m.guard(m.word(address, layout.TYPE).eq(m.object(kind)))
         m.guard(m.word(address, layout.LENGTH).eq(len(sample)))
         items = [m.word(address, layout.TUPLE_ITEMS + at) for at in range(len(sample))]
         each_lengths = lengths or [None] * len(sample)
@@ -159,9 +161,9 @@ def unbox_like(m: Machine, address: Value, sample: Any, lengths: Any = None) -> 
         return Scalar(bool, is_true)
     description = Inputs().describe(sample, is_general=True)
     if description[0] == "array":
-        kind, dtype, _, strides, *rest = description
+        word, dtype, _, strides, *rest = description
         shape = lengths or [n if n <= TINY_LENGTH else None for n in sample.shape]
-        description = kind, dtype, tuple(shape), strides, *rest
+        description = word, dtype, tuple(shape), strides, *rest
     elif description[0] == "int":
         description = "int", False
     elif description[0] != "number":

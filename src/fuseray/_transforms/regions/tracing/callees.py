@@ -16,13 +16,15 @@ from typing import Any
 import numpy as np
 
 from .. import recipes
-from ..native.inputs import is_draw, is_generator
+from ..native.inputs import is_draw, is_generator, sample_of_range
 from ..python.region import key_of
 from ..python.sources import is_users
 from . import calls, draws, functions, models, scalars, sparse
-from .iterations import Product, Range
+from .containers import MOST_UNROLLED
+from .iterations import Items, Iteration, Pairs, Product, Range
+from .library.making import limits_of
 from .machine import refuse
-from .python_builtins import CONSUMERS, Builtins, Comprehension
+from .python_builtins import CONSUMERS, Comprehension
 from .values import (
     Array,
     Choice,
@@ -35,6 +37,11 @@ from .values import (
     describe,
     type_of,
 )
+from .wrappers import Vectorized, Wrappers
+
+_COMBINERS = itertools.product, itertools.combinations, itertools.permutations
+_ON_TEXT = {"lower": 0, "upper": 0, "strip": 0, "startswith": 1, "endswith": 1}
+"""With their numbers of arguments."""
 
 
 def _is_builtin(value: Any, name: str) -> bool:
@@ -45,7 +52,7 @@ def is_recipe(function: Any) -> bool:
     return getattr(function, "__globals__", None) is vars(recipes)
 
 
-class Callees(Builtins):
+class Callees(Wrappers):
     def _call_node(self, node: ast.Call) -> Any:
         is_first, callee = not self.frame.has_read, self.evaluate(node.func)
         only = node.args[0] if len(node.args) == 1 and not node.keywords else None
@@ -59,9 +66,9 @@ class Callees(Builtins):
         takes_all = _is_builtin(callee, "tuple") or (consumer and changes == self.changes)
         if node.args and isinstance(node.args[0], ast.GeneratorExp) and not takes_all:
             refuse("it passes on a generator")
-        if any(each.arg is None for each in node.keywords):
-            refuse("it has a `**`")
-        keywords = {str(each.arg): self.evaluate(each.value) for each in node.keywords}
+        callee, args, keywords = self.unwrapped(callee, args, self._keywords(node.keywords))
+        if type(callee) is Vectorized:
+            return self.call_vectorized(callee, args, keywords)
         if type_of(callee) is MethodType and not is_draw(callee.object):
             args = [self.read(callee.at, "attribute", "__self__"), *args]
             callee = self.read(callee.at, "attribute", "__func__")
@@ -81,10 +88,9 @@ class Callees(Builtins):
             if can_be_replaced and self.frame.is_spoiled:
                 self.note_evaluated(key_of(node), result)
             return result
-        if type_of(callee) is type and callee.object in (set, collections.deque) and not keywords:
-            return self._container(callee.object, *args)
-        if type_of(callee) is type and callee.object in (itertools.product, np.ndindex):
-            return self._product(callee.object, args, keywords)
+        made = self._call_class(callee.object, args, keywords) if type_of(callee) is type else None
+        if made is not None:
+            return made
         function: Any = calls.library_object(callee)
         if function is None:
             name = getattr(getattr(callee, "object", None), "__name__", None)
@@ -103,6 +109,29 @@ class Callees(Builtins):
             lambda *given: functions.call(self.m, function, *given), args, keywords
         )
 
+    def _keywords(self, nodes: Sequence[ast.keyword]) -> dict[str, Any]:
+        keywords: dict[str, Any] = {}
+        for node in nodes:
+            value = self.evaluate(node.value)
+            more = {node.arg: value} if node.arg else self.named_arguments(value)
+            self.frame.has_read |= not node.arg
+            if keywords.keys() & more.keys():
+                refuse("Python would raise: a keyword is given twice")
+            keywords |= more
+        return keywords
+
+    def _call_class(self, kind: Any, args: list[Any], keywords: dict[str, Any]) -> Any:
+        """Return None for the classes that are called like functions, such as `float`."""
+        if kind in (set, collections.deque) and not keywords:
+            return self._container(kind, *args)
+        if kind in (*_COMBINERS, np.ndindex):
+            return self._combined(kind, args, keywords)
+        if kind is np.vectorize and len(args) == 1 and keywords.keys() <= {"otypes"}:
+            return Vectorized(*args, **keywords)
+        if kind in (np.finfo, np.iinfo) and len(args) == 1 and not keywords:
+            return limits_of(self.m, kind, *args)
+        return None
+
     def _note_library(self, function: Any, callee: Known, args: Sequence[Any]) -> None:
         """`function` is NumPy's. If the callee is not, it is fuseray's of the same name."""
         if function is callee.object:
@@ -113,6 +142,24 @@ class Callees(Builtins):
     def _has_long_list(self, value: Any) -> bool:
         items = value.options.values() if type(value) is Choice else self.items_of(value)
         return type_of(value) is list if items is None else any(map(self._has_long_list, items))
+
+    def _combined(self, kind: Any, args: Sequence[Any], keywords: dict[str, Any]) -> Iteration:
+        sequences = args if kind is itertools.product else args[:1]
+        options = [*args[len(sequences) :], *keywords.values()]
+        lists = [self.items_of(each) for each in sequences]
+        if kind is not np.ndindex and None not in lists and all(type(e) is int for e in options):
+            try:
+                every = kind(*lists, *args[len(lists) :], **keywords)
+            except (TypeError, ValueError) as error:
+                refuse(f"Python would raise: {error}")
+            few = tuple(itertools.islice(every, 4 * MOST_UNROLLED + 1))
+            return Items(few) if len(few) <= 4 * MOST_UNROLLED else refuse("it is too long")
+        if kind in (itertools.product, np.ndindex):
+            return self._product(kind, args, keywords)
+        is_for_pairs = kind is itertools.combinations and options == [2] and len(args) == 2
+        if not (is_for_pairs and type(items := self.iteration(args[0])) is Range):
+            refuse(f"it calls `{kind.__name__}`")
+        return Pairs(self.m, items)
 
     def _product(self, kind: type, args: Sequence[Any], keywords: dict[str, Any]) -> Product:
         if kind is np.ndindex:
@@ -160,6 +207,15 @@ class Callees(Builtins):
             return self.each_choice(
                 [owner], lambda each: self._call_method(node, Method(each, name), args, keywords)
             )
+        are_texts = all(type(each) is str for each in (owner, *args)) and not keywords
+        if are_texts and _ON_TEXT.get(name) == len(args):
+            return getattr(owner, name)(*args)
+        is_vector = type(owner) is Array and owner.ndim == 1 and not m.is_own
+        if is_vector and name == "tolist" and not (args or keywords):
+            like = self.new_list([owner.dtype.type(0).item()])
+            return self.make(np.ndarray.tolist, owner, like=[like])
+        if type_of(owner) is list and name == "extend" and len(args) == 1 and not keywords:
+            return self.extend(owner, *args)
         if type_of(owner) in models.CONTAINERS and not keywords:
             if type(owner) is NewList and name == "append" and len(args) == 1:
                 return self.change(owner).append(self.storable(args[0]))
@@ -175,6 +231,8 @@ class Callees(Builtins):
                 self.note_drawn(key_of(node), result)
 
             if type(owner.object) is random.Random:
+                if name == "sample" and len(args) == 2 and not keywords:
+                    return self._sample(owner, args[0], args[1], note_drawn)
                 # Its results are the very items, or have the arguments' types.
                 given = [tuple(items) if (items := self.items_of(e)) else e for e in args]
             else:
@@ -193,6 +251,14 @@ class Callees(Builtins):
         return self._call_numpy(
             lambda *given: functions.call_method(m, owner, name, *given), args, keywords
         )
+
+    def _sample(self, generator: Known, items: Any, count: Any, note_drawn: Any) -> Real:
+        if type(items) is not Range or type_of(count) is not int:
+            refuse("it calls `sample` on something other than a range")
+        ends = items.start, items.stop, items.step
+        drawn = self.make(sample_of_range, generator, ends, count, like=[self.new_list([0])])
+        note_drawn(drawn)
+        return drawn
 
     def _as_float(self, value: Any) -> Any:
         if type(value) is Choice and all(

@@ -56,7 +56,12 @@ SCIPY = tuple(
 
 def library_object(value: Any) -> Any:
     """Return the function or type of NumPy's or Python's that a value is, or None."""
-    if type(value) is not Known or not callable(value.object):
+    # A `vectorize` passes for one of NumPy's functions, but runs the user's.
+    if (
+        type(value) is not Known
+        or not callable(value.object)
+        or isinstance(value.object, np.vectorize)
+    ):
         return None
     if function := own_arrays.numpys_function(value.object):
         return function
@@ -214,6 +219,9 @@ def call_library(
     samples, sample = _tried(m, stand_in or function, names, every)
     if isinstance(sample, list) or sample is None:
         refuse(f"`{(stand_in or function).__name__}` gives no array or number")
+    kind = type(sample)
+    if isinstance(sample, tuple) and hasattr(kind, "_fields") and m.here in m.taken_apart:
+        sample = tuple(sample)
     if on_return and m.gpu and isinstance(sample, np.ndarray):
         raise NotOnGpuError("it draws an array")  # Python could be handed its stand-in.
     if names:
@@ -225,7 +233,9 @@ def call_library(
     if depends_on_data and type(sample) is np.ndarray and function is not with_keywords:
         lengths = [n if n <= TINY_LENGTH and at else None for at, n in enumerate(sample.shape)]
     m.takes_stand_ins = True
-    result = _with_lengths(m, boxes.unbox_like(m, address, sample, _unknown(lengths)), lengths)
+    result = _with_lengths(
+        m, boxes.unbox_like(m, address, sample, _unknown(lengths), kind), lengths
+    )
     m.takes_stand_ins = False
     m.run("forget")
     return result

@@ -14,7 +14,7 @@ import numpy as np
 from ..python.resume import Remaining
 from . import arrays, functions, indexing, models, scalars, stores
 from .choices import Choices
-from .iterations import Entries, Enumerate, Items, Iteration, Product, Range, RealItems, Zip
+from .iterations import Entries, Enumerate, Items, Iteration, Pairs, Product, Range, RealItems, Zip
 from .machine import refuse
 from .stores import Store
 from .values import (
@@ -25,6 +25,7 @@ from .values import (
     NewList,
     Scalar,
     Selection,
+    Transient,
     describe,
     is_constant,
     is_number,
@@ -59,6 +60,17 @@ class Containers(Choices):
             self.make_real(changed, "it changes a list that it loops over")
         self.m.note_effect(changed.born)
         return changed.items
+
+    def extend(self, owner: Any, more: Any) -> None:
+        items = None if self._is_uniform(more) else self.items_of(more)
+        if items is not None and type(owner) is NewList:
+            self.change(owner).extend(items)
+        elif items is not None:
+            self.add_all(owner, tuple(items), self.new_list(items))
+        elif type_of(more) is list:
+            self.add_all(owner, more, self.real(more))
+        else:
+            refuse(f"it extends a list by {describe(more)}")
 
     def items_of(self, value: Any) -> Sequence[Any] | None:
         """Return the items of a tuple or a short list."""
@@ -134,12 +146,16 @@ class Containers(Choices):
             refuse(f"it takes the length of {describe(value)}")
         return self.real_length(self.real(value))
 
-    def entries(self, owner: Any, what: str) -> Iteration:
-        """Run through the "keys", "values" or "items" of a dictionary that has a few names."""
+    def keys_of(self, owner: Any) -> tuple[str, ...]:
+        """Return those of a dictionary that has a few names."""
         is_short = type(owner) is Known and len(owner.object) <= MOST_UNROLLED
         if not (is_short and set(map(type, owner.object)) <= {str} and self.can_take_apart(owner)):
             refuse("it loops over a dictionary that is long, or may change")
-        keys = self.read(owner.at, "keys")
+        return self.read(owner.at, "keys")
+
+    def entries(self, owner: Any, what: str) -> Iteration:
+        """Run through the "keys", "values" or "items" of such a dictionary."""
+        keys = self.keys_of(owner)
         names, values = Entries(owner, keys, None), Entries(owner, keys, self.item)
         return {"keys": names, "values": values, "items": Zip(names, values)}[what]
 
@@ -170,6 +186,8 @@ class Containers(Choices):
             return Enumerate(self._resumed(*given[0]), given[1])
         if kind == "product":
             return Product([self.range(*each[1:]) for each in given[1:]], given[0])
+        if kind == "pairs":
+            return Pairs(self.m, self.range(*given[1][1:]), given[0])
         if kind != "items":
             refuse("it has left a short loop over a dictionary or a reversed list")
         rest = self.iteration(given[0])
@@ -305,6 +323,7 @@ class Containers(Choices):
         return self.set_real_item(container, key, value)
 
     def storable(self, value: Any) -> Any:
-        if isinstance(value, Iteration):
-            refuse("it keeps an iterator in a variable")
+        if isinstance(value, Transient):
+            what = "an iterator" if isinstance(value, Iteration) else "an object of NumPy's"
+            refuse(f"it keeps {what} in a variable")
         return arrays.as_array(self.m, value) if type(value) is Selection else value

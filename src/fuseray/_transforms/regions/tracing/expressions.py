@@ -14,7 +14,7 @@ import numpy as np
 from ...._codegen.ir import Value, where
 from ..python.region import key_of
 from ..python.sources import is_users
-from . import calls, models, scalars
+from . import calls, functions, models, scalars
 from .containers import MOST_UNROLLED
 from .joins import Join
 from .machine import refuse
@@ -125,7 +125,11 @@ class Expressions(Operations):
         return self.attribute(owner, name)
 
     def _subscript_node(self, node: ast.Subscript) -> Any:
+        self.note_taken_apart(node.value)
         return self.item(self.evaluate(node.value), self.evaluate(node.slice))
+
+    def note_taken_apart(self, node: ast.expr) -> None:
+        self.m.taken_apart.add((*self.m.here[:-1], key_of(node)))
 
     def _slice_node(self, node: ast.Slice) -> slice:
         ends = (node.lower, node.upper, node.step)
@@ -301,6 +305,9 @@ class Expressions(Operations):
         return values[0] if len(values) == 1 else values[0] | self._any(values[1:])
 
     def _contains(self, container: Any, value: Any) -> bool | Value:
+        if type(container) is Array and container.ndim and is_number(value):
+            matches = self.operate("equal", container, value)
+            return self.truth(functions.call_method(self.m, matches, "any", [], {}))
         is_real = type_of(container) in (str, *models.CONTAINERS) and type(container) is not NewList
         items = None if is_real else self.items_of(container)
         if type(container) is str and type(value) is Character and len(container) <= MOST_UNROLLED:

@@ -8,14 +8,19 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from ...._codegen.ir import F64, I64
+from ...._codegen.maths import floats
 from . import indexing, scalars
 from .machine import Machine
 from .objects import Objects
 from .sizes import Index, Size, example_of
-from .values import Array, Known, Real
+from .values import Array, Known, Real, Transient
+
+_MOST_PAIRED = 1 << 24
+"""Up to here, a square root finds the row of a pair exactly."""
 
 
-class Iteration(abc.ABC):
+class Iteration(Transient, abc.ABC):
     sources: tuple[Any, ...] = ()
     """The values that it keeps alive."""
 
@@ -187,6 +192,32 @@ class Product(Iteration):
 
     def rest(self, m: Machine, at: Index) -> tuple[Any, ...]:
         return "product", self.start + at, *(each.rest(m, 0) for each in self.ranges)
+
+
+class Pairs(Iteration):
+    """Runs through `itertools.combinations` of two from a range."""
+
+    def __init__(self, m: Machine, items: Range, start: Index = 0) -> None:
+        self.items, self.start, self._count = items, start, m.larger(items.length(m), 0)
+        m.require(_MOST_PAIRED - self._count, "it pairs too many items")
+
+    def _pairs_of(self, m: Machine, count: Index) -> Index:
+        return m.divided(m.times(count, m.larger(count - 1, 0)), 2)
+
+    def length(self, m: Machine) -> Index:
+        return self._pairs_of(m, self._count) - self.start
+
+    def item(self, m: Machine, at: Index) -> Any:
+        # Counted from the end, the pairs fill a triangle, row by row.
+        count, later = self._count, m.integer(self.length(m) - 1 - at)
+        row = ((floats.sqrt((8 * later + 1).to(F64)) - 1) * 0.5).to(I64)
+        column = later - ((row * (row + 1)) >> 1)
+        first = m.atom(m.integer(count - 2) - row, 0, count - 2)
+        second = m.atom(m.integer(count - 1) - column, 1, count - 1)
+        return tuple(self.items.start + m.times(self.items.step, e) for e in (first, second))
+
+    def rest(self, m: Machine, at: Index) -> tuple[Any, ...]:
+        return "pairs", self.start + at, self.items.rest(m, 0)
 
 
 @dataclass

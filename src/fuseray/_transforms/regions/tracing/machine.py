@@ -175,6 +175,8 @@ class Machine:
         self.checkpoint: Checkpoint | None = None
         self.loops: list[OpenLoop] = []
         self.branches: list[Block] = []
+        self.taken_apart: set[Hashable] = set()
+        """The expressions of which only items are used, so that a tuple serves for a named one."""
         self.silences: list[Any] = []
         """The `with errstate` statements around the present point."""
         self.here: tuple[Hashable, ...] = ()

@@ -31,6 +31,7 @@ from .values import Character, Known, Lane, NewList, Real, Scalar, data_of, desc
 _ADDS = {"append": 0, "appendleft": 0, "add": 0, "insert": 1, "heappush": 0}
 """Which argument is the new item."""
 _TAKES = {"pop": -1, "popleft": 0, "heappop": 0}
+_SEARCHES = "index", "count"
 _REARRANGES = ("clear", "reverse", "sort", "remove", "discard", "heapify")
 _SORT = ("sort", "heapify", "heappush", "heappop")
 _KEEP_ORDER = ("append", "appendleft", "insert", "pop", "popleft", "clear", "reverse", "copy")
@@ -63,14 +64,31 @@ class Objects(Frames):
             self._call(function, *args), type_of(like[0]) if like else function, family
         )
         for each in like:
-            if type(each) is NewList:
-                for item in each.items:
-                    self._expect(Place(family), item)
-            else:
-                models.join_families(m, each.family, family)
+            self._expect_all(family, each)
         made.born = next(m.clock)
         m.run("forget")
         return made
+
+    def _expect_all(self, family: Hashable, like: Real | NewList) -> None:
+        if isinstance(like, NewList):
+            for item in like.items:
+                self._expect(Place(family), item)
+        else:
+            models.join_families(self.m, like.family, family)
+
+    def add_all(self, owner: Any, more: Any, like: Real | NewList) -> None:
+        """Extend a list by a tuple or a list."""
+        real = self.real(owner, to_write=True)
+        self._expect_all(real.family, like)
+        self._call(list.extend, real, more, can_fail=False)
+        self._changed(real)
+
+    def sorted_list(self, value: Any) -> Real:
+        real = self.real(value)
+        found = models.at(self.m, Place(real.family))
+        if not (models.are_plain(found) and models.are_ordered(found)):
+            refuse("it calls `sorted` on items that may have no order")
+        return self.make(sorted, real, like=[real])
 
     def _held(self, address: Value, kind: type, family: Hashable) -> Real:
         self.m.hold(real := Real(address, kind, family), address)
@@ -256,7 +274,7 @@ class Objects(Frames):
     def call_container(self, function: Any, container: Any, args: Sequence[Any]) -> Any:
         """Call a method of a container, or a function of `heapq`."""
         m, name = self.m, function.__name__
-        real = self.real(container, to_write=name not in ("get", "copy"))
+        real = self.real(container, to_write=name not in ("get", "copy", *_SEARCHES))
         place, result = Place(real.family), None
         if name == "copy" and not args:
             return self.make(function, real, like=[real])
@@ -264,6 +282,10 @@ class Objects(Frames):
             place, default = _place(real, self._plain(args[0])), (*args, None)[1]
             self._expect(place, default)
             return self._result(self._call(function, real, *args), place)
+        if name in _SEARCHES and len(args) == 1 and models.are_plain(models.at(m, place)):
+            found = boxes.unbox_like(m, self._call(function, real, self._plain(args[0])), 0)
+            m.run("forget")
+            return found
         if name in _ADDS and len(args) == _ADDS[name] + 1:
             self._expect(place, args[-1])
         elif name in _TAKES and real.type is not set and len(args) <= 1:

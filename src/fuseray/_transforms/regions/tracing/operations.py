@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 import operator
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
@@ -18,6 +19,7 @@ from ..native.inputs import (
 )
 from . import arrays, calls, functions, models, scalars, sparse, stores
 from .containers import MOST_UNROLLED, Containers
+from .library.making import Limits
 from .machine import refuse
 from .sizes import example_of
 from .stores import Store
@@ -40,6 +42,13 @@ _TEXT_COMPARISONS = {
     "equal": "eq", "not_equal": "ne", "less": "lt", "less_equal": "le", "greater": "gt",
     "greater_equal": "ge",
 }  # fmt: skip
+
+
+def _is_a_plain_member(value: Any) -> bool:
+    """Tell whether it belongs to an enumeration that is compared by identity."""
+    kind: Any = type_of(value)
+    is_member = type(value) is Known and isinstance(value.object, enum.Enum)
+    return is_member and kind.__eq__ is object.__eq__ and kind.__ne__ is object.__ne__
 
 
 class Operations(Containers):
@@ -75,6 +84,8 @@ class Operations(Containers):
         kinds = list(map(type_of, operands))
         if list in kinds:
             return self._operate_on_lists(name, *operands)
+        if name in ("equal", "not_equal") and all(map(_is_a_plain_member, operands)):
+            return self.is_same(*operands) == (name == "equal")
         if kinds == [str, str] and types != kinds and name in _TEXT_COMPARISONS:
             return self.compare_texts(_TEXT_COMPARISONS[name], *operands)
         m.add_gain(1)
@@ -110,6 +121,9 @@ class Operations(Containers):
 
     def operate_in_place(self, name: str, target: Any, value: Any) -> Any:
         def action(target: Any, value: Any) -> Any:
+            if type_of(target) is list and name == "add":
+                self.extend(target, value)
+                return target
             if type_of(target) is list or (name == "matmul" and type(target) is Array):
                 refuse(f"it changes {describe(target)} in place")
             result = self._operate(name, target, value)
@@ -179,6 +193,8 @@ class Operations(Containers):
         if type(owner) is Real and self.can_name(owner.type):
             function = self.real_method(owner, name)
             return Method(owner, name, function) if function else self.real_attribute(owner, name)
+        if type(owner) is Limits:
+            return owner.number(name)
         if type(owner) is Selection and name in ("shape", "size", "T", "real", "imag"):
             owner = arrays.as_array(m, owner)
         if type(owner) is Array:
@@ -207,7 +223,7 @@ class Operations(Containers):
             return Method(owner, name)
         if kind is ModuleType and owner.object.__name__ == "fuseray":
             getattr(owner.object, name, None)  # A subject is imported when it is first used.
-        is_class = kind is type and is_users_class(owner.object)
+        is_class = kind in (type, enum.EnumType) and is_users_class(owner.object)
         if not is_class and self.found.inputs[owner.at].description[0] not in (
             "instance",
             "module",

@@ -25,6 +25,7 @@ from .values import (
     Known,
     Method,
     Scalar,
+    Transient,
     describe,
     is_number,
     options_of,
@@ -40,7 +41,7 @@ def _is_instance(value: Any, classes: Any) -> bool:
     if type(classes) is tuple:
         return any(_is_instance(value, each) for each in classes)
     kind = calls.library_object(classes)
-    if not isinstance(kind, type) or type(value) is Method or isinstance(value, Iteration):
+    if not isinstance(kind, type) or isinstance(value, Method | Transient):
         refuse("it calls `isinstance`")
     if type(value) is Known and type_of(value) not in (list, dict):
         refuse("it calls `isinstance`")
@@ -211,6 +212,8 @@ class Builtins(Expressions):
         if name in ("tuple", "list"):
             items = self._all_items(value)
             return tuple(items) if name == "tuple" else self.made_list(items)
+        if name == "sorted" and type_of(value) in (list, tuple):
+            return self.sorted_list(self.made_list(value) if type(value) is tuple else value)
         if name == "reversed":
             return self._reversed(value)
         refuse(f"it calls `{name}`")

@@ -250,6 +250,8 @@ class Statements(Callees):
         self.m.guard(self.m.builder.constant(holds, BOOL) if isinstance(holds, bool) else holds)
 
     def _assign_statement(self, node: ast.Assign) -> None:
+        if all(isinstance(each, ast.Tuple | ast.List) for each in node.targets):
+            self.note_taken_apart(node.value)
         self.assign(node.targets, self.evaluate(node.value))
 
     def _is_only_for(self, node: ast.stmt, following: ast.stmt) -> bool:

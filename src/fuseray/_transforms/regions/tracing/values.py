@@ -32,6 +32,10 @@ class NotOnGpuError(Exception):
     """The region cannot have its arrays on a GPU."""
 
 
+class Transient:
+    """A value that has to be used at once, since it cannot become one of Python's objects."""
+
+
 class Scalar(NamedTuple):
     """A Python `bool`, `float` or `complex`, or one of NumPy's scalars."""
 

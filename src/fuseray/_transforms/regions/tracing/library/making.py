@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -20,9 +21,9 @@ from .. import (
     scalars,
 )
 from ..elements import Elements
-from ..machine import Machine
+from ..machine import Machine, refuse
 from ..sizes import LONGEST, Index
-from ..values import Array, Lane, NewList, Scalar, Shape, is_number, type_of
+from ..values import Array, Lane, NewList, Scalar, Shape, Transient, is_number, type_of
 from .table import (
     FUNCTIONS,
     SUBSCRIPTS,
@@ -243,3 +244,21 @@ def _triangle(m: Machine, a: Any, k: Any, is_upper: bool) -> Any:
 
 does("triu")(lambda m, a, /, k=0: _triangle(m, a, k, is_upper=True))
 does("tril")(lambda m, a, /, k=0: _triangle(m, a, k, is_upper=False))
+
+
+@dataclass
+class Limits(Transient):
+    """What `np.finfo` or `np.iinfo` gives."""
+
+    info: Any
+
+    def number(self, name: str) -> Any:
+        value = getattr(self.info, name, None)
+        return value if is_number(value) else refuse(f"it reads `{name}` of a dtype's limits")
+
+
+def limits_of(m: Machine, kind: type, dtype: Any) -> Limits:
+    settled = dtype_of(dtype, None)
+    if m.is_own or dtype is None or settled.kind not in ("fc" if kind is np.finfo else "iu"):
+        refuse(f"it calls `{kind.__name__}`")
+    return Limits(kind(settled))

@@ -314,3 +314,12 @@ def _fill_diagonal(m: Machine, a: Array, val: Any) -> Any:
         return None
     stores.assign(m, arrays.diagonal(m, a), val)()
     return NO_RESULT
+
+
+@does("copyto")
+@only_arrays
+def _copyto(m: Machine, dst: Array, src: Any) -> Any:
+    if type(src) is not Array or not np.can_cast(src.dtype, dst.dtype, "same_kind"):
+        return None
+    stores.assign(m, dst, src)()
+    return NO_RESULT

@@ -27,7 +27,7 @@ def define(text, name="f", **names):
     """Run source text so that its functions have source, and return one of them."""
     filename = f"<program {next(_numbers)}>"
     linecache.cache[filename] = len(text), None, text.splitlines(keepends=True), filename
-    namespace = {"np": np, "math": math, **names}
+    namespace = {"np": np, "math": math, "combinations": itertools.combinations, **names}
     exec(compile(text, filename, "exec"), namespace)
     return namespace[name]
 
@@ -101,7 +101,7 @@ class Writer:
             lambda: self.pick("o.s.pop()", "o.s[-1]", "len(o.s)", f"o.s[{self.index()}]"),
             lambda: f"o.d.get({self.index()}, {inner()})",
             lambda: f"o.others[{self.index()}].t",
-            lambda: f"half({inner()})",
+            lambda: self.pick(f"half({inner()})", f"o({inner()})", f"sorted(w)[{self.index()}]"),
             lambda: self.pick("max(", "min(", "any(") + self.clauses(inner()),
             lambda: inner() if self.in_helper else f"pure({inner()}, {inner()})",
         )
@@ -146,7 +146,7 @@ class Writer:
             lambda: f"({self.vector(0, depth + 1)})[{self.span(kind)}]",
             lambda: f"{self.pick(*VECTORS)}[k[{self.span(kind)}]]",
             lambda: f"({self.matrix(kind, 0, 2)} > 1).sum(axis=1)",
-            lambda: f"np.sort({inner()} > 1)",
+            lambda: self.pick("np.sort({} > 1)", "np.vectorize(pure)({}, 2.5)").format(inner()),
         )
 
     def matrix(self, down, across, depth=0):
@@ -181,7 +181,7 @@ class Writer:
             lambda: f"log.append({self.pick(f'{v}[{u} > 3]', f'({x}, {v}[1:])')})",
             lambda: f"x = x * 3**20 + 1 if {self.condition()} else x // 2",
             lambda: f"x = n\nif {self.condition()}: x *= 2**60; x -= n",
-            lambda: f"o.s.append({self.number()})",
+            lambda: self.pick("o.s.append({})", "o.s += [{}, x]").format(self.number()),
             lambda: f"o.d[{self.index()}] = {self.number()}",
             lambda: f"o.others[{self.index()}].t {equals} {self.number()}",
             lambda: f"log.append(list({self.clauses(self.number(2))})",
@@ -272,7 +272,7 @@ class Writer:
             f"for {i} in range(n - 1, {outer}, -2):",
             f"for {i}, y in enumerate({self.pick(*VECTORS, 'w')}):",
             f"for {i}, z in zip(k, b[1:]):",
-            f"for {i} in (0, 2):",
+            self.pick(f"for {i} in (0, 2):", f"for _, {i} in combinations(range({outer}), 2):"),
             f"{i} = 0\nwhile {i} < n - 1:\n    {i} += 1",
         )
         self.counters.append(i)
@@ -302,6 +302,9 @@ class Holder:
     def __init__(self, t, n=0):
         self.t, self.s, self.d = t, [0.5, 1] * n, {}
         self.others = [self, *map(Holder, range(n))] if n else []
+
+    def __call__(self, u):
+        return self.t - u
 
 
 def arguments(seed, n):

@@ -255,6 +255,7 @@ def from_far_away():
 )
 def test_register_finds_hard_pairs_without_a_wait(backend, scene):
     moving, fixed, truth = scene()
+    fr.memory.release()  # Once a test has made a stream, trimming the pool would wait.
     with fr.trace() as counts:
         matrix, inliers = register(moving, fixed)
         fr.eval(matrix, inliers)

@@ -2,6 +2,7 @@
 
 import _thread
 import collections
+import contextlib
 import functools
 import gc
 import multiprocessing.pool
@@ -281,7 +282,7 @@ def test_python_sees_and_changes_the_arrays_in_the_midst(xp):
     seen = []
 
     def look(*arrays):
-        with np.errstate():
+        with contextlib.nullcontext():
             seen.append([each.tolist() for each in arrays])
             arrays[0][0] = -1
 
@@ -297,6 +298,17 @@ def test_python_sees_and_changes_the_arrays_in_the_midst(xp):
 
     run(steps, xp, np.arange(4.0))
     assert seen[:3] == seen[3:]
+
+
+def test_a_list_has_the_values_that_the_loop_has_reached(xp):
+    def steps(xp, u):
+        lists = []
+        for _ in range(3):
+            u += 1
+            lists.append(u.tolist())
+        return (np.array(lists),)
+
+    assert fr.jit(steps)(xp, xp.arange(2.0))[0].tolist() == [[1, 2], [2, 3], [3, 4]]
 
 
 def test_a_view_that_is_returned_writes_through(xp):

@@ -1,5 +1,6 @@
 """What `jit` does around the machine code: frames, callees, threads, memory and reports."""
 
+import contextlib
 import gc
 import inspect
 import itertools
@@ -97,7 +98,7 @@ def test_a_variable_that_is_named_only_in_text_has_its_value(always):
         limit = 0
         for i in range(n):
             limit = i  # noqa: F841
-        with np.errstate():
+        with contextlib.nullcontext():
             return query("x > @limit")
 
     assert fr.jit(f)(5) == 4
@@ -165,7 +166,7 @@ def test_threads_share_a_function():
     assert counts.regions > 100
 
 
-@pytest.mark.parametrize("seed", [10])
+@pytest.mark.parametrize("seed", [22])
 def test_python_can_take_over_at_every_guard(seed, always, monkeypatch):
     machines, usual = [], Machine.__init__
     monkeypatch.setattr(Machine, "__init__", lambda m, *args: machines.append(m) or usual(m, *args))

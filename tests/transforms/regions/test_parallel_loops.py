@@ -54,6 +54,29 @@ def test_dependent_turns_stay_in_order(body, monkeypatch):
     assert not has_shared_its_turns(body, monkeypatch)
 
 
+def test_an_array_that_a_variable_does_not_have_yet_is_left_alone():
+    """The loop over `u` copies what it may write, and `q` takes another layout only later."""
+    text = """
+def f(p, q, a, n):
+    for i in range(n):
+        j = 0
+        while j < n - 1:
+            j += 1
+            t = q[j, 2] * 2
+            for u in range(j):
+                q[u, n - 1 - j] = t - a[j - 1]
+        for j in range(i):
+            if q[n - 2, i] != 1.5:
+                q = p.T[1:, ::-1]
+"""
+
+    def arguments():
+        return np.ones((16, 16), "f4"), np.ones((16, 32), "f4")[:, ::2], np.ones(16), 16
+
+    compiled = fr.jit(define(text))
+    assert difference(outcome(compiled, arguments()), outcome(define(text), arguments())) is None
+
+
 def test_masks_of_every_density_gather_and_scatter():
     text = """
 def f(a, keep):

@@ -210,7 +210,8 @@ class Callees(Wrappers):
         are_texts = all(type(each) is str for each in (owner, *args)) and not keywords
         if are_texts and _ON_TEXT.get(name) == len(args):
             return getattr(owner, name)(*args)
-        is_vector = type(owner) is Array and owner.ndim == 1 and not m.is_own
+        is_vector = type(owner) is Array and owner.ndim == 1
+        is_vector &= not (m.is_own or m.looks_for_kernels)
         if is_vector and name == "tolist" and not (args or keywords):
             like = self.new_list([owner.dtype.type(0).item()])
             return self.make(np.ndarray.tolist, owner, like=[like])

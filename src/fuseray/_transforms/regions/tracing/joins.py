@@ -189,7 +189,13 @@ class Slot:
             )
             for kind, option in self.options.items()
         }
-        return Choice(self._get("tag"), values) if len(values) > 1 else next(iter(values.values()))
+        if len(values) == 1:
+            return next(iter(values.values()))
+        choice = Choice(self._get("tag"), values)
+        for tag, value in values.items():
+            for data in data_of([value]):
+                data.exists_if = (choice.tag.eq(tag), *data.exists_if)
+        return choice
 
     def _value(self, kind: tuple[Any, ...], option: _Option, holds_until_dead: bool) -> Any:
         m = self.m

@@ -14,6 +14,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import chain
 from typing import NamedTuple
 
 from ...._codegen.ir import I64, Value, Variable, greatest, least, where
@@ -131,6 +132,10 @@ def as_task(m: Machine, note_failure: Callable[[], None]) -> Iterator[Task]:
 
 
 def leave_if_overlapping(m: Machine, found: dependences.Footprint) -> None:
+    """Leave too if one of the arrays is not there, since it can be neither compared nor copied."""
+    for data in chain((each.data for each in found.written), *found.apart):
+        for is_chosen in data.root.exists_if:
+            m.builder.leave_unless(is_chosen)
     for pair in found.apart:
         (a, a_end), (b, b_end) = (map(m.integer, memory.address_range(m, e)) for e in pair)
         m.builder.leave_unless((a >= b_end) | (b >= a_end))

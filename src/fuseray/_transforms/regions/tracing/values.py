@@ -164,6 +164,8 @@ class Data:
     is_from_list: bool = False
     """Whether it stands for a list, whose numbers NumPy would check before it narrows them."""
     address_example: int | None = None
+    exists_if: tuple[Value, ...] = ()
+    """For an option of a Choice. While another is chosen, its address and sizes mean nothing."""
 
     @property
     def root(self) -> Data:

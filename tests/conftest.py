@@ -45,7 +45,9 @@ def pytest_runtest_call(item):
     try:
         return (yield)
     except (TypeError, AssertionError) as error:
-        lack = re.search("(?<=opencl )has no float64|has no 64-bit atomic operations", str(error))
+        lack = re.search(
+            "(?<=opencl |device )has no float64|has no 64-bit atomic operations", str(error)
+        )
         # The sample of kernels must run on any device.
         if lack is None or "platforms/" in item.nodeid:
             raise
@@ -88,6 +90,13 @@ def backend(request, monkeypatch):
         monkeypatch.setattr(chosen, "eager_below", EAGER_BELOW)
     with fr.default_device(chosen):
         yield chosen
+
+
+@pytest.fixture
+def float64(device):
+    """For results that are exact only if the device can work them out in float64."""
+    if not device.has_float64:
+        pytest.skip("the device has no float64")
 
 
 @pytest.fixture

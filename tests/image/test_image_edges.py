@@ -45,7 +45,7 @@ def test_canny_arguments(device):
 
 
 @pytest.mark.many_kernels
-def test_canny_breaks_ties_as_scikit_image_does(device):
+def test_canny_breaks_ties_as_scikit_image_does(device, float64):
     y, x = np.indices((70, 90))
     shapes = ((y - 30) ** 2 + (x - 30) ** 2 < 300) | ((y > 20) & (y < 50) & (x > 60) & (x < 80))
     for image in (shapes, shapes.astype(np.uint8) * 200, shapes.astype(np.float32)):

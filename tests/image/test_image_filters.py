@@ -77,7 +77,7 @@ def test_pending_strided_empty_and_scalar_input(backend):
 
 
 @pytest.mark.many_kernels
-def test_a_photograph_in_8_bits_is_truncated_exactly_as_by_scipy(device):
+def test_a_photograph_in_8_bits_is_truncated_exactly_as_by_scipy(device, float64):
     camera = photo("camera.png")
     camera[:50] = np.arange(512) // 2
     like_scipy("gaussian_filter", camera, 1.5)

@@ -90,6 +90,8 @@ def test_axes_shorter_than_the_spline(device, mode):
 @pytest.mark.parametrize("order", [1, 3, 0])
 @pytest.mark.parametrize("dtype", ["f4", "u1"])
 def test_rotate_a_photograph(device, dtype, order):
+    if dtype == "u1" and order and not device.has_float64:
+        pytest.skip("without float64, a value near a half may be rounded the other way")
     check("rotate", photo("rocket.jpg")[100:300, 200:500].astype(dtype), 33, order=order)
 
 
@@ -121,7 +123,7 @@ def test_volumes(device, order):
 
 
 @pytest.mark.many_kernels
-def test_shift_and_zoom(device):
+def test_shift_and_zoom(device, float64):
     image = photo("motorcycle_left.png")[200:260, 300:390]
     for form in (fr.array, pending, strided):
         check("shift", image, (2.3, -7.6, 0), form=form)

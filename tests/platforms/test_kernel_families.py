@@ -179,7 +179,7 @@ def test_labels(device):
     assert count == wanted_count
 
 
-@pytest.mark.parametrize("detector", ["orb", "sift"])
+@pytest.mark.parametrize("detector", ["orb", "gloh"])
 def test_features_match_across_a_shift(device, detector):
     scene = scipy.ndimage.gaussian_filter(sample((136, 136), "f4"), 2) * 400 + 128
     scene = scene.clip(0, 255).astype("u1")

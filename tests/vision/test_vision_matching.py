@@ -64,7 +64,7 @@ def test_the_k_nearest_are_in_order_with_ties_to_the_earlier(
 
 @pytest.mark.many_kernels
 @pytest.mark.parametrize("dtype", ["u1", "i1", "u2", "i4", "u8"])
-def test_integer_distances_do_not_wrap(device, dtype):
+def test_integer_distances_do_not_wrap(device, float64, dtype):
     limits = np.iinfo(dtype)
     a, b = np.full((1, 64), limits.min, dtype), np.full((1, 64), limits.max, dtype)
     for metric, power in (("sad", 1), ("ssd", 2)):

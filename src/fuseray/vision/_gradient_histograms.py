@@ -25,6 +25,7 @@ from .._kernel.vocabulary import (
 from .._numpy import ufuncs
 from .._numpy.common import unchecked_kernel
 from .._runtime.base import Device
+from .._schedule.passes import target_of
 from ._scale_space import fit_extremum
 
 DIRECTIONS = 36
@@ -69,13 +70,20 @@ class Layout(NamedTuple):
     """Takes the window, a pixel's offset and its gradient. Tells if it counts, and its votes."""
     reach: Any = None
     """Takes a descriptor's cosine and sine, and gives half of its bounding square, in cells."""
+    tallies: int = _SIDE
+    """How many copies of the histogram share the rows of a tile."""
+
+    def fitted_to(self, device: Device) -> Layout:
+        """With a tally for each row, GLOH would overfill 32 KiB of shared memory."""
+        is_tight = device.is_gpu and target_of(device).shared_bytes < 32 << 10
+        return self._replace(tallies=_SIDE // 2) if is_tight else self
 
 
 def _tally(stack: Any, place: Any, radius: Any, window: Any, layout: Any, lanes: Any) -> Any:
-    """Return the sums of the votes within `radius`, for each bin and each row of a tile."""
+    """Return the sums of the votes within `radius`, for each bin and each tally."""
     layer, y, x = place
     rows, columns = _span(y, radius, stack.shape[1]), _span(x, radius, stack.shape[2])
-    bins = shared_zeros((layout.length, _SIDE), np.float32)
+    bins = shared_zeros((layout.length, layout.tallies), np.float32)
     # With rows of an odd length, a GPU reads a column from different banks.
     staged = shared((layout.votes, _SIDE, _SIDE + (lanes > 1)), (np.int16, np.float32))
     for top in range(rows[0], rows[1], _SIDE):
@@ -94,19 +102,21 @@ def _tally(stack: Any, place: Any, radius: Any, window: Any, layout: Any, lanes:
                         for k in each_below(layout.votes):
                             index = votes[k][0] if k else np.where(counts, votes[k][0], -1)
                             staged[k, row, column] = np.int16(index), votes[k][1]
-            for row in parallel(range(_SIDE)):
-                for column in range(_SIDE if row < height else 0):
-                    if staged[0, row, column][0] >= 0:
-                        for k in each_below(layout.votes):
-                            bin_index, amount = staged[k, row, column]
-                            bins[bin_index, row] += amount
+            for tally in parallel(range(layout.tallies)):
+                for part in each_below(_SIDE // layout.tallies):
+                    row = tally + part * layout.tallies
+                    for column in range(_SIDE if row < height else 0):
+                        if staged[0, row, column][0] >= 0:
+                            for k in each_below(layout.votes):
+                                bin_index, amount = staged[k, row, column]
+                                bins[bin_index, tally] += amount
     return bins
 
 
 def _total(bins: Any, index: Any) -> Any:
     total = np.float32(0)
-    for row in range(_SIDE):
-        total += bins[index, row]
+    for tally in range(bins.shape[1]):
+        total += bins[index, tally]
     return total
 
 

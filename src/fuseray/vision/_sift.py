@@ -55,7 +55,7 @@ def _find_and_describe(
         descriptors.append(blank(stack, (len(chosen), layout.length), np.float32))
         describe(
             stack, indices, keypoints, angles, chosen, tables[-1], descriptors[-1],
-            pixel_size, intensity_scale, layout, lanes,
+            pixel_size, intensity_scale, layout.fitted_to(stack.device), lanes,
         )  # fmt: skip
     table = concatenate(tables, 1)
     if not table.size and image.dtype.kind == "f" and intensity_scale < 0.01:

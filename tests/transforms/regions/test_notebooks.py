@@ -35,6 +35,7 @@ assert run("i, a[-1]")[0] == (10**6, 10**6 - 1)
 def sites_after_edits():
     for edit in range(3):
         run(f"def g(n):\n    for i in range(n):\n        a[i] = i + {edit}\ng(10**6)")
+        run(f"def h(v):\n for i in range(len(v)):\n  v[i] += {edit}\nb = h(np.ones(10**6))")
     while gc.collect():
         pass
     return sum(type(each) is Site for each in gc.get_objects())

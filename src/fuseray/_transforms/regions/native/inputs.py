@@ -23,6 +23,7 @@ import hashlib
 import inspect
 import random
 import sys
+import weakref
 from collections.abc import Callable, Sequence
 from types import (
     CodeType,
@@ -215,13 +216,18 @@ def order_of(array: np.ndarray[Any, Any]) -> tuple[int, ...]:
     return tuple(sorted(range(array.ndim), key=lambda axis: -abs(array.strides[axis])))
 
 
-@functools.lru_cache(1024)
+_digests: weakref.WeakKeyDictionary[CodeType, str] = weakref.WeakKeyDictionary()
+"""A function's code holds its regions, which would stay loaded for as long as it were kept here."""
+
+
 def _digest(code: CodeType) -> str:
+    if (known := _digests.get(code)) is not None:
+        return known
     constants = [_digest(c) if type(c) is CodeType else repr(c) for c in code.co_consts]
     names = code.co_names, code.co_varnames, code.co_freevars, code.co_cellvars
     signature = code.co_argcount, code.co_posonlyargcount, code.co_kwonlyargcount, code.co_flags
     parts = code.co_code, code.co_linetable, code.co_firstlineno, constants, names, signature
-    return hashlib.sha256(repr(parts).encode()).hexdigest()
+    return _digests.setdefault(code, hashlib.sha256(repr(parts).encode()).hexdigest())
 
 
 def _name(value: Any) -> tuple[Any, ...]:

@@ -27,6 +27,8 @@ from .entrances import Entrance
 from .inputs import READ_ERRORS, Inputs, Route, reread
 from .records import Record
 
+_TRACES_A_FULL_COLLECTION, _traces = 64, itertools.count(1)
+
 
 @functools.lru_cache(16)
 def ignores_float_errors(state: object) -> bool:
@@ -159,7 +161,9 @@ def find(
         record, found, source = trace(region, roots, general, lessons, offloads)
     finally:
         if collects:
-            gc.collect(0)  # The tracer's cycles would keep the program's arrays alive.
+            # The tracer's cycles would keep the program's arrays alive. Collecting them puts off
+            # Python's own collections, which free the regions of dropped functions.
+            gc.collect(0 if next(_traces) % _TRACES_A_FULL_COLLECTION else 2)
             gc.enable()
     if source:
         from ...._runtime.cpu import llvm

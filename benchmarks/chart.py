@@ -1,35 +1,38 @@
-"""Draw the README's chart from the comparison with the compilers in docs/performance.md."""
+"""Draw the README's chart from NPBench's times in docs/npbench.csv."""
 
+import csv
 from pathlib import Path
 
 import matplotlib.pyplot as plt
-from workloads import WORKLOADS
 
 DOCS = Path(__file__).parent.parent / "docs"
-MACHINES = {"H100": "#3b7d3b", "2 CPU cores": "#4c72b0"}
+PEERS = {"Zen 3": ("NumPy", "Numba"), "H100": ("NumPy", "CuPy", "JAX")}
+TITLES = {
+    "Zen 3": "On 2 CPU cores, over the better of NumPy and Numba",
+    "H100": "On an H100, over the best of NumPy, CuPy and JAX",
+}
 
 
 def speed_ups(machine):
-    table = (DOCS / "performance.md").read_text().split(f"| On {machine} |")[1].split("\n\n")[0]
-    rows = [[cell.strip() for cell in line.split("|")] for line in table.splitlines()[2:]]
-    return {row[1]: float(row[5]) for row in rows if row[1] in WORKLOADS}
+    """Return each program's speed-up and name, from the best. A port that failed has no time."""
+    found = []
+    for row in csv.DictReader((DOCS / "npbench.csv").read_text().splitlines()):
+        best = min(float(row[f"{machine}: {peer}"] or "inf") for peer in PEERS[machine])
+        found.append((best / float(row[f"{machine}: fuseray"]), row["program"][:15]))
+    return sorted(found, reverse=True)
 
 
 def main():
-    figure, panels = plt.subplots(1, 2, figsize=(9, 3.4), sharey=True, layout="constrained")
-    for panel, (machine, colour) in zip(panels, MACHINES.items(), strict=True):
-        ratios = speed_ups(machine)
-        bars = panel.barh(
-            list(ratios), [each - 1 for each in ratios.values()], left=1, color=colour
-        )
-        panel.bar_label(bars, [f"{each:.2f}" for each in ratios.values()], padding=3)
-        panel.set(title=machine, xscale="log", xlim=(0.4, 1.8 * max(ratios.values())))
-        ticks = [tick for tick in (0.5, 1, 2, 4, 8, 16) if tick < panel.get_xlim()[1]]
-        panel.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
-        panel.minorticks_off()
-        panel.axvline(1, color="black", linewidth=0.8)
-    panels[0].invert_yaxis()
-    figure.supxlabel("speed-up over the faster of torch.compile and jax.jit", fontsize="medium")
+    figure, panels = plt.subplots(2, figsize=(9, 6), layout="constrained")
+    for panel, machine in zip(panels, PEERS, strict=True):
+        ratios, names = zip(*speed_ups(machine), strict=True)
+        colours = ["#4c72b0" if each >= 1 else "#c44e52" for each in ratios]
+        panel.bar(names, [each - 1 for each in ratios], bottom=1, color=colours)
+        panel.set(title=TITLES[machine], yscale="log", ylabel="speed-up", xlim=(-1, len(names)))
+        panel.yaxis.set_major_formatter("{x:g}")
+        panel.tick_params("x", labelrotation=90, labelsize=8)
+        panel.grid(axis="y", linewidth=0.4)
+        panel.set_axisbelow(True)
     figure.savefig(DOCS / "performance.webp", dpi=100, pil_kwargs={"lossless": True})
 
 

@@ -127,7 +127,7 @@ def test_the_example_refuses_a_bad_photo_in_one_line(tmp_path, content):
 
 @pytest.mark.skipif(not (SHARED / "traps").exists(), reason="../shared/traps is absent")
 @pytest.mark.many_kernels
-def test_the_shared_traps(device):
+def test_the_shared_traps(device, float64):
     arguments = ["-q", "-c", "/dev/null", "-p", "no:cacheprovider", SHARED / "traps"]
     finished = run_python(
         "import pytest, sys; sys.exit(pytest.main(sys.argv[1:]))",

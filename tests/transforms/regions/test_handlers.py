@@ -120,6 +120,57 @@ def test_a_signals_exception_is_caught_inside_the_loop(always):
     assert a.tolist() == [-1, 0]
 
 
+@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="it needs a timer's signal")
+def test_a_handler_for_ctrl_c_gets_it_in_a_body_with_no_loop(always):
+    @fr.jit
+    def spin(a):
+        for i in range(10**9):
+            try:
+                a[:] = np.sqrt(a + 1)
+                if i == 2:
+                    signal.setitimer(signal.ITIMER_VIRTUAL, 0.01)
+                np.sort(np.tile(a, 99))
+            except KeyboardInterrupt:
+                return "caught"
+
+    before = signal.signal(signal.SIGVTALRM, signal.default_int_handler)
+    try:
+        assert spin(np.zeros(10_000)) == "caught"
+    finally:
+        signal.signal(signal.SIGVTALRM, before)
+
+
+def test_a_lack_of_memory_is_caught_inside_the_loop(always):
+    def tries(a, length):
+        kept = []
+        for i in range(3):
+            try:
+                large = np.ones(length)
+                large[i] = 2
+                kept.append(large)
+            except MemoryError:
+                a[2] += 1
+        for i in range(len(a)):
+            a[i] *= 2
+
+    check(tries, np.zeros(3), 2**43)
+
+
+def test_a_handler_unbinds_its_name(always):
+    def shadowed(a):
+        error = 5
+        for i in range(len(a)):
+            a[i] *= 2
+        for i in range(4):
+            try:
+                a[i] += 1
+            except IndexError as error:  # noqa: F841
+                continue
+        return error
+
+    check(shadowed, np.zeros(3))
+
+
 def test_finally_and_handlers_of_warnings_are_left_to_python(either_mode):
     def cleaned(a):
         for i in range(len(a)):

@@ -253,6 +253,12 @@ def test_python_can_take_over(name, guard, always, monkeypatch):
         ("s = dict.fromkeys(range(9), 1)", "a[i] = s[i]"),
         ("s = deque([1, 2, 3])", "s.remove(s.pop() - 1)"),
         ("s = chain(20); s[9].moved = abs", "out.append(s[i].moved(-1))"),
+        ("s = 0", "out.append(random.sample(reversed(range(5)), 2))"),
+        ("s = 40", "for x in reversed(reversed(range(s))): a[i] += x"),
+        (
+            "s = 0",
+            "for x, y in itertools.combinations(range(i), 2.0): a[x] += y",
+        ),
         ("s = [1] * 20", "out.append(min(x for x in s[i * 2 :]))"),
     ],
 )

@@ -227,7 +227,7 @@ look_at_dtype:
   %dtype_at = getelementptr ptr, ptr %object, i64 $DTYPE
   %its_dtype = load ptr, ptr %dtype_at
   %is_same = icmp eq ptr %its_dtype, %dtype
-  br i1 %is_same, label %look_at_rank, label %compare_dtypes
+  br i1 %is_same, label %look_at_layout, label %compare_dtypes
 compare_dtypes:
   ; An unpickled array has a dtype object of its own.
   %class_at = getelementptr ptr, ptr %dtype, i64 $TYPE
@@ -238,28 +238,39 @@ compare_dtypes:
   %has_class = icmp eq ptr %its_class, %class
   %is_equal = icmp eq i32 %answer, 1
   %has_dtype = and i1 %has_class, %is_equal
-  br i1 %has_dtype, label %look_at_rank, label %no
-look_at_rank:
+  br i1 %has_dtype, label %look_at_layout, label %no
+look_at_layout:
   %flags = load i64, ptr %facts
   %rank_at = getelementptr i64, ptr %facts, i64 1
   %rank = load i64, ptr %rank_at
+  %axes = getelementptr i64, ptr %facts, i64 2
   %its_flags_at = getelementptr i64, ptr %object, i64 $FLAGS
-  %its_rank_at = getelementptr i64, ptr %object, i64 $RANK
   %narrow_flags = load i32, ptr %its_flags_at
-  %narrow_rank = load i32, ptr %its_rank_at
   %its_flags = zext i32 %narrow_flags to i64
-  %its_rank = zext i32 %narrow_rank to i64
   %common = and i64 %its_flags, %flags
   %has_flags = icmp eq i64 %common, %flags
+  %has_axes = call i1 @has_axes(ptr %object, i64 %rank, ptr %axes)
+  %is_alike = and i1 %has_flags, %has_axes
+  br i1 %is_alike, label %yes, label %no
+yes:
+  ret i64 1
+no:
+  ret i64 0
+}
+
+; Compare an array's rank, lengths and strides.
+define internal i1 @has_axes(ptr %array, i64 %rank, ptr %axes) alwaysinline nounwind {
+entry:
+  %rank_at = getelementptr i64, ptr %array, i64 $RANK
+  %narrow = load i32, ptr %rank_at
+  %its_rank = zext i32 %narrow to i64
   %has_rank = icmp eq i64 %its_rank, %rank
-  %is_alike = and i1 %has_flags, %has_rank
   %words = shl i64 %rank, 1
-  %axes = getelementptr i64, ptr %facts, i64 2
-  %shape_at = getelementptr ptr, ptr %object, i64 $SHAPE
+  %shape_at = getelementptr ptr, ptr %array, i64 $SHAPE
   %its_axes = load ptr, ptr %shape_at
-  br i1 %is_alike, label %next_word, label %no
+  br i1 %has_rank, label %next_word, label %no
 next_word:
-  %at = phi i64 [0, %look_at_rank], [%further, %compare_word]
+  %at = phi i64 [0, %entry], [%further, %compare_word]
   %is_done = icmp eq i64 %at, %words
   br i1 %is_done, label %yes, label %compare_word
 compare_word:
@@ -273,9 +284,9 @@ compare_word:
   %fits = or i1 %agrees, %is_open
   br i1 %fits, label %next_word, label %no
 yes:
-  ret i64 1
+  ret i1 true
 no:
-  ret i64 0
+  ret i1 false
 }
 
 ; `axes` has the lengths, and then the strides in bytes.
@@ -368,7 +379,6 @@ entry:
   %spares = getelementptr ptr, ptr %state, i64 $SPARES
   %last_at = getelementptr i64, ptr %state, i64 $NEXT_SPARE
   %last = load i64, ptr %last_at
-  %words = shl i64 %rank, 1
   br label %look
 look:
   %age = phi i64 [0, %entry], [%older, %skip]
@@ -381,27 +391,10 @@ look:
 compare:
   %dtype_at = getelementptr ptr, ptr %spare, i64 $DTYPE
   %its_dtype = load ptr, ptr %dtype_at
-  %rank_at = getelementptr i64, ptr %spare, i64 $RANK
-  %narrow = load i32, ptr %rank_at
-  %its_rank = sext i32 %narrow to i64
   %has_dtype = icmp eq ptr %its_dtype, %dtype
-  %has_rank = icmp eq i64 %its_rank, %rank
-  %is_alike = and i1 %has_dtype, %has_rank
-  %shape_at = getelementptr ptr, ptr %spare, i64 $SHAPE
-  %its_axes = load ptr, ptr %shape_at
-  br i1 %is_alike, label %next_word, label %skip
-next_word:
-  %at = phi i64 [0, %compare], [%further, %compare_word]
-  %is_same = icmp eq i64 %at, %words
-  br i1 %is_same, label %reuse, label %compare_word
-compare_word:
-  %its_at = getelementptr i64, ptr %its_axes, i64 %at
-  %wanted_at = getelementptr i64, ptr %axes, i64 %at
-  %its = load i64, ptr %its_at
-  %wanted = load i64, ptr %wanted_at
-  %further = add i64 %at, 1
-  %agrees = icmp eq i64 %its, %wanted
-  br i1 %agrees, label %next_word, label %skip
+  %has_axes = call i1 @has_axes(ptr %spare, i64 %rank, ptr %axes)
+  %is_alike = and i1 %has_dtype, %has_axes
+  br i1 %is_alike, label %reuse, label %skip
 reuse:
   store ptr null, ptr %spare_at
   %is_newest = icmp eq i64 %age, 0

@@ -28,6 +28,7 @@ Loop: TypeAlias = ast.For | ast.While
 _SEES_THE_FRAME = frozenset({"locals", "vars", "dir", "eval", "exec", "breakpoint"})
 _TAKES_THE_FRAME = frozenset({"_getframe", "currentframe", "f_locals", "set_trace"})
 _NEEDS_THE_FRAME = _SEES_THE_FRAME | _TAKES_THE_FRAME | {"super", "__class__"}
+_RAISED_ELSEWHERE = "Warning", "KeyboardInterrupt", "TimeoutError", "MemoryError"
 _MOVABLE = {
     ast.Assign, ast.AugAssign, ast.AnnAssign, ast.Expr, ast.If, ast.For, ast.While, ast.Pass,
     ast.Break, ast.Continue, ast.Return, ast.Raise, ast.Assert, ast.Global, ast.Try, ast.With,
@@ -197,6 +198,12 @@ class Scope:
         caught = (each.name for each in self._nodes(ast.ExceptHandler) if each.name)
         return assigned(*self._nodes(ast.Delete)).union(caught)
 
+    @functools.cached_property
+    def _bound_by_others(self) -> Names:
+        """The variables that something other than an `except` binds."""
+        stored = (each.id for each in self._nodes(ast.Name) if type(each.ctx) is ast.Store)
+        return self.local.intersection([*stored, *self.parameters])
+
     def exposed(self, statements: Sequence[ast.stmt]) -> Names:
         """Return the local variables that the statements may read before they assign them."""
         return Liveness(statements).at_start & self.local
@@ -212,6 +219,8 @@ class Scope:
             for node in own_nodes([statement]):
                 if what := _unknown_block(node):
                     return f"it has {what} inside"
+                if type(node) is ast.ExceptHandler and node.name in self._bound_by_others:
+                    return f"its `except` unbinds `{node.name}`, which has other uses"
         private = {each for each in facts.words if each[:2] == "__" != each[-2:]}
         if names := private | (facts.words & _NEEDS_THE_FRAME) | (facts.words & self._shared):
             return f"`{min(names)}` means something only in its own function"
@@ -232,14 +241,17 @@ class Scope:
 
 
 def _unknown_block(node: Any) -> str:
-    """Machine code raises nothing, so it runs the body of a `try` as if that stood alone."""
+    """Machine code runs the body of a `try` as if that stood alone, and Python does all raising.
+
+    But machine code issues no warnings, and meets signals and a lack of memory at other statements.
+    """
     if type(node) is ast.Try:
         caught = (
             each for handler in node.handlers for each in ast.walk(handler.type or ast.Pass())
         )
         names = (getattr(each, "id", None) or getattr(each, "attr", "") for each in caught)
-        catches_warnings = any(name.endswith("Warning") for name in names)
-        return "`finally`" if node.finalbody else "an `except` for warnings" * catches_warnings
+        unseen = next((name for name in names if name.endswith(_RAISED_ELSEWHERE)), "")
+        return "`finally`" if node.finalbody else unseen and f"`except {unseen}`"
     return "`with`" * (type(node) is ast.With and not all(map(_is_for_silence, node.items)))
 
 

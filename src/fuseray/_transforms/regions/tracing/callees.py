@@ -156,8 +156,9 @@ class Callees(Wrappers):
             return Items(few) if len(few) <= 4 * MOST_UNROLLED else refuse("it is too long")
         if kind in (itertools.product, np.ndindex):
             return self._product(kind, args, keywords)
-        is_for_pairs = kind is itertools.combinations and options == [2] and len(args) == 2
-        if not (is_for_pairs and type(items := self.iteration(args[0])) is Range):
+        is_for_pairs = kind is itertools.combinations and len(args) == 2 and options == [2]
+        is_for_pairs = is_for_pairs and type(args[1]) is int
+        if not (is_for_pairs and isinstance(items := self.iteration(args[0]), Range)):
             refuse(f"it calls `{kind.__name__}`")
         return Pairs(self.m, items)
 
@@ -173,7 +174,7 @@ class Callees(Wrappers):
                 {},
             )
         ranges: list[Any] = [self.iteration(each) for each in args]
-        if keywords or not ranges or not all(type(each) is Range for each in ranges):
+        if keywords or not ranges or not all(isinstance(each, Range) for each in ranges):
             refuse(f"it calls `{kind.__name__}` on something other than ranges")
         return Product(ranges)
 

@@ -74,6 +74,10 @@ class Range(Iteration):
         return "range", self.start + m.times(self.step, at), self.stop, self.step
 
 
+class ReversedRange(Range):
+    """An iterator, which Python does not take where it needs a sequence."""
+
+
 class Items(Iteration):
     """Runs through a tuple or an array's first axis."""
 

@@ -15,7 +15,7 @@ from ..python.rewrite import template
 from . import calls, scalars
 from .containers import MOST_UNROLLED
 from .expressions import Expressions, as_value
-from .iterations import Backwards, Enumerate, Iteration, Range, Zip
+from .iterations import Backwards, Enumerate, Iteration, Range, ReversedRange, Zip
 from .joins import tag_of
 from .machine import refuse
 from .values import (
@@ -219,8 +219,8 @@ class Builtins(Expressions):
         refuse(f"it calls `{name}`")
 
     def _reversed(self, value: Any) -> Iteration:
-        if isinstance(value, Range) and value.step in (1, -1):
-            return Range(value.stop - value.step, value.start - value.step, -value.step)
+        if type(value) is Range and value.step in (1, -1):
+            return ReversedRange(value.stop - value.step, value.start - value.step, -value.step)
         if type(value) is Array:
             return self.iteration(self.item(value, slice(None, None, -1)))
         items = self.items_for_loop(value)

@@ -18,7 +18,7 @@ from loop_programs import define
 import fuseray as fr
 from fuseray._runtime.cpu import llvm
 from fuseray._transforms.regions.jit import Call
-from fuseray._transforms.regions.native import entrances, inputs
+from fuseray._transforms.regions.native import entrances
 from fuseray._transforms.regions.python import sources
 from fuseray._transforms.regions.sites import Site
 from fuseray._transforms.regions.tracing.machine import Machine
@@ -145,7 +145,7 @@ def test_a_frame_that_python_has_finished_is_as_jupyter_needs_it(always):
 
 def test_calls_stop_looking_for_regions_where_there_are_none():
     text = (
-        "def g(s):\n    return s.upper()\ndef f(a):\n    return [(g('a'), h(a)) for _ in '.' * 600]"
+        "def g(s):\n    return s.title()\ndef f(a):\n    return [(g('a'), h(a)) for _ in '.' * 600]"
     )
     f = fr.jit(define(text, h=prefix_sums))
     with fr.trace() as counts:
@@ -198,7 +198,7 @@ def f(a):
 """
 
     def sites():
-        sources._source.cache_clear(), sources._parsed.cache_clear(), inputs._digest.cache_clear()
+        sources._source.cache_clear(), sources._parsed.cache_clear()
         while gc.collect():  # Code that is freed may leave another cycle behind.
             pass
         return sum(type(each) is Site for each in gc.get_objects())

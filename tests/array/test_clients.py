@@ -1,5 +1,7 @@
 """SciPy, scikit-learn, xarray and Dask take and return fuseray's arrays."""
 
+import collections.abc
+
 import numpy as np
 import pytest
 from support import ROOT, run_python, same, sample
@@ -130,3 +132,18 @@ def test_labelled_arrays_answer_for_themselves(cpu):
     assert fr.sqrt(labelled).identical(labelled**0.5)
     assert fr.maximum(labelled, fr.ones(3)).dims == ("time",)
     assert fr.fmax(labelled.to_pandas(), fr.full(3, 2)).values.tolist() == [2, 2, 4]
+
+
+@pytest.mark.filterwarnings("ignore:you are shuffling")
+def test_numpys_shuffle_loses_no_rows(device):
+    host = np.arange(40.0).reshape(10, 4)
+    x = fr.array(host)
+    for source in (np.random.RandomState(0), np.random.default_rng(0)):
+        with pytest.raises(TypeError, match="lose rows"):
+            source.shuffle(x)
+        assert not isinstance(x, collections.abc.Sequence)
+        same(x, host)
+    np.random.RandomState(0).shuffle(x[0])
+    np.random.RandomState(0).shuffle(host[0])
+    x[...] = np.random.RandomState(1).permutation(x)
+    same(x, np.random.RandomState(1).permutation(host))

@@ -244,3 +244,19 @@ def test_logsumexp_with_weights(backend):
     for got, want in zip(*results, strict=True):
         same(got, want, 1e-13)
     same(fr.special.logsumexp(np.zeros((2, 0)), 1), [-np.inf] * 2)
+
+
+@pytest.mark.parametrize(("a", "b"), [(1e11, 3e11), (2e14, 1e14), (1e18, 1e18), (1e12, 1e20)])
+def test_betainc_of_huge_parameters(backend, a, b):
+    mean, width = a / (a + b), (a * b / (a + b) ** 3) ** 0.5
+    x = mean + width * np.array([-6, -1, -1e-3, 0, 1e-6, 2])
+    with mp.workdps(50):
+        p, q = mp.mpf(a), mp.mpf(b)
+        scale = mp.loggamma(p + q) - mp.loggamma(p) - mp.loggamma(q)
+
+        def density(t):
+            return mp.exp(scale + (p - 1) * mp.log(t) + (q - 1) * mp.log1p(-t))
+
+        want = np.array([float(mp.quad(density, [mean - 14 * width, each])) for each in x])
+    bound = 8 * min(a, b) ** 0.5 * np.finfo(float).eps * want * (1 + abs(np.log(want)))
+    assert (abs(np.asarray(fr.special.betainc(a, b, pending(x))) - want) <= bound).all()

@@ -293,3 +293,18 @@ def test_features_are_built_from_vectors_and_pickled(backend):
 def test_bad_input_is_named(cpu, call, error, message):
     with pytest.raises(error, match=message):
         call(noise((64, 64)))
+
+
+def test_a_contrast_that_float32_cannot_score_is_refused(device):
+    square = np.zeros((100, 100), np.float32)
+    square[30:70, 30:70], square[0, :2] = 1, (np.nan, np.inf)
+    detectors = {
+        "harris": lambda scale: harris(square * scale, 4),
+        "orb": lambda scale: orb(square * scale, fast_threshold=scale / 4, levels=1)[0],
+    }
+    for name, detect in detectors.items():
+        for scale in (2.0**-20, 2.0**26):
+            assert detect(scale).xy.tolist() == detect(1.0).xy.tolist() != []
+        for scale in (1e-12, 1e12):
+            with pytest.raises(ValueError, match=f"{name}: .* span"):
+                len(detect(scale))

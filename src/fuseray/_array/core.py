@@ -23,6 +23,7 @@ from .._runtime.base import Device
 from .allocation import allocator_of
 from .flags import Flags, read_only_bases
 from .interop.ndimage_outputs import NDIMAGE, convert_output
+from .interop.shuffles import ASKS_FOR_AN_ABSTRACT_CLASS, refuse_shuffle
 from .subclasses import ArrayType
 
 Axis: TypeAlias = int | Sequence[int] | None
@@ -89,8 +90,10 @@ class Array(Cell, metaclass=ArrayType):
         """Let a scalar pass for a number where a library asks, as `numpy.isscalar` does."""
         if self._scalar:
             return _NUMBER_CLASSES[self._dtype.kind]
-        is_output = NDIMAGE in sys.modules and convert_output(self, sys._getframe(1))
-        return np.ndarray if is_output else Array
+        asker = sys._getframe(1)
+        if asker.f_code is ASKS_FOR_AN_ABSTRACT_CLASS and len(self._shape) > 1:
+            refuse_shuffle(asker)
+        return np.ndarray if NDIMAGE in sys.modules and convert_output(self, asker) else Array
 
     @property
     def dtype(self) -> DType:

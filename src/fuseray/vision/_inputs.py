@@ -66,6 +66,22 @@ def refuse_unit_range(name: str, pixels: Array, advice: str) -> None:
             )
 
 
+def refuse_extreme_contrast(
+    name: str, dtype: np.dtype[Any], pixels: Array, least: float, most: float
+) -> None:
+    """Refuse an image whose Harris response, a fourth power, would leave the range of float32."""
+    if not pixels.size or (dtype.kind != "f" and 2 ** (8 * dtype.itemsize) <= most):
+        return
+    is_finite = abs(pixels) < np.inf
+    high = pixels.max(where=is_finite, initial=-np.inf)
+    contrast = float(high - pixels.min(where=is_finite, initial=np.inf))
+    if contrast > most or 0 < contrast < least:
+        raise ValueError(
+            f"{name}: the image's values span {contrast:.3g}, but corners can be scored only for "
+            f"a span from {least:g} to {most:g}. Rescale it, and mark missing pixels with NaN."
+        )
+
+
 def finite_number(name: str, argument: str, value: Any, least: float = -math.inf) -> float:
     if not math.isfinite(number := real_number(name, argument, value)):
         raise ValueError(f"{name}: {argument} must be finite, not {number}")

@@ -26,7 +26,7 @@ from ._binary_descriptor import (
 )
 from ._corners import fast_score, fast_search, harris_score, unit_check
 from ._features import Features
-from ._inputs import finite_number, grey, picture
+from ._inputs import finite_number, grey, picture, refuse_extreme_contrast
 from ._lanes import combined
 from ._peaks import (
     ABOVE_ZERO,
@@ -177,6 +177,8 @@ def orb(
         raise ValueError(f"orb: scale_factor must be more than 1, not {factor:g}")
     levels, pixels = whole_number("orb", "levels", levels, 1), grey(image)
     table, words = _find_and_describe(pixels, most, threshold, factor, levels, bool(blur))
-    if not len(words) and (check := unit_check("orb", image, pixels, "fast_threshold", threshold)):
+    if len(words):
+        refuse_extreme_contrast("orb", image.dtype, pixels, 1e-7, 4e8)
+    elif check := unit_check("orb", image, pixels, "fast_threshold", threshold):
         check()
     return Features._of_table(table), words

@@ -34,6 +34,8 @@ from .special import erfcx_of_size, is_pole
 from .trigonometric import sin_pi
 
 _MOST_TERMS = 100_000
+_NEARLY_NORMAL = 1e11
+"""From here on, a beta distribution is within its error bound of a skewed normal one."""
 _ROOT_TWO_PI = math.sqrt(2 * math.pi)
 
 
@@ -210,7 +212,16 @@ def _lower_beta_tail(needed: Value, a: Value, b: Value, x: Value, y: Value) -> V
 
     exponent = deviance(a, total * x, lambda: log(total) + log(x)) + deviance(b, total * y)
     front = exp(-exponent) * (_peak(a) / _peak(total)) * (_peak(b) * (b / total))
-    return least(front / _continued_fraction(needed & (front > 0), gap / (a + 1), parts), 1)
+    is_normal = least(a, b) >= _NEARLY_NORMAL
+    fraction = _continued_fraction(needed & (front > 0) & ~is_normal, gap / (a + 1), parts)
+
+    def skewed_normal() -> Value:
+        # Near the mean the fraction would need about `cbrt(a)` terms.
+        skew = 2 * (sqrt(b / total / a) - sqrt(a / total / b))
+        lesser = 0.5 * exp(-exponent) * erfcx_of_size(sqrt(exponent))
+        return where(gap > 1, lesser, 1 - lesser) + exp(-exponent) * skew / (6 * _ROOT_TWO_PI)
+
+    return except_where(is_normal, least(front / fraction, 1), skewed_normal)
 
 
 def betainc(a: Value, b: Value, x: Value) -> Value:

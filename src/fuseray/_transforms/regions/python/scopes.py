@@ -26,7 +26,7 @@ Function: TypeAlias = ast.FunctionDef | ast.AsyncFunctionDef
 Loop: TypeAlias = ast.For | ast.While
 
 _SEES_THE_FRAME = frozenset({"locals", "vars", "dir", "eval", "exec", "breakpoint"})
-_TAKES_THE_FRAME = frozenset({"_getframe", "currentframe", "f_locals", "set_trace"})
+_TAKES_THE_FRAME = frozenset({"_getframe", "currentframe", "f_locals", "set_trace", "bmat"})
 _NEEDS_THE_FRAME = _SEES_THE_FRAME | _TAKES_THE_FRAME | {"super", "__class__"}
 _RAISED_ELSEWHERE = "Warning", "KeyboardInterrupt", "TimeoutError", "MemoryError"
 _MOVABLE = {

@@ -6,14 +6,18 @@ What a call gives is learnt by making it once on small samples. For `np.linalg.s
     shapes of the samples      (11, 11), (11, 3)  gives (11, 3), so the result has the shape (n, 3)
 
 The result is checked against that each time. The samples are read-only, so a function that writes
-to its arguments is found out and left to Python.
+to its arguments is found out and left to Python. A trial ends as soon as it makes a NaN or an
+infinity, since LAPACK would print a complaint about those, or never return.
 """
 
 from __future__ import annotations
 
+import contextlib
+import itertools
 import math
 import operator
-from collections.abc import Callable, Sequence
+import pickle
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -72,13 +76,17 @@ def library_object(value: Any) -> Any:
         "math",
         "cmath",
     ) or module.startswith(SCIPY)
-    return value.object if is_ours or type(value.object) is np.ufunc else None
+    is_function = is_ours and hasattr(value.object, "__name__")
+    return value.object if is_function or type(value.object) is np.ufunc else None
 
 
 class _Samples:
-    def __init__(self, m: Machine, are_small: bool = True) -> None:
-        """If they are not small, they have the sizes that the region is traced with."""
-        self._m, self._are_small = m, are_small
+    def __init__(self, m: Machine, are_small: bool = True, vary: bool = False) -> None:
+        """If they are not small, they have the sizes that the region is traced with.
+
+        Unless they `vary`, integers are zero, which suits any index, and other numbers are one.
+        """
+        self._m, self._are_small, self._vary = m, are_small, vary
         self.lengths: dict[Index, int] = {}
         self.is_exact = True
         """Whether the samples have the very sizes that the arguments will have."""
@@ -126,9 +134,11 @@ class _Samples:
             refuse("a call has an array that is too large to try it on")
         order = memory.common_order([array], array.ndim)
         sample = np.ones([shape[axis] for axis in order], array.dtype).transpose(np.argsort(order))
-        if array.dtype.kind in "iu":
+        if self._vary:
+            sample[...] = np.arange(sample.size).reshape(sample.shape) % 100 + 1
+        elif array.dtype.kind in "iu":
             sample[...] = 0
-        elif array.dtype.kind != "b" and array.ndim > 1:
+        if array.dtype.kind in "fc" and array.ndim > 1:
             sample += np.eye(*shape[-2:], dtype=array.dtype)  # It can be inverted and factored.
         sample.flags.writeable = False
         return sample
@@ -143,7 +153,7 @@ class _Samples:
                 return None
             return known.get(n, n if self.is_exact or n <= TINY_LENGTH else None)
 
-        return list(map(length, getattr(result, "shape", ())))
+        return list(map(length, result.shape if isinstance(result, np.ndarray) else ()))
 
 
 def _settled(m: Machine, value: Any) -> Any:
@@ -186,18 +196,33 @@ def call_for_effect(m: Machine, function: Any, args: Sequence[Any]) -> None:
     m.run("forget")
 
 
+@contextlib.contextmanager
+def _refusing_draws(function: Any) -> Iterator[None]:
+    """A few of SciPy's functions, such as `logm`, draw from the program's global random stream."""
+    if not (getattr(function, "__module__", None) or "").startswith(SCIPY):
+        yield
+        return
+    before = np.random.get_state(legacy=False)
+    yield
+    if pickle.dumps(np.random.get_state(legacy=False)) != pickle.dumps(before):
+        np.random.set_state(before)
+        refuse(f"it calls `{function.__name__}`, which draws random numbers")
+
+
 def _tried(m: Machine, function: Any, names: Any, every: Any) -> tuple[_Samples, Any]:
     """Small samples may not suit the other arguments, as in `np.partition(a, 50)`."""
-    for samples in (_Samples(m), _Samples(m, are_small=False)):
+    errors: Any = "ignore" if type(function) is np.ufunc else "raise"
+    for are_small, vary in itertools.product((True, False), (False, True)):
+        samples = _Samples(m, are_small, vary)
         for each in every:
             if type(each) is Array:
                 samples.of(each)
         examples = samples.of(every)
-        try:
-            with Silence(), np.errstate(all="ignore"):
+        with _refusing_draws(function), Silence(), np.errstate(all=errors, under="ignore"):
+            try:
                 return samples, with_keywords(function, names, *examples)
-        except Exception as error:
-            failure = str(error)
+            except Exception as error:
+                failure = str(error)
     refuse(f"`{getattr(function, '__name__', '')}` gives no result to go by: {failure}")
 
 

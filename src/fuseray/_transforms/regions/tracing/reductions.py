@@ -291,11 +291,22 @@ def _adder(m: Machine, array: Array, axes: Sequence[int]) -> type[Sum]:
     return PlainSum if is_across else Sum
 
 
+def _selected_mean(m: Machine, selection: Selection) -> Any:
+    """Add up and count in one pass over memory, as the two parts of a complex sum."""
+    dense, mask = selection.dense, selection.mask
+    parts = arrays.apply(m, "where", mask, arrays.apply(m, "add", dense, np.complex128(1j)), 0)
+    total, count = parts_of(reduce(m, parts, range(dense.ndim), Sum(parts.dtype)).number)
+    m.guard(count > 0)
+    return Scalar(np.float64, total / count)
+
+
 def named(
     m: Machine, name: str, value: Any, axes: Sequence[int], keepdims: bool, ddof: int = 0
 ) -> Any:
     """Do what NumPy's function of that name does. Of a selection, only sums and means."""
     if type(value) is Selection:
+        if name == "mean" and value.dense.dtype == np.float64 and not m.gpu:
+            return _selected_mean(m, value)
         array = arrays.apply(m, "where", value.mask, value.dense, value.dense.dtype.type(0))
         count = named(m, "sum", value.mask, axes, False) if name == "mean" else None
     else:

@@ -133,3 +133,35 @@ def test_a_write_to_an_outside_array_is_refused(backend, length):
         with pytest.raises(ValueError, match="cannot write to an array from outside"):
             fr.vmap(lambda row, write=write: (write(), row)[1])(fr.ones(3, "i4"))
     assert not count.any()
+
+
+def overwrite(a, b):
+    a[0] = 0
+    return b.sum()
+
+
+def scatter(a, b):
+    a[[0, 1]] = 0
+    return b
+
+
+@pytest.mark.parametrize("xp", [np, fr])
+def test_an_argument_never_misses_a_write_to_one_that_it_overlaps(backend, xp):
+    host = np.arange(16.0).reshape(4, 4)
+    x = xp.array(host)
+    for function in (overwrite, scatter):
+        for pair in [(x, x), (x[:, 1:], x), (x[:3], x[2::-1])]:
+            with pytest.raises(ValueError, match="overlaps another"):
+                fr.vmap(function)(*pair)
+    for nested in (
+        lambda: fr.vmap(overwrite, (0, 1))(x, x.T),
+        lambda: fr.vmap(fr.vmap(overwrite))(x[None], x[None]),
+        lambda: fr.vmap(fr.grad(overwrite))(x, x),
+        lambda: fr.grad(lambda a, b: fr.vmap(overwrite)(a, b).sum())(x, x),
+    ):
+        with pytest.raises(ValueError, match="overlaps another"):
+            nested()
+    same(fr.vmap(lambda a, b: a.__imul__(b))(x, x), host * host)
+    same(fr.vmap(overwrite)(x[1:], x[:-1]), host[:-1].sum(1))
+    same(fr.vmap(overwrite)(x[:, ::2], x[:, 1::2]), host[:, 1::2].sum(1))
+    same(fr.vmap(lambda a, b: a.__iadd__(1) * b)(x[0], x[0]), (host[0] + 1) * host[0])

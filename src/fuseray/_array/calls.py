@@ -117,6 +117,9 @@ def _record(routine: Routine, arrays: Sequence[Array], written: Sequence[bool], 
     for number, base in enumerate(bases.values()):
         with lock:
             cells.hold(base, make(Result(number, base._dtype, base.size), node))
+    with lock:
+        for base in bases.values():
+            cells.outdate_overlaps(base)
 
 
 def call_library(

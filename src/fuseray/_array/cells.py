@@ -50,6 +50,15 @@ def hold(array: Array, node: Node) -> None:
     array._node = node
 
 
+def outdate_overlaps(base: Array) -> None:
+    """After a recorded write, let no argument of `vmap` that overlaps the base be read any more."""
+    for batch in batches.this_thread.batches:
+        for other in batch.overlaps.of(base) if batch.overlaps else ():
+            item = make(batches.Item(other._dtype, other.size, batch.level), device=other._device)
+            batch.outdated.add(item)
+            hold(other, item)
+
+
 def limit_pending(node: Node) -> None:
     """Evaluate what cannot wait any longer, now that this node is pending."""
     if node.depth >= PER_BATCH:

@@ -121,6 +121,10 @@ def node_to_replace(base: Array) -> Node:
     return node_of(base)
 
 
+def may_write(base: Array) -> bool:
+    return all(level.may_write(base) for level in batches.this_thread.levels)
+
+
 def check_writeable(array: Array) -> None:
     base = array._base
     if id(array) in read_only_bases if base is None else not array._writeable:
@@ -128,8 +132,11 @@ def check_writeable(array: Array) -> None:
             "the array is read-only, by its flags or as a broadcast or diagonal view; "
             "write to a copy"
         )
-    if batches.in_any_thread and (running := batches.this_thread.batches):
-        base = array if base is None else base
+    if not batches.in_any_thread:
+        return
+    if not may_write(base := array._base_or_self()):
+        raise batches.overlapping("grad")
+    if running := batches.this_thread.batches:
         batch, node = running[-1], base._node
         if id(base) not in batch.own_arrays and not (node and node.serial > batch.first_serial):
             raise ValueError("a function under vmap cannot write to an array from outside it")

@@ -154,6 +154,7 @@ def _record(target: Array, value: Node, mask: Node | None) -> None:
             kind = Update(target._dtype, target._shape, strides, offset)
             node = make(kind, old, cast(value, target._dtype), *([mask] if mask else []))
         cells.hold(base, node)
+        cells.outdate_overlaps(base)
     cells.limit_pending(node)
 
 
@@ -162,3 +163,4 @@ def take_over(base: Array, result: Array) -> None:
     with lock:
         memory.node_to_replace(base)
         cells.hold(base, memory.node_of(result))
+        cells.outdate_overlaps(base)

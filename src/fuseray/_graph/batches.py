@@ -14,7 +14,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
 from .._codegen.ir import DType
@@ -54,6 +54,12 @@ class Level:
     def __init__(self) -> None:
         self.level = len(this_thread.levels) + 1
         self.first_serial = next(serials)
+        self.overlaps: Any = None
+        """While the function runs, the `Overlaps` of its arguments."""
+
+    def may_write(self, base: Any) -> bool:
+        """Tell whether a base is free to change, as it is unless its argument overlaps another."""
+        return True
 
     def note(self, node: Node) -> None:
         """Look at a node of this level that an array has just been given."""
@@ -76,6 +82,8 @@ class Batch(Level):
         self.length = length
         self.own_arrays: set[int] = set()
         """The `id` of arrays that were made in the batch, and have no node to show it."""
+        self.outdated: set[Node] = set()
+        """The nodes of stand-ins that have missed a write to an argument that they overlap."""
         self._rows: WeakKeyDictionary[Node, Node] = WeakKeyDictionary()
 
     def refusal(self) -> Exception:
@@ -99,7 +107,7 @@ class Batch(Level):
             if not node.size:
                 continue
             if isinstance(node.kind, Item):
-                raise escaped()
+                raise overlapping("vmap") if node in self.outdated else escaped()
             self._rows[node] = node.kind.batched(self.length, node, *map(self.rows, node.args))
             # Letting go of the operands lets go of their rows, so a write can reuse the memory.
             with lock:
@@ -121,6 +129,13 @@ def escaped() -> ValueError:
     return ValueError(
         "an array that was made under vmap or grad is used after it, or in another thread; "
         "return it instead"
+    )
+
+
+def overlapping(transform: str) -> ValueError:
+    return ValueError(
+        f"{transform}: the function writes to an argument that overlaps another, which would miss "
+        "the write, since each is copied. Take the view inside the function, or pass a copy"
     )
 
 

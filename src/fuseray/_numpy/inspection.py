@@ -37,16 +37,32 @@ def ndenumerate(arr: ArrayLike) -> Iterator[tuple[tuple[int, ...], Array]]:
     return ((index, a[index]) for index in np.ndindex(a.shape))
 
 
-def _footprint(a: Any) -> Any:
-    """Return a NumPy array, not to be read, that overlaps others as this one does."""
+def _private_base(a: Any) -> Array | None:
+    """Return the base of an array, unless NumPy or another library can reach its memory."""
+    if not isinstance(a, Array) or (base := a._base_or_self())._host is not None:
+        return None
+    pointer = memory.node_of(base).pointer
+    return None if pointer and pointer[0].shares else base
+
+
+def footprints(a: Any, b: Any) -> tuple[Any, Any] | None:
+    """Return NumPy arrays, not to be read, that overlap as these do, or None if they cannot."""
+    if (base := _private_base(a)) is not _private_base(b):
+        return None
+    return _footprint(a, base is not None), _footprint(b, base is not None)
+
+
+def _footprint(a: Any, is_private: bool) -> Any:
     if not isinstance(a, Array):
         return np.asarray(a)
+    if a._host is not None and not is_private:
+        return np.asarray(a._host)
     base, _, offset, _ = a._window()
-    pointer = base._host is None and memory.node_of(base).pointer
-    storage = pointer and pointer[0]
-    # A pending array has no memory yet, so its identity stands in for an address.
-    start = storage.address if storage and storage.shares else (id(base) % 2**22 << 40) + (1 << 62)
-    start = start if base._host is None else np.asarray(base._host).ctypes.data
+    start = 1 << 62  # A pending array has no address yet.
+    if base._host is not None:
+        start = np.asarray(base._host).ctypes.data
+    elif not is_private and (pointer := memory.node_of(base).pointer):
+        start = pointer[0].address
     interface = {
         "data": (start + offset, True),
         "shape": a.shape,
@@ -58,12 +74,12 @@ def _footprint(a: Any) -> Any:
 
 def shares_memory(a: ArrayLike, b: ArrayLike, /, max_work: Literal[-1, 0] = -1) -> bool:
     """Tell whether two arrays have an element in common."""
-    return np.shares_memory(_footprint(a), _footprint(b), max_work)
+    return (pair := footprints(a, b)) is not None and np.shares_memory(*pair, max_work)
 
 
 def may_share_memory(a: ArrayLike, b: ArrayLike, /, max_work: Literal[-1, 0] = 0) -> bool:
     """Tell whether the stretches of memory that two arrays span overlap."""
-    return np.may_share_memory(_footprint(a), _footprint(b), max_work)
+    return (pair := footprints(a, b)) is not None and np.may_share_memory(*pair, max_work)
 
 
 class __array_namespace_info__:  # noqa: N801

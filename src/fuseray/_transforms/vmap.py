@@ -14,6 +14,7 @@ from .._array.views import moveaxis
 from .._graph import batches
 from .._graph.batches import Batch
 from .._runtime.registry import default_device
+from .overlaps import Overlaps
 
 
 def vmap(
@@ -27,6 +28,7 @@ def vmap(
         It is called once, on copies. It cannot read a value that differs from item to item, so
         `if`, masks and `unique` cannot be used on those; `where` can, and so can an index,
         though a row that it selects is read-only. Each item gets its own random draws.
+        If the items of two arguments overlap, it cannot write to one and then read the other.
     in_axes : int, or a sequence with an int or None for each positional argument
         The axis along which the items lie. None, and keywords, pass an argument as it is.
     out_axes : int
@@ -49,7 +51,7 @@ def vmap(
         if len(axes) != len(args):
             raise ValueError(f"vmap: in_axes has {len(axes)} entries for {len(args)} arguments")
         places = [at for at, axis in enumerate(axes) if axis is not None]
-        arrays = as_arrays(*(args[at] for at in places))
+        arrays = as_arrays(*(sources := [args[at] for at in places]))
         wholes = [moveaxis(array, axes[at], 0) for at, array in zip(places, arrays, strict=True)]
         if len(lengths := set(map(len, wholes))) != 1:
             raise ValueError(f"vmap: the mapped axes need one length, not {sorted(lengths)}")
@@ -62,6 +64,8 @@ def vmap(
 
         with default_device(wholes[0].device), batches.running(Batch(len(wholes[0]))) as batch:
             items = {at: stand_in(batch, whole) for at, whole in zip(places, wholes, strict=True)}
+            if len(items) > 1:
+                batch.overlaps = Overlaps(sources, [*items.values()], [axes[at] for at in places])
             given = [items.get(at, arg) for at, arg in enumerate(args)]
             return each_leaf(function(*given, **options), gathered)
 

@@ -152,3 +152,30 @@ def test_a_shortcut_keeps_no_array_alive(cpu):
     before = fr.memory.stats().in_use
     fit(fr.asarray(rng.random(100_000)))
     assert fr.memory.stats().in_use - before < 100_000
+
+
+def scaled(w, u, inner):
+    inner *= w
+    return (u * u).sum() + inner.sum()
+
+
+@pytest.mark.parametrize("xp", [np, fr])
+@pytest.mark.parametrize("size", [4, 40_000])
+def test_a_write_to_an_overlapping_argument_is_refused(backend, recordings, xp, size):
+    function, whole = fr.jit(fr.value_and_grad(scaled)), xp.ones(2 * size)
+    u, apart = whole[:size], whole[size + 1 : -1]
+    for _ in range(4):
+        close(function(2.0, u, apart), [3 * size - 4, size - 2])
+    assert len(recordings) < 4
+    for call in (
+        lambda: function(2.0, u, u[1:-1]),
+        lambda: fr.vjp(scaled, 2.0, u, u),
+        lambda: fr.grad(lambda w, s: scaled(w, **s))(2.0, {"u": u, "inner": u}),
+        lambda: fr.grad(lambda *args: fr.grad(scaled)(*args))(2.0, u, u),
+        lambda: fr.grad(lambda w, a, b: float(a[0]) * w * scaled(3, b, a))(2.0, u, u),
+    ):
+        with pytest.raises(ValueError, match="overlaps another"):
+            call()
+    with pytest.raises(ValueError, match="read-only"):
+        fr.grad(lambda w, a, b: a.__array__().fill(0) or w * b.sum())(2.0, u, u)
+    close(fr.grad(lambda a, b: (a * b).sum())(u, u), np.ones(size))

@@ -87,6 +87,8 @@ def _exported(array: Array) -> NDArray[Any]:
     """Return a NumPy array at the address of this one."""
     base, strides, offset, writeable = array._window()
     owner, address = _share(base)
+    if batches.in_any_thread:
+        writeable = writeable and memory.may_write(base)
     interface = {
         "data": (address + offset, not writeable),
         "shape": array._shape,

@@ -62,7 +62,7 @@ def _differentiated(
         forms = name, has_aux, holomorphic, is_compiled, *places, given.forms
         situation = Situation.of([function, *given.without_arrays()], forms, given.device)
         shortcut = situation and situation.shortcut()
-        if not (outcome := shortcut and shortcut(given.arrays)):
+        if not (outcome := shortcut and shortcut(given)):
             situation = situation if situation and situation.may_return() else None
             trace = Trace(name, function, given, has_aux)
             outcome = trace.both_ways(name != "grad", holomorphic, situation, is_compiled)
@@ -108,8 +108,8 @@ def grad(
     Parameters
     ----------
     function : callable
-        It is called on copies of the arrays among its arguments. It may
-        write to arrays, loop and branch, and may be written with NumPy.
+        It is called on copies of the arrays among its arguments, and may write to those that
+        overlap no other. It may loop and branch, and may be written with NumPy.
     argnums : int or sequence of ints
         The positional arguments to differentiate by. Each is a floating-point or complex array or
         number, or nested tuples, lists and dictionaries of those.

@@ -25,8 +25,8 @@ from ..._runtime.recordings import owners
 from ..regions.python.resume import is_watched
 from ..regions.replays.calls import Fetchers
 
-Shortcut = Callable[[Sequence[Array]], Any]
-"""It takes the arrays among the arguments."""
+Shortcut = Callable[[Any], Any]
+"""It takes the `Arguments` of a call."""
 
 _MOST_KEPT = 4
 _MOST_SEEN = 16

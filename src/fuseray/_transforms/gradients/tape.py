@@ -60,6 +60,13 @@ class Tape(Recorder):
         array._scalar = given._scalar
         return array
 
+    def may_write(self, base: Array) -> bool:
+        if self.overlaps and self.overlaps.of(base):
+            # The function may catch the error.
+            self.depends_on_values = True
+            return False
+        return True
+
     def note(self, node: Node) -> None:
         for arg in node.args:
             if AT_ONCE <= arg.depth < PER_BATCH:

@@ -19,6 +19,7 @@ from ..._graph.node import Node
 from ..._graph.typed_ops import DTYPES
 from ..._runtime.base import Device
 from ..._runtime.registry import default_device, get_device
+from ..overlaps import Overlaps, overlap
 from .replay import Value
 from .shortcuts import Situation
 from .staging import Staged, staged
@@ -102,9 +103,11 @@ class Arguments:
         self.device = device = next((x._device for x in given), None) or get_device()
         self.chosen, self._names = chosen, list(options)
         self.arrays: list[Array] = []
+        self.sources: list[Any] = []
+        """What the caller gave for each."""
 
         def variable(leaf: Any) -> Any:
-            return leaf if leaf is None else self._listed(_as_input(name, leaf, device))
+            return leaf if leaf is None else self._listed(_as_input(name, leaf, device), leaf)
 
         self.trees = [
             each_leaf(each, variable) if at in chosen else self._constant(each)
@@ -112,8 +115,9 @@ class Arguments:
         ]
         self.forms = device, *[(x._shape, x._dtype, x._device, x._scalar) for x in self.arrays]
 
-    def _listed(self, array: Array) -> _Slot:
+    def _listed(self, array: Array, source: Any) -> _Slot:
         self.arrays.append(array)
+        self.sources.append(source)
         return _Slot(len(self.arrays) - 1)
 
     def _constant(self, value: Any) -> Any:
@@ -123,7 +127,7 @@ class Arguments:
             if not _is_numeric(leaf):
                 return leaf
             array = leaf if type(leaf) is Array else asarray(leaf, device=self.device)
-            return array if array._scalar else self._listed(array)
+            return array if array._scalar else self._listed(array, leaf)
 
         return each_leaf(value, replaced) if any(map(_is_numeric, leaves_of(value))) else value
 
@@ -168,11 +172,13 @@ class Trace:
             finally:
                 # The cycle would keep the arguments' memory until Python collects garbage.
                 self.tape.values.on_call = None
+                self._written, self.tape.overlaps = list(self.tape.overlaps.asked), None
 
     def _with_stand_ins(self, given: Arguments) -> list[Any]:
         active = {slot.number for at in given.chosen for slot in leaves_of(given.trees[at])}
         stand_ins = [self.tape.stand_in(x, at in active) for at, x in enumerate(given.arrays)]
         self._items = list(map(cells.read, stand_ins))
+        self.tape.overlaps = Overlaps(given.sources, stand_ins)
         values = given.filled(lambda x: stand_ins[x.number] if type(x) is _Slot else twin(x))
         for at in sorted(given.chosen):
             self.inputs[at] = form_of(values[at]), list(map(Leaf.of, leaves_of(values[at])))
@@ -249,7 +255,8 @@ class Trace:
             last = {node: at for at, node in enumerate(variables, len(others))}
             forms = {at: with_leaves(form, leaves) for at, (form, leaves) in self.inputs.items()}
             pattern = _slots([self.results[0] if wants_result else None, aux], first)
-            situation.keep(_Shortcut(way, self._items, [*pattern, _slots(forms, last)]))
+            pattern.append(_slots(forms, last))
+            situation.keep(_Shortcut(way, self._items, self._written, pattern))
         return value, self.aux, self._in_forms(gradients.__getitem__, bool(way.launcher))
 
     def _would_repeat(self, situation: Situation) -> bool:
@@ -287,15 +294,19 @@ def _slots(tree: Any, numbers: dict[Node, int]) -> Any:
 class _Shortcut:
     """A script with its constants, and where its outputs go in the outcome."""
 
-    def __init__(self, way: Staged, items: list[Node], pattern: Any) -> None:
+    def __init__(self, way: Staged, items: list[Node], written: list[int], pattern: Any) -> None:
+        self._written = written
         self._places = [(way.arguments[x], at) for at, x in enumerate(items) if x in way.arguments]
         inputs = way.inputs.copy()
         for place, _ in self._places:
             inputs[place] = None
         self._way, self._pattern = way._replace(inputs=inputs, arguments={}), pattern
 
-    def __call__(self, arrays: Sequence[Array]) -> Outcome | None:
-        inputs = self._way.inputs.copy()
+    def __call__(self, given: Arguments) -> Outcome | None:
+        inputs, arrays, sources = self._way.inputs.copy(), given.arrays, given.sources
+        for at in self._written:
+            if any(overlap(sources[at], x) for n, x in enumerate(sources) if n != at):
+                return None
         for place, at in self._places:
             inputs[place] = snapshot_of(arrays[at])
         try:

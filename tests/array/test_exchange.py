@@ -200,3 +200,15 @@ def test_a_consumer_on_another_stream_waits(cuda):
             "Foreign", (), {"__cuda_array_interface__": product.__cuda_array_interface__}
         )
         assert float(fr.asarray(interface()).min()) == 4096
+
+
+def test_no_write_is_lost_in_the_export_of_a_view_that_runs_backwards(on_cpu):
+    x = fr.arange(on_cpu)
+    theirs = np.from_dlpack(x[::-1])
+    assert theirs.strides[0] > 0 and np.array_equal(theirs, np.arange(on_cpu)[::-1])
+    with pytest.raises(ValueError, match="read-only"):
+        theirs[0] = -1
+    np.from_dlpack(x[::-1], copy=True)[0] = -1
+    np.asarray(x[::-1])[1] = -2
+    assert x[-2:].tolist() == [-2, on_cpu - 1]
+    assert "dltensor" in repr(x[::-1].__dlpack__())

@@ -155,6 +155,9 @@ def to_dlpack(
     if is_reversed and copy is False:
         raise BufferError("a view that runs backwards can only be exported as a copy")
     exported = _exported(array.copy() if copy or is_reversed else array)
+    if is_reversed and not copy and place[0] == _CPU and max_version and max_version[0] >= 1:
+        # A write would be lost. Older versions of DLPack have no such flag.
+        exported.flags.writeable = False
     if place[0] == _CUDA and stream != -1:
         device.order_streams(first=None, second=stream or _LEGACY_STREAM)  # type: ignore[attr-defined]
     return _relabelled(exported.__dlpack__(max_version=max_version), place)

@@ -19,7 +19,7 @@ def test_import_and_small_work_load_nothing_heavy():
     program = """
         import sys
         import fuseray as fr
-        heavy = {"llvmlite", "scipy", "cuda", "pyopencl", "platformdirs"}
+        heavy = {"llvmlite", "scipy", "cuda", "pyopencl", "platformdirs", "filelock"}
         assert not heavy & set(sys.modules)
         with fr.trace() as counts:
             x = fr.linspace(0, 1, 1000)

@@ -3,6 +3,9 @@
 import errno
 import os
 import struct
+import subprocess
+import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -87,6 +90,10 @@ DAMAGED = [
 ]
 
 
+def contents_beside(path):
+    return [each.read_bytes() for each in path.parent.iterdir() if each.suffix != ".lock"]
+
+
 def test_a_damaged_file_is_named_and_not_appended_to(path):
     whole = file_of(record(), record(b"b"))
     for content in [*DAMAGED, *(whole[:length] for length in range(1, len(whole)))]:
@@ -95,7 +102,7 @@ def test_a_damaged_file_is_named_and_not_appended_to(path):
             fr.io.read_arrayfire(path, 0)
         with pytest.raises(ValueError, match=path.name):
             fr.io.write_arrayfire(path, "c", [1], append=True)
-        assert [each.read_bytes() for each in path.parent.iterdir()] == [content]
+        assert contents_beside(path) == [content]
 
 
 @pytest.mark.parametrize(
@@ -129,7 +136,7 @@ def test_a_full_disk_leaves_the_old_file_whole(path, monkeypatch, write):
     monkeypatch.setattr(os, "fsync", fail)
     with pytest.raises(OSError, match=f"No space.*{path.name}"):
         write(path)
-    assert [each.read_bytes() for each in path.parent.iterdir()] == [file_of(record())]
+    assert contents_beside(path) == [file_of(record())]
 
 
 @pytest.mark.skipif(os.name != "posix", reason="links and modes are POSIX's")
@@ -155,3 +162,20 @@ def test_threads_may_append_to_one_file(path):
     assert {key: int(x[0]) for key, x in fr.io.read_arrayfire(path).items()} == {
         str(n): n for n in range(24)
     }
+
+
+def test_processes_may_append_to_one_file(path):
+    program = """if True:
+        import sys, fuseray.io
+        print(flush=True)
+        for n in range(30):
+            fuseray.io.write_arrayfire(sys.argv[1], f"b{n}", [n], append=True)"""
+    with subprocess.Popen([sys.executable, "-c", program, path], stdout=subprocess.PIPE) as child:
+        child.stdout.readline()
+        count = 0
+        while child.poll() is None:
+            fr.io.write_arrayfire(path, f"a{count}", [count], append=True)
+            count += 1
+            time.sleep(0.002)
+    wanted = {f"{name}{n}": n for name, stop in (("a", count), ("b", 30)) for n in range(stop)}
+    assert {key: int(x[0]) for key, x in fr.io.read_arrayfire(path).items()} == wanted

@@ -10,6 +10,7 @@ import math
 import operator
 import os
 import struct
+from contextlib import ExitStack
 from typing import Any, BinaryIO, NamedTuple, overload
 
 import numpy as np
@@ -19,7 +20,7 @@ from .._array import Array
 from .._array.core import DeviceLike
 from .._array.creation import asarray
 from .._runtime import forks, locks
-from ._files import FilePath, replacing
+from ._files import FilePath, lock_for, replacing
 
 _VERSION = 1
 _START = struct.Struct("<Bi")
@@ -145,7 +146,7 @@ def write_arrayfire(path: FilePath, key: str, array: ArrayLike, *, append: bool 
         The array's name in the file.
     array : array_like of up to four axes
     append : bool
-        Keep the arrays that the file has.
+        Keep the arrays that the file has. Several threads and processes may append at once.
 
     Returns
     -------
@@ -163,7 +164,9 @@ def write_arrayfire(path: FilePath, key: str, array: ArrayLike, *, append: bool 
     if host.ndim > 4:
         raise ValueError(f"write_arrayfire: the format has at most 4 axes, not shape {host.shape}")
     name, shape = key.encode(errors="surrogateescape"), (*host.shape, 1, 1, 1, 1)[:4]
-    with _writing, replacing(path) as file:
+    with _writing, ExitStack() as until_replaced, replacing(path) as file:
+        if append:
+            until_replaced.enter_context(lock_for(path))
         file.seek(_START.size)
         position = _copy_records(path, file) if append and os.path.exists(path) else 0
         file.write(_KEY_LENGTH.pack(len(name)) + name)

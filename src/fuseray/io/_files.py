@@ -6,11 +6,19 @@ import os
 import secrets
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, TypeAlias
 
 FilePath: TypeAlias = str | os.PathLike[str]
+
+
+def lock_for(path: FilePath) -> AbstractContextManager[object]:
+    """Return a lock between processes. It lies beside the file, since that gets replaced."""
+    from filelock import FileLock
+
+    target = Path(os.path.realpath(path))
+    return FileLock(target.with_name(f".{target.name[:60]}.lock"))
 
 
 @contextmanager

@@ -36,6 +36,8 @@ class DocstringsAsImported(griffe.Extension):
             # An assignment has no signature in the source.
             shown = inspect.signature(found).parameters.values()
             bare = [each.replace(annotation=each.empty) for each in shown][is_method:]
+            if isinstance(found, fuseray.ufunc):
+                text = text.partition("\n\n")[2]
             text = f"`{source.name}{inspect.Signature(bare)}`\n\n{text}"
             source.labels.clear()
         if text and text != inspect.getdoc(type(found)):

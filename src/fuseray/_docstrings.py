@@ -36,11 +36,14 @@ def link(function: Any, namesake: str) -> None:
     # A method with no docstring inherits one.
     if not text or _LINK in text:
         return
-    summary, gap, rest = text.partition("\n\n")
+    # A ufunc's text starts with its signature.
+    start = text.find("\n\n") + 2 if text.startswith(f"{function.__name__}(") else 0
+    summary, gap, rest = text[start:].partition("\n\n")
     indent = rest[: len(rest) - len(rest.lstrip(" "))]
     function.__doc__ = (
-        f"{summary}\n\n{indent}{_LINK}[`{namesake}`]({_url(namesake)}),\n"
-        f"{indent}but for what is said here and what the signature leaves out.{gap}{rest}"
+        f"{text[:start]}{summary}\n\n{indent}{_LINK}[`{namesake}`]({_url(namesake)}),\n"
+        f"{indent}except as noted here. Parameters that are not in the signature are not supported."
+        f"{gap}{rest}"
     )
 
 

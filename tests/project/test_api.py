@@ -70,6 +70,9 @@ def namesake_of(text):
 
 def undescribed(thing):
     text, found = inspect.getdoc(thing) or "", signature(thing)
+    if isinstance(thing, fr.ufunc):
+        first_line, _, text = text.partition("\n\n")
+        assert re.fullmatch(rf"{thing.__name__}\(x.*, /, out=None, .*\)", first_line)
     is_inherited = text == inspect.getdoc(type(thing))
     if not text or is_inherited or re.match(r"Parameters and result|\w+\(", text):
         return "a summary"

@@ -254,10 +254,15 @@ class Array(Cell, metaclass=ArrayType):
         cumprod = argsort = argpartition = searchsorted = compress = repeat = dot = trace = cumsum
         clip = round = conj = conjugate = cumsum
 
-        def sort(self, *args: Any, **options: Any) -> None:
-            """Reorder the array in place, as the function of the same name orders a copy."""
-
-        partition = sort
+        def sort(
+            self,
+            axis: int = -1,
+            kind: str | None = None,
+            *,
+            stable: bool | None = None,
+            descending: bool = False,
+        ) -> None: ...
+        def partition(self, kth: ArrayLike, axis: int = -1, kind: str = "introselect") -> None: ...
 
         def __add__(self, other: Any) -> Array: ...
         def __divmod__(self, other: Any) -> tuple[Array, Array]: ...

@@ -49,10 +49,16 @@ def asarray(
 
 
 def asanyarray(
-    a: ArrayLike, dtype: DTypeLike | None = None, order: str | None = None, **options: Any
+    a: ArrayLike,
+    dtype: DTypeLike | None = None,
+    order: str | None = None,
+    *,
+    device: DeviceLike = None,
+    copy: bool | None = None,
+    like: object = None,
 ) -> Array:
     """Like `asarray`, but leave NumPy's arrays of every class as NumPy's."""
-    return asarray(a, dtype, order, **options)
+    return asarray(a, dtype, order, device=device, copy=copy, like=like)
 
 
 def asarray_chkfinite(

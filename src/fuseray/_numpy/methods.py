@@ -233,9 +233,16 @@ def _wrap(self: Array, array: Any, context: Any = None, return_scalar: bool = Fa
     return wrapped[()] if return_scalar else wrapped
 
 
-def sort(self: Array, axis: int = -1, kind: str | None = None, **options: Any) -> None:
-    """Sort in place."""
-    self[...] = sorts.sort(self, operator.index(axis), kind, **options)
+def sort(
+    self: Array,
+    axis: int = -1,
+    kind: str | None = None,
+    *,
+    stable: bool | None = None,
+    descending: bool = False,
+) -> None:
+    """Sort in place. With `descending`, the largest element comes first."""
+    self[...] = sorts.sort(self, operator.index(axis), kind, stable=stable, descending=descending)
 
 
 def partition(self: Array, kth: ArrayLike, axis: int = -1, kind: str = "introselect") -> None:

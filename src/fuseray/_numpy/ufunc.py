@@ -55,6 +55,12 @@ def _signature(inputs: int) -> inspect.Signature:
     return general.replace(parameters=[*(each.replace(name=name) for name in names), *options])
 
 
+@cache
+def _bare_signature(inputs: int) -> str:
+    shown = _signature(inputs).parameters.values()
+    return str(inspect.Signature([each.replace(annotation=each.empty) for each in shown]))
+
+
 def _as_scalar(number: Any) -> Any:
     """Make an array of a number that decides the dtype, if NumPy is to work on it."""
     kind, device = type(number), get_device()
@@ -78,7 +84,8 @@ class ufunc:  # noqa: N801
         self.nin: int = getattr(self._op.numpy, "nin", inputs)
         is_plain = self.nin == 2 and (self._op.typing is None or module == "fuseray.special")
         self._orders = binary(name, checked_operator, as_ufunc=True) if is_plain else None
-        self.__doc__ = summary or _summary_of(name)
+        # `help` shows the signature only of a function, so it is in the text, as in NumPy.
+        self.__doc__ = f"{name}{_bare_signature(self.nin)}\n\n{summary or _summary_of(name)}"
         self.__signature__ = _signature(self.nin)
         _by_name[name] = self
         if self._orders and module == "fuseray":

@@ -61,7 +61,11 @@ def _always_compiles() -> bool:
 
 
 class Device(ABC):
-    """A place where arrays live and kernels run. It prints as, and equals, its name."""
+    """A place where arrays live and kernels run. It prints as, and equals, its name.
+
+    Programs need `name`, `is_gpu`, `supports`, `synchronize`, `native_handles` and `from_opencl`.
+    The rest is what a back end provides to fuseray.
+    """
 
     queue: Queue
     """The queue that launches and copies go to."""
@@ -116,9 +120,11 @@ class Device(ABC):
         return self
 
     def is_forked(self) -> bool:
+        """Tell whether the device was opened before this process was forked."""
         return self._forks != forks.count
 
     def refuse_if_forked(self) -> None:
+        """Raise if the device was opened before this process was forked."""
         if self._forks != forks.count:
             raise forks.refusal(self.name)
 
@@ -141,6 +147,7 @@ class Device(ABC):
         return self.has_float64 or np.dtype(dtype).name not in ("float64", "complex128")
 
     def require(self, *dtypes: DTypeLike) -> None:
+        """Raise TypeError unless the device supports all the `dtypes`."""
         if not self.has_float64 and not all(map(self.supports, dtypes)):
             raise TypeError(
                 f"{self.name} has no float64, which this needs; convert the operands to float32 "
@@ -185,6 +192,7 @@ class Device(ABC):
         return storage
 
     def download(self, pointer: Pointer, size: int, dtype: np.dtype[Any]) -> NDArray[Any]:
+        """Return `size` elements of a `dtype` at a `pointer`, in a new NumPy array."""
         host = np.empty(size, dtype)
         if recorder := self.recorder:
             recorder.spoil()
@@ -201,6 +209,7 @@ class Device(ABC):
         return host
 
     def queues(self) -> list[Queue]:
+        """Return all the device's queues, with the default one first."""
         return self.order.queues.copy() if self.order else [self.queue]
 
     def thread_queue(self) -> Queue:
@@ -231,6 +240,7 @@ class Device(ABC):
         self.synchronize()
 
     def new_queue(self) -> Queue:
+        """Return another queue, for a stream."""
         return Queue()
 
     def throughput(self) -> float:
@@ -238,10 +248,12 @@ class Device(ABC):
         return 1
 
     def free_bytes(self) -> int:
+        """Return about how much memory is left."""
         return max(self.total_bytes - self.pool.in_use, 0)
 
     @abstractmethod
-    def allocate(self, nbytes: int) -> Any: ...
+    def allocate(self, nbytes: int) -> Any:
+        """Return `nbytes` of new memory from the driver. Arrays get theirs by `take`."""
 
     @abstractmethod
     def address_of(self, memory: Any, nbytes: int) -> int:
@@ -252,9 +264,11 @@ class Device(ABC):
         return
 
     def allocate_pinned(self, nbytes: int) -> Any:
+        """Return `nbytes` of the host's memory that the device can copy to and from directly."""
         return self.allocate(nbytes)
 
     def free_pinned(self, memory: Any) -> None:
+        """Like `free`, for the `memory` that `allocate_pinned` has returned."""
         return
 
     @abstractmethod
@@ -266,10 +280,12 @@ class Device(ABC):
         """Return the compiler, its version, options and target, as part of a cache key."""
 
     @abstractmethod
-    def compile(self, source: str) -> bytes: ...
+    def compile(self, source: str) -> bytes:
+        """Return the binary for a kernel's `source`, which is in the device's `language`."""
 
     @abstractmethod
-    def load(self, code: bytes) -> Any: ...
+    def load(self, code: bytes) -> Any:
+        """Return a kernel to launch, given the `code` that `compile` has made."""
 
     @abstractmethod
     def launch(
@@ -289,10 +305,12 @@ class Device(ABC):
         return launch_all
 
     @abstractmethod
-    def copy_in(self, storage: Storage, host: NDArray[Any]) -> None: ...
+    def copy_in(self, storage: Storage, host: NDArray[Any]) -> None:
+        """Copy the array `host` to the start of a `storage`, in row-major order."""
 
     @abstractmethod
-    def copy_out(self, host: NDArray[np.uint8], pointer: Pointer) -> None: ...
+    def copy_out(self, host: NDArray[np.uint8], pointer: Pointer) -> None:
+        """Fill `host` with the bytes at a `pointer`, once the work before has ended."""
 
     def start_copy(self, host: NDArray[np.uint8], pointer: Pointer, upward: bool) -> None:
         """Queue a copy that goes straight from or to the host's memory, if the device can."""

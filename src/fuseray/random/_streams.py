@@ -110,6 +110,7 @@ class CounterBased:
     def words_at(
         self, first: int, shape: tuple[int, ...], dtype: DTypeLike, device: Device
     ) -> Array:
+        """Return words of a `shape` and `dtype` from block `first` on, and leave the counter."""
         size, dtype = math.prod(shape), np.dtype(dtype)
         kind = Random(self._cipher, dtype, size)
         return cells.result(random_words(kind, self._key, first, device), shape)

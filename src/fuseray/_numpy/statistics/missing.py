@@ -154,7 +154,8 @@ def _spread(
     name: str, a: Array, axis: Axis, dtype: Any, out: Any, ddof: float, keepdims: bool, options: Any
 ) -> Array:
     _check_inexact("nan" + name, a, dtype, out)
-    present = ~isnan(a) & options.pop("where", True)
+    present = ~isnan(a) & options.pop("where")
+    options = {key: value for key, value in options.items() if value is not None}
     found: Array = getattr(a, name)(axis, dtype, None, ddof, keepdims, where=present, **options)
     if a.dtype.kind in "fc":
         enough = present.sum(axis, keepdims=keepdims) > options.get("correction", ddof)
@@ -169,9 +170,13 @@ def nanvar(
     out: Array | None = None,
     ddof: float = 0,
     keepdims: bool = False,
-    **options: Any,
+    *,
+    where: ArrayLike = True,
+    mean: ArrayLike | None = None,
+    correction: float | None = None,
 ) -> Array:
     """Like `var`, skipping NaN."""
+    options = {"where": where, "mean": mean, "correction": correction}
     return _spread("var", asarray(a), axis, dtype, out, ddof, keepdims, options)
 
 
@@ -182,7 +187,11 @@ def nanstd(
     out: Array | None = None,
     ddof: float = 0,
     keepdims: bool = False,
-    **options: Any,
+    *,
+    where: ArrayLike = True,
+    mean: ArrayLike | None = None,
+    correction: float | None = None,
 ) -> Array:
     """Like `std`, skipping NaN."""
+    options = {"where": where, "mean": mean, "correction": correction}
     return _spread("std", asarray(a), axis, dtype, out, ddof, keepdims, options)

@@ -328,16 +328,6 @@ def test_photographs(device, name):
     np.testing.assert_allclose(np.asarray(got).astype(int), want, atol=name.endswith("jpg"))
 
 
-@pytest.mark.parametrize(
-    ("dtype", "bits", "top"),
-    [("u1", 8, 255), ("u2", 12, 4095), (">u2", 16, 65535), ("u4", 32, 2**32 - 1), ("i2", 16, -1)],
-)
-def test_a_tiff_in_which_zero_is_white_is_inverted_at_any_depth(dtype, bits, top):
-    stored, file = np.array([[0, 1, 200], [7, 8, 9]], dtype), io.BytesIO()
-    tifffile.imwrite(file, stored, photometric="miniswhite", bitspersample=bits)
-    assert fr.io.imread(file.getvalue()).tolist() == (top - stored.astype(int)).tolist()
-
-
 def test_palettes_bits_and_cmyk_become_plain_channels():
     colors, numbers = picture(3)[0], picture() % 14
     indexed = Image.fromarray(numbers)

@@ -13,7 +13,7 @@ from ._frames import ORIENTATION_TAG, Request, check_alike, upright
 from ._libraries import library
 
 SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
-_WHITE_IS_ZERO, _GREY, _RGB, _PALETTE, _CMYK, _LAB = 0, 1, 2, 3, 5, 8
+_GREY, _RGB, _PALETTE, _CMYK, _LAB = 1, 2, 3, 5, 8
 _PREMULTIPLIED_ALPHA = 1
 
 
@@ -79,8 +79,7 @@ def _read_part(part: Any, first: Any, pages: Any, file: BinaryIO, request: Reque
 
 def _needs_pillow(page: Any) -> bool:
     """Tell whether a page's samples are not yet its colours, and few enough bits for Pillow."""
-    is_direct = page.photometric in (_WHITE_IS_ZERO, _GREY, _RGB)
-    is_plain = is_direct and _PREMULTIPLIED_ALPHA not in page.extrasamples
+    is_plain = page.photometric in (_GREY, _RGB) and _PREMULTIPLIED_ALPHA not in page.extrasamples
     bits = np.max(page.bitspersample)
     return bits < 8 or (bits == 8 and not is_plain)
 
@@ -91,9 +90,6 @@ def _as_colours(samples: NDArray[Any], page: Any, request: Request) -> NDArray[A
         return page.colormap.T[samples[..., 0]]
     if page.photometric == _LAB:
         raise ValueError("CIELAB colours are read only with 8 bits")
-    if page.photometric == _WHITE_IS_ZERO and samples.dtype.kind in "iu":
-        is_signed = samples.dtype.kind == "i"
-        samples[..., 0] ^= -1 if is_signed else (1 << int(np.max(page.bitspersample))) - 1
     white = np.iinfo(samples.dtype).max if samples.dtype.kind in "iu" else 1
     if page.photometric == _CMYK:
         light = white - samples[..., :4].astype(float)

@@ -210,6 +210,7 @@ def test_register_beats_opencv_under_known_warps(device):
 def test_register_does_not_wait_and_repeats_exactly(device):
     photo = grey_photo("camera.png")
     moving, fixed = strided(photo[80:230, 170:350]), pending(photo[95:250, 190:350])
+    fr.memory.release(device)  # Freeing blocks that other tests have left would wait.
     with fr.trace() as counts:
         matrix, inliers = register(moving, fixed, max_features=300)
         fr.eval(matrix, inliers)

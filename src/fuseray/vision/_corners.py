@@ -20,7 +20,7 @@ from .._numpy.sorting.sorts import sort
 from ..image import correlate1d
 from ..image._smoothing import gaussian_weights
 from ._features import Features
-from ._inputs import finite_number, grey, picture, refuse_extreme_contrast, refuse_unit_range
+from ._inputs import count_if_scorable, finite_number, grey, picture, refuse_unit_range
 from ._lanes import add_three
 from ._peaks import (
     ABOVE_ZERO,
@@ -111,7 +111,7 @@ def _corners(
     least: Any = ABOVE_ZERO,
     response: tuple[Any, float, int] = (_stored, 0, 0),
     when_empty: Callable[[], None] | None = None,
-    when_counted: Callable[[], None] | None = None,
+    read_count: Callable[[Array], int] = int,
 ) -> Features:
     """Return the peaks of `pixels`, or of a response function with its threshold and extent."""
     width, (respond, threshold, extent) = pixels.shape[1], response
@@ -128,9 +128,7 @@ def _corners(
         keep_strongest(everything, planes, counts, keys)
 
     def count() -> int:
-        if when_counted:
-            when_counted()
-        if not (found := int(counts[0])) and when_empty:
+        if not (found := read_count(counts[0])) and when_empty:
             when_empty()
         return min(found, len(keys))
 
@@ -262,9 +260,9 @@ def harris(
     products = stack([across * across, across * down, down * down])
     xx, xy, yy = correlate1d(correlate1d(products, window, 1), window, 2)
     response = xx * yy - xy * xy - k * ((xx + yy) * (xx + yy))
-    in_range = functools.partial(refuse_extreme_contrast, "harris", image.dtype, pixels, 1e-9, 5e9)
+    count = functools.partial(count_if_scorable, "harris", image.dtype, pixels, (1e-9, 5e9))
     return _corners(
-        response, Search(margin, margin), most, least, when_empty=check, when_counted=in_range
+        response, Search(margin, margin), most, least, when_empty=check, read_count=count
     )
 
 

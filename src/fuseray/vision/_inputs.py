@@ -10,6 +10,7 @@ import numpy as np
 from .._arguments import real_number
 from .._array import Array
 from .._array.creation import asarray
+from .._array.operators import select
 from .._kernel.vocabulary import Const, In, Out, groups, parallel
 from .._numpy.common import blank, unchecked_kernel
 
@@ -66,20 +67,25 @@ def refuse_unit_range(name: str, pixels: Array, advice: str) -> None:
             )
 
 
-def refuse_extreme_contrast(
-    name: str, dtype: np.dtype[Any], pixels: Array, least: float, most: float
-) -> None:
-    """Refuse an image whose Harris response, a fourth power, would leave the range of float32."""
-    if not pixels.size or (dtype.kind != "f" and 2 ** (8 * dtype.itemsize) <= most):
-        return
+def count_if_scorable(
+    name: str, dtype: np.dtype[Any], pixels: Array, span: tuple[float, float], count: Array
+) -> int:
+    """Read a count of corners, unless their Harris response, a fourth power, leaves float32."""
+    least, most = span
+    if dtype.kind != "f" and 2 ** (8 * dtype.itemsize) <= most:
+        return int(count)
     is_finite = abs(pixels) < np.inf
     high = pixels.max(where=is_finite, initial=-np.inf)
-    contrast = float(high - pixels.min(where=is_finite, initial=np.inf))
-    if contrast > most or 0 < contrast < least:
+    contrast = high - pixels.min(where=is_finite, initial=np.inf)
+    is_extreme = (contrast > most) | ((contrast > 0) & (contrast < least))
+    # One number says both, so that the host waits only once.
+    if (found := int(select(is_extreme, -1, count))) < 0:
         raise ValueError(
-            f"{name}: the image's values span {contrast:.3g}, but corners can be scored only for "
-            f"a span from {least:g} to {most:g}. Rescale it, and mark missing pixels with NaN."
+            f"{name}: the image's values span {float(contrast):.3g}, but corners can be scored "
+            f"only for a span from {least:g} to {most:g}. Rescale it, and mark missing pixels "
+            "with NaN."
         )
+    return found
 
 
 def finite_number(name: str, argument: str, value: Any, least: float = -math.inf) -> float:

@@ -26,7 +26,7 @@ from ._binary_descriptor import (
 )
 from ._corners import fast_score, fast_search, harris_score, unit_check
 from ._features import Features
-from ._inputs import finite_number, grey, picture, refuse_extreme_contrast
+from ._inputs import count_if_scorable, finite_number, grey, picture
 from ._lanes import combined
 from ._peaks import (
     ABOVE_ZERO,
@@ -106,13 +106,13 @@ def _lay_out_levels(
 
 def _find_and_describe(
     image: Array, features: int, threshold: float, factor: float, levels: int, blur: bool
-) -> tuple[Array, Array]:
-    """Return the five rows of `Features` and the descriptors, of a grey image."""
+) -> tuple[Array, Array, Array | None]:
+    """Return the five rows of `Features`, the descriptors, and how many of those are in use."""
     host_planes = _lay_out_levels(image.shape, factor, levels, features)
     size, tiles, room, slots = host_planes[-1, [START, FIRST_TILE, FIRST_KEY, FIRST_SLOT]].tolist()
     table, words = blank(image, (5, slots), np.float32), blank(image, (slots, WORDS), np.uint32)
     if not slots:
-        return table, words
+        return table, words, None
     pixels, planes = blank(image, (size,), np.float32), asarray(host_planes, device=image.device)
     pixels[: image.size].reshape(image.shape)[...] = image
     shrink_levels(pixels, planes, host_planes, len(host_planes) - 1, factor, 1, centred=False)
@@ -125,8 +125,7 @@ def _find_and_describe(
     keep_strongest(keys, planes, found, kept)
     total = blank(pixels, (1,), np.int32)
     _describe(pixels, planes, found, kept, sampling_pattern(), table, words, total, factor, blur)
-    count = int(total[0])
-    return table[:, :count].copy(), words[:count].copy()
+    return table, words, total[0]
 
 
 def orb(
@@ -176,9 +175,10 @@ def orb(
     if (factor := finite_number("orb", "scale_factor", scale_factor)) <= 1:
         raise ValueError(f"orb: scale_factor must be more than 1, not {factor:g}")
     levels, pixels = whole_number("orb", "levels", levels, 1), grey(image)
-    table, words = _find_and_describe(pixels, most, threshold, factor, levels, bool(blur))
-    if len(words):
-        refuse_extreme_contrast("orb", image.dtype, pixels, 1e-7, 4e8)
-    elif check := unit_check("orb", image, pixels, "fast_threshold", threshold):
+    table, words, total = _find_and_describe(pixels, most, threshold, factor, levels, bool(blur))
+    if total is not None:
+        count = count_if_scorable("orb", image.dtype, pixels, (1e-7, 4e8), total)
+        table, words = table[:, :count].copy(), words[:count].copy()
+    if not len(words) and (check := unit_check("orb", image, pixels, "fast_threshold", threshold)):
         check()
     return Features._of_table(table), words

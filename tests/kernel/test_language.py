@@ -458,50 +458,6 @@ def test_a_python_integer_has_to_fit_unless_it_is_cast(device):
         brighten(fr.array(x), out, 256)
 
 
-@pytest.mark.parametrize(
-    ("function", "last"),
-    [
-        (lambda n: n**5, 6208),
-        (lambda n: int((-n) ** 3) / 2, 2**21),
-        (lambda n: n * n + 1 > 0, 3037000499),
-        (lambda n: (n + n) % 7, 2**62 - 1),
-        (lambda n: (n * 2) & -2, 2**62 - 1),
-        (lambda n: -n - n, 2**62),
-        (lambda n: -(~n), 2**63 - 2),
-        (lambda n: (3 << n) >> 1, 61),
-    ],
-)
-def test_a_python_integer_that_leaves_64_bits_raises(device, function, last):
-    @fr.kernel
-    def at(n: int, out: Out, masked: Out):
-        for i in parallel(range(1)):
-            out[i] = function(n)
-            masked[i] = ((n * 6364136223846793005 + 1) ^ n) % 2**20 + ((n << 60) & len(out))
-            masked[i + 1] = np.int64(n * 2**62)
-
-    out, masked = fr.zeros(1, np.float32), fr.zeros(2, int)
-    at(last, out, masked)
-    same(out, np.float32([function(last)]))
-    low_bits = ((last * 6364136223846793005 + 1) ^ last) % 2**20
-    assert masked.tolist() == [low_bits, (last * 2**62 + 2**63) % 2**64 - 2**63]
-    with pytest.raises(OverflowError, match="wrapped at 64 bits"):
-        at(last + 1, out, masked)
-
-
-def test_a_loops_variable_is_checked_unless_its_range_is_short(device):
-    @fr.kernel
-    def scale(out: Out, first: int):
-        for i in parallel(range(len(out))):
-            for j in range(first, first + 1):
-                out[i] = i * 2**61 + (j + 2)
-
-    scale(out := fr.zeros(4, int), 1)
-    assert out.tolist() == [i * 2**61 + 3 for i in range(4)]
-    for length, first in ((5, 1), (1, 2**63 - 2)):
-        with pytest.raises(OverflowError, match="wrapped at 64 bits"):
-            scale(fr.zeros(length, int), first)
-
-
 def test_an_output_cannot_be_read_before_the_loop(cpu):
     @fr.kernel
     def subtract_first(x: InOut):

@@ -12,7 +12,7 @@ from .assumptions import Assumptions
 from .faults import Faults
 from .machine import Items, Machine
 from .machine_gpu import GpuMachine
-from .values import MutableLocal, Numbers, Typed, most_bits, python_int
+from .values import MutableLocal, Numbers, Typed, python_int
 
 _SHORT_LOOP = 1 << 16
 """A loop with a constant bound up to this runs to its end even after a fault."""
@@ -38,10 +38,6 @@ class Span:
     index: Typed | None = None
     batch: Typed | None = None
     description = "a range"
-
-    @property
-    def bits(self) -> int:
-        return most_bits(self.start, self.stop)
 
 
 class Context:
@@ -177,9 +173,7 @@ class Context:
         self.batch_item.insert(0, group)
         return self.batch_item.pop()
 
-    def chunk(
-        self, group: Value, length: Value, size: Any, chunks: Value, batched: bool, bits: int
-    ) -> Span:
+    def chunk(self, group: Value, length: Value, size: Any, chunks: Value, batched: bool) -> Span:
         batch = group / chunks if batched else group.like(0)
         index, step = group - batch * chunks if batched else group, self.numbers.index(size)
         start = index * step
@@ -187,8 +181,8 @@ class Context:
         items = Items(start, count, 1, None if isinstance(size, Typed) else int(size))
         return Span(
             items,
-            python_int(start, bits),
-            python_int(start + count, bits),
+            python_int(start),
+            python_int(start + count),
             python_int(index),
             python_int(batch),
         )

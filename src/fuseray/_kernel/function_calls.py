@@ -115,8 +115,6 @@ class Calls:
     def conversion(self, kind: Any, value: Any) -> Typed:
         if _is_dtype(kind):
             return self.numbers.cast(value, self.numbers.usable(kind))
-        if kind is int and isinstance(value, Typed) and self.numbers.kind(value) is int:
-            return value
         converted = self.numbers.cast(value, self.numbers.natural(kind))
         return Typed(converted.number, converted.dtype, weak=kind is not bool)
 

@@ -32,7 +32,7 @@ from .intrinsics import Groups, Parallel
 from .machine import Items
 from .memory import ArrayTuple, Memory, Private, is_constant
 from .source import count_assignments, source_of
-from .values import MutableLocal, Typed, describe, most_bits, python_int
+from .values import MutableLocal, Typed, describe, python_int
 from .variables import Scope, Variables
 
 _PLAIN_LOOP_CHUNK = 1024
@@ -295,13 +295,12 @@ class Function(Variables):
             with self.groups(over) as chunk, self.turn(None, {name: chunk}):
                 self.block(node.body)
         elif isinstance(over, Parallel) and (context.in_group or context.item):
-            self.parallel(node, name, over.span.items, over.span.bits)
+            self.parallel(node, name, over.span.items)
         elif isinstance(over, Parallel):
             items = over.span.items
             with self.groups(Groups(python_int(items.count), _PLAIN_LOOP_CHUNK, 1)) as chunk:
                 start = items.start + chunk.items.start * items.step
-                items = replace(chunk.items, start=start, step=items.step)
-                self.parallel(node, name, items, over.span.bits)
+                self.parallel(node, name, replace(chunk.items, start=start, step=items.step))
         elif isinstance(over, Span):
             items = over.items
             context.finish_reads()
@@ -310,9 +309,7 @@ class Function(Variables):
                 self.builder.scope() as whole_loop,
                 self.builder.count(items.count.like(0), items.count, unroll=unroll) as position,
                 context.ending_after_fault(items.bound),
-                self.turn(
-                    whole_loop, {name: python_int(items.start + position * items.step, over.bits)}
-                ),
+                self.turn(whole_loop, {name: python_int(items.start + position * items.step)}),
             ):
                 self.block(node.body)
         else:
@@ -349,11 +346,10 @@ class Function(Variables):
                 over.size if is_constant(over.size) else python_int(size),
                 greatest(chunks, 1),
                 batched,
-                most_bits(over.length),
             )
         context.in_group = False
 
-    def parallel(self, node: ast.For, name: str, items: Items, bits: int) -> None:
+    def parallel(self, node: ast.For, name: str, items: Items) -> None:
         context = self.context
         if context.item is not None:
             raise SyntaxError("parallel loops cannot be nested; use range for the inner one")
@@ -362,7 +358,7 @@ class Function(Variables):
 
         def body(position: Value, place: Value) -> None:
             branches, self.branches = self.branches, 0
-            context.item = Item(items, python_int(items.start + position * items.step, bits), place)
+            context.item = Item(items, python_int(items.start + position * items.step), place)
             self.scopes.append(Scope(count_assignments(node.body, _is_parallel)))
             with (
                 context.ending_after_fault(items.bound),

@@ -17,7 +17,6 @@ from .._codegen.body import field_count, from_raw
 from .._codegen.ir import I64, Builder, Target
 from .._codegen.maths.conversion import stored_dtype
 from .._codegen.render.program import Program, render
-from .._graph.node import MOST_ELEMENTS
 from .assumptions import Assumptions
 from .context import Context
 from .launch_size import on_host
@@ -67,8 +66,7 @@ def translate(
         if not isinstance(type_, ArrayType):
             return ArrayTuple(tuple(argument(name, each) for each in type_))
         lengths = [
-            python_int(builder.argument(next(next_length), I64), MOST_ELEMENTS.bit_length())
-            for _ in range(2 * type_.ndim)
+            python_int(builder.argument(next(next_length), I64)) for _ in range(2 * type_.ndim)
         ]
         shape, strides = tuple(lengths[: type_.ndim]), tuple(lengths[type_.ndim :])
         steps = (*strides[:-1], 1) if type_.dense_rows else strides

@@ -11,16 +11,13 @@ With a float32 array `x` and a loop's variable `i`:
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import reduce
+from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from .._codegen.ir import BOOL, F32, F64, I64, Builder, DType, Value
-from .._codegen.maths.arithmetic import right_shift
 from .._codegen.maths.complexes import Number
 from .._codegen.maths.conversion import convert, from_parts, part_dtype, parts_of, select
 from .._graph import elementwise_rules as rules
@@ -29,8 +26,6 @@ from .._graph.typed_ops import Loop, resolve, supported
 
 _WEAK_TYPES = {"i": int, "f": float, "c": complex}
 _KIND_ORDER = {"b": 0, "i": 1, "u": 1, "f": 2, "c": 3}
-_GROWING = ("add", "subtract", "negative", "multiply", "power", "left_shift")
-_BITWISE = ("bitwise_and", "bitwise_or", "bitwise_xor", "invert")
 
 FailIf: TypeAlias = Callable[[Value, type[Exception], str, Value], None]
 """Make the call fail if a condition holds, with a message that has a NUL for a number."""
@@ -44,11 +39,6 @@ class Typed:
     dtype: DType
     weak: bool = False
     """Whether it is a Python number, which takes on the dtype of what it is combined with."""
-    has_wrapped: Value | None = None
-    """Whether a Python integer has left 64 bits. That is a fault only where its higher bits count,
-    so indices, masks and casts to integers need no check."""
-    bits: int = 64
-    """A Python integer is known to be less than `2**bits` in size."""
 
     @property
     def real(self) -> Typed:
@@ -66,12 +56,8 @@ class Typed:
         return self.number
 
 
-def python_int(value: Value, bits: int = 64) -> Typed:
-    return Typed(value.to(I64), I64, weak=True, bits=bits)
-
-
-def most_bits(*values: Any) -> int:
-    return max(x.bit_length() if type(x) is int else getattr(x, "bits", 64) for x in values)
+def python_int(value: Value) -> Typed:
+    return Typed(value.to(I64), I64, weak=True)
 
 
 def describe(value: Any) -> str:
@@ -84,44 +70,6 @@ def check_count(name: str, args: Sequence[Any], *counts: int) -> None:
     if len(args) not in counts:
         wanted = " or ".join(map(str, counts))
         raise TypeError(f"the number of arguments of {name} is {wanted} here, not {len(args)}")
-
-
-def _has_wrapped(value: Any) -> Value | None:
-    return value.has_wrapped if isinstance(value, Typed) and value.weak else None
-
-
-def _without_checks(name: str, operands: Any) -> tuple[Any, list[Value | None]]:
-    """Put off the checks of those operands whose lowest 64 bits give the lowest of the result.
-
-    Return the operands, and the conditions under which the result has wrapped because of them.
-    """
-    last = operands[-1]
-    is_masked = name == "remainder" and type(last) is int and last > 0 and last.bit_count() == 1
-    if not (is_masked or name in _GROWING or name in _BITWISE):
-        return operands, []
-    count = 1 if name in ("power", "left_shift") else len(operands)
-    bare = [replace(x, has_wrapped=None) if isinstance(x, Typed) else x for x in operands[:count]]
-    return (*bare, *operands[count:]), [] if is_masked else [*map(_has_wrapped, operands[:count])]
-
-
-def _bits_of_result(name: str, operands: Sequence[Any]) -> int:
-    if name == "multiply":
-        return min(sum(map(most_bits, operands)), 64)
-    return min(most_bits(*operands) + 1, 64) if name in ("add", "subtract") else 64
-
-
-def _overflows(name: str, result: Value, a: Value, b: Any = None) -> Value:
-    if name == "add":
-        return (a ^ result) & (b ^ result) < 0
-    if name == "subtract":
-        return (a ^ b) & (a ^ result) < 0
-    if name == "negative":
-        return a & result < 0
-    if name == "left_shift":
-        return right_shift(result, b).ne(a)
-    # A result that has wrapped is off by 2**64 or more, which even float32 can tell.
-    estimate: Any = resolve(OPS[name], (F32, F32))(a.to(F32), b.to(F32))
-    return abs(estimate - result.to(F32)) > 2.0**62
 
 
 class Numbers:
@@ -160,19 +108,10 @@ class Numbers:
                 from_parts([self.builder.constant(p, part_dtype(dtype)) for p in parts]), dtype
             )
         value = self.typed(value)
-        if dtype.kind not in "iu":
-            self._require_whole(value)
         return Typed(value.number if value.dtype == dtype else convert(value.number, dtype), dtype)
-
-    def _require_whole(self, value: Any) -> None:
-        if self.fail_if and (has_wrapped := _has_wrapped(value)) is not None:
-            message = "a Python integer has wrapped at 64 bits, to \0; use a float, or cast it"
-            self.fail_if(has_wrapped, OverflowError, message, value.value)
 
     def fitted(self, value: Any, dtype: DType) -> Typed:
         """Convert where no cast is written, so that a Python integer has to fit, as in NumPy."""
-        if dtype.kind in "iu":
-            self._require_whole(value)
         is_python_int = isinstance(value, Typed) and value.weak and value.dtype == I64
         if self.fail_if and is_python_int and dtype.kind in "iu" and dtype != I64:
             number, limits = value.value, np.iinfo(dtype)
@@ -234,25 +173,13 @@ class Numbers:
             # A Python integer need not fit the other operand's dtype.
             pairs = zip(kinds, operands, strict=True)
             kinds = [each.dtype if isinstance(each, Typed) else kind for kind, each in pairs]
-        loop = resolve(OPS[name], tuple(kinds))
-        wraps: list[Value | None] = []
-        if self.fail_if and is_weak and loop.dtype == I64:
-            operands, wraps = _without_checks(name, operands)
-        loop, rewritten = rules.rewrite(loop, operands)
+        loop, rewritten = rules.rewrite(resolve(OPS[name], tuple(kinds)), operands)
         if loop.op.name == "power" and isinstance(rewritten[1], Typed):
             number = self._power_by_variable(loop, *rewritten)
         else:
             number = self._emit(loop, rewritten)
         stays_weak = is_weak and loop.dtype.kind in _WEAK_TYPES and loop.dtype.itemsize >= 4
-        bits = _bits_of_result(name, operands) if wraps else 64
-        if wraps and name in _GROWING and bits == 64 and isinstance(number, Value):
-            wraps.append(_overflows(name, number, *(self.cast(x, I64).value for x in operands)))
-        flags = [each for each in wraps if each is not None]
-        if len(flags) == 1 and name == "bitwise_and":
-            # A mask that is not negative drops the higher bits.
-            flags[0] &= self.cast(operands[wraps[0] is not None], I64).value < 0
-        has_wrapped = reduce(operator.or_, flags) if flags else None
-        return Typed(number, loop.dtype, stays_weak, has_wrapped, bits)
+        return Typed(number, loop.dtype, stays_weak)
 
     def _emit(self, loop: Loop, operands: Sequence[Any]) -> Number:
         for dtype in (*loop.inputs, loop.dtype):

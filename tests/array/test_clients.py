@@ -140,7 +140,10 @@ def test_numpys_shuffle_loses_no_rows(device):
     x = fr.array(host)
     for source in (np.random.RandomState(0), np.random.default_rng(0)):
         with pytest.raises(TypeError, match="lose rows"):
-            source.shuffle(x)
+            isinstance(x, list) or source.shuffle(x)
+        mix = source.shuffle
+        with pytest.raises(TypeError, match="lose rows"):
+            mix(x)
         assert not isinstance(x, collections.abc.Sequence)
         same(x, host)
     np.random.RandomState(0).shuffle(x[0])

@@ -13,6 +13,7 @@ infinity, since LAPACK would print a complaint about those, or never return.
 from __future__ import annotations
 
 import contextlib
+import inspect
 import itertools
 import math
 import operator
@@ -209,6 +210,15 @@ def _refusing_draws(function: Any) -> Iterator[None]:
         refuse(f"it calls `{function.__name__}`, which draws random numbers")
 
 
+def _may_overwrite(function: Any, args: Sequence[Any], keywords: dict[str, Any]) -> bool:
+    """With `overwrite_a=True` or an `output`, SciPy may write even to a read-only sample."""
+    given = dict(keywords)
+    with contextlib.suppress(TypeError, ValueError):
+        given |= inspect.signature(function).bind(*args, **keywords).arguments
+    overwrites = (value is not False for name, value in given.items() if "overwrite" in name)
+    return any(overwrites) or type(given.get("output")) is Array
+
+
 def _tried(m: Machine, function: Any, names: Any, every: Any) -> tuple[_Samples, Any]:
     """Small samples may not suit the other arguments, as in `np.partition(a, 50)`."""
     errors: Any = "ignore" if type(function) is np.ufunc else "raise"
@@ -240,6 +250,8 @@ def call_library(
     is_elementwise = type(function) is np.ufunc and not function.signature
     if m.is_own and (is_elementwise or module.startswith(SCIPY)):
         refuse(f"it calls `{function.__name__}`")
+    if module.startswith(SCIPY) and _may_overwrite(function, args, keywords):
+        refuse(f"it lets `{function.__name__}` overwrite an argument")
     every, names = _settled(m, (*args, *keywords.values())), tuple(keywords)
     samples, sample = _tried(m, stand_in or function, names, every)
     if isinstance(sample, list) or sample is None:

@@ -312,3 +312,21 @@ def test_a_loop_is_cut_although_an_array_from_under_vmap_follows_from_it(device)
     x, kept = counted_up(fr.arange(50), 100), []
     fr.vmap(lambda row: kept.append((row + x).sum()) or row)(fr.ones((2, 50)))
     same(counted_up(x, 300), np.arange(50) + 400)
+
+
+def test_work_that_follows_a_stored_reduction_reaches_every_row(device):
+    """Its kernel has the reduction's axes, but no reduction."""
+    for seed, shape in enumerate([(33, 33), (33, 35), (17, 67), (65, 131), (129, 33)]):
+        host = np.random.default_rng(seed).integers(0, 1000, shape)
+
+        def centred(xp, x):
+            x = x - x.max(1, keepdims=True)
+            x = x[:, ::-1] - x
+            return xp.concatenate([x, x * 2], 1)
+
+        def by_columns(x):
+            x = x - x.max(1, keepdims=True)
+            return x - x.max(0, keepdims=True)
+
+        same(centred(fr, fr.asarray(host)), centred(np, host))
+        same(by_columns(fr.asarray(host)), by_columns(host))

@@ -100,7 +100,7 @@ def _geometry(
     fused: Fused, target: Target, lanes: int, lengths: Sequence[int], packed: bool
 ) -> Geometry:
     size = target.group_size
-    is_tiled = not fused.reductions and 0 < fused.lane_axis == len(lengths) - 1
+    is_tiled = not any(fused.reduced) and 0 < fused.lane_axis == len(lengths) - 1
     is_tiled = is_tiled and (fused.is_crossed or not (packed or fused.is_blocked))
     counts = list(lengths)
     counts[fused.lane_axis] = vectors = ceiling(lengths[fused.lane_axis], lanes)
@@ -151,7 +151,7 @@ class _GpuSchedule(Schedule):
         self.member = item & (self.team - 1)
         teams, team = self.one.like(builder.target.group_size) >> team_bits, item >> team_bits
         unit = group * teams + team
-        if len(fused.reduced) > 1 and not fused.reductions:
+        if len(fused.reduced) > 1 and not any(fused.reduced):
             band, tile = self.divmod(group, "tiles")
             unit = (band * teams + team) * self.named("tiles") + tile
         # Threads without a unit repeat the last with no lanes, because all must reach the barriers.

@@ -10,6 +10,7 @@ from support import same, sample
 
 import fuseray as fr
 from fuseray._execute import evaluate, in_place, plan_cache
+from fuseray._graph.kinds.loads import live_readers
 from fuseray._runtime import kernel_cache, libraries
 from fuseray.lang import In, InOut, parallel
 
@@ -236,3 +237,23 @@ def test_later_readers_do_not_hold_a_write_up(cpu, monkeypatch):
     finally:
         second.__exit__()
     assert x.sum() == 1
+
+
+@pytest.mark.parametrize("backend", ["numpy"], indirect=True)
+@pytest.mark.parametrize("way", ["assignment", "operator", "kernel"])
+def test_a_write_waits_for_a_kernel_whose_loads_another_thread_has_moved(backend, way, monkeypatch):
+    x = fr.array(np.zeros(300_000))
+    before, part, mask = x + 0, x[:5], fr.ones(5, bool)
+    write = {
+        "assignment": lambda: part.__setitem__(0, 1),
+        "operator": lambda: part.__iadd__(1),
+        "kernel": lambda: add_one_where(mask, part),
+    }[way]
+    reading = Pause(monkeypatch, backend, "launch", lambda: fr.eval(before))
+    with reading, Pause(monkeypatch, in_place, "wait_for_readers", lambda: x.__setitem__(9, 1)):
+        assert not live_readers(x._lease.storage)
+        clock = type("Clock", (), {"sleep": lambda seconds: reading.__exit__()})
+        monkeypatch.setattr(evaluate, "time", clock)
+        write()
+    same(before, np.zeros(300_000))
+    assert x[0] == x[9] == 1

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from .._execute.errstate import QUIET
-from .._execute.evaluate import evaluate
+from .._execute.evaluate import evaluate, running_graphs
 from .._execute.unfused import buffer_of
 from .._graph import batches
 from .._graph.kinds.calls import Argument, Call, Result, Routine
@@ -70,7 +70,8 @@ def buffers_of(arrays: Sequence[Array], written: Sequence[bool]) -> tuple[list[B
                 memory.check_writeable(array)
             storage = _HeldByNumpy(memory.host_to_read(base))
         elif is_written:
-            if lease and writeable and not (lease.storage.readers or batches.in_any_thread):
+            may_be_read = not lease or lease.storage.readers or running_graphs
+            if lease and writeable and not (may_be_read or batches.in_any_thread):
                 storage = lease.storage
                 leases.append(lease)
             else:

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._execute import cuts
-from .._execute.evaluate import evaluate
+from .._execute.evaluate import evaluate, running_graphs, wait_for_readers
 from .._execute.in_place import move_readers
 from .._graph import batches
 from .._graph.kinds.loads import ALIGNMENT, Load, live_readers, load_kind, stored, strided
@@ -243,7 +243,12 @@ def is_ready_to_write(array: Array) -> bool:
     if base._host is not None:
         return True
     lease = base._lease
-    return lease is not None and not lease.storage.readers
+    if lease is None or lease.storage.readers:
+        return False
+    if running_graphs:
+        # One thread may have moved the readers while another's kernel still reads the memory.
+        wait_for_readers(lease.storage)
+    return True
 
 
 def make_ready_to_write(array: Array) -> bool:

@@ -25,9 +25,9 @@ from .extra_targets import pending_stencil_steps, recomputed_arrays
 from .plan_cache import MOST_VARIANTS, launches_of, plan_of
 from .plans import Launch, Launches, Plan
 
-_running: dict[int, Walk] = {}
+running_graphs: dict[int, Walk] = {}
 """The graph that each thread is working on."""
-forks.in_child(_running.clear)
+forks.in_child(running_graphs.clear)
 
 
 def evaluate(nodes: Iterable[Node], is_cut: bool = False) -> None:
@@ -95,8 +95,8 @@ def run(
         targets = graph.nodes[: graph.target_count]
     finally:
         # Unlike a call, this statement cannot be interrupted.
-        if thread in _running:
-            del _running[thread]  # noqa: RUF051
+        if thread in running_graphs:
+            del running_graphs[thread]  # noqa: RUF051
     del graph
     _run_one_by_one(targets, destination)
 
@@ -132,16 +132,16 @@ def _start_walk(thread: int, targets: list[Node]) -> Walk | None:
             targets = [node for node in targets if node.pointer is None]
         if not targets:
             return None
-        graph = _running[thread] = Walk(targets)
+        graph = running_graphs[thread] = Walk(targets)
     return graph
 
 
 def wait_for_readers(storage: Storage) -> None:
     """Wait for the graphs that other threads have walked by now, as long as they read a storage."""
-    for thread, graph in list(_running.items()):
+    for thread, graph in list(running_graphs.items()):
         while (
             thread != get_ident()
-            and _running.get(thread) is graph
+            and running_graphs.get(thread) is graph
             and any(pointer and pointer[0] is storage for pointer in graph.pointers)
         ):
             time.sleep(2e-5)
@@ -237,11 +237,11 @@ def small_values(node: Node) -> NDArray[Any]:
     thread = get_ident()
     try:
         with lock:
-            graph = _running[thread] = Walk([node])
+            graph = running_graphs[thread] = Walk([node])
         if node.size and plan_of(graph).has_numpy:
             return numpy_executor.compute(graph)[0].copy()
     finally:
         # Unlike a call, this statement cannot be interrupted.
-        if thread in _running:
-            del _running[thread]  # noqa: RUF051
+        if thread in running_graphs:
+            del running_graphs[thread]  # noqa: RUF051
     return to_host(node)

@@ -14,6 +14,7 @@ from typing import Any, TypeAlias
 Names: TypeAlias = frozenset[str]
 
 NOTHING: Names = frozenset()
+SEES_THE_FRAME = frozenset({"locals", "vars", "dir", "eval", "exec", "breakpoint"})
 DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
@@ -179,7 +180,7 @@ class Facts:
         self.kinds = set(map(type, nodes))
         """The classes of its nodes."""
         self.words: set[str] = set()
-        """The names of variables and of attributes."""
+        """The names of variables and of attributes, but not the `vars` of `self.vars[0]`."""
         self.assigned: set[str] = set()
         self.closures: list[ast.AST] = []
         """The nodes whose code may run after the statement has ended."""
@@ -193,11 +194,14 @@ class Facts:
             if kind is ast.Name:
                 self.words.add(node.id)
             elif kind is ast.Attribute:
-                self.words.add(node.attr)
+                if node.attr not in SEES_THE_FRAME:
+                    self.words.add(node.attr)
                 continue
             elif kind in (ast.Call, ast.BinOp, ast.Compare, ast.AugAssign, ast.UnaryOp):
                 self.arithmetic += _is_arithmetic(node)
-                if kind is ast.Call and getattr(node.func, "id", "") in _CONSUMERS:
+                if kind is ast.Call and type(node.func) is ast.Attribute:
+                    self.words.add(node.func.attr)
+                elif kind is ast.Call and getattr(node.func, "id", "") in _CONSUMERS:
                     consumed += [e for e in node.args[:1] if type(e) is ast.GeneratorExp]
                 continue
             elif kind is ast.keyword:

@@ -16,7 +16,15 @@ import functools
 from collections.abc import Iterable, Sequence
 from typing import Any, TypeAlias
 
-from .facts import DEFINITIONS, facts_of, own_nodes, read, resized_in_place, statements_in
+from .facts import (
+    DEFINITIONS,
+    SEES_THE_FRAME,
+    facts_of,
+    own_nodes,
+    read,
+    resized_in_place,
+    statements_in,
+)
 from .facts import NOTHING as NOTHING
 from .facts import Names as Names
 from .facts import assigned as assigned
@@ -25,9 +33,8 @@ from .facts import blocks_of as blocks_of
 Function: TypeAlias = ast.FunctionDef | ast.AsyncFunctionDef
 Loop: TypeAlias = ast.For | ast.While
 
-_SEES_THE_FRAME = frozenset({"locals", "vars", "dir", "eval", "exec", "breakpoint"})
 _TAKES_THE_FRAME = frozenset({"_getframe", "currentframe", "f_locals", "set_trace", "bmat"})
-_NEEDS_THE_FRAME = _SEES_THE_FRAME | _TAKES_THE_FRAME | {"super", "__class__"}
+_NEEDS_THE_FRAME = SEES_THE_FRAME | _TAKES_THE_FRAME | {"super", "__class__"}
 _RAISED_ELSEWHERE = "Warning", "KeyboardInterrupt", "TimeoutError", "MemoryError"
 _MOVABLE = {
     ast.Assign, ast.AugAssign, ast.AnnAssign, ast.Expr, ast.If, ast.For, ast.While, ast.Pass,
@@ -74,7 +81,7 @@ class Liveness:
         names = NOTHING.union(
             *(facts_of(n).read if isinstance(n, ast.stmt) else read(n) for n in nodes)
         )
-        return names if names.isdisjoint(_SEES_THE_FRAME) else names | self._every
+        return names if names.isdisjoint(SEES_THE_FRAME) else names | self._every
 
     def _block(self, block: Sequence[ast.stmt], live: Names) -> Names:
         for statement in reversed(block):
@@ -153,9 +160,16 @@ class Scope:
     def _words(self) -> Names:
         return NOTHING.union(*(facts_of(each).words for each in self.node.body))
 
+    @functools.cached_property
+    def _mere_variables(self) -> Names:
+        """Those that are only named like a function that sees the frame: `for dir in range(2)`."""
+        names = self._words & SEES_THE_FRAME & assigned(*self.node.body).union(self.parameters)
+        called = [each.func for each in self._nodes(ast.Call)] if names else []
+        return names - {getattr(e, "id", None) or getattr(e, "attr", None) for e in called}
+
     @property
     def sees_its_frame(self) -> bool:
-        return not self._words.isdisjoint(_SEES_THE_FRAME | _TAKES_THE_FRAME)
+        return not self._words.isdisjoint(SEES_THE_FRAME - self._mere_variables | _TAKES_THE_FRAME)
 
     @functools.cached_property
     def own(self) -> Names:
@@ -222,7 +236,9 @@ class Scope:
                 if type(node) is ast.ExceptHandler and node.name in self._bound_by_others:
                     return f"its `except` unbinds `{node.name}`, which has other uses"
         private = {each for each in facts.words if each[:2] == "__" != each[-2:]}
-        if names := private | (facts.words & _NEEDS_THE_FRAME) | (facts.words & self._shared):
+        of_frame = facts.words & _NEEDS_THE_FRAME
+        of_frame -= self._mere_variables if of_frame else NOTHING
+        if names := private | of_frame | (facts.words & self._shared):
             return f"`{min(names)}` means something only in its own function"
         if facts.counts_frames:
             return "it has `stacklevel` or `resize` inside"

@@ -20,6 +20,7 @@ from ..._runtime import forks, tracing
 from .heap import keep_freed_memory
 from .offloading import Offloading
 from .python import isolation
+from .python.costs import PYTHON_STEP
 from .python.region import UNSET, WENT_ON, NodeKey, Place, Region, statement_at
 from .python.resume import Continuation, Raised, Remaining, fail, is_watched, take_first_entry
 from .python.rewrite import Rewriter, peek
@@ -28,8 +29,8 @@ from .python.sources import scope_of
 from .python.work import Count
 
 if TYPE_CHECKING:
-    from .native.inputs import Route
-    from .native.records import Exit, Reason
+    from .native.inputs import Inputs, Route
+    from .native.records import Exit, Reason, Record
     from .native.variants import Variant
 
 # In the nominal nanoseconds of `work.py`.
@@ -45,6 +46,8 @@ _EXIT_COST, _CALL_OUT_COST, _SPLIT_COST, _MOST_LOSS = 600, 300, 150, 100_000
 """In Python's operations, like what the machine code saves."""
 MOST_VARIANTS = 8
 _MOST_REFUSALS, _MOST_GENERATIONS = 3, 4
+_LONG_CODE = 150_000
+"""So many bytes take a second to compile, which is too long to do for each wrong guess."""
 _OFTEN, _SPLITS_A_SAMPLE = 16, 1021
 _QUICKLY = """
 def function({roots}):
@@ -84,11 +87,14 @@ class Policy:
     refusals: int = 0
     offloading: Offloading = field(default_factory=Offloading)
 
-    def rewriter(self, family: Family | None = None, generation: int = 0) -> Rewriter:
+    def rewriter(
+        self, family: Family | None = None, generation: int = 0, made: list[Site] | None = None
+    ) -> Rewriter:
         def make_site(region: Region) -> Site:
             site = Site(region, self, family or Family(), generation)
-            if self.sites is not None:
-                self.sites.append(site)
+            for sites in self.sites, made:
+                if sites is not None:
+                    sites.append(site)
             return site
 
         return Rewriter(make_site, self.make_call, self.is_eager or always_compiles())
@@ -120,6 +126,7 @@ class Site:
         self.entries = 0
         self.reason: Reason | str | None = None
         self._countdown = self._declined = self._refusals = self._made = 0
+        self._missed_at = -1
         self._stride = 1
         self._work = self._entry_work = 0.0
         self._native: Any = None
@@ -128,7 +135,12 @@ class Site:
         self._lost = -_MOST_LOSS
         self._sizes: list[Any] | None = None
         self._general: frozenset[Route] | None = frozenset()
+        """The inputs whose sizes are left open. None leaves all open."""
+        self._varying: frozenset[Route] = frozenset()
         self._split: int | None = None
+        self._splits = 0
+        self._parts: list[Site] = []
+        """The sites of the pieces, once it is split."""
         self._continuations: dict[Hashable, Continuation] = {}
         self._forks = -1
         self._threads_in_python: list[int] = []
@@ -178,6 +190,8 @@ class Site:
         else:
             if self._saved[0] <= -native.records.MOST_LOST_BY_ENTRIES and not always_compiles():
                 self.on, self.reason = False, "it has too little work each time that it is entered"
+                return False
+            if self._waits_a_turn():
                 return False
             variant = None
             with self._staying_in_python_on_faults():
@@ -308,19 +322,33 @@ class Site:
         self.on &= bool(self.entries) or self._refusals < _MOST_REFUSALS
         return False
 
+    def _waits_a_turn(self) -> bool:
+        """A first turn often has types of its own, as when `t = 0.0` becomes NumPy's float."""
+        is_again, self._missed_at = self._missed_at == self.entries, self.entries
+        may_wait = self.variants and not (is_again or self.policy.is_eager or always_compiles())
+        return bool(may_wait) and isinstance(self.region.statements[0], ast.While)
+
+    def _find(self, roots: Sequence[Any]) -> tuple[Record, Inputs]:
+        """Leave open the sizes that have varied, and all sizes if others then vary too."""
+        lessons = frozenset(self.family.lessons)
+        varying = self._native.varying_routes(self.variants, roots) - self._varying
+        opens_all = self._general is None or bool(self._varying and varying)
+        self._varying |= varying
+        self._general = None if opens_all else self._varying
+        record, found = self._native.find(self.region, roots, self._general, lessons)
+        if record.code is None and opens_all and self.variants:
+            # An integer that has never varied may choose the rank of an array, for instance.
+            self._general = self._varying
+            record, found = self._native.find(self.region, roots, self._general, lessons)
+        return record, found
+
     def _compile(self, roots: Sequence[Any]) -> Variant | None:
         if self._made >= MOST_VARIANTS:
             self.reason = f"its types have changed more than {MOST_VARIANTS} times"
             return None
-        native = self._native
-        if self.variants and self._general is not None:
-            varying = native.varying_routes(self.variants[0], roots)
-            self._general = None if self._general and varying else self._general | varying
         self._made += 1
         self.family.credit -= bool(self.generation)
-        record, found = native.find(
-            self.region, roots, self._general, frozenset(self.family.lessons)
-        )
+        record, found = self._find(roots)
         self.reason = record.reason
         if record.code is None:
             self.policy.refusals += self._made == 1 and record.stop is None
@@ -328,7 +356,7 @@ class Site:
             if record.stop is not None and is_worth_it and self._can_split(record.stop):
                 self._split = record.stop
             return None
-        variant: Variant = native.Variant(record, found, self._call_back, self._saved)
+        variant: Variant = self._native.Variant(record, found, self._call_back, self._saved)
         self.variants = [variant, *self.variants]
         self._start_helpers()
         return variant
@@ -355,14 +383,19 @@ class Site:
 
     def _run_apart(self, roots: Sequence[Any]) -> Sequence[Any]:
         """Leave one statement to Python, so that those after it and inside it are regions."""
-        self._declined += 1
-        if not self._declined % _SPLITS_A_SAMPLE:
-            # The first entry may have had much more work than the later ones.
-            is_light = self._counted(roots).work < _SPLIT_WORK
-            self._charge(_SPLITS_A_SAMPLE * _SPLIT_COST * (1 if is_light else -1))
+        self._splits += 1
+        if not self._splits % _SPLITS_A_SAMPLE and self._gain() < -_MOST_LOSS:
+            self.on = always_compiles()
         place = Place(None, (0,), tuple(self.region.inputs), 0, ())
         rest = self._continuation(None, self.region.scope, place, roots[1:])
         return self._outcome(lambda keep: rest.run(roots[0], roots[1:], keep))
+
+    def _gain(self) -> float:
+        """Return how many of Python's operations it has saved, or promises to."""
+        if self._split is not None:
+            gains = (each._gain() for each in self._parts if each.on)
+            return sum(gains) - self._splits * _SPLIT_COST
+        return self._work / PYTHON_STEP if self._native is None else self.saved
 
     def _outcome(self, run: Callable[[Any], Any]) -> Sequence[Any]:
         variables: dict[str, Any] = {}
@@ -415,6 +448,8 @@ class Site:
 
     def _learn(self, lesson: Hashable, variant: Variant) -> None:
         self.family.lessons.add(lesson)
+        if len(variant.record.code or "") > _LONG_CODE:
+            self.family.lessons.add(self._native.records.NO_GUESSES)
         self.variants = [each for each in self.variants if each is not variant]
         self._made -= 1
         vars(self).pop("enter", None)
@@ -454,7 +489,7 @@ class Site:
             is_own = place.function is None
             block = self.region.statements if is_own else scope.node.body
             generation = self.generation + (kind != "split")
-            rewriter = self.policy.rewriter(self.family, generation)
+            rewriter = self.policy.rewriter(self.family, generation, None if way else self._parts)
             if way is None:
                 rewriter.left_to_python.update(block[: (self._split or 0) + 1])
             if kind == "statement":

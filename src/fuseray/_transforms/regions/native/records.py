@@ -21,6 +21,7 @@ MOST_LOST_BY_ENTRIES = 1_000_000
 """In Python's operations. A loop that loses so many by having few turns is left to Python."""
 NOT_ON_GPU = "it is not to run on the GPU"
 """The lesson of a kernel whose guard has failed, or of copies that have not repaid."""
+NO_GUESSES = "no sign or overlap is to be guessed"
 
 
 class Exit(NamedTuple):

@@ -128,9 +128,9 @@ def _may_change(found: Inputs, at: int) -> bool:
     return not is_fixed and each.key != "__globals__"
 
 
-def varying_routes(variant: Variant, roots: Sequence[Any]) -> set[Route]:
+def varying_routes(variants: Sequence[Variant], roots: Sequence[Any]) -> set[Route]:
     """Return the integers and arrays whose sizes differ from those that a variant was made for."""
-    return reread(variant.record.inputs, roots)[1] or set()
+    return {route for each in variants for route in reread(each.record.inputs, roots)[1] or ()}
 
 
 def find(

@@ -171,7 +171,7 @@ class Count:
         if type(iterable) is Shaped and iterable.shape:
             return iterable.shape[0], Shaped(iterable.shape[1:])
         if type(iterable) is Remaining:
-            return _MANY_TURNS, None  # It was worth compiling before.
+            return self._rest(*iterable.remaining)
         if type(iterable) is SimpleNamespace and "turns" in vars(iterable):
             return iterable.turns, iterable.item
         with suppress(IndexError, OverflowError):
@@ -181,6 +181,21 @@ class Count:
                 )
             return _GUESSED_TURNS, None
         return 0, None
+
+    def _rest(self, kind: str, *parts: Any) -> tuple[float, Any]:
+        """Count what is left of an iteration, as `Remaining` describes it."""
+        if kind == "range":
+            return self._iteration(range(*parts))
+        if kind == "items":
+            turns, item = self._iteration(self._seen(parts[0]))
+            return max(turns - parts[1], 0), item
+        if kind == "enumerate":
+            turns, item = self._rest(*parts[0])
+            return turns, (1, item)
+        if kind == "zip":
+            counts, items = zip(*(self._rest(*each) for each in parts), strict=True)
+            return min(counts), items
+        return _MANY_TURNS, None  # It was worth compiling before.
 
     def _assign(self, target: ast.expr, value: Any) -> None:
         if isinstance(target, ast.Name):

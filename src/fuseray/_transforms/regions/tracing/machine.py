@@ -22,7 +22,7 @@ from typing import Any, NoReturn
 
 from ...._codegen.ir import BOOL, I32, I64, Block, Builder, DType, Target, Value, Variable, where
 from ..native import layout
-from ..native.records import Exit, Kernel, Reason
+from ..native.records import NO_GUESSES, Exit, Kernel, Reason
 from . import sizes
 from .sizes import LEAST, MOST, Atom, Index, Size, example_of, highest, lowest
 from .values import UnsupportedError
@@ -400,7 +400,8 @@ class Machine:
         return True
 
     def _may_guess(self, lesson: Hashable) -> bool:
-        return lesson not in self.lessons and len(self.lessons) < _GIVES_UP_GUESSING
+        is_ruled_out = lesson in self.lessons or NO_GUESSES in self.lessons
+        return not is_ruled_out and len(self.lessons) < _GIVES_UP_GUESSING
 
     def unconditional_loops(self) -> list[OpenLoop]:
         """Return the loops that reach this point in each turn, innermost first."""

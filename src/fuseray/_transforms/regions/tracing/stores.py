@@ -81,7 +81,7 @@ def _is_safe(m: Machine, read: nests.Read, target: Array) -> bool:
     for axis in range(len(source.origin)):
         (a, a_last), (b, b_last) = interval(source, axis), interval(target, axis)
         gaps += a - b_last - 1, b - a_last - 1
-    return m.assume_any(gaps, "parts of an array do not overlap")
+    return m.assume_any(gaps, "arrays do not overlap")
 
 
 def _copied(m: Machine, array: Array) -> Array:

@@ -391,6 +391,7 @@ def check(seed):
 
 if __name__ == "__main__":
     os.environ.update(FUSERAY_JIT="always", FUSERAY_VERIFY="1")
+    sys.set_int_max_str_digits(0)  # Results are compared by their text.
     failures = 0
     with fr.trace() as counts:
         for each in range(int(sys.argv[1]), int(sys.argv[2])):

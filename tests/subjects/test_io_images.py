@@ -266,6 +266,55 @@ def test_labels_with_a_grey_palette(kind, greys):
     same(fr.io.imread(data, mode="indices"), labels)
 
 
+@pytest.mark.parametrize("compression", [None, "lzw"])
+def test_a_tiff_stack_whose_pages_share_a_palette(compression):
+    labels = np.stack([picture(), picture() // 2, picture() // 3])
+    colours = np.random.default_rng(0).integers(0, 256, (256, 3), "u1")
+    data = tiff(
+        labels, photometric="palette", colormap=colours.T * np.uint16(257), compression=compression
+    )
+    same(fr.io.imread(data), colours[labels])
+    same(fr.io.imread(data, index=2), colours[labels[2]])
+
+
+@pytest.mark.parametrize("mode", ["P", "PA"])
+def test_a_tiff_stack_with_a_palette_for_each_page(mode):
+    pages = [Image.fromarray(picture(3) // n).quantize(50).convert(mode) for n in (1, 2, 3)]
+    for page in pages if mode == "PA" else ():
+        page.putalpha(Image.fromarray(picture()))
+    data = saved(pages[0], "TIFF", save_all=True, append_images=pages[1:])
+    want = np.stack([page.convert(mode.replace("P", "RGB")) for page in pages])
+    same(fr.io.imread(data), want)
+
+
+@pytest.mark.parametrize("bits", [1, 2, 4])
+def test_a_tiff_palette_of_few_bits(bits):
+    labels, colours = picture()[:, :7] % 2**bits, picture(3).reshape(-1, 3)[: 2**bits]
+    packed = np.packbits(
+        np.unpackbits(labels[..., None], axis=-1)[..., -bits:].reshape(-1, 7 * bits), -1
+    )
+    colormap = (320, "H", colours.size, (colours.T * np.uint16(257)).ravel())
+    file = io.BytesIO(tiff(packed, metadata=None, extratags=[(65000, *colormap[1:])]))
+    # tifffile writes no such file, so the tags of a grey one are changed.
+    with tifffile.TiffFile(file) as opened:
+        tags = opened.pages[0].tags
+        for code, value in (256, 7), (258, bits), (262, 3):
+            tags[code].overwrite(value)
+        file.seek(tags[65000].offset)
+        file.write(np.uint16(colormap[0]).tobytes())
+    np.testing.assert_array_equal(Image.open(file).convert("RGB"), colours[labels])
+    same(fr.io.imread(file.getvalue()), colours[labels])
+    same(fr.io.imread(file.getvalue(), mode="indices"), labels)
+
+
+def test_a_tiff_that_has_lost_its_palette():
+    with tifffile.TiffFile(file := io.BytesIO(tiff(picture()))) as opened:
+        opened.pages[0].tags["PhotometricInterpretation"].overwrite(3)
+    with pytest.raises(ValueError, match="its palette is missing"):
+        fr.io.imread(file.getvalue())
+    same(fr.io.imread(file.getvalue(), mode="indices"), picture())
+
+
 def test_indices_of_stacks_and_of_pictures_without_a_palette():
     labels = np.stack([picture() % 3, picture() % 2])
     data = fr.io.imwrite(None, labels, format="tiff", palette=255 * np.eye(3, dtype=int))

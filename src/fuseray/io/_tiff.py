@@ -70,7 +70,9 @@ def _read_part(part: Any, first: Any, pages: Any, file: BinaryIO, request: Reque
         # The axes of a page are separate channels, depth, rows, columns and interleaved channels.
         samples = np.moveaxis(part.asarray().reshape(-1, *first.shaped), 1, -1)
         samples = samples.reshape(-1, first.imagelength, first.imagewidth, first.samplesperpixel)
-        pixels = upright(_as_colours(samples, first, request), first.tags.valueof(ORIENTATION_TAG))
+        if first.photometric == _PALETTE:
+            samples = _through_palettes(samples, pages, request)
+        pixels = upright(_as_colours(samples, first), first.tags.valueof(ORIENTATION_TAG))
     axes = part.shape[: -first.ndim]
     if math.prod(axes) != len(pixels):
         axes = (len(pixels),) if len(pixels) > 1 else ()
@@ -81,13 +83,28 @@ def _needs_pillow(page: Any) -> bool:
     """Tell whether a page's samples are not yet its colours, and few enough bits for Pillow."""
     is_plain = page.photometric in (_GREY, _RGB) and _PREMULTIPLIED_ALPHA not in page.extrasamples
     bits = np.max(page.bitspersample)
-    return bits < 8 or (bits == 8 and not is_plain)
+    # Pillow drops a palette that pages share.
+    return page.photometric != _PALETTE and (bits < 8 or (bits == 8 and not is_plain))
 
 
-def _as_colours(samples: NDArray[Any], page: Any, request: Request) -> NDArray[Any]:
+def _through_palettes(samples: NDArray[Any], pages: list[Any], request: Request) -> NDArray[Any]:
+    """Give each page the colours of its own palette, with 8 bits unless its samples have more."""
+    samples = samples.astype(np.uint8) if samples.dtype == bool else samples
+    has_alpha = any(pages[0].keyframe.extrasamples)
+    if request.keeps_indices:
+        return samples[..., : 1 + has_alpha]
+    if pages[0].keyframe.colormap is None:
+        raise ValueError('its palette is missing; mode="indices" reads the indices')
+    palettes = np.stack([page.aspage().colormap.T for page in pages])
+    palettes = (palettes >> 8).astype(np.uint8) if samples.itemsize == 1 else palettes
+    # One page may stand for a whole stack, as in ImageJ's large files.
+    owners = np.arange(len(samples)) * len(pages) // len(samples)
+    colours = palettes[owners[:, None, None], samples[..., 0]]
+    return np.concatenate([colours, samples[..., 1:2]], -1) if has_alpha else colours
+
+
+def _as_colours(samples: NDArray[Any], page: Any) -> NDArray[Any]:
     """Do for deep samples what Pillow does for those of 8 bits."""
-    if page.photometric == _PALETTE and not request.keeps_indices:
-        return page.colormap.T[samples[..., 0]]
     if page.photometric == _LAB:
         raise ValueError("CIELAB colours are read only with 8 bits")
     white = np.iinfo(samples.dtype).max if samples.dtype.kind in "iu" else 1
